@@ -1,0 +1,141 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/url"
+	"path"
+	"time"
+)
+
+// A Message is one entry of a conversation.
+type Message struct {
+	ID          string              `json:"id"`
+	Conv        string              `json:"conv"`
+	Seq         int64               `json:"seq"`
+	Version     int64               `json:"version"` // rises with each change: keep the higher
+	From        string              `json:"from,omitempty"`
+	CreatedAt   time.Time           `json:"created_at"`
+	ClientID    string              `json:"client_id,omitempty"`
+	Text        string              `json:"text,omitempty"`
+	Custom      json.RawMessage     `json:"custom,omitempty"`
+	Attachments []Attachment        `json:"attachments,omitempty"`
+	ReplyTo     int64               `json:"reply_to,omitempty"`
+	Mentions    []string            `json:"mentions,omitempty"`
+	System      *SystemNote         `json:"system,omitempty"`
+	EditedAt    time.Time           `json:"edited_at,omitzero"`
+	Recalled    bool                `json:"recalled,omitempty"`
+	Reactions   map[string]Reaction `json:"reactions,omitempty"`
+	Duplicate   bool                `json:"duplicate,omitempty"` // an earlier request had made it
+}
+
+// An Attachment is a file that a message or post links to.
+type Attachment struct {
+	URL    string `json:"url"`
+	Name   string `json:"name,omitempty"`
+	MIME   string `json:"mime,omitempty"`
+	Size   int64  `json:"size,omitempty"`
+	Width  int    `json:"width,omitempty"`
+	Height int    `json:"height,omitempty"`
+}
+
+// A SystemNote marks a message that announces a change to a group.
+type SystemNote struct {
+	Type  string   `json:"type"`
+	Users []string `json:"users,omitempty"`
+}
+
+// A Reaction counts those who reacted with one emoji.
+type Reaction struct {
+	Count int  `json:"count"`
+	Me    bool `json:"me,omitempty"`
+}
+
+// A Draft is a message to send. It needs To or Conv, and Text, Custom or an attachment.
+type Draft struct {
+	To          string          `json:"to,omitempty"`
+	Conv        string          `json:"conv,omitempty"`
+	ClientID    string          `json:"client_id,omitempty"`
+	Text        string          `json:"text,omitempty"`
+	Custom      json.RawMessage `json:"custom,omitempty"`
+	Attachments []Attachment    `json:"attachments,omitempty"`
+	ReplyTo     int64           `json:"reply_to,omitempty"`
+	Mentions    []string        `json:"mentions,omitempty"`
+}
+
+// A MessageEdit changes the fields that are not nil. A Custom of `null` clears it.
+type MessageEdit struct {
+	Text   *string         `json:"text,omitempty"`
+	Custom json.RawMessage `json:"custom,omitempty"`
+}
+
+// A MessageQuery selects messages. Its zero value is the newest 50, newest first.
+type MessageQuery struct {
+	Paging
+	Before int64  `json:"before,omitempty"` // newest first, from below this seq
+	After  *int64 `json:"after,omitempty"`  // oldest first, from above this seq; new(int64) is the start
+}
+
+const (
+	conversationPath = "/v1/conversations/{conv}"
+	messagePath      = conversationPath + "/messages/{seq}"
+	reactionPath     = messagePath + "/reactions/{emoji}"
+)
+
+// Send returns once the message is durable.
+func (c *Client) Send(ctx context.Context, draft Draft) (Message, error) {
+	draft.ClientID = orNewID(draft.ClientID)
+	return call[Message](ctx, c.transport, operation{"message.send", "POST", "/v1/messages"}, draft)
+}
+
+// Messages lists a conversation's history.
+func (c *Client) Messages(ctx context.Context, conv string, query MessageQuery) (Page[Message], error) {
+	op := operation{"message.list", "GET", conversationPath + "/messages"}
+	return call[Page[Message]](ctx, c.transport, op, fields{"conv": conv}, query)
+}
+
+// EditMessage changes one of the user's own messages.
+func (c *Client) EditMessage(ctx context.Context, conv string, seq int64, edit MessageEdit) (Message, error) {
+	return call[Message](ctx, c.transport, operation{"message.edit", "PATCH", messagePath}, fields{"conv": conv, "seq": seq}, edit)
+}
+
+// Recall erases a message's content for everyone.
+func (c *Client) Recall(ctx context.Context, conv string, seq int64) (Message, error) {
+	return call[Message](ctx, c.transport, operation{"message.recall", "DELETE", messagePath}, fields{"conv": conv, "seq": seq})
+}
+
+// React adds the user's reaction to a message.
+func (c *Client) React(ctx context.Context, conv string, seq int64, emoji string) (Message, error) {
+	op := operation{"reaction.add", "PUT", reactionPath}
+	return call[Message](ctx, c.transport, op, fields{"conv": conv, "seq": seq, "emoji": emoji})
+}
+
+// Unreact takes the user's reaction back.
+func (c *Client) Unreact(ctx context.Context, conv string, seq int64, emoji string) (Message, error) {
+	op := operation{"reaction.remove", "DELETE", reactionPath}
+	return call[Message](ctx, c.transport, op, fields{"conv": conv, "seq": seq, "emoji": emoji})
+}
+
+// Upload stores a file, to attach to a message or post. It is tried once, over HTTP.
+func (c *Client) Upload(ctx context.Context, name, contentType string, content io.Reader) (Attachment, error) {
+	return upload[Attachment](ctx, c.http, "/v1/files?name="+url.QueryEscape(name), contentType, content)
+}
+
+// Download opens a file on this server, given its URL or ID. The caller closes it.
+func (c *Client) Download(ctx context.Context, file string) (io.ReadCloser, error) {
+	id, err := pathSegment("file", path.Base(file))
+	if err != nil {
+		return nil, err
+	}
+	return c.http.stream(ctx, "GET", "/v1/files/"+id, "", nil)
+}
+
+// DeleteFile deletes a file that the user uploaded, given its URL or ID.
+func (c *Client) DeleteFile(ctx context.Context, file string) error {
+	return deleteFile(ctx, c.http, file)
+}
+
+func deleteFile(ctx context.Context, t *httpTransport, file string) error {
+	return do(ctx, t, operation{method: "DELETE", path: "/v1/files/{file}"}, fields{"file": path.Base(file)})
+}
