@@ -1,0 +1,89 @@
+package dispatch
+
+import (
+	"context"
+	"strings"
+
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// maxParked bounds one shard's parked jobs on one lane. Past it, hopeless jobs go on being retried.
+const maxParked = 10_000
+
+// ParkedJob is a job that was given up on, until an operator retries it.
+type ParkedJob struct {
+	ID    timeline.ID `json:"id"`
+	Lane  string      `json:"lane"`
+	Job   string      `json:"job"`
+	Cause string      `json:"cause"`
+}
+
+// parkedKey routes by the ID's slot, which is the job's.
+func (d *Dispatcher) parkedKey(id timeline.ID) timeline.Key {
+	return parkedJobs(id.Slot().Shard(d.engine.Shards())).Key(id.Row())
+}
+
+func parkedJobs(shard int) timeline.Partition { return timeline.ShardOwner(shard).Part("parked") }
+
+type parkedRecord struct {
+	storedJob
+	Lane  Lane   `json:"lane"`
+	Cause string `json:"cause"`
+}
+
+func (l jobLane) park(job storedJob, cause error) bool {
+	counts := l.ledger()
+	if counts.Parked >= maxParked {
+		return false
+	}
+	if !l.tx.Holds(job.Slot) {
+		job.Slot = timeline.Slot(l.tx.Shard())
+	}
+	record := parkedRecord{job, l.lane, strings.ToValidUTF8(cause.Error(), "?")}
+	timeline.PutJSON(l.tx, parkedJobs(l.tx.Shard()).Key(l.tx.NewID(job.Slot).Row()), record)
+	counts.Parked++
+	l.record(counts)
+	return true
+}
+
+// Parked returns up to limit parked jobs of all shards, starting after the one with this ID, if any.
+func (d *Dispatcher) Parked(ctx context.Context, after timeline.ID, limit int) ([]ParkedJob, error) {
+	return timeline.Read(ctx, d.engine, func(v *timeline.View) (jobs []ParkedJob, _ error) {
+		for shard := after.Slot().Shard(d.engine.Shards()); shard < d.engine.Shards() && len(jobs) < limit; shard++ {
+			for _, row := range v.Scan(parkedJobs(shard).Prefix("", limit-len(jobs)).After(after.Row())) {
+				record := timeline.DecodeJSON[parkedRecord](v, row.Value)
+				jobs = append(jobs, ParkedJob{timeline.RowID(row.Row), record.Lane.String(), record.Name, record.Cause})
+			}
+			after = 0
+		}
+		return jobs, nil
+	})
+}
+
+// Retry puts a parked job back in its queue.
+func (d *Dispatcher) Retry(ctx context.Context, id timeline.ID) error {
+	_, err := d.retry.Do(ctx, &parkedRef{id})
+	return err
+}
+
+type parkedRef struct {
+	ID timeline.ID `json:"id"`
+}
+
+func planRetry(in *parkedRef) timeline.Plan { return timeline.Plan{Slot: in.ID.Slot()} }
+
+func (d *Dispatcher) retryParked(tx *timeline.Tx, in *parkedRef) (struct{}, error) {
+	record, found := timeline.GetJSON[parkedRecord](tx, d.parkedKey(in.ID))
+	if !found {
+		return struct{}{}, problem.NotFound.Errorf("no parked event has the ID %s", in.ID)
+	}
+	tx.Delete(d.parkedKey(in.ID))
+	lane := d.jobLane(tx, record.Lane)
+	counts := lane.ledger()
+	counts.Parked--
+	lane.record(counts)
+	record.Failures, record.Due = 0, tx.Now().UnixMilli()
+	lane.file(record.storedJob, record.Due)
+	return struct{}{}, nil
+}

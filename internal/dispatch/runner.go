@@ -1,0 +1,271 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	readAhead     = 64
+	turnTimeout   = time.Minute
+	timerTick     = 100 * time.Millisecond
+	maxFailures   = 12 // a little over half an hour of retries
+	maxRetryWait  = time.Hour
+	webhookMaxAge = 24 * time.Hour
+)
+
+// workers is how many of a lane's jobs one node runs at once, when it leads every shard.
+func workers(lane Lane) int {
+	switch lane {
+	case timeline.Webhook:
+		return 64
+	case timeline.Feed:
+		return 16
+	}
+	return 4
+}
+
+// runner runs one shard's jobs for one lane. A finished job's entry is blanked in the commit that holds
+// its effects, so the runner of a later term passes over it.
+type runner struct {
+	d     *Dispatcher
+	term  *timeline.Term
+	lane  Lane
+	ready timeline.Timeline
+	grown bus.Bell
+	timed bus.Bell
+
+	mu      sync.Mutex
+	head    uint64
+	taken   uint64               // the last entry handed to a worker or passed over
+	running map[uint64]time.Time // by seq: when the job was first due
+	counts  *ledger              // nil until known
+	loaded  bool
+}
+
+func newRunner(d *Dispatcher, term *timeline.Term, lane Lane) *runner {
+	return &runner{
+		d: d, term: term, lane: lane, ready: readyQueue(term.Shard, lane),
+		grown: bus.NewBell(), timed: bus.NewBell(), running: map[uint64]time.Time{},
+	}
+}
+
+func (r *runner) run(ctx context.Context) {
+	var counts ledger
+	head, ok := read(ctx, r.d, r.lane, func(v *timeline.View) timeline.Head {
+		counts = decodeLedger(v.Get(ledgerKey(r.term.Shard, r.lane)))
+		return r.ready.Head(v)
+	})
+	if !ok {
+		return
+	}
+	r.mu.Lock()
+	r.head, r.taken, r.loaded = max(r.head, head.Seq), head.Floor, true
+	if r.counts == nil {
+		r.counts = &counts
+	}
+	r.mu.Unlock()
+
+	var all sync.WaitGroup
+	all.Go(func() { r.watchTimers(ctx) })
+	all.Go(func() { checkpoint(ctx, r.term, r.lane, r.ready, head.Floor, r.done) })
+	r.handOut(ctx, &all, head.Floor)
+	all.Wait()
+}
+
+func (r *runner) grew(seq uint64) {
+	r.mu.Lock()
+	r.head = max(r.head, seq)
+	r.mu.Unlock()
+	r.grown.Ring()
+}
+
+func (r *runner) recorded(counts ledger) {
+	r.mu.Lock()
+	r.counts = &counts
+	r.mu.Unlock()
+	r.timed.Ring()
+}
+
+func (r *runner) handOut(ctx context.Context, all *sync.WaitGroup, taken uint64) {
+	busy := make(chan struct{}, max(workers(r.lane)/r.d.engine.Shards(), 2))
+	for ctx.Err() == nil {
+		r.mu.Lock()
+		r.taken = taken
+		last := min(r.head, taken+readAhead)
+		r.mu.Unlock()
+		if last == taken {
+			select {
+			case <-r.grown:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		entries, ok := read(ctx, r.d, r.lane, func(v *timeline.View) []timeline.Event { return r.ready.Events(v, taken+1, last) })
+		if !ok {
+			return
+		}
+		for _, entry := range entries {
+			if len(entry.Body) == 0 {
+				continue
+			}
+			job := r.take(entry)
+			busy <- struct{}{}
+			all.Go(func() {
+				r.work(ctx, entry, job)
+				<-busy
+			})
+		}
+		taken = last
+	}
+}
+
+func (r *runner) take(entry timeline.Event) storedJob {
+	job := decodeJob(entry.Body)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.taken, r.running[entry.Seq] = entry.Seq, time.UnixMilli(job.Due)
+	return job
+}
+
+// work gives a job its turn, and commits either the slice or what follows from the failure.
+func (r *runner) work(ctx context.Context, entry timeline.Event, job storedJob) {
+	slice, err := r.turn(ctx, job)
+	if err == nil {
+		err = r.finish(ctx, entry, slice)
+	}
+	if err != nil && !r.d.persist(ctx, r.lane, "recording a failure", func() error {
+		return r.finish(ctx, entry, Slice{Commit: func(tx *timeline.Tx) error { r.failed(tx, job, err); return nil }})
+	}) {
+		return
+	}
+	r.mu.Lock()
+	delete(r.running, entry.Seq)
+	r.mu.Unlock()
+}
+
+func (r *runner) turn(ctx context.Context, job storedJob) (_ Slice, err error) {
+	if ctx.Err() != nil {
+		return Slice{}, ctx.Err()
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			r.d.log.Error("a job panicked", zap.String("job", job.Name), zap.Any("cause", cause), zap.Stack("stack"))
+			err = Permanent(fmt.Errorf("panic: %v", cause))
+		}
+	}()
+	kind := r.d.jobs[job.Name]
+	if kind == nil {
+		return Slice{}, fmt.Errorf("this version has no job %q", job.Name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	defer cancel()
+	return kind.turn(ctx, job.State)
+}
+
+func (r *runner) finish(ctx context.Context, entry timeline.Event, slice Slice) error {
+	if ctx.Err() != nil {
+		return ctx.Err() // the next term gives the job its turn again
+	}
+	return r.term.Do(ctx, timeline.Plan{Class: r.lane, Weight: slice.Weight, Needs: slice.Needs}, func(tx *timeline.Tx) error {
+		r.ready.Put(tx, timeline.Event{Seq: entry.Seq, ID: entry.ID})
+		if slice.Commit == nil {
+			return nil
+		}
+		return slice.Commit(tx)
+	})
+}
+
+// failed retries, parks or drops a job.
+func (r *runner) failed(tx *timeline.Tx, job storedJob, cause error) {
+	lane := r.d.jobLane(tx, r.lane)
+	job.Failures++
+	next := tx.Now().Add(min(r.d.firstRetry<<min(job.Failures-1, 20), maxRetryWait))
+	known, isProblem := errors.AsType[*problem.Error](cause)
+	outage := isProblem && known.Code == problem.Unavailable
+	hopeless := errors.Is(cause, errPermanent) || job.Failures >= maxFailures && !outage && r.lane != timeline.Webhook
+	counter := r.d.metrics.retries
+	switch {
+	case hopeless && lane.park(job, cause):
+		counter = r.d.metrics.parkings
+		tx.After(func() { r.d.log.Error("parked a job", zap.String("job", job.Name), zap.Error(cause)) })
+	case r.lane == timeline.Webhook && next.Sub(time.UnixMilli(job.Due)) > webhookMaxAge:
+		counter = r.d.metrics.drops
+	default:
+		lane.file(job, next.UnixMilli())
+	}
+	tx.After(counter.WithLabelValues(r.lane.String()).Inc)
+}
+
+// watchTimers looks before it asks the writer, since on a cluster even an empty commit costs.
+func (r *runner) watchTimers(ctx context.Context) {
+	for timeline.Sleep(ctx, min(timerTick, r.d.firstRetry)) {
+		for r.timersDue(ctx) {
+			err := r.term.Do(ctx, timeline.Plan{Class: r.lane, Weight: maxPromoted / 8}, func(tx *timeline.Tx) error {
+				r.d.jobLane(tx, r.lane).promote()
+				return nil
+			})
+			if err != nil {
+				break
+			}
+		}
+	}
+}
+
+// timersDue blocks while there are no timers at all.
+func (r *runner) timersDue(ctx context.Context) bool {
+	r.mu.Lock()
+	counts := *r.counts
+	r.mu.Unlock()
+	if counts.timers() == 0 {
+		select {
+		case <-r.timed:
+		case <-ctx.Done():
+		}
+		return false
+	}
+	now := time.Now().UnixMilli()
+	if counts.Through > now {
+		return false
+	}
+	due, until := counts.dueTimers(r.term.Shard, r.lane, now, 1)
+	rows, _ := r.d.engine.Scan(ctx, due) // after a failure the next tick looks again
+	return len(rows) > 0 || until <= now
+}
+
+// done returns the last entry with nothing unfinished at or before it.
+func (r *runner) done() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	through := r.taken
+	for seq := range r.running {
+		through = min(through, seq-1)
+	}
+	return through
+}
+
+func (r *runner) report(status *LaneStatus) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.loaded {
+		status.Backlog++ // unknown, which must not read as idle
+		return
+	}
+	status.Backlog += r.head - r.taken + uint64(len(r.running)) + r.counts.Retrying
+	status.Parked += r.counts.Parked
+	for _, since := range r.running {
+		status.sawWaitingSince(since)
+	}
+	if r.counts.Retrying > 0 {
+		status.sawWaitingSince(time.UnixMilli(r.counts.FailingSince))
+	}
+}

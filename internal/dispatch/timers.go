@@ -1,0 +1,129 @@
+package dispatch
+
+import (
+	"fmt"
+
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// A job that is due waits in its lane's ready queue, a timeline. One that is not is a timer: a row in
+// order of time, in a partition for about a minute. Only the writer moves timers to the ready queue, and
+// the ledger says how far it has got, so none is missed and no scan crosses rows that were deleted.
+const (
+	timerBucketMillis = 1 << 16
+	maxPromoted       = 256 // timers in one command
+	maxTimerBuckets   = 64  // buckets in one command
+)
+
+// ledger counts the jobs of one shard's lane that are not in its ready queue.
+type ledger struct {
+	Scheduled, Retrying, Parked uint64
+	Through                     int64 // no timer is due before this
+	FailingSince                int64 // the oldest job's Due since Retrying was last zero
+}
+
+func ledgerKey(shard int, lane Lane) timeline.Key {
+	return timeline.ShardOwner(shard).Key("ledger/" + lane.String())
+}
+
+func decodeLedger(r codec.Reader) ledger {
+	return ledger{r.Uint(), r.Uint(), r.Uint(), int64(r.Uint()), int64(r.Uint())}
+}
+
+func (l ledger) timers() uint64 { return l.Scheduled + l.Retrying }
+
+// dueTimers is the range of the timers that are due by now, within the bucket that Through is in.
+func (l ledger) dueTimers(shard int, lane Lane, now int64, limit int) (_ timeline.Range, until int64) {
+	until = min(now+1, (l.Through/timerBucketMillis+1)*timerBucketMillis)
+	return timeline.Range{Partition: timerBucket(shard, lane, l.Through), From: timerRow(l.Through), Until: timerRow(until), Limit: limit}, until
+}
+
+func timerBucket(shard int, lane Lane, due int64) timeline.Partition {
+	return timeline.ShardOwner(shard).Part(fmt.Sprintf("timers/%s/%d", lane, due/timerBucketMillis))
+}
+
+func timerRow(due int64) string { return timeline.ID(due).Row() }
+
+func readyQueue(shard int, lane Lane) timeline.Timeline {
+	return timeline.Timeline{Owner: timeline.ShardOwner(shard), Name: lane.String() + "jobs"}
+}
+
+// jobLane changes the stored jobs of one shard's lane within a command.
+type jobLane struct {
+	tx     *timeline.Tx
+	lane   Lane
+	ready  timeline.Timeline
+	runner *runner // nil while the term winds up
+}
+
+func (d *Dispatcher) jobLane(tx *timeline.Tx, lane Lane) jobLane {
+	l := jobLane{tx: tx, lane: lane, ready: readyQueue(tx.Shard(), lane)}
+	if lanes := d.lanesOf(tx); lanes != nil {
+		l.runner = lanes.runners[lane]
+	}
+	return l
+}
+
+func (l jobLane) ledger() ledger { return decodeLedger(l.tx.Get(ledgerKey(l.tx.Shard(), l.lane))) }
+
+func (l jobLane) record(counts ledger) {
+	l.tx.Put(ledgerKey(l.tx.Shard(), l.lane),
+		codec.New(32).Uint(counts.Scheduled).Uint(counts.Retrying).Uint(counts.Parked).Uint(uint64(counts.Through)).Uint(uint64(counts.FailingSince)))
+	if l.runner != nil {
+		l.tx.After(func() { l.runner.recorded(counts) })
+	}
+}
+
+// file stores a job to be run at a time in Unix milliseconds.
+func (l jobLane) file(job storedJob, at int64) {
+	stored, now := timeline.EncodeJSON(l.tx, job), l.tx.Now().UnixMilli()
+	if at <= now {
+		l.makeReady(stored)
+		return
+	}
+	counts := l.ledger()
+	if counts.timers() == 0 {
+		counts.Through = now
+	}
+	switch {
+	case job.Failures == 0:
+		counts.Scheduled++
+	case counts.Retrying == 0:
+		counts.Retrying, counts.FailingSince = 1, job.Due
+	default:
+		counts.Retrying, counts.FailingSince = counts.Retrying+1, min(counts.FailingSince, job.Due)
+	}
+	at = max(at, counts.Through)
+	l.tx.Put(timerBucket(l.tx.Shard(), l.lane, at).Key(timerRow(at)+l.tx.NewID(job.Slot).Row()), stored)
+	l.record(counts)
+}
+
+func (l jobLane) makeReady(stored []byte) {
+	if seq := l.ready.Append(l.tx, stored).Seq; l.runner != nil {
+		l.tx.After(func() { l.runner.grew(seq) })
+	}
+}
+
+// promote moves due timers to the ready queue.
+func (l jobLane) promote() {
+	counts, now := l.ledger(), l.tx.Now().UnixMilli()
+	for buckets, room := 0, maxPromoted; buckets < maxTimerBuckets && room > 0 && counts.Through <= now; buckets++ {
+		due, until := counts.dueTimers(l.tx.Shard(), l.lane, now, room)
+		rows := l.tx.Scan(due)
+		for _, row := range rows {
+			if timeline.DecodeJSON[storedJob](l.tx, row.Value).Failures > 0 {
+				counts.Retrying--
+			} else {
+				counts.Scheduled--
+			}
+			l.makeReady(row.Value)
+			l.tx.Delete(due.Partition.Key(row.Row))
+		}
+		if room -= len(rows); room == 0 {
+			until = int64(timeline.RowID(rows[len(rows)-1].Row[:8]))
+		}
+		counts.Through = until
+	}
+	l.record(counts)
+}

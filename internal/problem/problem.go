@@ -1,0 +1,49 @@
+// Package problem holds the errors that clients see. Each code tells a client what to do next.
+package problem
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code is the machine-readable half of an error.
+type Code string
+
+// The codes of the API.
+const (
+	Invalid       Code = "invalid"
+	Unauthorized  Code = "unauthorized"
+	TokenExpired  Code = "token_expired"
+	Forbidden     Code = "forbidden"
+	NotFound      Code = "not_found"
+	Conflict      Code = "conflict"
+	CursorExpired Code = "cursor_expired"
+	TooLarge      Code = "too_large"
+	RateLimited   Code = "rate_limited"
+	Unavailable   Code = "unavailable"
+)
+
+// Error is a refusal, or an unknown outcome, in the shape that it has on the wire.
+type Error struct {
+	Code         Code   `json:"code"`
+	Message      string `json:"message"`
+	RetryAfterMS int64  `json:"retry_after_ms,omitzero"`
+}
+
+func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
+
+// Errorf returns an error with this code. The message names the field or the cause.
+func (c Code) Errorf(format string, args ...any) error {
+	return &Error{Code: c, Message: fmt.Sprintf(format, args...)}
+}
+
+// Is reports whether a client would see err under this code.
+func (c Code) Is(err error) bool { return err != nil && From(err).Code == c }
+
+// From returns what a client is told of err. The text of any other kind of error is for the log alone.
+func From(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	return &Error{Code: Unavailable, Message: "the server could not finish this request; resend it with the same client_id"}
+}

@@ -1,0 +1,56 @@
+package timeline
+
+// cell is a writer's knowledge of one row.
+type cell struct {
+	value []byte
+	write int // 1 + its place among the open commit's writes, or 0
+}
+
+// cellOverhead is roughly what a cell costs beyond its key and value.
+const cellOverhead = 112
+
+// cache holds rows as they will be once the open commit is made. Only the shard's writer changes those
+// rows, so it is never stale. Rows that commands have read stay for two generations; rows that were
+// only written, and lookups, stay until the commit.
+type cache struct {
+	young, old, passing map[Key]*cell
+	youngBytes, limit   int
+}
+
+func newCache(limit int) *cache {
+	return &cache{young: map[Key]*cell{}, passing: map[Key]*cell{}, limit: limit}
+}
+
+func (c *cache) find(key Key) *cell {
+	if !key.IsLookup() {
+		if found := c.young[key]; found != nil {
+			return found
+		}
+		if found := c.old[key]; found != nil {
+			c.keep(key, found)
+			return found
+		}
+	}
+	return c.passing[key]
+}
+
+func (c *cache) keep(key Key, kept *cell) {
+	if key.IsLookup() {
+		c.passing[key] = kept
+		return
+	}
+	c.young[key] = kept
+	c.youngBytes += cellOverhead + len(key.Partition) + len(key.Row) + len(kept.value)
+}
+
+// settle runs between commits, the only time at which it is safe to forget a row.
+func (c *cache) settle() {
+	if len(c.passing) > 64 {
+		c.passing = make(map[Key]*cell, len(c.passing)/2) // clear would cost its greatest size ever after
+	} else {
+		clear(c.passing)
+	}
+	if c.youngBytes > c.limit/2 {
+		c.old, c.young, c.youngBytes = c.young, make(map[Key]*cell, len(c.young)), 0
+	}
+}

@@ -1,0 +1,63 @@
+package timeline
+
+import (
+	"context"
+	"errors"
+)
+
+// Reader reads what is durable. A read sees every commit that was acknowledged before it began, and
+// nothing that an earlier read saw is ever taken back.
+//
+// A commit that is still being made may be seen in part. One partition's writes appear together, and
+// an owner's home partition changes only after its other partitions (lookups aside), so a head never
+// points at events that cannot be read yet.
+type Reader interface {
+	// Get returns a value for each key, nil where there is none. The caller keeps the values.
+	Get(ctx context.Context, keys ...Key) ([][]byte, error)
+	// Scan returns the rows of a range. Fewer than its limit means that there are no more.
+	Scan(ctx context.Context, r Range) ([]Row, error)
+}
+
+// Store is the port that a storage package implements.
+type Store interface {
+	Reader
+	// Shards is fixed for the life of the data.
+	Shards() int
+	// Claim makes the caller the shard's only writer. When it returns, every earlier commit of the
+	// shard can be read, and no earlier journal of the shard can commit again.
+	Claim(ctx context.Context, shard int) (Journal, error)
+	// Walk visits every row, one partition's rows together and in order. It is for offline tools.
+	Walk(ctx context.Context, visit func(Key, []byte) error) error
+}
+
+// Journal commits for one shard, one commit at a time.
+type Journal interface {
+	// Commit has three outcomes. With nil, all of the writes are durable and readable. With an error
+	// that wraps ErrRefused, none ever will be, and the journal can go on. After any other error, all
+	// or none may be, and the journal is finished.
+	//
+	// A commit of no writes proves that the journal is still the shard's writer. No two writes name
+	// the same row, and Commit does not keep the slice.
+	Commit(ctx context.Context, writes []Write) error
+}
+
+var (
+	// ErrRefused marks a commit that the store turned down whole, as when the disk is nearly full.
+	ErrRefused = errors.New("commit refused")
+	// ErrFenced marks a commit by a journal whose shard has since been claimed by another.
+	ErrFenced = errors.New("the shard has another writer")
+)
+
+// Row is one result of a scan.
+type Row struct {
+	Row   string
+	Value []byte
+}
+
+// Write sets a row, or deletes it if Value is nil. An empty value is a value.
+// With Until, it deletes the partition's rows in [Key.Row, Until) instead.
+type Write struct {
+	Key   Key
+	Value []byte
+	Until string
+}

@@ -1,0 +1,143 @@
+package timeline
+
+import (
+	"encoding/binary"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/imserver/imserver/internal/codec"
+)
+
+// bucketSize bounds a partition: this many of the largest messages come to about 50 MB.
+const bucketSize = 512
+
+// Timeline is a log of events numbered 1, 2, 3… with no hole.
+//
+// Its head is the row "<name>#" in the owner's home, and an event is the row "<name>@<seq>". The first
+// bucket of events is in the home too, so that a short timeline costs one partition.
+type Timeline struct {
+	Owner Owner
+	Name  string // lower-case letters
+}
+
+// Head says which events a timeline holds: those in (Floor, Seq]. It is never deleted.
+type Head struct {
+	Seq, Floor  uint64
+	ID, FloorID ID // of the events at Seq and at Floor
+}
+
+// Event is one entry of a timeline. The zero Event stands for one that is not there.
+type Event struct {
+	Seq  uint64
+	ID   ID
+	Body []byte
+}
+
+// HeadKey names the timeline's head, for prefetching.
+func (t Timeline) HeadKey() Key { return t.Owner.Key(t.Name + "#") }
+
+// EventKey names an event, for prefetching.
+func (t Timeline) EventKey(seq uint64) Key { return Key{t.bucket(seq / bucketSize), t.row(seq)} }
+
+func (t Timeline) bucket(n uint64) Partition {
+	if n == 0 {
+		return t.Owner.Home()
+	}
+	return Partition(string(t.Owner) + "\x00" + t.Name + "@" + strconv.FormatUint(n, 10))
+}
+
+func (t Timeline) row(seq uint64) string {
+	var digits [8]byte
+	binary.BigEndian.PutUint64(digits[:], seq)
+	return t.Name + "@" + string(digits[:])
+}
+
+// HeadOf returns the timeline whose head is at k, if it is one.
+func HeadOf(k Key) (Timeline, bool) {
+	name, ok := strings.CutSuffix(k.Row, "#")
+	owner := k.Partition.Owner()
+	return Timeline{owner, name}, ok && k.Partition == owner.Home() && name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz") == ""
+}
+
+// Head returns the timeline's head, which is zero before its first event.
+func (t Timeline) Head(s Source) Head { return decodeHead(s.Get(t.HeadKey())) }
+
+func decodeHead(r codec.Reader) Head {
+	return Head{Seq: r.Uint(), ID: ID(r.Uint()), Floor: r.Uint(), FloorID: ID(r.Uint())}
+}
+
+func (h Head) encode() []byte {
+	return codec.New(24).Uint(h.Seq).Uint(uint64(h.ID)).Uint(h.Floor).Uint(uint64(h.FloorID))
+}
+
+// Event returns the event at seq.
+func (t Timeline) Event(s Source, seq uint64) Event { return decodeEvent(seq, s.Get(t.EventKey(seq))) }
+
+func decodeEvent(seq uint64, value []byte) Event {
+	if len(value) < 8 {
+		return Event{}
+	}
+	return Event{seq, ID(binary.BigEndian.Uint64(value)), value[8:]}
+}
+
+// Events returns the events in [first, last], oldest first. The caller takes both from a head that it
+// has read, and keeps them close enough to bound the result.
+func (t Timeline) Events(s Source, first, last uint64) []Event {
+	var events []Event
+	for first <= last {
+		end := min(last, first|(bucketSize-1))
+		rows := s.Scan(Range{Partition: t.bucket(first / bucketSize), From: t.row(first), Until: t.row(end + 1), Limit: int(end - first + 1)})
+		events = slices.Grow(events, len(rows))
+		for _, row := range rows {
+			events = append(events, decodeEvent(uint64(RowID(row.Row)), row.Value))
+		}
+		first = end + 1
+	}
+	return events
+}
+
+// Next returns the number and ID of a new event, which the caller must then Put: a body may need to
+// hold both.
+func (t Timeline) Next(tx *Tx) Event {
+	key := t.HeadKey()
+	head := decodeHead(tx.Get(key))
+	head.Seq++
+	head.ID = tx.NewID(t.Owner.Slot())
+	tx.Put(key, head.encode())
+	return Event{Seq: head.Seq, ID: head.ID}
+}
+
+// Put stores an event from Next, or replaces the body of an earlier one.
+func (t Timeline) Put(tx *Tx, e Event) {
+	value := binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(e.Body)), uint64(e.ID))
+	tx.Put(t.EventKey(e.Seq), append(value, e.Body...))
+}
+
+// Append adds an event.
+func (t Timeline) Append(tx *Tx, body []byte) Event {
+	e := t.Next(tx)
+	e.Body = body
+	t.Put(tx, e)
+	return e
+}
+
+// maxTrim bounds the events that one command drops.
+const maxTrim = 16 * bucketSize
+
+// Trim raises the floor towards seq, which must have been committed, and drops the events up to it.
+// It returns the new floor, which falls short when that would be too much for one commit.
+func (t Timeline) Trim(tx *Tx, seq uint64) uint64 {
+	head := t.Head(tx)
+	seq = min(seq, head.Seq, head.Floor+maxTrim)
+	if seq <= head.Floor {
+		return head.Floor
+	}
+	head.FloorID = t.Event(tx, seq).ID
+	for n := (head.Floor + 1) / bucketSize; n <= seq/bucketSize; n++ {
+		tx.DeleteRange(t.bucket(n), t.row(max(n*bucketSize, head.Floor+1)), t.row(min((n+1)*bucketSize, seq+1)))
+	}
+	head.Floor = seq
+	tx.Put(t.HeadKey(), head.encode())
+	return seq
+}

@@ -1,0 +1,110 @@
+package timeline
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+)
+
+// Source is what rules read from, inside a command (Tx) or outside one (View).
+//
+// Its methods return no errors. After a failed read they return nothing, and whatever the command or
+// the read went on to conclude is thrown away in favour of that failure.
+type Source interface {
+	// Get returns a row's value, or nil. The caller must not change it.
+	Get(Key) []byte
+	// Prefetch reads many rows at once, so that Get need not wait for each in turn.
+	Prefetch(...Key)
+	Scan(Range) []Row
+	// Fail records a failure, such as a value that cannot be decoded.
+	Fail(error)
+}
+
+// View reads the store for one request on one goroutine, and remembers what it has read.
+type View struct {
+	ctx    context.Context
+	reader Reader
+	seen   map[Key][]byte
+	err    error
+}
+
+// Read runs read against the store. Reads need no writer, so any node can serve them.
+func Read[T any](ctx context.Context, reader Reader, read func(*View) (T, error)) (T, error) {
+	v := &View{ctx: ctx, reader: reader, seen: map[Key][]byte{}}
+	result, err := read(v)
+	if v.err != nil {
+		var none T
+		return none, v.err
+	}
+	return result, err
+}
+
+// Get implements Source.
+func (v *View) Get(key Key) []byte {
+	if value, ok := v.seen[key]; ok {
+		return value
+	}
+	v.Prefetch(key)
+	return v.seen[key]
+}
+
+// Prefetch implements Source.
+func (v *View) Prefetch(keys ...Key) {
+	missing := make([]Key, 0, len(keys))
+	for _, key := range keys {
+		if _, ok := v.seen[key]; !ok {
+			v.seen[key] = nil
+			missing = append(missing, key)
+		}
+	}
+	if len(missing) == 0 || v.err != nil {
+		return
+	}
+	values, err := v.reader.Get(v.ctx, missing...)
+	v.Fail(err)
+	for i, value := range values {
+		v.seen[missing[i]] = value
+	}
+}
+
+// Scan implements Source.
+func (v *View) Scan(r Range) []Row {
+	if v.err != nil {
+		return nil
+	}
+	rows, err := v.reader.Scan(v.ctx, r)
+	v.Fail(err)
+	return rows
+}
+
+// Fail implements Source.
+func (v *View) Fail(err error) {
+	if v.err == nil {
+		v.err = err
+	}
+}
+
+// GetJSON returns the record at key, and whether there is one.
+func GetJSON[T any](s Source, key Key) (T, bool) {
+	value := s.Get(key)
+	return DecodeJSON[T](s, value), value != nil
+}
+
+// DecodeJSON decodes a stored value. No value gives the zero record.
+func DecodeJSON[T any](s Source, value []byte) (record T) {
+	if len(value) > 0 && json.Unmarshal(value, &record) != nil {
+		s.Fail(fmt.Errorf("a stored %T is damaged", record)) // the parser's own words could quote a user's text
+	}
+	return record
+}
+
+// EncodeJSON encodes a value for storing or sending.
+func EncodeJSON(s Source, record any) []byte {
+	value, err := json.Marshal(record)
+	s.Fail(err)
+	return value
+}
+
+// PutJSON stores a record at key.
+func PutJSON(tx *Tx, key Key, record any) { tx.Put(key, EncodeJSON(tx, record)) }

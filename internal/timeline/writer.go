@@ -1,0 +1,194 @@
+package timeline
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/imserver/imserver/internal/problem"
+)
+
+// The writer of a shard keeps these true:
+//
+//   - One commit is in flight at a time, so the cache is always the store plus the open commit.
+//   - No reply, message or effect leaves before the commit that follows its command. That holds for
+//     refusals and duplicates too, or a deposed writer could answer from a stale cache.
+//   - After a commit whose outcome is unknown, it runs nothing more: a number that it handed out may
+//     or may not be taken. The next writer finds out by claiming the shard.
+//
+// Each round it takes what is waiting, fetches the rows that those commands need, runs them in order,
+// commits, and then publishes and replies.
+
+const (
+	// A commit closes once it is this large; the commands left over open the next.
+	maxCommitBytes  = 2 << 20
+	maxCommitWrites = 16 << 10
+
+	// storeTimeout bounds the store's part in one round.
+	storeTimeout = 8 * time.Second
+
+	// After a commit with this much background work, while users are writing, background work rests
+	// for longer than the commit took. Most requests then find the writer free.
+	restAboveWeight = 64
+	usersActiveFor  = time.Second
+)
+
+type writer struct {
+	engine  *Engine
+	journal Journal
+	queue   *queue
+
+	// The rest belongs to the goroutine in serve.
+	tx          Tx
+	group       []task
+	outcomes    []outcome
+	needs       []Key
+	lastRequest time.Time
+	restUntil   time.Time
+}
+
+type outcome struct {
+	err     error
+	effects int // where the command's effects end
+}
+
+// serve commits until stop, and then finishes what it had accepted.
+func (w *writer) serve(stop <-chan struct{}) error {
+	rested := time.NewTimer(0)
+	defer rested.Stop()
+	for stopping := false; ; {
+		select {
+		case <-stop:
+			w.queue.close()
+			stopping, stop = true, nil
+		default:
+		}
+		rest, more := time.Until(w.restUntil), false
+		if len(w.group) == 0 {
+			w.group, more = w.queue.take(w.group, stopping || rest <= 0)
+		}
+		switch {
+		case len(w.group) > 0:
+			if err := w.round(); err != nil {
+				w.abandon()
+				return err
+			}
+		case stopping:
+			return nil
+		default:
+			if more {
+				rested.Reset(rest)
+			}
+			select {
+			case <-w.queue.arrived:
+			case <-rested.C:
+			case <-stop:
+			}
+		}
+	}
+}
+
+// round makes one commit of the front of the group.
+func (w *writer) round() error {
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	tx := &w.tx
+	tx.ctx, tx.now = ctx, time.Now()
+	tx.mint.follow(tx.now)
+	if err := w.prefetch(); err != nil {
+		return err
+	}
+	ran := w.run()
+	err := w.journal.Commit(ctx, tx.seal())
+	switch {
+	case err == nil:
+		w.engine.metrics.observe(len(ran), time.Since(tx.now))
+		w.pace(ran)
+		w.announce(ran)
+	case errors.Is(err, ErrRefused):
+		tx.cache = newCache(tx.cache.limit)
+		failAll(ran, problem.Unavailable.Errorf("%v", err))
+	default:
+		return err
+	}
+	tx.reset()
+	w.group = slices.Delete(w.group, 0, len(ran))
+	return nil
+}
+
+func (w *writer) prefetch() error {
+	for _, t := range w.group {
+		for _, key := range t.plan().Needs {
+			if w.tx.Holds(key.Partition.Slot()) {
+				w.needs = append(w.needs, key)
+			}
+		}
+	}
+	w.tx.Prefetch(w.needs...)
+	clear(w.needs)
+	w.needs = w.needs[:0]
+	return w.tx.err
+}
+
+// run runs commands until the commit is full, and returns them.
+func (w *writer) run() []task {
+	tx, newest := &w.tx, w.tx.mint.newest
+	w.outcomes = w.outcomes[:0]
+	for _, t := range w.group {
+		if tx.bytes >= maxCommitBytes || len(tx.writes) >= maxCommitWrites {
+			break
+		}
+		err := tx.attempt(t.plan().Class, t.run)
+		w.outcomes = append(w.outcomes, outcome{err, len(tx.effects)})
+	}
+	if tx.err = nil; tx.mint.newest != newest {
+		tx.Put(NewestIDKey(tx.shard), []byte(tx.mint.newest.Row()))
+	}
+	return w.group[:len(w.outcomes)]
+}
+
+func (w *writer) announce(ran []task) {
+	next := 0
+	for i, t := range ran {
+		for ; next < w.outcomes[i].effects; next++ {
+			if e := &w.tx.effects[next]; e.call != nil {
+				e.call()
+			} else {
+				w.engine.hub.Publish(e.message)
+			}
+		}
+		t.finish(w.outcomes[i].err)
+	}
+}
+
+func (w *writer) pace(ran []task) {
+	now, background := time.Now(), 0
+	for _, t := range ran {
+		if class := t.plan().Class; class == Request {
+			w.lastRequest = now
+		} else if class.background() {
+			background += weightOf(t)
+		}
+	}
+	if background >= restAboveWeight && now.Sub(w.lastRequest) < usersActiveFor {
+		w.restUntil = now.Add(now.Sub(w.tx.now) * 3 / 2)
+	}
+}
+
+// abandon fails all that the writer had accepted.
+func (w *writer) abandon() {
+	w.queue.close()
+	for more := true; more; {
+		w.group, more = w.queue.take(w.group, true)
+	}
+	failAll(w.group, errOutcomeUnknown)
+}
+
+var errOutcomeUnknown = problem.Unavailable.Errorf("the store did not confirm this write; resend with the same client_id")
+
+func failAll(tasks []task, err error) {
+	for _, t := range tasks {
+		t.finish(err)
+	}
+}

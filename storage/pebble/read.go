@@ -1,0 +1,144 @@
+package pebble
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+var errClosed = errors.New("the store is closed")
+
+// snapshot is the store as of its last synced commit. Pebble shows a write before its sync has finished,
+// so nothing is read from the database itself.
+type snapshot struct {
+	*pebble.Snapshot
+	store *Store
+	users atomic.Int64
+}
+
+func (s *Store) newSnapshot() *snapshot {
+	snap := &snapshot{Snapshot: s.db.NewSnapshot(), store: s}
+	snap.users.Store(1)
+	s.readers.Add(1)
+	return snap
+}
+
+// show makes reads use next from now on. The caller holds commitMu.
+func (s *Store) show(next *snapshot) {
+	s.durableMu.Lock()
+	previous := s.durable
+	s.durable = next
+	s.durableMu.Unlock()
+	if previous != nil {
+		previous.release()
+	}
+}
+
+func (s *Store) acquire() (*snapshot, error) {
+	s.durableMu.Lock()
+	defer s.durableMu.Unlock()
+	if s.durable == nil {
+		return nil, errClosed
+	}
+	s.durable.users.Add(1)
+	return s.durable, nil
+}
+
+func (snap *snapshot) release() {
+	if snap.users.Add(-1) == 0 {
+		_ = snap.Close() // closing a snapshot cannot fail
+		snap.store.readers.Done()
+	}
+}
+
+// Get implements timeline.Reader.
+func (s *Store) Get(_ context.Context, keys ...timeline.Key) ([][]byte, error) {
+	snap, err := s.acquire()
+	if err != nil {
+		return nil, err
+	}
+	defer snap.release()
+	values, key := make([][]byte, len(keys)), make([]byte, 0, 96)
+	for i, k := range keys {
+		key = appendKey(key[:0], k.Partition, k.Row)
+		value, closer, err := snap.Get(key)
+		if errors.Is(err, pebble.ErrNotFound) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		values[i] = append([]byte{}, value...)
+		if err := closer.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+func bounds(r timeline.Range) *pebble.IterOptions {
+	upper := appendKey(nil, r.Partition, r.Until)
+	if r.Until == "" {
+		upper = []byte(timeline.Partition("").Prefix(string(upper), 0).Until)
+	}
+	return &pebble.IterOptions{LowerBound: appendKey(nil, r.Partition, r.From), UpperBound: upper}
+}
+
+// Scan implements timeline.Reader.
+func (s *Store) Scan(_ context.Context, r timeline.Range) (rows []timeline.Row, err error) {
+	if r.Limit <= 0 || r.Until != "" && r.From >= r.Until {
+		return nil, nil
+	}
+	options := bounds(r)
+	prefix := len(options.LowerBound) - len(r.From)
+	err = s.iterate(options, r.Reverse, func(key, value []byte) bool {
+		rows = append(rows, timeline.Row{Row: string(key[prefix:]), Value: value})
+		return len(rows) < r.Limit
+	})
+	return rows, err
+}
+
+// Walk implements timeline.Store.
+func (s *Store) Walk(ctx context.Context, visit func(timeline.Key, []byte) error) error {
+	var stopped error
+	err := s.iterate(&pebble.IterOptions{LowerBound: []byte{1}}, false, func(key, value []byte) bool {
+		size, skip := binary.Uvarint(key)
+		partition, row := key[skip:][:size], key[skip:][size:]
+		if stopped = ctx.Err(); stopped == nil {
+			stopped = visit(timeline.Partition(partition).Key(string(row)), value)
+		}
+		return stopped == nil
+	})
+	return errors.Join(stopped, err)
+}
+
+// iterate gives visit a value that it may keep, and a key that it may not.
+func (s *Store) iterate(options *pebble.IterOptions, reverse bool, visit func(key, value []byte) bool) error {
+	snap, err := s.acquire()
+	if err != nil {
+		return err
+	}
+	defer snap.release()
+	rows, err := snap.NewIter(options)
+	if err != nil {
+		return err
+	}
+	first, next := rows.First, rows.Next
+	if reverse {
+		first, next = rows.Last, rows.Prev
+	}
+	for ok := first(); ok; ok = next() {
+		value, err := rows.ValueAndErr()
+		if err != nil {
+			return errors.Join(err, rows.Close())
+		}
+		if !visit(rows.Key(), append([]byte{}, value...)) {
+			break
+		}
+	}
+	return rows.Close()
+}

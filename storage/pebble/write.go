@@ -1,0 +1,83 @@
+package pebble
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// appendKey lays a key out as the partition's length, the partition and the row.
+func appendKey(dst []byte, partition timeline.Partition, row string) []byte {
+	return append(append(binary.AppendUvarint(dst, uint64(len(partition))), partition...), row...)
+}
+
+type journal struct {
+	store        *Store
+	shard, claim int
+}
+
+// Claim implements timeline.Store.
+func (s *Store) Claim(_ context.Context, shard int) (timeline.Journal, error) {
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	s.claims[shard]++
+	return &journal{s, shard, s.claims[shard]}, nil
+}
+
+func (j *journal) Commit(_ context.Context, writes []timeline.Write) error {
+	s := j.store
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	switch {
+	case s.durable == nil:
+		return errClosed
+	case s.claims[j.shard] != j.claim:
+		return timeline.ErrFenced
+	case len(writes) == 0:
+		return nil
+	}
+	batch := s.db.NewBatch()
+	err := s.fill(batch, writes)
+	if err == nil {
+		err = batch.Commit(pebble.Sync)
+	}
+	if err == nil {
+		s.show(s.newSnapshot())
+	}
+	return errors.Join(err, batch.Close())
+}
+
+func (s *Store) fill(batch *pebble.Batch, writes []timeline.Write) (err error) {
+	var key []byte
+	for _, w := range writes {
+		key = appendKey(key[:0], w.Key.Partition, w.Key.Row)
+		switch {
+		case w.Until != "":
+			err = s.deleteRows(batch, timeline.Range{Partition: w.Key.Partition, From: w.Key.Row, Until: w.Until})
+		case w.Value == nil:
+			err = batch.Delete(key, nil)
+		default:
+			err = batch.Set(key, w.Value, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deleteRows deletes row by row. The ranges are short, and many range tombstones would slow every read.
+func (s *Store) deleteRows(batch *pebble.Batch, r timeline.Range) error {
+	rows, err := s.db.NewIter(bounds(r))
+	if err != nil {
+		return err
+	}
+	for ok := rows.First(); ok && err == nil; ok = rows.Next() {
+		err = batch.Delete(rows.Key(), nil)
+	}
+	return errors.Join(err, rows.Close())
+}
