@@ -1,0 +1,34 @@
+/** A refusal by the server, or a failure to reach it (`unavailable`). */
+export class ImError extends Error {
+  /** @param {{code: string, message: string, retry_after_ms?: number}} error */
+  constructor({ code, message, retry_after_ms }) {
+    super(message);
+    this.name = 'ImError';
+    /** One of the API's error codes, such as `forbidden`. */
+    this.code = code;
+    /** Set with `rate_limited`. */
+    this.retryAfterMs = retry_after_ms;
+  }
+}
+
+/** @param {string} message */
+export function unavailable(message) {
+  return new ImError({ code: 'unavailable', message });
+}
+
+/**
+ * @param {unknown} error
+ * @param {...string} codes
+ * @returns {boolean}
+ */
+export function hasCode(error, ...codes) {
+  return error instanceof ImError && codes.includes(error.code);
+}
+
+/**
+ * Whether the error says that the token is no good.
+ * @param {unknown} error
+ */
+export function refusesToken(error) {
+  return hasCode(error, 'unauthorized', 'token_expired');
+}

@@ -1,0 +1,92 @@
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { chromium } from 'playwright-core';
+
+export const chromiumPath =
+  process.env.CHROMIUM ??
+  process.env.PATH.split(delimiter)
+    .flatMap((dir) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(dir, name)))
+    .find(existsSync);
+
+export function launch() {
+  return chromium.launch({ executablePath: chromiumPath, args: ['--disable-gpu', '--disable-quic'] });
+}
+
+/** What a person does in one pane of the demo. */
+export class Visitor {
+  constructor(page, root = page) {
+    this.page = page;
+    this.root = root;
+  }
+
+  async signIn(user) {
+    await this.field('Your own user ID').fill(user);
+    await this.press('Sign in');
+    await this.status('Online').waitFor();
+  }
+
+  status(text) {
+    return this.root.locator('.status', { hasText: text });
+  }
+
+  field(label) {
+    return this.root.getByLabel(label, { exact: true });
+  }
+
+  button(name, within = this.root) {
+    return within.getByRole('button', { name, exact: true });
+  }
+
+  press(name, within) {
+    return this.button(name, within).click();
+  }
+
+  get dialog() {
+    return this.root.getByRole('dialog');
+  }
+
+  tab(name) {
+    return this.root.locator('.tabs button', { hasText: name });
+  }
+
+  chat(name) {
+    return this.root.locator('.chat-row').filter({ has: this.page.locator('strong', { hasText: name }) });
+  }
+
+  async startChat(user) {
+    await this.press('New chat');
+    await this.field('User ID').fill(user);
+    await this.press('Open chat');
+    await this.dialog.waitFor({ state: 'detached' });
+  }
+
+  async say(text) {
+    await this.field('Message').fill(text);
+    await this.field('Message').press('Enter');
+  }
+
+  message(text) {
+    return this.root.locator('.message').filter({ has: this.page.locator('.text', { hasText: text }) });
+  }
+
+  tick(text, state) {
+    return this.message(text).getByRole('img', { name: state });
+  }
+
+  texts() {
+    return this.root.locator('.message .text').allTextContents();
+  }
+
+  async act(text, action) {
+    await this.message(text).locator('.bubble').hover();
+    await this.press(action, this.message(text));
+  }
+
+  post(text) {
+    return this.root.locator('.post', { hasText: text });
+  }
+
+  toggleOffline() {
+    return this.root.getByRole('switch', { name: 'Go offline' }).click();
+  }
+}

@@ -1,0 +1,89 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { until } from './until.js';
+
+export const webDir = fileURLToPath(new URL('../..', import.meta.url));
+export const ADMIN_KEY = 'a test key+with/awkward=characters';
+
+/** A real imserver process in demo mode, on a port and a directory of its own. */
+export class Server {
+  output = '';
+  #dir = mkdtempSync(join(tmpdir(), 'imserver-web-'));
+  #binary = process.env.IMSERVER_BIN;
+  #process;
+
+  static async start(...flags) {
+    const server = new Server();
+    server.port = await freePort();
+    server.url = `http://127.0.0.1:${server.port}`;
+    server.flags = flags;
+    await server.start();
+    return server;
+  }
+
+  async start() {
+    if (!this.#binary) {
+      this.#binary = join(this.#dir, 'imserver');
+      execFileSync('go', ['build', '-o', this.#binary, '../cmd/imserver'], { cwd: webDir, stdio: 'inherit' });
+    }
+    const args = ['serve', '--demo', '--listen', `127.0.0.1:${this.port}`, '--data', join(this.#dir, 'data'), '--admin-key', ADMIN_KEY];
+    const child = (this.#process = spawn(this.#binary, [...args, ...this.flags]));
+    this.output = '';
+    for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (this.output += text));
+    await until(() => {
+      if (child.exitCode !== null) throw new Error(`the server exited:\n${this.output}`);
+      return this.operatorLink && fetch(`${this.url}/readyz`).then((response) => response.ok, () => false);
+    }, 'the server is ready');
+  }
+
+  get operatorLink() {
+    return /http\S+#operator=\S+(?=\n)/.exec(this.output)?.[0];
+  }
+
+  async stop(signal = 'SIGTERM') {
+    if (this.#process.kill(signal)) await once(this.#process, 'exit');
+  }
+
+  eraseData() {
+    rmSync(join(this.#dir, 'data'), { recursive: true });
+  }
+
+  async dispose() {
+    await this.stop('SIGKILL');
+    rmSync(this.#dir, { recursive: true });
+  }
+
+  /** Calls the API with the admin key: as the operator, or as `user`. */
+  async call(method, path, body, user) {
+    const headers = { Authorization: `Bearer ${ADMIN_KEY}`, Connection: 'close', ...(user && { 'X-Act-As': encodeURIComponent(user) }) };
+    const response = await fetch(`${this.url}/v1/${path}`, { method, headers, body: JSON.stringify(body) });
+    if (!response.ok) throw new Error(`${method} ${path}: ${await response.text()}`);
+    return response.json();
+  }
+
+  async token(user, ttl_seconds = 3600) {
+    return (await this.call('POST', 'admin/tokens', { user, ttl_seconds })).token;
+  }
+
+  tell(from, to, text) {
+    return this.call('POST', 'messages', { to, text }, from);
+  }
+
+  async befriend(a, b) {
+    await this.call('PUT', `friends/${encodeURIComponent(b)}`, {}, a);
+    await this.call('PUT', `friends/${encodeURIComponent(a)}`, {}, b);
+  }
+}
+
+async function freePort() {
+  const listener = createServer().listen(0, '127.0.0.1');
+  await once(listener, 'listening');
+  const { port } = listener.address();
+  await once(listener.close(), 'close');
+  return port;
+}
