@@ -1,0 +1,23 @@
+import { avatar } from '../ui/content.js';
+import { h } from '../ui/dom.js';
+import { showProfile } from './profile.js';
+
+/**
+ * @param {import('../model/session.js').Session} s
+ * @param {string} id
+ * @param {string} note
+ * @param {...import('../ui/dom.js').Child} actions
+ */
+export function personRow(s, id, note, ...actions) {
+  return h(
+    '.person-row',
+    { key: id },
+    h(
+      'button.person',
+      { type: 'button', onclick: () => showProfile(s, id) },
+      avatar(s.people.withPresence(id)),
+      h('span.grow', null, h('strong.clip', null, s.people.name(id)), h('span.muted.clip', null, note)),
+    ),
+    actions,
+  );
+}

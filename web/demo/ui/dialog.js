@@ -1,0 +1,56 @@
+import { button, composing, iconButton } from './controls.js';
+import { h } from './dom.js';
+
+/** @import {Child} from './dom.js' */
+/** @typedef {{dialog?: () => Child}} DialogHost */
+
+/**
+ * A dialog that covers only its own pane, so that the other user stays in view.
+ * @param {DialogHost} host
+ * @param {string} title
+ * @param {...Child} children
+ */
+export function dialog(host, title, ...children) {
+  const close = () => (host.dialog = undefined);
+  const opener = /** @type {HTMLElement | null} */ (document.activeElement);
+  const props = {
+    role: 'dialog',
+    'aria-label': title,
+    tabindex: -1,
+    onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === 'Escape' && !composing(event) && close(),
+    mounted: (/** @type {any} */ node) => {
+      node.opener = opener;
+      (node.querySelector('[data-focus]') ?? node).focus();
+    },
+    // A button that removes itself would otherwise take the focus with it.
+    updated: (/** @type {HTMLElement} */ node) => document.activeElement === document.body && node.focus(),
+    removed: (/** @type {any} */ node) => node.opener?.focus(),
+  };
+  return h(
+    '.scrim',
+    { key: title, onmousedown: (/** @type {Event} */ event) => event.target === event.currentTarget && close() },
+    h('section.dialog', props, h('header', null, h('h2', null, title), iconButton('close', 'Close', close)), h('.dialog-body', null, children)),
+  );
+}
+
+/**
+ * Asks before something that cannot be undone.
+ * @param {DialogHost} host
+ * @param {string} action
+ * @param {string} warning
+ * @param {() => unknown} proceed
+ */
+export function confirmFirst(host, action, warning, proceed) {
+  const previous = host.dialog;
+  const accept = () => {
+    host.dialog = undefined;
+    proceed();
+  };
+  host.dialog = () =>
+    dialog(
+      host,
+      `${action}?`,
+      h('p', null, warning),
+      h('.actions', null, button('Cancel', () => (host.dialog = previous)), button(action, accept, 'danger')),
+    );
+}

@@ -1,0 +1,139 @@
+// Views return trees of `h`, and `redraw` brings the page into line with them.
+// A string in a tree only ever becomes a text node.
+
+/** @typedef {{tag: string, props: Record<string, any>, children: VNode[], text?: string, node?: any}} VNode */
+/** @typedef {VNode | string | number | boolean | null | undefined | ChildList} Child */
+/** @typedef {{length: number, [index: number]: Child}} ChildList */
+
+const SVG = 'http://www.w3.org/2000/svg';
+const HOOKS = ['key', 'mounted', 'updated', 'removed'];
+// The user can change these, so they are compared with the element and not with the last tree.
+const LIVE = ['value', 'checked'];
+
+let draw = () => {};
+let drawQueued = false;
+
+/**
+ * Describes an element. Besides attributes and `on…` handlers, `props` takes
+ * `key` and the hooks `mounted`, `updated` and `removed`.
+ * @param {string} selector A tag and its classes, such as `p.note.small`.
+ * @param {Record<string, any> | null} [props]
+ * @param {...Child} children
+ * @returns {VNode}
+ */
+export function h(selector, props, ...children) {
+  const [tag, ...classes] = selector.split('.');
+  for (const [name, on] of Object.entries(props?.class ?? {})) if (on) classes.push(name);
+  return {
+    tag: tag || 'div',
+    props: { ...props, class: classes.join(' ') || undefined, key: `${selector} ${props?.key ?? ''}` },
+    children: /** @type {any[]} */ (children)
+      .flat(Infinity)
+      .filter((child) => child === 0 || (child && child !== true))
+      .map((child) => (child.tag ? child : { tag: '#text', props: { key: '#text' }, children: [], text: String(child) })),
+  };
+}
+
+/**
+ * @param {Element} root
+ * @param {() => Child} view
+ */
+export function mount(root, view) {
+  /** @type {VNode[]} */
+  let shown = [];
+  draw = () => {
+    drawQueued = false;
+    /** @type {(() => void)[]} */
+    const hooks = [];
+    const next = h('div', null, view()).children;
+    patchChildren(root, shown, next, hooks);
+    shown = next;
+    for (const hook of hooks) hook();
+  };
+  redraw();
+}
+
+/** Draws again soon. Every event handler does this by itself. */
+export function redraw() {
+  if (!drawQueued) queueMicrotask(() => draw());
+  drawQueued = true;
+}
+
+/**
+ * @param {Element} parent
+ * @param {VNode[]} before
+ * @param {VNode[]} after
+ * @param {(() => void)[]} hooks
+ */
+function patchChildren(parent, before, after, hooks) {
+  /** @type {Map<string, VNode[]>} */
+  const spare = new Map();
+  for (const old of before) spare.set(old.props.key, [...(spare.get(old.props.key) ?? []), old]);
+  const matches = after.map((next) => spare.get(next.props.key)?.shift());
+  for (const old of [...spare.values()].flat()) {
+    old.node.remove();
+    retire(old, hooks);
+  }
+  let position = parent.firstChild;
+  after.forEach((next, i) => {
+    patch(parent, matches[i], next, hooks);
+    if (next.node === position) position = next.node.nextSibling;
+    else parent.insertBefore(next.node, position);
+  });
+}
+
+/**
+ * @param {VNode} old
+ * @param {(() => void)[]} hooks
+ */
+function retire(old, hooks) {
+  if (old.props.removed) hooks.push(() => old.props.removed(old.node));
+  for (const child of old.children) retire(child, hooks);
+}
+
+/**
+ * @param {Element} parent
+ * @param {VNode | undefined} old
+ * @param {VNode} next
+ * @param {(() => void)[]} hooks
+ */
+function patch(parent, old, next, hooks) {
+  if (next.text !== undefined) {
+    next.node = old?.node ?? document.createTextNode('');
+    if (old?.text !== next.text) next.node.data = next.text;
+    return;
+  }
+  const inSvg = next.tag === 'svg' || parent.namespaceURI === SVG;
+  const node = (next.node = old?.node ?? (inSvg ? document.createElementNS(SVG, next.tag) : document.createElement(next.tag)));
+  patchChildren(node, old?.children ?? [], next.children, hooks);
+  for (const name of Object.keys({ ...old?.props, ...next.props })) {
+    const was = LIVE.includes(name) ? node[name] : old?.props[name];
+    if (was !== next.props[name] && !HOOKS.includes(name)) setProp(node, name, next.props[name]);
+  }
+  if (!old && next.props.mounted) hooks.push(() => next.props.mounted(node));
+  if (next.props.updated) hooks.push(() => next.props.updated(node));
+}
+
+/**
+ * @param {any} node
+ * @param {string} name
+ * @param {any} value
+ */
+function setProp(node, name, value) {
+  if (name.startsWith('on')) {
+    node[name] =
+      value &&
+      ((/** @type {Event} */ event) => {
+        value(event);
+        redraw();
+      });
+  } else if (name === 'style') {
+    for (const [property, setting] of Object.entries(value ?? {})) node.style.setProperty(property, setting);
+  } else if (LIVE.includes(name)) {
+    node[name] = value;
+  } else if (value === undefined || (value === false && !name.startsWith('aria-'))) {
+    node.removeAttribute(name);
+  } else {
+    node.setAttribute(name, value);
+  }
+}

@@ -1,0 +1,76 @@
+// Writes every screen of the demo, at both widths and in both themes, to web/screenshots.
+import { join } from 'node:path';
+import { Visitor, launch } from './support/browser.js';
+import { Server, webDir } from './support/server.js';
+
+const WIDTHS = { desktop: { width: 1280, height: 800 }, phone: { width: 390, height: 800 } };
+
+async function tour(server, page, shoot) {
+  const otter = new Visitor(page, page.getByRole('region', { name: 'The first device' }));
+  const fox = new Visitor(page, page.getByRole('region', { name: 'The second device' }));
+  const shootDialog = async (name) => {
+    await otter.dialog.waitFor();
+    await shoot(name);
+    await otter.press('Close');
+  };
+  await page.goto(server.url);
+  await otter.press('Otter (sample)', otter.root).then(() => otter.chat('Weekend hike').waitFor());
+  await shoot('chats');
+  await otter.press('New chat').then(() => shootDialog('new-chat'));
+  await otter.press('New group').then(() => shootDialog('new-group'));
+  await otter.chat('Weekend hike').click();
+  await otter.act('I’ll bring the map', 'Reply');
+  await shoot('group');
+  await otter.press('Cancel');
+  await otter.press('Chat details').then(() => shootDialog('group-details'));
+  if (await otter.button('Back to chats').isVisible()) await otter.press('Back to chats');
+  for (const tab of ['Moments', 'Home', 'Notices', 'People']) {
+    await otter.tab(tab).click();
+    if (tab === 'Moments') await otter.field('Who can see it').selectOption('Only some friends');
+    await shoot(tab.toLowerCase());
+  }
+  await otter.root.locator('.person', { hasText: 'Panda' }).first().click().then(() => shootDialog('profile'));
+  await otter.root.getByTitle('Your account').click().then(() => shootDialog('account'));
+
+  await page.getByRole('link', { name: 'Side by side' }).click();
+  await otter.tab('Chats').click();
+  await otter.chat('Fox').click();
+  await fox.chat('Otter').click();
+  await fox.say('Once, and in order. Off I go into the tunnel.');
+  await fox.tick('Off I go', 'Read').waitFor();
+  await fox.toggleOffline();
+  await fox.say('This one waits in my outbox.');
+  await otter.say('See you on the other side!');
+  await shoot('side-by-side');
+
+  await page.getByRole('link', { name: 'Operator' }).click();
+  await shoot('operator-key');
+  await page.goto(server.operatorLink);
+  await page.waitForFunction(() => document.querySelector('polyline')?.points.length > 3);
+  await shoot('operator');
+  await page.locator('table').last().scrollIntoViewIfNeeded();
+  await shoot('operator-below');
+
+  await page.getByRole('link', { name: 'Messenger' }).click();
+  await otter.root.getByTitle('Your account').click();
+  await otter.press('Sign out');
+  await shoot('sign-in');
+  await otter.signIn('newcomer');
+  await shoot('empty');
+}
+
+const browser = await launch();
+for (const [width, viewport] of Object.entries(WIDTHS)) {
+  const server = await Server.start();
+  const page = await browser.newPage({ viewport, reducedMotion: 'reduce', locale: 'en-GB', deviceScaleFactor: Number(process.env.SCALE ?? 1) });
+  const shoot = async (name) => {
+    await page.waitForLoadState('networkidle');
+    for (const colorScheme of ['dark', 'light']) {
+      await page.emulateMedia({ colorScheme });
+      await page.screenshot({ path: join(webDir, 'screenshots', `${width}-${colorScheme}-${name}.png`) });
+    }
+  };
+  await tour(server, page, shoot).finally(() => server.dispose());
+  await page.close();
+}
+await browser.close();
