@@ -35,9 +35,10 @@ func Program(t testing.TB, name string) string {
 }
 
 // Keyspace returns a name, for a keyspace and its Redis keys, that no other test uses.
+// Tests share one set of tables, which takes seconds to make, and each gets a space of its own in them.
 func Keyspace(t testing.TB) string {
 	t.Helper()
-	name := "test_" + strings.ToLower(rand.Text()[:16])
+	name := "imserver_test." + strings.ToLower(rand.Text()[:16])
 	t.Logf("keyspace %s", name)
 	return name
 }

@@ -10,7 +10,8 @@ import (
 //
 // A commit that is still being made may be seen in part. One partition's writes appear together, and
 // an owner's home partition changes only after its other partitions (lookups aside), so a head never
-// points at events that cannot be read yet.
+// points at events that cannot be read yet. On a replicated store, events count as being in another
+// partition wherever they are, and "together" holds within one Get or Scan but not from one to the next.
 type Reader interface {
 	// Get returns a value for each key, nil where there is none. The caller keeps the values.
 	Get(ctx context.Context, keys ...Key) ([][]byte, error)

@@ -53,6 +53,9 @@ func (t Timeline) row(seq uint64) string {
 	return t.Name + "@" + string(digits[:])
 }
 
+// IsEvent reports whether the key has the form of an EventKey.
+func (k Key) IsEvent() bool { return len(k.Row) > 9 && k.Row[len(k.Row)-9] == '@' }
+
 // HeadOf returns the timeline whose head is at k, if it is one.
 func HeadOf(k Key) (Timeline, bool) {
 	name, ok := strings.CutSuffix(k.Row, "#")

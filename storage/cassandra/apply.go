@@ -1,0 +1,126 @@
+package cassandra
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gocql/gocql"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// A batch over several partitions stays below the sizes at which Cassandra logs a warning.
+// One partition's writes are never split: they must appear together.
+const (
+	maxBatchPartitions = 10
+	maxBatchBytes      = 5 << 10
+	rowOverhead        = 64
+)
+
+// update is what one stage of a commit writes to one partition.
+type update struct {
+	key    []byte
+	writes []timeline.Write
+	bytes  int
+}
+
+// stage is updates that may be made in any order.
+type stage map[timeline.Partition]*update
+
+func (s *Store) add(to stage, w timeline.Write) {
+	u := to[w.Key.Partition]
+	if u == nil {
+		u = &update{key: s.partitionKey(w.Key.Partition)}
+		to[w.Key.Partition] = u
+	}
+	u.writes = append(u.writes, w)
+	u.bytes += rowOverhead + len(w.Key.Row) + len(w.Until) + len(w.Value)
+}
+
+func (s *Store) partitionKey(p timeline.Partition) []byte {
+	return append(append(make([]byte, 0, len(s.space)+len(p)), s.space...), p...)
+}
+
+// apply writes a commit's rows. It may be repeated, whole or in part, at any later time.
+func (s *Store) apply(ctx context.Context, writes []timeline.Write, stamp int64) error {
+	for _, updates := range s.stages(writes) {
+		var all errgroup.Group
+		all.SetLimit(parallel)
+		for _, packed := range s.pack(updates) {
+			all.Go(func() error { return s.send(ctx, packed, stamp) })
+		}
+		if err := all.Wait(); err != nil {
+			return fmt.Errorf("apply a commit: %w", err)
+		}
+	}
+	return nil
+}
+
+// stages holds an owner's home back only if something that it may point at must be readable first.
+func (s *Store) stages(writes []timeline.Write) [2]stage {
+	waits := map[timeline.Partition]bool{}
+	for _, w := range writes {
+		if s.precedesHome(w) {
+			waits[w.Key.Partition.Owner().Home()] = true
+		}
+	}
+	first, second := stage{}, stage{}
+	for _, w := range writes {
+		if waits[w.Key.Partition] && !s.precedesHome(w) {
+			s.add(second, w)
+		} else {
+			s.add(first, w)
+		}
+	}
+	return [2]stage{first, second}
+}
+
+func (s *Store) precedesHome(w timeline.Write) bool {
+	if w.Key.Partition != w.Key.Partition.Owner().Home() {
+		return !w.Key.IsLookup() || w.Until != ""
+	}
+	// While a write has reached one replica of three, a reader could find the head there and then look
+	// for its event in the other two.
+	return s.replicated && w.Value != nil && w.Key.IsEvent()
+}
+
+// pack fills batches with partitions that have a replica in common, which then coordinates.
+func (s *Store) pack(updates stage) (batches [][]*update) {
+	type filling struct{ batch, bytes int }
+	open := map[*gocql.HostInfo]filling{}
+	probe := s.session.Query("")
+	defer probe.Release()
+	for _, u := range updates {
+		var replica *gocql.HostInfo
+		if picked := s.hosts.Pick(probe.RoutingKey(u.key))(); picked != nil {
+			replica = picked.Info()
+		}
+		f, ok := open[replica]
+		if !ok || len(batches[f.batch]) == maxBatchPartitions || f.bytes+u.bytes > maxBatchBytes {
+			f, batches = filling{batch: len(batches)}, append(batches, nil)
+		}
+		batches[f.batch] = append(batches[f.batch], u)
+		if f.bytes += u.bytes; f.bytes <= maxBatchBytes {
+			open[replica] = f
+		}
+	}
+	return batches
+}
+
+func (s *Store) send(ctx context.Context, updates []*update, stamp int64) error {
+	batch := s.session.NewBatch(gocql.UnloggedBatch).WithContext(ctx).WithTimestamp(stamp)
+	for _, u := range updates {
+		for _, w := range u.writes {
+			switch {
+			case w.Until != "":
+				batch.Query(`DELETE FROM rows WHERE p = ? AND k >= ? AND k < ?`, u.key, w.Key.Row, w.Until)
+			case w.Value == nil:
+				batch.Query(`DELETE FROM rows WHERE p = ? AND k = ?`, u.key, w.Key.Row)
+			default:
+				batch.Query(`INSERT INTO rows (p, k, v) VALUES (?, ?, ?)`, u.key, w.Key.Row, w.Value)
+			}
+		}
+	}
+	return retry(ctx, func() error { return s.session.ExecuteBatch(batch) })
+}

@@ -1,0 +1,157 @@
+// Package cassandra is the store of a cluster. A commit is one conditional write to its shard's journal,
+// followed by plain writes to the rows that readers see.
+package cassandra
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gocql/gocql"
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	// requestTimeout is a little over Cassandra's own for a write, which says more about the cause.
+	requestTimeout = 3 * time.Second
+	schemaTimeout  = time.Minute
+	attempts       = 3
+	retryWait      = 50 * time.Millisecond
+	// parallel bounds the requests that one read or commit has in flight.
+	parallel = 32
+)
+
+// Options say where the store is.
+type Options struct {
+	// Hosts are contact points, as HOST or HOST:PORT.
+	Hosts []string
+	// Keyspace is NAME, or NAME.SPACE for one of several deployments that share a keyspace's tables.
+	Keyspace string
+	// Datacenter, if set, coordinates every request, and holds the replicas of a new keyspace.
+	Datacenter string
+	// Replication applies to a new keyspace. It is one unless set.
+	Replication int
+	// Shards is fixed when the data is first made. Unless set it is what the data has, or 16.
+	Shards         int
+	User, Password string
+	TLS            *tls.Config
+	Log            *zap.Logger
+}
+
+// Store implements timeline.Store and cluster.Registry.
+type Store struct {
+	session *gocql.Session
+	hosts   gocql.HostSelectionPolicy
+	// space starts every partition key, and ends with a dot.
+	space      string
+	shards     int
+	replicated bool
+}
+
+var keyspacePattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,47}(\.[a-z0-9_]{1,48})?$`)
+
+// Open connects to Cassandra, and makes the keyspace and its tables if there are none.
+func Open(ctx context.Context, o Options) (*Store, error) {
+	switch {
+	case len(o.Hosts) == 0:
+		return nil, errors.New("cassandra: no contact point")
+	case !keyspacePattern.MatchString(o.Keyspace):
+		return nil, fmt.Errorf("cassandra: keyspace %q must be NAME or NAME.SPACE, each up to 48 of a-z, 0-9 and _, starting with a letter", o.Keyspace)
+	case o.Shards < 0 || o.Shards > timeline.Slots:
+		return nil, fmt.Errorf("cassandra: the number of shards must be from 1 to %d", timeline.Slots)
+	case o.Replication < 0:
+		return nil, errors.New("cassandra: replication must be at least 1")
+	}
+	keyspace, space, _ := strings.Cut(o.Keyspace, ".")
+	s := &Store{space: space + "."}
+	if err := s.prepare(ctx, o, keyspace); err != nil {
+		return nil, fmt.Errorf("cassandra: keyspace %s: %w", o.Keyspace, err)
+	}
+	config := o.config()
+	config.Keyspace, s.hosts = keyspace, config.PoolConfig.HostSelectionPolicy
+	var err error
+	if s.session, err = config.CreateSession(); err != nil {
+		return nil, fmt.Errorf("cassandra: %w", err)
+	}
+	return s, nil
+}
+
+func (o Options) config() *gocql.ClusterConfig {
+	c := gocql.NewCluster(o.Hosts...)
+	if _, port, err := net.SplitHostPort(o.Hosts[0]); err == nil {
+		c.Port, _ = strconv.Atoi(port) // a node does not report its own port; the driver refuses a bad one
+	}
+	c.ProtoVersion = 4
+	c.Consistency, c.SerialConsistency = gocql.Quorum, gocql.Serial
+	c.Timeout, c.ConnectTimeout, c.ReconnectInterval = requestTimeout, 2*requestTimeout, time.Second
+	c.PageSize = 0 // without paging, Cassandra reads a request's partitions at once
+	// Every statement here may be repeated, the conditional ones too, so the driver may try another host.
+	c.RetryPolicy = &gocql.SimpleRetryPolicy{NumRetries: 1}
+	c.Events.DisableSchemaEvents = true
+	c.Logger = driverLog{o.Log.Named("gocql").Sugar()}
+	c.PoolConfig.HostSelectionPolicy = gocql.TokenAwareHostPolicy(gocql.RoundRobinHostPolicy())
+	if o.Datacenter != "" {
+		c.PoolConfig.HostSelectionPolicy = gocql.TokenAwareHostPolicy(gocql.DCAwareRoundRobinPolicy(o.Datacenter))
+		c.HostFilter = gocql.DataCentreHostFilter(o.Datacenter)
+	}
+	if o.User != "" {
+		c.Authenticator = gocql.PasswordAuthenticator{Username: o.User, Password: o.Password}
+	}
+	if o.TLS != nil {
+		c.SslOpts = &gocql.SslOptions{Config: o.TLS, EnableHostVerification: true}
+	}
+	return c
+}
+
+// Shards implements timeline.Store.
+func (s *Store) Shards() int { return s.shards }
+
+// Close ends the connections. Later reads and commits fail.
+func (s *Store) Close() error {
+	s.session.Close()
+	return nil
+}
+
+// retry rides out a dropped connection or a timeout, and gives up soon when Cassandra is away.
+func retry(ctx context.Context, request func() error) error {
+	for attempt := 1; ; attempt++ {
+		err := request()
+		if err == nil || attempt == attempts || !timeline.Sleep(ctx, retryWait) {
+			return err
+		}
+	}
+}
+
+// selectRow reads at most one row, and leaves dest alone if there is none.
+func selectRow(ctx context.Context, q *gocql.Query, dest ...any) error {
+	return retry(ctx, func() error {
+		rows := q.WithContext(ctx).Iter()
+		rows.Scan(dest...)
+		return rows.Close()
+	})
+}
+
+// swap runs a conditional write. The row that it returns holds "[applied]" and, after a refusal, the
+// columns that the condition names.
+func swap(ctx context.Context, q *gocql.Query) (found map[string]any, err error) {
+	err = retry(ctx, func() error {
+		found = map[string]any{}
+		return q.WithContext(ctx).NoSkipMetadata().MapScan(found)
+	})
+	return found, err
+}
+
+// driverLog keeps the driver's chatter at debug level: every failure also reaches a caller.
+type driverLog struct{ log *zap.SugaredLogger }
+
+func (l driverLog) Print(v ...any)                 { l.log.Debug(v...) }
+func (l driverLog) Println(v ...any)               { l.log.Debug(v...) }
+func (l driverLog) Printf(format string, v ...any) { l.log.Debugf(format, v...) }

@@ -1,0 +1,227 @@
+package cassandra
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/storetest"
+	"github.com/imserver/imserver/internal/testenv"
+	"github.com/imserver/imserver/internal/testproxy"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func options(t *testing.T) Options {
+	return Options{Hosts: []string{testenv.Cassandra(t)}, Keyspace: testenv.Keyspace(t), Log: zap.NewNop()}
+}
+
+func open(t *testing.T, o Options) *Store {
+	t.Helper()
+	s, err := Open(t.Context(), o)
+	must(t, err)
+	t.Cleanup(func() { must(t, s.Close()) })
+	return s
+}
+
+func openProxied(t *testing.T, o Options) (*Store, *testproxy.Proxy) {
+	proxy := testproxy.Start(t, o.Hosts[0])
+	o.Hosts = []string{proxy.Address()}
+	return open(t, o), proxy
+}
+
+func claim(t *testing.T, s *Store) *journal {
+	t.Helper()
+	j, err := s.Claim(t.Context(), 0)
+	must(t, err)
+	return j.(*journal)
+}
+
+const owner = timeline.Owner("00owner")
+
+var key = owner.Key("row")
+
+func put(value string) []timeline.Write { return []timeline.Write{{Key: key, Value: []byte(value)}} }
+
+func expect(t *testing.T, s *Store, want string) {
+	t.Helper()
+	values, err := s.Get(t.Context(), key)
+	must(t, err)
+	if string(values[0]) != want {
+		t.Fatalf("the row holds %q, want %q", values[0], want)
+	}
+}
+
+func TestNodesStartTogetherOnAnEmptyKeyspace(t *testing.T) {
+	t.Parallel()
+	o := options(t)
+	o.Keyspace = strings.Replace(o.Keyspace, ".", "_", 1)
+	stores, failures := make([]*Store, 3), make([]error, 3)
+	var all sync.WaitGroup
+	for i := range stores {
+		all.Go(func() { stores[i], failures[i] = Open(t.Context(), o) })
+	}
+	all.Wait()
+	must(t, errors.Join(failures...))
+	t.Cleanup(func() {
+		_ = stores[0].session.Query("DROP KEYSPACE " + o.Keyspace).Exec() // it goes on after a timeout
+		for _, s := range stores {
+			must(t, s.Close())
+		}
+	})
+	storetest.Run(t, stores[0])
+	must(t, claim(t, stores[1]).Commit(t.Context(), put("shared")))
+	expect(t, stores[2], "shared")
+}
+
+func TestSpacesAreApart(t *testing.T) {
+	t.Parallel()
+	a, b := open(t, options(t)), open(t, options(t))
+	first, second := claim(t, a), claim(t, b)
+	must(t, first.Commit(t.Context(), put("a")))
+	must(t, second.Commit(t.Context(), put("b")))
+	expect(t, a, "a")
+	expect(t, b, "b")
+}
+
+func TestRefusesOtherSettings(t *testing.T) {
+	t.Parallel()
+	o := options(t)
+	o.Shards = 4
+	s := open(t, o)
+	refused := func(o Options, why string) {
+		t.Helper()
+		if _, err := Open(t.Context(), o); err == nil || !strings.Contains(err.Error(), why) {
+			t.Fatalf("got %v, want a refusal that says %q", err, why)
+		}
+	}
+	o.Shards = 8
+	refused(o, "made with 4 shards")
+	if o.Shards = 0; open(t, o).Shards() != 4 {
+		t.Fatal("the stored number of shards was not taken")
+	}
+	_, err := swap(t.Context(), s.session.Query(`UPDATE settings SET version = 99 WHERE space = ? IF EXISTS`, s.space))
+	must(t, err)
+	refused(o, "schema is version 99")
+	o.Keyspace = `a"; DROP`
+	refused(o, "must be NAME")
+}
+
+func TestAWriteThatLandsButTimesOutIsConfirmed(t *testing.T) {
+	t.Parallel()
+	s, proxy := openProxied(t, options(t))
+	j := claim(t, s)
+	must(t, j.Commit(t.Context(), put("first")))
+	lost := make(chan struct{})
+	var once sync.Once
+	proxy.SetFilter(func(toTarget bool, piece []byte) (verdict testproxy.Verdict) {
+		if toTarget && bytes.Contains(piece, []byte("unanswered")) {
+			once.Do(func() { verdict = testproxy.LoseAnswer; close(lost) })
+		}
+		return verdict
+	})
+	committed := make(chan error)
+	go func() { committed <- j.Commit(t.Context(), put("unanswered")) }()
+	<-lost
+	for entry := []byte(nil); !bytes.Contains(entry, []byte("unanswered")); time.Sleep(10 * time.Millisecond) {
+		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond) // this read may take the deaf connection
+		_ = selectRow(ctx, s.session.Query(`SELECT entry FROM journal WHERE space = ? AND shard = 0`, s.space), &entry)
+		cancel()
+	}
+	proxy.Mend()
+	must(t, <-committed)
+	expect(t, s, "unanswered")
+	must(t, j.Commit(t.Context(), put("next")))
+	expect(t, s, "next")
+}
+
+func TestTheNextClaimFinishesACommitOfUnknownOutcome(t *testing.T) {
+	t.Parallel()
+	o := options(t)
+	direct := open(t, o)
+	s, proxy := openProxied(t, o)
+	j := claim(t, s)
+	must(t, j.Commit(t.Context(), put("first")))
+	proxy.SetFilter(func(toTarget bool, piece []byte) testproxy.Verdict {
+		if toTarget && bytes.Contains(piece, []byte("unknown")) && !bytes.Contains(piece, []byte(j.writer)) {
+			return testproxy.Reset // the journal takes the commit, and the rows never do
+		}
+		return testproxy.Pass
+	})
+	if err := j.Commit(t.Context(), put("unknown")); err == nil || errors.Is(err, timeline.ErrRefused) {
+		t.Fatalf("got %v, want an unknown outcome", err)
+	}
+	expect(t, direct, "first")
+	claim(t, direct)
+	expect(t, direct, "unknown")
+}
+
+func TestAPausedWriterChangesNothing(t *testing.T) {
+	t.Parallel()
+	s := open(t, options(t))
+	paused := claim(t, s)
+	paused.stamp = time.Now().Add(time.Hour).UnixMicro() // its clock was ahead of its successor's
+	_, err := swap(t.Context(), s.session.Query(`UPDATE journal SET stamp = ? WHERE space = ? AND shard = 0 IF EXISTS`, paused.stamp, s.space))
+	must(t, err)
+	entry, err := encodeEntry(put("paused"))
+	must(t, err)
+	must(t, paused.append(t.Context(), entry))
+
+	for i := range 20 {
+		must(t, claim(t, s).Commit(t.Context(), put(fmt.Sprint(i))))
+	}
+	must(t, s.apply(t.Context(), put("paused"), paused.stamp))
+	if err := paused.Commit(t.Context(), put("late")); !errors.Is(err, timeline.ErrFenced) {
+		t.Fatalf("got %v, want it fenced", err)
+	}
+	expect(t, s, "19")
+}
+
+func TestRefusesWhatCouldNeverBeApplied(t *testing.T) {
+	t.Parallel()
+	s := open(t, options(t))
+	j := claim(t, s)
+	for _, w := range []timeline.Write{{Key: owner.Key(strings.Repeat("k", 1<<16)), Value: []byte{}}, {Key: key, Value: make([]byte, 9<<20)}} {
+		if err := j.Commit(t.Context(), []timeline.Write{w}); !errors.Is(err, timeline.ErrRefused) {
+			t.Fatalf("got %v, want a refusal", err)
+		}
+	}
+	must(t, j.Commit(t.Context(), put("after")))
+	expect(t, s, "after")
+}
+
+func TestAHomeWaitsOnlyForWhatItMayPointAt(t *testing.T) {
+	log := timeline.Timeline{Owner: owner, Name: "log"}
+	for _, c := range []struct {
+		name       string
+		beside     timeline.Key
+		replicated bool
+		waits      bool
+	}{
+		{"an event in the home", log.EventKey(1), false, false},
+		{"an event in the home, replicated", log.EventKey(1), true, true},
+		{"an event in a later bucket", log.EventKey(5000), false, true},
+		{"a lookup", owner.Lookup("id"), true, false},
+		{"another owner's partition", timeline.Owner("00other").Part("p").Key("row"), true, false},
+	} {
+		s := &Store{replicated: c.replicated}
+		stages := s.stages([]timeline.Write{{Key: log.HeadKey(), Value: []byte{}}, {Key: c.beside, Value: []byte{}}})
+		second := stages[1][owner.Home()]
+		if waits := second != nil && len(second.writes) == 1 && second.writes[0].Key == log.HeadKey(); waits != c.waits {
+			t.Errorf("beside %s, the head waits: %t", c.name, waits)
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package cassandra
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/gocql/gocql"
+)
+
+// version is that of all that is stored: the tables here, and every record in them.
+const version = 1
+
+const defaultShards = 16
+
+// tables are made in order, so where the last one exists they all do.
+var tables = [...]struct{ name, columns, options string }{
+	{"rows", "p blob, k blob, v blob, PRIMARY KEY (p, k)", ""},
+	{"journal", "space text, shard int, writer text, stamp bigint, entry blob, PRIMARY KEY ((space, shard))",
+		" AND compaction = {'class': 'LeveledCompactionStrategy'}"},
+	{"nodes", "space text, id text, record blob, PRIMARY KEY (space, id)", " AND gc_grace_seconds = 0"},
+	{"settings", "space text PRIMARY KEY, version int, shards int", ""},
+}
+
+// prepare makes what is missing and learns the data's settings. Any number of nodes may run it at once.
+func (s *Store) prepare(ctx context.Context, o Options, keyspace string) error {
+	config := o.config()
+	config.Timeout, config.NumConns = schemaTimeout, 1
+	session, err := config.CreateSession()
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+
+	var stored int
+	settings := session.Query(`SELECT version, shards FROM "`+keyspace+`".settings WHERE space = ?`, s.space)
+	err = settings.WithContext(ctx).Scan(&stored, &s.shards)
+	if refusal, ok := errors.AsType[gocql.RequestError](err); ok && refusal.Code() == gocql.ErrCodeInvalid {
+		err = cmp.Or(createTables(ctx, session, o, keyspace), gocql.ErrNotFound)
+	}
+	if errors.Is(err, gocql.ErrNotFound) {
+		_, err = swap(ctx, session.Query(`INSERT INTO "`+keyspace+`".settings (space, version, shards) VALUES (?, ?, ?) IF NOT EXISTS`,
+			s.space, version, cmp.Or(o.Shards, defaultShards)))
+		if err == nil {
+			err = selectRow(ctx, settings, &stored, &s.shards)
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case stored != version:
+		return fmt.Errorf("the schema is version %d, and this imserver knows only version %d: run a newer one", stored, version)
+	case o.Shards != 0 && o.Shards != s.shards:
+		return fmt.Errorf("the data was made with %d shards, which cannot change to %d", s.shards, o.Shards)
+	}
+	s.replicated, err = isReplicated(ctx, session, keyspace)
+	return err
+}
+
+func createTables(ctx context.Context, session *gocql.Session, o Options, keyspace string) error {
+	where := strings.ReplaceAll(cmp.Or(o.Datacenter, "replication_factor"), "'", "''")
+	statements := []string{fmt.Sprintf(`CREATE KEYSPACE IF NOT EXISTS "%s" WITH replication = {'class': 'NetworkTopologyStrategy', '%s': %d}`,
+		keyspace, where, max(o.Replication, 1))}
+	for _, table := range tables {
+		// Two coordinators that made the same table at once would each give it an ID of its own.
+		sum := sha256.Sum256([]byte(keyspace + "." + table.name))
+		statements = append(statements, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS "%s".%s (%s) WITH ID = %s%s`,
+			keyspace, table.name, table.columns, gocql.UUID(sum[:16]), table.options))
+	}
+	for _, statement := range statements {
+		if err := retry(ctx, session.Query(statement).WithContext(ctx).Exec); err != nil {
+			return fmt.Errorf("create the schema: %w", err)
+		}
+	}
+	return nil
+}
+
+// isReplicated asks the keyspace, which may have been made by hand.
+func isReplicated(ctx context.Context, session *gocql.Session, keyspace string) (bool, error) {
+	var replication map[string]string
+	query := session.Query(`SELECT replication FROM system_schema.keyspaces WHERE keyspace_name = ?`, keyspace)
+	err := selectRow(ctx, query, &replication)
+	replicas := 0
+	for _, setting := range replication {
+		n, _ := strconv.Atoi(setting) // the class counts as none
+		replicas += n
+	}
+	return replicas != 1, err
+}
