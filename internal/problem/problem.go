@@ -4,6 +4,7 @@ package problem
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // Code is the machine-readable half of an error.
@@ -34,7 +35,7 @@ func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
 
 // Errorf returns an error with this code. The message names the field or the cause.
 func (c Code) Errorf(format string, args ...any) error {
-	return &Error{Code: c, Message: fmt.Sprintf(format, args...)}
+	return &Error{Code: c, Message: strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD")}
 }
 
 // Is reports whether a client would see err under this code.

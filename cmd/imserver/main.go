@@ -1,0 +1,62 @@
+// Command imserver is a realtime messaging server, and the tools to operate it.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// console is all that a subcommand has of the process, so that tests can run one.
+type console struct {
+	in       io.Reader
+	out, err io.Writer
+	environ  []string
+}
+
+type subcommand struct {
+	name, summary string
+	run           func(ctx context.Context, args []string, c console) error
+}
+
+func subcommands() []subcommand {
+	return []subcommand{
+		{"serve", "run the server", serve},
+		{"version", "print the version", printVersion},
+	}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	err := run(ctx, os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr, os.Environ()})
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "imserver:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, c console) error {
+	if len(args) == 0 || args[0] == "help" || args[0] == "--help" || args[0] == "-h" {
+		c.printf("Usage: imserver COMMAND [flags]\n\n")
+		for _, command := range subcommands() {
+			c.printf("  %-9s %s\n", command.name, command.summary)
+		}
+		c.printf("\nimserver COMMAND --help explains a command's flags.\n")
+		return nil
+	}
+	for _, command := range subcommands() {
+		if command.name == args[0] {
+			return command.run(ctx, args[1:], c)
+		}
+	}
+	return fmt.Errorf("unknown command %q; imserver --help lists them", args[0])
+}
+
+// printf writes to standard output. A failure there has nowhere to be reported.
+func (c console) printf(format string, args ...any) { _, _ = fmt.Fprintf(c.out, format, args...) }

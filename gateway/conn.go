@@ -1,0 +1,187 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/session"
+	imsync "github.com/imserver/imserver/sync"
+)
+
+// maxAnonymous bounds the WebSockets that have not yet authenticated.
+const maxAnonymous = 16 << 10
+
+// ending is one way in which a connection closes. Each is counted.
+type ending struct {
+	code  websocket.StatusCode
+	cause string
+}
+
+var (
+	closeUnauthorized = &ending{4401, "unauthorized"}
+	closeBanned       = &ending{4403, "banned"}
+	closeTooSlow      = &ending{4408, "too slow"}
+	closeTooMany      = &ending{websocket.StatusPolicyViolation, "too many connections"}
+	closeTooLarge     = &ending{websocket.StatusMessageTooBig, "frame too large"}
+	closeRestarting   = &ending{websocket.StatusServiceRestart, "server restarting"}
+	closeSilent       = &ending{cause: "no pong"}
+	closeByClient     = &ending{cause: "client left"}
+)
+
+// conn is one WebSocket. An idle one has a single goroutine, its reader; a writer starts on demand.
+type conn struct {
+	gateway *Gateway
+	ws      *websocket.Conn
+	socket  *socket
+	ctx     context.Context // ends when the connection starts to close
+	cancel  context.CancelFunc
+	timer   *time.Timer  // for the connect deadline, then for pings and the token's expiry
+	users   atomic.Int32 // the reader and the closer; the last to leave cleans up
+
+	stream   atomic.Pointer[imsync.Stream] // set before the connection listens to the bus
+	greeted  atomic.Bool                   // the reply to connect is queued, so pushes may follow
+	rechecks atomic.Int32                  // asked for and not yet answered
+
+	// These are the reader's.
+	user            string
+	mayConnectAgain bool
+	handlers        chan struct{} // made on first use
+
+	mu          sync.Mutex
+	room        sync.Cond // signalled when the reader may go on
+	identity    session.Identity
+	queue       []outgoing
+	queuedBytes int // queued or being written
+	inFlight    int // requests whose replies have not been written
+	woken       bool
+	writing     bool
+	ending      *ending
+}
+
+func (g *Gateway) upgrade(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
+	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+		return problem.Invalid.Errorf("this route takes a WebSocket upgrade; a proxy must pass the Upgrade header on")
+	}
+	if !g.originAllowed(r) {
+		return problem.Forbidden.Errorf("the origin %s is not in --allowed-origins", api.Quote(r.Header.Get("Origin")))
+	}
+	if err := g.reserve(); err != nil {
+		return err
+	}
+	hijack := &hijacker{ResponseWriter: w}
+	ws, err := websocket.Accept(hijack, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // the origin is checked above
+	if err != nil {
+		g.tasks.Done()
+		return nil // Accept has answered
+	}
+	ws.SetReadLimit(-1) // the reader applies the limit, so that it can say what happened
+	c := g.newConn(ws, hijack.socket)
+	// Authenticating grows this goroutine's stack, and net/http's buffers hang from it. A new one is lean.
+	for c.user == "" {
+		if !c.readFrame() {
+			c.leave()
+			return nil
+		}
+	}
+	go func() {
+		for c.readFrame() {
+		}
+		c.leave()
+	}()
+	return nil
+}
+
+// reserve counts a connection among the tasks that Shutdown waits for.
+func (g *Gateway) reserve() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stopping {
+		return problem.Unavailable.Errorf("the server is restarting")
+	}
+	if len(g.conns)-g.Connections() >= maxAnonymous {
+		return problem.Unavailable.Errorf("%d connections are already waiting to authenticate", maxAnonymous)
+	}
+	g.tasks.Add(1)
+	return nil
+}
+
+func (g *Gateway) newConn(ws *websocket.Conn, s *socket) *conn {
+	c := &conn{gateway: g, ws: ws, socket: s}
+	c.room.L = &c.mu
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.users.Store(2)
+	c.mu.Lock()
+	c.timer = time.AfterFunc(g.options.Timing.Connect, c.tick)
+	c.mu.Unlock()
+	g.mu.Lock()
+	g.conns[c] = struct{}{}
+	stopping := g.stopping
+	g.mu.Unlock()
+	if stopping {
+		c.close(closeRestarting)
+	}
+	return c
+}
+
+// close sends what is queued and then a close frame. It never blocks, and only the first call counts.
+func (c *conn) close(how *ending) {
+	c.mu.Lock()
+	if c.ending == nil {
+		c.ending = how
+		c.timer.Stop()
+		c.room.Broadcast()
+		c.startWriter()
+	}
+	c.mu.Unlock()
+	if how != closeRestarting { // which lets the requests in flight finish
+		c.cancel()
+	}
+}
+
+// abort closes the socket at once.
+func (c *conn) abort(how *ending) {
+	c.close(how)
+	c.cancel()
+	c.Wake()
+	_ = c.socket.Close() // it may be closed already
+}
+
+// refuse tells the client why, and closes.
+func (c *conn) refuse(id []byte, err error, how *ending) {
+	c.enqueue(c.errorFrame(id, nil, err))
+	c.close(how)
+}
+
+// leave is called once by the reader and once by the writer that closed the connection.
+func (c *conn) leave() {
+	if c.users.Add(-1) > 0 {
+		return
+	}
+	g := c.gateway
+	c.cancel()
+	if c.user != "" {
+		g.options.Hub.Unsubscribe(account.Topic(c.user), c)
+		g.options.Sessions.Detach(c.user, c)
+		g.connected.Add(-1)
+	}
+	g.closes.WithLabelValues(c.ending.cause).Inc()
+	g.mu.Lock()
+	delete(g.conns, c)
+	g.mu.Unlock()
+	g.tasks.Done()
+}
+
+// Go implements imsync.Host.
+func (c *conn) Go(f func(context.Context)) { c.gateway.tasks.Go(func() { f(c.ctx) }) }
+
+// Expired implements imsync.Host. The client hears cursor_expired again when it reconnects.
+func (c *conn) Expired(err error) { c.refuse(nil, err, closeTooSlow) }

@@ -1,0 +1,202 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+	"github.com/imserver/imserver/session"
+)
+
+type connectRequest struct {
+	Token  string `json:"token"`
+	Cursor string `json:"cursor"`
+}
+
+type connectResponse struct {
+	User   string `json:"user"`
+	Cursor string `json:"cursor"`
+}
+
+// endingFor returns how a failure to authenticate closes the connection, or nil if it may try again.
+func endingFor(err error) *ending {
+	switch {
+	case problem.Unauthorized.Is(err), problem.TokenExpired.Is(err):
+		return closeUnauthorized
+	case problem.Forbidden.Is(err):
+		return closeBanned
+	}
+	return nil
+}
+
+func (c *conn) connect(frame requestFrame) {
+	var request connectRequest
+	if err := api.Decode(frame.Data, &request); err != nil {
+		c.reply(frame.ID, nil, nil, err)
+		return
+	}
+	g := c.gateway
+	id, err := g.options.Sessions.Verify(c.ctx, request.Token)
+	var cursor string
+	if err == nil {
+		cursor, err = c.listen(id, request.Cursor)
+	}
+	how := endingFor(err)
+	if err == nil {
+		if err = g.options.Sessions.Attach(c.ctx, id.User, c); err != nil {
+			how = closeTooMany
+		}
+	}
+	if err != nil {
+		g.options.Hub.Unsubscribe(account.Topic(id.User), c)
+		c.setIdentity(session.Identity{})
+		c.reply(frame.ID, nil, nil, err)
+		if c.mayConnectAgain = true; how != nil {
+			c.close(how)
+		}
+		return
+	}
+	c.user = id.User
+	g.connected.Add(1)
+	c.reply(frame.ID, nil, connectResponse{id.User, cursor}, nil)
+	c.greeted.Store(true)
+	c.stream.Load().Start()
+}
+
+// listen subscribes before its first read, so that an event or a ban is either in the store or on the bus.
+func (c *conn) listen(id session.Identity, cursor string) (string, error) {
+	stream := c.gateway.options.Sync.NewStream(id.User, c)
+	c.stream.Store(stream)
+	c.setIdentity(id)
+	c.gateway.options.Hub.Subscribe(c.ctx, account.Topic(id.User), c)
+	if err := c.gateway.options.Sessions.Recheck(c.ctx, id); err != nil {
+		return "", err
+	}
+	return stream.Seek(c.ctx, cursor)
+}
+
+func (c *conn) setIdentity(id session.Identity) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.identity = id
+	c.schedule()
+}
+
+func (c *conn) currentIdentity() session.Identity {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.identity
+}
+
+// schedule sets the timer for whatever comes next. The caller holds mu.
+func (c *conn) schedule() {
+	timing := c.gateway.options.Timing
+	switch {
+	case c.ending != nil:
+	case c.identity.User == "":
+		c.timer.Reset(timing.Connect)
+	default:
+		c.timer.Reset(min(timing.Ping, time.Until(c.identity.Expires)))
+	}
+}
+
+func (c *conn) tick() {
+	c.mu.Lock()
+	id := c.identity
+	c.schedule()
+	c.mu.Unlock()
+	timing := c.gateway.options.Timing
+	switch {
+	case id.User == "":
+		c.refuse(nil, problem.Unauthorized.Errorf("connect must be sent within %s", timing.Connect), closeUnauthorized)
+	case !time.Now().Before(id.Expires):
+		c.refuse(nil, problem.TokenExpired.Errorf("the token has expired; send token.refresh before it does"), closeUnauthorized)
+	default:
+		c.ping(timing.Ping)
+	}
+}
+
+// ping leaves a connection that is being written to alone: its own timeouts watch it, and a ping stuck
+// behind a slow write would cut it off with no close code.
+func (c *conn) ping(patience time.Duration) {
+	if c.busy() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if c.ws.Ping(ctx) != nil && !c.busy() {
+		c.abort(closeSilent)
+	}
+}
+
+func (c *conn) busy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.writing || c.inFlight >= maxInFlight
+}
+
+// Receive implements bus.Listener.
+func (c *conn) Receive(m bus.Message) {
+	switch m.Kind {
+	case bus.Event:
+		c.stream.Load().Receive(m)
+	case bus.Frame:
+		c.Push(m.Data)
+	case bus.Recheck:
+		c.recheck()
+	}
+}
+
+// Missed implements bus.Listener.
+func (c *conn) Missed() {
+	c.stream.Load().Missed()
+	c.recheck()
+}
+
+// recheck closes the connection if its user has been banned or its token revoked.
+// However often it is asked for, one check runs at a time, and one begins after the last asking.
+func (c *conn) recheck() {
+	if c.rechecks.Add(1) > 1 {
+		return
+	}
+	c.Go(func(ctx context.Context) {
+		for asked := c.rechecks.Load(); asked > 0; {
+			var err error
+			if id := c.currentIdentity(); id.User != "" {
+				err = c.gateway.options.Sessions.Recheck(ctx, id)
+			}
+			if how := endingFor(err); how != nil {
+				c.refuse(nil, err, how)
+				return
+			}
+			if err == nil {
+				asked = c.rechecks.Add(-asked)
+			} else if !timeline.Sleep(ctx, time.Second) {
+				return
+			}
+		}
+	})
+}
+
+func ping(context.Context, api.Caller, *api.Empty) (api.Empty, error) { return api.Empty{}, nil }
+
+type refreshRequest struct {
+	Token string `json:"token"`
+}
+
+// refreshToken leaves the old token in force if the new one is no good.
+func (g *Gateway) refreshToken(ctx context.Context, caller api.Caller, r *refreshRequest) (api.Empty, error) {
+	id, err := g.options.Sessions.Authenticate(ctx, r.Token)
+	if err != nil {
+		return api.Empty{}, err
+	}
+	if id.User != caller.User {
+		return api.Empty{}, problem.Forbidden.Errorf("the token is another user's")
+	}
+	caller.Connection.(*conn).setIdentity(id)
+	return api.Empty{}, nil
+}

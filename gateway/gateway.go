@@ -1,0 +1,164 @@
+// Package gateway serves one table of operations over both WebSocket and HTTP.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/session"
+	imsync "github.com/imserver/imserver/sync"
+)
+
+// Options are what a Gateway is made from.
+type Options struct {
+	Operations []api.Operation
+	Sessions   *session.Service
+	Sync       *imsync.Service
+	Accounts   *account.Registry
+	Hub        *bus.Hub
+	Log        *zap.Logger
+	Metrics    prometheus.Registerer
+
+	AdminKey string
+	// RateLimit is writes a second for each user. Zero is no limit.
+	RateLimit float64
+	// AllowedOrigins are the web pages, besides the server's own, that may call it. * matches any text.
+	AllowedOrigins []string
+	// Fallback serves the paths that no operation has. It may be nil.
+	Fallback http.Handler
+	// Timing is for tests, which cannot wait for the real intervals.
+	Timing api.Timing
+}
+
+// Gateway is the server's http.Handler.
+type Gateway struct {
+	options Options
+	byName  map[string]*api.Operation
+	routes  []route
+	limiter *limiter
+	errors  *prometheus.CounterVec
+	closes  *prometheus.CounterVec
+
+	draining  context.Context // ends when long polls should return
+	drain     context.CancelFunc
+	connected atomic.Int64 // connections that have authenticated
+	tasks     sync.WaitGroup
+
+	mu       sync.Mutex
+	conns    map[*conn]struct{}
+	stopping bool
+}
+
+// New builds the table.
+func New(o Options) *Gateway {
+	o.Timing = o.Timing.OrDefaults()
+	g := &Gateway{options: o, byName: map[string]*api.Operation{}, limiter: newLimiter(o.RateLimit), conns: map[*conn]struct{}{}}
+	g.draining, g.drain = context.WithCancel(context.Background())
+	for _, op := range append(g.ownOperations(), o.Operations...) {
+		if op.Name != "" {
+			g.byName[op.Name] = &op
+		}
+		if op.Route != "" {
+			g.routes = append(g.routes, newRoute(&op))
+		}
+	}
+	metrics := promauto.With(o.Metrics)
+	g.errors = metrics.NewCounterVec(prometheus.CounterOpts{Name: "imserver_request_errors_total", Help: "Requests answered with an error."}, []string{"code"})
+	g.closes = metrics.NewCounterVec(prometheus.CounterOpts{Name: "imserver_connections_closed_total", Help: "WebSockets closed, by cause."}, []string{"cause"})
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "imserver_connections", Help: "Authenticated WebSockets."}, func() float64 { return float64(g.Connections()) })
+	return g
+}
+
+// Connections returns the number of authenticated WebSockets.
+func (g *Gateway) Connections() int { return int(g.connected.Load()) }
+
+// Shutdown ends long polls and closes every WebSocket with 1012, spread out in time so that the clients
+// do not all come back at once. It returns when they are closed, by force if ctx ends first.
+func (g *Gateway) Shutdown(ctx context.Context) {
+	const perTick, tick, longest = 50, 10 * time.Millisecond, 3 * time.Second
+	g.drain()
+	g.mu.Lock()
+	g.stopping = true
+	conns := make([]*conn, 0, len(g.conns))
+	for c := range g.conns {
+		conns = append(conns, c)
+	}
+	g.mu.Unlock()
+
+	stopForcing := context.AfterFunc(ctx, func() {
+		for _, c := range conns {
+			c.abort(closeRestarting)
+		}
+	})
+	defer stopForcing()
+	batch := max(perTick, len(conns)/int(longest/tick))
+	for i, c := range conns {
+		if c.close(closeRestarting); i%batch == batch-1 && ctx.Err() == nil {
+			time.Sleep(tick)
+		}
+	}
+	g.tasks.Wait()
+}
+
+// explain is the one place where an error becomes what a client sees.
+func (g *Gateway) explain(op *api.Operation, err error) *problem.Error {
+	told := problem.From(err)
+	g.errors.WithLabelValues(string(told.Code)).Inc()
+	if !errors.Is(err, told) && !errors.Is(err, context.Canceled) && op != nil {
+		g.options.Log.Error("a request failed", zap.String("op", op.Name), zap.String("route", op.Route), zap.Error(err))
+	}
+	return told
+}
+
+// contain turns a handler's panic into its error, so that it harms no other connection.
+func (g *Gateway) contain(err *error) {
+	if cause := recover(); cause != nil {
+		g.options.Log.Error("a handler panicked", zap.Any("cause", cause), zap.Stack("stack"))
+		*err = fmt.Errorf("panic: %v", cause)
+	}
+}
+
+// waits reports whether a request is a long poll.
+func waits(request any) bool {
+	poll, ok := request.(interface{ Waits() bool })
+	return ok && poll.Waits()
+}
+
+// call runs an operation to its end.
+func (g *Gateway) call(ctx context.Context, op *api.Operation, caller api.Caller, request any) (_ any, err error) {
+	defer g.contain(&err)
+	if waits(request) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(g.draining, cancel)()
+	}
+	if op.Call != nil {
+		return op.Call(ctx, caller, request)
+	}
+	start, err := op.Begin(ctx, caller, request)
+	if err != nil {
+		return nil, err
+	}
+	var response any
+	done := make(chan error, 1)
+	start(func(result any, err error) {
+		response = result
+		done <- err
+	})
+	err = <-done
+	return response, err
+}

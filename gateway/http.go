@@ -1,0 +1,160 @@
+package gateway
+
+import (
+	"crypto/subtle"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/problem"
+)
+
+// jsonTimeout is how long a client may take to send a JSON body, and again to take the response.
+const jsonTimeout = 30 * time.Second
+
+func (g *Gateway) ownOperations() []api.Operation {
+	return []api.Operation{
+		api.Raw("GET /v1/ws", api.ForAnyone, g.upgrade),
+		api.Op("ping", "", ping),
+		api.Op("token.refresh", "", g.refreshToken),
+	}
+}
+
+// ServeHTTP implements http.Handler.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if g.answerCORS(w, r) {
+		return
+	}
+	found, allowed := g.find(r)
+	switch {
+	case found != nil:
+		response := &responseWriter{ResponseWriter: w}
+		if err := g.serve(response, r, found); err != nil {
+			told := g.explain(found.op, err)
+			if response.begun {
+				panic(http.ErrAbortHandler) // the client must not take half a response for the whole
+			}
+			respondError(w, statusOf(told.Code), told)
+		}
+	case len(allowed) > 0:
+		w.Header().Set("Allow", strings.Join(allowed, ", "))
+		respondError(w, http.StatusMethodNotAllowed, g.explain(nil, problem.Invalid.Errorf("this path takes %s", strings.Join(allowed, " or "))))
+	case g.options.Fallback != nil && !strings.HasPrefix(r.URL.Path, "/v1/"):
+		g.options.Fallback.ServeHTTP(w, r)
+	default:
+		respondError(w, http.StatusNotFound, g.explain(nil, problem.NotFound.Errorf("no route has this path; /v1/openapi.json lists them")))
+	}
+}
+
+func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, found *route) error {
+	caller, err := g.identify(r, found.op.Access)
+	if err == nil {
+		err = g.limiter.admit(found.op, caller)
+	}
+	if err != nil {
+		return err
+	}
+	if found.op.Raw != nil {
+		return found.op.Raw(w, r, caller)
+	}
+	// Setting a deadline fails only on a connection that is already closed.
+	deadlines := http.NewResponseController(w)
+	_ = deadlines.SetReadDeadline(time.Now().Add(jsonTimeout))
+	request, err := found.decode(r)
+	if err != nil {
+		return err
+	}
+	_ = deadlines.SetReadDeadline(time.Time{})
+	response, err := g.call(r.Context(), found.op, caller, request)
+	if err != nil {
+		return err
+	}
+	_ = deadlines.SetWriteDeadline(time.Now().Add(jsonTimeout))
+	return api.Respond(w, http.StatusOK, response)
+}
+
+func (g *Gateway) identify(r *http.Request, access api.Access) (api.Caller, error) {
+	if access == api.ForAnyone {
+		return api.Caller{}, nil
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+		return api.Caller{}, problem.Unauthorized.Errorf("the header Authorization: Bearer … is required")
+	}
+	admin := subtle.ConstantTimeCompare([]byte(token), []byte(g.options.AdminKey)) == 1
+	actAs := r.Header.Get("X-Act-As")
+	switch {
+	case admin && (access == api.ForAdmin || access == api.ForUsersOrAdmin && actAs == ""):
+		return api.Caller{Admin: true}, nil
+	case access == api.ForAdmin:
+		return api.Caller{}, problem.Unauthorized.Errorf("this route takes the admin key")
+	case admin && actAs == "":
+		return api.Caller{}, problem.Unauthorized.Errorf("this route takes a user's token, or the admin key with X-Act-As")
+	case admin:
+		user, err := url.PathUnescape(actAs)
+		if err != nil {
+			return api.Caller{}, problem.Invalid.Errorf("X-Act-As must be a percent-encoded user ID")
+		}
+		return api.Caller{User: user, Admin: true}, g.options.Accounts.Require(r.Context(), "X-Act-As", user)
+	}
+	id, err := g.options.Sessions.Authenticate(r.Context(), token)
+	if err == nil && actAs != "" {
+		err = problem.Forbidden.Errorf("X-Act-As takes the admin key")
+	}
+	return api.Caller{User: id.User}, err
+}
+
+func statusOf(code problem.Code) int {
+	switch code {
+	case problem.Invalid:
+		return http.StatusBadRequest
+	case problem.Unauthorized, problem.TokenExpired:
+		return http.StatusUnauthorized
+	case problem.Forbidden:
+		return http.StatusForbidden
+	case problem.NotFound:
+		return http.StatusNotFound
+	case problem.Conflict:
+		return http.StatusConflict
+	case problem.CursorExpired:
+		return http.StatusGone
+	case problem.TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case problem.RateLimited:
+		return http.StatusTooManyRequests
+	default:
+		return http.StatusServiceUnavailable
+	}
+}
+
+func respondError(w http.ResponseWriter, status int, told *problem.Error) {
+	if told.RetryAfterMS > 0 {
+		w.Header().Set("Retry-After", strconv.FormatInt((told.RetryAfterMS+999)/1000, 10))
+	}
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	_ = api.Respond(w, status, map[string]any{"error": told}) // a problem's message is always valid text
+}
+
+// responseWriter notes whether it is too late to send an error.
+type responseWriter struct {
+	http.ResponseWriter
+	begun bool
+}
+
+func (w *responseWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *responseWriter) WriteHeader(status int) {
+	w.begun = true
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *responseWriter) Write(p []byte) (int, error) {
+	w.begun = true
+	return w.ResponseWriter.Write(p)
+}

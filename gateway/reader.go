@@ -1,0 +1,161 @@
+package gateway
+
+import (
+	"context"
+
+	"github.com/coder/websocket"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/problem"
+)
+
+const (
+	// maxInFlight is the requests that may await their replies before the server stops reading.
+	maxInFlight = 256
+	// maxHandlers bounds the requests that run at once, and so the pages that one connection has in memory.
+	maxHandlers  = 8
+	maxRequestID = 256
+)
+
+// requestFrame is all that a client sends: {"id": 2, "op": "message.send", "data": {…}}.
+// The reply carries the same id, a number or a string.
+type requestFrame struct {
+	ID   jsontext.Value `json:"id"`
+	Op   string         `json:"op"`
+	Data jsontext.Value `json:"data"`
+}
+
+// readFrame reads and starts one request, and reports whether to go on.
+func (c *conn) readFrame() bool {
+	// A context that can end would kill the socket with no close frame, and costs on every read.
+	kind, r, err := c.ws.Reader(context.Background())
+	if err != nil {
+		c.abort(closeByClient)
+		return false
+	}
+	text := borrow()
+	defer giveBack(text)
+	switch err := readInto(text, r, api.MaxJSONBytes); {
+	case err != nil:
+		c.abort(closeByClient)
+		return false
+	case len(*text) > api.MaxJSONBytes:
+		c.refuse(nil, problem.TooLarge.Errorf("a frame may be at most %d KiB", api.MaxJSONBytes>>10), closeTooLarge)
+		return false
+	case !c.admit():
+		return false
+	case kind != websocket.MessageText:
+		c.reply(nil, nil, nil, problem.Invalid.Errorf("a frame must be text, not binary"))
+	default:
+		c.handle(*text)
+	}
+	return true
+}
+
+// admit waits until the connection has room for another request. It reports false once it is closing.
+func (c *conn) admit() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.ending == nil && (c.inFlight >= maxInFlight || c.queuedBytes >= pauseAtBytes) {
+		c.room.Wait()
+	}
+	if c.ending != nil {
+		return false
+	}
+	c.inFlight++
+	return true
+}
+
+func parseFrame(text []byte) (frame requestFrame, err error) {
+	if err = api.Decode(text, &frame); err != nil {
+		// The id may follow the fault, or sit beside bad text. Answer under it if it can be read at all.
+		var lenient struct {
+			ID jsontext.Value `json:"id"`
+		}
+		_ = json.Unmarshal(text, &lenient, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+		frame = requestFrame{ID: lenient.ID}
+	}
+	if kind := frame.ID.Kind(); kind == 'n' {
+		frame.ID = nil
+	} else if frame.ID != nil && (kind != '0' && kind != '"' || len(frame.ID) > maxRequestID || err != nil && !frame.ID.IsValid()) {
+		return requestFrame{}, problem.Invalid.Errorf("id must be a number or a short string")
+	}
+	if err == nil && frame.Op == "" {
+		err = problem.Invalid.Errorf("op is required")
+	}
+	return frame, err
+}
+
+// handle leads to exactly one reply.
+func (c *conn) handle(text []byte) {
+	frame, err := parseFrame(text)
+	switch {
+	case err != nil:
+		c.reply(frame.ID, nil, nil, err)
+	case c.user != "":
+		op := c.gateway.byName[frame.Op]
+		if err := c.start(frame, op); err != nil {
+			c.reply(frame.ID, op, nil, err)
+		}
+	case frame.Op == "connect":
+		c.connect(frame)
+	default:
+		c.reply(frame.ID, nil, nil, problem.Unauthorized.Errorf("connect must succeed before any other op"))
+		if !c.mayConnectAgain {
+			c.close(closeUnauthorized)
+		}
+	}
+}
+
+func (c *conn) start(frame requestFrame, op *api.Operation) (err error) {
+	defer c.gateway.contain(&err)
+	if frame.Op == "connect" {
+		return problem.Invalid.Errorf("already connected; token.refresh changes the token")
+	} else if op == nil {
+		return problem.Invalid.Errorf("unknown op %s", api.Quote(frame.Op))
+	}
+	caller, request, id := api.Caller{User: c.user, Connection: c}, op.NewRequest(), frame.ID
+	if err := api.Decode(frame.Data, request); err != nil {
+		return err
+	}
+	if err := c.gateway.limiter.admit(op, caller); err != nil {
+		return err
+	}
+	if op.Begin == nil {
+		c.runBeside(id, op, caller, request)
+		return nil
+	}
+	// Starting the write from the reader is what keeps one connection's writes in order.
+	write, err := op.Begin(c.ctx, caller, request)
+	if err == nil {
+		write(func(response any, err error) { c.reply(id, op, response, err) })
+	}
+	return err
+}
+
+func (c *conn) runBeside(id []byte, op *api.Operation, caller api.Caller, request any) {
+	if c.handlers == nil {
+		c.handlers = make(chan struct{}, maxHandlers)
+	}
+	// A ping must get through, and a long poll holds nothing while it waits.
+	turn, queued := c.handlers, op.Name != "ping" && !waits(request)
+	c.Go(func(ctx context.Context) {
+		if queued {
+			turn <- struct{}{}
+			defer func() { <-turn }()
+			c.awaitRoom()
+		}
+		response, err := c.gateway.call(ctx, op, caller, request)
+		c.reply(id, op, response, err)
+	})
+}
+
+func (c *conn) awaitRoom() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.ending == nil && c.queuedBytes >= pauseAtBytes {
+		c.room.Wait()
+	}
+}

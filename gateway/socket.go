@@ -1,0 +1,100 @@
+package gateway
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	// socketBuffer replaces net/http's two 4 KiB buffers, which an idle connection would keep for life.
+	socketBuffer = 512
+	// writeTimeout is when a connection that takes no bytes at all is cut without a word.
+	writeTimeout = time.Minute
+)
+
+// socket can hold writes back, so that many frames cost one system call.
+// The WebSocket library itself flushes after every frame.
+type socket struct {
+	net.Conn
+
+	mu   sync.Mutex // held while writing, which keeps frames whole and in order
+	held *[]byte    // nil unless corked
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.held != nil {
+		*s.held = append(*s.held, p...)
+		return len(p), nil
+	}
+	return s.send(p)
+}
+
+func (s *socket) send(p []byte) (int, error) {
+	if err := s.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+		return 0, err
+	}
+	return s.Conn.Write(p)
+}
+
+func (s *socket) cork(into *[]byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held = into
+}
+
+func (s *socket) uncork() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	held := *s.held
+	if s.held = nil; len(held) == 0 {
+		return nil
+	}
+	_, err := s.send(held)
+	return err
+}
+
+// hijacker gives the WebSocket library a socket with small buffers.
+type hijacker struct {
+	http.ResponseWriter
+	socket *socket
+}
+
+func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	raw, buffers, err := http.NewResponseController(h.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	h.socket = &socket{Conn: raw}
+	reader := buffers.Reader
+	if reader.Buffered() == 0 {
+		reader = bufio.NewReaderSize(h.socket, socketBuffer)
+	}
+	return h.socket, bufio.NewReadWriter(reader, bufio.NewWriterSize(h.socket, socketBuffer)), nil
+}
+
+// buffers are borrowed for one frame or one write, so that an idle connection holds none.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func borrow() *[]byte { return buffers.Get().(*[]byte) }
+
+func giveBack(b *[]byte) {
+	if cap(*b) <= 64<<10 {
+		*b = (*b)[:0]
+		buffers.Put(b)
+	}
+}
+
+// readInto reads up to limit bytes and one more, to show that the limit was passed.
+func readInto(b *[]byte, r io.Reader, limit int64) error {
+	grown := bytes.NewBuffer(*b)
+	_, err := grown.ReadFrom(io.LimitReader(r, limit+1))
+	*b = grown.Bytes()
+	return err
+}

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	defaultLimit = 50
+	// MaxLimit is the most items that a page holds.
+	MaxLimit = 500
+	// MaxPageBytes is the size past which a page takes no further item.
+	MaxPageBytes = 1 << 20
+
+	maxWait = 55 * time.Second
+)
+
+// List is one page. Embed it to add fields.
+type List[T any] struct {
+	Items      []T    `json:"items"`
+	NextCursor string `json:"next_cursor"`
+	HasMore    bool   `json:"has_more"`
+	// Users holds everyone whom the items mention. It is left out when nil.
+	Users map[string]Profile `json:"users,omitzero"`
+}
+
+// Profile is how a list shows a user.
+type Profile struct {
+	Name   string `json:"name"`
+	Avatar string `json:"avatar"`
+}
+
+// Page is embedded in the request for a list.
+type Page struct {
+	Cursor string `json:"cursor"`
+	Limit  uint64 `json:"limit"`
+}
+
+// Size returns how many items to serve.
+func (p Page) Size() int {
+	if p.Limit == 0 {
+		return defaultLimit
+	}
+	return int(min(p.Limit, MaxLimit))
+}
+
+// Rows reads one page of a range, whose limit is ignored. The list it returns lacks only its items.
+func Rows[T any](s timeline.Source, list timeline.List, p Page, r timeline.Range) ([]timeline.Row, List[T], error) {
+	position, err := list.Position(p.Cursor)
+	if err != nil {
+		return nil, List[T]{}, err
+	}
+	last := position.Text()
+	r.Limit = p.Size() + 1
+	rows := s.Scan(r.After(last))
+	more := len(rows) > p.Size()
+	if rows = rows[:min(len(rows), p.Size())]; len(rows) > 0 {
+		last = rows[len(rows)-1].Row
+	}
+	return rows, List[T]{NextCursor: list.Cursor(codec.New(len(last) + 2).Text(last)), HasMore: more}, nil
+}
+
+// Wait is embedded in a request that may long-poll.
+type Wait struct {
+	Seconds float64 `json:"wait"`
+}
+
+// Waits tells the gateway that the request may sit idle, and can be cut short.
+func (w Wait) Waits() bool { return w.Seconds > 0 }
+
+// LongPoll repeats look, whenever the topic is published to, until it finds something or the wait is over.
+func LongPoll[T any](ctx context.Context, hub *bus.Hub, topic string, w Wait, look func(context.Context) (_ T, found bool, _ error)) (T, error) {
+	if !(w.Seconds >= 0) {
+		var none T
+		return none, problem.Invalid.Errorf("wait must be 0 to %.0f seconds", maxWait.Seconds())
+	}
+	waiting, stop := context.WithTimeout(ctx, time.Duration(min(w.Seconds, maxWait.Seconds())*float64(time.Second)))
+	defer stop()
+	bell := bus.NewBell()
+	if w.Waits() {
+		hub.Subscribe(ctx, topic, bell)
+		defer hub.Unsubscribe(topic, bell)
+	}
+	for {
+		result, found, err := look(context.WithoutCancel(ctx))
+		if found || err != nil || waiting.Err() != nil {
+			return result, err
+		}
+		select {
+		case <-bell:
+		case <-waiting.Done():
+			return result, nil
+		}
+	}
+}

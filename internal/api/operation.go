@@ -1,0 +1,89 @@
+// Package api is what features and the gateway share: how an operation is declared, and the shapes and
+// limits that all operations have in common.
+package api
+
+import (
+	"context"
+	"net/http"
+	"strings"
+)
+
+// Caller is whoever made a request.
+type Caller struct {
+	User string
+	// Admin is set when the request carried the admin key, with or without a user to act as.
+	Admin bool
+	// Connection is nil over HTTP.
+	Connection Connection
+}
+
+// Connection is one WebSocket.
+type Connection interface {
+	// Push queues a frame without blocking. A connection that is behind drops it.
+	Push(frame []byte)
+}
+
+// Access says which credentials a route takes.
+type Access uint8
+
+// The kinds of access.
+const (
+	ForUsers Access = iota
+	ForAdmin
+	ForUsersOrAdmin
+	ForAnyone
+)
+
+// Pending is a write that has been checked and is ready to start. It never blocks.
+type Pending = func(done func(any, error))
+
+// Operation is one row of the gateway's table. Exactly one of Call, Begin and Raw is set.
+type Operation struct {
+	// Name is the op over WebSocket, or empty if there is none.
+	Name string
+	// Route is the method and path over HTTP, such as "GET /v1/users/{user}", or empty if there is none.
+	// Path and query parameters fill the request's fields of the same JSON name.
+	Route  string
+	Access Access
+
+	NewRequest func() any
+	Call       func(context.Context, Caller, any) (any, error)
+	Begin      func(context.Context, Caller, any) (Pending, error)
+	Raw        func(http.ResponseWriter, *http.Request, Caller) error
+}
+
+// Writes reports whether the operation counts against a user's rate limit.
+func (o *Operation) Writes() bool { return o.Route != "" && !strings.HasPrefix(o.Route, "GET ") }
+
+// Op declares a user operation. One connection's calls of it may run side by side.
+func Op[Request, Response any](name, route string, handle func(context.Context, Caller, *Request) (Response, error)) Operation {
+	return Operation{
+		Name: name, Route: route, NewRequest: func() any { return new(Request) },
+		Call: func(ctx context.Context, c Caller, r any) (any, error) { return handle(ctx, c, r.(*Request)) },
+	}
+}
+
+// Ordered declares a user operation whose writes start in the order that one connection sent them.
+// The connection reads nothing more until begin returns.
+func Ordered[Request any](name, route string, begin func(context.Context, Caller, *Request) (Pending, error)) Operation {
+	return Operation{
+		Name: name, Route: route, NewRequest: func() any { return new(Request) },
+		Begin: func(ctx context.Context, c Caller, r any) (Pending, error) { return begin(ctx, c, r.(*Request)) },
+	}
+}
+
+// Admin declares an HTTP route that takes the admin key.
+func Admin[Request, Response any](route string, handle func(context.Context, *Request) (Response, error)) Operation {
+	op := Op("", route, func(ctx context.Context, _ Caller, r *Request) (Response, error) { return handle(ctx, r) })
+	op.Access = ForAdmin
+	return op
+}
+
+// Raw declares an HTTP route whose body or response is not one JSON value. Path parameters are in
+// Request.PathValue. An error is sent to the client unless the handler has begun to respond.
+func Raw(route string, access Access, handle func(http.ResponseWriter, *http.Request, Caller) error) Operation {
+	return Operation{Route: route, Access: access, Raw: handle}
+}
+
+// Empty is a request or response with no fields.
+type Empty struct{}

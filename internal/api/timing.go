@@ -1,0 +1,21 @@
+package api
+
+import (
+	"cmp"
+	"time"
+)
+
+// Timing holds a WebSocket's intervals. A zero field stands for the protocol's own value.
+type Timing struct {
+	// Connect is how long a client has to authenticate.
+	Connect time.Duration
+	// Ping is the time between pings, and how long a pong may take.
+	Ping time.Duration
+	// SlowWrite is how long one write may block before the client is too slow.
+	SlowWrite time.Duration
+}
+
+// OrDefaults fills in the zero fields.
+func (t Timing) OrDefaults() Timing {
+	return Timing{cmp.Or(t.Connect, 10*time.Second), cmp.Or(t.Ping, 25*time.Second), cmp.Or(t.SlowWrite, 15*time.Second)}
+}

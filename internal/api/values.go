@@ -1,0 +1,91 @@
+package api
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Time is Unix milliseconds. In JSON it is RFC 3339 in UTC, and the zero Time is null.
+type Time int64
+
+// TimeOf rounds a time down to its millisecond.
+func TimeOf(t time.Time) Time { return Time(t.UnixMilli()) }
+
+// Time converts back.
+func (t Time) Time() time.Time { return time.UnixMilli(int64(t)).UTC() }
+
+// MarshalJSON implements json.Marshaler.
+func (t Time) MarshalJSON() ([]byte, error) {
+	if t == 0 {
+		return []byte("null"), nil
+	}
+	return t.Time().AppendFormat(make([]byte, 0, 26), `"2006-01-02T15:04:05.000Z"`), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler. Any offset is accepted.
+func (t *Time) UnmarshalText(text []byte) error {
+	parsed, err := time.Parse(time.RFC3339, string(text))
+	*t = TimeOf(parsed)
+	return err
+}
+
+// Optional is a field of an update: left out it changes nothing, and null clears it.
+// Tag it omitzero, so that it survives being forwarded to another node.
+type Optional[T any] struct {
+	Set, Null bool
+	Value     T
+}
+
+// Apply updates a field.
+func (o Optional[T]) Apply(field *T) {
+	if o.Set {
+		*field = o.Value
+	}
+}
+
+// MarshalJSONTo implements json.MarshalerTo.
+func (o Optional[T]) MarshalJSONTo(e *jsontext.Encoder) error {
+	if o.Null {
+		return e.WriteToken(jsontext.Null)
+	}
+	return json.MarshalEncode(e, o.Value)
+}
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (o *Optional[T]) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if *o = (Optional[T]{Set: true, Null: d.PeekKind() == 'n'}); o.Null {
+		return d.SkipValue()
+	}
+	return json.UnmarshalDecode(d, &o.Value)
+}
+
+// Custom is an application's own JSON object, kept as it was sent. Null is the same as none.
+type Custom []byte
+
+// MarshalJSON implements json.Marshaler.
+func (c Custom) MarshalJSON() ([]byte, error) {
+	if len(c) == 0 {
+		return []byte("null"), nil
+	}
+	return c, nil
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (c *Custom) UnmarshalJSON(value []byte) error {
+	if *c = nil; value[0] != 'n' {
+		*c = append(*c, value...)
+	}
+	return nil
+}
+
+// Attachment is a link to a file.
+type Attachment struct {
+	URL    string `json:"url"`
+	Name   string `json:"name,omitzero"`
+	MIME   string `json:"mime,omitzero"`
+	Size   uint64 `json:"size,omitzero"`
+	Width  uint64 `json:"width,omitzero"`
+	Height uint64 `json:"height,omitzero"`
+}

@@ -1,0 +1,82 @@
+// Package relation keeps what two users are to each other. One record for each pair is the truth that
+// permission reads. It belongs to their direct conversation, so a message and a block have one order.
+package relation
+
+import (
+	"strings"
+
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+var (
+	escape   = strings.NewReplacer("%", "%25", ":", "%3A")
+	unescape = strings.NewReplacer("%25", "%", "%3A", ":")
+)
+
+// Conv returns the name of two users' direct conversation.
+func Conv(a, b string) string {
+	return "conv:" + escape.Replace(min(a, b)) + ":" + escape.Replace(max(a, b))
+}
+
+// Parties is the inverse of Conv. Only the spelling that Conv gives is accepted.
+func Parties(conv string) (a, b string, ok bool) {
+	a, b, _ = strings.Cut(strings.TrimPrefix(conv, "conv:"), ":")
+	a, b = unescape.Replace(a), unescape.Replace(b)
+	return a, b, Conv(a, b) == conv
+}
+
+// Owner owns the pair's record and their direct conversation.
+func Owner(a, b string) timeline.Owner { return timeline.NewOwner(Conv(a, b)) }
+
+// Key names the pair's record.
+func Key(a, b string) timeline.Key { return KeyIn(Owner(a, b)) }
+
+// KeyIn is Key for a caller that has the owner.
+func KeyIn(owner timeline.Owner) timeline.Key { return owner.Key("pair") }
+
+// Stance is what one user has done towards the other.
+type Stance uint64
+
+// The bits of a stance are part of the stored format.
+const (
+	Follows Stance = 1 << iota
+	Befriends
+	Blocks
+	// Wrote is set by a first direct message, and shows the writer's presence to the other.
+	Wrote
+)
+
+// Has reports whether the stance includes a bit.
+func (s Stance) Has(bit Stance) bool { return s&bit != 0 }
+
+// Pair is the record as one of its two users sees it.
+type Pair struct{ Mine, Theirs Stance }
+
+// Blocked reports whether either has blocked the other.
+func (p Pair) Blocked() bool { return (p.Mine | p.Theirs).Has(Blocks) }
+
+// Friends reports whether both have added the other.
+func (p Pair) Friends() bool { return (p.Mine & p.Theirs).Has(Befriends) }
+
+// Get returns the pair as me sees it.
+func Get(s timeline.Source, me, them string) Pair { return Decode(s.Get(Key(me, them)), me, them) }
+
+// Decode is Get for a caller that has the record.
+func Decode(record codec.Reader, me, them string) Pair {
+	return Pair{Stance(record.Uint()), Stance(record.Uint())}.from(me, them)
+}
+
+// Put stores the pair as me sees it.
+func Put(tx *timeline.Tx, me, them string, p Pair) {
+	p = p.from(me, them)
+	tx.Put(Key(me, them), codec.New(2).Uint(uint64(p.Mine)).Uint(uint64(p.Theirs)))
+}
+
+// from swaps between a user's view and the stored order, in which the lower ID comes first.
+func (p Pair) from(me, them string) Pair {
+	if me > them {
+		return Pair{p.Theirs, p.Mine}
+	}
+	return p
+}

@@ -1,0 +1,36 @@
+package server
+
+import (
+	"github.com/imserver/imserver/gateway"
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/webhook"
+	"github.com/imserver/imserver/session"
+	imsync "github.com/imserver/imserver/sync"
+)
+
+// wireFeatures builds every feature on the engine, and the gateway on their operations.
+func (s *Server) wireFeatures() error {
+	c := &s.Config
+	accounts := account.NewRegistry(s.engine)
+	webhooks, err := webhook.New(s.dispatcher, c.WebhookURL, c.WebhookSecret)
+	if err != nil {
+		return err
+	}
+	_ = webhooks
+
+	sessions := session.New(session.Options{Accounts: accounts, Secret: []byte(c.JWTSecret), UserClaim: c.JWTUserClaim})
+	s.add(sessions.Operations())
+
+	syncs := imsync.New(s.engine, s.hub, c.Log, c.SyncRetention)
+	s.add(syncs.Operations())
+
+	s.add(s.monitoring())
+	s.gateway = gateway.New(gateway.Options{
+		Operations: s.operations, Sessions: sessions, Sync: syncs, Accounts: accounts, Hub: s.hub, Log: c.Log, Metrics: s.registry,
+		AdminKey: c.AdminKey, RateLimit: c.RateLimit, AllowedOrigins: c.AllowedOrigins, Timing: c.Test.Timing,
+	})
+	return nil
+}
+
+func (s *Server) add(operations []api.Operation) { s.operations = append(s.operations, operations...) }

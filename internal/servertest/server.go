@@ -1,0 +1,116 @@
+// Package servertest runs real servers for tests, and calls them as a client would.
+package servertest
+
+import (
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest"
+
+	"github.com/imserver/imserver/internal/server"
+)
+
+// The secrets of every test server.
+const (
+	AdminKey  = "test-admin-key-test-admin-key-00"
+	JWTSecret = "test-jwt-secret-test-jwt-secret-0"
+)
+
+// patience is how long a test waits for a condition. It is generous, since only a failure uses it up.
+const patience = 60 * time.Second
+
+// Option changes a test server's settings.
+type Option func(*server.Config)
+
+// Server is a deployment under test.
+type Server struct {
+	*server.Server
+	t      testing.TB
+	config server.Config
+}
+
+// Start runs an embedded server in memory until the test ends.
+func Start(t testing.TB, options ...Option) *Server {
+	t.Helper()
+	s := &Server{t: t, config: server.Config{
+		Listen: "127.0.0.1:0", Data: server.InMemory, AdminKey: AdminKey, JWTSecret: JWTSecret, SyncRetention: 720 * time.Hour,
+		Log: zaptest.NewLogger(t, zaptest.Level(zap.WarnLevel)), Test: server.TestConfig{FS: vfs.NewMem()},
+	}}
+	s.start(options)
+	t.Cleanup(s.Stop)
+	return s
+}
+
+// Sharded splits the embedded store, so that events cross shards as they do in a cluster.
+func Sharded(c *server.Config) { c.Test.Shards = 4 }
+
+// EachStore runs a test on each way of storing, side by side.
+func EachStore(t *testing.T, test func(t *testing.T, s *Server), options ...Option) {
+	t.Helper()
+	t.Parallel()
+	t.Run("embedded", func(t *testing.T) {
+		t.Parallel()
+		test(t, Start(t, options...))
+	})
+	t.Run("sharded", func(t *testing.T) {
+		t.Parallel()
+		test(t, Start(t, append([]Option{Sharded}, options...)...))
+	})
+}
+
+func (s *Server) start(options []Option) {
+	s.t.Helper()
+	for _, option := range options {
+		option(&s.config)
+	}
+	running, err := server.Start(s.t.Context(), s.config)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.Server = running
+}
+
+// Stop shuts the server down gracefully.
+func (s *Server) Stop() {
+	s.t.Helper()
+	if err := s.Close(); err != nil {
+		s.t.Error(err)
+	}
+}
+
+// Restart stops the server and starts it on the same data. Its URL changes; users follow it.
+func (s *Server) Restart(options ...Option) {
+	s.t.Helper()
+	s.Stop()
+	s.start(options)
+}
+
+// Eventually waits for a condition.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline, pause := time.Now().Add(patience), time.Millisecond; !holds(); pause = min(2*pause, 50*time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting for %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Settle waits until all fan-out is done, webhooks aside.
+func (s *Server) Settle() {
+	s.t.Helper()
+	idle := 0
+	Eventually(s.t, "the lanes to empty", func() bool {
+		// Shards are counted one after another, so a duty that hops between them can hide from one count.
+		for ; idle < 3; idle++ {
+			lanes := s.Admin().Get("/v1/admin/status").At("lanes")
+			if lanes.At("live", "backlog").Int()+lanes.At("feed", "backlog").Int()+lanes.At("bulk", "backlog").Int() > 0 {
+				idle = 0
+				return false
+			}
+		}
+		return true
+	})
+}

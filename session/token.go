@@ -1,0 +1,77 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/problem"
+)
+
+const (
+	defaultTokenLife = 24 * time.Hour
+	maxTokenLife     = 10 * 365 * 24 * time.Hour
+)
+
+// Verify checks a token alone, and not its user's standing.
+func (s *Service) Verify(_ context.Context, token string) (Identity, error) {
+	if token == "" {
+		return Identity{}, problem.Unauthorized.Errorf("a token is required")
+	}
+	claims := jwt.MapClaims{}
+	_, err := jwt.ParseWithClaims(token, claims, func(*jwt.Token) (any, error) { return s.options.Secret, nil },
+		jwt.WithValidMethods([]string{"HS256"}), jwt.WithExpirationRequired())
+	if errors.Is(err, jwt.ErrTokenExpired) {
+		return Identity{}, problem.TokenExpired.Errorf("the token has expired")
+	} else if err != nil {
+		return Identity{}, problem.Unauthorized.Errorf("the token is not valid: %.200v", err)
+	}
+	return s.identityOf(claims)
+}
+
+func (s *Service) identityOf(claims jwt.MapClaims) (Identity, error) {
+	user, _ := claims[s.options.UserClaim].(string)
+	if err := api.CheckID("the token's string claim "+s.options.UserClaim, user); err != nil {
+		return Identity{}, problem.Unauthorized.Errorf("%s", problem.From(err).Message)
+	}
+	expires, _ := claims.GetExpirationTime() // the parser has checked it
+	id := Identity{User: user, Expires: expires.Time}
+	if issued, _ := claims.GetIssuedAt(); issued != nil {
+		id.issued = issued.Unix()
+	}
+	return id, nil
+}
+
+type tokenRequest struct {
+	User       string  `json:"user"`
+	TTLSeconds *uint64 `json:"ttl_seconds"`
+}
+
+type tokenResponse struct {
+	Token     string   `json:"token"`
+	ExpiresAt api.Time `json:"expires_at"`
+}
+
+func (s *Service) createToken(ctx context.Context, r *tokenRequest) (tokenResponse, error) {
+	life := defaultTokenLife
+	if r.TTLSeconds != nil {
+		if *r.TTLSeconds == 0 || *r.TTLSeconds > uint64(maxTokenLife.Seconds()) {
+			return tokenResponse{}, problem.Invalid.Errorf("ttl_seconds must be 1 to %.0f", maxTokenLife.Seconds())
+		}
+		life = time.Duration(*r.TTLSeconds) * time.Second
+	}
+	if err := api.CheckID("user", r.User); err != nil {
+		return tokenResponse{}, err
+	}
+	if _, err := s.options.Accounts.Ensure(ctx, r.User); err != nil {
+		return tokenResponse{}, err
+	}
+	now := time.Now()
+	expires := now.Add(life + time.Second - 1).Truncate(time.Second) // exp counts whole seconds
+	claims := jwt.MapClaims{s.options.UserClaim: r.User, "iat": now.Unix(), "exp": expires.Unix()}
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(s.options.Secret)
+	return tokenResponse{token, api.TimeOf(expires)}, err
+}
