@@ -2,7 +2,9 @@
 package redis
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -20,6 +22,8 @@ type Options struct {
 	// URL is redis://[user:password@]host:port[/db], or rediss:// for TLS. With ?master_name=NAME it
 	// names a Sentinel, and &addr=HOST:PORT adds more.
 	URL string
+	// TLS, if set, replaces the system's settings for a rediss:// URL.
+	TLS *tls.Config
 	// Keyspace starts every key and channel.
 	Keyspace string
 	Log      *zap.Logger
@@ -32,15 +36,16 @@ type Client struct {
 	log    *zap.Logger
 }
 
-// Open returns a client even while Redis is away. It fails on a bad URL or a refused password.
+// Open returns a client even while Redis is away. It fails on a bad URL, password or certificate.
 func Open(ctx context.Context, o Options) (*Client, error) {
-	rdb, err := newClient(o.URL)
+	rdb, err := newClient(o.URL, o.TLS)
 	if err != nil {
 		return nil, fmt.Errorf("redis: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if err := rdb.Ping(ctx).Err(); goredis.IsAuthError(err) {
+	err = rdb.Ping(ctx).Err()
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || goredis.IsAuthError(err) {
 		return nil, errors.Join(fmt.Errorf("redis: %w", err), rdb.Close())
 	} else if err != nil {
 		o.Log.Warn("starting without Redis", zap.Error(err))
@@ -48,10 +53,13 @@ func Open(ctx context.Context, o Options) (*Client, error) {
 	return &Client{rdb: rdb, prefix: o.Keyspace + ":", log: o.Log}, nil
 }
 
-func newClient(address string) (*goredis.Client, error) {
+func newClient(address string, secure *tls.Config) (*goredis.Client, error) {
 	parsed, err := url.Parse(address)
 	if err != nil {
 		return nil, errors.New("the URL must look like redis://:password@host:6379") // the parser would quote the password
+	}
+	if secure != nil && parsed.Scheme != "rediss" {
+		return nil, errors.New("a certificate authority needs a rediss:// URL")
 	}
 	if parsed.Query().Has("master_name") {
 		o, err := goredis.ParseFailoverURL(address)
@@ -59,7 +67,7 @@ func newClient(address string) (*goredis.Client, error) {
 			return nil, err
 		}
 		o.Protocol, o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = 2, -1, 1, true
-		o.DialTimeout, o.ReadTimeout, o.WriteTimeout = timeout, timeout, timeout
+		o.DialTimeout, o.ReadTimeout, o.WriteTimeout, o.TLSConfig = timeout, timeout, timeout, cmp.Or(secure, o.TLSConfig)
 		return goredis.NewFailoverClient(o), nil
 	}
 	o, err := goredis.ParseURL(address)
@@ -67,7 +75,7 @@ func newClient(address string) (*goredis.Client, error) {
 		return nil, err
 	}
 	o.Protocol, o.MaxRetries, o.DialerRetries, o.ContextTimeoutEnabled = 2, -1, 1, true
-	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = timeout, timeout, timeout
+	o.DialTimeout, o.ReadTimeout, o.WriteTimeout, o.TLSConfig = timeout, timeout, timeout, cmp.Or(secure, o.TLSConfig)
 	return goredis.NewClient(o), nil
 }
 

@@ -1,0 +1,258 @@
+// Package cluster decides which node leads which shard, and carries each write to its shard's leader.
+//
+// Nothing here is needed for safety, which rests on the store's fencing alone. A wrong or stale opinion
+// of who leads costs only time.
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	beatEvery = 500 * time.Millisecond
+	// memberLife is how long a node that has stopped announcing itself keeps its shards.
+	memberLife = 5 * time.Second
+	// lapse is the least time after which the others may have given a node up.
+	lapse = memberLife - time.Second
+	// ghostWait is how long a record must stand still to count as that of a dead process.
+	// Like lapse it is longer than the life of a dispatcher's preview, which a takeover must outlast.
+	ghostWait = 2250 * time.Millisecond
+)
+
+// Options are what a node is made from.
+type Options struct {
+	Engine   *timeline.Engine
+	Registry Registry
+	// Listener takes the other nodes' connections, and the node closes it. Without one the node runs alone.
+	Listener net.Listener
+	// Address is where the other nodes reach Listener.
+	Address string
+	// Secret is the same on every node.
+	Secret []byte
+	// Report describes this node to one that asks.
+	Report func() []byte
+	Log    *zap.Logger
+}
+
+// Node is one member of a cluster.
+type Node struct {
+	// Fixed.
+	Options
+	id       string
+	identity identity
+	routes   []*route
+	wake     bus.Bell
+	life     context.Context
+	end      context.CancelFunc
+	running  sync.WaitGroup
+
+	willing   atomic.Bool
+	announced atomic.Pointer[time.Time] // when the last good announcement began
+
+	mu    sync.Mutex
+	view  view
+	links map[string]*link // by member
+
+	leadership
+}
+
+// New returns a node that routes the engine's calls. It leads nothing before Join.
+func New(o Options) (*Node, error) {
+	identity, err := newIdentity(o.Secret)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{Options: o, id: strings.ToLower(rand.Text()[:12]), identity: identity, wake: bus.NewBell(), links: map[string]*link{}}
+	n.terms = map[int]*term{}
+	n.announced.Store(&time.Time{})
+	n.life, n.end = context.WithCancel(context.Background())
+	for shard := range o.Engine.Shards() {
+		n.routes = append(n.routes, &route{node: n, shard: shard, changed: bus.NewBell()})
+	}
+	o.Engine.SetRouter(n)
+	o.Engine.WhileLeading(probe)
+	return n, nil
+}
+
+// ID names this process. A node that restarts has a new one.
+func (n *Node) ID() string { return n.id }
+
+// Join enters the cluster, and returns once every shard has a leader or the time for a takeover has
+// passed. After an error the caller still calls Close.
+func (n *Node) Join(ctx context.Context) error {
+	if n.Listener != nil {
+		n.running.Go(n.accept)
+	}
+	if err := n.clearGhosts(ctx); err != nil {
+		return err
+	}
+	n.willing.Store(true)
+	for _, r := range n.routes {
+		n.running.Go(func() { r.run(n.life) })
+	}
+	n.running.Go(n.govern)
+	n.await(ctx, 2*memberLife, n.settled)
+	return ctx.Err()
+}
+
+// clearGhosts deals with the members that this node cannot run beside. It watches them for a while:
+// one that is alive is a mistake to report, and one that is not is left from before a restart.
+func (n *Node) clearGhosts(ctx context.Context) error {
+	var suspects view
+	for began := time.Now(); ; {
+		members, err := n.exchange(ctx)
+		if err != nil {
+			return fmt.Errorf("join the cluster: %w", err)
+		}
+		members = slices.DeleteFunc(members, func(m member) bool { return n.objection(m) == nil })
+		for _, m := range members {
+			i := slices.IndexFunc(suspects, func(earlier member) bool { return earlier.ID == m.ID })
+			if i < 0 {
+				suspects, began = append(suspects, m), time.Now()
+			} else if suspects[i].Beat != m.Beat {
+				return n.objection(m)
+			}
+		}
+		if len(members) == 0 || time.Since(began) > ghostWait {
+			var err error
+			for _, ghost := range members {
+				err = errors.Join(err, n.Registry.Withdraw(ctx, ghost.ID))
+			}
+			return err
+		}
+		timeline.Sleep(ctx, beatEvery/2)
+	}
+}
+
+func (n *Node) objection(m member) error {
+	switch {
+	case m.ID == n.id:
+		return nil
+	case !bytes.Equal(m.Key, n.identity.public):
+		return fmt.Errorf("node %s runs on this keyspace with another --admin-key or --jwt-secret; every node needs the same", m.ID)
+	case m.Address == "" || n.Address == "":
+		return fmt.Errorf("node %s runs on this keyspace too; several nodes each need --cluster-listen", m.ID)
+	case m.Address == n.Address:
+		return fmt.Errorf("node %s runs on this keyspace with the same cluster address, %s", m.ID, m.Address)
+	}
+	return nil
+}
+
+// settled reports whether each shard is with the node that should lead it.
+func (n *Node) settled(v view) bool {
+	for shard, leader := range v.assign(len(n.routes)) {
+		rival := v.rival(n.id, shard)
+		if leader == n.id && !n.Engine.Leads(shard) || leader != n.id && (rival == nil || rival.ID != leader) {
+			return false
+		}
+	}
+	return true
+}
+
+func (n *Node) await(ctx context.Context, limit time.Duration, done func(view) bool) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for !done(n.currentView()) && timeline.Sleep(ctx, 10*time.Millisecond) {
+	}
+}
+
+func (n *Node) currentView() view {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.view
+}
+
+// Peers returns the IDs of the other members.
+func (n *Node) Peers() (ids []string) {
+	for _, m := range n.currentView() {
+		if m.ID != n.id {
+			ids = append(ids, m.ID)
+		}
+	}
+	return ids
+}
+
+// Ready says why this node should be sent no clients, if so.
+func (n *Node) Ready() error {
+	v := n.currentView()
+	switch {
+	case n.lapsed():
+		return errors.New("the store is out of reach")
+	case !slices.ContainsFunc(v.candidates(), func(m member) bool { return m.ID == n.id }):
+		return errors.New("this node is joining, leaving or cut off from the others")
+	}
+	return nil
+}
+
+func (n *Node) lapsed() bool { return time.Since(*n.announced.Load()) > lapse }
+
+// HandOver gives this node's shards to the others, and returns once they have them. The node goes on
+// forwarding its clients' writes. With nobody to take them, it keeps its shards until Close.
+func (n *Node) HandOver(ctx context.Context) {
+	n.willing.Store(false)
+	n.wake.Ring()
+	n.await(ctx, memberLife, func(v view) bool {
+		others := slices.DeleteFunc(v.candidates(), func(m member) bool { return m.ID == n.id })
+		return len(others) == 0 || n.lapsed() || len(others) == len(v.candidates()) && n.settled(v)
+	})
+}
+
+// Close finishes the writes that this node's shards had accepted, and leaves the cluster.
+func (n *Node) Close() {
+	n.end()
+	if n.Listener != nil {
+		_ = n.Listener.Close() // it only stops accept
+	}
+	n.running.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if err := n.Registry.Withdraw(ctx, n.id); err != nil {
+		n.Log.Warn("the other nodes must wait for this one's record to expire", zap.Error(err))
+	}
+}
+
+// exchange announces this node and then reads the members, itself among them.
+func (n *Node) exchange(ctx context.Context) (members view, err error) {
+	ctx, cancel := context.WithTimeout(ctx, lapse)
+	defer cancel()
+	n.beat++
+	self := member{
+		ID: n.id, Address: n.Address, Key: n.identity.public, Beat: n.beat,
+		Willing: n.willing.Load(), Shards: n.shards(), Unreachable: n.unreachable(),
+	}
+	record, err := json.Marshal(self)
+	if err != nil {
+		return nil, err
+	}
+	if err := n.Registry.Announce(ctx, n.id, record, memberLife); err != nil {
+		return nil, err
+	}
+	records, err := n.Registry.Announced(ctx)
+	members = view{self}
+	for _, record := range records {
+		var m member
+		if err := json.Unmarshal(record, &m); err != nil {
+			return nil, fmt.Errorf("read a node's record: %w", err)
+		}
+		if m.ID != n.id {
+			members = append(members, m)
+		}
+	}
+	return members, err
+}

@@ -1,0 +1,142 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	redialWait = 200 * time.Millisecond
+	// brokenAfter is how long a link must be down before the other nodes are told.
+	brokenAfter = 2 * time.Second
+)
+
+var errLinkLost = problem.Unavailable.Errorf("the node that writes this data did not answer; resend with the same client_id")
+
+// link is this node's connection to one other, on which it asks and that one answers.
+type link struct {
+	end context.CancelFunc
+
+	mu        sync.Mutex
+	wire      *wire // nil while down
+	downSince time.Time
+	asked     uint64
+	waiting   map[uint64]func([]byte, error) // by request
+}
+
+func (n *Node) connect(address string) *link {
+	ctx, end := context.WithCancel(n.life)
+	l := &link{end: end, downSince: time.Now()}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: deadAfter}, Config: n.identity.tls}
+	n.running.Go(func() {
+		for told := false; ctx.Err() == nil; timeline.Sleep(ctx, redialWait) {
+			conn, err := dialer.DialContext(ctx, "tcp", address)
+			if err == nil {
+				told = false
+				_ = l.use(ctx, newWire(conn)) // a node that has left closes it too; the next dial tells
+				n.wake.Ring()
+			} else if !told && l.broken() && ctx.Err() == nil {
+				told = true
+				n.Log.Warn("cannot reach a node", zap.String("address", address), zap.Error(err))
+			}
+		}
+	})
+	return l
+}
+
+func (l *link) use(ctx context.Context, w *wire) error {
+	l.mu.Lock()
+	l.wire, l.waiting = w, map[uint64]func([]byte, error){}
+	l.mu.Unlock()
+	l.nudge()
+	err := w.run(ctx.Done(), l.receive)
+	l.mu.Lock()
+	unanswered := l.waiting
+	l.wire, l.waiting, l.downSince = nil, nil, time.Now()
+	l.mu.Unlock()
+	for _, done := range unanswered {
+		done(nil, errLinkLost)
+	}
+	return err
+}
+
+func (l *link) receive(k kind, request uint64, body codec.Reader) {
+	l.mu.Lock()
+	done := l.waiting[request]
+	delete(l.waiting, request)
+	l.mu.Unlock()
+	if done != nil {
+		done(decodeAnswer(k, body))
+	}
+}
+
+// ask calls done once, later, unless it reports false: then nothing was sent.
+func (l *link) ask(k kind, body []byte, done func([]byte, error)) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.asked++; l.wire == nil || !l.wire.send(k, l.asked, body) {
+		return false
+	}
+	l.waiting[l.asked] = done
+	return true
+}
+
+func (l *link) nudge() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.wire != nil {
+		l.wire.send(nudgeFrame, 0, nil)
+	}
+}
+
+func (l *link) broken() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.wire == nil && time.Since(l.downSince) > brokenAfter
+}
+
+// Report is what one member says of itself.
+type Report struct {
+	ID, Address string
+	// Body is what its Options.Report returned, or nil if it did not answer.
+	Body []byte
+}
+
+// Reports asks every member, this node first.
+func (n *Node) Reports(ctx context.Context) []Report {
+	ctx, cancel := context.WithTimeout(ctx, brokenAfter)
+	defer cancel()
+	reports := []Report{{n.id, n.Address, n.Report()}}
+	var answers []chan []byte
+	n.mu.Lock()
+	for _, m := range n.view {
+		if l := n.links[m.ID]; l != nil {
+			answer := make(chan []byte, 1)
+			if !l.ask(reportFrame, nil, func(body []byte, _ error) { answer <- body }) {
+				close(answer)
+			}
+			reports, answers = append(reports, Report{ID: m.ID, Address: m.Address}), append(answers, answer)
+		}
+	}
+	n.mu.Unlock()
+	var all sync.WaitGroup
+	for i, answer := range answers {
+		all.Go(func() {
+			select {
+			case reports[i+1].Body = <-answer:
+			case <-ctx.Done():
+			}
+		})
+	}
+	all.Wait()
+	return reports
+}

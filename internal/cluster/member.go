@@ -1,0 +1,90 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Registry is where nodes find each other. A read sees every write that returned before it began.
+type Registry interface {
+	// Announce stores a node's record, which vanishes after life (give or take a second) unless renewed.
+	Announce(ctx context.Context, id string, record []byte, life time.Duration) error
+	Withdraw(ctx context.Context, id string) error
+	Announced(ctx context.Context) ([][]byte, error)
+}
+
+// member is what a node announces of itself.
+type member struct {
+	ID string `json:"id"`
+	// Address is empty for a node that runs alone.
+	Address string `json:"address"`
+	// Key is the public half of the cluster's key, as this node derived it.
+	Key []byte `json:"key"`
+	// Beat counts the node's announcements.
+	Beat uint64 `json:"beat"`
+	// Willing is false while the node joins and once it leaves.
+	Willing bool `json:"willing"`
+	// Shards are those that it leads or is about to claim.
+	Shards []int `json:"shards"`
+	// Unreachable are the members that it cannot connect to.
+	Unreachable []string `json:"unreachable"`
+}
+
+// view is the members as one node last saw them, itself included.
+type view []member
+
+// rival returns a member other than self that has announced the shard.
+func (v view) rival(self string, shard int) *member {
+	for i, m := range v {
+		if m.ID != self && slices.Contains(m.Shards, shard) {
+			return &v[i]
+		}
+	}
+	return nil
+}
+
+// candidates are the members that should lead shards: those willing, less any that most cannot reach.
+func (v view) candidates() (fit view) {
+	for _, m := range v {
+		complaints := 0
+		for _, other := range v {
+			if slices.Contains(other.Unreachable, m.ID) {
+				complaints++
+			}
+		}
+		if m.Willing && 2*complaints <= len(v) {
+			fit = append(fit, m)
+		}
+	}
+	if len(fit) == 0 {
+		fit = slices.DeleteFunc(slices.Clone(v), func(m member) bool { return !m.Willing })
+	}
+	return fit
+}
+
+// assign says who should lead each shard, or "" if nobody is willing. It is rendezvous hashing, with a
+// cap on each member's share: there are too few shards for chance alone to spread them evenly.
+func (v view) assign(shards int) []string {
+	leaders, candidates, load := make([]string, shards), v.candidates(), map[string]int{}
+	if len(candidates) == 0 {
+		return leaders
+	}
+	share, spare := shards/len(candidates), shards%len(candidates)
+	for shard := range leaders {
+		var best uint64
+		for _, m := range candidates {
+			full := load[m.ID] > share || load[m.ID] == share && spare == 0
+			if score := xxhash.Sum64String(m.ID + "/" + strconv.Itoa(shard)); !full && score >= best {
+				leaders[shard], best = m.ID, score
+			}
+		}
+		if load[leaders[shard]]++; load[leaders[shard]] > share {
+			spare--
+		}
+	}
+	return leaders
+}

@@ -1,0 +1,210 @@
+package cluster
+
+import (
+	"bufio"
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/problem"
+)
+
+// Nodes speak TLS 1.3, and both ends must prove that they hold the key derived from the cluster's secret.
+// A frame is four bytes of length, a kind, the number of the request that it makes or answers, and a body.
+// A kind that a node does not know is ignored.
+
+const protocol = "imserver-cluster/1"
+
+type kind uint64
+
+const (
+	// pingFrame keeps an idle connection from being taken for dead.
+	pingFrame kind = iota
+	// nudgeFrame says that the sender has announced a change.
+	nudgeFrame
+	// callFrame is a call for a writer: see callBody.
+	callFrame
+	// reportFrame asks for Options.Report.
+	reportFrame
+
+	// outputFrame answers with the result.
+	outputFrame
+	// problemFrame answers with a problem.Error: code, message and retry time.
+	problemFrame
+	// failureFrame answers with the text of any other error.
+	failureFrame
+	// bounceFrame answers that the call was not run, since this node does not lead its shard.
+	bounceFrame
+)
+
+const (
+	pingEvery = time.Second
+	// deadAfter is how long a connection may be silent, or take over one write or its handshake.
+	deadAfter      = 4 * time.Second
+	maxFrameBytes  = 32 << 20
+	maxQueuedBytes = 64 << 20
+)
+
+var errBounced = problem.Unavailable.Errorf("the data has moved to another node; resend with the same client_id")
+
+func callBody(shard int, run uint64, name string, input []byte) []byte {
+	return append(codec.New(16+len(name)+len(input)).Uint(uint64(shard)).Uint(run).Text(name), input...)
+}
+
+func encodeAnswer(output []byte, err error) (kind, []byte) {
+	if err == nil {
+		return outputFrame, output
+	}
+	if p, ok := errors.AsType[*problem.Error](err); ok {
+		return problemFrame, codec.New(64).Text(string(p.Code)).Text(p.Message).Uint(uint64(p.RetryAfterMS))
+	}
+	return failureFrame, []byte(err.Error())
+}
+
+func decodeAnswer(k kind, body codec.Reader) ([]byte, error) {
+	switch k {
+	case outputFrame:
+		return body, nil
+	case problemFrame:
+		return nil, &problem.Error{Code: problem.Code(body.Text()), Message: body.Text(), RetryAfterMS: int64(body.Uint())}
+	case bounceFrame:
+		return nil, errBounced
+	default:
+		return nil, fmt.Errorf("on another node: %s", []byte(body))
+	}
+}
+
+type identity struct {
+	public ed25519.PublicKey
+	tls    *tls.Config
+}
+
+func newIdentity(secret []byte) (identity, error) {
+	seed, err := hkdf.Key(sha256.New, secret, nil, protocol, ed25519.SeedSize)
+	if err != nil {
+		return identity{}, err
+	}
+	key := ed25519.NewKeyFromSeed(seed)
+	public := key.Public().(ed25519.PublicKey)
+	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, key)
+	return identity{public, &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		NextProtos:             []string{protocol},
+		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+		ClientAuth:             tls.RequireAnyClientCert,
+		SessionTicketsDisabled: true,
+		InsecureSkipVerify:     true, // there is no chain or name to verify: the key itself is pinned
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if !public.Equal(state.PeerCertificates[0].PublicKey) {
+				return errors.New("the peer does not hold this cluster's secret")
+			}
+			return nil
+		},
+	}}, err
+}
+
+// wire is one connection between nodes. Anyone may send on it, and all that is waiting goes in one write.
+type wire struct {
+	conn    net.Conn
+	arrived bus.Bell
+
+	mu     sync.Mutex
+	queued []byte
+}
+
+func newWire(conn net.Conn) *wire { return &wire{conn: conn, arrived: bus.NewBell()} }
+
+// send reports false if the peer is too far behind to take the frame.
+func (w *wire) send(k kind, request uint64, body []byte) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.queued) > maxQueuedBytes {
+		return false
+	}
+	start := len(w.queued)
+	w.queued = append(codec.Writer(append(w.queued, 0, 0, 0, 0)).Uint(uint64(k)).Uint(request), body...)
+	binary.BigEndian.PutUint32(w.queued[start:], uint32(len(w.queued)-start-4))
+	w.arrived.Ring()
+	return true
+}
+
+// run hands over each frame until the connection fails or stop closes, and then closes the connection.
+func (w *wire) run(stop <-chan struct{}, receive func(k kind, request uint64, body codec.Reader)) error {
+	failed := make(chan error, 1)
+	go func() { failed <- w.read(receive) }()
+	ticker := time.NewTicker(pingEvery)
+	defer ticker.Stop()
+	for stopping := false; ; {
+		select {
+		case <-w.arrived:
+		case <-ticker.C:
+			w.send(pingFrame, 0, nil)
+		case <-stop:
+			stopping = true
+		case err := <-failed:
+			w.abort()
+			return err
+		}
+		if err := w.flush(); err != nil || stopping {
+			w.abort()
+			<-failed
+			return err
+		}
+	}
+}
+
+func (w *wire) abort() { _ = w.conn.Close() } // whatever was wrong with it no longer matters
+
+func (w *wire) flush() error {
+	w.mu.Lock()
+	frames := w.queued
+	w.queued = nil
+	w.mu.Unlock()
+	if len(frames) == 0 {
+		return nil
+	}
+	if err := w.conn.SetWriteDeadline(time.Now().Add(deadAfter)); err != nil {
+		return err
+	}
+	_, err := w.conn.Write(frames)
+	return err
+}
+
+// Read gives each read its own deadline.
+func (w *wire) Read(p []byte) (int, error) {
+	if err := w.conn.SetReadDeadline(time.Now().Add(deadAfter)); err != nil {
+		return 0, err
+	}
+	return w.conn.Read(p)
+}
+
+func (w *wire) read(receive func(kind, uint64, codec.Reader)) error {
+	in, length := bufio.NewReaderSize(w, 32<<10), make([]byte, 4)
+	for {
+		if _, err := io.ReadFull(in, length); err != nil {
+			return err
+		}
+		size := binary.BigEndian.Uint32(length)
+		if size > maxFrameBytes {
+			return fmt.Errorf("a frame of %d bytes is too large", size)
+		}
+		frame := make(codec.Reader, size)
+		if _, err := io.ReadFull(in, frame); err != nil {
+			return err
+		}
+		k, request := kind(frame.Uint()), frame.Uint()
+		receive(k, request, frame)
+	}
+}

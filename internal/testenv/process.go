@@ -1,0 +1,74 @@
+package testenv
+
+import (
+	"net"
+	"os/exec"
+	"strconv"
+	"testing"
+	"time"
+)
+
+// FreeAddress returns a loopback address that nothing listened on a moment ago.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// OwnRedis is a Redis server of one test's own, which it may kill.
+type OwnRedis struct {
+	Address string
+	t       testing.TB
+	command []string
+	process *exec.Cmd
+}
+
+// StartRedis runs redis-server, with these arguments first, until the test ends.
+func StartRedis(t testing.TB, arguments ...string) *OwnRedis {
+	t.Helper()
+	r := &OwnRedis{Address: FreeAddress(t), t: t}
+	r.command = append(append([]string{Program(t, "redis-server")}, arguments...),
+		"--bind", "127.0.0.1", "--port", strconv.Itoa(r.Port()), "--save", "", "--dir", t.TempDir())
+	t.Cleanup(r.Kill)
+	r.Start()
+	return r
+}
+
+// Port is that of Address.
+func (r *OwnRedis) Port() int {
+	_, digits, _ := net.SplitHostPort(r.Address)
+	port, _ := strconv.Atoi(digits)
+	return port
+}
+
+// Start follows Kill. The server comes back with what its last SAVE held, or empty.
+func (r *OwnRedis) Start() {
+	r.t.Helper()
+	r.process = exec.Command(r.command[0], r.command[1:]...)
+	if err := r.process.Start(); err != nil {
+		r.t.Fatal(err)
+	}
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+		conn, err := net.Dial("tcp", r.Address)
+		if err == nil {
+			_ = conn.Close()
+			return
+		}
+		if time.Now().After(deadline) {
+			r.t.Fatalf("redis-server did not start: %v", err)
+		}
+	}
+}
+
+// Kill is kill -9.
+func (r *OwnRedis) Kill() {
+	if r.process != nil && r.process.Process != nil {
+		_ = r.process.Process.Kill()
+		_ = r.process.Wait() // it reports the signal
+		r.process = nil
+	}
+}
