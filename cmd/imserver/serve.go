@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/imserver/imserver/internal/demo"
 	"github.com/imserver/imserver/internal/server"
 )
 
@@ -31,6 +32,9 @@ func serveFlags(config *server.Config, level *zapcore.Level) *flag.FlagSet {
 
 	flags.StringVar(&config.WebhookURL, "webhook-url", "", "`URL` that events are posted to")
 	flags.StringVar(&config.WebhookSecret, "webhook-secret", "", "`secret` that signs webhooks: whsec_ and then base64")
+
+	flags.BoolVar(&config.Demo, "demo", false, "serve the demo at /, where anyone can sign in as anyone")
+	flags.BoolVar(&config.DemoPublic, "demo-public", false, "allow --demo on an address that is not loopback")
 
 	flags.TextVar(level, "log-level", zapcore.InfoLevel, "lowest `level` logged: debug, info, warn or error")
 	return flags
@@ -59,6 +63,9 @@ func serve(ctx context.Context, args []string, c console) error {
 		c.printf("The admin key is %s\n", running.Config.AdminKey)
 	} else if config.AdminKey == "" {
 		c.printf("The admin key is in %s\n", filepath.Join(config.Data, "admin-key"))
+	}
+	if config.Demo {
+		c.printf("%s", demo.Links(running.URL, running.Config.AdminKey))
 	}
 	<-ctx.Done()
 	config.Log.Info("stopping")

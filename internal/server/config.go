@@ -36,6 +36,8 @@ type Config struct {
 
 	WebhookURL, WebhookSecret string
 
+	Demo, DemoPublic bool
+
 	Version string
 	Log     *zap.Logger
 

@@ -25,10 +25,11 @@ func (s *Server) wireFeatures() error {
 	syncs := imsync.New(s.engine, s.hub, c.Log, c.SyncRetention)
 	s.add(syncs.Operations())
 
+	page := s.wireDemo(sessions)
 	s.add(s.monitoring())
 	s.gateway = gateway.New(gateway.Options{
 		Operations: s.operations, Sessions: sessions, Sync: syncs, Accounts: accounts, Hub: s.hub, Log: c.Log, Metrics: s.registry,
-		AdminKey: c.AdminKey, RateLimit: c.RateLimit, AllowedOrigins: c.AllowedOrigins, Timing: c.Test.Timing,
+		AdminKey: c.AdminKey, RateLimit: c.RateLimit, AllowedOrigins: c.AllowedOrigins, Timing: c.Test.Timing, Fallback: page,
 	})
 	return nil
 }

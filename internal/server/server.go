@@ -78,6 +78,7 @@ func (s *Server) start(ctx context.Context) error {
 		return err
 	}
 	s.onClose(func() error { stopWriters(); return nil })
+	s.addSamples(ctx)
 	s.serve(listener)
 	return nil
 }
@@ -90,6 +91,9 @@ func (s *Server) listen() (net.Listener, error) {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
 	s.onClose(func() error { _ = listener.Close(); return nil }) // serving closes it first
+	if err := s.Config.checkDemoAddress(listener.Addr()); err != nil {
+		return nil, err
+	}
 	s.URL = "http://" + listener.Addr().String()
 	if s.Config.TLSCert == "" && s.Config.TLSKey == "" {
 		return listener, nil

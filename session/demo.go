@@ -1,0 +1,20 @@
+package session
+
+import (
+	"context"
+
+	"github.com/imserver/imserver/internal/api"
+)
+
+type loginRequest struct {
+	User string `json:"user"`
+}
+
+// DemoLogin returns the route that gives anyone a token for any user.
+func (s *Service) DemoLogin() api.Operation {
+	op := api.Admin("POST /v1/demo/login", func(ctx context.Context, r *loginRequest) (tokenResponse, error) {
+		return s.createToken(ctx, &tokenRequest{User: r.User})
+	})
+	op.Access = api.ForAnyone
+	return op
+}
