@@ -18,6 +18,7 @@ const jsonTimeout = 30 * time.Second
 func (g *Gateway) ownOperations() []api.Operation {
 	return []api.Operation{
 		api.Raw("GET /v1/ws", api.ForAnyone, g.upgrade),
+		api.Raw("GET /v1/openapi.json", api.ForAnyone, serveOpenAPI),
 		api.Op("ping", "", ping),
 		api.Op("token.refresh", "", g.refreshToken),
 	}

@@ -1,0 +1,19 @@
+package gateway
+
+import (
+	_ "embed"
+	"net/http"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/imserver/imserver/internal/api"
+)
+
+// openAPI describes every route. A test holds it against the table and against real responses.
+//
+//go:embed openapi.json
+var openAPI string
+
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request, _ api.Caller) error {
+	return api.Respond(w, http.StatusOK, jsontext.Value(openAPI))
+}
