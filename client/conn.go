@@ -160,6 +160,9 @@ func (c *Conn) redial(l *link, err error, failures int) (*link, error) {
 		}
 		var user string
 		if l, user, err = c.dial(c.ctx, refused); err != nil {
+			if l != nil {
+				c.inbox.hint(Update{Offline: err}) // a refusal, which the program may want to log
+			}
 			continue
 		}
 		if user != c.user {

@@ -21,7 +21,7 @@ type Update struct {
 
 	// The rest are hints, which are dropped while updates are left unread.
 
-	Offline  error // the socket was lost; CaughtUp follows once the Conn is back
+	Offline  error // why the socket was lost or refused; CaughtUp follows once the Conn is back
 	Typing   *Typing
 	Presence []Presence
 	Feed     string // this feed has something new
