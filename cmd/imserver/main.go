@@ -27,6 +27,7 @@ type subcommand struct {
 func subcommands() []subcommand {
 	return []subcommand{
 		{"serve", "run the server", serve},
+		{"bench", "load a running server, to size a deployment", runBench},
 		{"version", "print the version", printVersion},
 	}
 }

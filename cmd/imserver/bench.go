@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os/exec"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/imserver/imserver/internal/bench"
+)
+
+const benchUsage = `Usage: imserver bench chat|group|feed|notice|connect [flags]
+
+Loads a running server and checks delivery. The users and messages that it makes
+stay there, so use a server that you can throw away, run with --rate-limit 0.
+
+imserver bench chat --help explains that benchmark's flags.
+`
+
+func runBench(ctx context.Context, args []string, c console) error {
+	if len(args) == 0 || args[0] == "--help" || args[0] == "-h" {
+		c.printf("%s", benchUsage)
+		return nil
+	}
+	flags := flag.NewFlagSet("imserver bench "+args[0], flag.ContinueOnError)
+	benchmark := benchFlags(ctx, args[0], flags, c)
+	if benchmark == nil {
+		return fmt.Errorf("unknown benchmark %q; there are chat, group, feed, notice and connect", args[0])
+	}
+	target := bench.Target{Progress: c.err}
+	flags.StringVar(&target.Server, "server", "http://127.0.0.1:8080", "the server's `URL`")
+	flags.StringVar(&target.AdminKey, "admin-key", "", "the server's admin `key`")
+	flags.DurationVar(&target.Patience, "patience", time.Minute, "how long a message may take before it counts as lost")
+	asJSON := flags.Bool("json", false, "print the report as JSON")
+	rest, err := parseFlags(flags, args[1:], c)
+	switch {
+	case err != nil:
+		return err
+	case len(rest) > 0:
+		return fmt.Errorf("bench %s takes only flags, not %q", args[0], rest[0])
+	case target.AdminKey == "":
+		return errors.New("--admin-key is required")
+	}
+	report, err := bench.Run(ctx, target, benchmark)
+	switch {
+	case len(report.Phases) == 0:
+		return err
+	case *asJSON:
+		defer c.printf("\n")
+		return errors.Join(err, json.MarshalWrite(c.out, report, json.Deterministic(true)))
+	}
+	return errors.Join(err, report.WriteText(c.out))
+}
+
+// benchFlags returns the named benchmark, which parsing the flags fills in, or nil.
+func benchFlags(ctx context.Context, name string, flags *flag.FlagSet, c console) bench.Benchmark {
+	switch name {
+	case "chat":
+		b := new(bench.Chat)
+		trafficFlags(flags, &b.Traffic)
+		flags.IntVar(&b.Conns, "conns", 1000, "connected `users`, in pairs")
+		flags.IntVar(&b.Churn, "churn", 0, "`pairs` a second that leave and are replaced by new users")
+		flags.DurationVar(&b.Reads, "reads", 0, "how long to read pages of history afterwards, and then of sync")
+		return b
+	case "group":
+		b := new(bench.Group)
+		trafficFlags(flags, &b.Traffic)
+		flags.IntVar(&b.Groups, "groups", 10, "`number` of groups")
+		flags.IntVar(&b.Members, "members", 100, "connected `users` in each group")
+		flags.IntVar(&b.Senders, "senders", 2, "`members` of each group who write")
+		return b
+	case "feed":
+		return feedFlags(flags)
+	case "notice":
+		b := new(bench.Notice)
+		flags.IntVar(&b.Users, "users", 100_000, "`size` of the audience")
+		flags.IntVar(&b.Conns, "conns", 100, "`users` in the audience who are connected")
+		flags.IntVar(&b.Verify, "verify", 2000, "`users` whose notices are listed afterwards")
+		return b
+	case "connect":
+		return connectFlags(ctx, flags, c)
+	}
+	return nil
+}
+
+func trafficFlags(flags *flag.FlagSet, t *bench.Traffic) {
+	flags.IntVar(&t.InFlight, "in-flight", 1, "`messages` that each sender may have under way")
+	flags.IntVar(&t.Rate, "rate", 0, "`messages` a second in all; 0 is as fast as they are delivered")
+	flags.IntVar(&t.Size, "size", 128, "`bytes` of text in a message")
+	flags.DurationVar(&t.Warmup, "warmup", 2*time.Second, "how long to send before measuring")
+	flags.DurationVar(&t.Duration, "duration", 10*time.Second, "how long to measure")
+}
+
+func feedFlags(flags *flag.FlagSet) *bench.Feed {
+	b := &bench.Feed{Modes: []string{"push", "hybrid", "pull"}}
+	flags.IntVar(&b.Users, "users", 2000, "`number` of users")
+	flags.IntVar(&b.Follows, "follows", 50, "`authors` whom each user follows")
+	flags.IntVar(&b.Hot, "hot", 10, "`authors` whom everyone follows, and whom hybrid pulls")
+	flags.IntVar(&b.Posts, "posts", 2000, "`number` of posts in each mode")
+	listFlag(flags, &b.Modes, "modes", "which `modes` of push, hybrid and pull to run, separated by commas (default all)")
+	flags.IntVar(&b.Readers, "readers", 64, "`pages` being read at once")
+	flags.IntVar(&b.Rate, "rate", 0, "`pages` a second to hold, after finding the peak")
+	flags.DurationVar(&b.Duration, "duration", 10*time.Second, "how long each reading lasts")
+	return b
+}
+
+func connectFlags(ctx context.Context, flags *flag.FlagSet, c console) *bench.Connect {
+	b := new(bench.Connect)
+	flags.IntVar(&b.Conns, "conns", 1000, "connected `users`, in pairs")
+	flags.DurationVar(&b.Idle, "idle", 5*time.Second, "how long they sit idle before the server's memory is read")
+	flags.IntVar(&b.Missed, "missed", 5, "`messages` that each user sends while all are away")
+	flags.Func("restart", "shell `command` that restarts the server, to measure catching up after that too", func(command string) error {
+		b.Restart = func() error {
+			shell := exec.CommandContext(ctx, "sh", "-c", command)
+			shell.Stdout, shell.Stderr = c.err, c.err
+			if err := shell.Run(); err != nil {
+				return fmt.Errorf("--restart: %w", err)
+			}
+			return nil
+		}
+		return nil
+	})
+	return b
+}
