@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/redis/go-redis/v9/logging"
 )
 
 // console is all that a subcommand has of the process, so that tests can run one.
@@ -33,6 +35,7 @@ func subcommands() []subcommand {
 }
 
 func main() {
+	logging.Disable() // go-redis would write plain text among the JSON lines; its failures reach the log anyway
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	err := run(ctx, os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr, os.Environ()})

@@ -21,6 +21,7 @@ func serveFlags(config *server.Config, level *zapcore.Level) *flag.FlagSet {
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store, or :memory:")
 	flags.StringVar(&config.TLSCert, "tls-cert", "", "PEM `file` of the certificate chain, to serve HTTPS")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "PEM `file` of the certificate's key")
+	clusterFlags(flags, &config.Cluster)
 
 	flags.StringVar(&config.AdminKey, "admin-key", "", "`key` for /v1/admin; made once and kept in --data when not given")
 	flags.StringVar(&config.JWTSecret, "jwt-secret", "", "`secret` of HS256 tokens; made once and kept in --data when not given")

@@ -25,6 +25,7 @@ type Config struct {
 	Listen          string
 	Data            string
 	TLSCert, TLSKey string
+	Cluster         ClusterConfig
 
 	AdminKey     string
 	JWTSecret    string

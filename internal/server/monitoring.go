@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/dispatch"
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/internal/timeline"
 )
@@ -38,42 +37,15 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request, _ api.Caller) err
 	if s.stopping.Load() {
 		return problem.Unavailable.Errorf("the server is stopping")
 	}
+	if s.node != nil {
+		if err := s.node.Ready(); err != nil {
+			return problem.Unavailable.Errorf("%v", err)
+		}
+	}
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
 	if _, err := s.engine.Get(ctx, timeline.NewestIDKey(0)); err != nil {
 		return problem.Unavailable.Errorf("the store is not answering")
 	}
 	return api.Respond(w, http.StatusOK, api.Empty{})
-}
-
-type nodeStatus struct {
-	ID            string `json:"id"`
-	Address       string `json:"address"`
-	Shards        []int  `json:"shards"`
-	Connections   int    `json:"connections"`
-	MessagesTotal uint64 `json:"messages_total"`
-}
-
-type status struct {
-	Version       string                         `json:"version"`
-	Node          string                         `json:"node"`
-	Nodes         []nodeStatus                   `json:"nodes"`
-	Shards        int                            `json:"shards"`
-	Connections   int                            `json:"connections"`
-	MessagesTotal uint64                         `json:"messages_total"`
-	Lanes         map[string]dispatch.LaneStatus `json:"lanes"`
-}
-
-func (s *Server) status(context.Context, *api.Empty) (status, error) {
-	node := nodeStatus{ID: "embedded", Address: s.URL, Connections: s.gateway.Connections(), MessagesTotal: s.messages.Load()}
-	for shard := range s.engine.Shards() {
-		if s.engine.Leads(shard) {
-			node.Shards = append(node.Shards, shard)
-		}
-	}
-	lanes := map[string]dispatch.LaneStatus{}
-	for _, lane := range dispatch.Lanes() {
-		lanes[lane.String()] = s.dispatcher.Status(lane)
-	}
-	return status{s.Config.Version, node.ID, []nodeStatus{node}, s.engine.Shards(), node.Connections, node.MessagesTotal, lanes}, nil
 }

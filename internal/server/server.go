@@ -20,8 +20,11 @@ import (
 	"github.com/imserver/imserver/gateway"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/internal/dispatch"
 	"github.com/imserver/imserver/internal/timeline"
+	"github.com/imserver/imserver/storage/cassandra"
+	"github.com/imserver/imserver/storage/redis"
 )
 
 const shutdownTimeout = 15 * time.Second
@@ -41,6 +44,11 @@ type Server struct {
 	gateway    *gateway.Gateway
 	operations []api.Operation
 	messages   atomic.Uint64 // committed by this node's writers
+
+	// These are nil when embedded.
+	cassandra *cassandra.Store
+	redis     *redis.Client
+	node      *cluster.Node
 
 	stopping atomic.Bool
 	cleanups []func() error // run last first
@@ -62,7 +70,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.openEmbedded(); err != nil {
+	if err := s.openStore(ctx); err != nil {
 		return err
 	}
 	if wrap := s.Config.Test.WrapStore; wrap != nil {
@@ -70,16 +78,18 @@ func (s *Server) start(ctx context.Context) error {
 	}
 	s.engine = timeline.New(timeline.Options{Store: s.store, Hub: s.hub, Log: s.Config.Log, Metrics: s.registry, ClockBehind: s.Config.Test.ClockBehind})
 	s.dispatcher = dispatch.New(s.engine, s.Config.Log, s.registry)
+	if err := s.makeNode(); err != nil {
+		return err
+	}
 	if err := s.wireFeatures(); err != nil {
 		return err
 	}
-	stopWriters, err := s.engine.LeadAll(ctx)
-	if err != nil {
+	if err := s.startWriters(ctx); err != nil {
 		return err
 	}
-	s.onClose(func() error { stopWriters(); return nil })
 	s.addSamples(ctx)
 	s.serve(listener)
+	s.onClose(s.handOver)
 	return nil
 }
 

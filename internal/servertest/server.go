@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap/zaptest"
 
 	"github.com/imserver/imserver/internal/server"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 // The secrets of every test server.
@@ -27,6 +28,9 @@ type Option func(*server.Config)
 // Server is a deployment under test.
 type Server struct {
 	*server.Server
+	// Peer is the second node of a cluster. It leads half of the shards, and has no clients unless a test calls it.
+	Peer *Server
+
 	t      testing.TB
 	config server.Config
 }
@@ -38,13 +42,22 @@ func Start(t testing.TB, options ...Option) *Server {
 		Listen: "127.0.0.1:0", Data: server.InMemory, AdminKey: AdminKey, JWTSecret: JWTSecret, SyncRetention: 720 * time.Hour,
 		Log: zaptest.NewLogger(t, zaptest.Level(zap.WarnLevel)), Test: server.TestConfig{FS: vfs.NewMem()},
 	}}
-	s.start(options)
 	t.Cleanup(s.Stop)
+	s.start(options)
 	return s
 }
 
 // Sharded splits the embedded store, so that events cross shards as they do in a cluster.
 func Sharded(c *server.Config) { c.Test.Shards = 4 }
+
+// Clustered makes the server one of two nodes on Cassandra and Redis. It skips the test if either is missing.
+func Clustered(t testing.TB) Option {
+	t.Helper()
+	cluster := server.ClusterConfig{
+		Cassandra: []string{testenv.Cassandra(t)}, Redis: testenv.Redis(t), Keyspace: testenv.Keyspace(t), Shards: 4, Listen: "127.0.0.1:0",
+	}
+	return func(c *server.Config) { c.Cluster = cluster }
+}
 
 // EachStore runs a test on each way of storing, side by side.
 func EachStore(t *testing.T, test func(t *testing.T, s *Server), options ...Option) {
@@ -58,6 +71,10 @@ func EachStore(t *testing.T, test func(t *testing.T, s *Server), options ...Opti
 		t.Parallel()
 		test(t, Start(t, append([]Option{Sharded}, options...)...))
 	})
+	t.Run("cluster", func(t *testing.T) {
+		t.Parallel()
+		test(t, Start(t, append([]Option{Clustered(t)}, options...)...))
+	})
 }
 
 func (s *Server) start(options []Option) {
@@ -65,6 +82,16 @@ func (s *Server) start(options []Option) {
 	for _, option := range options {
 		option(&s.config)
 	}
+	if s.config.Cluster.Listen != "" {
+		s.Peer = &Server{t: s.t, config: s.config}
+		s.Peer.config.Listen = "127.0.0.1:0"
+		s.Peer.run()
+	}
+	s.run()
+}
+
+func (s *Server) run() {
+	s.t.Helper()
 	running, err := server.Start(s.t.Context(), s.config)
 	if err != nil {
 		s.t.Fatal(err)
@@ -75,8 +102,13 @@ func (s *Server) start(options []Option) {
 // Stop shuts the server down gracefully.
 func (s *Server) Stop() {
 	s.t.Helper()
-	if err := s.Close(); err != nil {
-		s.t.Error(err)
+	if s.Server != nil {
+		if err := s.Close(); err != nil {
+			s.t.Error(err)
+		}
+	}
+	if s.Peer != nil {
+		s.Peer.Stop()
 	}
 }
 
