@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"math/rand/v2"
 	"net"
 	"os/exec"
 	"strconv"
@@ -8,15 +9,18 @@ import (
 	"time"
 )
 
-// FreeAddress returns a loopback address that nothing listened on a moment ago.
+// FreeAddress returns a loopback address that nothing listened on a moment ago. Its port is below the
+// ephemeral range, so no outgoing connection takes it while a server restarts.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	for range 100 {
+		address := "127.0.0.1:" + strconv.Itoa(10000+rand.IntN(22000))
+		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+			return address
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().String()
+	t.Fatal("found no free port")
+	return ""
 }
 
 // OwnRedis is a Redis server of one test's own, which it may kill.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gocql/gocql"
+	"go.uber.org/zap"
 )
 
 // version is that of all that is stored: the tables here, and every record in them.
@@ -49,7 +50,10 @@ func (s *Store) prepare(ctx context.Context, o Options, keyspace string) error {
 			err = selectRow(ctx, settings, &stored, &s.shards)
 		}
 	}
+	_, tooFew := errors.AsType[*gocql.RequestErrUnavailable](err)
 	switch {
+	case tooFew:
+		return fmt.Errorf("too few Cassandra nodes are up for the keyspace's replication: %w", err)
 	case err != nil:
 		return err
 	case stored != version:
@@ -57,7 +61,10 @@ func (s *Store) prepare(ctx context.Context, o Options, keyspace string) error {
 	case o.Shards != 0 && o.Shards != s.shards:
 		return fmt.Errorf("the data was made with %d shards, which cannot change to %d", s.shards, o.Shards)
 	}
-	s.replicated, err = isReplicated(ctx, session, keyspace)
+	replicas, err := countReplicas(ctx, session, keyspace)
+	if s.replicated = replicas != 1; err == nil && replicas < o.Replication {
+		o.Log.Warn("the keyspace was made with fewer replicas than asked for; only ALTER KEYSPACE changes that", zap.Int("replicas", replicas))
+	}
 	return err
 }
 
@@ -79,8 +86,8 @@ func createTables(ctx context.Context, session *gocql.Session, o Options, keyspa
 	return nil
 }
 
-// isReplicated asks the keyspace, which may have been made by hand.
-func isReplicated(ctx context.Context, session *gocql.Session, keyspace string) (bool, error) {
+// countReplicas asks the keyspace, which may have been made by hand.
+func countReplicas(ctx context.Context, session *gocql.Session, keyspace string) (int, error) {
 	var replication map[string]string
 	query := session.Query(`SELECT replication FROM system_schema.keyspaces WHERE keyspace_name = ?`, keyspace)
 	err := selectRow(ctx, query, &replication)
@@ -89,5 +96,5 @@ func isReplicated(ctx context.Context, session *gocql.Session, keyspace string) 
 		n, _ := strconv.Atoi(setting) // the class counts as none
 		replicas += n
 	}
-	return replicas != 1, err
+	return replicas, err
 }
