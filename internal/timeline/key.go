@@ -54,6 +54,9 @@ func (o Owner) Lookup(name string) Key { return Key{Partition: o.Part(name)} }
 // Partition is a run of rows that can be scanned in order. Its size must be bounded.
 type Partition string
 
+// Valid reports whether the partition begins with a slot, as all do that an Owner has named.
+func (p Partition) Valid() bool { return len(p) >= 2 && strings.Trim(string(p[:2]), slotDigits) == "" }
+
 // Slot returns the slot of the partition's owner.
 func (p Partition) Slot() Slot {
 	return Slot(strings.IndexByte(slotDigits, p[0])<<5 | strings.IndexByte(slotDigits, p[1]))

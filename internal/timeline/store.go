@@ -5,6 +5,9 @@ import (
 	"errors"
 )
 
+// Format is the version of all that is stored. Each store and each backup records it, and refuses another.
+const Format = 1
+
 // Reader reads what is durable. A read sees every commit that was acknowledged before it began, and
 // nothing that an earlier read saw is ever taken back.
 //

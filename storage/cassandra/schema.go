@@ -11,10 +11,12 @@ import (
 
 	"github.com/gocql/gocql"
 	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/timeline"
 )
 
 // version is that of all that is stored: the tables here, and every record in them.
-const version = 1
+const version = timeline.Format
 
 const defaultShards = 16
 

@@ -2,18 +2,21 @@
 package pebble
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
+	"strconv"
 	"sync"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
-)
 
-// format is the version of all that is stored: the key layout here, and every record above it.
-const format = "1"
+	"github.com/imserver/imserver/internal/timeline"
+)
 
 // formatKey sorts before every row, whose first byte is the length of a partition's name.
 const formatKey = "\x00format"
@@ -25,12 +28,19 @@ type Options struct {
 	FS vfs.FS
 	// Shards is one unless set. Only tests use more, to exercise the paths between shards.
 	Shards int
-	Log    *zap.Logger
+	// MinFree is the free space, in bytes, below which commits are refused.
+	// Unless set it is 256 MiB, or a quarter of a disk smaller than 1 GiB.
+	MinFree uint64
+	Log     *zap.Logger
 }
 
 // Store implements timeline.Store.
 type Store struct {
 	db     *pebble.DB
+	lock   *pebble.Lock
+	fs     vfs.FS
+	dir    string
+	floor  uint64
 	shards int
 
 	commitMu sync.Mutex // makes a commit and its snapshot one step
@@ -43,31 +53,51 @@ type Store struct {
 
 // Open opens the store in a directory, and makes it if there is none.
 func Open(o Options) (*Store, error) {
+	s := &Store{fs: cmp.Or(o.FS, vfs.Default), dir: o.Dir, shards: max(o.Shards, 1)}
+	if err := s.fs.MkdirAll(o.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	var err error
+	if s.lock, err = pebble.LockDirectory(o.Dir, s.fs); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return nil, fmt.Errorf("%s cannot be locked for writing: %w", o.Dir, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s is in use by another imserver, which must stop first (%w)", o.Dir, err)
+	}
+	if err := s.open(o); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", o.Dir, err), s.lock.Close())
+	}
+	s.claims = make([]int, s.shards)
+	s.show(s.newSnapshot())
+	return s, nil
+}
+
+func (s *Store) open(o Options) (err error) {
+	disk, _ := s.fs.GetDiskUsage(o.Dir) // memory has no size
+	floor, memTable := fitTo(disk.TotalBytes)
+	s.floor = cmp.Or(o.MinFree, floor)
 	options := &pebble.Options{
 		FS:                    o.FS,
+		Lock:                  s.lock,
 		FormatMajorVersion:    pebble.FormatTableFormatV6,
 		CacheSize:             256 << 20,
-		MemTableSize:          64 << 20,
+		MemTableSize:          memTable,
 		L0CompactionThreshold: 4,
 		L0StopWritesThreshold: 64,
 		LBaseMaxBytes:         512 << 20,
 		Logger:                logger{o.Log.Sugar()},
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // most idempotency keys that are looked up are absent
-	db, err := pebble.Open(o.Dir, options)
-	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", o.Dir, err)
+	if s.db, err = pebble.Open(o.Dir, options); err != nil {
+		return err
 	}
-	if err := checkFormat(db); err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", o.Dir, err), db.Close())
+	if err := checkFormat(s.db); err != nil {
+		return errors.Join(err, s.db.Close())
 	}
-	s := &Store{db: db, shards: max(o.Shards, 1)}
-	s.claims = make([]int, s.shards)
-	s.show(s.newSnapshot())
-	return s, nil
+	return nil
 }
 
 func checkFormat(db *pebble.DB) error {
+	format := strconv.Itoa(timeline.Format)
 	stored, closer, err := db.Get([]byte(formatKey))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return db.Set([]byte(formatKey), []byte(format), pebble.Sync)
@@ -89,7 +119,7 @@ func (s *Store) Close() error {
 	defer s.commitMu.Unlock()
 	s.show(nil)
 	s.readers.Wait()
-	return s.db.Close()
+	return errors.Join(s.db.Close(), s.lock.Close())
 }
 
 // logger keeps Pebble's chatter out of the log. Its Fatalf must not return, or a failed commit would

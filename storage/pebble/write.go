@@ -40,6 +40,9 @@ func (j *journal) Commit(_ context.Context, writes []timeline.Write) error {
 	case len(writes) == 0:
 		return nil
 	}
+	if err := s.checkRoom(); err != nil {
+		return err
+	}
 	batch := s.db.NewBatch()
 	err := s.fill(batch, writes)
 	if err == nil {
