@@ -6,14 +6,10 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
 )
-
-// jsonTimeout is how long a client may take to send a JSON body, and again to take the response.
-const jsonTimeout = 30 * time.Second
 
 func (g *Gateway) ownOperations() []api.Operation {
 	return []api.Operation{
@@ -27,14 +23,14 @@ func (g *Gateway) ownOperations() []api.Operation {
 // ServeHTTP implements http.Handler.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if g.answerCORS(w, r) {
+	response, r := pace(w, r, g.options.Timing.SlowHTTP)
+	if w = response; g.answerCORS(w, r) {
 		return
 	}
 	found, allowed := g.find(r)
 	switch {
 	case found != nil:
-		response := &responseWriter{ResponseWriter: w}
-		if err := g.serve(response, r, found); err != nil {
+		if err := g.serve(w, r, found); err != nil {
 			told := g.explain(found.op, err)
 			if response.begun {
 				panic(http.ErrAbortHandler) // the client must not take half a response for the whole
@@ -62,19 +58,14 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, found *route) er
 	if found.op.Raw != nil {
 		return found.op.Raw(w, r, caller)
 	}
-	// Setting a deadline fails only on a connection that is already closed.
-	deadlines := http.NewResponseController(w)
-	_ = deadlines.SetReadDeadline(time.Now().Add(jsonTimeout))
 	request, err := found.decode(r)
 	if err != nil {
 		return err
 	}
-	_ = deadlines.SetReadDeadline(time.Time{})
 	response, err := g.call(r.Context(), found.op, caller, request)
 	if err != nil {
 		return err
 	}
-	_ = deadlines.SetWriteDeadline(time.Now().Add(jsonTimeout))
 	return api.Respond(w, http.StatusOK, response)
 }
 
@@ -140,22 +131,4 @@ func respondError(w http.ResponseWriter, status int, told *problem.Error) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	_ = api.Respond(w, status, map[string]any{"error": told}) // a problem's message is always valid text
-}
-
-// responseWriter notes whether it is too late to send an error.
-type responseWriter struct {
-	http.ResponseWriter
-	begun bool
-}
-
-func (w *responseWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-func (w *responseWriter) WriteHeader(status int) {
-	w.begun = true
-	w.ResponseWriter.WriteHeader(status)
-}
-
-func (w *responseWriter) Write(p []byte) (int, error) {
-	w.begun = true
-	return w.ResponseWriter.Write(p)
 }

@@ -108,6 +108,8 @@ func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOver
 func DecodeBody(body io.Reader, request any) error {
 	data, err := io.ReadAll(io.LimitReader(Text(body), MaxJSONBytes+1))
 	switch {
+	case problem.Invalid.Is(err):
+		return err
 	case err != nil:
 		return problem.Invalid.Errorf("the body did not arrive whole")
 	case len(data) > MaxJSONBytes:
