@@ -36,12 +36,9 @@ func runBench(ctx context.Context, args []string, c console) error {
 	flags.StringVar(&target.AdminKey, "admin-key", "", "the server's admin `key`")
 	flags.DurationVar(&target.Patience, "patience", time.Minute, "how long a message may take before it counts as lost")
 	asJSON := flags.Bool("json", false, "print the report as JSON")
-	rest, err := parseFlags(flags, args[1:], c)
-	switch {
+	switch err := parseOnlyFlags(flags, args[1:], c); {
 	case err != nil:
 		return err
-	case len(rest) > 0:
-		return fmt.Errorf("bench %s takes only flags, not %q", args[0], rest[0])
 	case target.AdminKey == "":
 		return errors.New("--admin-key is required")
 	}

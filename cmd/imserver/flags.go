@@ -1,29 +1,108 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"strings"
 )
 
 // parseFlags reads each flag from its IMSERVER_ variable and then from the arguments, and returns the
 // arguments that are not flags.
 func parseFlags(flags *flag.FlagSet, args []string, c console) (rest []string, err error) {
-	flags.SetOutput(c.out)
+	flags.SetOutput(io.Discard)
+	if err := readEnvironment(flags, c); err != nil {
+		return nil, err
+	}
+	for {
+		switch err := flags.Parse(args); {
+		case errors.Is(err, flag.ErrHelp):
+			printHelp(flags, c)
+			return nil, err
+		case err != nil:
+			return nil, explainFlagError(flags, err)
+		case flags.NArg() == 0:
+			return rest, nil
+		}
+		rest, args = append(rest, flags.Arg(0)), flags.Args()[1:]
+	}
+}
+
+// parseOnlyFlags is parseFlags for a command that takes nothing else.
+func parseOnlyFlags(flags *flag.FlagSet, args []string, c console) error {
+	rest, err := parseFlags(flags, args, c)
+	if len(rest) > 0 {
+		return fmt.Errorf("%s takes only flags, not %q", commandOf(flags), rest[0])
+	}
+	return err
+}
+
+func commandOf(flags *flag.FlagSet) string { return strings.TrimPrefix(flags.Name(), "imserver ") }
+
+func variableOf(flagName string) string {
+	return "IMSERVER_" + strings.ToUpper(strings.ReplaceAll(flagName, "-", "_"))
+}
+
+func flagNames(flags *flag.FlagSet) (names []string) {
+	flags.VisitAll(func(f *flag.Flag) { names = append(names, f.Name) })
+	return names
+}
+
+// readEnvironment refuses only a variable that is a slip of the pen away from a flag. Any other may be
+// for another command, or come from Kubernetes, which sets IMSERVER_PORT for a service of that name.
+func readEnvironment(flags *flag.FlagSet, c console) error {
 	for _, variable := range c.environ {
 		name, value, _ := strings.Cut(variable, "=")
 		suffix, ours := strings.CutPrefix(name, "IMSERVER_")
-		if f := flags.Lookup(strings.ToLower(strings.ReplaceAll(suffix, "_", "-"))); ours && f != nil && value != "" {
-			if err := flags.Set(f.Name, value); err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
+		if !ours || value == "" || suffix == "BIN" || strings.HasPrefix(suffix, "TEST_") {
+			continue
+		}
+		given := strings.ToLower(strings.ReplaceAll(suffix, "_", "-"))
+		switch meant := likeliest(given, flagNames(flags)); {
+		case meant == given:
+			if err := flags.Set(given, value); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
 			}
+		case meant != "" && isSlip(given, meant):
+			return fmt.Errorf("unknown variable %s; did you mean %s?", name, variableOf(meant))
+		case commandOf(flags) != "serve":
+		case meant != "":
+			c.notef("imserver: ignoring %s; did you mean %s?\n", name, variableOf(meant))
+		default:
+			c.notef("imserver: ignoring %s, which is not a setting of serve\n", name)
 		}
 	}
-	for {
-		if err := flags.Parse(args); err != nil || flags.NArg() == 0 {
-			return rest, err
+	return nil
+}
+
+// explainFlagError rewords the flag package's errors, which spell a flag with one dash.
+func explainFlagError(flags *flag.FlagSet, err error) error {
+	given, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
+	if !unknown {
+		return errors.New(strings.NewReplacer("for flag -", "for --", "for -", "for --", "argument: -", "argument: --").Replace(err.Error()))
+	}
+	if meant := likeliest(given, flagNames(flags)); meant != "" {
+		return fmt.Errorf("unknown flag --%s; did you mean --%s?", given, meant)
+	}
+	return fmt.Errorf("unknown flag --%s; %s --help lists them", given, flags.Name())
+}
+
+func printHelp(flags *flag.FlagSet, c console) {
+	for _, command := range subcommands() {
+		if strings.HasPrefix(commandOf(flags), command.name) {
+			c.printf("%s: %s\n\n", flags.Name(), command.summary)
 		}
-		rest, args = append(rest, flags.Arg(0)), flags.Args()[1:]
+	}
+	flags.VisitAll(func(f *flag.Flag) {
+		operand, usage := flag.UnquoteUsage(f)
+		if f.DefValue != "" && f.DefValue != "false" && f.DefValue != "0" && f.DefValue != "0s" {
+			usage += " (default " + f.DefValue + ")"
+		}
+		c.printf("  %s\n      %s\n", strings.TrimSpace("--"+f.Name+" "+strings.ToUpper(operand)), usage)
+	})
+	if names := flagNames(flags); len(names) > 0 {
+		c.printf("\nEach flag can also be set in the environment: --%s is %s.\n", names[0], variableOf(names[0]))
 	}
 }
 

@@ -2,9 +2,14 @@ package main
 
 import (
 	"context"
+	"flag"
+	"runtime"
 	"runtime/debug"
+
+	"github.com/imserver/imserver/internal/timeline"
 )
 
+// version is the tag or commit that Go stamped into the binary.
 func version() string {
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		return build.Main.Version
@@ -12,7 +17,10 @@ func version() string {
 	return "(devel)"
 }
 
-func printVersion(_ context.Context, _ []string, c console) error {
-	c.printf("imserver %s\n", version())
+func printVersion(_ context.Context, args []string, c console) error {
+	if err := parseOnlyFlags(flag.NewFlagSet("imserver version", flag.ContinueOnError), args, c); err != nil {
+		return err
+	}
+	c.printf("imserver %s (data format %d, %s, %s/%s)\n", version(), timeline.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return nil
 }
