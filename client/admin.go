@@ -125,3 +125,21 @@ type LaneStatus struct {
 func (a *Admin) Status(ctx context.Context) (Status, error) {
 	return call[Status](ctx, a.http, adminRoute("GET", "/status"))
 }
+
+// A ParkedEvent is fan-out work that the server gave up on, and keeps until it is retried.
+type ParkedEvent struct {
+	ID    string `json:"id"`
+	Lane  string `json:"lane"`
+	Job   string `json:"job"`
+	Cause string `json:"cause"`
+}
+
+// Parked lists the parked events of the whole deployment.
+func (a *Admin) Parked(ctx context.Context, paging Paging) (Page[ParkedEvent], error) {
+	return call[Page[ParkedEvent]](ctx, a.http, adminRoute("GET", "/parked"), paging)
+}
+
+// RetryParked puts a parked event back in its queue.
+func (a *Admin) RetryParked(ctx context.Context, id string) error {
+	return do(ctx, a.http, adminRoute("POST", "/parked/{id}/retry"), fields{"id": id})
+}

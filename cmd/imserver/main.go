@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -30,6 +31,9 @@ func subcommands() []subcommand {
 	return []subcommand{
 		{"serve", "run the server", serve},
 		{"bench", "load a running server, to size a deployment", runBench},
+		{"backup", "save a snapshot of a running embedded server", takeBackup},
+		{"restore", "make a new data directory from a backup FILE", restore},
+		{"parked", "list the events that fan-out gave up on, or retry them", parked},
 		{"version", "print the version", printVersion},
 	}
 }
@@ -46,6 +50,9 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, c console) error {
+	if len(args) == 2 && args[0] == "help" {
+		args = []string{args[1], "--help"}
+	}
 	if len(args) == 0 || args[0] == "help" || args[0] == "--help" || args[0] == "-h" {
 		c.printf("Usage: imserver COMMAND [flags]\n\n")
 		for _, command := range subcommands() {
@@ -54,13 +61,21 @@ func run(ctx context.Context, args []string, c console) error {
 		c.printf("\nimserver COMMAND --help explains a command's flags.\n")
 		return nil
 	}
+	var names []string
 	for _, command := range subcommands() {
 		if command.name == args[0] {
 			return command.run(ctx, args[1:], c)
 		}
+		names = append(names, command.name)
+	}
+	if meant := likeliest(strings.TrimLeft(args[0], "-"), names); meant != "" {
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], meant)
 	}
 	return fmt.Errorf("unknown command %q; imserver --help lists them", args[0])
 }
 
 // printf writes to standard output. A failure there has nowhere to be reported.
 func (c console) printf(format string, args ...any) { _, _ = fmt.Fprintf(c.out, format, args...) }
+
+// notef writes to standard error.
+func (c console) notef(format string, args ...any) { _, _ = fmt.Fprintf(c.err, format, args...) }

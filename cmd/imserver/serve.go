@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"path/filepath"
 	"time"
 
@@ -19,6 +18,7 @@ func serveFlags(config *server.Config, level *zapcore.Level) *flag.FlagSet {
 	flags := flag.NewFlagSet("imserver serve", flag.ContinueOnError)
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:8080", "`address` for HTTP and WebSocket")
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store, or :memory:")
+	flags.Uint64Var(&config.MinFreeDiskMiB, "min-free-disk", 0, "free `MiB` under --data below which writes are refused (default 256, or a quarter of a small disk)")
 	flags.StringVar(&config.TLSCert, "tls-cert", "", "PEM `file` of the certificate chain, to serve HTTPS")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "PEM `file` of the certificate's key")
 	clusterFlags(flags, &config.Cluster)
@@ -29,7 +29,7 @@ func serveFlags(config *server.Config, level *zapcore.Level) *flag.FlagSet {
 
 	flags.Float64Var(&config.RateLimit, "rate-limit", 50, "`writes` a second for each user, in bursts of 200; 0 is no limit")
 	listFlag(flags, &config.AllowedOrigins, "allowed-origins", "web `origins` that may call the server, separated by commas; * matches any text")
-	flags.DurationVar(&config.SyncRetention, "sync-retention", 720*time.Hour, "how long sync events are kept; messages are kept for good")
+	flags.DurationVar(&config.SyncRetention, "sync-retention", 720*time.Hour, "how long sync events are kept, as a `duration` such as 72h; messages are kept for good")
 
 	flags.StringVar(&config.WebhookURL, "webhook-url", "", "`URL` that events are posted to")
 	flags.StringVar(&config.WebhookSecret, "webhook-secret", "", "`secret` that signs webhooks: whsec_ and then base64")
@@ -43,12 +43,9 @@ func serveFlags(config *server.Config, level *zapcore.Level) *flag.FlagSet {
 
 func serve(ctx context.Context, args []string, c console) error {
 	config, level := server.Config{Version: version()}, zapcore.InfoLevel
-	rest, err := parseFlags(serveFlags(&config, &level), args, c)
-	switch {
+	switch err := parseOnlyFlags(serveFlags(&config, &level), args, c); {
 	case err != nil:
 		return err
-	case len(rest) > 0:
-		return fmt.Errorf("serve takes only flags, not %q", rest[0])
 	case config.SyncRetention <= 0:
 		return errors.New("--sync-retention must be more than 0")
 	case config.RateLimit < 0:

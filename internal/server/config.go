@@ -35,6 +35,9 @@ type Config struct {
 	AllowedOrigins []string
 	SyncRetention  time.Duration
 
+	// MinFreeDiskMiB is the embedded store's floor. Zero leaves it to the store.
+	MinFreeDiskMiB uint64
+
 	WebhookURL, WebhookSecret string
 
 	Demo, DemoPublic bool
@@ -58,7 +61,7 @@ type TestConfig struct {
 
 // loadSecrets fills in the secrets that were not given. Each is made once and kept beside the data.
 func (c *Config) loadSecrets() (err error) {
-	for name, secret := range map[string]*string{"admin-key": &c.AdminKey, "jwt-secret": &c.JWTSecret} {
+	for name, secret := range map[string]*string{adminKeyFile: &c.AdminKey, jwtSecretFile: &c.JWTSecret} {
 		switch {
 		case *secret != "":
 		case c.Data == InMemory:

@@ -24,6 +24,7 @@ import (
 	"github.com/imserver/imserver/internal/dispatch"
 	"github.com/imserver/imserver/internal/timeline"
 	"github.com/imserver/imserver/storage/cassandra"
+	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/storage/redis"
 )
 
@@ -49,6 +50,10 @@ type Server struct {
 	cassandra *cassandra.Store
 	redis     *redis.Client
 	node      *cluster.Node
+
+	// These are nil in a cluster.
+	embedded   *pebble.Store
+	lastBackup prometheus.Gauge
 
 	stopping atomic.Bool
 	cleanups []func() error // run last first

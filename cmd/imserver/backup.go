@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+
+	"github.com/imserver/imserver/client"
+	"github.com/imserver/imserver/internal/backup"
+	"github.com/imserver/imserver/internal/server"
+)
+
+// remote is the running server that a command talks to.
+type remote struct{ url, adminKey string }
+
+func (r *remote) flags(flags *flag.FlagSet) {
+	flags.StringVar(&r.url, "server", "http://127.0.0.1:8080", "the server's `URL`")
+	flags.StringVar(&r.adminKey, "admin-key", "", "the server's admin `key`")
+}
+
+func (r *remote) admin() (*client.Admin, error) {
+	if r.adminKey == "" {
+		return nil, errors.New("--admin-key is required")
+	}
+	return client.NewAdmin(r.url, r.adminKey), nil
+}
+
+func takeBackup(ctx context.Context, args []string, c console) error {
+	var from remote
+	flags := flag.NewFlagSet("imserver backup", flag.ContinueOnError)
+	from.flags(flags)
+	out := flags.String("out", "", "`file` to write; one that exists is replaced only by a whole, checked backup")
+	if err := parseOnlyFlags(flags, args, c); err != nil {
+		return err
+	}
+	if *out == "" {
+		return errors.New("--out is required")
+	}
+	if existing, err := os.Stat(*out); err == nil && !existing.Mode().IsRegular() {
+		return fmt.Errorf("--out must name a file, and %s is not one", *out)
+	}
+	admin, err := from.admin()
+	if err != nil {
+		return err
+	}
+	stream, err := admin.Backup(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	contents, err := save(&metered{Reader: stream, progress: newProgress(c)}, *out)
+	if err == nil {
+		c.printf("Saved %d rows and %d files to %s, and checked them.\n", contents.Rows, contents.Files, *out)
+	}
+	return err
+}
+
+// save checks a backup as it arrives, and gives it its name only once it is whole and on the disk.
+func save(stream io.Reader, name string) (backup.Contents, error) {
+	partial, err := os.CreateTemp(filepath.Dir(name), filepath.Base(name)+".partial-*")
+	if err != nil {
+		return backup.Contents{}, fmt.Errorf("--out: %w", err)
+	}
+	contents, err := backup.Read(io.TeeReader(stream, partial), backup.Sink{})
+	if err = errors.Join(err, partial.Sync(), partial.Close()); err != nil {
+		return contents, errors.Join(err, os.Remove(partial.Name()))
+	}
+	return contents, os.Rename(partial.Name(), name)
+}
+
+func restore(ctx context.Context, args []string, c console) error {
+	flags := flag.NewFlagSet("imserver restore", flag.ContinueOnError)
+	dir := flags.String("data", "", "`directory` to make, which must be new or empty")
+	rest, err := parseFlags(flags, args, c)
+	if err != nil {
+		return err
+	} else if *dir == "" || len(rest) != 1 {
+		return errors.New("restore takes a new directory and one backup: imserver restore --data NEWDIR FILE")
+	}
+	file, err := os.Open(rest[0])
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	contents, err := server.Restore(ctx, *dir, &metered{Reader: file, progress: newProgress(c)}, newLog(c, zapcore.WarnLevel))
+	if err != nil {
+		return fmt.Errorf("restore %s: %w", rest[0], err)
+	}
+	c.printf("Restored %d rows and %d files to %s, as they were at %s.\n", contents.Rows, contents.Files, *dir, contents.Taken.UTC().Format(time.RFC3339))
+	return nil
+}

@@ -1,0 +1,131 @@
+// Package backup writes and reads snapshots of an embedded server.
+//
+// A backup is a gzipped tar archive of these entries, in this order:
+//
+//	imserver-backup   the format's number, in decimal
+//	rows/N            rows of the store, each a partition, a row and a value as codec byte strings
+//	data/PATH         a file of the data directory: a secret or an upload
+//	sha256            the hex digest of every earlier entry's name, size and content
+//
+// It holds rows and not the store's own files, so that taking one needs no room on the server's disk
+// and keeps nothing that has been deleted.
+package backup
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"io/fs"
+	"path"
+	"strconv"
+	"time"
+
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	formatEntry = "imserver-backup"
+	rowsPrefix  = "rows/"
+	dataPrefix  = "data/"
+	digestEntry = "sha256"
+
+	// An entry of rows closes once it is this large.
+	chunkBytes = 1 << 20
+)
+
+// Writer writes one backup: first the rows, then any files, then Finish.
+type Writer struct {
+	compressor *gzip.Writer
+	archive    *tar.Writer
+	digest     hash.Hash
+	began      time.Time
+}
+
+// NewWriter returns a writer that has written nothing yet.
+func NewWriter(to io.Writer) *Writer {
+	compressor, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // fails only for an unknown level
+	return &Writer{compressor, tar.NewWriter(compressor), sha256.New(), time.Now()}
+}
+
+// Rows writes every row. They are one moment's if the store's Walk is, as the embedded store's is.
+func (w *Writer) Rows(ctx context.Context, store timeline.Store) error {
+	if err := w.add(formatEntry, []byte(strconv.Itoa(timeline.Format))); err != nil {
+		return err
+	}
+	chunk, chunks := codec.New(chunkBytes), 0
+	flush := func() error {
+		full := chunk
+		chunk, chunks = chunk[:0], chunks+1
+		return w.add(rowsPrefix+strconv.Itoa(chunks), full)
+	}
+	err := store.Walk(ctx, func(key timeline.Key, value []byte) error {
+		if chunk = chunk.Text(string(key.Partition)).Text(key.Row).Bytes(value); len(chunk) < chunkBytes {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+// Files writes the file or the tree at name in from, to be restored at as. What is not there is passed
+// over, since users go on deleting uploads.
+func (w *Writer) Files(from fs.FS, name, as string) error {
+	return fs.WalkDir(from, name, func(found string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			err = w.addFile(from, found, path.Join(dataPrefix, as, found))
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+}
+
+func (w *Writer) addFile(from fs.FS, name, entry string) error {
+	file, err := from.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	return w.copy(entry, info.Size(), file)
+}
+
+// Finish seals the backup. Without it, what was written is refused as cut off.
+func (w *Writer) Finish() error {
+	if err := w.add(digestEntry, fmt.Appendf(nil, "%x", w.digest.Sum(nil))); err != nil {
+		return err
+	}
+	return errors.Join(w.archive.Close(), w.compressor.Close())
+}
+
+func (w *Writer) add(name string, content []byte) error {
+	return w.copy(name, int64(len(content)), bytes.NewReader(content))
+}
+
+func (w *Writer) copy(name string, size int64, content io.Reader) error {
+	header := &tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: w.began}
+	if err := w.archive.WriteHeader(header); err != nil {
+		return err
+	}
+	digestHeader(w.digest, header)
+	_, err := io.CopyN(io.MultiWriter(w.archive, w.digest), content, size)
+	return err
+}
+
+func digestHeader(digest hash.Hash, header *tar.Header) {
+	digest.Write(codec.New(64).Text(header.Name).Uint(uint64(header.Size)))
+}

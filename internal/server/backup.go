@@ -1,0 +1,165 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/backup"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+	"github.com/imserver/imserver/storage/pebble"
+)
+
+// restoringMark is in a data directory from the start of a restore until all of it is checked and synced.
+const restoringMark = "restore-unfinished"
+
+// serveBackup sends the uploads after the rows, so every upload that a row names is there unless deleted.
+func (s *Server) serveBackup(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
+	if s.embedded == nil {
+		return problem.Invalid.Errorf("only an embedded server takes backups; a cluster is backed up with Cassandra's snapshots")
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx spools the whole store to its disk
+	archive := backup.NewWriter(w)
+	if err := archive.Rows(r.Context(), s.embedded); err != nil {
+		return err
+	}
+	if s.Config.Data != InMemory {
+		for _, name := range []string{adminKeyFile, jwtSecretFile, filesDir} {
+			if err := archive.Files(os.DirFS(s.Config.Data), name, ""); err != nil {
+				return err
+			}
+		}
+	}
+	if err := archive.Finish(); err != nil {
+		return err
+	}
+	s.lastBackup.SetToCurrentTime()
+	return nil
+}
+
+// Restore makes a data directory from a backup. dir must be new or empty, and a failure leaves it so.
+func Restore(ctx context.Context, dir string, from io.Reader, log *zap.Logger) (backup.Contents, error) {
+	made, err := claimEmpty(dir)
+	if err != nil {
+		return backup.Contents{}, err
+	}
+	contents, err := unpack(ctx, dir, from, log)
+	if err != nil {
+		return contents, errors.Join(err, discard(dir, made))
+	}
+	return contents, errors.Join(os.Remove(filepath.Join(dir, restoringMark)), syncDir(dir))
+}
+
+// ownEntries leaves out what the root of an empty file system holds.
+func ownEntries(dir string) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.Name() != "lost+found" {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+func claimEmpty(dir string) (made bool, err error) {
+	held, err := ownEntries(dir)
+	switch made = errors.Is(err, fs.ErrNotExist); {
+	case dir == InMemory:
+		return false, errors.New("--data must be a directory")
+	case len(held) > 0:
+		return false, fmt.Errorf("%s is not empty, and restore overwrites nothing: give --data a new directory", dir)
+	case made:
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		return false, err
+	}
+	mark, err := os.OpenFile(filepath.Join(dir, restoringMark), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err != nil {
+		return false, err
+	}
+	return made, errors.Join(mark.Close(), syncDir(dir))
+}
+
+// discard takes the mark away last, so that no server starts on what a crash here would leave.
+func discard(dir string, made bool) error {
+	held, err := ownEntries(dir)
+	for _, name := range held {
+		if name != restoringMark {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name)))
+		}
+	}
+	if err == nil {
+		err = os.Remove(filepath.Join(dir, restoringMark))
+	}
+	if err == nil && made {
+		err = os.Remove(dir)
+	}
+	return err
+}
+
+func unpack(ctx context.Context, dir string, from io.Reader, log *zap.Logger) (_ backup.Contents, err error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return backup.Contents{}, err
+	}
+	defer root.Close()
+	store, err := pebble.Open(pebble.Options{Dir: filepath.Join(dir, storeDir), Log: log})
+	if err != nil {
+		return backup.Contents{}, err
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	journal, err := store.Claim(ctx, 0)
+	if err != nil {
+		return backup.Contents{}, err
+	}
+	contents, err := backup.Read(from, backup.Sink{
+		Rows: func(writes []timeline.Write) error { return errors.Join(ctx.Err(), journal.Commit(ctx, writes)) },
+		File: func(name string, content io.Reader) error {
+			return errors.Join(ctx.Err(), writeFile(root, name, content))
+		},
+	})
+	if err != nil {
+		return contents, err
+	}
+	return contents, filepath.WalkDir(dir, func(found string, entry fs.DirEntry, err error) error {
+		if entry != nil && entry.Name() == "lost+found" {
+			return fs.SkipDir
+		} else if err != nil || !entry.IsDir() {
+			return err
+		}
+		return syncDir(found)
+	})
+}
+
+func writeFile(root *os.Root, name string, content io.Reader) error {
+	if err := root.MkdirAll(path.Dir(name), 0o700); err != nil {
+		return err
+	}
+	file, err := root.OpenFile(name, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+func syncDir(dir string) error {
+	opened, err := vfs.Default.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(opened.Sync(), opened.Close())
+}
