@@ -51,7 +51,14 @@ const (
 func (s Stance) Has(bit Stance) bool { return s&bit != 0 }
 
 // Pair is the record as one of its two users sees it.
-type Pair struct{ Mine, Theirs Stance }
+type Pair struct {
+	Mine, Theirs Stance
+	// Version rises with each change that the two users' lists must follow.
+	Version uint64
+}
+
+// Flipped returns the pair as the other user sees it.
+func (p Pair) Flipped() Pair { return Pair{p.Theirs, p.Mine, p.Version} }
 
 // Blocked reports whether either has blocked the other.
 func (p Pair) Blocked() bool { return (p.Mine | p.Theirs).Has(Blocks) }
@@ -59,24 +66,53 @@ func (p Pair) Blocked() bool { return (p.Mine | p.Theirs).Has(Blocks) }
 // Friends reports whether both have added the other.
 func (p Pair) Friends() bool { return (p.Mine & p.Theirs).Has(Befriends) }
 
+// Friendship is how far two users are towards being friends, as one of them sees it.
+type Friendship string
+
+// The states of a friendship, as the API names them and the Friends list stores them.
+const (
+	None     Friendship = "none"
+	Outgoing Friendship = "outgoing"
+	Incoming Friendship = "incoming"
+	Mutual   Friendship = "friends"
+)
+
+// Friendship returns the state of the two users' friendship.
+func (p Pair) Friendship() Friendship {
+	switch {
+	case p.Friends():
+		return Mutual
+	case p.Mine.Has(Befriends):
+		return Outgoing
+	case p.Theirs.Has(Befriends):
+		return Incoming
+	}
+	return None
+}
+
 // Get returns the pair as me sees it.
 func Get(s timeline.Source, me, them string) Pair { return Decode(s.Get(Key(me, them)), me, them) }
 
 // Decode is Get for a caller that has the record.
 func Decode(record codec.Reader, me, them string) Pair {
-	return Pair{Stance(record.Uint()), Stance(record.Uint())}.from(me, them)
+	return readPair(&record).from(me, them)
 }
 
 // Put stores the pair as me sees it.
 func Put(tx *timeline.Tx, me, them string, p Pair) {
-	p = p.from(me, them)
-	tx.Put(Key(me, them), codec.New(2).Uint(uint64(p.Mine)).Uint(uint64(p.Theirs)))
+	tx.Put(Key(me, them), p.from(me, them).append(codec.New(4)))
+}
+
+func readPair(r *codec.Reader) Pair { return Pair{Stance(r.Uint()), Stance(r.Uint()), r.Uint()} }
+
+func (p Pair) append(w codec.Writer) codec.Writer {
+	return w.Uint(uint64(p.Mine)).Uint(uint64(p.Theirs)).Uint(p.Version)
 }
 
 // from swaps between a user's view and the stored order, in which the lower ID comes first.
 func (p Pair) from(me, them string) Pair {
 	if me > them {
-		return Pair{p.Theirs, p.Mine}
+		return p.Flipped()
 	}
 	return p
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/imserver/imserver/internal/webhook"
 	"github.com/imserver/imserver/session"
 	imsync "github.com/imserver/imserver/sync"
+	"github.com/imserver/imserver/user"
 )
 
 // wireFeatures builds every feature on the engine, and the gateway on their operations.
@@ -17,13 +18,13 @@ func (s *Server) wireFeatures() error {
 	if err != nil {
 		return err
 	}
-	_ = webhooks
 
 	sessions := session.New(session.Options{Accounts: accounts, Secret: []byte(c.JWTSecret), UserClaim: c.JWTUserClaim})
 	s.add(sessions.Operations())
 
 	syncs := imsync.New(s.engine, s.hub, c.Log, c.SyncRetention)
 	s.add(syncs.Operations())
+	s.add(user.NewRelations(s.engine, s.dispatcher, accounts, syncs, webhooks).Operations())
 
 	page := s.wireDemo(sessions)
 	s.add(s.monitoring())

@@ -1,0 +1,206 @@
+package user
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	maxImportBytes  = 256 << 20
+	maxImportErrors = 1000 // that are listed; all are counted
+	importBatch     = 2048 // lines
+)
+
+var errImportTooLarge = problem.TooLarge.Errorf("an import may be at most %d MiB", maxImportBytes>>20)
+
+type importedUser struct {
+	User   string               `json:"user"`
+	Name   api.Optional[string] `json:"name,omitzero"`
+	Avatar api.Optional[string] `json:"avatar,omitzero"`
+}
+
+type importLine struct {
+	importedUser
+	Follows *string `json:"follows"`
+	Friend  *string `json:"friend"`
+
+	number int
+	err    error
+}
+
+type importResult struct {
+	Imported int         `json:"imported"`
+	Failed   int         `json:"failed"`
+	Errors   []lineError `json:"errors"`
+}
+
+type lineError struct {
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+// serveImport takes the whole body before it stores any of it, so one that is too large or cut short changes nothing.
+func (r *Relations) serveImport(w http.ResponseWriter, request *http.Request, _ api.Caller) error {
+	if request.ContentLength > maxImportBytes {
+		return errImportTooLarge
+	}
+	spool, err := os.CreateTemp("", "imserver-import-")
+	if err != nil {
+		return err
+	}
+	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
+	size, err := io.Copy(spool, io.LimitReader(request.Body, maxImportBytes+1))
+	if err != nil {
+		return err
+	} else if size > maxImportBytes {
+		return errImportTooLarge
+	}
+	result, err := r.importLines(request.Context(), api.Text(io.NewSectionReader(spool, 0, size)))
+	if err != nil {
+		return err
+	}
+	return api.Respond(w, http.StatusOK, result)
+}
+
+func (r *Relations) importLines(ctx context.Context, text io.Reader) (result importResult, err error) {
+	lines := bufio.NewReaderSize(text, api.MaxJSONBytes+len("\r\n"))
+	batch := make([]importLine, 0, importBatch)
+	for number, done := 1, false; !done; number++ {
+		line, err := lines.ReadSlice('\n')
+		if errors.Is(err, bufio.ErrBufferFull) {
+			batch = append(batch, importLine{number: number, err: problem.TooLarge.Errorf("a line may be at most %d KiB: write one JSON object a line", api.MaxJSONBytes>>10)})
+			for errors.Is(err, bufio.ErrBufferFull) {
+				_, err = lines.ReadSlice('\n')
+			}
+		} else if len(bytes.TrimSpace(line)) > 0 {
+			batch = append(batch, parseLine(number, line))
+		}
+		if done = errors.Is(err, io.EOF); err != nil && !done {
+			return result, err
+		}
+		if done || len(batch) == importBatch {
+			if err := r.importBatch(ctx, batch); err != nil {
+				return result, err
+			}
+			result.count(batch)
+			batch = batch[:0]
+		}
+	}
+	return result, nil
+}
+
+func parseLine(number int, text []byte) importLine {
+	line := importLine{number: number}
+	if text = bytes.TrimSpace(text); text[0] != '{' {
+		line.err = problem.Invalid.Errorf(`a line must be one JSON object, such as {"user": "alice", "follows": "bob"}`)
+	} else if line.err = api.Decode(text, &line); line.err == nil {
+		line.err = line.check()
+	}
+	return line
+}
+
+func (l *importLine) check() error {
+	err := cmp.Or(api.CheckID("user", l.User), api.CheckProfile(l.Name.Value, l.Avatar.Value, nil))
+	c, field := l.change()
+	switch {
+	case err != nil || field == "":
+		return err
+	case l.Follows != nil && l.Friend != nil:
+		return problem.Invalid.Errorf("a line takes follows or friend, not both")
+	case c.Them == c.Me:
+		return problem.Invalid.Errorf("%s must be someone other than user", field)
+	}
+	return api.CheckID(field, c.Them)
+}
+
+// change returns the line's relation and the field that holds it, if it has one.
+func (l *importLine) change() (_ change, field string) {
+	switch {
+	case l.Follows != nil:
+		return change{follow, l.User, *l.Follows}, "follows"
+	case l.Friend != nil:
+		return change{makeFriends, l.User, *l.Friend}, "friend"
+	}
+	return change{}, ""
+}
+
+// importBatch stores the good lines, and sets the error of any that is refused.
+func (r *Relations) importBatch(ctx context.Context, batch []importLine) error {
+	var users []importedUser
+	var relations []change
+	var relationLines []*importLine
+	seen := map[string]bool{}
+	mention := func(u importedUser) {
+		if !seen[u.User] || u.Name.Set || u.Avatar.Set {
+			seen[u.User], users = true, append(users, u)
+		}
+	}
+	for i := range batch {
+		line := &batch[i]
+		if line.err != nil {
+			continue
+		}
+		mention(line.importedUser)
+		if c, field := line.change(); field != "" {
+			mention(importedUser{User: c.Them})
+			relations, relationLines = append(relations, c), append(relationLines, line)
+		}
+	}
+	err := byShard(r.engine, users, func(u importedUser) timeline.Slot { return slotOf(u.User) }, func(run []importedUser) error {
+		_, err := r.importUsers.Do(ctx, &run)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	results, err := r.changeAll(ctx, relations, true)
+	for i, result := range results {
+		if result.Refusal != nil {
+			relationLines[i].err = result.Refusal
+		}
+	}
+	return err
+}
+
+func (result *importResult) count(batch []importLine) {
+	for _, line := range batch {
+		if line.err == nil {
+			result.Imported++
+		} else if result.Failed++; result.Failed <= maxImportErrors {
+			result.Errors = append(result.Errors, lineError{line.number, problem.From(line.err).Message})
+		}
+	}
+}
+
+func planImportedUsers(users *[]importedUser) timeline.Plan {
+	plan := timeline.Plan{Slot: slotOf((*users)[0].User), Class: timeline.Bulk, Weight: len(*users)}
+	for _, u := range *users {
+		plan.Needs = append(plan.Needs, account.Key(u.User))
+	}
+	return plan
+}
+
+func putImportedUsers(tx *timeline.Tx, users *[]importedUser) (api.Empty, error) {
+	for _, u := range *users {
+		if !u.Name.Set && !u.Avatar.Set {
+			account.Create(tx, u.User)
+			continue
+		}
+		a, _ := account.Get(tx, u.User)
+		u.Name.Apply(&a.Name)
+		u.Avatar.Apply(&a.Avatar)
+		account.Put(tx, u.User, a)
+	}
+	return api.Empty{}, nil
+}

@@ -1,0 +1,174 @@
+package user
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/relation"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+type verb string
+
+const (
+	follow      verb = "follow"
+	unfollow    verb = "unfollow"
+	befriend    verb = "befriend"
+	unfriend    verb = "unfriend"
+	block       verb = "block"
+	unblock     verb = "unblock"
+	makeFriends verb = "make friends" // both sides at once, as an import does
+)
+
+// change is one thing that Me does to a pair.
+type change struct {
+	Verb verb   `json:"verb"`
+	Me   string `json:"me"`
+	Them string `json:"them"`
+}
+
+func (c change) slot() timeline.Slot { return relation.Owner(c.Me, c.Them).Slot() }
+
+func (c change) applyTo(p relation.Pair) (relation.Pair, error) {
+	if p.Blocked() && (c.Verb == follow || c.Verb == befriend || c.Verb == makeFriends) {
+		return p, problem.Forbidden.Errorf("there is a block between %s and %s", api.Quote(c.Me), api.Quote(c.Them))
+	}
+	const ended = relation.Follows | relation.Befriends
+	switch c.Verb {
+	case follow:
+		p.Mine |= relation.Follows
+	case unfollow:
+		p.Mine &^= relation.Follows
+	case befriend:
+		p.Mine |= relation.Befriends
+	case makeFriends:
+		p.Mine, p.Theirs = p.Mine|relation.Befriends, p.Theirs|relation.Befriends
+	case unfriend:
+		p.Mine, p.Theirs = p.Mine&^relation.Befriends, p.Theirs&^relation.Befriends
+	case block:
+		p.Mine, p.Theirs = p.Mine&^ended|relation.Blocks, p.Theirs&^ended
+	case unblock:
+		p.Mine &^= relation.Blocks
+	}
+	return p, nil
+}
+
+// changes is a command's worth of changes, all in one shard.
+type changes struct {
+	All      []change `json:"all"`
+	Imported bool     `json:"imported"`
+}
+
+// changed is the outcome of a change.
+type changed struct {
+	Pair    relation.Pair  `json:"pair"`
+	Refusal *problem.Error `json:"refusal"`
+	// Elsewhere are those of the two users whose lists another shard holds.
+	Elsewhere []string `json:"elsewhere"`
+}
+
+func classOf(imported bool) timeline.Class {
+	if imported {
+		return timeline.Bulk
+	}
+	return timeline.Request
+}
+
+func planChanges(in *changes) timeline.Plan {
+	plan := timeline.Plan{Slot: in.All[0].slot(), Class: classOf(in.Imported), Weight: len(in.All), Needs: make([]timeline.Key, 0, 7*len(in.All))}
+	for _, c := range in.All {
+		plan.Needs = append(plan.Needs, relation.Key(c.Me, c.Them))
+		plan.Needs = relation.MirrorNeeds(relation.MirrorNeeds(plan.Needs, c.Me, c.Them), c.Them, c.Me)
+	}
+	return plan
+}
+
+func (r *Relations) runChanges(tx *timeline.Tx, in *changes) ([]changed, error) {
+	results := make([]changed, len(in.All))
+	for i, c := range in.All {
+		was := relation.Get(tx, c.Me, c.Them)
+		now, err := c.applyTo(was)
+		if err != nil {
+			results[i].Refusal = problem.From(err)
+			continue
+		}
+		if now != was {
+			now.Version++
+			relation.Put(tx, c.Me, c.Them, now)
+			r.mirrors.send(tx, mirror{c.Me, c.Them, now}, in.Imported)
+		}
+		if now.Friendship() != was.Friendship() && !in.Imported {
+			r.friendWebhook.Emit(tx, c.slot(), [2]string{c.Me, c.Them})
+		}
+		results[i].Pair = now
+		for _, user := range []string{c.Me, c.Them} {
+			if now.Version > 0 && !tx.Holds(slotOf(user)) {
+				results[i].Elsewhere = append(results[i].Elsewhere, user)
+			}
+		}
+	}
+	return results, nil
+}
+
+// changeAll makes changes in any shards, and returns once the lists of every user concerned show them.
+func (r *Relations) changeAll(ctx context.Context, all []change, imported bool) ([]changed, error) {
+	results, err := timeline.Read(ctx, r.engine, func(v *timeline.View) ([]changed, error) { return checkLimits(v, all), nil })
+	if err != nil {
+		return nil, err
+	}
+	var allowed []int
+	for i := range all {
+		if results[i].Refusal == nil {
+			allowed = append(allowed, i)
+		}
+	}
+	err = byShard(r.engine, allowed, func(i int) timeline.Slot { return all[i].slot() }, func(indexes []int) error {
+		in := &changes{Imported: imported}
+		for _, i := range indexes {
+			in.All = append(in.All, all[i])
+		}
+		out, err := r.change.Do(ctx, in)
+		for n, result := range out {
+			results[indexes[n]] = result
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var behind []mirror
+	for i, result := range results {
+		for _, user := range result.Elsewhere {
+			behind = append(behind, mirror{all[i].Me, all[i].Them, result.Pair}.seenBy(user))
+		}
+	}
+	return results, r.mirrors.await(ctx, behind, imported)
+}
+
+// commandSize bounds how long one command of an import holds a writer.
+const commandSize = 256
+
+// byShard splits items into runs that one command can take, and gives each shard's runs to do in order.
+func byShard[T any](engine *timeline.Engine, items []T, slot func(T) timeline.Slot, do func([]T) error) error {
+	shards := map[int][]T{}
+	for _, item := range items {
+		shard := slot(item).Shard(engine.Shards())
+		shards[shard] = append(shards[shard], item)
+	}
+	var all errgroup.Group
+	for _, ofShard := range shards {
+		all.Go(func() error {
+			for run := range slices.Chunk(ofShard, commandSize) {
+				if err := do(run); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return all.Wait()
+}
