@@ -5,6 +5,7 @@ import (
 	"github.com/imserver/imserver/internal/account"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/webhook"
+	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/session"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/user"
@@ -25,6 +26,8 @@ func (s *Server) wireFeatures() error {
 	syncs := imsync.New(s.engine, s.hub, c.Log, c.SyncRetention)
 	s.add(syncs.Operations())
 	s.add(user.NewRelations(s.engine, s.dispatcher, accounts, syncs, webhooks).Operations())
+
+	s.add(notice.New(notice.Options{Engine: s.engine, Dispatcher: s.dispatcher, Accounts: accounts, Sync: syncs, Webhooks: webhooks}).Operations())
 
 	page := s.wireDemo(sessions)
 	s.add(s.monitoring())

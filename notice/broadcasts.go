@@ -1,0 +1,168 @@
+package notice
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// broadcasts is the admin's view of them.
+type broadcasts struct {
+	engine    *timeline.Engine
+	accounts  *account.Registry
+	lifecycle *lifecycle
+	accept    *timeline.Command[draft, broadcast]
+	cancel    *timeline.Command[timeline.ID, broadcast]
+}
+
+func newBroadcasts(o Options, tags *tags, lists *lists) *broadcasts {
+	b := &broadcasts{engine: o.Engine, accounts: o.Accounts, lifecycle: newLifecycle(o, tags, lists)}
+	b.accept = timeline.Define(o.Engine, "broadcast.create", atDesk, b.acceptDraft)
+	b.cancel = timeline.Define(o.Engine, "broadcast.withdraw", atDesk, func(tx *timeline.Tx, id *timeline.ID) (broadcast, error) {
+		b.lifecycle.withdraw(tx, *id)
+		return getBroadcast(tx, *id)
+	})
+	return b
+}
+
+type broadcast struct {
+	ID        timeline.ID `json:"id"`
+	ClientID  string      `json:"client_id,omitzero"`
+	State     state       `json:"state"`
+	Reason    string      `json:"reason,omitzero"`
+	Total     uint64      `json:"total"`
+	Delivered uint64      `json:"delivered"`
+	CreatedAt api.Time    `json:"created_at"`
+	SendAt    api.Time    `json:"send_at"`
+	ExpiresAt api.Time    `json:"expires_at"`
+	Title     string      `json:"title"`
+	Text      string      `json:"text"`
+	Custom    api.Custom  `json:"custom"`
+	Audience  audience    `json:"audience"`
+	Duplicate bool        `json:"duplicate,omitzero"`
+}
+
+func broadcastKeys(id timeline.ID) []timeline.Key {
+	return []timeline.Key{contentKey(id), audienceKey(id), progressKey(id)}
+}
+
+func getBroadcast(s timeline.Source, id timeline.ID) (broadcast, error) {
+	s.Prefetch(broadcastKeys(id)...)
+	p, ok := getProgress(s, id)
+	if !ok {
+		return broadcast{}, problem.NotFound.Errorf("broadcast %s does not exist", id)
+	}
+	c, _ := timeline.GetJSON[content](s, contentKey(id))
+	a, _ := timeline.GetJSON[audience](s, audienceKey(id))
+	return broadcast{
+		ID: id, ClientID: c.ClientID, State: p.State, Reason: p.Reason, Total: max(p.Total, p.Delivered), Delivered: p.Delivered,
+		CreatedAt: api.TimeOf(id.Time()), SendAt: c.SendAt, ExpiresAt: p.ExpiresAt, Title: c.Title, Text: c.Text, Custom: c.Custom, Audience: a,
+	}, nil
+}
+
+type createRequest struct {
+	api.ClientID
+	Title     string     `json:"title"`
+	Text      string     `json:"text"`
+	Custom    api.Custom `json:"custom"`
+	Audience  audience   `json:"audience"`
+	SendAt    api.Time   `json:"send_at"`
+	ExpiresAt api.Time   `json:"expires_at"`
+	DryRun    bool       `json:"dry_run"`
+}
+
+func (r *createRequest) check() error {
+	if r.Title == "" && r.Text == "" && len(r.Custom) == 0 && !r.DryRun {
+		return problem.Invalid.Errorf("title, text or custom is required")
+	}
+	return cmp.Or(api.CheckSize("title", len(r.Title), api.MaxNameBytes), api.CheckText(r.Text), api.CheckCustom(r.Custom), r.Audience.check())
+}
+
+type draft struct {
+	Content   content  `json:"content"`
+	Audience  audience `json:"audience"`
+	ExpiresAt api.Time `json:"expires_at,omitzero"`
+}
+
+func (d *draft) checkTimes(now time.Time) error {
+	if d.ExpiresAt != 0 && d.ExpiresAt <= max(api.TimeOf(now), d.Content.SendAt) {
+		return problem.Invalid.Errorf("expires_at must be in the future, and after send_at")
+	}
+	return nil
+}
+
+type dryRun struct {
+	Total uint64 `json:"total"`
+}
+
+func (b *broadcasts) create(ctx context.Context, r *createRequest) (any, error) {
+	clientID, err := r.Key()
+	if err := cmp.Or(err, r.check()); err != nil {
+		return nil, err
+	}
+	if err := b.accounts.Require(ctx, "audience.users", r.Audience.Users...); err != nil {
+		return nil, err
+	}
+	d := &draft{content{clientID, r.Title, r.Text, r.Custom, r.SendAt}, r.Audience, r.ExpiresAt}
+	if !r.DryRun {
+		return b.accept.Do(ctx, d)
+	}
+	if err := d.checkTimes(time.Now()); err != nil {
+		return nil, err
+	}
+	total, err := countAudience(ctx, b.engine, r.Audience)
+	return dryRun{total}, err
+}
+
+// acceptDraft knows a resend before it checks what may have changed since: the time, and the tags.
+func (b *broadcasts) acceptDraft(tx *timeline.Tx, d *draft) (broadcast, error) {
+	once, digest := desk().Once("broadcast", d.Content.ClientID), timeline.DigestOf(timeline.EncodeJSON(tx, d))
+	made, err := once.Made(tx, digest)
+	if err != nil {
+		return broadcast{}, err
+	} else if made != 0 {
+		earlier, err := getBroadcast(tx, timeline.ID(made))
+		earlier.Duplicate = true
+		return earlier, err
+	}
+	tags, err := d.Audience.resolve(tx)
+	if err := cmp.Or(err, d.checkTimes(tx.Now())); err != nil {
+		return broadcast{}, err
+	}
+	id := broadcastLog().Append(tx, nil).ID
+	once.Remember(tx, digest, uint64(id))
+	timeline.PutJSON(tx, contentKey(id), d.Content)
+	timeline.PutJSON(tx, audienceKey(id), d.Audience)
+	total, _ := newWalk(tx, d.Audience, tags, 1, place{}).estimate()
+	timeline.PutJSON(tx, progressKey(id), progress{State: scheduled, ExpiresAt: d.ExpiresAt, Total: total})
+	b.lifecycle.schedule(tx, id, d.Content.SendAt, d.ExpiresAt)
+	return getBroadcast(tx, id)
+}
+
+type broadcastRequest struct {
+	ID timeline.ID `json:"id"`
+}
+
+func (b *broadcasts) get(ctx context.Context, r *broadcastRequest) (broadcast, error) {
+	return timeline.Read(ctx, b.engine, func(v *timeline.View) (broadcast, error) { return getBroadcast(v, r.ID) })
+}
+
+func (b *broadcasts) withdraw(ctx context.Context, r *broadcastRequest) (broadcast, error) {
+	return b.cancel.Do(ctx, &r.ID)
+}
+
+func (b *broadcasts) list(ctx context.Context, page *api.Page) (api.List[broadcast], error) {
+	return timeline.Read(ctx, b.engine, func(v *timeline.View) (api.List[broadcast], error) {
+		return newestFirst(v, broadcastLog(), "broadcasts", *page, func(e timeline.Event) []timeline.Key { return broadcastKeys(e.ID) },
+			func(e timeline.Event) (broadcast, int) {
+				item, err := getBroadcast(v, e.ID)
+				v.Fail(err)
+				return item, len(v.Get(contentKey(e.ID))) + len(v.Get(audienceKey(e.ID))) + itemOverhead
+			})
+	})
+}

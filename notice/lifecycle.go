@@ -1,0 +1,159 @@
+package notice
+
+import (
+	"context"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/dispatch"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+	"github.com/imserver/imserver/internal/webhook"
+)
+
+// lifecycle moves broadcasts from state to state, always at the desk:
+//
+//	scheduled → running → done, or failed if it cannot start; any of them → withdrawn
+//
+// Every stripe that was started reports exactly once that it has finished, even if it was stopped.
+type lifecycle struct {
+	engine  *timeline.Engine
+	tags    *tags
+	stripes *stripes
+	starts  *dispatch.Job[timeline.ID]
+	expires *dispatch.Job[timeline.ID]
+	counts  *dispatch.Job[count]
+	onDone  *webhook.Type[timeline.ID]
+}
+
+func newLifecycle(o Options, tags *tags, lists *lists) *lifecycle {
+	l := &lifecycle{engine: o.Engine, tags: tags}
+	l.stripes = newStripes(o, lists, routeToDesk(o.Dispatcher, "broadcast.progress", l.advance))
+	timer := func(name string, fire func(*timeline.Tx, timeline.ID)) *dispatch.Job[timeline.ID] {
+		return dispatch.NewJob(o.Dispatcher, name, timeline.Bulk, func(_ context.Context, id timeline.ID) (dispatch.Slice, error) {
+			return dispatch.Slice{Commit: func(tx *timeline.Tx) error { fire(tx, id); return nil }}, nil
+		})
+	}
+	l.starts, l.expires = timer("broadcast.start", l.start), timer("broadcast.expire", l.expire)
+	l.counts = dispatch.NewJob(o.Dispatcher, "broadcast.count", timeline.Bulk, l.countSome)
+	l.onDone = webhook.Define(o.Webhooks, "broadcast.done", func(ctx context.Context, id timeline.ID) (any, error) {
+		return timeline.Read(ctx, o.Engine, func(v *timeline.View) (broadcast, error) {
+			b, err := getBroadcast(v, id)
+			if b.State == withdrawn {
+				b.Title, b.Text, b.Custom = "", "", nil
+			}
+			return b, err
+		})
+	})
+	return l
+}
+
+// update changes a broadcast's progress, if there is such a broadcast.
+func update(tx *timeline.Tx, id timeline.ID, change func(*progress)) {
+	if p, ok := getProgress(tx, id); ok {
+		change(&p)
+		timeline.PutJSON(tx, progressKey(id), p)
+	}
+}
+
+func (l *lifecycle) schedule(tx *timeline.Tx, id timeline.ID, sendAt, expiresAt api.Time) {
+	if sendAt > api.TimeOf(tx.Now()) {
+		l.starts.StartAt(tx, desk().Slot(), id, sendAt.Time())
+	} else {
+		l.start(tx, id)
+	}
+	if expiresAt != 0 {
+		l.expires.StartAt(tx, desk().Slot(), id, expiresAt.Time())
+	}
+}
+
+func (l *lifecycle) start(tx *timeline.Tx, id timeline.ID) {
+	update(tx, id, func(p *progress) {
+		if p.State != scheduled {
+			return
+		}
+		a, _ := timeline.GetJSON[audience](tx, audienceKey(id))
+		tags, err := a.resolve(tx)
+		if p.expired(api.TimeOf(tx.Now())) {
+			err = problem.Invalid.Errorf("it expired before the server could start it")
+		}
+		if err != nil {
+			p.State, p.Reason, p.Total = failed, problem.From(err).Message, 0
+			return
+		}
+		w := newWalk(tx, a, tags, 1, place{})
+		total, exact := w.estimate()
+		l.tags.pin(tx, tags, +1)
+		p.State, p.Total, p.Pinned, p.Stripes = running, total, tags, l.stripes.start(tx, id, w.occupied)
+		if p.Unfinished = len(p.Stripes); p.Unfinished == 0 {
+			l.finish(tx, id, p)
+		} else if !exact {
+			l.counts.Start(tx, desk().Slot(), count{ID: id})
+		}
+	})
+}
+
+// advance takes a stripe's report.
+func (l *lifecycle) advance(tx *timeline.Tx, report codec.Reader) {
+	id, delivered, finished := timeline.ID(report.Uint()), report.Uint(), report.Bool()
+	update(tx, id, func(p *progress) {
+		if p.Delivered += delivered; !finished {
+			return
+		}
+		if p.Unfinished--; p.Unfinished == 0 {
+			l.finish(tx, id, p)
+		}
+	})
+}
+
+func (l *lifecycle) finish(tx *timeline.Tx, id timeline.ID, p *progress) {
+	l.tags.pin(tx, p.Pinned, -1)
+	if p.Pinned = (audienceTags{}); p.State == running {
+		p.State, p.Total = done, p.Delivered
+		l.onDone.Emit(tx, desk().Slot(), id)
+	}
+}
+
+func (l *lifecycle) withdraw(tx *timeline.Tx, id timeline.ID) {
+	update(tx, id, func(p *progress) { p.State = withdrawn })
+	l.expire(tx, id)
+}
+
+// expire stops the stripes and has them tell their users. Reads already hide the notice.
+func (l *lifecycle) expire(tx *timeline.Tx, id timeline.ID) {
+	update(tx, id, func(p *progress) {
+		l.stripes.stop(tx, id, p.Stripes)
+		p.Stripes = nil
+	})
+}
+
+// count is the job that gives a running broadcast its total, well ahead of delivery.
+type count struct {
+	ID    timeline.ID `json:"id"`
+	From  place       `json:"from"`
+	Total uint64      `json:"total"`
+}
+
+func (l *lifecycle) countSome(ctx context.Context, job count) (dispatch.Slice, error) {
+	return timeline.Read(ctx, l.engine, func(v *timeline.View) (dispatch.Slice, error) {
+		w := resumeWalk(v, job.ID, 1, job.From)
+		if w == nil {
+			return dispatch.Slice{}, nil
+		}
+		job.Total += uint64(len(w.take(countUsers, stepsPerTurn)))
+		finished := w.finished()
+		job.From = w.at
+		return dispatch.Slice{Commit: func(tx *timeline.Tx) error {
+			if !finished {
+				l.counts.Start(tx, desk().Slot(), job)
+				return nil
+			}
+			update(tx, job.ID, func(p *progress) {
+				if p.State == running {
+					p.Total = job.Total
+				}
+			})
+			return nil
+		}}, nil
+	})
+}

@@ -1,0 +1,80 @@
+package notice
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	spoolBins       = 128
+	spoolChunkBytes = 16 << 10
+)
+
+// spool holds a list of users between reading it and applying it, in a temporary file if it is long.
+// It gives them back in the store's order and without repeats, with one bin of slots in memory at a time.
+type spool struct {
+	file *os.File
+	size int64
+	bins [spoolBins]struct {
+		spilled []*io.SectionReader
+		recent  codec.Writer
+	}
+}
+
+func (s *spool) add(user string) (err error) {
+	bin := &s.bins[slotOf(user)/(timeline.Slots/spoolBins)]
+	if bin.recent = bin.recent.Text(user); len(bin.recent) < spoolChunkBytes {
+		return nil
+	}
+	if s.file == nil {
+		if s.file, err = os.CreateTemp("", "imserver-tag-"); err != nil {
+			return fmt.Errorf("spool a tag list: %w", err)
+		}
+		_ = os.Remove(s.file.Name()) // so that a crash leaves nothing; where an open file cannot go, close removes it
+	}
+	written, err := s.file.Write(bin.recent)
+	bin.spilled, bin.recent = append(bin.spilled, io.NewSectionReader(s.file, s.size, int64(written))), bin.recent[:0]
+	s.size += int64(written)
+	return err
+}
+
+// each visits the users, and may be called once.
+func (s *spool) each(visit func(user string) error) error {
+	for _, bin := range s.bins {
+		distinct := map[place]bool{}
+		keep := func(chunk []byte) {
+			for _, user := range decodeUsers(chunk) {
+				distinct[place{slotOf(user), user}] = true
+			}
+		}
+		keep(bin.recent)
+		for _, section := range bin.spilled {
+			chunk, err := io.ReadAll(section)
+			if err != nil {
+				return err
+			}
+			keep(chunk)
+		}
+		inOrder := func(a, b place) int { return cmp.Or(cmp.Compare(a.Slot, b.Slot), strings.Compare(a.After, b.After)) }
+		for _, at := range slices.SortedFunc(maps.Keys(distinct), inOrder) {
+			if err := visit(at.After); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *spool) close() {
+	if s.file != nil {
+		_, _ = s.file.Close(), os.Remove(s.file.Name()) // nothing more is wanted of it
+	}
+}

@@ -1,0 +1,262 @@
+package notice
+
+import (
+	"cmp"
+	"context"
+	"mime"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	maxListBytes    = 256 << 20
+	changesInFlight = 16
+	unknownSample   = 10
+)
+
+type editRequest struct {
+	Add    []string `json:"add"`
+	Remove []string `json:"remove"`
+	Create bool     `json:"create"`
+
+	tag, column string
+}
+
+type editResult struct {
+	Added         uint64   `json:"added"`
+	Removed       uint64   `json:"removed"`
+	Unknown       int      `json:"unknown"`
+	Size          uint64   `json:"size"`
+	UnknownSample []string `json:"unknown_sample"`
+}
+
+// edit reads the whole request before it changes anything.
+func (t *tags) edit(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
+	request := editRequest{tag: r.PathValue("tag")}
+	if err := cmp.Or(api.CheckID("tag", request.tag), request.readQuery(r.URL.RawQuery)); err != nil {
+		return err
+	}
+	var additions spool
+	defer additions.close()
+	body, err := api.Upload(w, r, "a tag list", maxListBytes)
+	switch {
+	case err != nil:
+	case isList(r.Header.Get("Content-Type")):
+		err = readTagList(body, request.column, additions.add)
+	default:
+		if err = api.DecodeBody(body, &request); err == nil {
+			err = request.spool(&additions)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	result, err := t.apply(r.Context(), &request, &additions)
+	if err != nil {
+		return err
+	}
+	return api.Respond(w, http.StatusOK, result)
+}
+
+func isList(contentType string) bool {
+	kind, _, _ := mime.ParseMediaType(contentType)
+	// The last is what a browser on Windows calls a .csv file.
+	return slices.Contains([]string{"text/csv", "text/plain", "text/tab-separated-values", "application/vnd.ms-excel"}, kind)
+}
+
+func (r *editRequest) readQuery(query string) error {
+	parameters, err := url.ParseQuery(query)
+	if err != nil {
+		return problem.Invalid.Errorf("malformed query: %.100v", err)
+	}
+	for name := range parameters {
+		switch name {
+		case "column":
+			r.column = parameters.Get(name)
+		case "create":
+			if r.Create, err = strconv.ParseBool(parameters.Get(name)); err != nil {
+				return problem.Invalid.Errorf("create must be true or false")
+			}
+		default:
+			return problem.Invalid.Errorf("unknown parameter %s", api.Quote(name))
+		}
+	}
+	return nil
+}
+
+func (r *editRequest) spool(additions *spool) error {
+	if err := cmp.Or(api.CheckIDs("add", r.Add, len(r.Add)), api.CheckIDs("remove", r.Remove, len(r.Remove))); err != nil {
+		return err
+	}
+	r.Remove = slices.Compact(slices.Sorted(slices.Values(r.Remove)))
+	for _, user := range r.Add {
+		if _, both := slices.BinarySearch(r.Remove, user); both {
+			return problem.Invalid.Errorf("%s is in both add and remove", api.Quote(user))
+		}
+		if err := additions.add(user); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *tags) apply(ctx context.Context, r *editRequest, additions *spool) (editResult, error) {
+	tag, err := t.tagToEdit(ctx, r)
+	if err != nil || tag == 0 {
+		return editResult{}, err
+	}
+	e := &editor{tags: t, tag: tag, create: r.Create, pending: map[int]*memberChange{}, tallies: tallies{}}
+	e.running, e.ctx = errgroup.WithContext(ctx)
+	e.running.SetLimit(changesInFlight)
+	for _, user := range r.Remove {
+		e.queue(user, true)
+	}
+	err = additions.each(func(user string) error { e.queue(user, false); return context.Cause(e.ctx) })
+	for _, change := range e.pending {
+		e.send(change)
+	}
+	if err := cmp.Or(e.running.Wait(), err); err != nil {
+		return editResult{}, err
+	}
+	// Each change also reports to the desk by itself, which covers a crash. The caller cannot wait for that.
+	e.result.Size, err = t.recount.Do(ctx, &tagTallies{tag, e.tallies})
+	return e.result, err
+}
+
+// tagToEdit creates the tag, unless the request only removes. Then it returns 0 if there is no such tag.
+func (t *tags) tagToEdit(ctx context.Context, r *editRequest) (timeline.ID, error) {
+	if len(r.Add) > 0 || len(r.Remove) == 0 {
+		return t.open.Do(ctx, &r.tag)
+	}
+	return timeline.Read(ctx, t.engine, func(v *timeline.View) (timeline.ID, error) {
+		entry, _ := findTag(v, r.tag)
+		return entry.ID, nil
+	})
+}
+
+// editor turns one request into commands of a slice each.
+type editor struct {
+	tags    *tags
+	tag     timeline.ID
+	create  bool
+	ctx     context.Context
+	running *errgroup.Group
+	pending map[int]*memberChange // by shard; the request's goroutine owns it
+
+	mu      sync.Mutex
+	result  editResult
+	tallies tallies
+}
+
+func (e *editor) queue(user string, remove bool) {
+	slot := slotOf(user)
+	shard := slot.Shard(e.tags.engine.Shards())
+	change := e.pending[shard]
+	if change == nil {
+		change = &memberChange{Tag: e.tag, Slot: slot, Create: e.create}
+		e.pending[shard] = change
+	}
+	if remove {
+		change.Remove = append(change.Remove, user)
+	} else {
+		change.Add = append(change.Add, user)
+	}
+	if len(change.Add)+len(change.Remove) == sliceUsers {
+		delete(e.pending, shard)
+		e.send(change)
+	}
+}
+
+func (e *editor) send(change *memberChange) {
+	e.running.Go(func() error {
+		changed, err := e.tags.change.Do(e.ctx, change)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.tallies.merge(changed.Tallies)
+		r := &e.result
+		r.Added, r.Removed, r.Unknown = r.Added+changed.Added, r.Removed+changed.Removed, r.Unknown+len(changed.Unknown)
+		r.UnknownSample = append(r.UnknownSample, changed.Unknown...)
+		slices.Sort(r.UnknownSample)
+		r.UnknownSample = r.UnknownSample[:min(len(r.UnknownSample), unknownSample)]
+		return err
+	})
+}
+
+// memberChange is a part of an edit, whose users are all in the shard of Slot.
+type memberChange struct {
+	Tag    timeline.ID   `json:"tag"`
+	Slot   timeline.Slot `json:"slot"`
+	Add    []string      `json:"add"`
+	Remove []string      `json:"remove"`
+	Create bool          `json:"create"`
+}
+
+type memberChanged struct {
+	Added   uint64   `json:"added"`
+	Removed uint64   `json:"removed"`
+	Unknown []string `json:"unknown"`
+	Tallies tallies  `json:"tallies"`
+}
+
+func planChange(in *memberChange) timeline.Plan {
+	plan := timeline.Plan{Slot: in.Slot, Class: timeline.Bulk, Weight: len(in.Add) + len(in.Remove)}
+	var previous timeline.Partition
+	for _, user := range slices.Concat(in.Add, in.Remove) {
+		members := tagMembers(in.Tag, slotOf(user))
+		if plan.Needs = append(plan.Needs, account.Key(user), members.Key(user)); members != previous {
+			plan.Needs, previous = append(plan.Needs, members.Key(tallyRow)), members
+		}
+	}
+	return plan
+}
+
+func (t *tags) changeMembers(tx *timeline.Tx, in *memberChange) (memberChanged, error) {
+	out := memberChanged{Tallies: tallies{}}
+	for i, user := range slices.Concat(in.Add, in.Remove) {
+		adding := i < len(in.Add)
+		if adding && in.Create {
+			account.Create(tx, user)
+		} else if tx.Get(account.Key(user)) == nil {
+			out.Unknown = append(out.Unknown, user)
+			continue
+		}
+		out.setMember(tx, in.Tag, user, adding)
+	}
+	if out.Added+out.Removed > 0 {
+		for slot, count := range out.Tallies {
+			tx.Put(tagMembers(in.Tag, slot).Key(tallyRow), count.append(nil))
+		}
+		tellDesk(tx, t.report, out.Tallies.append(encodeID(in.Tag)))
+	}
+	return out, nil
+}
+
+func (c *memberChanged) setMember(tx *timeline.Tx, tag timeline.ID, user string, member bool) {
+	slot := slotOf(user)
+	members := tagMembers(tag, slot)
+	count, known := c.Tallies[slot]
+	if !known {
+		stored := codec.Reader(tx.Get(members.Key(tallyRow)))
+		count = readTally(&stored)
+	}
+	switch was := tx.Get(members.Key(user)) != nil; {
+	case member && !was:
+		tx.Put(members.Key(user), nil)
+		count.Added, c.Added = count.Added+1, c.Added+1
+	case was && !member:
+		tx.Delete(members.Key(user))
+		count.Removed, c.Removed = count.Removed+1, c.Removed+1
+	}
+	c.Tallies[slot] = count
+}

@@ -1,0 +1,217 @@
+package notice
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/dispatch"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const maxTags = 100_000
+
+// tags keeps each member in the member's own slot, and the names and sizes at the desk.
+type tags struct {
+	engine *timeline.Engine
+
+	open    *timeline.Command[string, timeline.ID]
+	change  *timeline.Command[memberChange, memberChanged]
+	recount *timeline.Command[tagTallies, uint64]
+	report  *dispatch.Route
+	drop    *timeline.Command[string, api.Empty]
+	purge   *dispatch.Job[tagSlots]
+	empty   *timeline.Command[tagSlots, api.Empty]
+}
+
+type tagTallies struct {
+	Tag     timeline.ID `json:"tag"`
+	Tallies tallies     `json:"tallies"`
+}
+
+type tagSlots struct {
+	Tag   timeline.ID     `json:"tag"`
+	Slots []timeline.Slot `json:"slots"`
+}
+
+func newTags(o Options) *tags {
+	t := &tags{engine: o.Engine}
+	t.open = timeline.Define(o.Engine, "tag.open", atDesk, openTag)
+	t.change = timeline.Define(o.Engine, "tag.change", planChange, t.changeMembers)
+	t.recount = timeline.Define(o.Engine, "tag.recount", atDesk, func(tx *timeline.Tx, in *tagTallies) (uint64, error) {
+		return t.mergeTallies(tx, in.Tag, in.Tallies), nil
+	})
+	t.report = routeToDesk(o.Dispatcher, "tag.tallies", func(tx *timeline.Tx, payload codec.Reader) {
+		tag := timeline.ID(payload.Uint())
+		t.mergeTallies(tx, tag, readTallies(payload))
+	})
+	t.drop = timeline.Define(o.Engine, "tag.drop", atDesk, t.dropTag)
+	t.purge = dispatch.NewJob(o.Dispatcher, "tag.purge", timeline.Bulk, t.purgeSlot)
+	t.empty = timeline.Define(o.Engine, "tag.empty", func(in *tagSlots) timeline.Plan {
+		return timeline.Plan{Slot: in.Slots[0], Class: timeline.Bulk, Weight: sliceUsers}
+	}, func(tx *timeline.Tx, in *tagSlots) (api.Empty, error) {
+		tx.DeleteRange(tagMembers(in.Tag, in.Slots[0]), tallyRow, "\xff")
+		return api.Empty{}, nil
+	})
+	return t
+}
+
+// routeToDesk defines a route whose only target is the desk. Send on it with tellDesk.
+func routeToDesk(d *dispatch.Dispatcher, name string, land func(*timeline.Tx, codec.Reader)) *dispatch.Route {
+	return d.Route(dispatch.Strategy{
+		Name: name, Lane: timeline.Bulk, Inline: true,
+		Owner: func(string) timeline.Owner { return desk() },
+		Land:  func(tx *timeline.Tx, _ string, p dispatch.Parcel) { land(tx, p.Payload) },
+	})
+}
+
+func tellDesk(tx *timeline.Tx, route *dispatch.Route, payload []byte) {
+	route.Send(tx, []string{""}, dispatch.Parcel{Payload: payload})
+}
+
+func findTag(s timeline.Source, name string) (tagEntry, bool) {
+	return timeline.GetJSON[tagEntry](s, tagCatalog().Key(name))
+}
+
+func tagCount(tx *timeline.Tx) uint64 {
+	count := codec.Reader(tx.Get(tagCountKey()))
+	return count.Uint()
+}
+
+func openTag(tx *timeline.Tx, name *string) (timeline.ID, error) {
+	if entry, ok := findTag(tx, *name); ok {
+		return entry.ID, nil
+	}
+	if tagCount(tx) >= maxTags {
+		return 0, problem.Invalid.Errorf("there may be at most %d tags", maxTags)
+	}
+	id := tx.NewID(desk().Slot())
+	tx.Put(tagCountKey(), codec.New(4).Uint(tagCount(tx)+1))
+	tx.Put(tagStateKey(id), tagState{name: *name}.encode())
+	timeline.PutJSON(tx, tagCatalog().Key(*name), tagEntry{ID: id})
+	return id, nil
+}
+
+// mergeTallies returns the tag's size.
+func (t *tags) mergeTallies(tx *timeline.Tx, tag timeline.ID, news tallies) uint64 {
+	state := getTagState(tx, tag)
+	state.tallies.merge(news)
+	size := state.tallies.size()
+	if state.name != "" {
+		timeline.PutJSON(tx, tagCatalog().Key(state.name), tagEntry{tag, size})
+	}
+	t.putState(tx, tag, state)
+	return size
+}
+
+// putState stores a tag's state, or starts to purge a deleted tag that no broadcast is reading.
+func (t *tags) putState(tx *timeline.Tx, tag timeline.ID, state tagState) {
+	if state.name != "" || state.pins > 0 {
+		tx.Put(tagStateKey(tag), state.encode())
+		return
+	}
+	tx.Delete(tagStateKey(tag))
+	if len(state.tallies) > 0 {
+		t.purge.Start(tx, desk().Slot(), tagSlots{tag, slices.Sorted(maps.Keys(state.tallies))})
+	}
+}
+
+// pin adds delta to the pins of each tag.
+func (t *tags) pin(tx *timeline.Tx, pinned audienceTags, delta int) {
+	for _, tag := range slices.Concat(pinned.Include, pinned.Except) {
+		state := getTagState(tx, tag)
+		state.pins += uint64(delta)
+		t.putState(tx, tag, state)
+	}
+}
+
+type tagRequest struct {
+	Tag string `json:"tag"`
+}
+
+func (t *tags) delete(ctx context.Context, r *tagRequest) (api.Empty, error) {
+	if err := api.CheckID("tag", r.Tag); err != nil {
+		return api.Empty{}, err
+	}
+	return t.drop.Do(ctx, &r.Tag)
+}
+
+func (t *tags) dropTag(tx *timeline.Tx, name *string) (api.Empty, error) {
+	if entry, ok := findTag(tx, *name); ok {
+		tx.Delete(tagCatalog().Key(*name))
+		tx.Put(tagCountKey(), codec.New(4).Uint(tagCount(tx)-1))
+		state := getTagState(tx, entry.ID)
+		state.name = ""
+		t.putState(tx, entry.ID, state)
+	}
+	return api.Empty{}, nil
+}
+
+func (t *tags) purgeSlot(ctx context.Context, job tagSlots) (dispatch.Slice, error) {
+	_, err := t.empty.Do(ctx, &tagSlots{job.Tag, job.Slots[:1]})
+	return dispatch.Slice{Commit: func(tx *timeline.Tx) error {
+		if len(job.Slots) > 1 {
+			t.purge.Start(tx, desk().Slot(), tagSlots{job.Tag, job.Slots[1:]})
+		}
+		return nil
+	}}, err
+}
+
+type tagItem struct {
+	Tag  string `json:"tag"`
+	Size uint64 `json:"size"`
+}
+
+func (t *tags) list(ctx context.Context, page *api.Page) (api.List[tagItem], error) {
+	return timeline.Read(ctx, t.engine, func(v *timeline.View) (api.List[tagItem], error) {
+		rows, list, err := api.Rows[tagItem](v, "tags", *page, tagCatalog().Prefix("", 0))
+		for _, row := range rows {
+			list.Items = append(list.Items, tagItem{row.Row, timeline.DecodeJSON[tagEntry](v, row.Value).Size})
+		}
+		list.Users = map[string]api.Profile{}
+		return list, err
+	})
+}
+
+type membersRequest struct {
+	Tag string `json:"tag"`
+	api.Page
+}
+
+type memberItem struct {
+	User string `json:"user"`
+}
+
+func (t *tags) members(ctx context.Context, r *membersRequest) (list api.List[memberItem], err error) {
+	if err := api.CheckID("tag", r.Tag); err != nil {
+		return list, err
+	}
+	name := timeline.List("tag\x00" + r.Tag)
+	position, err := name.Position(r.Cursor)
+	if err != nil {
+		return list, err
+	}
+	from := place{timeline.Slot(position.Uint()), position.Text()}
+	return timeline.Read(ctx, t.engine, func(v *timeline.View) (api.List[memberItem], error) {
+		entry, ok := findTag(v, r.Tag)
+		if !ok {
+			return list, problem.NotFound.Errorf("tag %s does not exist", api.Quote(r.Tag))
+		}
+		walk := newWalk(v, audience{}, audienceTags{Include: []timeline.ID{entry.ID}}, 1, from)
+		users := walk.take(r.Size()+1, timeline.Slots+1)
+		list.HasMore = len(users) > r.Size()
+		users = users[:min(len(users), r.Size())]
+		for _, user := range users {
+			list.Items, from = append(list.Items, memberItem{user}), place{slotOf(user), user}
+		}
+		list.NextCursor = name.Cursor(codec.New(32).Uint(uint64(from.Slot)).Text(from.After))
+		list.Users = account.Profiles(v, users)
+		return list, nil
+	})
+}
+
+func slotOf(user string) timeline.Slot { return account.Owner(user).Slot() }
