@@ -1,6 +1,7 @@
 package server
 
 import (
+	"github.com/imserver/imserver/conversation"
 	"github.com/imserver/imserver/gateway"
 	"github.com/imserver/imserver/internal/account"
 	"github.com/imserver/imserver/internal/api"
@@ -28,6 +29,11 @@ func (s *Server) wireFeatures() error {
 	s.add(user.NewRelations(s.engine, s.dispatcher, accounts, syncs, webhooks).Operations())
 
 	s.add(notice.New(notice.Options{Engine: s.engine, Dispatcher: s.dispatcher, Accounts: accounts, Sync: syncs, Webhooks: webhooks}).Operations())
+
+	s.add(conversation.New(conversation.Options{
+		Engine: s.engine, Dispatcher: s.dispatcher, Hub: s.hub, Accounts: accounts, Sync: syncs, Webhooks: webhooks,
+		Online: sessions.Online, Committed: func() { s.messages.Add(1) },
+	}).Operations())
 
 	page := s.wireDemo(sessions)
 	s.add(s.monitoring())

@@ -1,0 +1,147 @@
+package conversation
+
+import (
+	"context"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// view is a conversation as one member sees it. It is read from the facts, never from their entry.
+type view struct {
+	Conv             string         `json:"conv"`
+	Peer             string         `json:"peer,omitzero"`
+	Name             *string        `json:"name,omitzero"`
+	Avatar           *string        `json:"avatar,omitzero"`
+	Custom           api.Custom     `json:"custom,omitzero"`
+	Role             string         `json:"role"`
+	MemberCount      int            `json:"member_count"`
+	LastMessage      jsontext.Value `json:"last_message,omitzero"`
+	FirstSeq         uint64         `json:"first_seq"`
+	LastSeq          uint64         `json:"last_seq"`
+	ReadSeq          uint64         `json:"read_seq"`
+	Unread           uint64         `json:"unread"`
+	Mentioned        bool           `json:"mentioned"`
+	PeerReadSeq      uint64         `json:"peer_read_seq"`
+	PeerDeliveredSeq uint64         `json:"peer_delivered_seq"`
+	Muted            bool           `json:"muted"`
+	Pinned           bool           `json:"pinned"`
+	Duplicate        bool           `json:"duplicate,omitzero"`
+
+	last stored
+}
+
+// unread counts the messages after a mark. None of them is the member's own, since sending moves the mark.
+func (c conv) unread(s timeline.Source, read, last uint64) uint64 {
+	if read >= last {
+		return 0
+	}
+	return last - read - c.quiet().count(s, read, last)
+}
+
+// describe returns a view of each conversation, or nil where the user is not a member.
+// However many there are, it waits for the store three times.
+func describe(s timeline.Source, user string, convs []conv) []*view {
+	var needs []timeline.Key
+	for _, c := range convs {
+		if needs = append(needs, c.memberKey(user), c.messages().HeadKey()); c.isGroup() {
+			needs = append(needs, c.groupKey())
+		} else {
+			needs = append(needs, c.memberKey(c.peer(user)))
+		}
+	}
+	s.Prefetch(needs...)
+
+	needs = needs[:0]
+	for _, c := range convs {
+		if m, found := c.findMember(s, user); found {
+			last := c.messages().Head(s).Seq
+			needs = c.mentionsOf(user).keys(c.quiet().keys(append(needs, c.messages().EventKey(last)), m.Read, last), m.Read, m.LastMention)
+		}
+	}
+	s.Prefetch(needs...)
+
+	needs = needs[:0]
+	views := make([]*view, len(convs))
+	for i, c := range convs {
+		if m, found := c.findMember(s, user); found {
+			views[i] = c.view(s, user, m)
+			needs = views[i].last.needs(needs, c, user)
+		}
+	}
+	s.Prefetch(needs...)
+
+	for i, v := range views {
+		if v != nil {
+			v.LastMessage = v.last.render(s, convs[i], user)
+		}
+	}
+	return views
+}
+
+func (c conv) view(s timeline.Source, user string, m member) *view {
+	last := c.messages().Head(s).Seq
+	v := &view{
+		Conv: c.name, Role: m.Role.String(), FirstSeq: m.Hidden + 1, LastSeq: last, ReadSeq: m.Read, Muted: m.Muted, Pinned: m.Pinned,
+		Unread: c.unread(s, m.Read, last), Mentioned: c.mentionsOf(user).count(s, m.Read, m.LastMention) > 0,
+	}
+	if last > m.Hidden {
+		v.last = decodeStored(c.messages().Event(s, last))
+	}
+	if c.isGroup() {
+		g := c.group(s)
+		v.Name, v.Avatar, v.Custom, v.MemberCount = &g.Name, &g.Avatar, g.Custom, g.Members
+		return v
+	}
+	v.Peer, v.MemberCount = c.peer(user), len(c.roster(s))
+	peer, _ := c.findMember(s, v.Peer)
+	v.PeerReadSeq, v.PeerDeliveredSeq = peer.Read, peer.Delivered
+	return v
+}
+
+// users appends everyone whom the view mentions.
+func (v *view) users(s timeline.Source, users []string) []string {
+	if v.Peer != "" {
+		users = append(users, v.Peer)
+	}
+	if v.last.seq == 0 {
+		return users
+	}
+	return v.last.users(s, users)
+}
+
+type convRequest struct {
+	Conv string `json:"conv"`
+}
+
+func (s *Service) getConversation(ctx context.Context, caller api.Caller, r *convRequest) (*view, error) {
+	who, err := s.actor(ctx, caller, r.Conv)
+	if err != nil {
+		return nil, err
+	}
+	return s.view(ctx, who)
+}
+
+func (s *Service) view(ctx context.Context, who actor) (*view, error) {
+	return timeline.Read(ctx, s.options.Engine, func(v *timeline.View) (*view, error) {
+		seen := describe(v, who.User, []conv{who.Conv})[0]
+		_, err := who.Conv.member(v, who.User)
+		return seen, err
+	})
+}
+
+// thenView answers a write with its conversation. That is read after the commit, not in it, so that the
+// shard does not wait for the reads.
+func (s *Service) thenView(ctx context.Context, who actor, write api.Pending) api.Pending {
+	return func(done func(any, error)) {
+		write(func(_ any, err error) {
+			if err != nil {
+				done(nil, err)
+				return
+			}
+			go func() { done(s.view(ctx, who)) }()
+		})
+	}
+}

@@ -1,0 +1,131 @@
+package conversation
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/relation"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const maxMembers = 2000
+
+var errGroupFull = problem.Invalid.Errorf("a group may have at most %d members", maxMembers)
+
+type groupFields struct {
+	Name    string     `json:"name"`
+	Avatar  string     `json:"avatar"`
+	Custom  api.Custom `json:"custom"`
+	Members []string   `json:"members"`
+}
+
+type createRequest struct {
+	api.ClientID
+	groupFields
+}
+
+type createCommand struct {
+	groupFields
+	Creator  string          `json:"creator"`
+	ClientID string          `json:"client_id"`
+	Digest   timeline.Digest `json:"digest"`
+	// Refusal is the answer unless this is a resend.
+	Refusal *problem.Error `json:"refusal,omitzero"`
+}
+
+type createdGroup struct {
+	Conv      conv `json:"conv"`
+	Duplicate bool `json:"duplicate"`
+}
+
+func (s *Service) create(ctx context.Context, caller api.Caller, r *createRequest) (*view, error) {
+	clientID, err := r.Key()
+	if err = cmp.Or(err, api.CheckProfile(r.Name, r.Avatar, r.Custom)); err != nil {
+		return nil, err
+	}
+	seen := map[string]bool{caller.User: true}
+	r.Members = slices.DeleteFunc(r.Members, func(user string) bool {
+		repeated := seen[user]
+		seen[user] = true
+		return repeated
+	})
+	if len(seen) > maxMembers {
+		return nil, errGroupFull
+	}
+	fields, err := json.Marshal(r.groupFields)
+	if err != nil {
+		return nil, err
+	}
+	in := &createCommand{groupFields: r.groupFields, Creator: caller.User, ClientID: clientID, Digest: timeline.DigestOf(fields)}
+	if in.Refusal, err = s.checkInvitations(ctx, "members", caller.User, append([]string{caller.User}, r.Members...)); err != nil {
+		return nil, err
+	}
+	created, err := s.createGroup.Do(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	described, err := s.view(ctx, actor{created.Conv, caller.User})
+	if err == nil {
+		described.Duplicate = created.Duplicate
+	}
+	return described, err
+}
+
+// checkInvitations returns the refusal for a write that would really add these users to a group. What it
+// reads belongs to other shards, so the command cannot.
+func (s *Service) checkInvitations(ctx context.Context, field, inviter string, users []string) (*problem.Error, error) {
+	if err := s.options.Accounts.Require(ctx, field, users...); err != nil {
+		return nil, err
+	}
+	blocked, err := timeline.Read(ctx, s.options.Engine, func(v *timeline.View) (*problem.Error, error) {
+		var pairs []timeline.Key
+		for _, user := range users {
+			pairs = append(pairs, relation.Key(inviter, user))
+		}
+		v.Prefetch(pairs...)
+		for i, user := range users {
+			if relation.Decode(v.Get(pairs[i]), inviter, user).Blocked() {
+				return problem.From(problem.Forbidden.Errorf("a block stops you from inviting %s", api.Quote(user))), nil
+			}
+		}
+		return nil, nil
+	})
+	if blocked != nil || err != nil {
+		return blocked, err
+	}
+	return s.room.check(ctx, users...)
+}
+
+func (in *createCommand) once() timeline.Once {
+	return account.Owner(in.Creator).Once("group", in.ClientID)
+}
+
+func (in *createCommand) plan() timeline.Plan {
+	return timeline.Plan{Slot: account.Owner(in.Creator).Slot(), Weight: 1 + len(in.Members)/4, Needs: in.once().Needs()}
+}
+
+func (s *Service) runCreate(tx *timeline.Tx, in *createCommand) (createdGroup, error) {
+	if earlier, err := in.once().Made(tx, in.Digest); err != nil || earlier != 0 {
+		return createdGroup{groupConv(timeline.ID(earlier)), true}, err
+	}
+	if in.Refusal != nil {
+		return createdGroup{}, in.Refusal
+	}
+	id := tx.NewID(account.Owner(in.Creator).Slot())
+	in.once().Remember(tx, in.Digest, uint64(id))
+	c := groupConv(id)
+	timeline.PutJSON(tx, c.groupKey(), group{Name: in.Name, Avatar: in.Avatar, Custom: in.Custom})
+	c.putRoster(tx, append([]string{in.Creator}, in.Members...))
+	c.putMember(tx, in.Creator, member{Role: roleOwner})
+	for _, user := range in.Members {
+		c.putMember(tx, user, member{})
+	}
+	s.announce(tx, actor{c, in.Creator}, "created", in.Members...)
+	return createdGroup{Conv: c}, nil
+}

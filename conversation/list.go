@@ -1,0 +1,108 @@
+package conversation
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const entriesPerScan = 5000
+
+type conversationList struct {
+	api.List[*view]
+	TotalUnread uint64 `json:"total_unread"`
+}
+
+// listed is an entry with its conversation's name.
+type listed struct {
+	entry
+	conv string
+}
+
+func (l listed) badge() uint64 {
+	if l.Muted {
+		return 0
+	}
+	return l.Unread
+}
+
+// compareListed puts pinned conversations first, and then the latest message first.
+func compareListed(a, b listed) int {
+	switch {
+	case a.Pinned && !b.Pinned:
+		return -1
+	case b.Pinned && !a.Pinned:
+		return 1
+	}
+	return cmp.Or(cmp.Compare(b.LastID, a.LastID), strings.Compare(a.conv, b.conv))
+}
+
+// allEntries reads every entry of a user. They are small, and their number is limited.
+func allEntries(s timeline.Source, user string) (entries []listed) {
+	for after := ""; ; {
+		rows := s.Scan(account.Owner(user).Home().Prefix(entryPrefix, entriesPerScan).After(after))
+		entries = slices.Grow(entries, len(rows))
+		for _, row := range rows {
+			entries = append(entries, listed{decodeEntry(row.Value), row.Row[len(entryPrefix):]})
+		}
+		if len(rows) < entriesPerScan {
+			return entries
+		}
+		after = rows[len(rows)-1].Row
+	}
+}
+
+func (s *Service) listConversations(ctx context.Context, caller api.Caller, r *api.Page) (conversationList, error) {
+	list := timeline.List("conversations\x00" + caller.User)
+	position, err := list.Position(r.Cursor)
+	if err != nil {
+		return conversationList{}, err
+	}
+	last := listed{entry{Pinned: position.Bool(), LastID: timeline.ID(position.Uint())}, position.Text()}
+	return timeline.Read(ctx, s.options.Engine, func(v *timeline.View) (page conversationList, _ error) {
+		entries := allEntries(v, caller.User)
+		for _, e := range entries {
+			page.TotalUnread += e.badge()
+		}
+		entries = slices.DeleteFunc(entries, func(e listed) bool {
+			return e.LastID == 0 && !e.Pinned || last.conv != "" && compareListed(e, last) <= 0
+		})
+		slices.SortFunc(entries, compareListed)
+		taken := page.fill(v, caller.User, entries[:min(len(entries), r.Size())])
+		if taken > 0 {
+			last = entries[taken-1]
+		}
+		page.HasMore, page.NextCursor = taken < len(entries), list.Cursor(codec.New(64).Bool(last.Pinned).Uint(uint64(last.LastID)).Text(last.conv))
+		return page, nil
+	})
+}
+
+// fill describes entries until the page is full, and returns how many it used. An entry only suggests a
+// conversation: the facts say whether it is shown, and correct its part of the total.
+func (page *conversationList) fill(s timeline.Source, user string, entries []listed) (taken int) {
+	var users []string
+	for bytes := 0; taken < len(entries) && bytes < api.MaxPageBytes; {
+		var convs []conv
+		for _, e := range entries[taken:min(taken+readChunk, len(entries))] {
+			convs = append(convs, storedConv(s, e.conv))
+		}
+		for _, v := range describe(s, user, convs) {
+			if bytes >= api.MaxPageBytes {
+				break
+			}
+			page.TotalUnread -= entries[taken].badge()
+			if taken++; v != nil {
+				page.TotalUnread += listed{entry: entry{Unread: v.Unread, Muted: v.Muted}}.badge()
+				page.Items, users, bytes = append(page.Items, v), v.users(s, users), bytes+400+len(v.LastMessage)+len(v.Custom)
+			}
+		}
+	}
+	page.Users = account.Profiles(s, users)
+	return taken
+}

@@ -1,0 +1,63 @@
+package conversation
+
+import (
+	"context"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+type markRequest struct {
+	Conv string  `json:"conv"`
+	Seq  *uint64 `json:"seq"`
+}
+
+type markCommand struct {
+	actor
+	What happening `json:"what"`
+	Seq  uint64    `json:"seq"`
+}
+
+func (s *Service) beginMark(what happening) func(context.Context, api.Caller, *markRequest) (api.Pending, error) {
+	return func(ctx context.Context, caller api.Caller, r *markRequest) (api.Pending, error) {
+		who, err := s.actor(ctx, caller, r.Conv)
+		if err != nil {
+			return nil, err
+		}
+		if r.Seq == nil {
+			return nil, problem.Invalid.Errorf("seq is required")
+		}
+		return s.thenView(ctx, who, s.mark.Later(&markCommand{who, what, *r.Seq})), nil
+	}
+}
+
+func (in *markCommand) plan() timeline.Plan { return in.planWith() }
+
+func (s *Service) runMark(tx *timeline.Tx, in *markCommand) (api.Empty, error) {
+	c := in.Conv
+	m, err := c.member(tx, in.User)
+	if err != nil {
+		return api.Empty{}, err
+	}
+	last := c.messages().Head(tx).Seq
+	n, mark := news{what: in.What, user: in.User, seq: min(in.Seq, last)}, &m.Delivered
+	if in.What == wasRead {
+		mark = &m.Read
+	}
+	if n.seq <= *mark {
+		return api.Empty{}, nil
+	}
+	*mark = n.seq
+	c.putMember(tx, in.User, m)
+	if in.What == wasRead {
+		n.unread = c.unread(tx, n.seq, last)
+	}
+	// Telling a whole group of each member's mark would cost the square of its size.
+	told := []string{in.User}
+	if !c.isGroup() {
+		told = c.roster(tx)
+	}
+	s.tell(tx, c, told, n, timeline.EncodeJSON(tx, markData{c.name, in.User, n.seq}))
+	return api.Empty{}, nil
+}

@@ -1,0 +1,156 @@
+package conversation
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/relation"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+type sendRequest struct {
+	To   string `json:"to"`
+	Conv string `json:"conv"`
+	api.ClientID
+	Text        string           `json:"text"`
+	Custom      api.Custom       `json:"custom"`
+	Attachments []api.Attachment `json:"attachments"`
+	ReplyTo     uint64           `json:"reply_to"`
+	Mentions    []string         `json:"mentions"`
+}
+
+type sendCommand struct {
+	draft
+	Digest   timeline.Digest `json:"digest"`
+	ReplyTo  uint64          `json:"reply_to,omitzero"`
+	Mentions []string        `json:"mentions,omitempty"`
+	// NoRoom is the answer if the conversation turns out to be new.
+	NoRoom *problem.Error `json:"no_room,omitzero"`
+}
+
+func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendRequest) (api.Pending, error) {
+	clientID, err := r.Key()
+	if err = cmp.Or(err, api.CheckContent(r.Text, r.Custom, r.Attachments), api.CheckIDs("mentions", r.Mentions, maxMembers)); err != nil {
+		return nil, err
+	}
+	in := &sendCommand{draft: draft{ClientID: clientID, NamesOthers: len(r.Mentions) > 0}, ReplyTo: r.ReplyTo, Mentions: r.Mentions}
+	if in.actor, err = s.recipient(ctx, caller, r); err != nil {
+		return nil, err
+	}
+	if !in.Conv.isGroup() {
+		if in.NoRoom, err = s.room.check(ctx, in.Conv.a, in.Conv.b); err != nil {
+			return nil, err
+		}
+	}
+	in.Content, err = json.Marshal(&content{Text: r.Text, Custom: r.Custom, Attachments: r.Attachments, ReplyTo: r.ReplyTo, Mentions: r.Mentions})
+	in.Digest = timeline.DigestOf(in.Content)
+	return s.send.Later(in), err
+}
+
+func (s *Service) recipient(ctx context.Context, caller api.Caller, r *sendRequest) (actor, error) {
+	switch {
+	case (r.To == "") == (r.Conv == ""):
+		return actor{}, problem.Invalid.Errorf("exactly one of to and conv is required")
+	case r.To == "":
+		return s.actor(ctx, caller, r.Conv)
+	}
+	return actor{directConv(caller.User, r.To), caller.User}, s.options.Accounts.Require(ctx, "to", r.To)
+}
+
+func (in *sendCommand) once() timeline.Once { return in.Conv.owner.Once(in.User, in.ClientID) }
+
+func (s *Service) planSend(in *sendCommand) timeline.Plan {
+	c := in.Conv
+	plan := in.planWith(in.once().Needs()...)
+	plan.Weight = 1 + len(in.Content)>>10 + len(in.Mentions)
+	for _, user := range in.Mentions {
+		plan.Needs = append(plan.Needs, c.memberKey(user))
+	}
+	if !c.isGroup() {
+		plan.Needs = landingNeeds(landingNeeds(plan.Needs, c.a, c.name), c.b, c.name)
+	}
+	return plan
+}
+
+func (s *Service) runSend(tx *timeline.Tx, in *sendCommand) (jsontext.Value, error) {
+	c, once := in.Conv, in.once()
+	sender, err := c.member(tx, in.User)
+	if err != nil {
+		return nil, err
+	}
+	if earlier, err := once.Made(tx, in.Digest); err != nil {
+		return nil, err
+	} else if earlier != 0 {
+		first, err := c.visibleTo(tx, sender, earlier)
+		return markDuplicate(first.render(tx, c, in.User)), err
+	}
+	if err := in.check(tx, sender); err != nil {
+		return nil, err
+	}
+
+	sent := s.publish(tx, &in.draft, wasSent)
+	once.Remember(tx, in.Digest, sent.seq)
+	sender.Read = sent.seq
+	c.putMember(tx, in.User, sender)
+	for _, user := range in.Mentions {
+		named, _ := c.findMember(tx, user)
+		named.LastMention = sent.seq
+		c.putMember(tx, user, named)
+		c.mentionsOf(user).put(tx, sent.seq, true)
+	}
+	if !c.isGroup() {
+		if pair := in.pair(tx); !pair.Mine.Has(relation.Wrote) {
+			pair.Mine |= relation.Wrote
+			relation.Put(tx, in.User, c.peer(in.User), pair)
+		}
+	}
+	return sent.json, nil
+}
+
+func (in *sendCommand) check(tx *timeline.Tx, sender member) error {
+	if err := in.checkUnblocked(tx); err != nil {
+		return err
+	}
+	if in.ReplyTo == 0 && in.NoRoom == nil && len(in.Mentions) == 0 {
+		return nil
+	}
+	last := in.Conv.messages().Head(tx).Seq
+	if last == 0 && in.NoRoom != nil {
+		return in.NoRoom
+	}
+	if in.ReplyTo != 0 && (in.ReplyTo <= sender.Hidden || in.ReplyTo > last) {
+		return problem.Invalid.Errorf("reply_to must be the seq of a message in this conversation")
+	}
+	var sets []timeline.Key
+	for _, user := range in.Mentions {
+		if _, found := in.Conv.findMember(tx, user); !found {
+			return problem.Invalid.Errorf("mentions names %s, who is not a member", api.Quote(user))
+		}
+		sets = append(sets, in.Conv.mentionsOf(user).key(last+1))
+	}
+	tx.Prefetch(sets...)
+	return nil
+}
+
+// publish appends a message, with the duty to tell every member of it.
+func (s *Service) publish(tx *timeline.Tx, d *draft, what happening) stored {
+	e, sent := d.stamp(tx)
+	s.tell(tx, d.Conv, d.Conv.roster(tx), news{what: what, user: d.User, seq: e.Seq, id: e.ID}, sent.json)
+	s.createdWebhook.Emit(tx, d.Conv.owner.Slot(), messageRef{d.Conv, e.Seq})
+	tx.After(s.options.Committed)
+	return sent
+}
+
+// announce appends a system message.
+func (s *Service) announce(tx *timeline.Tx, by actor, event string, users ...string) {
+	text := timeline.EncodeJSON(tx, content{System: &system{event, users}})
+	if tx.Failed() {
+		return
+	}
+	by.Conv.quiet().put(tx, s.publish(tx, &draft{actor: by, Content: text, NamesOthers: true}, wasAnnounced).seq, true)
+}
