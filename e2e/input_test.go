@@ -19,7 +19,9 @@ func TestBadInputGetsItsErrorAndStoresNothing(t *testing.T) {
 	s := Start(t)
 	alice := s.User("alice")
 	socket := alice.Connect("")
-	attachments := func(n int) string { return strings.TrimSuffix(strings.Repeat(`{"url":"https://example.com/a"},`, n), ",") }
+	attachments := func(n int) string {
+		return strings.TrimSuffix(strings.Repeat(`{"url":"https://example.com/a"},`, n), ",")
+	}
 	for _, bad := range []struct{ fields, code, names string }{
 		{`"text":"x","txet":1`, "invalid", "txet"},
 		{`"Text":"x"`, "invalid", "Text"},
@@ -107,7 +109,9 @@ func TestWritesAreRateLimitedPerUser(t *testing.T) {
 
 func TestAllowedOriginsGovernCORSAndWebSocket(t *testing.T) {
 	t.Parallel()
-	s := Start(t, func(c *server.Config) { c.AllowedOrigins = []string{"https://app.example.com", "https://*.example.org"} })
+	s := Start(t, func(c *server.Config) {
+		c.AllowedOrigins = []string{"https://app.example.com", "https://*.example.org"}
+	})
 	for origin, allowed := range map[string]bool{
 		"https://app.example.com": true, "https://a.example.org": true, s.URL: true,
 		"http://app.example.com": false, "https://app.example.com.example.net": false, "https://example.org": false, "null": false,
