@@ -110,7 +110,13 @@ func (r *runner) handOut(ctx context.Context, all *sync.WaitGroup, taken uint64)
 			}
 			continue
 		}
-		entries, ok := read(ctx, r.d, r.lane, func(v *timeline.View) []timeline.Event { return r.ready.Events(v, taken+1, last) })
+		entries, ok := read(ctx, r.d, r.lane, func(v *timeline.View) []timeline.Event {
+			entries := r.ready.Events(v, taken+1, last)
+			if uint64(len(entries)) != last-taken {
+				v.Fail(fmt.Errorf("shard %d has a hole after job %d", r.term.Shard, taken))
+			}
+			return entries
+		})
 		if !ok {
 			return
 		}

@@ -15,6 +15,9 @@ const Format = 1
 // an owner's home partition changes only after its other partitions (lookups aside), so a head never
 // points at events that cannot be read yet. On a replicated store, events count as being in another
 // partition wherever they are, and "together" holds within one Get or Scan but not from one to the next.
+//
+// The timelines of a ShardOwner are exempt, which saves most commits a round trip: whoever reads one
+// and finds an event missing below its head must try again.
 type Reader interface {
 	// Get returns a value for each key, nil where there is none. The caller keeps the values.
 	Get(ctx context.Context, keys ...Key) ([][]byte, error)

@@ -77,7 +77,11 @@ func (s *Store) stages(writes []timeline.Write) [2]stage {
 }
 
 func (s *Store) precedesHome(w timeline.Write) bool {
-	if w.Key.Partition != w.Key.Partition.Owner().Home() {
+	owner := w.Key.Partition.Owner()
+	if owner.IsShard() && w.Key.IsEvent() {
+		return false
+	}
+	if w.Key.Partition != owner.Home() {
 		return !w.Key.IsLookup() || w.Until != ""
 	}
 	// While a write has reached one replica of three, a reader could find the head there and then look

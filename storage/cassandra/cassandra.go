@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gocql/gocql"
@@ -54,6 +55,8 @@ type Store struct {
 	space      string
 	shards     int
 	replicated bool
+	// away is set while Announce fails. Reads then fail at once, rather than each after its own timeouts.
+	away atomic.Bool
 }
 
 var keyspacePattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,47}(\.[a-z0-9_]{1,48})?$`)

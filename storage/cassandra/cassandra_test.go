@@ -203,6 +203,28 @@ func TestRefusesWhatCouldNeverBeApplied(t *testing.T) {
 	expect(t, s, "after")
 }
 
+func TestReadsFailAtOnceWhileCassandraIsAway(t *testing.T) {
+	t.Parallel()
+	s, proxy := openProxied(t, options(t))
+	announce := func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		return s.Announce(ctx, "node", nil, time.Second)
+	}
+	proxy.Cut(testproxy.Swallow)
+	if announce() == nil {
+		t.Fatal("an announcement got through")
+	}
+	if _, err := s.Get(t.Context(), key); !errors.Is(err, errAway) {
+		t.Fatalf("got %v, want no attempt", err)
+	}
+	proxy.Mend()
+	for tries := 0; announce() != nil && tries < 300; tries++ {
+		time.Sleep(100 * time.Millisecond)
+	}
+	expect(t, s, "")
+}
+
 func TestAHomeWaitsOnlyForWhatItMayPointAt(t *testing.T) {
 	log := timeline.Timeline{Owner: owner, Name: "log"}
 	for _, c := range []struct {

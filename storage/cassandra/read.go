@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -21,6 +22,8 @@ const (
 	pageSize = 1000
 )
 
+var errAway = problem.Unavailable.Errorf("the store is out of reach; resend with the same client_id")
+
 // lookup is the same rows of several partitions, which one statement can ask for.
 type lookup struct {
 	partitions [][]byte
@@ -29,6 +32,9 @@ type lookup struct {
 
 // Get implements timeline.Reader.
 func (s *Store) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
+	if s.away.Load() {
+		return nil, errAway
+	}
 	place := make(map[timeline.Key]int, len(keys))
 	rowsOf := map[timeline.Partition][]string{}
 	for i, key := range keys {
@@ -100,6 +106,8 @@ func present(value []byte) []byte {
 func (s *Store) Scan(ctx context.Context, r timeline.Range) (found []timeline.Row, err error) {
 	if r.Limit <= 0 || r.Until != "" && r.From >= r.Until {
 		return nil, nil
+	} else if s.away.Load() {
+		return nil, errAway
 	}
 	key := s.partitionKey(r.Partition)
 	statement, arguments := `SELECT k, v FROM rows WHERE p = ?`, []any{key}

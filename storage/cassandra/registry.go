@@ -2,6 +2,7 @@ package cassandra
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -10,7 +11,9 @@ import (
 // Announce implements cluster.Registry.
 func (s *Store) Announce(ctx context.Context, id string, record []byte, life time.Duration) error {
 	query := s.session.Query(`UPDATE nodes USING TTL ? SET record = ? WHERE space = ? AND id = ?`, int(life.Seconds()), record, s.space, id)
-	return retry(ctx, query.DefaultTimestamp(false).WithContext(ctx).Exec)
+	err := retry(ctx, query.DefaultTimestamp(false).WithContext(ctx).Exec)
+	s.away.Store(err != nil && !errors.Is(ctx.Err(), context.Canceled))
+	return err
 }
 
 // Withdraw implements cluster.Registry.
