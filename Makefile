@@ -1,4 +1,4 @@
-.PHONY: build test short lint services services-stop
+.PHONY: build test chaos short lint services services-stop
 
 # The server, as ./imserver.
 build:
@@ -11,6 +11,12 @@ test:
 # The Go tests that need no service.
 short:
 	go test -short ./...
+
+# The long run of the fault suite, on a Cassandra of its own. CHAOS adds or overrides flags.
+chaos:
+	@scripts/install redis cassandra
+	go test ./chaos -v -count=1 -timeout 3h -chaos.cassandras 1 -chaos.shards 16 -chaos.users 200 -chaos.rate 400 \
+		-chaos.messages 200000 -chaos.faults 50 -chaos.audience 100000 -chaos.kills 30 $(CHAOS)
 
 # gofmt, golangci-lint, ESLint and tsc.
 lint:
