@@ -91,13 +91,12 @@ const (
 // shard, so each read of it buys a number of checks that need none.
 type roomCheck struct {
 	engine *timeline.Engine
-	limit  int64
 	credit *lru.Cache[string, *atomic.Int64]
 }
 
 func newRoomCheck(engine *timeline.Engine) *roomCheck {
 	credit, _ := lru.New[string, *atomic.Int64](100_000) // fails only for a size of zero
-	return &roomCheck{engine, maxConversations, credit}
+	return &roomCheck{engine, credit}
 }
 
 // check returns the refusal for a write that would give these users a new conversation, if any is full.
@@ -115,9 +114,9 @@ func (r *roomCheck) check(ctx context.Context, users ...string) (*problem.Error,
 	return timeline.Read(ctx, r.engine, func(v *timeline.View) (*problem.Error, error) {
 		v.Prefetch(keys...)
 		for _, user := range unsure {
-			room := r.limit - entryCount(v, user)
+			room := maxConversations - entryCount(v, user)
 			if room <= 0 {
-				return problem.From(problem.Invalid.Errorf("%s already has %d conversations, the most that a user may", api.Quote(user), r.limit)), nil
+				return problem.From(problem.Invalid.Errorf("%s already has %d conversations, the most that a user may", api.Quote(user), maxConversations)), nil
 			}
 			left := new(atomic.Int64)
 			left.Store(min(room/2, maxCredit))

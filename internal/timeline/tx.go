@@ -21,7 +21,7 @@ type Tx struct {
 
 	// The open commit.
 	now     time.Time
-	writes  []Write
+	writes  []Write // their values are in cells until seal
 	cells   []*cell // beside writes; nil for a range
 	bytes   int
 	effects []effect
@@ -125,9 +125,9 @@ func (tx *Tx) Scan(r Range) []Row {
 		return nil
 	}
 	written := map[string][]byte{}
-	for _, w := range tx.writes {
+	for i, w := range tx.writes {
 		if w.Until == "" && r.holds(w.Key) {
-			written[w.Key.Row] = w.Value
+			written[w.Key.Row] = tx.cells[i].value
 		}
 	}
 	wider := r

@@ -1,0 +1,66 @@
+package conversation
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/imserver/imserver/internal/storetest"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// inCommand runs a function as a command on a fresh store.
+func inCommand(t *testing.T, run func(*timeline.Tx)) *timeline.Engine {
+	engine := storetest.Engine(storetest.InMemory(t, 1))
+	command := timeline.Define(engine, "test", func(*int) timeline.Plan { return timeline.Plan{} },
+		func(tx *timeline.Tx, _ *int) (int, error) { run(tx); return 0, nil })
+	storetest.Lead(t, engine)
+	if _, err := command.Do(t.Context(), new(0)); err != nil {
+		t.Fatal(err)
+	}
+	return engine
+}
+
+func TestStampWritesWhatEncodingWould(t *testing.T) {
+	inCommand(t, func(tx *timeline.Tx) {
+		for _, clientID := range []string{"", "\"\n张"} {
+			d := draft{actor: actor{directConv(`a"\`, "张"), `a"\`}, ClientID: clientID, Content: jsontext.Value(`{"text":"x","reply_to":1}`)}
+			_, m := d.stamp(tx)
+			if encoded := timeline.EncodeJSON(tx, m.parse(tx)); string(encoded) != string(m.json) {
+				t.Errorf("stamped %s, encoded %s", m.json, encoded)
+			}
+		}
+	})
+}
+
+func TestASeqSetCountsAcrossRows(t *testing.T) {
+	inCommand(t, func(tx *timeline.Tx) {
+		set := groupConv(1).quiet()
+		for _, seq := range []uint64{1, 7, 8, 4095, 4096, 4097, 20000} {
+			set.put(tx, seq, true)
+		}
+		set.put(tx, 7, false)
+		for bounds, want := range map[[2]uint64]uint64{{0, 99999}: 6, {1, 8}: 1, {4095, 4096}: 1, {8, 19999}: 3, {4096, 20000}: 2, {9, 3}: 0} {
+			if got := set.count(tx, bounds[0], bounds[1]); got != want {
+				t.Errorf("%v holds %d, want %d", bounds, got, want)
+			}
+		}
+	})
+}
+
+func TestAUserWithTheMostConversationsHasNoRoom(t *testing.T) {
+	room := newRoomCheck(inCommand(t, func(tx *timeline.Tx) {
+		for _, user := range []string{"full", "freed"} {
+			countEntries(tx, user, maxConversations-1)
+			updateEntry(tx, user, news{what: wasAnnounced, conv: "group:1", id: 1})
+		}
+		updateEntry(tx, "freed", news{what: wasRemoved, conv: "group:1"})
+	}))
+	if refusal, err := room.check(t.Context(), "freed", "new"); refusal != nil || err != nil {
+		t.Fatal(refusal, err)
+	}
+	if refusal, err := room.check(t.Context(), "new", "full"); err != nil || refusal == nil || !strings.Contains(refusal.Message, "50000") {
+		t.Fatal(refusal, err)
+	}
+}

@@ -1,0 +1,265 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/storetest"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// rig is a dispatcher whose one route appends its payload to a log. A target is the number of its slot.
+type rig struct {
+	*Dispatcher
+	t       *testing.T
+	route   *Route
+	command *timeline.Command[func(*timeline.Tx), struct{}]
+}
+
+func logOf(target string) timeline.Timeline {
+	slot, _ := strconv.Atoi(target)
+	return timeline.Timeline{Owner: timeline.Slot(slot).Owner(target), Name: "log"}
+}
+
+func newRig(t *testing.T, store timeline.Store) *rig {
+	engine := storetest.Engine(store)
+	r := &rig{Dispatcher: New(engine, zap.NewNop(), nil), t: t}
+	r.firstRetry = time.Millisecond
+	r.route = r.Route(Strategy{
+		Name: "test", Lane: timeline.Live, Owner: func(target string) timeline.Owner { return logOf(target).Owner },
+		Land: func(tx *timeline.Tx, target string, p Parcel) { logOf(target).Append(tx, p.Payload) },
+	})
+	r.command = timeline.Define(engine, "test", func(*func(*timeline.Tx)) timeline.Plan { return timeline.Plan{} },
+		func(tx *timeline.Tx, run *func(*timeline.Tx)) (struct{}, error) { (*run)(tx); return struct{}{}, nil })
+	return r
+}
+
+func (r *rig) try(run func(*timeline.Tx)) error {
+	_, err := r.command.Do(r.t.Context(), &run)
+	return err
+}
+
+func (r *rig) do(run func(*timeline.Tx)) {
+	r.t.Helper()
+	if err := r.try(run); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) await(what string, holds func() bool) {
+	r.t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.t.Fatal("timed out waiting for", what)
+		}
+	}
+}
+
+func (r *rig) logged(target string) (bodies []string) {
+	r.t.Helper()
+	_, err := timeline.Read(r.t.Context(), r.engine, func(v *timeline.View) (any, error) {
+		for _, e := range logOf(target).Events(v, 1, logOf(target).Head(v).Seq) {
+			bodies = append(bodies, string(e.Body))
+		}
+		return nil, nil
+	})
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return bodies
+}
+
+// expectCount waits for a lane to empty, and checks that a log holds 0, 1, 2… up to n.
+func (r *rig) expectCount(lane Lane, target string, n int) {
+	r.t.Helper()
+	r.await("an idle lane", func() bool { return r.Status(lane).Backlog == 0 })
+	bodies := r.logged(target)
+	for i, body := range bodies {
+		if body != fmt.Sprint(i) {
+			r.t.Fatalf("event %d of %s is %s", i, target, body)
+		}
+	}
+	if len(bodies) != n {
+		r.t.Fatalf("%s has %d events, want %d", target, len(bodies), n)
+	}
+}
+
+func TestAStalledTargetHoldsUpNoOtherAndTheBacklogIsBounded(t *testing.T) {
+	t.Parallel()
+	var stalled atomic.Bool
+	stalled.Store(true)
+	store := storetest.Faulty{Store: storetest.InMemory(t, 3), Next: func(shard int, _ []timeline.Write) storetest.Fault {
+		if shard == 1 && stalled.Load() {
+			return storetest.Refused
+		}
+		return storetest.NoFault
+	}}
+	r := newRig(t, store)
+	r.maxBacklog = 600
+	stop := storetest.Lead(t, r.engine)
+	send := func(tx *timeline.Tx, i int) {
+		r.route.Send(tx, []string{"1", "2"}, Parcel{Payload: fmt.Append(nil, i)})
+	}
+	r.do(func(tx *timeline.Tx) {
+		for i := range 600 {
+			send(tx, i)
+		}
+	})
+	r.await("the healthy target", func() bool { return len(r.logged("2")) == 600 && r.Status(timeline.Live).OldestAgeMS > 0 })
+	if err := r.try(func(tx *timeline.Tx) { send(tx, 600) }); !problem.Unavailable.Is(err) || r.Status(timeline.Live).Backlog != 600 {
+		t.Fatalf("past the limit: %v, %+v", err, r.Status(timeline.Live))
+	}
+
+	// A new writer reads the whole queue again, and the healthy target must skip all of it.
+	stop()
+	stalled.Store(false)
+	r = newRig(t, store)
+	storetest.Lead(t, r.engine)
+	r.expectCount(timeline.Live, "1", 600)
+	r.expectCount(timeline.Live, "2", 600)
+	r.await("the queue to be dropped", func() bool {
+		rows, err := store.Get(t.Context(), deliveryQueue(0, timeline.Live).EventKey(600))
+		return err == nil && rows[0] == nil
+	})
+}
+
+// counter is a job that logs one number a turn.
+type counter struct {
+	Target    string
+	Next, End int
+}
+
+func (r *rig) counting(lane Lane, before func(counter) error) (job *Job[counter]) {
+	job = NewJob(r.Dispatcher, "count", lane, func(_ context.Context, c counter) (Slice, error) {
+		return Slice{Commit: func(tx *timeline.Tx) error {
+			logOf(c.Target).Append(tx, fmt.Append(nil, c.Next))
+			if c.Next+1 < c.End {
+				job.Start(tx, 0, counter{c.Target, c.Next + 1, c.End})
+			}
+			return nil
+		}}, before(c)
+	})
+	return job
+}
+
+func TestEachSliceOfAJobCommitsOnceThroughFaults(t *testing.T) {
+	t.Parallel()
+	var commits, turns atomic.Int32
+	r := newRig(t, storetest.Faulty{Store: storetest.InMemory(t, 1), Next: func(int, []timeline.Write) storetest.Fault {
+		return map[int32]storetest.Fault{5: storetest.Lost, 11: storetest.LandsButTimesOut, 17: storetest.Refused}[commits.Add(1)%20]
+	}})
+	job := r.counting(timeline.Feed, func(counter) error {
+		if turns.Add(1)%7 == 0 {
+			return errors.New("flaky")
+		}
+		return nil
+	})
+	storetest.Lead(t, r.engine)
+	r.do(func(tx *timeline.Tx) { job.Start(tx, 0, counter{"0", 0, 60}) })
+	r.await("the last slice", func() bool { return len(r.logged("0")) >= 60 })
+	r.expectCount(timeline.Feed, "0", 60)
+}
+
+func TestEndlessJobsTakeTurnsWithASmallOne(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, storetest.InMemory(t, 1))
+	job := r.counting(timeline.Bulk, func(counter) error { return nil })
+	storetest.Lead(t, r.engine)
+	r.do(func(tx *timeline.Tx) {
+		for range 3 * workers(timeline.Bulk) {
+			job.Start(tx, 0, counter{"1", 0, 1 << 40})
+		}
+	})
+	r.do(func(tx *timeline.Tx) { job.Start(tx, 0, counter{"0", 0, 3}) })
+	r.await("the small job", func() bool { return len(r.logged("0")) == 3 })
+}
+
+func TestAHopelessJobIsParkedUntilRetried(t *testing.T) {
+	t.Parallel()
+	for name, fail := range map[string]func() error{
+		"permanent": func() error { return Permanent(errors.New("poison")) },
+		"panic":     func() error { panic("poison") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var mended atomic.Bool
+			r := newRig(t, storetest.InMemory(t, 2))
+			job := r.counting(timeline.Feed, func(c counter) error {
+				if c.Target == "0" && !mended.Load() {
+					return fail()
+				}
+				return nil
+			})
+			storetest.Lead(t, r.engine)
+			r.do(func(tx *timeline.Tx) { job.Start(tx, 0, counter{"0", 0, 2}); job.Start(tx, 0, counter{"2", 0, 2}) })
+			r.expectCount(timeline.Feed, "2", 2)
+			parked, err := r.Parked(t.Context(), 0, 10)
+			if err != nil || len(parked) != 1 || parked[0].Lane != "feed" || r.Status(timeline.Feed).Parked != 1 {
+				t.Fatal(parked, err)
+			}
+			mended.Store(true)
+			if err := r.Retry(t.Context(), parked[0].ID); err != nil {
+				t.Fatal(err)
+			}
+			r.expectCount(timeline.Feed, "0", 2)
+			if err := r.Retry(t.Context(), parked[0].ID); !problem.NotFound.Is(err) || r.Status(timeline.Feed).Parked != 0 {
+				t.Fatal(err)
+			}
+		})
+	}
+}
+
+func TestAWebhookIsDroppedAfterItsDay(t *testing.T) {
+	t.Parallel()
+	var attempts atomic.Int32
+	r := newRig(t, storetest.InMemory(t, 1))
+	r.counting(timeline.Webhook, func(counter) error { attempts.Add(1); return errors.New("down") })
+	storetest.Lead(t, r.engine)
+	r.do(func(tx *timeline.Tx) {
+		r.jobLane(tx, timeline.Webhook).file(storedJob{Name: "count", State: []byte("{}"), Due: tx.Now().Add(-webhookMaxAge).UnixMilli()}, 0)
+	})
+	r.expectCount(timeline.Webhook, "0", 0)
+	if attempts.Load() != 1 || r.Status(timeline.Webhook).Parked != 0 {
+		t.Fatal(attempts.Load(), r.Status(timeline.Webhook))
+	}
+}
+
+func TestScheduledJobsWaitForTheirTimeAcrossARestart(t *testing.T) {
+	t.Parallel()
+	const jobs = maxPromoted + 50 // all due in the same millisecond
+	store, due := storetest.InMemory(t, 1), time.Now().Add(300*time.Millisecond).Truncate(time.Millisecond)
+	var ran sync.Map
+	start := func() (*rig, *Job[counter], func()) {
+		r := newRig(t, store)
+		job := r.counting(timeline.Bulk, func(c counter) error {
+			if ran.Store(c.Next, true); time.Now().Before(due) || c.Target != "0" {
+				t.Errorf("%v ran early", c)
+			}
+			return nil
+		})
+		return r, job, storetest.Lead(t, r.engine)
+	}
+	r, job, stop := start()
+	r.do(func(tx *timeline.Tx) {
+		job.StartAt(tx, 0, counter{Target: "1"}, due.Add(time.Hour))
+		for i := range jobs {
+			job.StartAt(tx, 0, counter{"0", i, 0}, due)
+		}
+	})
+	stop()
+	r, _, _ = start()
+	r.await("every job", func() bool { return len(r.logged("0")) >= jobs && r.Status(timeline.Bulk).Backlog == 0 })
+	for i := range jobs {
+		if _, found := ran.Load(i); !found || len(r.logged("0")) != jobs {
+			t.Fatalf("job %d ran: %t; %d ran in all", i, found, len(r.logged("0")))
+		}
+	}
+}

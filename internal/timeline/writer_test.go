@@ -1,0 +1,177 @@
+package timeline_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/storetest"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+type body = func(*timeline.Tx) error
+
+// anyCommand lets a test run any function in slot 0.
+func anyCommand(e *timeline.Engine) *timeline.Command[body, struct{}] {
+	return timeline.Define(e, "test", func(*body) timeline.Plan { return timeline.Plan{} },
+		func(tx *timeline.Tx, run *body) (struct{}, error) { return struct{}{}, (*run)(tx) })
+}
+
+func do(t *testing.T, c *timeline.Command[body, struct{}], run body) error {
+	_, err := c.Do(t.Context(), &run)
+	return err
+}
+
+func TestCommandsThatShareCommitsAgreeWithAMap(t *testing.T) {
+	const seed = 1
+	t.Log("seed", seed)
+	random, owner := rand.New(rand.NewPCG(seed, 0)), timeline.Slot(0).Owner("test")
+	engine := storetest.Engine(storetest.InMemory(t, 1))
+	command := anyCommand(engine)
+	storetest.Lead(t, engine)
+
+	model, failure := make([]string, 12), errors.New("changed its mind")
+	expectRows := func(rows []timeline.Row, state []string, reverse bool, limit int) {
+		var got, want []string
+		for i, value := range state {
+			if value != "" {
+				want = append(want, fmt.Sprintf("%02d=%s", i, value))
+			}
+		}
+		if reverse {
+			slices.Reverse(want)
+		}
+		for _, row := range rows {
+			got = append(got, row.Row+"="+string(row.Value))
+		}
+		if !slices.Equal(got, want[:min(limit, len(want))]) {
+			t.Errorf("scanned %v, want %d of %v", got, limit, want)
+		}
+	}
+	var running sync.WaitGroup
+	for step := range 3000 {
+		var outcome error
+		run := func(tx *timeline.Tx) error {
+			next := slices.Clone(model)
+			for range 4 {
+				i := random.IntN(len(next))
+				switch key := owner.Key(fmt.Sprintf("%02d", i)); random.IntN(4) {
+				case 0:
+					next[i] = fmt.Sprint(step)
+					tx.Put(key, []byte(next[i]))
+				case 1:
+					next[i] = ""
+					tx.Delete(key)
+				case 2:
+					if got := string(tx.Get(key)); got != next[i] {
+						t.Errorf("step %d read %q, want %q", step, got, next[i])
+					}
+				case 3:
+					r := timeline.Range{Partition: owner.Home(), Reverse: i%2 == 0, Limit: 1 + i/2}
+					expectRows(tx.Scan(r), next, r.Reverse, r.Limit)
+				}
+			}
+			if outcome = []error{nil, nil, failure}[random.IntN(3)]; outcome == nil {
+				model = next
+			}
+			return outcome
+		}
+		running.Add(1)
+		command.Start(&run, func(_ struct{}, err error) {
+			if !errors.Is(err, outcome) {
+				t.Errorf("step %d gave %v, want %v", step, err, outcome)
+			}
+			running.Done()
+		})
+		if step%40 == 0 {
+			running.Wait()
+		}
+	}
+	running.Wait()
+	rows, err := engine.Scan(t.Context(), owner.Home().Prefix("", 99))
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectRows(rows, model, false, 99)
+}
+
+func TestAFaultyCommandHarmsNoOther(t *testing.T) {
+	engine := storetest.Engine(storetest.InMemory(t, 2))
+	command, log := anyCommand(engine), timeline.Timeline{Owner: timeline.Slot(0).Owner("test"), Name: "log"}
+	storetest.Lead(t, engine)
+	for want, fault := range map[string]func(*timeline.Tx){
+		"panicked":      func(*timeline.Tx) { panic("bug") },
+		"does not hold": func(tx *timeline.Tx) { tx.Get(timeline.Slot(1).Owner("other").Key("row")) },
+	} {
+		err := do(t, command, func(tx *timeline.Tx) error {
+			log.Append(tx, nil)
+			tx.After(func() { t.Error("a failed command's effect ran") })
+			fault(tx)
+			return nil
+		})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Fatalf("got %v, want %q", err, want)
+		}
+	}
+	var seq uint64
+	if err := do(t, command, func(tx *timeline.Tx) error { seq = log.Append(tx, nil).Seq; return nil }); err != nil || seq != 1 {
+		t.Fatalf("the next event is number %d: %v", seq, err)
+	}
+}
+
+func TestADeposedWriterGivesNoAnswerFromItsCache(t *testing.T) {
+	store := storetest.InMemory(t, 1)
+	engine := storetest.Engine(store)
+	command, ready, ended := anyCommand(engine), make(chan struct{}), make(chan error)
+	go func() { ended <- engine.Lead(t.Context(), 0, func() { close(ready) }) }()
+	<-ready
+	if _, err := store.Claim(t.Context(), 0); err != nil {
+		t.Fatal(err)
+	}
+	if err := do(t, command, func(*timeline.Tx) error { return problem.Forbidden.Errorf("stale") }); !problem.Unavailable.Is(err) {
+		t.Fatalf("the deposed writer answered %v", err)
+	}
+	if err := <-ended; !errors.Is(err, timeline.ErrFenced) {
+		t.Fatal(err)
+	}
+}
+
+func TestTrimmingDropsEventsAndTheMarksBeforeThem(t *testing.T) {
+	store := storetest.InMemory(t, 1)
+	engine := storetest.Engine(store)
+	command, log := anyCommand(engine), timeline.Timeline{Owner: timeline.Slot(0).Owner("test"), Name: "log"}
+	storetest.Lead(t, engine)
+	marks := []timeline.Mark{{}}
+	err := errors.Join(do(t, command, func(tx *timeline.Tx) error {
+		for range 1200 {
+			e := log.Append(tx, []byte("event"))
+			marks = append(marks, timeline.Mark{Seq: e.Seq, ID: e.ID})
+		}
+		return nil
+	}), do(t, command, func(tx *timeline.Tx) error { log.Trim(tx, 1030); return nil }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = timeline.Read(t.Context(), store, func(v *timeline.View) (any, error) {
+		if kept := log.Events(v, 1, 1200); len(kept) != 170 || kept[0].Seq != 1031 {
+			t.Errorf("%d events are kept", len(kept))
+		}
+		for mark, want := range map[timeline.Mark]bool{
+			marks[0]: false, marks[1029]: false, marks[1030]: true, marks[1100]: true, marks[1200]: true,
+			{Seq: 1100, ID: marks[1101].ID}: false, {Seq: 1200, ID: 1}: false, {Seq: 1201, ID: marks[1200].ID}: false,
+		} {
+			if log.Holds(v, log.Head(v), mark) != want {
+				t.Errorf("holds %v: want %t", mark, want)
+			}
+		}
+		return nil, nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
