@@ -49,7 +49,7 @@ func (t *tags) edit(w http.ResponseWriter, r *http.Request, _ api.Caller) error 
 	}
 	var additions spool
 	defer additions.close()
-	body, err := api.Upload(w, r, "a tag list", maxListBytes)
+	body, err := api.Upload(r, "a tag list", maxListBytes)
 	switch {
 	case err != nil:
 	case isList(r.Header.Get("Content-Type")):
