@@ -2,42 +2,105 @@ package session
 
 import (
 	"context"
-	"slices"
+	"time"
 
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
 )
 
-const maxConnectionsPerUser = 32
+const (
+	maxConnectionsPerUser = 32
+	// rosterPatience is how long a new connection waits for the roster. After that, this node's count must do.
+	rosterPatience = 500 * time.Millisecond
+)
+
+// Roster shares each node's count of a user's connections with the other nodes. It may lose them for a while.
+type Roster interface {
+	// Set records this node's count, without blocking.
+	Set(user string, connections int)
+	// Flush waits until other nodes can see what was Set, or promptly gives up.
+	Flush(ctx context.Context)
+	// Elsewhere returns each user's connections on the other nodes, and whether all of those were heard from.
+	Elsewhere(ctx context.Context, users []string) (connections []int, complete bool)
+}
+
+// alone is the roster of a node with no peers.
+type alone struct{}
+
+func (alone) Set(string, int)       {}
+func (alone) Flush(context.Context) {}
+func (alone) Elsewhere(_ context.Context, users []string) ([]int, bool) {
+	return make([]int, len(users)), true
+}
+
+// devices is what this node knows of one user. It outlives their last connection until left is stored.
+type devices struct {
+	connections int
+	left        api.Time
+}
 
 // Attach counts a connection as one of the user's devices.
-func (s *Service) Attach(_ context.Context, user string, c api.Connection) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.devices[user]) >= maxConnectionsPerUser {
+func (s *Service) Attach(ctx context.Context, user string, _ api.Connection) error {
+	ctx, cancel := context.WithTimeout(ctx, rosterPatience)
+	defer cancel()
+	elsewhere, _ := s.options.Roster.Elsewhere(ctx, []string{user})
+	if !s.count(user, +1, maxConnectionsPerUser-elsewhere[0]) {
 		return problem.Invalid.Errorf("a user may have at most %d connections", maxConnectionsPerUser)
 	}
-	s.devices[user] = append(s.devices[user], c)
+	s.options.Roster.Flush(ctx)
 	return nil
 }
 
 // Detach undoes Attach.
 func (s *Service) Detach(user string, c api.Connection) {
+	s.count(user, -1, maxConnectionsPerUser)
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.devices[user] = slices.DeleteFunc(s.devices[user], func(other api.Connection) bool { return other == c })
-	if len(s.devices[user]) == 0 {
-		delete(s.devices, user)
+	w := s.watchers[c]
+	delete(s.watchers, c)
+	s.mu.Unlock()
+	if w != nil {
+		w.stop()
 	}
 }
 
-// Online says of each user whether they have a connection.
-func (s *Service) Online(_ context.Context, users []string) []bool {
+// count changes a user's connections on this node, unless that would pass the limit.
+func (s *Service) count(user string, delta, limit int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	d := s.devices[user]
+	if d.connections+delta > limit {
+		return false
+	}
+	if d.connections == 0 || d.connections+delta == 0 {
+		s.moved[user] = struct{}{}
+		s.anyMoved.Ring()
+	}
+	if d.connections += delta; d.connections > 0 {
+		s.options.Roster.Set(user, d.connections)
+	} else {
+		d.left = api.TimeOf(time.Now())
+	}
+	s.devices[user] = d
+	return true
+}
+
+// Online says of each user whether they have a connection to any node.
+func (s *Service) Online(ctx context.Context, users []string) []bool {
+	found, _ := s.locate(ctx, users)
 	online := make([]bool, len(users))
-	for i, user := range users {
-		online[i] = len(s.devices[user]) > 0
+	for i, d := range found {
+		online[i] = d.connections > 0
 	}
 	return online
+}
+
+// locate returns each user's devices on all nodes, and whether every node was heard from.
+func (s *Service) locate(ctx context.Context, users []string) (found []devices, complete bool) {
+	elsewhere, complete := s.options.Roster.Elsewhere(ctx, users)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, user := range users {
+		found = append(found, devices{s.devices[user].connections + elsewhere[i], s.devices[user].left})
+	}
+	return found, complete
 }

@@ -16,20 +16,51 @@ const (
 	maxTokenLife     = 10 * 365 * 24 * time.Hour
 )
 
+var errNoKeys = problem.Unavailable.Errorf("the provider's keys could not be fetched, so the token cannot be checked yet")
+
 // Verify checks a token alone, and not its user's standing.
-func (s *Service) Verify(_ context.Context, token string) (Identity, error) {
+func (s *Service) Verify(ctx context.Context, token string) (Identity, error) {
 	if token == "" {
 		return Identity{}, problem.Unauthorized.Errorf("a token is required")
 	}
 	claims := jwt.MapClaims{}
-	_, err := jwt.ParseWithClaims(token, claims, func(*jwt.Token) (any, error) { return s.options.Secret, nil },
+	parsed, err := jwt.ParseWithClaims(token, claims, func(*jwt.Token) (any, error) { return s.options.Secret, nil },
 		jwt.WithValidMethods([]string{"HS256"}), jwt.WithExpirationRequired())
-	if errors.Is(err, jwt.ErrTokenExpired) {
+	if err != nil && s.keyring != nil && parsed != nil && (parsed.Method == jwt.SigningMethodRS256 || parsed.Method == jwt.SigningMethodES256) {
+		err = s.verifyProvided(ctx, token, claims)
+	}
+	switch {
+	case errors.Is(err, errNoKeys):
+		return Identity{}, err
+	case errors.Is(err, jwt.ErrTokenExpired):
 		return Identity{}, problem.TokenExpired.Errorf("the token has expired")
-	} else if err != nil {
+	case err != nil:
 		return Identity{}, problem.Unauthorized.Errorf("the token is not valid: %.200v", err)
 	}
 	return s.identityOf(claims)
+}
+
+// verifyProvided asks the provider again before it refuses a signature, since the key may be new.
+func (s *Service) verifyProvided(ctx context.Context, token string, claims jwt.MapClaims) error {
+	options := []jwt.ParserOption{jwt.WithExpirationRequired(), jwt.WithIssuer(s.options.Provider.Issuer)}
+	if audience := s.options.Provider.Audience; audience != "" {
+		options = append(options, jwt.WithAudience(audience))
+	}
+	began := time.Now()
+	for set := s.keyring.current(ctx); ; set = s.keyring.after(ctx, set) {
+		_, err := jwt.ParseWithClaims(token, claims, set.keysFor, options...)
+		switch {
+		case !errors.Is(err, jwt.ErrTokenUnverifiable) && !errors.Is(err, jwt.ErrTokenSignatureInvalid):
+			return err
+		case ctx.Err() != nil:
+			return errNoKeys
+		case set.asked.Before(began):
+		case set.failed && errors.Is(err, jwt.ErrTokenUnverifiable):
+			return errNoKeys
+		default:
+			return err
+		}
+	}
 }
 
 func (s *Service) identityOf(claims jwt.MapClaims) (Identity, error) {

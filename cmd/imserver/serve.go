@@ -26,6 +26,12 @@ func serveFlags(config *server.Config, level *zapcore.Level) *flag.FlagSet {
 	flags.StringVar(&config.AdminKey, "admin-key", "", "`key` for /v1/admin; made once and kept in --data when not given")
 	flags.StringVar(&config.JWTSecret, "jwt-secret", "", "`secret` of HS256 tokens; made once and kept in --data when not given")
 	flags.StringVar(&config.JWTUserClaim, "jwt-user-claim", "sub", "`claim` that holds the user ID")
+	flags.StringVar(&config.Provider.JWKSURL, "jwks-url", "", "`URL` of an OAuth2 or OIDC provider's keys, to accept its RS256 and ES256 tokens too")
+	flags.StringVar(&config.Provider.Issuer, "jwt-issuer", "", "`iss` that the provider's tokens must have")
+	flags.StringVar(&config.Provider.Audience, "jwt-audience", "", "`aud` that the provider's tokens must include")
+
+	flags.StringVar(&config.Files, "files", "", "`place` for uploads: a directory, or s3://BUCKET/PREFIX?endpoint=URL (default: files under --data)")
+	flags.StringVar(&config.PublicURL, "public-url", "", "`URL` at which clients reach the server; without it, links to files are relative")
 
 	flags.Float64Var(&config.RateLimit, "rate-limit", 50, "`writes` a second for each user, in bursts of 200; 0 is no limit")
 	listFlag(flags, &config.AllowedOrigins, "allowed-origins", "web `origins` that may call the server, separated by commas; * matches any text")

@@ -5,6 +5,7 @@ package relation
 import (
 	"strings"
 
+	"github.com/imserver/imserver/internal/bus"
 	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/internal/timeline"
 )
@@ -66,6 +67,12 @@ func (p Pair) Blocked() bool { return (p.Mine | p.Theirs).Has(Blocks) }
 // Friends reports whether both have added the other.
 func (p Pair) Friends() bool { return (p.Mine & p.Theirs).Has(Befriends) }
 
+// SeesPresence reports whether the user may see the other's presence.
+func (p Pair) SeesPresence() bool { return !p.Blocked() && (p.Friends() || p.Theirs.Has(Wrote)) }
+
+// SightTopic is where the bus says that a user has come to see another's presence. The data is the other's ID.
+func SightTopic(user string) string { return "sight:" + user }
+
 // Friendship is how far two users are towards being friends, as one of them sees it.
 type Friendship string
 
@@ -100,7 +107,16 @@ func Decode(record codec.Reader, me, them string) Pair {
 
 // Put stores the pair as me sees it.
 func Put(tx *timeline.Tx, me, them string, p Pair) {
+	was := Get(tx, me, them)
+	announceSight(tx, me, them, was, p)
+	announceSight(tx, them, me, was.Flipped(), p.Flipped())
 	tx.Put(Key(me, them), p.from(me, them).append(codec.New(4)))
+}
+
+func announceSight(tx *timeline.Tx, me, them string, was, now Pair) {
+	if now.SeesPresence() && !was.SeesPresence() {
+		tx.Publish(bus.Message{Topic: SightTopic(me), Kind: bus.Event, Data: []byte(them)})
+	}
 }
 
 func readPair(r *codec.Reader) Pair { return Pair{Stance(r.Uint()), Stance(r.Uint()), r.Uint()} }

@@ -11,13 +11,13 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/backup"
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/internal/timeline"
+	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/pebble"
 )
 
@@ -36,10 +36,15 @@ func (s *Server) serveBackup(w http.ResponseWriter, r *http.Request, _ api.Calle
 		return err
 	}
 	if s.Config.Data != InMemory {
-		for _, name := range []string{adminKeyFile, jwtSecretFile, filesDir} {
+		for _, name := range []string{adminKeyFile, jwtSecretFile} {
 			if err := archive.Files(os.DirFS(s.Config.Data), name, ""); err != nil {
 				return err
 			}
+		}
+	}
+	if dir, local := s.blobs.(disk.Dir); local {
+		if err := archive.Files(os.DirFS(string(dir)), ".", filesDir); err != nil {
+			return err
 		}
 	}
 	if err := archive.Finish(); err != nil {
@@ -59,7 +64,7 @@ func Restore(ctx context.Context, dir string, from io.Reader, log *zap.Logger) (
 	if err != nil {
 		return contents, errors.Join(err, discard(dir, made))
 	}
-	return contents, errors.Join(os.Remove(filepath.Join(dir, restoringMark)), syncDir(dir))
+	return contents, errors.Join(os.Remove(filepath.Join(dir, restoringMark)), disk.SyncDir(dir))
 }
 
 // ownEntries leaves out what the root of an empty file system holds.
@@ -90,7 +95,7 @@ func claimEmpty(dir string) (made bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	return made, errors.Join(mark.Close(), syncDir(dir))
+	return made, errors.Join(mark.Close(), disk.SyncDir(dir))
 }
 
 // discard takes the mark away last, so that no server starts on what a crash here would leave.
@@ -140,7 +145,7 @@ func unpack(ctx context.Context, dir string, from io.Reader, log *zap.Logger) (_
 		} else if err != nil || !entry.IsDir() {
 			return err
 		}
-		return syncDir(found)
+		return disk.SyncDir(found)
 	})
 }
 
@@ -154,12 +159,4 @@ func writeFile(root *os.Root, name string, content io.Reader) error {
 	}
 	_, err = io.Copy(file, content)
 	return errors.Join(err, file.Sync(), file.Close())
-}
-
-func syncDir(dir string) error {
-	opened, err := vfs.Default.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(opened.Sync(), opened.Close())
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/timeline"
+	"github.com/imserver/imserver/session"
 )
 
 // InMemory as Config.Data keeps nothing once the server stops.
@@ -30,6 +31,10 @@ type Config struct {
 	AdminKey     string
 	JWTSecret    string
 	JWTUserClaim string
+	Provider     session.Provider
+
+	// Files is a directory or an s3:// URL. PublicURL starts the links to files.
+	Files, PublicURL string
 
 	RateLimit      float64
 	AllowedOrigins []string

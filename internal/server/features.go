@@ -5,9 +5,9 @@ import (
 	"github.com/imserver/imserver/gateway"
 	"github.com/imserver/imserver/internal/account"
 	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/files"
 	"github.com/imserver/imserver/internal/webhook"
 	"github.com/imserver/imserver/notice"
-	"github.com/imserver/imserver/session"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/user"
 )
@@ -21,8 +21,12 @@ func (s *Server) wireFeatures() error {
 		return err
 	}
 
-	sessions := session.New(session.Options{Accounts: accounts, Secret: []byte(c.JWTSecret), UserClaim: c.JWTUserClaim})
-	s.add(sessions.Operations())
+	sessions, err := s.wireSessions(accounts)
+	if err != nil {
+		return err
+	}
+	s.add(user.NewProfiles(s.engine, sessions).Operations())
+	s.add(files.New(s.engine, s.dispatcher, s.blobs, c.PublicURL).Operations())
 
 	syncs := imsync.New(s.engine, s.hub, c.Log, c.SyncRetention)
 	s.add(syncs.Operations())

@@ -22,7 +22,9 @@ import (
 	"github.com/imserver/imserver/internal/bus"
 	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/internal/dispatch"
+	"github.com/imserver/imserver/internal/files"
 	"github.com/imserver/imserver/internal/timeline"
+	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/storage/cassandra"
 	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/storage/redis"
@@ -43,6 +45,8 @@ type Server struct {
 	engine     *timeline.Engine
 	dispatcher *dispatch.Dispatcher
 	gateway    *gateway.Gateway
+	sessions   *session.Service
+	blobs      files.Blobs
 	operations []api.Operation
 	messages   atomic.Uint64 // committed by this node's writers
 
@@ -50,6 +54,7 @@ type Server struct {
 	cassandra *cassandra.Store
 	redis     *redis.Client
 	node      *cluster.Node
+	roster    *redis.Roster
 
 	// These are nil in a cluster.
 	embedded   *pebble.Store
@@ -78,6 +83,9 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.openStore(ctx); err != nil {
 		return err
 	}
+	if err := s.openFiles(ctx); err != nil {
+		return err
+	}
 	if wrap := s.Config.Test.WrapStore; wrap != nil {
 		s.store = wrap(s.store)
 	}
@@ -92,6 +100,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.startWriters(ctx); err != nil {
 		return err
 	}
+	s.startPresence()
 	s.addSamples(ctx)
 	s.serve(listener)
 	s.onClose(s.handOver)

@@ -1,0 +1,121 @@
+// Package s3 keeps the bytes of uploaded files in an S3-compatible bucket.
+package s3
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	"go.uber.org/zap"
+)
+
+const (
+	checkTimeout = 5 * time.Second
+	putTimeout   = 5 * time.Minute
+	attempts     = 3
+)
+
+// Bucket implements files.Blobs.
+type Bucket struct {
+	client       *minio.Client
+	name, prefix string
+}
+
+// Open takes s3://[KEY:SECRET@]BUCKET[/PREFIX][?endpoint=URL&region=NAME&credentials=role]. It fails on a
+// bucket that is missing or refuses the key, but not on one that is out of reach: chat does not need it.
+func Open(ctx context.Context, address string, log *zap.Logger) (*Bucket, error) {
+	link, err := url.Parse(address)
+	if err != nil || link.Host == "" || link.Port() != "" { // the parser would quote the secret
+		return nil, errors.New("the URL must look like s3://BUCKET/PREFIX?endpoint=https://HOST:PORT")
+	}
+	client, err := newClient(link)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bucket{client, link.Host, strings.Trim(link.Path, "/")}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	exists, err := client.BucketExists(ctx, b.name)
+	switch status := minio.ToErrorResponse(err).StatusCode; {
+	case err == nil && !exists:
+		return nil, fmt.Errorf("the bucket %q does not exist", b.name)
+	case status/100 == 4:
+		return nil, fmt.Errorf("the bucket %q refuses this key or region: %w", b.name, err)
+	case err != nil:
+		log.Warn("starting without the bucket in --files", zap.Error(err))
+	}
+	return b, nil
+}
+
+func newClient(link *url.URL) (*minio.Client, error) {
+	query := link.Query()
+	for name := range query {
+		if name != "endpoint" && name != "region" && name != "credentials" {
+			return nil, fmt.Errorf("unknown parameter %q; there are endpoint, region and credentials", name)
+		}
+	}
+	endpoint, err := url.Parse(cmp.Or(query.Get("endpoint"), os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), "https://s3.amazonaws.com"))
+	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
+		return nil, errors.New("the endpoint must be an http or https URL")
+	}
+	options := &minio.Options{Secure: endpoint.Scheme == "https", Region: cmp.Or(query.Get("region"), os.Getenv("AWS_REGION")), MaxRetries: attempts}
+	switch secret, inURL := link.User.Password(); {
+	case query.Get("credentials") == "role":
+		options.Creds = credentials.NewIAM("")
+	case query.Has("credentials"):
+		return nil, errors.New("credentials can only be role")
+	case inURL:
+		options.Creds = credentials.NewStaticV4(link.User.Username(), secret, "")
+	default:
+		options.Creds = credentials.NewEnvAWS()
+	}
+	return minio.New(endpoint.Host, options)
+}
+
+// Put goes through a temporary file. The bucket then gets one request of a known size, which can be
+// repeated, and a slow sender holds no buffer here and no connection there.
+func (b *Bucket) Put(ctx context.Context, name string, content io.Reader) (int64, error) {
+	spool, err := os.CreateTemp("", "imserver-upload-")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
+	size, err := io.Copy(spool, content)
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, putTimeout)
+	defer cancel()
+	_, err = b.client.PutObject(ctx, b.name, path.Join(b.prefix, name), io.NewSectionReader(spool, 0, size), size, minio.PutObjectOptions{DisableMultipart: true})
+	return size, err
+}
+
+// Open implements files.Blobs.
+func (b *Bucket) Open(ctx context.Context, name string) (io.ReadSeekCloser, error) {
+	object, err := b.client.GetObject(ctx, b.name, path.Join(b.prefix, name), minio.GetObjectOptions{})
+	if err != nil {
+		return nil, err
+	}
+	if _, err = object.Stat(); err == nil {
+		return object, nil
+	}
+	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+		err = fs.ErrNotExist
+	}
+	return nil, errors.Join(err, object.Close())
+}
+
+// Remove implements files.Blobs.
+func (b *Bucket) Remove(ctx context.Context, name string) error {
+	return b.client.RemoveObject(ctx, b.name, path.Join(b.prefix, name), minio.RemoveObjectOptions{})
+}

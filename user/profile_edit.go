@@ -1,0 +1,121 @@
+package user
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const autoFeedMode = "auto"
+
+type ownEdit struct {
+	Name   api.Optional[string]     `json:"name,omitzero"`
+	Avatar api.Optional[string]     `json:"avatar,omitzero"`
+	Custom api.Optional[api.Custom] `json:"custom,omitzero"`
+}
+
+type profileEdit struct {
+	User string `json:"user"`
+	ownEdit
+	Banned   api.Optional[bool]   `json:"banned,omitzero"`
+	FeedMode api.Optional[string] `json:"feed_mode,omitzero"`
+}
+
+func (p *Profiles) apply(ctx context.Context, e *profileEdit) error {
+	if err := cmp.Or(api.CheckID("user", e.User), api.CheckProfile(e.Name.Value, e.Avatar.Value, e.Custom.Value)); err != nil {
+		return err
+	}
+	if e.FeedMode.Set && !e.FeedMode.Null && !slices.Contains([]string{autoFeedMode, "push", "pull"}, e.FeedMode.Value) {
+		return problem.Invalid.Errorf("feed_mode must be auto, push or pull")
+	}
+	_, err := p.edit.Do(ctx, e)
+	return err
+}
+
+func (p *Profiles) update(ctx context.Context, c api.Caller, r *ownEdit) (profile, error) {
+	if r.Custom.Set && !c.Admin {
+		return profile{}, problem.Forbidden.Errorf("only an admin sets custom")
+	}
+	if err := p.apply(ctx, &profileEdit{User: c.User, ownEdit: *r}); err != nil {
+		return profile{}, err
+	}
+	return p.get(ctx, c, &otherUser{c.User})
+}
+
+type adminProfile struct {
+	profile
+	Banned   bool   `json:"banned"`
+	FeedMode string `json:"feed_mode"`
+}
+
+func (p *Profiles) getAsAdmin(ctx context.Context, r *otherUser) (adminProfile, error) {
+	found, err := p.get(ctx, api.Caller{Admin: true}, r)
+	return adminProfile{found, found.account.Banned, cmp.Or(found.account.FeedMode, autoFeedMode)}, err
+}
+
+func (p *Profiles) put(ctx context.Context, e *profileEdit) (adminProfile, error) {
+	if err := p.apply(ctx, e); err != nil {
+		return adminProfile{}, err
+	}
+	return p.getAsAdmin(ctx, &otherUser{e.User})
+}
+
+func planAccount(user *string) timeline.Plan {
+	return timeline.Plan{Slot: account.Owner(*user).Slot(), Needs: []timeline.Key{account.Key(*user)}}
+}
+
+func editProfile(tx *timeline.Tx, e *profileEdit) (api.Empty, error) {
+	a, _ := account.Get(tx, e.User)
+	e.Name.Apply(&a.Name)
+	e.Avatar.Apply(&a.Avatar)
+	e.Banned.Apply(&a.Banned)
+	if e.FeedMode.Apply(&a.FeedMode); a.FeedMode == autoFeedMode {
+		a.FeedMode = ""
+	}
+	account.Put(tx, e.User, a)
+	if e.Custom.Null {
+		tx.Delete(customKey(e.User))
+	} else if e.Custom.Set {
+		tx.Put(customKey(e.User), e.Custom.Value)
+	}
+	if e.Banned.Value {
+		recheck(tx, e.User)
+	}
+	return api.Empty{}, nil
+}
+
+// recheck has the user's connections, on every node, look at their standing.
+func recheck(tx *timeline.Tx, user string) {
+	tx.Publish(bus.Message{Topic: account.Topic(user), Kind: bus.Recheck})
+}
+
+// serveRevoke returns after the last second that it refuses, so that the next token to be issued is good.
+func (p *Profiles) serveRevoke(ctx context.Context, r *otherUser) (api.Empty, error) {
+	if err := api.CheckID("user", r.User); err != nil {
+		return api.Empty{}, err
+	}
+	through, err := p.revoke.Do(ctx, &r.User)
+	if err == nil {
+		const longest = 2 * time.Second // however far ahead the writer's clock is
+		timeline.Sleep(ctx, min(time.Until(time.Unix(through+1, 0)), longest))
+	}
+	return api.Empty{}, err
+}
+
+func revokeTokens(tx *timeline.Tx, user *string) (through int64, _ error) {
+	a, exists := account.Get(tx, *user)
+	if !exists {
+		return 0, account.NotFound(*user)
+	}
+	a.RevokedThrough = max(a.RevokedThrough, tx.Now().Unix())
+	account.Put(tx, *user, a)
+	recheck(tx, *user)
+	return a.RevokedThrough, nil
+}

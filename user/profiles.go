@@ -1,0 +1,130 @@
+package user
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/timeline"
+	"github.com/imserver/imserver/session"
+)
+
+// customKey names a user's custom. It is apart from the account, which every request reads.
+func customKey(user string) timeline.Key { return account.Owner(user).Key("custom") }
+
+// Profiles serves users' profiles, and what the admin does to users.
+type Profiles struct {
+	engine   *timeline.Engine
+	sessions *session.Service
+	edit     *timeline.Command[profileEdit, api.Empty]
+	revoke   *timeline.Command[string, int64]
+}
+
+// NewProfiles defines the commands, before the engine leads any shard.
+func NewProfiles(engine *timeline.Engine, sessions *session.Service) *Profiles {
+	return &Profiles{
+		engine: engine, sessions: sessions,
+		edit:   timeline.Define(engine, "user.edit", func(e *profileEdit) timeline.Plan { return planAccount(&e.User) }, editProfile),
+		revoke: timeline.Define(engine, "user.revoke", planAccount, revokeTokens),
+	}
+}
+
+// Operations returns the rows of the gateway's table.
+func (p *Profiles) Operations() []api.Operation {
+	return []api.Operation{
+		api.Op("user.get", "GET /v1/users/{user}", p.get),
+		api.Op("user.list", "GET /v1/users", p.list),
+		api.Op("user.update", "PATCH /v1/me", p.update),
+		api.Admin("GET /v1/admin/users/{user}", p.getAsAdmin),
+		api.Admin("PUT /v1/admin/users/{user}", p.put),
+		api.Admin("POST /v1/admin/users/{user}/revoke", p.serveRevoke),
+	}
+}
+
+type profile struct {
+	ID     string     `json:"id"`
+	Name   string     `json:"name"`
+	Avatar string     `json:"avatar"`
+	Custom api.Custom `json:"custom"`
+	session.Presence
+
+	account account.Account
+}
+
+// read returns those of the users who exist, up to a page's bytes, and how many it went through.
+func (p *Profiles) read(ctx context.Context, viewer string, users []string) (found []profile, through int, _ error) {
+	presences, err := p.sessions.Presences(ctx, viewer, users)
+	if err != nil {
+		return nil, 0, err
+	}
+	found, err = timeline.Read(ctx, p.engine, func(v *timeline.View) (found []profile, _ error) {
+		var keys []timeline.Key
+		for _, user := range users {
+			keys = append(keys, account.Key(user), customKey(user))
+		}
+		v.Prefetch(keys...)
+		for bytes := 0; through < len(users) && bytes < api.MaxPageBytes; through++ {
+			if a, exists := account.Get(v, users[through]); exists {
+				custom := v.Get(customKey(users[through]))
+				found = append(found, profile{users[through], a.Name, a.Avatar, custom, presences[through], a})
+				bytes += len(a.Name) + len(a.Avatar) + len(custom)
+			}
+		}
+		return found, nil
+	})
+	return found, through, err
+}
+
+func (p *Profiles) get(ctx context.Context, c api.Caller, r *otherUser) (profile, error) {
+	if err := api.CheckID("user", r.User); err != nil {
+		return profile{}, err
+	}
+	found, _, err := p.read(ctx, c.User, []string{r.User})
+	switch {
+	case err != nil:
+		return profile{}, err
+	case len(found) == 0:
+		return profile{}, account.NotFound(r.User)
+	}
+	return found[0], nil
+}
+
+type profilesRequest struct {
+	IDs []string `json:"id"`
+	api.Page
+}
+
+// list serves all of the IDs unless it is given a limit, since the caller has already said how many it wants.
+func (p *Profiles) list(ctx context.Context, c api.Caller, r *profilesRequest) (list api.List[profile], _ error) {
+	if err := api.CheckIDs("id", r.IDs, api.MaxLimit); err != nil {
+		return list, err
+	}
+	var users []string
+	for _, user := range r.IDs {
+		if !slices.Contains(users, user) {
+			users = append(users, user)
+		}
+	}
+	name := timeline.List("users\x00" + c.User + "\x00" + strings.Join(users, "\x00"))
+	position, err := name.Position(r.Cursor)
+	if err != nil {
+		return list, err
+	}
+	from := int(min(position.Uint(), uint64(len(users))))
+	page := users[from:]
+	if r.Limit > 0 {
+		page = page[:min(len(page), r.Size())]
+	}
+	found, through, err := p.read(ctx, c.User, page)
+	list = api.List[profile]{
+		Items: found, HasMore: from+through < len(users), Users: map[string]api.Profile{},
+		NextCursor: name.Cursor(codec.New(2).Uint(uint64(from + through))),
+	}
+	for _, user := range found {
+		list.Users[user.ID] = api.Profile{Name: user.Name, Avatar: user.Avatar}
+	}
+	return list, err
+}
