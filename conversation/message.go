@@ -79,14 +79,13 @@ type draft struct {
 // stamp numbers a draft and stores it. It writes what encoding a message would.
 func (d *draft) stamp(tx *timeline.Tx) (timeline.Event, stored) {
 	e := d.Conv.messages().Next(tx)
-	created, _ := api.TimeOf(tx.Now()).MarshalJSON() // a time always encodes
 	b := storedHeader(d.User, d.NamesOthers, false, 144+len(d.Conv.name)+len(d.User)+len(d.ClientID)+len(d.Content))
 	start := len(b)
 	b = strconv.AppendUint(append(b, `{"id":"`...), uint64(e.ID), 10)
 	b = appendText(append(b, `","conv":`...), d.Conv.name)
 	b = strconv.AppendUint(append(b, `,"seq":`...), e.Seq, 10)
 	b = appendText(append(b, `,"version":1,"from":`...), d.User)
-	b = append(append(b, `,"created_at":`...), created...)
+	b = api.TimeOf(tx.Now()).AppendJSON(append(b, `,"created_at":`...))
 	if d.ClientID != "" {
 		b = appendText(append(b, `,"client_id":`...), d.ClientID)
 	}

@@ -47,9 +47,16 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 			return nil, err
 		}
 	}
-	in.Content, err = json.Marshal(&content{Text: r.Text, Custom: r.Custom, Attachments: r.Attachments, ReplyTo: r.ReplyTo, Mentions: r.Mentions})
+	in.Content, err = r.encodeContent()
 	in.Digest = timeline.DigestOf(in.Content)
 	return s.send.Later(in), err
+}
+
+func (r *sendRequest) encodeContent() ([]byte, error) {
+	if len(r.Custom)+len(r.Attachments)+len(r.Mentions) == 0 && r.ReplyTo == 0 { // as most are
+		return append(appendText(append(make([]byte, 0, len(r.Text)+16), `{"text":`...), r.Text), '}'), nil
+	}
+	return json.Marshal(&content{Text: r.Text, Custom: r.Custom, Attachments: r.Attachments, ReplyTo: r.ReplyTo, Mentions: r.Mentions})
 }
 
 func (s *Service) recipient(ctx context.Context, caller api.Caller, r *sendRequest) (actor, error) {
@@ -66,8 +73,12 @@ func (in *sendCommand) once() timeline.Once { return in.Conv.owner.Once(in.User,
 
 func (s *Service) planSend(in *sendCommand) timeline.Plan {
 	c := in.Conv
+	weight := 1 + len(in.Content)>>10 + len(in.Mentions)
+	if s.options.Engine.Nearby() {
+		return timeline.Plan{Slot: c.owner.Slot(), Weight: weight}
+	}
 	plan := in.planWith(in.once().Needs()...)
-	plan.Weight = 1 + len(in.Content)>>10 + len(in.Mentions)
+	plan.Weight = weight
 	for _, user := range in.Mentions {
 		plan.Needs = append(plan.Needs, c.memberKey(user))
 	}

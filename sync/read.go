@@ -23,14 +23,23 @@ var errExpired = problem.CursorExpired.Errorf("events after this cursor are gone
 
 // page is a run of events, ready to send.
 type page struct {
-	items [][]byte
+	items []item
 	bytes int
 	end   timeline.Mark
 	more  bool
 }
 
-func (p *page) add(item []byte, at timeline.Mark) {
-	p.items, p.bytes, p.end = append(p.items, item), p.bytes+len(item), at
+type item struct {
+	seq  uint64
+	name string
+	data []byte
+}
+
+// itemOverhead is about what an item's JSON adds to its data.
+const itemOverhead = 64
+
+func (p *page) add(at timeline.Mark, name string, data []byte) {
+	p.items, p.bytes, p.end = append(p.items, item{at.Seq, name, data}), p.bytes+itemOverhead+len(data), at
 }
 
 func (p *page) appendJSON(dst []byte, list timeline.List) []byte {
@@ -39,7 +48,9 @@ func (p *page) appendJSON(dst []byte, list timeline.List) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = append(dst, item...)
+		dst = strconv.AppendUint(append(dst, `{"seq":`...), item.seq, 10)
+		dst = append(append(append(dst, `,"type":"`...), item.name...), `","data":`...)
+		dst = append(append(dst, item.data...), '}')
 	}
 	dst = list.AppendCursor(append(dst, `],"next_cursor":"`...), p.end.Append(codec.New(20)))
 	return append(strconv.AppendBool(append(dst, `","has_more":`...), p.more), '}')
@@ -128,7 +139,7 @@ func (s *Service) fill(v timeline.Source, user string, events []timeline.Event, 
 		if data == nil {
 			name, data = "redacted", []byte("{}")
 		}
-		p.add(appendItem(make([]byte, 0, 64+len(data)), e.Seq, name, data), timeline.Mark{Seq: e.Seq, ID: e.ID})
+		p.add(timeline.Mark{Seq: e.Seq, ID: e.ID}, name, data)
 	}
 	return nil
 }
@@ -162,5 +173,5 @@ func (s *Service) poll(ctx context.Context, c api.Caller, r *pollRequest) (jsont
 	if err != nil {
 		return nil, err
 	}
-	return p.appendJSON(make([]byte, 0, p.bytes+len(p.items)+128), listOf(c.User)), nil
+	return p.appendJSON(make([]byte, 0, p.bytes+128), listOf(c.User)), nil
 }

@@ -36,6 +36,7 @@ type Host interface {
 type Stream struct {
 	service *Service
 	user    string
+	list    timeline.List
 	host    Host
 
 	mu      sync.Mutex
@@ -47,7 +48,7 @@ type Stream struct {
 
 // NewStream returns a stream, which should hear the user's topic before Seek so that it misses nothing.
 func (s *Service) NewStream(user string, host Host) *Stream {
-	return &Stream{service: s, user: user, host: host, reading: true}
+	return &Stream{service: s, user: user, list: listOf(user), host: host, reading: true}
 }
 
 // Seek places the stream at a client's cursor, and returns the cursor that it will start from.
@@ -60,7 +61,7 @@ func (st *Stream) Seek(ctx context.Context, cursor string) (string, error) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	st.waiting.end, st.behind = mark, st.behind || mark.Seq < head.Seq
-	return listOf(st.user).Cursor(mark.Append(codec.New(20))), err
+	return st.list.Cursor(mark.Append(codec.New(20))), err
 }
 
 // Start lets events flow.
@@ -76,9 +77,8 @@ func (st *Stream) Receive(m bus.Message) {
 	st.mu.Lock()
 	switch next := st.waiting.end.Seq + 1; {
 	case m.Seq < next:
-	case m.Seq == next && len(m.Data) > 8 && !st.behind && !st.reading && st.waiting.bytes < maxWaitingBytes:
-		mark, item := splitPush(m)
-		st.waiting.add(item, mark)
+	case m.Seq == next && m.Type != "" && !st.behind && !st.reading && st.waiting.bytes < maxWaitingBytes:
+		st.waiting.add(timeline.Mark{Seq: m.Seq, ID: timeline.ID(m.ID)}, m.Type, m.Data)
 	default:
 		st.behind = true
 	}
@@ -102,7 +102,7 @@ func (st *Stream) Take(dst []byte) []byte {
 		return dst
 	}
 	if len(st.waiting.items) > 0 || st.owed && !st.behind {
-		dst = append(st.waiting.appendJSON(append(dst, `{"push":"sync","data":`...), listOf(st.user)), '}')
+		dst = append(st.waiting.appendJSON(append(dst, `{"push":"sync","data":`...), st.list), '}')
 		st.waiting, st.owed = page{end: st.waiting.end}, st.waiting.more
 	}
 	if st.behind {

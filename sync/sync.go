@@ -4,8 +4,6 @@ package sync
 
 import (
 	"context"
-	"encoding/binary"
-	"strconv"
 	"time"
 
 	"go.uber.org/zap"
@@ -73,19 +71,7 @@ func (t *Type) Append(tx *timeline.Tx, user string, ref, preview []byte) {
 	e := timelineOf(user).Append(tx, append(codec.New(1+len(t.Name)+len(ref)).Text(t.Name), ref...))
 	push := bus.Message{Topic: account.Topic(user), Kind: bus.Event, Seq: e.Seq}
 	if preview != nil {
-		push.Data = binary.BigEndian.AppendUint64(make([]byte, 0, 64+len(t.Name)+len(preview)), uint64(e.ID))
-		push.Data = appendItem(push.Data, e.Seq, t.Name, preview)
+		push.ID, push.Type, push.Data = uint64(e.ID), t.Name, preview
 	}
 	tx.Publish(push)
-}
-
-// splitPush is the inverse of what Append publishes.
-func splitPush(m bus.Message) (_ timeline.Mark, item []byte) {
-	return timeline.Mark{Seq: m.Seq, ID: timeline.ID(binary.BigEndian.Uint64(m.Data))}, m.Data[8:]
-}
-
-func appendItem(dst []byte, seq uint64, name string, data []byte) []byte {
-	dst = strconv.AppendUint(append(dst, `{"seq":`...), seq, 10)
-	dst = append(append(append(dst, `,"type":"`...), name...), `","data":`...)
-	return append(append(dst, data...), '}')
 }

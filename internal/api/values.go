@@ -21,7 +21,14 @@ func (t Time) MarshalJSON() ([]byte, error) {
 	if t == 0 {
 		return []byte("null"), nil
 	}
-	return t.Time().AppendFormat(make([]byte, 0, 26), `"2006-01-02T15:04:05.000Z"`), nil
+	return t.AppendJSON(make([]byte, 0, 26)), nil
+}
+
+// AppendJSON appends a time that is not zero. Go formats RFC 3339 itself several times faster than any other layout.
+func (t Time) AppendJSON(dst []byte) []byte {
+	at := t.Time()
+	dst, ms := at.AppendFormat(append(dst, '"'), time.RFC3339), at.Nanosecond()/1e6
+	return append(dst[:len(dst)-1], '.', '0'+byte(ms/100), '0'+byte(ms/10%10), '0'+byte(ms%10), 'Z', '"')
 }
 
 // UnmarshalText implements encoding.TextUnmarshaler. Any offset is accepted.

@@ -12,7 +12,7 @@ import (
 type Kind uint8
 
 const (
-	// Event says that the topic's timeline has reached Seq. Data, if any, is that event ready to send.
+	// Event says that the topic's timeline has reached Seq. With a Type, it is that event whole.
 	Event Kind = iota + 1
 	// Frame is a whole push frame in Data, which is never stored.
 	Frame
@@ -25,6 +25,8 @@ type Message struct {
 	Topic string
 	Kind  Kind
 	Seq   uint64
+	ID    uint64
+	Type  string
 	Data  []byte
 }
 

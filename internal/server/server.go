@@ -89,7 +89,9 @@ func (s *Server) start(ctx context.Context) error {
 	if wrap := s.Config.Test.WrapStore; wrap != nil {
 		s.store = wrap(s.store)
 	}
-	s.engine = timeline.New(timeline.Options{Store: s.store, Hub: s.hub, Log: s.Config.Log, Metrics: s.registry, ClockBehind: s.Config.Test.ClockBehind})
+	s.engine = timeline.New(timeline.Options{
+		Store: s.store, Nearby: s.embedded != nil, Hub: s.hub, Log: s.Config.Log, Metrics: s.registry, ClockBehind: s.Config.Test.ClockBehind,
+	})
 	s.dispatcher = dispatch.New(s.engine, s.Config.Log, s.registry)
 	if err := s.makeNode(); err != nil {
 		return err

@@ -15,6 +15,7 @@ const cellOverhead = 112
 type cache struct {
 	young, old, passing map[Key]*cell
 	youngBytes, limit   int
+	passingPeak         int
 }
 
 func newCache(limit int) *cache {
@@ -45,8 +46,9 @@ func (c *cache) keep(key Key, kept *cell) {
 
 // settle runs between commits, the only time at which it is safe to forget a row.
 func (c *cache) settle() {
-	if len(c.passing) > 64 {
-		c.passing = make(map[Key]*cell, len(c.passing)/2) // clear would cost its greatest size ever after
+	// Clearing a map costs its greatest size, and growing a new one costs more.
+	if c.passingPeak = max(c.passingPeak, len(c.passing)); c.passingPeak > 16*len(c.passing)+256 {
+		c.passing, c.passingPeak = map[Key]*cell{}, 0
 	} else {
 		clear(c.passing)
 	}

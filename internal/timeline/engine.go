@@ -23,6 +23,8 @@ type Options struct {
 	Hub     *bus.Hub
 	Log     *zap.Logger
 	Metrics prometheus.Registerer
+	// Nearby says that the store is in this process, so that fetching rows together saves nothing.
+	Nearby bool
 	// ClockBehind sets back the clock that IDs are made from, as a faulty machine would.
 	ClockBehind time.Duration
 }
@@ -34,6 +36,7 @@ type Engine struct {
 	// Fixed once any shard is led.
 	store       Store
 	shards      int
+	nearby      bool
 	hub         *bus.Hub
 	log         *zap.Logger
 	metrics     commitMetrics
@@ -48,7 +51,7 @@ type Engine struct {
 // New returns an engine that leads nothing yet.
 func New(o Options) *Engine {
 	return &Engine{
-		Reader: o.Store, store: o.Store, shards: o.Store.Shards(), hub: o.Hub, log: o.Log,
+		Reader: o.Store, store: o.Store, shards: o.Store.Shards(), nearby: o.Nearby, hub: o.Hub, log: o.Log,
 		metrics: newCommitMetrics(o.Metrics), clockBehind: o.ClockBehind,
 		commands: map[string]func([]byte, func([]byte, error)) (Call, error){},
 		queues:   make([]atomic.Pointer[queue], o.Store.Shards()),
@@ -57,6 +60,9 @@ func New(o Options) *Engine {
 
 // Shards returns the number of shards.
 func (e *Engine) Shards() int { return e.shards }
+
+// Nearby reports that Plan.Needs saves nothing, so that a hot path need not work it out.
+func (e *Engine) Nearby() bool { return e.nearby }
 
 // SetRouter sends every command through a router, which a cluster needs. Without one, a command for a
 // shard that this node does not lead is unavailable.

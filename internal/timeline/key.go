@@ -59,7 +59,14 @@ func (p Partition) Valid() bool { return len(p) >= 2 && strings.Trim(string(p[:2
 
 // Slot returns the slot of the partition's owner.
 func (p Partition) Slot() Slot {
-	return Slot(strings.IndexByte(slotDigits, p[0])<<5 | strings.IndexByte(slotDigits, p[1]))
+	return digitValue(p[0])<<5 | digitValue(p[1])
+}
+
+func digitValue(digit byte) Slot {
+	if digit >= 'a' {
+		return Slot(digit-'a'+10) & 31
+	}
+	return Slot(digit-'0') & 31
 }
 
 // Owner returns the partition's owner.

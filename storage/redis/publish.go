@@ -82,7 +82,7 @@ func (p *publisher) run(ctx context.Context) {
 func (p *publisher) send(ctx context.Context, messages []bus.Message, token uint64, beat bool) error {
 	pipeline := p.client.rdb.Pipeline()
 	for _, m := range messages {
-		payload := codec.New(len(p.node) + len(m.Data) + 16).Text(p.node).Uint(m.Seq).Uint(uint64(m.Kind)).Bytes(m.Data)
+		payload := codec.New(len(p.node) + len(m.Data) + 64).Text(p.node).Uint(m.Seq).Uint(uint64(m.Kind)).Uint(m.ID).Text(m.Type).Bytes(m.Data)
 		pipeline.Publish(ctx, p.client.topicChannel(m.Topic), []byte(payload))
 	}
 	if beat {

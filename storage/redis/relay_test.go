@@ -98,7 +98,7 @@ func TestRelayCarriesMessagesOnceAndInOrder(t *testing.T) {
 	here, there := listenTo(t, a, "张三"), listenTo(t, b, "张三")
 	var sent []bus.Message
 	for seq := range uint64(1000) {
-		sent = append(sent, bus.Message{Topic: "张三", Kind: bus.Event, Seq: seq, Data: fmt.Append(nil, seq)})
+		sent = append(sent, bus.Message{Topic: "张三", Kind: bus.Event, Seq: seq, ID: 1 << 62, Type: "type", Data: fmt.Append(nil, seq)})
 	}
 	sent = append(sent, bus.Message{Topic: "张三", Kind: bus.Recheck})
 	for _, m := range sent {

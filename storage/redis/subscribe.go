@@ -223,7 +223,7 @@ func (s *subscriber) receive(m *goredis.Message) {
 		return
 	}
 	if topic, ok := strings.CutPrefix(m.Channel, s.client.topicChannel("")); ok {
-		message := bus.Message{Topic: topic, Seq: number, Kind: bus.Kind(payload.Uint())}
+		message := bus.Message{Topic: topic, Seq: number, Kind: bus.Kind(payload.Uint()), ID: payload.Uint(), Type: payload.Text()}
 		if data := payload.Bytes(); len(data) > 0 {
 			message.Data = data
 		}
