@@ -51,9 +51,12 @@ func (c conv) memberKey(user string) timeline.Key { return c.owner.Key("member/"
 
 // findMember returns a user's standing, and whether they are a member now.
 func (c conv) findMember(s timeline.Source, user string) (member, bool) {
-	r := codec.Reader(s.Get(c.memberKey(user)))
-	found := r != nil || user == c.a || user == c.b
-	return member{role(r.Uint()), r.Uint(), r.Uint(), r.Uint(), r.Uint(), r.Bool(), r.Bool()}, found
+	record := s.Get(c.memberKey(user))
+	return decodeMember(record), record != nil || user == c.a || user == c.b
+}
+
+func decodeMember(r codec.Reader) member {
+	return member{role(r.Uint()), r.Uint(), r.Uint(), r.Uint(), r.Uint(), r.Bool(), r.Bool()}
 }
 
 // member is findMember for a caller, who is refused if they are not one.

@@ -148,7 +148,11 @@ func (m stored) needs(keys []timeline.Key, c conv, viewer string) []timeline.Key
 }
 
 func (c conv) reactionsOf(s timeline.Source, seq uint64, user string) []string {
-	return strings.FieldsFunc(string(s.Get(c.reactionsKey(seq, user))), func(r rune) bool { return r == 0 })
+	return decodeReactions(s.Get(c.reactionsKey(seq, user)))
+}
+
+func decodeReactions(record []byte) []string {
+	return strings.FieldsFunc(string(record), func(r rune) bool { return r == 0 })
 }
 
 // users appends everyone whom the message mentions in any way.

@@ -7,17 +7,25 @@ import (
 )
 
 func clusterFlags(flags *flag.FlagSet, c *server.ClusterConfig) {
-	listFlag(flags, &c.Cassandra, "cassandra", "contact `points`, HOST:PORT separated by commas; stores in Cassandra in place of --data")
+	cassandraFlags(flags, c)
+	newKeyspaceFlags(flags, c)
+	flags.StringVar(&c.Redis, "redis", "", "`URL` of Redis: redis:// or rediss://, with ?master_name= for Sentinel")
+	flags.StringVar(&c.RedisCA, "redis-ca", "", "PEM `file` of the authority to trust for rediss://")
+	flags.StringVar(&c.Listen, "cluster-listen", "", "`address` for the other nodes; without it this node runs alone")
+	flags.StringVar(&c.Advertise, "cluster-advertise", "", "`address` that the other nodes dial, if it is not --cluster-listen")
+}
+
+func cassandraFlags(flags *flag.FlagSet, c *server.ClusterConfig) {
+	listFlag(flags, &c.Cassandra, "cassandra", "contact `points` of a cluster's Cassandra, HOST:PORT separated by commas")
 	flags.StringVar(&c.Keyspace, "keyspace", "imserver", "Cassandra `keyspace`, which also starts every Redis key")
-	flags.IntVar(&c.Replication, "replication", 1, "`replicas` of a new keyspace")
-	flags.IntVar(&c.Shards, "shards", 0, "`number` of shards in a new keyspace, and so the most nodes that write (default 16)")
 	flags.StringVar(&c.Datacenter, "cassandra-datacenter", "", "`name` of the local datacentre")
 	flags.StringVar(&c.User, "cassandra-user", "", "`role` to log in to Cassandra as")
 	flags.StringVar(&c.Password, "cassandra-password", "", "`password` of that role")
 	flags.BoolVar(&c.CassandraTLS, "cassandra-tls", false, "use TLS to Cassandra")
 	flags.StringVar(&c.CassandraCA, "cassandra-ca", "", "PEM `file` of the authority to trust in place of the system's; implies --cassandra-tls")
-	flags.StringVar(&c.Redis, "redis", "", "`URL` of Redis: redis:// or rediss://, with ?master_name= for Sentinel")
-	flags.StringVar(&c.RedisCA, "redis-ca", "", "PEM `file` of the authority to trust for rediss://")
-	flags.StringVar(&c.Listen, "cluster-listen", "", "`address` for the other nodes; without it this node runs alone")
-	flags.StringVar(&c.Advertise, "cluster-advertise", "", "`address` that the other nodes dial, if it is not --cluster-listen")
+}
+
+func newKeyspaceFlags(flags *flag.FlagSet, c *server.ClusterConfig) {
+	flags.IntVar(&c.Replication, "replication", 1, "`replicas` of a new keyspace")
+	flags.IntVar(&c.Shards, "shards", 0, "`number` of shards in a new keyspace, and so the most nodes that write (default 16)")
 }

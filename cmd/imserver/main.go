@@ -33,6 +33,8 @@ func subcommands() []subcommand {
 		{"bench", "load a running server, to size a deployment", runBench},
 		{"backup", "save a snapshot of a running embedded server", takeBackup},
 		{"restore", "make a new data directory from a backup FILE", restore},
+		{"check", "find faults in a stopped server's data, and repair them", checkData},
+		{"migrate", "copy a stopped embedded server's data to Cassandra", migrateData},
 		{"parked", "list the events that fan-out gave up on, or retry them", parked},
 		{"version", "print the version", printVersion},
 	}

@@ -36,6 +36,7 @@ func serveFlags(config *server.Config, level *zapcore.Level) *flag.FlagSet {
 	flags.Float64Var(&config.RateLimit, "rate-limit", 50, "`writes` a second for each user, in bursts of 200; 0 is no limit")
 	listFlag(flags, &config.AllowedOrigins, "allowed-origins", "web `origins` that may call the server, separated by commas; * matches any text")
 	flags.DurationVar(&config.SyncRetention, "sync-retention", 720*time.Hour, "how long sync events are kept, as a `duration` such as 72h; messages are kept for good")
+	flags.DurationVar(&config.AuditRetention, "audit-retention", 0, "keep every commit, recalled text included, for this `duration`, so that check can put rows back")
 
 	flags.StringVar(&config.WebhookURL, "webhook-url", "", "`URL` that events are posted to")
 	flags.StringVar(&config.WebhookSecret, "webhook-secret", "", "`secret` that signs webhooks: whsec_ and then base64")
@@ -54,6 +55,8 @@ func serve(ctx context.Context, args []string, c console) error {
 		return err
 	case config.SyncRetention <= 0:
 		return errors.New("--sync-retention must be more than 0")
+	case config.AuditRetention < 0:
+		return errors.New("--audit-retention must be 0 or more")
 	case config.RateLimit < 0:
 		return errors.New("--rate-limit must be 0 or more")
 	}

@@ -3,6 +3,7 @@ package account
 
 import (
 	"context"
+	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -23,6 +24,9 @@ type Account struct {
 
 // Owner owns a user's timelines and records.
 func Owner(user string) timeline.Owner { return timeline.NewOwner("user:" + user) }
+
+// UserOf is the inverse of Owner.
+func UserOf(owner timeline.Owner) (string, bool) { return strings.CutPrefix(owner.Name(), "user:") }
 
 // Topic is where the bus carries what is meant for a user's connections.
 func Topic(user string) string { return "user:" + user }

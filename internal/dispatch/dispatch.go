@@ -39,6 +39,7 @@ type Dispatcher struct {
 	metrics    metrics
 	maxBacklog uint64
 	firstRetry time.Duration
+	held       bool
 	routes     map[string]*Route
 	jobs       map[string]*jobKind
 	deliver    *timeline.Command[delivery, struct{}]
@@ -78,6 +79,11 @@ func (d *Dispatcher) begin(term *timeline.Term) func(context.Context) {
 	}
 	d.shards[term.Shard].Store(lanes)
 	return func(ctx context.Context) {
+		defer d.shards[term.Shard].Store(nil)
+		if d.held {
+			<-ctx.Done()
+			return
+		}
 		var all sync.WaitGroup
 		for _, o := range lanes.outboxes {
 			all.Go(func() { o.run(ctx) })
@@ -86,7 +92,6 @@ func (d *Dispatcher) begin(term *timeline.Term) func(context.Context) {
 			all.Go(func() { r.run(ctx) })
 		}
 		all.Wait()
-		d.shards[term.Shard].Store(nil)
 	}
 }
 

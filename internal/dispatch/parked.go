@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/internal/timeline"
 )
@@ -32,6 +34,14 @@ type parkedRecord struct {
 	Cause string `json:"cause"`
 }
 
+// decodeParked is as forgiving as decodeJob.
+func decodeParked(stored []byte) (record parkedRecord) {
+	if json.Unmarshal(stored, &record) != nil {
+		return parkedRecord{storedJob: decodeJob(nil), Lane: timeline.Bulk}
+	}
+	return record
+}
+
 func (l jobLane) park(job storedJob, cause error) bool {
 	counts := l.ledger()
 	if counts.Parked >= maxParked {
@@ -52,7 +62,7 @@ func (d *Dispatcher) Parked(ctx context.Context, after timeline.ID, limit int) (
 	return timeline.Read(ctx, d.engine, func(v *timeline.View) (jobs []ParkedJob, _ error) {
 		for shard := after.Slot().Shard(d.engine.Shards()); shard < d.engine.Shards() && len(jobs) < limit; shard++ {
 			for _, row := range v.Scan(parkedJobs(shard).Prefix("", limit-len(jobs)).After(after.Row())) {
-				record := timeline.DecodeJSON[parkedRecord](v, row.Value)
+				record := decodeParked(row.Value)
 				jobs = append(jobs, ParkedJob{timeline.RowID(row.Row), record.Lane.String(), record.Name, record.Cause})
 			}
 			after = 0

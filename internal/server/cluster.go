@@ -29,6 +29,8 @@ type ClusterConfig struct {
 
 	// Without Listen, the node is a cluster of one.
 	Listen, Advertise string
+
+	mustExist bool
 }
 
 func (s *Server) openStore(ctx context.Context) error {
@@ -73,7 +75,7 @@ func (s *Server) openCassandra(ctx context.Context) error {
 	}
 	s.cassandra, err = cassandra.Open(ctx, cassandra.Options{
 		Hosts: c.Cassandra, Keyspace: c.Keyspace, Datacenter: c.Datacenter, Replication: c.Replication, Shards: c.Shards,
-		User: c.User, Password: c.Password, TLS: secure, Log: s.Config.Log,
+		User: c.User, Password: c.Password, TLS: secure, MustExist: c.mustExist, Log: s.Config.Log,
 	})
 	if err == nil {
 		s.store = s.cassandra

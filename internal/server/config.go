@@ -39,6 +39,7 @@ type Config struct {
 	RateLimit      float64
 	AllowedOrigins []string
 	SyncRetention  time.Duration
+	AuditRetention time.Duration
 
 	// MinFreeDiskMiB is the embedded store's floor. Zero leaves it to the store.
 	MinFreeDiskMiB uint64

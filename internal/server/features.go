@@ -5,7 +5,9 @@ import (
 	"github.com/imserver/imserver/gateway"
 	"github.com/imserver/imserver/internal/account"
 	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/internal/files"
+	"github.com/imserver/imserver/internal/relation"
 	"github.com/imserver/imserver/internal/webhook"
 	"github.com/imserver/imserver/notice"
 	imsync "github.com/imserver/imserver/sync"
@@ -29,16 +31,17 @@ func (s *Server) wireFeatures() error {
 	s.add(files.New(s.engine, s.dispatcher, s.blobs, c.PublicURL).Operations())
 
 	syncs := imsync.New(s.engine, s.hub, c.Log, c.SyncRetention)
-	s.add(syncs.Operations())
+	s.addChecked(syncs)
 	s.add(user.NewRelations(s.engine, s.dispatcher, accounts, syncs, webhooks).Operations())
 
-	s.add(notice.New(notice.Options{Engine: s.engine, Dispatcher: s.dispatcher, Accounts: accounts, Sync: syncs, Webhooks: webhooks}).Operations())
+	s.addChecked(notice.New(notice.Options{Engine: s.engine, Dispatcher: s.dispatcher, Accounts: accounts, Sync: syncs, Webhooks: webhooks}))
 
-	s.add(conversation.New(conversation.Options{
+	s.addChecked(conversation.New(conversation.Options{
 		Engine: s.engine, Dispatcher: s.dispatcher, Hub: s.hub, Accounts: accounts, Sync: syncs, Webhooks: webhooks,
 		Online: sessions.Online, Committed: func() { s.messages.Add(1) },
-	}).Operations())
+	}))
 
+	s.rules = append(s.rules, account.Rules(), relation.Rules())
 	page := s.wireDemo(sessions)
 	s.add(s.monitoring())
 	s.gateway = gateway.New(gateway.Options{
@@ -49,3 +52,14 @@ func (s *Server) wireFeatures() error {
 }
 
 func (s *Server) add(operations []api.Operation) { s.operations = append(s.operations, operations...) }
+
+// checkedFeature is one that has rules for imserver check as well as operations.
+type checkedFeature interface {
+	Operations() []api.Operation
+	Rules() check.Rules
+}
+
+func (s *Server) addChecked(f checkedFeature) {
+	s.add(f.Operations())
+	s.rules = append(s.rules, f.Rules())
+}

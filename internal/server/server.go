@@ -19,10 +19,13 @@ import (
 
 	"github.com/imserver/imserver/gateway"
 	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/audit"
 	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/internal/dispatch"
 	"github.com/imserver/imserver/internal/files"
+	"github.com/imserver/imserver/internal/migrate"
 	"github.com/imserver/imserver/internal/timeline"
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/storage/cassandra"
@@ -48,6 +51,7 @@ type Server struct {
 	sessions   *session.Service
 	blobs      files.Blobs
 	operations []api.Operation
+	rules      []check.Rules
 	messages   atomic.Uint64 // committed by this node's writers
 
 	// These are nil when embedded.
@@ -65,9 +69,13 @@ type Server struct {
 	stop     sync.Once
 }
 
+func newServer(config Config) *Server {
+	return &Server{Config: config, registry: prometheus.NewRegistry(), hub: bus.NewHub()}
+}
+
 // Start returns once the server accepts requests. ctx bounds only the start.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{Config: config, registry: prometheus.NewRegistry(), hub: bus.NewHub()}
+	s := newServer(config)
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -86,13 +94,10 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.openFiles(ctx); err != nil {
 		return err
 	}
-	if wrap := s.Config.Test.WrapStore; wrap != nil {
-		s.store = wrap(s.store)
+	if err := s.makeEngine(ctx); err != nil {
+		return err
 	}
-	s.engine = timeline.New(timeline.Options{
-		Store: s.store, Nearby: s.embedded != nil, Hub: s.hub, Log: s.Config.Log, Metrics: s.registry, ClockBehind: s.Config.Test.ClockBehind,
-	})
-	s.dispatcher = dispatch.New(s.engine, s.Config.Log, s.registry)
+	audit.Keep(s.engine, s.Config.AuditRetention, s.Config.Log)
 	if err := s.makeNode(); err != nil {
 		return err
 	}
@@ -106,6 +111,22 @@ func (s *Server) start(ctx context.Context) error {
 	s.addSamples(ctx)
 	s.serve(listener)
 	s.onClose(s.handOver)
+	return nil
+}
+
+func (s *Server) makeEngine(ctx context.Context) error {
+	if unfinished, err := migrate.Unfinished(ctx, s.store); err != nil {
+		return err
+	} else if unfinished {
+		return fmt.Errorf("the migration into keyspace %s has not finished; if none is running, run imserver migrate again", s.Config.Cluster.Keyspace)
+	}
+	if wrap := s.Config.Test.WrapStore; wrap != nil {
+		s.store = wrap(s.store)
+	}
+	s.engine = timeline.New(timeline.Options{
+		Store: s.store, Nearby: s.embedded != nil, Hub: s.hub, Log: s.Config.Log, Metrics: s.registry, ClockBehind: s.Config.Test.ClockBehind,
+	})
+	s.dispatcher = dispatch.New(s.engine, s.Config.Log, s.registry)
 	return nil
 }
 

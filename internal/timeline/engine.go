@@ -44,6 +44,7 @@ type Engine struct {
 	commands    map[string]func(input []byte, reply func([]byte, error)) (Call, error)
 	whileLed    []func(*Term) func(context.Context)
 	router      Router
+	closing     func(*Tx) error
 
 	queues []atomic.Pointer[queue] // by shard; nil unless this node leads it
 }
@@ -91,6 +92,19 @@ func (e *Engine) Leads(shard int) bool { return e.queues[shard].Load() != nil }
 // term's first command; the function that it returns then runs until its context ends with the term.
 func (e *Engine) WhileLeading(begin func(*Term) func(context.Context)) {
 	e.whileLed = append(e.whileLed, begin)
+}
+
+// BeforeCommit sets what runs last in each commit that writes anything. If it fails, so does the writer.
+func (e *Engine) BeforeCommit(closing func(*Tx) error) { e.closing = closing }
+
+// Do runs a function as a command, and fails unless this node leads the plan's slot. It is for offline
+// tools, which lead every shard.
+func (e *Engine) Do(ctx context.Context, plan Plan, run func(*Tx) error) error {
+	term := Term{Shard: plan.Slot.Shard(e.shards)}
+	if term.queue = e.queues[term.Shard].Load(); term.queue == nil {
+		return errNoWriter
+	}
+	return term.Do(ctx, plan, run)
 }
 
 // Lead claims a shard, calls ready once it accepts calls, and writes for it. When ctx ends it finishes

@@ -3,6 +3,8 @@ package timeline
 import (
 	"context"
 	"errors"
+
+	"github.com/imserver/imserver/internal/codec"
 )
 
 // Format is the version of all that is stored. Each store and each backup records it, and refuses another.
@@ -67,4 +69,21 @@ type Write struct {
 	Key   Key
 	Value []byte
 	Until string
+}
+
+// Append adds the write to a stored list of writes.
+func (w Write) Append(list codec.Writer) codec.Writer {
+	return list.Text(string(w.Key.Partition)).Text(w.Key.Row).Text(w.Until).Bytes(w.Value).Bool(w.Value == nil)
+}
+
+// ReadWrites is the inverse of Write.Append.
+func ReadWrites(list codec.Reader) (writes []Write) {
+	for len(list) > 0 {
+		w := Write{Key: Partition(list.Text()).Key(list.Text()), Until: list.Text(), Value: list.Bytes()}
+		if list.Bool() {
+			w.Value = nil
+		}
+		writes = append(writes, w)
+	}
+	return writes
 }

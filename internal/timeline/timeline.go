@@ -63,8 +63,22 @@ func HeadOf(k Key) (Timeline, bool) {
 	return Timeline{owner, name}, ok && k.Partition == owner.Home() && name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz") == ""
 }
 
+// EventOf returns the event in a row, and its timeline, if the row is one.
+func EventOf(k Key, value []byte) (Timeline, Event, bool) {
+	if !k.IsEvent() {
+		return Timeline{}, Event{}, false
+	}
+	t, seq := Timeline{k.Partition.Owner(), k.Row[:len(k.Row)-9]}, uint64(RowID(k.Row))
+	_, named := HeadOf(t.HeadKey())
+	// A row named by an email address or an ID may look like an event's, but never of so low a number.
+	return t, decodeEvent(seq, value), named && seq > 0 && seq < 1<<48 && t.EventKey(seq) == k
+}
+
 // Head returns the timeline's head, which is zero before its first event.
 func (t Timeline) Head(s Source) Head { return decodeHead(s.Get(t.HeadKey())) }
+
+// SetHead is for repairs. All else moves a head with Next and Trim.
+func (t Timeline) SetHead(tx *Tx, h Head) { tx.Put(t.HeadKey(), h.encode()) }
 
 func decodeHead(r codec.Reader) Head {
 	return Head{Seq: r.Uint(), ID: ID(r.Uint()), Floor: r.Uint(), FloorID: ID(r.Uint())}

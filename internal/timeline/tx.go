@@ -231,6 +231,17 @@ func (tx *Tx) rollBack(writes int) {
 	tx.writes, tx.cells = tx.writes[:writes], tx.cells[:writes]
 }
 
+// Writes returns what the open commit holds so far, each row with its last value.
+func (tx *Tx) Writes() []Write {
+	writes := slices.Clone(tx.writes)
+	for i, written := range tx.cells {
+		if written != nil {
+			writes[i].Value = written.value
+		}
+	}
+	return writes
+}
+
 // seal returns the open commit's writes, each row with its last value.
 func (tx *Tx) seal() []Write {
 	for i, written := range tx.cells {

@@ -3,6 +3,7 @@ package timeline
 import (
 	"context"
 	"fmt"
+	"iter"
 
 	"github.com/go-json-experiment/json"
 )
@@ -82,6 +83,21 @@ func (v *View) Scan(r Range) []Row {
 func (v *View) Fail(err error) {
 	if v.err == nil {
 		v.err = err
+	}
+}
+
+// All yields every row of a range, reading its Limit at a time.
+func All(s Source, r Range) iter.Seq[Row] {
+	return func(yield func(Row) bool) {
+		for rest, more := r, true; more; {
+			rows := s.Scan(rest)
+			for _, row := range rows {
+				if rest = rest.After(row.Row); !yield(row) {
+					return
+				}
+			}
+			more = len(rows) == r.Limit
+		}
 	}
 }
 

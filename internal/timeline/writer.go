@@ -99,8 +99,11 @@ func (w *writer) round() error {
 	if err := w.prefetch(); err != nil {
 		return err
 	}
-	ran := w.run()
-	err := w.journal.Commit(ctx, tx.seal())
+	ran, err := w.run()
+	if err != nil {
+		return err
+	}
+	err = w.journal.Commit(ctx, tx.seal())
 	switch {
 	case err == nil:
 		w.engine.metrics.observe(len(ran), time.Since(tx.now))
@@ -132,7 +135,7 @@ func (w *writer) prefetch() error {
 }
 
 // run runs commands until the commit is full, and returns them.
-func (w *writer) run() []task {
+func (w *writer) run() ([]task, error) {
 	tx, newest := &w.tx, w.tx.mint.newest
 	w.outcomes = w.outcomes[:0]
 	for _, t := range w.group {
@@ -142,10 +145,15 @@ func (w *writer) run() []task {
 		err := tx.attempt(t.plan().Class, t.run)
 		w.outcomes = append(w.outcomes, outcome{err, len(tx.effects)})
 	}
+	if closing := w.engine.closing; closing != nil && len(tx.writes) > 0 {
+		if err := tx.attempt(Bulk, closing); err != nil {
+			return nil, err
+		}
+	}
 	if tx.err = nil; tx.mint.newest != newest {
 		tx.Put(NewestIDKey(tx.shard), []byte(tx.mint.newest.Row()))
 	}
-	return w.group[:len(w.outcomes)]
+	return w.group[:len(w.outcomes)], nil
 }
 
 func (w *writer) announce(ran []task) {

@@ -44,7 +44,9 @@ type Options struct {
 	Shards         int
 	User, Password string
 	TLS            *tls.Config
-	Log            *zap.Logger
+	// MustExist refuses to make a keyspace, for a tool that would otherwise report on a misspelt one.
+	MustExist bool
+	Log       *zap.Logger
 }
 
 // Store implements timeline.Store and cluster.Registry.

@@ -51,7 +51,7 @@ func (s *Store) Claim(ctx context.Context, shard int) (timeline.Journal, error) 
 	if writer != j.writer {
 		return nil, timeline.ErrFenced
 	}
-	if err := s.apply(ctx, decodeEntry(entry), j.stamp); err != nil {
+	if err := s.apply(ctx, timeline.ReadWrites(entry), j.stamp); err != nil {
 		return nil, fmt.Errorf("replay the journal: %w", err)
 	}
 	return j, nil
@@ -130,18 +130,7 @@ func encodeEntry(writes []timeline.Write) ([]byte, error) {
 	}
 	entry := codec.New(size)
 	for _, w := range writes {
-		entry = entry.Text(string(w.Key.Partition)).Text(w.Key.Row).Text(w.Until).Bytes(w.Value).Bool(w.Value == nil)
+		entry = w.Append(entry)
 	}
 	return entry, nil
-}
-
-func decodeEntry(entry codec.Reader) (writes []timeline.Write) {
-	for len(entry) > 0 {
-		w := timeline.Write{Key: timeline.Partition(entry.Text()).Key(entry.Text()), Until: entry.Text(), Value: entry.Bytes()}
-		if entry.Bool() {
-			w.Value = nil
-		}
-		writes = append(writes, w)
-	}
-	return writes
 }

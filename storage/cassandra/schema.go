@@ -42,7 +42,12 @@ func (s *Store) prepare(ctx context.Context, o Options, keyspace string) error {
 	var stored int
 	settings := session.Query(`SELECT version, shards FROM "`+keyspace+`".settings WHERE space = ?`, s.space)
 	err = settings.WithContext(ctx).Scan(&stored, &s.shards)
-	if refusal, ok := errors.AsType[gocql.RequestError](err); ok && refusal.Code() == gocql.ErrCodeInvalid {
+	refusal, refused := errors.AsType[gocql.RequestError](err)
+	noTables := refused && refusal.Code() == gocql.ErrCodeInvalid
+	if o.MustExist && (noTables || errors.Is(err, gocql.ErrNotFound)) {
+		return errors.New("it holds no imserver's data")
+	}
+	if noTables {
 		err = cmp.Or(createTables(ctx, session, o, keyspace), gocql.ErrNotFound)
 	}
 	if errors.Is(err, gocql.ErrNotFound) {

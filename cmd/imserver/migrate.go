@@ -1,0 +1,32 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+
+	"go.uber.org/zap/zapcore"
+
+	"github.com/imserver/imserver/internal/server"
+)
+
+func migrateData(ctx context.Context, args []string, c console) error {
+	config, meter := server.Config{Log: newLog(c, zapcore.WarnLevel)}, newProgress(c)
+	flags := flag.NewFlagSet("imserver migrate", flag.ContinueOnError)
+	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store to copy")
+	cassandraFlags(flags, &config.Cluster)
+	newKeyspaceFlags(flags, &config.Cluster)
+	if err := parseOnlyFlags(flags, args, c); err != nil {
+		return err
+	}
+	if len(config.Cluster.Cassandra) == 0 {
+		return errors.New("--cassandra is required")
+	}
+	copied, err := server.Migrate(ctx, config, func(step string, rows int) { meter.report("%d rows %s", rows, step) })
+	if err != nil {
+		return err
+	}
+	c.printf("Copied %d rows and %d waiting jobs to keyspace %s, and verified them.\n", copied.Rows, copied.Jobs, config.Cluster.Keyspace)
+	c.printf("Start the nodes with the same --admin-key and --jwt-secret, so that tokens stay valid.\n")
+	return nil
+}

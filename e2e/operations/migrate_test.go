@@ -1,0 +1,94 @@
+package operations
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/server"
+	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// park stores a parked job that, once retried, starts a broadcast that does not exist.
+func park(t *testing.T, s *Server, id timeline.ID) {
+	t.Helper()
+	withStore(t, s.Config, func(store timeline.Store) {
+		write(t, store,
+			timeline.Write{Key: timeline.ShardOwner(0).Part("parked").Key(id.Row()), Value: []byte(`{"name":"broadcast.count","slot":` +
+				timeline.ID(id.Slot()).String() + `,"state":{"id":"1"},"due":1,"failures":12,"lane":3,"cause":"a test"}`)})
+	})
+}
+
+func TestAMigrationCarriesEverythingOver(t *testing.T) {
+	t.Parallel()
+	cluster := onCassandra(t)
+	var listening, heard atomic.Bool
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if heard.Store(listening.Load()); !listening.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	defer receiver.Close()
+	hooked := func(c *server.Config) { c.WebhookURL, c.WebhookSecret = receiver.URL, "whsec_c2VjcmV0" }
+
+	old := Start(t, onDisk(t.TempDir()), auditedFor(time.Hour))
+	want := addSample(t, old)
+	old.Restart(hooked)
+	strand(old)
+	parked := timeline.FirstID(time.Now()) | 7<<12
+	park(t, old, parked)
+
+	config := old.Config
+	cluster(&config)
+	interrupt(t, config, "copied")
+	if _, err := server.Start(t.Context(), config); err == nil || !strings.Contains(err.Error(), "has not finished") {
+		t.Fatalf("starting on half a migration gave %v", err)
+	}
+	interrupt(t, config, "verified")
+	withStore(t, config, func(store timeline.Store) { // as if the source had changed between the runs
+		write(t, store, timeline.Write{Key: timeline.NewOwner("gone").Key("row"), Value: []byte{}},
+			timeline.Write{Key: timeline.NewOwner(direct).Key("member/" + bob), Value: []byte{}})
+	})
+	copied, err := server.Migrate(t.Context(), config, func(string, int) {})
+	if must(t, err); copied.Jobs != 4 {
+		t.Fatalf("%d jobs were copied, want two webhooks, a scheduled broadcast and a parked job", copied.Jobs)
+	}
+	if _, err := server.Migrate(t.Context(), config, func(string, int) {}); err == nil || !strings.Contains(err.Error(), "already holds data") {
+		t.Fatalf("migrating onto data gave %v", err)
+	}
+
+	listening.Store(true)
+	s := Start(t, cluster, hooked, func(c *server.Config) { c.Test.ClockBehind = time.Hour })
+	Eventually(t, "a webhook from before the move", heard.Load)
+	want.expectIn(t, s)
+	expectStrandedDelivered(t, s)
+	expectWritable(t, s)
+	Expect(t, s.Admin().Get("/v1/admin/parked").At("items"), []M{{"id": parked, "lane": "bulk", "cause": "a test"}})
+	Expect(t, s.Admin().Get("/v1/admin/status"), M{"lanes": M{"bulk": M{"parked": 1}}})
+	s.Admin().Post("/v1/admin/parked/"+parked.String()+"/retry", nil)
+	s.Admin().Fails("not_found", "POST", "/v1/admin/parked/"+parked.String()+"/retry", nil)
+	s.Settle()
+	Expect(t, s.Admin().Get("/v1/admin/parked"), M{"items": []M{}, "has_more": false})
+	expectSound(t, runCheck(t, s, check.Options{}))
+}
+
+func interrupt(t *testing.T, config server.Config, at string) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err := server.Migrate(ctx, config, func(step string, rows int) {
+		if step == at && rows == 50 {
+			cancel()
+		}
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Fatalf("a migration that was stopped while rows were %s gave %v", at, err)
+	}
+}

@@ -1,0 +1,158 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// This file is for tools that have a stopped deployment to themselves.
+
+// drainPatience is how long Drain waits while no queue moves.
+const drainPatience = time.Minute
+
+// Hold leaves every queue as it is until Drain. It is called before the engine leads any shard.
+func (d *Dispatcher) Hold() { d.held = true }
+
+// Drain lands every delivery of a held dispatcher, and runs no job. The engine must lead every shard.
+func (d *Dispatcher) Drain(ctx context.Context) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var before []timeline.Head
+	for moved := time.Now(); time.Since(moved) < drainPatience; timeline.Sleep(ctx, 100*time.Millisecond) {
+		heads, err := timeline.Read(ctx, d.engine, func(v *timeline.View) ([]timeline.Head, error) { return d.deliveryHeads(v), ctx.Err() })
+		empty := !slices.ContainsFunc(heads, func(h timeline.Head) bool { return h.Seq > h.Floor })
+		// The heads are not read at one moment, so a landing that sends on could hide from a single look.
+		if err != nil || empty && (before == nil || slices.Equal(heads, before)) {
+			return err
+		}
+		if before == nil {
+			d.startOutboxes(ctx, &running)
+		}
+		if !slices.Equal(heads, before) {
+			before, moved = heads, time.Now()
+		}
+	}
+	return errors.New("the waiting deliveries do not land: run imserver check --repair")
+}
+
+func (d *Dispatcher) deliveryHeads(s timeline.Source) (heads []timeline.Head) {
+	for shard := range d.engine.Shards() {
+		for _, lane := range Lanes() {
+			heads = append(heads, deliveryQueue(shard, lane).Head(s))
+		}
+	}
+	return heads
+}
+
+func (d *Dispatcher) startOutboxes(ctx context.Context, running *sync.WaitGroup) {
+	for shard := range d.shards {
+		if lanes := d.shards[shard].Load(); lanes != nil {
+			for _, o := range lanes.outboxes {
+				running.Go(func() { o.run(ctx) })
+			}
+		}
+	}
+}
+
+func laneNamed(name string) (Lane, bool) {
+	i := slices.IndexFunc(Lanes(), func(lane Lane) bool { return lane.String() == name })
+	return Lanes()[max(i, 0)], i >= 0
+}
+
+// Rules returns the checks of the queues.
+func (d *Dispatcher) Rules() check.Rules {
+	patches := map[string]check.Patch{}
+	for _, lane := range Lanes() {
+		patches[deliveryQueue(0, lane).Name], patches[readyQueue(0, lane).Name] = check.Blank, check.Blank
+	}
+	return check.Rules{Reconcile: checkMark, Patches: patches}
+}
+
+// checkMark finds a target that has taken more than its source has sent, which snapshots of different
+// moments bring about. It would skip that many of the source's next deliveries.
+func checkMark(s timeline.Source, key timeline.Key, value []byte) []check.Finding {
+	owner := key.Partition.Owner()
+	rest, isMark := strings.CutPrefix(key.Row, "mark/")
+	if !isMark || !owner.IsShard() {
+		return nil
+	}
+	name, digits, _ := strings.Cut(rest, "/")
+	lane, _ := laneNamed(name)
+	source, _ := strconv.Atoi(digits) // the dispatcher wrote it
+	sent, mark := deliveryQueue(source, lane).Head(s).Seq, codec.Reader(value)
+	if mark.Uint() <= sent {
+		return nil
+	}
+	return check.Found(owner, func(tx *timeline.Tx) { tx.Put(key, codec.New(8).Uint(sent)) },
+		"shard %d would skip the next %s deliveries from shard %d", owner.Slot(), lane, source)
+}
+
+// Pending is a job that is ready, waiting for its time or parked, apart from the shard that held it.
+type Pending struct {
+	record parkedRecord // with no cause unless parked
+	at     int64
+	parked timeline.ID
+}
+
+// PendingIn returns the job that a row holds, if it holds one.
+func PendingIn(key timeline.Key, value []byte) (p Pending, found bool) {
+	owner := key.Partition.Owner()
+	if !owner.IsShard() {
+		return p, false
+	}
+	if key.Partition == parkedJobs(int(owner.Slot())) {
+		p.record, p.parked = decodeParked(value), timeline.RowID(key.Row)
+		return p, true
+	}
+	if rest, isTimer := strings.CutPrefix(string(key.Partition), string(owner.Part("timers/"))); isTimer {
+		name, _, _ := strings.Cut(rest, "/")
+		p.record.Lane, found = laneNamed(name)
+		p.record.storedJob, p.at = decodeJob(value), int64(timeline.RowID(key.Row[:min(8, len(key.Row))]))
+		return p, found
+	}
+	queue, e, isEvent := timeline.EventOf(key, value)
+	if name, isReady := strings.CutSuffix(queue.Name, "jobs"); isEvent && isReady && len(e.Body) > 0 {
+		p.record.Lane, found = laneNamed(name)
+		p.record.storedJob = decodeJob(e.Body)
+	}
+	return p, found
+}
+
+// Slot returns the slot whose writer must Refile the job.
+func (p Pending) Slot() timeline.Slot {
+	if p.parked != 0 {
+		return p.parked.Slot()
+	}
+	return p.record.Slot
+}
+
+// String says all that Refile keeps, which leaves out whether a timer has since fallen due.
+func (p Pending) String() string {
+	r := p.record
+	return fmt.Sprintf("%s %s %d %s %d %d %s", r.Lane, r.Name, r.Slot, r.State, r.Due, r.Failures, p.parked)
+}
+
+// Refile stores a job that came from a store with any number of shards.
+func (d *Dispatcher) Refile(tx *timeline.Tx, p Pending) {
+	lane := d.jobLane(tx, p.record.Lane)
+	if p.parked == 0 {
+		lane.file(p.record.storedJob, p.at)
+		return
+	}
+	timeline.PutJSON(tx, d.parkedKey(p.parked), p.record)
+	counts := lane.ledger()
+	counts.Parked++
+	lane.record(counts)
+}

@@ -1,0 +1,157 @@
+package relation
+
+import (
+	"strings"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const countBatch = 512
+
+// Rules returns what imserver check knows of the lists that mirror the pairs.
+func Rules() check.Rules {
+	return check.Rules{Reconcile: reconcile, Refilled: []string{Followers("").Name}}
+}
+
+func reconcile(s timeline.Source, key timeline.Key, value []byte) []check.Finding {
+	owner := key.Partition.Owner()
+	if key == KeyIn(owner) {
+		if a, b, ok := Parties(owner.Name()); ok && a != b {
+			return append(checkLists(s, a, b), checkLists(s, b, a)...)
+		}
+	}
+	me, isUser := account.UserOf(owner)
+	if !isUser {
+		return nil
+	}
+	if them, isTie := strings.CutPrefix(string(key.Partition), string(TieKey(me, "").Partition)); isTie {
+		return checkPair(s, me, them)
+	}
+	if t, e, isEvent := timeline.EventOf(key, value); isEvent && t == Followers(me) {
+		return checkFollower(s, me, e)
+	}
+	switch {
+	case key == account.Key(me):
+		return checkTotals(s, me)
+	case key.Partition == Following(me) || key.Partition == Friends(me) || key.Partition == Blocked(me):
+		return checkLists(s, me, key.Row)
+	}
+	return nil
+}
+
+// newest returns a pair's latest state. A tie is only ever copied from a pair that was committed, so one
+// that is ahead shows what the pair has lost.
+func newest(s timeline.Source, me, them string) Pair {
+	s.Prefetch(Key(me, them), TieKey(me, them), TieKey(them, me))
+	pair := Get(s, me, them)
+	for _, copied := range []Pair{DecodeTie(s.Get(TieKey(me, them))).Pair, DecodeTie(s.Get(TieKey(them, me))).Flipped()} {
+		if copied.Version > pair.Version {
+			pair = Pair{copied.Mine | pair.Mine&Wrote, copied.Theirs | pair.Theirs&Wrote, copied.Version}
+		}
+	}
+	return pair
+}
+
+func checkPair(s timeline.Source, me, them string) []check.Finding {
+	pair := newest(s, me, them)
+	if pair == Get(s, me, them) {
+		return nil
+	}
+	return check.Found(Owner(me, them), func(tx *timeline.Tx) { Put(tx, me, them, pair) },
+		"the relation of %q and %q is older than their lists", min(me, them), max(me, them))
+}
+
+// listRows returns the rows of me's lists that a pair decides, nil where there must be none.
+func listRows(me, them string, p Pair) map[timeline.Key][]byte {
+	rows := map[timeline.Key][]byte{Following(me).Key(them): nil, Blocked(me).Key(them): nil, Friends(me).Key(them): nil}
+	if p.Mine.Has(Follows) {
+		rows[Following(me).Key(them)] = []byte{}
+	}
+	if p.Mine.Has(Blocks) {
+		rows[Blocked(me).Key(them)] = []byte{}
+	}
+	if p.Friendship() != None {
+		rows[Friends(me).Key(them)] = []byte(p.Friendship())
+	}
+	return rows
+}
+
+func checkLists(s timeline.Source, me, them string) []check.Finding {
+	pair := newest(s, me, them)
+	tie, rows := DecodeTie(s.Get(TieKey(me, them))), listRows(me, them, pair)
+	listed := tie.FollowerSeq != 0 && string(Followers(me).Event(s, tie.FollowerSeq).Body) == them
+	agrees := tie.Version == pair.Version && listed == pair.Theirs.Has(Follows)
+	for key, want := range rows {
+		got := s.Get(key)
+		agrees = agrees && (got == nil) == (want == nil) && string(got) == string(want)
+	}
+	if agrees {
+		return nil
+	}
+	return check.Found(account.Owner(me), func(tx *timeline.Tx) {
+		for key, want := range rows {
+			if want == nil {
+				tx.Delete(key)
+			} else {
+				tx.Put(key, want)
+			}
+		}
+		if listed != pair.Theirs.Has(Follows) {
+			if !listed && !isVacant(tx, Followers(me), tie.FollowerSeq) {
+				tie.FollowerSeq = 0
+			}
+			tie.FollowerSeq = setFollower(tx, Followers(me), tie.FollowerSeq, them, !listed, new(uint64))
+		}
+		tx.Put(TieKey(me, them), pair.append(codec.New(8)).Uint(tie.FollowerSeq))
+		restate(tx, me, GetTotals(tx, me))
+	}, "the lists of %q are wrong about %q", me, them)
+}
+
+func isVacant(s timeline.Source, followers timeline.Timeline, seq uint64) bool {
+	e := followers.Event(s, seq)
+	return e.Seq != 0 && len(e.Body) == 0
+}
+
+// checkFollower finds an event that no tie points at. If its user does follow, checkLists adds another.
+func checkFollower(s timeline.Source, me string, e timeline.Event) []check.Finding {
+	them := string(e.Body)
+	if them == "" || DecodeTie(s.Get(TieKey(me, them))).FollowerSeq == e.Seq {
+		return nil
+	}
+	return check.Found(account.Owner(me), func(tx *timeline.Tx) { Followers(me).Put(tx, timeline.Event{Seq: e.Seq, ID: e.ID}) },
+		"the followers of %q have a stray entry for %q", me, them)
+}
+
+// restate stores totals under new versions, so that whatever was built from the lists is built again.
+func restate(tx *timeline.Tx, user string, t Totals) {
+	stored := GetTotals(tx, user)
+	t.FollowingVersion, t.FriendsVersion = stored.FollowingVersion+1, stored.FriendsVersion+1
+	PutTotals(tx, user, t)
+}
+
+func checkTotals(s timeline.Source, user string) []check.Finding {
+	var want Totals
+	for range timeline.All(s, Following(user).Prefix("", countBatch)) {
+		want.Following++
+	}
+	for range timeline.All(s, Blocked(user).Prefix("", countBatch)) {
+		want.Blocked++
+	}
+	for row := range timeline.All(s, Friends(user).Prefix("", countBatch)) {
+		want.countFriendship(Friendship(row.Value), +1)
+	}
+	followers := Followers(user)
+	for first, last := uint64(1), followers.Head(s).Seq; first <= last; first += countBatch {
+		for _, e := range followers.Events(s, first, min(last, first+countBatch-1)) {
+			want.Followers += uint64(min(len(e.Body), 1))
+		}
+	}
+	got := GetTotals(s, user)
+	if want.FollowingVersion, want.FriendsVersion = got.FollowingVersion, got.FriendsVersion; got == want {
+		return nil
+	}
+	return check.Found(account.Owner(user), func(tx *timeline.Tx) { restate(tx, user, want) }, "the follow, friend or block counts of %q are wrong", user)
+}

@@ -1,0 +1,89 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+
+	"github.com/imserver/imserver/internal/audit"
+	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/migrate"
+)
+
+// openOffline takes every shard of a stopped deployment, with its features but without serving anyone.
+// No job runs and nothing expires, since the settings that govern those are not known here.
+func openOffline(ctx context.Context, config Config) (*Server, error) {
+	config.AdminKey, config.JWTSecret, config.SyncRetention = newSecret(), newSecret(), math.MaxInt64
+	s := newServer(config)
+	if err := s.takeOver(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Server) takeOver(ctx context.Context) error {
+	if err := s.openExisting(ctx); err != nil {
+		return err
+	}
+	if err := s.makeEngine(ctx); err != nil {
+		return err
+	}
+	s.dispatcher.Hold()
+	audit.Continue(s.engine)
+	if err := s.wireFeatures(); err != nil {
+		return err
+	}
+	return s.startWriters(ctx)
+}
+
+func (s *Server) openExisting(ctx context.Context) error {
+	if len(s.Config.Cluster.Cassandra) > 0 {
+		s.Config.Cluster.mustExist = true
+		return s.openStoppedCluster(ctx)
+	}
+	if _, err := os.Stat(filepath.Join(s.Config.Data, storeDir)); err != nil && s.Config.Test.FS == nil {
+		return fmt.Errorf("--data %s is not an imserver's directory: %w", s.Config.Data, err)
+	}
+	return s.openEmbedded()
+}
+
+func (s *Server) openStoppedCluster(ctx context.Context) error {
+	if err := s.openCassandra(ctx); err != nil {
+		return err
+	}
+	nodes, err := s.cassandra.Announced(ctx)
+	if len(nodes) > 0 {
+		return fmt.Errorf("keyspace %s is in use: stop every node (%d running), and allow a few seconds for one that crashed", s.Config.Cluster.Keyspace, len(nodes))
+	}
+	return err
+}
+
+// Check checks the data of a deployment that has stopped.
+func Check(ctx context.Context, config Config, options check.Options) (_ check.Report, err error) {
+	s, err := openOffline(ctx, config)
+	if err != nil {
+		return check.Report{}, err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	return check.Run(ctx, check.Data{Store: s.store, Engine: s.engine, Queues: s.dispatcher.Rules(), Drain: s.dispatcher.Drain, Features: s.rules}, options)
+}
+
+// Migrate copies the stopped embedded server in config.Data to the keyspace in config.Cluster.
+func Migrate(ctx context.Context, config Config, progress func(step string, rows int)) (_ migrate.Summary, err error) {
+	from, err := openOffline(ctx, Config{Data: config.Data, Log: config.Log, Test: config.Test})
+	if err != nil {
+		return migrate.Summary{}, err
+	}
+	to := newServer(config)
+	defer func() { err = errors.Join(err, from.Close(), to.Close()) }()
+	if err := to.openStoppedCluster(ctx); err != nil {
+		return migrate.Summary{}, err
+	}
+	if err := from.dispatcher.Drain(ctx); err != nil {
+		return migrate.Summary{}, err
+	}
+	return migrate.Run(ctx, migrate.Options{From: from.store, To: to.store, Log: config.Log, Progress: progress, Besides: func(context.Context) error { return nil }})
+}

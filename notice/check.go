@@ -1,0 +1,80 @@
+package notice
+
+import (
+	"strings"
+
+	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// Rules returns what imserver check knows of tags and notices.
+func (s *Service) Rules() check.Rules {
+	return check.Rules{Reconcile: s.tags.reconcile, Patches: map[string]check.Patch{
+		noticesOf("").Name: check.Blank, receipts(0, 0).Name: check.Blank, broadcastLog().Name: markLost,
+	}}
+}
+
+func (t *tags) reconcile(s timeline.Source, key timeline.Key, value []byte) []check.Finding {
+	var tag timeline.ID
+	if key.Partition == tagCatalog() {
+		entry := timeline.DecodeJSON[tagEntry](s, value)
+		return t.checkTag(s, key.Row, entry)
+	}
+	digits, isTag := strings.CutPrefix(key.Partition.Owner().Name(), "tag:")
+	if !isTag || tag.UnmarshalText([]byte(digits)) != nil || key.Row != tallyRow && s.Get(key.Partition.Key(tallyRow)) != nil {
+		return nil
+	}
+	return t.checkSlot(s, tag, key.Partition.Slot())
+}
+
+// checkTag looks at the slots that have no row left to be found by.
+func (t *tags) checkTag(s timeline.Source, name string, entry tagEntry) (found []check.Finding) {
+	state := getTagState(s, entry.ID)
+	for slot := range state.tallies {
+		if s.Get(tagMembers(entry.ID, slot).Key(tallyRow)) == nil {
+			found = append(found, t.checkSlot(s, entry.ID, slot)...)
+		}
+	}
+	if state.name == name && entry.Size == state.tallies.size() {
+		return found
+	}
+	return append(found, check.Found(desk(), func(tx *timeline.Tx) {
+		state := getTagState(tx, entry.ID)
+		state.name = name
+		t.putState(tx, entry.ID, state)
+		t.mergeTallies(tx, entry.ID, nil)
+	}, "the size of the tag %q is wrong", name)...)
+}
+
+// checkSlot holds a slot's tally, and the desk's copy of it, against the members. Tallies only rise.
+func (t *tags) checkSlot(s timeline.Source, tag timeline.ID, slot timeline.Slot) []check.Finding {
+	members, state := tagMembers(tag, slot), getTagState(s, tag)
+	if state.name == "" {
+		return nil // it is being purged
+	}
+	var count uint64
+	for range timeline.All(s, members.Prefix("", countUsers).After(tallyRow)) {
+		count++
+	}
+	record := codec.Reader(s.Get(members.Key(tallyRow)))
+	stored, copied := readTally(&record), state.tallies[slot]
+	want := tally{Added: max(stored.Added, copied.Added, max(stored.Removed, copied.Removed)+count)}
+	if want.Removed = want.Added - count; stored == want && copied == want {
+		return nil
+	}
+	return check.Found(members.Owner(), func(tx *timeline.Tx) {
+		tx.Put(members.Key(tallyRow), want.append(nil))
+		tellDesk(tx, t.report, tallies{slot: want}.append(encodeID(tag)))
+	}, "the tag %q miscounts its users in slot %d", state.name, slot)
+}
+
+// markLost lists a failed broadcast in the place of each whose ID is lost. Users keep its notice.
+func markLost(tx *timeline.Tx, t timeline.Timeline, first, last uint64) {
+	check.Blank(tx, t, first, last)
+	for seq := first; seq <= last; seq++ {
+		if id := t.Event(tx, seq).ID; tx.Get(progressKey(id)) == nil {
+			timeline.PutJSON(tx, progressKey(id), progress{State: failed, Reason: "its entry in this list was lost"})
+		}
+	}
+}
