@@ -71,7 +71,8 @@ func TestCluster(t *testing.T) {
 			d.crowd.awaitProgress()
 			stall := d.crowd.takeLongestWait()
 			count, stalls[f.name] = count+1, append(stalls[f.name], stall)
-			t.Logf("fault %d, %s: the longest wait was %v; %d messages so far", count, f.name, stall, d.crowd.acked.Load())
+			t.Logf("fault %d, %s: the longest wait was %v, with %d unavailable; %d messages so far",
+				count, f.name, stall, d.crowd.unavailable.Swap(0), d.crowd.acked.Load())
 			if round > 0 && count >= *minFaults && d.crowd.acked.Load() >= *minMessages {
 				break
 			}

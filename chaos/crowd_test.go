@@ -31,6 +31,7 @@ type crowd struct {
 	quiet       atomic.Bool // no new requests are made
 	acked       atomic.Int64
 	longestWait atomic.Int64
+	unavailable atomic.Int64
 	complaints  atomic.Int64
 }
 
@@ -117,7 +118,7 @@ func forEach[T any](t *testing.T, items []T, do func(int, T) error) {
 // complain fails the test. One broken promise tends to bring thousands, so only the first are shown.
 func (c *crowd) complain(format string, args ...any) {
 	if c.complaints.Add(1) <= 20 {
-		c.t.Errorf(format, args...)
+		c.t.Errorf("broken promise: "+format, args...)
 	}
 }
 

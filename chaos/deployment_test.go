@@ -77,6 +77,9 @@ func newDeployment(t *testing.T) *deployment {
 	if testing.Short() {
 		t.Skip("runs server processes")
 	}
+	if *minFaults == 0 {
+		t.Parallel() // the short run mostly waits
+	}
 	t.Logf("seed %d", *seed)
 	return &deployment{t: t, web: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
 }

@@ -160,6 +160,7 @@ func (u *user) receive(s *socket, f frame) error {
 	}
 	r := u.pending[i]
 	if u.refused(r.op, f) {
+		u.crowd.unavailable.Add(1)
 		r.frame, r.resend = 0, time.Now().Add(resendWait)
 		return nil
 	}

@@ -97,7 +97,8 @@ func (o Options) config() *gocql.ClusterConfig {
 	c.ProtoVersion = 4
 	c.Consistency, c.SerialConsistency = gocql.Quorum, gocql.Serial
 	c.Timeout, c.ConnectTimeout, c.ReconnectInterval = requestTimeout, 2*requestTimeout, time.Second
-	c.PageSize = 0 // without paging, Cassandra reads a request's partitions at once
+	c.WriteCoalesceWaitTime = 0 // requests are batches already, and a message would wait for five such timers in a row
+	c.PageSize = 0              // without paging, Cassandra reads a request's partitions at once
 	// Every statement here may be repeated, the conditional ones too, so the driver may try another host.
 	c.RetryPolicy = &gocql.SimpleRetryPolicy{NumRetries: 1}
 	c.Events.DisableSchemaEvents = true
