@@ -79,6 +79,19 @@ func Profiles(s timeline.Source, users []string) map[string]api.Profile {
 	return profiles
 }
 
+// ProfileList returns a profile for each of some users, who do not repeat.
+func ProfileList(v *timeline.View, users []string) []api.Profile {
+	keys, profiles := make([]timeline.Key, len(users)), make([]api.Profile, len(users))
+	for i, user := range users {
+		keys[i] = Key(user)
+	}
+	for i, record := range v.GetAll(keys) {
+		a := timeline.DecodeJSON[Account](v, record)
+		profiles[i] = api.Profile{Name: a.Name, Avatar: a.Avatar}
+	}
+	return profiles
+}
+
 // NotFound is the error for addressing a user who does not exist.
 func NotFound(user string) error {
 	return problem.NotFound.Errorf("user %s does not exist: a user exists from their first token", api.Quote(user))

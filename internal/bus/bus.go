@@ -5,6 +5,7 @@ package bus
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -88,6 +89,18 @@ func (h *Hub) Unsubscribe(topic string, l Listener) {
 	if i >= 0 && h.relay != nil {
 		h.relay.Unsubscribe(topic)
 	}
+}
+
+// Heard returns the topics with this prefix that have listeners on this node, less the prefix, in no order.
+func (h *Hub) Heard(prefix string) (names []string) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	for topic := range h.topics {
+		if name, ok := strings.CutPrefix(topic, prefix); ok {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // Publish sends a message to the topic's listeners on every node. It never blocks.

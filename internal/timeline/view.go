@@ -69,6 +69,20 @@ func (v *View) Prefetch(keys ...Key) {
 	}
 }
 
+// GetAll reads many rows at once and does not remember them, for rows that are needed only once.
+// After a failure it returns none.
+func (v *View) GetAll(keys []Key) [][]byte {
+	if len(keys) == 0 || v.err != nil {
+		return nil
+	}
+	values, err := v.reader.Get(v.ctx, keys...)
+	v.Fail(err)
+	return values
+}
+
+// Failed reports whether the read is already bound to fail, so that nothing it found may be cached.
+func (v *View) Failed() bool { return v.err != nil }
+
 // Scan implements Source.
 func (v *View) Scan(r Range) []Row {
 	if v.err != nil {
