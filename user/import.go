@@ -22,8 +22,6 @@ const (
 	importBatch     = 2048 // lines
 )
 
-var errImportTooLarge = problem.TooLarge.Errorf("an import may be at most %d MiB", maxImportBytes>>20)
-
 type importedUser struct {
 	User   string               `json:"user"`
 	Name   api.Optional[string] `json:"name,omitzero"`
@@ -52,19 +50,18 @@ type lineError struct {
 
 // serveImport takes the whole body before it stores any of it, so one that is too large or cut short changes nothing.
 func (r *Relations) serveImport(w http.ResponseWriter, request *http.Request, _ api.Caller) error {
-	if request.ContentLength > maxImportBytes {
-		return errImportTooLarge
+	body, err := api.Upload(request, "an import", maxImportBytes)
+	if err != nil {
+		return err
 	}
 	spool, err := os.CreateTemp("", "imserver-import-")
 	if err != nil {
 		return err
 	}
 	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
-	size, err := io.Copy(spool, io.LimitReader(request.Body, maxImportBytes+1))
+	size, err := io.Copy(spool, body)
 	if err != nil {
 		return err
-	} else if size > maxImportBytes {
-		return errImportTooLarge
 	}
 	result, err := r.importLines(request.Context(), api.Text(io.NewSectionReader(spool, 0, size)))
 	if err != nil {

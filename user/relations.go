@@ -43,15 +43,15 @@ func NewRelations(engine *timeline.Engine, d *dispatch.Dispatcher, accounts *acc
 // Operations returns the rows of the gateway's table.
 func (r *Relations) Operations() []api.Operation {
 	return []api.Operation{
-		api.Op("follow.add", "PUT /v1/users/{user}/follow", r.adding(follow)),
-		api.Op("follow.remove", "DELETE /v1/users/{user}/follow", r.removing(unfollow)),
+		api.Op("follow.add", "PUT /v1/users/{user}/follow", r.changing(follow)),
+		api.Op("follow.remove", "DELETE /v1/users/{user}/follow", r.changing(unfollow)),
 		api.Op("follower.list", "GET /v1/users/{user}/followers", r.listFollowers),
 		api.Op("following.list", "GET /v1/users/{user}/following", r.listFollowing),
 		api.Op("friend.add", "PUT /v1/friends/{user}", r.changingFriend(befriend)),
 		api.Op("friend.remove", "DELETE /v1/friends/{user}", r.changingFriend(unfriend)),
 		api.Op("friend.list", "GET /v1/friends", r.listFriends),
-		api.Op("block.add", "PUT /v1/blocks/{user}", r.adding(block)),
-		api.Op("block.remove", "DELETE /v1/blocks/{user}", r.removing(unblock)),
+		api.Op("block.add", "PUT /v1/blocks/{user}", r.changing(block)),
+		api.Op("block.remove", "DELETE /v1/blocks/{user}", r.changing(unblock)),
 		api.Op("block.list", "GET /v1/blocks", r.listBlocks),
 		api.Raw("POST /v1/admin/import", api.ForAdmin, r.serveImport),
 	}
@@ -67,14 +67,7 @@ type friendship struct {
 	State relation.Friendship `json:"state"`
 }
 
-func (r *Relations) adding(v verb) func(context.Context, api.Caller, *otherUser) (otherUser, error) {
-	return func(ctx context.Context, c api.Caller, other *otherUser) (otherUser, error) {
-		_, err := r.changeOne(ctx, change{v, c.User, other.User})
-		return *other, err
-	}
-}
-
-func (r *Relations) removing(v verb) func(context.Context, api.Caller, *otherUser) (api.Empty, error) {
+func (r *Relations) changing(v verb) func(context.Context, api.Caller, *otherUser) (api.Empty, error) {
 	return func(ctx context.Context, c api.Caller, other *otherUser) (api.Empty, error) {
 		_, err := r.changeOne(ctx, change{v, c.User, other.User})
 		return api.Empty{}, err

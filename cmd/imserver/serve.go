@@ -35,6 +35,7 @@ func serveFlags(config *server.Config, level *zapcore.Level) *flag.FlagSet {
 
 	flags.Float64Var(&config.RateLimit, "rate-limit", 50, "`writes` a second for each user, in bursts of 200; 0 is no limit")
 	listFlag(flags, &config.AllowedOrigins, "allowed-origins", "web `origins` that may call the server, separated by commas; * matches any text")
+	flags.Uint64Var(&config.FeedHotFollowers, "feed-hot-followers", 10_000, "`number` of followers past which an author's posts are pulled, not pushed; 0 is pure pull")
 	flags.DurationVar(&config.SyncRetention, "sync-retention", 720*time.Hour, "how long sync events are kept, as a `duration` such as 72h; messages are kept for good")
 	flags.DurationVar(&config.AuditRetention, "audit-retention", 0, "keep every commit, recalled text included, for this `duration`, so that check can put rows back")
 

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/inbox"
 	"github.com/imserver/imserver/internal/timeline"
 	"github.com/imserver/imserver/session"
 )
@@ -41,6 +42,9 @@ type Config struct {
 	SyncRetention  time.Duration
 	AuditRetention time.Duration
 
+	// FeedHotFollowers is the most followers that an author can have and still be pushed. With 0, nobody is.
+	FeedHotFollowers uint64
+
 	// MinFreeDiskMiB is the embedded store's floor. Zero leaves it to the store.
 	MinFreeDiskMiB uint64
 
@@ -61,6 +65,7 @@ type TestConfig struct {
 	// Shards splits the embedded store, to exercise the paths between shards.
 	Shards      int
 	WrapStore   func(timeline.Store) timeline.Store
+	WrapInboxes func(inbox.Store) inbox.Store
 	ClockBehind time.Duration
 	Timing      api.Timing
 }

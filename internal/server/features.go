@@ -2,6 +2,7 @@ package server
 
 import (
 	"github.com/imserver/imserver/conversation"
+	"github.com/imserver/imserver/feed"
 	"github.com/imserver/imserver/gateway"
 	"github.com/imserver/imserver/internal/account"
 	"github.com/imserver/imserver/internal/api"
@@ -42,6 +43,13 @@ func (s *Server) wireFeatures() error {
 	}))
 
 	s.rules = append(s.rules, account.Rules(), relation.Rules())
+	feeds := feed.New(feed.Options{
+		Engine: s.engine, Dispatcher: s.dispatcher, Hub: s.hub, Accounts: accounts, Sync: syncs, Webhooks: webhooks,
+		Inboxes: s.openInboxes(), Log: c.Log, Metrics: s.registry, HotFollowers: c.FeedHotFollowers,
+	})
+	s.onClose(feeds.Close)
+	s.add(feeds.Operations())
+
 	page := s.wireDemo(sessions)
 	s.add(s.monitoring())
 	s.gateway = gateway.New(gateway.Options{

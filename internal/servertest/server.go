@@ -40,7 +40,7 @@ func Start(t testing.TB, options ...Option) *Server {
 	t.Helper()
 	s := &Server{t: t, config: server.Config{
 		Listen: "127.0.0.1:0", Data: server.InMemory, AdminKey: AdminKey, JWTSecret: JWTSecret, SyncRetention: 720 * time.Hour,
-		Log: zaptest.NewLogger(t, zaptest.Level(zap.WarnLevel)), Test: server.TestConfig{FS: vfs.NewMem()},
+		FeedHotFollowers: 10_000, Log: zaptest.NewLogger(t, zaptest.Level(zap.WarnLevel)), Test: server.TestConfig{FS: vfs.NewMem()},
 	}}
 	t.Cleanup(s.Stop)
 	s.start(options)

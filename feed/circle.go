@@ -1,0 +1,84 @@
+package feed
+
+import (
+	"hash/maphash"
+	"slices"
+
+	"github.com/imserver/imserver/internal/post"
+	"github.com/imserver/imserver/internal/relation"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const circleCacheBytes = 64 << 20
+
+// member stands for a user in one feed. It is a hash under a seed that never leaves the process.
+type member uint64
+
+// circle is the authors of one reader's feed: those they follow, or their friends. It never changes.
+type circle struct {
+	version uint64
+	members []member // in order
+}
+
+func (c *circle) size() int { return 96 + 8*len(c.members) }
+
+func (c *circle) has(m member) bool {
+	_, found := slices.BinarySearch(c.members, m)
+	return found
+}
+
+// circles caches readers' circles. Each use checks the version in the store, so an unfollow or a block
+// takes effect at once on every node.
+type circles struct {
+	seed  maphash.Seed
+	cache *cache[*circle]
+}
+
+func newCircles() *circles { return &circles{maphash.MakeSeed(), newCache[*circle](circleCacheBytes)} }
+
+func (cs *circles) member(feed post.Feed, user string) member {
+	hash := member(maphash.String(cs.seed, user))
+	if feed == post.Moments {
+		return ^hash
+	}
+	return hash
+}
+
+// cached returns a circle that may be out of date, or nil.
+func (cs *circles) cached(feed post.Feed, user string) *circle {
+	cs.cache.RLock()
+	defer cs.cache.RUnlock()
+	return cs.cache.entries[cs.member(feed, user)]
+}
+
+// current returns a user's circle as it is now.
+func (cs *circles) current(v *timeline.View, feed post.Feed, user string) *circle {
+	totals := relation.GetTotals(v, user)
+	version, size := totals.FollowingVersion, totals.Following
+	if feed == post.Moments {
+		version, size = totals.FriendsVersion, totals.Friends
+	}
+	if known := cs.cached(feed, user); known != nil && known.version == version {
+		return known
+	}
+	c := &circle{version, make([]member, 0, size)}
+	if size > 0 {
+		for _, author := range authorsOf(v, feed, user) {
+			c.members = append(c.members, cs.member(feed, author))
+		}
+		slices.Sort(c.members)
+	}
+	if !v.Failed() {
+		cs.cache.Lock()
+		defer cs.cache.Unlock()
+		cs.cache.put(cs.member(feed, user), c)
+	}
+	return c
+}
+
+func authorsOf(s timeline.Source, feed post.Feed, user string) []string {
+	if feed == post.Moments {
+		return relation.FriendIDs(s, user)
+	}
+	return relation.FollowingIDs(s, user)
+}

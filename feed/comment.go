@@ -1,0 +1,181 @@
+package feed
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/post"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+type comment struct {
+	ID        timeline.ID  `json:"id"`
+	Post      timeline.ID  `json:"post"`
+	Author    string       `json:"author"`
+	CreatedAt api.Time     `json:"created_at"`
+	Text      string       `json:"text"`
+	ReplyTo   *timeline.ID `json:"reply_to"`
+	Duplicate bool         `json:"duplicate,omitzero"`
+}
+
+func (c comment) user() string { return c.Author }
+
+func showComment(id timeline.ID, c post.Comment) comment {
+	shown := comment{ID: c.ID, Post: id, Author: c.Author, CreatedAt: api.TimeOf(c.ID.Time()), Text: c.Text}
+	if c.ReplyTo != 0 {
+		shown.ReplyTo = new(c.ReplyTo)
+	}
+	return shown
+}
+
+func commentOf(id timeline.ID, e timeline.Event) comment {
+	c, _ := post.DecodeComment(e)
+	return showComment(id, c)
+}
+
+func (s *Service) listComments(ctx context.Context, c api.Caller, in *responsesRequest) (api.List[comment], error) {
+	return listResponses(ctx, s, c, in, post.Comments(in.Post), api.OldestFirst, func(e timeline.Event) comment { return commentOf(in.Post, e) })
+}
+
+type addCommentRequest struct {
+	postRequest
+	api.ClientID
+	Text    string      `json:"text"`
+	ReplyTo timeline.ID `json:"reply_to"`
+}
+
+type newComment struct {
+	byUser
+	ClientID string      `json:"client_id"`
+	Text     string      `json:"text"`
+	ReplyTo  timeline.ID `json:"reply_to"`
+	// Answers is the author of the comment replied to, if the user is shown it.
+	Answers string `json:"answers"`
+}
+
+func (s *Service) addComment(ctx context.Context, c api.Caller, in *addCommentRequest) (comment, error) {
+	clientID, err := in.Key()
+	if err := cmp.Or(err, api.CheckText(in.Text)); err != nil {
+		return comment{}, err
+	}
+	if in.Text == "" {
+		return comment{}, problem.Invalid.Errorf("text is required")
+	}
+	answers, err := s.commentAuthor(ctx, c.User, commentRequest{in.postRequest, in.ReplyTo})
+	if err != nil {
+		return comment{}, err
+	}
+	return s.responses.addComment.Do(ctx, &newComment{byUser{in.Post, c.User}, clientID, in.Text, in.ReplyTo, answers})
+}
+
+// commentAuthor checks that a user may see a post. If they are shown the comment too, it returns its author.
+func (s *Service) commentAuthor(ctx context.Context, user string, ref commentRequest) (string, error) {
+	return readAs(ctx, s, user, func(r *reader) (string, error) {
+		p, err := r.visiblePost(ref.Post)
+		if err != nil || ref.Comment == 0 {
+			return "", err
+		}
+		if c, exists := post.GetComment(r.view, p.ID, ref.Comment); exists && r.seesResponse(&p, c.Author) {
+			return c.Author, nil
+		}
+		return "", nil
+	})
+}
+
+func commentOnce(id timeline.ID, author, clientID string) timeline.Once {
+	return post.Owner(id).Once("comment\x00"+author, clientID)
+}
+
+func (in *newComment) plan() timeline.Plan {
+	plan := in.byUser.plan()
+	plan.Needs = commentOnce(in.Post, in.User, in.ClientID).Needs(append(plan.Needs, post.Comments(in.Post).HeadKey())...)
+	return plan
+}
+
+func (rs *responses) runAddComment(tx *timeline.Tx, in *newComment) (comment, error) {
+	p, err := in.open(tx)
+	if err != nil {
+		return comment{}, err
+	}
+	body := post.Comment{Author: in.User, Text: in.Text, ClientID: in.ClientID, ReplyTo: in.ReplyTo}.Body()
+	once, digest := commentOnce(p.ID, in.User, in.ClientID), timeline.DigestOf(body)
+	switch earlier, err := once.Made(tx, digest); {
+	case err != nil:
+		return comment{}, err
+	case earlier != 0:
+		repeated := commentOf(p.ID, post.Comments(p.ID).Event(tx, earlier))
+		repeated.Duplicate = true
+		return repeated, nil
+	case in.ReplyTo != 0 && in.Answers == "":
+		return comment{}, problem.Invalid.Errorf("reply_to must be the ID of a comment on this post")
+	}
+	if err := checkRoom(&p, p.Comments, "comments"); err != nil {
+		return comment{}, err
+	}
+	e := post.Comments(p.ID).Append(tx, body)
+	tx.Put(post.CommentKey(p.ID, e.ID), codec.New(4).Uint(e.Seq))
+	once.Remember(tx, digest, e.Seq)
+	p.Comments.Add(post.Response{Seq: e.Seq, User: in.User}, kept(&p, recentComments))
+	p.Put(tx)
+	if in.Answers != "" {
+		rs.tell(tx, in.Answers, in.User, activity{p.ID, kindReply, e.Seq})
+	}
+	if in.Answers != p.Author {
+		rs.tell(tx, p.Author, in.User, activity{p.ID, kindComment, e.Seq})
+	}
+	rs.commented.Emit(tx, p.ID.Slot(), commentRequest{postRequest{p.ID}, e.ID})
+	return commentOf(p.ID, e), nil
+}
+
+type commentRequest struct {
+	postRequest
+	Comment timeline.ID `json:"comment"`
+}
+
+func fillCommentWebhook(s timeline.Source, ref commentRequest) any {
+	_, postExists := post.Get(s, ref.Post)
+	if c, exists := post.GetComment(s, ref.Post, ref.Comment); exists && postExists {
+		return showComment(ref.Post, c)
+	}
+	return nil
+}
+
+type commentDeletion struct {
+	byUser
+	Comment timeline.ID `json:"comment"`
+	// Shown says that the user may know of the comment.
+	Shown bool `json:"shown"`
+}
+
+// deleteComment lets a comment's author take it back even when the post is no longer shown to them.
+func (s *Service) deleteComment(ctx context.Context, c api.Caller, in *commentRequest) (api.Empty, error) {
+	author, err := s.commentAuthor(ctx, c.User, *in)
+	if err != nil && !problem.NotFound.Is(err) {
+		return api.Empty{}, err
+	}
+	return s.responses.deleteComment.Do(ctx, &commentDeletion{byUser{in.Post, c.User}, in.Comment, author != ""})
+}
+
+func runDeleteComment(tx *timeline.Tx, in *commentDeletion) (api.Empty, error) {
+	p, postExists := post.Get(tx, in.Post)
+	c, exists := post.GetComment(tx, in.Post, in.Comment)
+	switch allowed := in.User == c.Author || in.User == p.Author; {
+	case !postExists || !exists || !allowed && !in.Shown:
+		return api.Empty{}, problem.NotFound.Errorf("comment %s does not exist, or is not shown to this user", in.Comment)
+	case !allowed:
+		return api.Empty{}, problem.Forbidden.Errorf("only its author or the post's may delete a comment")
+	}
+	forgetComment(tx, p.ID, c)
+	p.Comments.Remove(tx, post.Comments(p.ID), c.Seq, kept(&p, recentComments))
+	p.Put(tx)
+	return api.Empty{}, nil
+}
+
+// forgetComment drops the records that lead to a comment.
+func forgetComment(tx *timeline.Tx, id timeline.ID, c post.Comment) {
+	tx.Delete(post.CommentKey(id, c.ID))
+	commentOnce(id, c.Author, c.ClientID).Forget(tx)
+}

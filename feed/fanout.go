@@ -1,0 +1,153 @@
+package feed
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/dispatch"
+	"github.com/imserver/imserver/internal/inbox"
+	"github.com/imserver/imserver/internal/post"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/relation"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	followerSlice = 4096
+	// bulkFollowers is the size past which a fan-out leaves the feed lane to smaller ones.
+	bulkFollowers = 10_000
+	// lateAfter is the delay past which resting inboxes are dropped rather than fed.
+	lateAfter = 30 * time.Second
+)
+
+// fanOut is the strategy of a pushed post: into the inboxes that its followers or permitted friends have.
+//
+// A post with more than one slice of followers goes first to those who read lately, and to the resting
+// ones in a second pass. A dropped inbox loses nothing, since its next read builds it again.
+type fanOut struct {
+	store        timeline.Reader
+	inboxes      inbox.Store
+	hotFollowers uint64
+	small, large *dispatch.Job[progress]
+	writes       prometheus.Counter
+}
+
+type progress struct {
+	Post   timeline.ID `json:"post"`
+	Began  api.Time    `json:"began"`
+	Large  bool        `json:"large,omitzero"`
+	Passed uint64      `json:"passed,omitzero"` // seq among the author's followers
+	// Skipped says that this pass has left resting inboxes for another, and Second that it is that one.
+	Skipped bool `json:"skipped,omitzero"`
+	Second  bool `json:"second,omitzero"`
+}
+
+func newFanOut(o Options) *fanOut {
+	f := &fanOut{store: o.Engine, inboxes: o.Inboxes, hotFollowers: o.HotFollowers}
+	f.small = dispatch.NewJob(o.Dispatcher, "feed.push", timeline.Feed, f.turn)
+	f.large = dispatch.NewJob(o.Dispatcher, "feed.push_large", timeline.Bulk, f.turn)
+	f.writes = promauto.With(o.Metrics).NewCounter(prometheus.CounterOpts{
+		Name: "imserver_feed_inbox_writes_total", Help: "References that fan-out pushed into readers' inboxes.",
+	})
+	return f
+}
+
+// pushes decides whether a new post is pushed, or left to be pulled.
+func (f *fanOut) pushes(s timeline.Source, p *post.Post) bool {
+	if p.Feed == post.Moments {
+		return true
+	}
+	if author, _ := account.Get(s, p.Author); author.FeedMode != "" {
+		return author.FeedMode == "push"
+	}
+	return f.hotFollowers > 0 && relation.GetTotals(s, p.Author).Followers <= f.hotFollowers
+}
+
+func (f *fanOut) start(tx *timeline.Tx, p *post.Post, began time.Time) {
+	totals := relation.GetTotals(tx, p.Author)
+	readers := totals.Followers
+	if p.Feed == post.Moments {
+		readers = totals.Friends
+	}
+	if readers > 0 {
+		f.queue(tx, progress{Post: p.ID, Began: api.TimeOf(began), Large: readers > bulkFollowers})
+	}
+}
+
+func (f *fanOut) queue(tx *timeline.Tx, next progress) {
+	job := f.small
+	if next.Large {
+		job = f.large
+	}
+	job.Start(tx, next.Post.Slot(), next)
+}
+
+// slice is the readers of one turn.
+type slice struct {
+	post    post.Post
+	readers []string
+	last    bool
+}
+
+func readSlice(s timeline.Source, at progress) *slice {
+	p, exists := post.Get(s, at.Post)
+	switch {
+	case !exists:
+		return nil
+	case p.Feed == post.Moments:
+		friends := relation.FriendIDs(s, p.Author)
+		return &slice{p, slices.DeleteFunc(friends, func(friend string) bool { return !p.Audience.Admits(friend) }), true}
+	}
+	followers := relation.Followers(p.Author)
+	end := followers.Head(s).Seq
+	events := followers.Events(s, at.Passed+1, min(end, at.Passed+followerSlice))
+	readers := make([]string, 0, len(events))
+	for _, e := range events {
+		if len(e.Body) > 0 {
+			readers = append(readers, string(e.Body))
+		}
+	}
+	return &slice{p, readers, end <= at.Passed+followerSlice}
+}
+
+func (at progress) treatment(last bool) inbox.Treatment {
+	switch {
+	case time.Since(at.Began.Time()) > lateAfter:
+		return inbox.Drop
+	case at.Second || at.Passed == 0 && last:
+		return inbox.Feed
+	}
+	return inbox.Skip
+}
+
+func (f *fanOut) turn(ctx context.Context, at progress) (dispatch.Slice, error) {
+	part, err := timeline.Read(ctx, f.store, func(v *timeline.View) (*slice, error) { return readSlice(v, at), nil })
+	if part == nil {
+		return dispatch.Slice{}, err
+	}
+	treatment := at.treatment(part.last)
+	outcome, err := f.inboxes.Push(ctx, string(part.post.Feed), part.readers, at.Post, treatment)
+	f.writes.Add(float64(outcome.Fed))
+	if err != nil {
+		return dispatch.Slice{}, problem.Unavailable.Errorf("push to inboxes: %v", err) // an outage, which parks nothing
+	}
+	at.Passed += followerSlice
+	at.Skipped = at.Skipped || treatment == inbox.Skip && outcome.Resting > 0
+	return dispatch.Slice{Commit: func(tx *timeline.Tx) error {
+		if !part.last {
+			f.queue(tx, at)
+			return nil
+		}
+		tx.Publish(announcement(deliveredTopic, &part.post))
+		if at.Skipped {
+			f.queue(tx, progress{Post: at.Post, Began: at.Began, Large: at.Large, Second: true})
+		}
+		return nil
+	}}, nil
+}

@@ -1,0 +1,148 @@
+package feed
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/post"
+	"github.com/imserver/imserver/internal/relation"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	// After a round, hints rest for ten times as long as it took, within these bounds.
+	minHintRest = 200 * time.Millisecond
+	maxHintRest = time.Second
+	// maxNews bounds the posts that wait for a round. More than that wake nobody.
+	maxNews = 1 << 16
+	// recheckedCircles is how many cached circles a round checks against the store. The rest are
+	// trusted until their turn, since a hint shows nothing.
+	recheckedCircles = 256
+)
+
+// hints sends the feed push. Each node matches the posts that it hears of against the circles of its own
+// listeners, so the cost goes by connections and not by followers, and many posts make one push.
+type hints struct {
+	store   timeline.Reader
+	hub     *bus.Hub
+	log     *zap.Logger
+	circles *circles
+	arrived bus.Bell
+	stop    func()
+
+	mu      sync.Mutex
+	waiting map[post.Feed]news
+	count   int
+}
+
+// news is the posts that have reached one feed, by author.
+type news map[member][]timeline.ID
+
+func startHints(o Options, cs *circles) *hints {
+	h := &hints{store: o.Engine, hub: o.Hub, log: o.Log, circles: cs, arrived: bus.NewBell(), waiting: map[post.Feed]news{}}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { h.run(ctx) })
+	h.stop = func() { cancel(); running.Wait() }
+	return h
+}
+
+// Receive implements bus.Listener.
+func (h *hints) Receive(m bus.Message) {
+	feed, name := announced(m)
+	author := h.circles.member(feed, name)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.waiting[feed] == nil {
+		h.waiting[feed] = news{}
+	}
+	if h.count++; h.count <= maxNews {
+		h.waiting[feed][author] = append(h.waiting[feed][author], timeline.ID(m.Seq))
+	}
+	h.arrived.Ring()
+}
+
+// Missed implements bus.Listener. Long polls hear that for themselves.
+func (h *hints) Missed() {}
+
+func (h *hints) run(ctx context.Context) {
+	for {
+		select {
+		case <-h.arrived:
+		case <-ctx.Done():
+			return
+		}
+		h.mu.Lock()
+		waiting := h.waiting
+		h.waiting, h.count = map[post.Feed]news{}, 0
+		h.mu.Unlock()
+
+		began := time.Now()
+		for feed, posts := range waiting {
+			if err := h.tell(ctx, feed, posts); err != nil && ctx.Err() == nil {
+				h.log.Warn("could not tell readers of new posts", zap.Error(err))
+			}
+		}
+		timeline.Sleep(ctx, min(max(10*time.Since(began), minHintRest), maxHintRest))
+	}
+}
+
+// tell pushes to each of this node's listeners who has something new in the feed.
+func (h *hints) tell(ctx context.Context, feed post.Feed, posts news) error {
+	frame, err := api.PushFrame("feed", map[string]post.Feed{"feed": feed})
+	if err != nil {
+		return err
+	}
+	_, err = timeline.Read(ctx, h.store, func(v *timeline.View) (api.Empty, error) {
+		push := func(user string, c *circle) {
+			if posts.reach(c, func(id timeline.ID) bool { return feed == post.Home || momentAdmits(v, id, user) }) {
+				h.hub.Deliver(bus.Message{Topic: account.Topic(user), Kind: bus.Frame, Data: frame})
+			}
+		}
+		var unsure []string
+		for i, user := range h.hub.Heard(account.Topic("")) { // in a new order each time
+			if c := h.circles.cached(feed, user); c != nil && i >= recheckedCircles {
+				push(user, c)
+			} else {
+				unsure = append(unsure, user)
+			}
+		}
+		for users := range slices.Chunk(unsure, recheckedCircles) {
+			keys := make([]timeline.Key, len(users))
+			for i, user := range users {
+				keys[i] = relation.TotalsKey(user)
+			}
+			v.Prefetch(keys...)
+			for _, user := range users {
+				push(user, h.circles.current(v, feed, user))
+			}
+		}
+		return api.Empty{}, nil
+	})
+	return err
+}
+
+func momentAdmits(s timeline.Source, id timeline.ID, friend string) bool {
+	p, exists := post.Get(s, id)
+	return exists && p.Audience.Admits(friend)
+}
+
+// reach reports whether an author in the circle has a post that admits accepts.
+func (n news) reach(c *circle, admits func(timeline.ID) bool) bool {
+	if len(n) > len(c.members)/8 {
+		return slices.ContainsFunc(c.members, func(m member) bool { return slices.ContainsFunc(n[m], admits) })
+	}
+	for author, posts := range n {
+		if c.has(author) && slices.ContainsFunc(posts, admits) {
+			return true
+		}
+	}
+	return false
+}

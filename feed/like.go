@@ -1,0 +1,67 @@
+package feed
+
+import (
+	"context"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/post"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+type like struct {
+	byUser
+	Liked bool `json:"liked"`
+}
+
+func (s *Service) liking(liked bool) func(context.Context, api.Caller, *postRequest) (jsontext.Value, error) {
+	return func(ctx context.Context, c api.Caller, in *postRequest) (jsontext.Value, error) {
+		if err := s.mustSee(ctx, c.User, in.Post); err != nil {
+			return nil, err
+		}
+		if _, err := s.responses.like.Do(ctx, &like{byUser{in.Post, c.User}, liked}); err != nil {
+			return nil, err
+		}
+		return s.showPost(ctx, c.User, made{ID: in.Post})
+	}
+}
+
+func (in *like) plan() timeline.Plan {
+	plan := in.byUser.plan()
+	plan.Needs = append(plan.Needs, post.LikeKey(in.Post, in.User), post.Likes(in.Post).HeadKey())
+	return plan
+}
+
+func (rs *responses) runLike(tx *timeline.Tx, in *like) (api.Empty, error) {
+	p, err := in.open(tx)
+	key := post.LikeKey(in.Post, in.User)
+	switch seq := post.SeqAt(tx, key); {
+	case err != nil || in.Liked == (seq != 0):
+		return api.Empty{}, err
+	case in.Liked:
+		if err := checkRoom(&p, p.Likes, "likes"); err != nil {
+			return api.Empty{}, err
+		}
+		seq = post.Likes(p.ID).Append(tx, codec.New(2+len(in.User)).Text(in.User)).Seq
+		tx.Put(key, codec.New(4).Uint(seq))
+		p.Likes.Add(post.Response{Seq: seq, User: in.User}, kept(&p, recentLikes))
+		rs.tell(tx, p.Author, in.User, activity{p.ID, kindLike, seq})
+	default:
+		tx.Delete(key)
+		p.Likes.Remove(tx, post.Likes(p.ID), seq, kept(&p, recentLikes))
+	}
+	p.Put(tx)
+	return api.Empty{}, nil
+}
+
+type liker struct {
+	User string `json:"user"`
+}
+
+func (l liker) user() string { return l.User }
+
+func (s *Service) listLikes(ctx context.Context, c api.Caller, in *responsesRequest) (api.List[liker], error) {
+	return listResponses(ctx, s, c, in, post.Likes(in.Post), api.NewestFirst, func(e timeline.Event) liker { return liker{post.Responder(e)} })
+}

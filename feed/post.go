@@ -1,0 +1,256 @@
+package feed
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/dispatch"
+	"github.com/imserver/imserver/internal/post"
+	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/relation"
+	"github.com/imserver/imserver/internal/timeline"
+	"github.com/imserver/imserver/internal/webhook"
+)
+
+// maxAudience is how many users a visibility may name: as many as there can be friends.
+const maxAudience = 5000
+
+// posts holds the commands that make, change and delete posts.
+type posts struct {
+	fanOut  *fanOut
+	created *webhook.Type[timeline.ID]
+	purge   *dispatch.Job[timeline.ID]
+
+	create *timeline.Command[creation, made]
+	edit   *timeline.Command[edit, api.Empty]
+	delete *timeline.Command[byUser, api.Empty]
+}
+
+func newPosts(o Options, f *fanOut, fillWebhook func(context.Context, timeline.ID) (any, error)) *posts {
+	ps := &posts{fanOut: f, created: webhook.Define(o.Webhooks, "post.created", fillWebhook), purge: newPurge(o)}
+	ps.create = timeline.Define(o.Engine, "post.create", (*creation).plan, ps.runCreate)
+	ps.edit = timeline.Define(o.Engine, "post.edit", (*edit).plan, ps.runEdit)
+	ps.delete = timeline.Define(o.Engine, "post.delete", (*byUser).plan, ps.runDelete)
+	return ps
+}
+
+type content struct {
+	Text        string           `json:"text"`
+	Custom      api.Custom       `json:"custom"`
+	Attachments []api.Attachment `json:"attachments"`
+}
+
+func (c content) check() error { return api.CheckContent(c.Text, c.Custom, c.Attachments) }
+
+type createRequest struct {
+	api.ClientID
+	content
+	Feed       post.Feed      `json:"feed"`
+	Visibility *post.Audience `json:"visibility"`
+}
+
+type creation struct {
+	Author   string        `json:"author"`
+	Feed     post.Feed     `json:"feed"`
+	ClientID string        `json:"client_id"`
+	Content  content       `json:"content"`
+	Audience post.Audience `json:"audience"`
+}
+
+// made is what a command with a client_id answers.
+type made struct {
+	ID        timeline.ID `json:"id"`
+	Duplicate bool        `json:"duplicate"`
+}
+
+func checkAudience(feed post.Feed, a post.Audience) error {
+	switch {
+	case feed != post.Moments:
+		return problem.Invalid.Errorf("visibility is only for moments: a post to home is public")
+	case (a.Only == nil) == (a.Except == nil):
+		return problem.Invalid.Errorf("visibility takes either only or except")
+	}
+	return cmp.Or(api.CheckIDs("visibility.only", a.Only, maxAudience), api.CheckIDs("visibility.except", a.Except, maxAudience))
+}
+
+func (s *Service) createPost(ctx context.Context, c api.Caller, in *createRequest) (jsontext.Value, error) {
+	clientID, err := in.Key()
+	if err := cmp.Or(err, checkFeed(in.Feed), in.check()); err != nil {
+		return nil, err
+	}
+	command := &creation{Author: c.User, Feed: in.Feed, ClientID: clientID, Content: in.content}
+	if in.Visibility != nil {
+		if err := checkAudience(in.Feed, *in.Visibility); err != nil {
+			return nil, err
+		}
+		command.Audience = *in.Visibility
+	}
+	result, err := s.posts.create.Do(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+	return s.showPost(ctx, c.User, result)
+}
+
+func (s *Service) showPost(ctx context.Context, user string, m made) (jsontext.Value, error) {
+	return readAs(ctx, s, user, func(r *reader) (jsontext.Value, error) { return r.showPost(m.ID, m.Duplicate) })
+}
+
+func postOnce(author, clientID string) timeline.Once {
+	return account.Owner(author).Once("post", clientID)
+}
+
+func (in *creation) plan() timeline.Plan {
+	return timeline.Plan{Slot: account.Owner(in.Author).Slot(), Needs: postOnce(in.Author, in.ClientID).Needs(
+		account.Key(in.Author), relation.TotalsKey(in.Author), post.OutboxKey(in.Feed, in.Author), post.Timeline(in.Feed, in.Author).HeadKey(),
+	)}
+}
+
+func (ps *posts) runCreate(tx *timeline.Tx, in *creation) (made, error) {
+	once, digest := postOnce(in.Author, in.ClientID), timeline.DigestOf(timeline.EncodeJSON(tx, in))
+	if earlier, err := once.Made(tx, digest); earlier != 0 || err != nil {
+		return made{timeline.ID(earlier), true}, err
+	}
+	p := &post.Post{Feed: in.Feed, Author: in.Author, ClientID: in.ClientID, Content: timeline.EncodeJSON(tx, in.Content), Audience: in.Audience}
+	pushed := ps.fanOut.pushes(tx, p)
+	p.ID = post.Append(tx, p.Feed, p.Author, pushed)
+	p.Put(tx)
+	once.Remember(tx, digest, uint64(p.ID))
+	tx.Publish(announcement(postedTopic, p))
+	if pushed {
+		ps.fanOut.start(tx, p, p.ID.Time())
+	} else {
+		tx.Publish(announcement(deliveredTopic, p))
+	}
+	ps.created.Emit(tx, p.ID.Slot(), p.ID)
+	return made{ID: p.ID}, nil
+}
+
+// fillPostWebhook gives the post as its author sees it.
+func (s *Service) fillPostWebhook(ctx context.Context, id timeline.ID) (any, error) {
+	return readAs(ctx, s, "", func(r *reader) (any, error) {
+		p, exists := post.Get(r.view, id)
+		if !exists {
+			return nil, nil
+		}
+		r.user = p.Author
+		return r.showPost(id, false)
+	})
+}
+
+type postRequest struct {
+	Post timeline.ID `json:"post"`
+}
+
+func (s *Service) getPost(ctx context.Context, c api.Caller, in *postRequest) (jsontext.Value, error) {
+	return s.showPost(ctx, c.User, made{ID: in.Post})
+}
+
+// byUser is a command on a post that the user was just seen to have access to.
+type byUser struct {
+	Post timeline.ID `json:"post"`
+	User string      `json:"user"`
+}
+
+func (in *byUser) plan() timeline.Plan {
+	return timeline.Plan{Slot: in.Post.Slot(), Needs: []timeline.Key{post.Key(in.Post)}}
+}
+
+// open returns the post, unless it has since been deleted or narrowed.
+func (in *byUser) open(tx *timeline.Tx) (post.Post, error) {
+	p, exists := post.Get(tx, in.Post)
+	if !exists || p.Author != in.User && !p.Audience.Admits(in.User) {
+		return p, postNotFound(in.Post)
+	}
+	return p, nil
+}
+
+func (in *byUser) openOwn(tx *timeline.Tx) (post.Post, error) {
+	p, err := in.open(tx)
+	if err == nil && p.Author != in.User {
+		err = problem.Forbidden.Errorf("only its author may change a post")
+	}
+	return p, err
+}
+
+type changes struct {
+	Text       api.Optional[string]        `json:"text,omitzero"`
+	Custom     api.Optional[api.Custom]    `json:"custom,omitzero"`
+	Visibility api.Optional[post.Audience] `json:"visibility,omitzero"`
+}
+
+type editRequest struct {
+	postRequest
+	changes
+}
+
+type edit struct {
+	byUser
+	changes
+}
+
+func (s *Service) editPost(ctx context.Context, c api.Caller, in *editRequest) (jsontext.Value, error) {
+	if err := s.mustSee(ctx, c.User, in.Post); err != nil {
+		return nil, err
+	}
+	if _, err := s.posts.edit.Do(ctx, &edit{byUser{in.Post, c.User}, in.changes}); err != nil {
+		return nil, err
+	}
+	return s.showPost(ctx, c.User, made{ID: in.Post})
+}
+
+func (ps *posts) runEdit(tx *timeline.Tx, in *edit) (api.Empty, error) {
+	p, err := in.openOwn(tx)
+	if err != nil {
+		return api.Empty{}, err
+	}
+	edited := timeline.DecodeJSON[content](tx, p.Content)
+	in.Text.Apply(&edited.Text)
+	in.Custom.Apply(&edited.Custom)
+	if err = edited.check(); err == nil && in.Visibility.Set && !in.Visibility.Null {
+		err = checkAudience(p.Feed, in.Visibility.Value)
+	}
+	if err != nil {
+		return api.Empty{}, err
+	}
+	if encoded := timeline.EncodeJSON(tx, edited); !bytes.Equal(encoded, p.Content) {
+		p.Content, p.EditedAt = encoded, api.TimeOf(tx.Now())
+	}
+	was := p.Audience
+	in.Visibility.Apply(&p.Audience)
+	p.Put(tx)
+	if !sameAudience(was, p.Audience) {
+		ps.fanOut.start(tx, &p, tx.Now())
+	}
+	return api.Empty{}, nil
+}
+
+func sameAudience(a, b post.Audience) bool {
+	return (a.Only == nil) == (b.Only == nil) && slices.Equal(a.Only, b.Only) && slices.Equal(a.Except, b.Except)
+}
+
+func (s *Service) deletePost(ctx context.Context, c api.Caller, in *postRequest) (api.Empty, error) {
+	if err := s.mustSee(ctx, c.User, in.Post); err != nil {
+		return api.Empty{}, err
+	}
+	return s.posts.delete.Do(ctx, &byUser{in.Post, c.User})
+}
+
+func (ps *posts) runDelete(tx *timeline.Tx, in *byUser) (api.Empty, error) {
+	p, err := in.openOwn(tx)
+	if err != nil {
+		return api.Empty{}, err
+	}
+	post.Delete(tx, p.ID)
+	postOnce(p.Author, p.ClientID).Forget(tx)
+	if p.Likes.Count+p.Comments.Count > 0 {
+		ps.purge.Start(tx, p.ID.Slot(), p.ID)
+	}
+	return api.Empty{}, nil
+}

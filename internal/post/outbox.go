@@ -1,0 +1,98 @@
+package post
+
+import (
+	"slices"
+
+	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+const (
+	recentPosts = 32
+	// searchWindow is where a search stops halving and scans.
+	searchWindow = 128
+)
+
+// Timeline has an empty event for each post that an author has made to a feed, with the post's ID.
+// Deleted posts stay in it.
+func Timeline(feed Feed, author string) timeline.Timeline {
+	return timeline.Timeline{Owner: account.Owner(author), Name: string(feed)}
+}
+
+// Outbox sums up that timeline in one record, so that many authors can be read at once.
+type Outbox struct {
+	Feed   Feed
+	Author string
+	Count  uint64
+	// Unpushed is the newest post that went to no inbox. Readers pull it and all before it.
+	Unpushed timeline.ID
+	// Recent are the last posts, newest first.
+	Recent []timeline.ID
+}
+
+// OutboxKey names an author's outbox.
+func OutboxKey(feed Feed, author string) timeline.Key {
+	return account.Owner(author).Key("outbox/" + string(feed))
+}
+
+// GetOutbox returns an author's outbox.
+func GetOutbox(s timeline.Source, feed Feed, author string) *Outbox {
+	return DecodeOutbox(feed, author, s.Get(OutboxKey(feed, author)))
+}
+
+// DecodeOutbox is GetOutbox for a caller that has the record.
+func DecodeOutbox(feed Feed, author string, r codec.Reader) *Outbox {
+	o := &Outbox{Feed: feed, Author: author, Count: r.Uint(), Unpushed: timeline.ID(r.Uint())}
+	o.Recent = make([]timeline.ID, readCount(&r))
+	for i := range o.Recent {
+		o.Recent[i] = timeline.ID(r.Uint())
+	}
+	return o
+}
+
+// Append issues the ID of an author's new post, and records whether it will be pushed.
+func Append(tx *timeline.Tx, feed Feed, author string, pushed bool) timeline.ID {
+	o, e := GetOutbox(tx, feed, author), Timeline(feed, author).Append(tx, nil)
+	if !pushed {
+		o.Unpushed = e.ID
+	}
+	kept := o.Recent[:min(len(o.Recent), recentPosts-1)]
+	w := codec.New(32 + 9*len(kept)).Uint(e.Seq).Uint(uint64(o.Unpushed)).Uint(uint64(1 + len(kept))).Uint(uint64(e.ID))
+	for _, id := range kept {
+		w = w.Uint(uint64(id))
+	}
+	tx.Put(OutboxKey(feed, author), w)
+	return e.ID
+}
+
+// Horizon returns an ID at or above every post that Recent lacks, or 0 if it lacks none.
+func (o *Outbox) Horizon() timeline.ID {
+	if len(o.Recent) == 0 || o.Count <= uint64(len(o.Recent)) {
+		return 0
+	}
+	return o.Recent[len(o.Recent)-1] - 1
+}
+
+// Older returns the newest n posts below before among those that Recent lacks, newest first.
+func (o *Outbox) Older(s timeline.Source, before timeline.ID, n int) (ids []timeline.ID) {
+	t := Timeline(o.Feed, o.Author)
+	// Events through low are below before, and those past high are not wanted.
+	low, high := uint64(0), o.Count-uint64(len(o.Recent))
+	if before > o.Horizon() {
+		low = high
+	}
+	for high-low > searchWindow {
+		if middle := (low + high) / 2; t.Event(s, middle).ID < before {
+			low = middle
+		} else {
+			high = middle - 1
+		}
+	}
+	for _, e := range slices.Backward(t.Events(s, low-min(low, uint64(n))+1, high)) {
+		if e.ID < before && len(ids) < n {
+			ids = append(ids, e.ID)
+		}
+	}
+	return ids
+}

@@ -1,0 +1,84 @@
+package redis
+
+import (
+	"context"
+	_ "embed"
+	"encoding/binary"
+	"math/rand/v2"
+	"slices"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/imserver/imserver/internal/inbox"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+//go:embed inbox.lua
+var inboxScript string
+
+// pushChunk bounds how long one push keeps Redis from its other clients.
+const pushChunk = 256
+
+type inboxes struct {
+	client *Client
+	script *goredis.Script
+}
+
+// Inboxes returns the readers' inboxes that all nodes share.
+func (c *Client) Inboxes() inbox.Store { return inboxes{c, goredis.NewScript(inboxScript)} }
+
+func (s inboxes) run(ctx context.Context, op, feed string, users []string, arguments ...any) *goredis.Cmd {
+	keys := make([]string, len(users))
+	for i, user := range users {
+		keys[i] = s.client.prefix + "inbox:" + feed + ":" + user
+	}
+	return s.script.Run(ctx, s.client.rdb, keys, append([]any{op, inbox.Cap, inbox.Life.Milliseconds()}, arguments...)...)
+}
+
+func pack[T ~uint64](numbers ...T) []byte {
+	packed := make([]byte, 0, 8*len(numbers))
+	for _, n := range numbers {
+		packed = binary.BigEndian.AppendUint64(packed, uint64(n))
+	}
+	return packed
+}
+
+func (s inboxes) Read(ctx context.Context, name inbox.Name, version uint64, before timeline.ID, limit int) (inbox.Window, bool, error) {
+	packed, err := s.run(ctx, "read", name.Feed, []string{name.User}, pack(version), pack(before), limit).Text()
+	if len(packed) < 8 {
+		return inbox.Window{}, false, err
+	}
+	w := inbox.Window{Floor: timeline.RowID(packed[:8])}
+	for ; len(packed) >= 16; packed = packed[:len(packed)-8] {
+		w.IDs = append(w.IDs, timeline.RowID(packed))
+	}
+	return w, true, nil
+}
+
+func (s inboxes) Begin(ctx context.Context, name inbox.Name) (uint64, error) {
+	mark := rand.Uint64() | 1 // 0 is the mark of a complete inbox
+	return mark, s.run(ctx, "begin", name.Feed, []string{name.User}, pack(mark)).Err()
+}
+
+func (s inboxes) Complete(ctx context.Context, name inbox.Name, mark, version uint64, built inbox.Window) error {
+	fields := append(slices.Clone(built.IDs), built.Floor)
+	slices.Reverse(fields)
+	return s.run(ctx, "complete", name.Feed, []string{name.User}, pack(mark), pack(version), pack(fields...)).Err()
+}
+
+func (s inboxes) Push(ctx context.Context, feed string, users []string, id timeline.ID, resting inbox.Treatment) (outcome inbox.Outcome, _ error) {
+	treatment := [...]string{inbox.Feed: "feed", inbox.Skip: "skip", inbox.Drop: "drop"}[resting]
+	for chunk := range slices.Chunk(users, pushChunk) {
+		counts, err := s.run(ctx, "push", feed, chunk, pack(id), treatment, inbox.RestAfter.Milliseconds()).Int64Slice()
+		if err != nil {
+			return outcome, err
+		}
+		outcome.Fed += int(counts[0])
+		outcome.Resting += int(counts[1])
+	}
+	return outcome, nil
+}
+
+func (s inboxes) Remove(ctx context.Context, name inbox.Name, ids []timeline.ID) error {
+	return s.run(ctx, "remove", name.Feed, []string{name.User}, pack(ids...)).Err()
+}

@@ -1,0 +1,99 @@
+-- Each call of inbox.Store, atomically. An inbox is one string of 8-byte big-endian fields:
+--
+--   history (16 bytes)  mark  version  floor  IDs, ascending
+--
+-- history is the start of master_replid. That changes on a restart and on a promotion, so an inbox from
+-- a restored snapshot or a stale replica, which may lack pushes, counts as missing. The key's time to
+-- live is set by each read, and so tells how long ago that was.
+
+local MARK, VERSION, FLOOR, IDS = 17, 25, 33, 41
+local ZERO = string.rep('\0', 8)
+local op, cap, life = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local history = string.sub(string.match(redis.call('INFO', 'replication'), 'master_replid:(%x+)'), 1, 16)
+
+local function field(box, at) return string.sub(box, at, at + 7) end
+
+local function load(key)
+  local box = redis.call('GET', key)
+  return box and string.sub(box, 1, 16) == history and box
+end
+
+-- Compares by halves: a Lua number would round an ID, and < on strings follows the locale.
+local function below(box, at, high, low)
+  local h, l = struct.unpack('>I4I4', box, at)
+  return h < high or h == high and l < low
+end
+
+-- Returns the offset of the first ID that is not below id.
+local function seek(box, id)
+  local high, low = struct.unpack('>I4I4', id)
+  local first, last = 0, (#box + 1 - IDS) / 8
+  if last == 0 or below(box, #box - 7, high, low) then return #box + 1 end
+  while first < last do
+    local middle = math.floor((first + last) / 2)
+    if below(box, IDS + 8 * middle, high, low) then first = middle + 1 else last = middle end
+  end
+  return IDS + 8 * first
+end
+
+-- Returns the inbox with id in it, or nil if that changes nothing. The ID that no longer fits becomes the floor.
+local function with(box, id)
+  local at = seek(box, id)
+  if field(box, at) == id or not below(box, FLOOR, struct.unpack('>I4I4', id)) then return nil end
+  if #box + 1 - IDS < 8 * cap then return string.sub(box, 1, at - 1) .. id .. string.sub(box, at) end
+  return string.sub(box, 1, FLOOR - 1) .. string.sub(box, IDS, at - 1) .. id .. string.sub(box, at)
+end
+
+local ops = {}
+
+function ops.read(version, before, limit)
+  local box = load(KEYS[1])
+  if not box or field(box, MARK) ~= ZERO or field(box, VERSION) ~= version then return '' end
+  redis.call('PEXPIRE', KEYS[1], ARGV[3])
+  local at = seek(box, before)
+  return field(box, FLOOR) .. string.sub(box, math.max(IDS, at - 8 * limit), at - 1)
+end
+
+function ops.begin(mark)
+  return redis.call('SET', KEYS[1], history .. mark .. ZERO .. ZERO, 'PX', ARGV[3])
+end
+
+function ops.complete(mark, version, built)
+  local begun = load(KEYS[1])
+  if not begun or field(begun, MARK) ~= mark then return 0 end
+  if field(begun, FLOOR) ~= ZERO then return redis.call('DEL', KEYS[1]) end -- it overflowed meanwhile
+  local box = history .. ZERO .. version .. built
+  for at = IDS, #begun, 8 do box = with(box, field(begun, at)) or box end
+  return redis.call('SET', KEYS[1], box, 'KEEPTTL')
+end
+
+function ops.push(id, treatment, restAfter)
+  local fed, resting = 0, 0
+  for _, key in ipairs(KEYS) do
+    local box = load(key)
+    if box and treatment ~= 'feed' and life - redis.call('PTTL', key) > tonumber(restAfter) then
+      resting = resting + 1
+      if treatment == 'drop' then redis.call('DEL', key) end
+    elseif box then
+      box = with(box, id)
+      if box then
+        redis.call('SET', key, box, 'KEEPTTL')
+        fed = fed + 1
+      end
+    end
+  end
+  return {fed, resting}
+end
+
+function ops.remove(ids)
+  local box = load(KEYS[1])
+  if not box then return 0 end
+  for from = 1, #ids, 8 do
+    local id = field(ids, from)
+    local at = seek(box, id)
+    if field(box, at) == id then box = string.sub(box, 1, at - 1) .. string.sub(box, at + 8) end
+  end
+  return redis.call('SET', KEYS[1], box, 'KEEPTTL')
+end
+
+return ops[op](unpack(ARGV, 4))
