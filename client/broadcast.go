@@ -106,8 +106,9 @@ type Broadcast struct {
 	BroadcastDraft
 	ID        string    `json:"id"`
 	CreatedAt time.Time `json:"created_at"`
-	State     string    `json:"state"` // "scheduled", "running", "done", "withdrawn" or "failed"
-	Total     int       `json:"total"` // final once it is done
+	State     string    `json:"state"`            // "scheduled", "running", "done", "withdrawn" or "failed"
+	Reason    string    `json:"reason,omitempty"` // why it failed
+	Total     int       `json:"total"`            // final once it is done
 	Delivered int       `json:"delivered"`
 	Duplicate bool      `json:"duplicate,omitempty"`
 }

@@ -30,6 +30,8 @@ type subcommand struct {
 func subcommands() []subcommand {
 	return []subcommand{
 		{"serve", "run the server", serve},
+		{"tag", "add, remove and list the users of tags", tagCommand},
+		{"notice", "send, follow and withdraw broadcasts", noticeCommand},
 		{"bench", "load a running server, to size a deployment", runBench},
 		{"backup", "save a snapshot of a running embedded server", takeBackup},
 		{"restore", "make a new data directory from a backup FILE", restore},

@@ -53,13 +53,5 @@ func listParked(ctx context.Context, admin *client.Admin, c console) error {
 }
 
 func eachParked(ctx context.Context, admin *client.Admin, visit func(client.ParkedEvent)) error {
-	for paging := (client.Paging{Limit: 500}); ; {
-		page, err := admin.Parked(ctx, paging)
-		for _, e := range page.Items {
-			visit(e)
-		}
-		if paging.Cursor = page.NextCursor; err != nil || !page.HasMore {
-			return err
-		}
-	}
+	return eachItem(func(p client.Paging) (client.Page[client.ParkedEvent], error) { return admin.Parked(ctx, p) }, visit)
 }
