@@ -14,6 +14,7 @@ func migrateData(ctx context.Context, args []string, c console) error {
 	config, meter := server.Config{Log: newLog(c, zapcore.WarnLevel)}, newProgress(c)
 	flags := flag.NewFlagSet("imserver migrate", flag.ContinueOnError)
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store to copy")
+	flags.StringVar(&config.Files, "files", "", "`place` to copy the uploads under --data to: the cluster's directory or s3:// URL")
 	cassandraFlags(flags, &config.Cluster)
 	newKeyspaceFlags(flags, &config.Cluster)
 	if err := parseOnlyFlags(flags, args, c); err != nil {
@@ -27,6 +28,14 @@ func migrateData(ctx context.Context, args []string, c console) error {
 		return err
 	}
 	c.printf("Copied %d rows and %d waiting jobs to keyspace %s, and verified them.\n", copied.Rows, copied.Jobs, config.Cluster.Keyspace)
+	switch {
+	case config.Files == "":
+		c.printf("No uploads were copied, since --files was not given: the nodes' --files must be where they are now.\n")
+	case copied.LeftBehind > 0:
+		c.printf("%d uploads are in --files. %d more were not under --data: copy those yourself.\n", copied.Uploads, copied.LeftBehind)
+	default:
+		c.printf("All %d uploads are in --files.\n", copied.Uploads)
+	}
 	c.printf("Start the nodes with the same --admin-key and --jwt-secret, so that tokens stay valid.\n")
 	return nil
 }

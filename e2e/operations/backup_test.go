@@ -69,6 +69,7 @@ func TestABackupTakenUnderLoadRestoresWhole(t *testing.T) {
 	again := restored(t, archive)
 	again.Settle()
 	want.expectIn(t, again)
+	want.expectUploadIn(t, again)
 	expectWritable(t, again)
 	frank := as(again, "frank")
 	messages, events := frank.All(Path("/v1/conversations/%s/messages?after=0&limit=500", conv)), frank.All("/v1/sync?limit=500")

@@ -142,7 +142,7 @@ func TestRowsThatNoFactSupportsAreRemoved(t *testing.T) {
 	}
 	s.Restart()
 	delete(want.Shown[dave], "/v1/sync?limit=500") // which has expired, in case he was told of the group
-	sample{map[string]map[string]Value{dave: want.Shown[dave]}}.expectIn(t, s)
+	sample{Shown: map[string]map[string]Value{dave: want.Shown[dave]}}.expectIn(t, s)
 	Expect(t, as(s, bob).Get(Path("/v1/conversations/%s/messages?before=8&limit=1", direct)), M{"items": []M{{"reactions": M{"👍": M{"count": 2}}}}})
 }
 

@@ -47,6 +47,7 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 
 	config := old.Config
 	cluster(&config)
+	config.Files = t.TempDir()
 	interrupt(t, config, "copied")
 	if _, err := server.Start(t.Context(), config); err == nil || !strings.Contains(err.Error(), "has not finished") {
 		t.Fatalf("starting on half a migration gave %v", err)
@@ -65,9 +66,10 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 	}
 
 	listening.Store(true)
-	s := Start(t, cluster, hooked, func(c *server.Config) { c.Test.ClockBehind = time.Hour })
+	s := Start(t, cluster, hooked, func(c *server.Config) { c.Files, c.Test.ClockBehind = config.Files, time.Hour })
 	Eventually(t, "a webhook from before the move", heard.Load)
 	want.expectIn(t, s)
+	want.expectUploadIn(t, s)
 	expectStrandedDelivered(t, s)
 	expectWritable(t, s)
 	Expect(t, s.Admin().Get("/v1/admin/parked").At("items"), []M{{"id": parked, "lane": "bulk", "cause": "a test"}})

@@ -18,6 +18,8 @@ const (
 	alice, bob, carol, dave = "alice", "bob@mail.com", "张三", "a/b#"
 
 	direct = "conv:alice:bob@mail.com"
+
+	uploadContent = "an upload"
 )
 
 func must(t testing.TB, err error) {
@@ -43,6 +45,8 @@ func numbered(i int) M {
 type sample struct {
 	// Shown is each answer, by user and then by path. Some of the paths hold cursors.
 	Shown map[string]map[string]Value
+	// Upload is the path of a file that holds uploadContent.
+	Upload string
 }
 
 func addSample(t *testing.T, s *Server) sample {
@@ -71,7 +75,7 @@ func addSample(t *testing.T, s *Server) sample {
 			shown[user][path] = as(s, user).Get(path)
 		}
 	}
-	return sample{shown}
+	return sample{shown, as(s, alice).Post("/v1/files?name=a.txt", uploadContent).At("url").Str()}
 }
 
 func addChats(s *Server) (groupPath string) {
@@ -125,6 +129,14 @@ func (want sample) expectIn(t *testing.T, s *Server) {
 		for path, answer := range want.Shown[user] {
 			Expect(t, Parse(t, fmt.Appendf(nil, "{%q: %s}", path, as(s, user).Try("GET", path, nil))), M{path: answer})
 		}
+	}
+}
+
+// expectUploadIn is apart from expectIn, because a server in memory drops its uploads when it restarts.
+func (want sample) expectUploadIn(t *testing.T, s *Server) {
+	t.Helper()
+	if _, content := s.Bearer("").Raw("GET", want.Upload, nil); string(content) != uploadContent {
+		t.Fatalf("the upload is %q", content)
 	}
 }
 

@@ -101,6 +101,9 @@ func TestANearlyFullDiskRefusesWritesAndServesReads(t *testing.T) {
 		if why := as(s, alice).Fails("unavailable", "POST", "/v1/messages", numbered(9)); !strings.Contains(why, "disk is nearly full") {
 			t.Fatal(why)
 		}
+		if why := as(s, alice).Fails("unavailable", "POST", "/v1/files", "bytes"); !strings.Contains(why, "disk is nearly full") {
+			t.Fatal(why)
+		}
 		want.expectIn(t, s)
 		as(s, bob).Connect("").Event()
 		download(t, s)

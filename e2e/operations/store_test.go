@@ -18,9 +18,10 @@ func onDisk(dir string) Option { return func(c *server.Config) { c.Data, c.Test.
 
 // onCassandra is one node, on tables apart from the other tests', since the tools read whole tables.
 func onCassandra(t *testing.T) Option {
-	clustered := Clustered(t)
+	clustered, uploads := Clustered(t), t.TempDir()
 	return func(c *server.Config) {
 		clustered(c)
+		c.Files = uploads
 		c.Cluster.Keyspace, c.Cluster.Listen = strings.Replace(c.Cluster.Keyspace, ".", "_tools.", 1), ""
 	}
 }

@@ -5,12 +5,14 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/imserver/imserver/internal/timeline"
 )
@@ -44,14 +46,13 @@ func sample() held {
 
 func pack(t testing.TB, h held) []byte {
 	var packed bytes.Buffer
-	w, files := NewWriter(&packed), fstest.MapFS{}
+	w, source := NewWriter(&packed), filepath.Join(t.TempDir(), "source")
+	err := errors.Join(w.Rows(t.Context(), listedRows{rows: h.rows}, func(timeline.Key) {}), w.File(source, "absent"))
 	for name, content := range h.files {
-		files[name] = &fstest.MapFile{Data: []byte(content)}
+		err = errors.Join(err, os.WriteFile(source, []byte(content), 0o600), w.File(source, name))
 	}
-	for _, err := range []error{w.Rows(t.Context(), listedRows{rows: h.rows}), w.Files(files, "files", ""), w.Files(files, "absent", ""), w.Finish()} {
-		if err != nil {
-			t.Fatal(err)
-		}
+	if err := errors.Join(err, w.Finish()); err != nil {
+		t.Fatal(err)
 	}
 	return packed.Bytes()
 }

@@ -22,7 +22,8 @@ import (
 	"hash"
 	"io"
 	"io/fs"
-	"path"
+	"os"
+	"path/filepath"
 	"strconv"
 	"time"
 
@@ -54,8 +55,8 @@ func NewWriter(to io.Writer) *Writer {
 	return &Writer{compressor, tar.NewWriter(compressor), sha256.New(), time.Now()}
 }
 
-// Rows writes every row. They are one moment's if the store's Walk is, as the embedded store's is.
-func (w *Writer) Rows(ctx context.Context, store timeline.Store) error {
+// Rows writes every row, and tells seen of each. They are one moment's if the store's Walk is.
+func (w *Writer) Rows(ctx context.Context, store timeline.Store, seen func(timeline.Key)) error {
 	if err := w.add(formatEntry, []byte(strconv.Itoa(timeline.Format))); err != nil {
 		return err
 	}
@@ -66,6 +67,7 @@ func (w *Writer) Rows(ctx context.Context, store timeline.Store) error {
 		return w.add(rowsPrefix+strconv.Itoa(chunks), full)
 	}
 	err := store.Walk(ctx, func(key timeline.Key, value []byte) error {
+		seen(key)
 		if chunk = chunk.Text(string(key.Partition)).Text(key.Row).Bytes(value); len(chunk) < chunkBytes {
 			return nil
 		}
@@ -77,23 +79,13 @@ func (w *Writer) Rows(ctx context.Context, store timeline.Store) error {
 	return flush()
 }
 
-// Files writes the file or the tree at name in from, to be restored at as. What is not there is passed
+// File writes a file, to be restored at a path in the data directory. One that is not there is passed
 // over, since users go on deleting uploads.
-func (w *Writer) Files(from fs.FS, name, as string) error {
-	return fs.WalkDir(from, name, func(found string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			err = w.addFile(from, found, path.Join(dataPrefix, as, found))
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	})
-}
-
-func (w *Writer) addFile(from fs.FS, name, entry string) error {
-	file, err := from.Open(name)
-	if err != nil {
+func (w *Writer) File(name, as string) error {
+	file, err := os.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer file.Close()
@@ -101,7 +93,7 @@ func (w *Writer) addFile(from fs.FS, name, entry string) error {
 	if err != nil {
 		return err
 	}
-	return w.copy(entry, info.Size(), file)
+	return w.copy(dataPrefix+filepath.ToSlash(as), info.Size(), file)
 }
 
 // Finish seals the backup. Without it, what was written is refused as cut off.

@@ -26,6 +26,7 @@ const (
 	maxFileBytes = 50 << 20
 	plainBytes   = "application/octet-stream"
 	idAlphabet   = "abcdefghijklmnopqrstuvwxyz234567"
+	ownerPrefix  = "file:"
 	tidyTimeout  = 10 * time.Second
 )
 
@@ -48,7 +49,7 @@ type record struct {
 	Size     int64  `json:"size"`
 }
 
-func owner(id string) timeline.Owner { return timeline.NewOwner("file:" + id) }
+func owner(id string) timeline.Owner { return timeline.NewOwner(ownerPrefix + id) }
 
 func recordKey(id string) timeline.Key { return owner(id).Lookup("record") }
 

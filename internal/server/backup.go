@@ -15,6 +15,7 @@ import (
 
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/backup"
+	"github.com/imserver/imserver/internal/files"
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/internal/timeline"
 	"github.com/imserver/imserver/storage/disk"
@@ -24,7 +25,6 @@ import (
 // restoringMark is in a data directory from the start of a restore until all of it is checked and synced.
 const restoringMark = "restore-unfinished"
 
-// serveBackup sends the uploads after the rows, so every upload that a row names is there unless deleted.
 func (s *Server) serveBackup(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
 	if s.embedded == nil {
 		return problem.Invalid.Errorf("only an embedded server takes backups; a cluster is backed up with Cassandra's snapshots")
@@ -32,22 +32,24 @@ func (s *Server) serveBackup(w http.ResponseWriter, r *http.Request, _ api.Calle
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("X-Accel-Buffering", "no") // or nginx spools the whole store to its disk
 	archive := backup.NewWriter(w)
-	if err := archive.Rows(r.Context(), s.embedded); err != nil {
-		return err
-	}
-	if s.Config.Data != InMemory {
-		for _, name := range []string{adminKeyFile, jwtSecretFile} {
-			if err := archive.Files(os.DirFS(s.Config.Data), name, ""); err != nil {
-				return err
-			}
+	var uploads []string
+	err := archive.Rows(r.Context(), s.embedded, func(key timeline.Key) {
+		if id, isFile := files.IDIn(key); isFile && s.uploadDir != "" {
+			uploads = append(uploads, id)
+		}
+	})
+	for _, name := range []string{adminKeyFile, jwtSecretFile} {
+		if err == nil && s.Config.Data != InMemory {
+			err = archive.File(filepath.Join(s.Config.Data, name), name)
 		}
 	}
-	if dir, local := s.blobs.(disk.Dir); local {
-		if err := archive.Files(os.DirFS(string(dir)), ".", filesDir); err != nil {
-			return err
-		}
+	for i := 0; i < len(uploads) && err == nil; i++ {
+		err = archive.File(s.uploadDir.Path(uploads[i]), disk.Dir(filesDir).Path(uploads[i]))
 	}
-	if err := archive.Finish(); err != nil {
+	if err == nil {
+		err = archive.Finish()
+	}
+	if err != nil {
 		return err
 	}
 	s.lastBackup.SetToCurrentTime()

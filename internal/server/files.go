@@ -5,12 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/storage/disk"
+	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/storage/s3"
 )
 
@@ -40,5 +43,30 @@ func (s *Server) openFiles(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("--files: %w", err)
 	}
+	if dir, local := s.blobs.(disk.Dir); local && s.embedded != nil {
+		s.uploadDir, s.blobs = dir, flooredDir{dir, s.embedded}
+	}
 	return nil
+}
+
+// flooredDir stops an upload before it takes the room that the embedded store keeps free.
+type flooredDir struct {
+	disk.Dir
+	store *pebble.Store
+}
+
+func (d flooredDir) Put(ctx context.Context, name string, content io.Reader) (int64, error) {
+	return d.Dir.Put(ctx, name, flooredReader{content, d.store})
+}
+
+type flooredReader struct {
+	io.Reader
+	store *pebble.Store
+}
+
+func (r flooredReader) Read(p []byte) (int, error) {
+	if err := r.store.CheckRoom(); err != nil {
+		return 0, problem.Unavailable.Errorf("%v", err)
+	}
+	return r.Reader.Read(p)
 }

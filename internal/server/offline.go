@@ -10,13 +10,16 @@ import (
 
 	"github.com/imserver/imserver/internal/audit"
 	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/files"
 	"github.com/imserver/imserver/internal/migrate"
+	"github.com/imserver/imserver/storage/disk"
 )
 
 // openOffline takes every shard of a stopped deployment, with its features but without serving anyone.
 // No job runs and nothing expires, since the settings that govern those are not known here.
 func openOffline(ctx context.Context, config Config) (*Server, error) {
 	config.AdminKey, config.JWTSecret, config.SyncRetention = newSecret(), newSecret(), math.MaxInt64
+	config.Cluster.Listen = ""
 	s := newServer(config)
 	if err := s.takeOver(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -71,19 +74,37 @@ func Check(ctx context.Context, config Config, options check.Options) (_ check.R
 	return check.Run(ctx, check.Data{Store: s.store, Engine: s.engine, Queues: s.dispatcher.Rules(), Drain: s.dispatcher.Drain, Features: s.rules}, options)
 }
 
-// Migrate copies the stopped embedded server in config.Data to the keyspace in config.Cluster.
-func Migrate(ctx context.Context, config Config, progress func(step string, rows int)) (_ migrate.Summary, err error) {
+// Migrated is what a migration came to.
+type Migrated struct {
+	migrate.Summary
+	// Uploads are at the new place. LeftBehind are not, and stay where the old server kept them.
+	Uploads, LeftBehind int64
+}
+
+// Migrate copies the stopped embedded server in config.Data to the keyspace in config.Cluster, and its
+// uploads to config.Files if that is set.
+func Migrate(ctx context.Context, config Config, progress func(step string, rows int)) (result Migrated, err error) {
 	from, err := openOffline(ctx, Config{Data: config.Data, Log: config.Log, Test: config.Test})
 	if err != nil {
-		return migrate.Summary{}, err
+		return result, err
 	}
 	to := newServer(config)
 	defer func() { err = errors.Join(err, from.Close(), to.Close()) }()
+	if err := to.openFiles(ctx); err != nil {
+		return result, err
+	}
 	if err := to.openStoppedCluster(ctx); err != nil {
-		return migrate.Summary{}, err
+		return result, err
 	}
 	if err := from.dispatcher.Drain(ctx); err != nil {
-		return migrate.Summary{}, err
+		return result, err
 	}
-	return migrate.Run(ctx, migrate.Options{From: from.store, To: to.store, Log: config.Log, Progress: progress, Besides: func(context.Context) error { return nil }})
+	result.Summary, err = migrate.Run(ctx, migrate.Options{From: from.store, To: to.store, Log: config.Log, Progress: progress,
+		Besides: func(ctx context.Context) (err error) {
+			if config.Files != "" {
+				result.Uploads, result.LeftBehind, err = files.Copy(ctx, from.store, disk.Dir(filepath.Join(config.Data, filesDir)), to.blobs)
+			}
+			return err
+		}})
+	return result, err
 }

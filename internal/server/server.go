@@ -29,6 +29,7 @@ import (
 	"github.com/imserver/imserver/internal/timeline"
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/storage/cassandra"
+	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/storage/redis"
 )
@@ -60,8 +61,9 @@ type Server struct {
 	node      *cluster.Node
 	roster    *redis.Roster
 
-	// These are nil in a cluster.
+	// These are unset in a cluster.
 	embedded   *pebble.Store
+	uploadDir  disk.Dir // empty with uploads in S3
 	lastBackup prometheus.Gauge
 
 	stopping atomic.Bool

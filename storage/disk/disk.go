@@ -22,7 +22,8 @@ type Dir string
 
 func (d Dir) partial() string { return filepath.Join(string(d), "partial") }
 
-func (d Dir) path(name string) string { return filepath.Join(string(d), name[:2], name) }
+// Path returns where a blob is kept.
+func (d Dir) Path(name string) string { return filepath.Join(string(d), name[:2], name) }
 
 // Prepare makes the directory, and removes the unfinished uploads that a crash left.
 func (d Dir) Prepare() error {
@@ -52,12 +53,12 @@ func (d Dir) Put(_ context.Context, name string, content io.Reader) (int64, erro
 	if err != nil {
 		return 0, err
 	}
-	folder := filepath.Dir(d.path(name))
+	folder := filepath.Dir(d.Path(name))
 	if err := errors.Join(file.Sync(), file.Close(), os.MkdirAll(folder, 0o700)); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(os.Rename(file.Name(), d.path(name)), SyncDir(folder), SyncDir(string(d))); err != nil {
-		return 0, errors.Join(err, os.Remove(d.path(name)))
+	if err := errors.Join(os.Rename(file.Name(), d.Path(name)), SyncDir(folder), SyncDir(string(d))); err != nil {
+		return 0, errors.Join(err, os.Remove(d.Path(name)))
 	}
 	return size, nil
 }
@@ -73,12 +74,12 @@ func SyncDir(path string) error {
 
 // Open implements files.Blobs.
 func (d Dir) Open(_ context.Context, name string) (io.ReadSeekCloser, error) {
-	return os.Open(d.path(name))
+	return os.Open(d.Path(name))
 }
 
 // Remove implements files.Blobs.
 func (d Dir) Remove(_ context.Context, name string) error {
-	if err := os.Remove(d.path(name)); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(d.Path(name)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

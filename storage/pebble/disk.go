@@ -31,7 +31,8 @@ func (s *Store) Disk() (free, floor uint64) {
 	return usage.AvailBytes, s.floor
 }
 
-func (s *Store) checkRoom() error {
+// CheckRoom returns the refusal that a commit would get now, if the disk is nearly full.
+func (s *Store) CheckRoom() error {
 	if free, floor := s.Disk(); free < floor {
 		return fmt.Errorf("%w: the server's disk is nearly full (%d MiB free, and writes need %d MiB)", timeline.ErrRefused, free>>20, floor>>20)
 	}

@@ -40,7 +40,7 @@ func (j *journal) Commit(_ context.Context, writes []timeline.Write) error {
 	case len(writes) == 0:
 		return nil
 	}
-	if err := s.checkRoom(); err != nil {
+	if err := s.CheckRoom(); err != nil {
 		return err
 	}
 	batch := s.db.NewBatch()

@@ -79,5 +79,8 @@ func newClient(address string, secure *tls.Config) (*goredis.Client, error) {
 	return goredis.NewClient(o), nil
 }
 
+// Answers reports whether Redis answers a ping.
+func (c *Client) Answers(ctx context.Context) bool { return c.rdb.Ping(ctx).Err() == nil }
+
 // Close ends the connections.
 func (c *Client) Close() error { return c.rdb.Close() }
