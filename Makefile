@@ -1,8 +1,12 @@
-.PHONY: build test chaos short lint services services-stop
+.PHONY: build dist fuzz test chaos short lint services services-stop
 
 # The server, as ./imserver.
 build:
 	go build -o imserver ./cmd/imserver
+
+# Static binaries for Linux, macOS and Windows, in dist/.
+dist:
+	@scripts/dist
 
 # Every check, on real Cassandra, Redis and Chromium. Installs what is missing.
 test:
@@ -17,6 +21,10 @@ chaos:
 	@scripts/install redis cassandra
 	go test ./chaos -v -count=1 -timeout 3h -chaos.cassandras 1 -chaos.shards 16 -chaos.users 200 -chaos.rate 400 \
 		-chaos.messages 200000 -chaos.faults 50 -chaos.audience 100000 -chaos.kills 30 $(CHAOS)
+
+# Each fuzz target in turn, for FUZZTIME (2m).
+fuzz:
+	@scripts/fuzz
 
 # gofmt, golangci-lint, ESLint and tsc.
 lint:
