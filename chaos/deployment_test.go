@@ -31,7 +31,7 @@ var built struct {
 }
 
 // binary builds the server, once. IMSERVER_BIN names one to use instead.
-func binary(t *testing.T) string {
+func binary(t testing.TB) string {
 	if path := os.Getenv("IMSERVER_BIN"); path != "" {
 		return path
 	}
@@ -49,7 +49,7 @@ func binary(t *testing.T) string {
 
 // deployment is the processes under test. Only the test's own goroutine changes it.
 type deployment struct {
-	t         *testing.T
+	t         testing.TB
 	web       *http.Client
 	nodes     []*node
 	spare     *node // runs only while it is the node added

@@ -20,6 +20,8 @@ const (
 // rounded is what a spreadsheet makes of a long numeric ID.
 var rounded = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
 
+var jsonStart = regexp.MustCompile(`^\s*[{[]\s*("|$)`)
+
 // table says where a list's user IDs are.
 type table struct {
 	separators string
@@ -70,10 +72,14 @@ func findTable(lines *lines, column string) (table, error) {
 	switch {
 	case len(top) > 0 && strings.ContainsRune(top[0].text, 0):
 		return table{}, notText(top[0].number)
+	case len(top) > 0 && jsonStart.MatchString(top[0].text):
+		return table{}, problem.Invalid.Errorf("line %d is JSON, but the Content-Type is that of a list; send Content-Type: application/json", top[0].number)
 	case column != "":
 		return table{}, problem.Invalid.Errorf("no column is named %s; the columns seen are %s", api.Quote(column), listCells(widest))
 	case len(top) > 0 && len(widest) > 1 && !isSingleCell(top[0].text):
 		return table{}, problem.Invalid.Errorf("none of the columns %s is named user, user_id, uid or id; name the one that holds the user IDs with column", listCells(widest))
+	case len(top) > 0 && strings.HasPrefix(top[0].text, "sep="): // a spreadsheet's note to itself
+		lines.skip(1)
 	}
 	return table{separators: separators}, nil
 }
