@@ -59,9 +59,21 @@ type UserEdit struct {
 	FeedMode string          `json:"feed_mode,omitempty"` // "auto", "push" or "pull"
 }
 
+// An Account is a user as the admin sees them.
+type Account struct {
+	User
+	Banned   bool   `json:"banned"`
+	FeedMode string `json:"feed_mode"`
+}
+
+// GetUser returns a user's account.
+func (a *Admin) GetUser(ctx context.Context, user string) (Account, error) {
+	return call[Account](ctx, a.http, adminRoute("GET", "/users/{user}"), fields{"user": user})
+}
+
 // PutUser creates or changes a user.
-func (a *Admin) PutUser(ctx context.Context, user string, edit UserEdit) (User, error) {
-	return call[User](ctx, a.http, adminRoute("PUT", "/users/{user}"), fields{"user": user}, edit)
+func (a *Admin) PutUser(ctx context.Context, user string, edit UserEdit) (Account, error) {
+	return call[Account](ctx, a.http, adminRoute("PUT", "/users/{user}"), fields{"user": user}, edit)
 }
 
 // Revoke refuses every token that a user has been issued so far, and closes their connections.
@@ -74,9 +86,10 @@ func (a *Admin) DeleteFile(ctx context.Context, file string) error {
 	return deleteFile(ctx, a.http, file)
 }
 
-// An ImportResult counts the lines that were imported and explains the others.
+// An ImportResult counts the lines that were imported and those that failed, and explains the first failures.
 type ImportResult struct {
 	Imported int `json:"imported"`
+	Failed   int `json:"failed"`
 	Errors   []struct {
 		Line    int    `json:"line"`
 		Message string `json:"message"`
@@ -112,6 +125,7 @@ type NodeStatus struct {
 	Shards        []int  `json:"shards"`
 	Connections   int    `json:"connections"`
 	MessagesTotal int64  `json:"messages_total"`
+	Unreachable   bool   `json:"unreachable,omitempty"` // so its figures are missing
 }
 
 // LaneStatus describes the fan-out work that is waiting in one lane.

@@ -32,6 +32,12 @@ type UserRef struct {
 	User string `json:"user"`
 }
 
+// A FollowPage is part of a list of followers, or of those followed.
+type FollowPage struct {
+	Page[UserRef]
+	Total int `json:"total"`
+}
+
 // A Friend is the state of a friendship with User.
 type Friend struct {
 	User  string `json:"user"`
@@ -43,13 +49,13 @@ func (c *Client) GetUser(ctx context.Context, user string) (User, error) {
 	return call[User](ctx, c.transport, operation{"user.get", "GET", "/v1/users/{user}"}, fields{"user": user})
 }
 
-// GetUsers returns those of the users who exist.
-func (c *Client) GetUsers(ctx context.Context, users ...string) ([]User, error) {
-	if len(users) == 0 {
-		return nil, nil
+// GetUsers returns those of the users, at most 500, who exist.
+func (c *Client) GetUsers(ctx context.Context, users ...string) (found []User, err error) {
+	for page := (Page[User]{HasMore: len(users) > 0}); page.HasMore && err == nil; found = append(found, page.Items...) {
+		op := operation{"user.list", "GET", "/v1/users"}
+		page, err = call[Page[User]](ctx, c.transport, op, fields{"id": users}, Paging{Cursor: page.NextCursor})
 	}
-	page, err := call[Page[User]](ctx, c.transport, operation{"user.list", "GET", "/v1/users"}, fields{"id": users})
-	return page.Items, err
+	return found, err
 }
 
 // EditProfile changes the user's own name or avatar.
@@ -83,15 +89,15 @@ func (c *Client) Unfollow(ctx context.Context, user string) error {
 }
 
 // Followers lists those who follow a user.
-func (c *Client) Followers(ctx context.Context, user string, paging Paging) (Page[UserRef], error) {
+func (c *Client) Followers(ctx context.Context, user string, paging Paging) (FollowPage, error) {
 	op := operation{"follower.list", "GET", "/v1/users/{user}/followers"}
-	return call[Page[UserRef]](ctx, c.transport, op, fields{"user": user}, paging)
+	return call[FollowPage](ctx, c.transport, op, fields{"user": user}, paging)
 }
 
 // Following lists those whom a user follows.
-func (c *Client) Following(ctx context.Context, user string, paging Paging) (Page[UserRef], error) {
+func (c *Client) Following(ctx context.Context, user string, paging Paging) (FollowPage, error) {
 	op := operation{"following.list", "GET", "/v1/users/{user}/following"}
-	return call[Page[UserRef]](ctx, c.transport, op, fields{"user": user}, paging)
+	return call[FollowPage](ctx, c.transport, op, fields{"user": user}, paging)
 }
 
 // AddFriend asks for a friendship, or accepts the other's request.
