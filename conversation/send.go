@@ -75,7 +75,7 @@ func (s *Service) planSend(in *sendCommand) timeline.Plan {
 	c := in.Conv
 	weight := 1 + len(in.Content)>>10 + len(in.Mentions)
 	if s.options.Engine.Nearby() {
-		return timeline.Plan{Slot: c.owner.Slot(), Weight: weight}
+		return timeline.Plan{Slot: c.owner.Slot(), Weight: weight, Needs: in.once().Needs()}
 	}
 	plan := in.planWith(in.once().Needs()...)
 	plan.Weight = weight

@@ -148,7 +148,7 @@ func (d *Dispatcher) planDelivery(in *delivery) timeline.Plan {
 	plan := timeline.Plan{Slot: timeline.Slot(in.Target), Class: in.Lane, Needs: []timeline.Key{in.markKey()}}
 	for _, p := range in.Parts {
 		plan.Weight += len(p.Targets)
-		if route := d.routes[p.Route]; route != nil && route.Needs != nil && !d.engine.Nearby() {
+		if route := d.routes[p.Route]; route != nil && route.Needs != nil {
 			for _, target := range p.Targets {
 				plan.Needs = route.Needs(plan.Needs, target, p.Payload)
 			}

@@ -98,25 +98,14 @@ func (tx *Tx) Prefetch(keys ...Key) {
 	if len(missing) == 0 || tx.err != nil {
 		return
 	}
-	if len(missing) > 1 {
-		slices.SortFunc(missing, compareKeys)
-		missing = slices.Compact(missing)
-	}
 	values, err := tx.engine.store.Get(tx.ctx, missing...)
 	if err != nil {
 		tx.Fail(err)
 		return
 	}
 	for i, value := range values {
-		tx.cache.keep(missing[i], &cell{value: value})
+		tx.cache.keep(missing[i], &cell{value: value}) // a key that repeats is only kept again
 	}
-}
-
-func compareKeys(a, b Key) int {
-	if order := strings.Compare(string(a.Partition), string(b.Partition)); order != 0 {
-		return order
-	}
-	return strings.Compare(a.Row, b.Row)
 }
 
 // Scan implements Source. It waits for the store, and so does the whole shard: keep it off hot paths.

@@ -43,8 +43,9 @@ type Store struct {
 	floor  uint64
 	shards int
 
-	commitMu sync.Mutex // makes a commit and its snapshot one step
-	claims   []int      // by shard, under commitMu
+	commitMu   sync.Mutex // makes a commit and its snapshot one step
+	claims     []int      // by shard, under commitMu
+	committing sortedKeys // under commitMu
 
 	durableMu sync.Mutex
 	durable   *snapshot // nil once closed
@@ -81,7 +82,9 @@ func (s *Store) open(o Options) (err error) {
 		FormatMajorVersion:    pebble.FormatTableFormatV6,
 		CacheSize:             256 << 20,
 		MemTableSize:          memTable,
-		L0CompactionThreshold: 4,
+		L0CompactionThreshold: 8,
+		FlushSplitBytes:       16 << 20,
+		TargetFileSizes:       [7]int64{8 << 20},
 		L0StopWritesThreshold: 64,
 		LBaseMaxBytes:         512 << 20,
 		Logger:                logger{o.Log.Sugar()},

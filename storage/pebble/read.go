@@ -63,6 +63,9 @@ func (s *Store) Get(_ context.Context, keys ...timeline.Key) ([][]byte, error) {
 		return nil, err
 	}
 	defer snap.release()
+	if len(keys) >= manyKeys {
+		return snap.getMany(keys)
+	}
 	values, key := make([][]byte, len(keys)), make([]byte, 0, 96)
 	for i, k := range keys {
 		key = appendKey(key[:0], k.Partition, k.Row)
@@ -76,6 +79,32 @@ func (s *Store) Get(_ context.Context, keys ...timeline.Key) ([][]byte, error) {
 		if err := closer.Close(); err != nil {
 			return nil, err
 		}
+	}
+	return values, nil
+}
+
+// manyKeys is where one iterator, moved through the keys in order, becomes cheaper than a Get for each.
+const manyKeys = 8
+
+func (snap *snapshot) getMany(keys []timeline.Key) ([][]byte, error) {
+	var sorted sortedKeys
+	sorted.sort(len(keys), func(i int) timeline.Key { return keys[i] })
+	rows, err := snap.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	if err != nil {
+		return nil, err
+	}
+	values := make([][]byte, len(keys))
+	for _, place := range sorted.places {
+		if rows.SeekPrefixGE(sorted.key(place)) { // a key is its own prefix
+			value, _ := rows.ValueAndErr() // the iterator keeps its error
+			values[place.index] = append([]byte{}, value...)
+		}
+		if rows.Error() != nil {
+			break
+		}
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
 	}
 	return values, nil
 }

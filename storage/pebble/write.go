@@ -2,18 +2,12 @@ package pebble
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/imserver/imserver/internal/timeline"
 )
-
-// appendKey lays a key out as the partition's length, the partition and the row.
-func appendKey(dst []byte, partition timeline.Partition, row string) []byte {
-	return append(append(binary.AppendUvarint(dst, uint64(len(partition))), partition...), row...)
-}
 
 type journal struct {
 	store        *Store
@@ -55,10 +49,9 @@ func (j *journal) Commit(_ context.Context, writes []timeline.Write) error {
 }
 
 func (s *Store) fill(batch *pebble.Batch, writes []timeline.Write) (err error) {
-	var key []byte
-	for _, w := range writes {
-		key = appendKey(key[:0], w.Key.Partition, w.Key.Row)
-		switch {
+	s.committing.sort(len(writes), func(i int) timeline.Key { return writes[i].Key })
+	for _, place := range s.committing.places {
+		switch w, key := &writes[place.index], s.committing.key(place); {
 		case w.Until != "":
 			err = s.deleteRows(batch, timeline.Range{Partition: w.Key.Partition, From: w.Key.Row, Until: w.Until})
 		case w.Value == nil:
