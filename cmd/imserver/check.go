@@ -18,6 +18,7 @@ func checkData(ctx context.Context, args []string, c console) error {
 	flags := flag.NewFlagSet("imserver check", flag.ContinueOnError)
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store")
 	cassandraFlags(flags, &config.Cluster)
+	redisFlags(flags, &config.Cluster)
 	flags.BoolVar(&options.Repair, "repair", false, "put back what the audit log holds, and rebuild derived data")
 	flags.BoolVar(&options.AcceptLoss, "accept-loss", false, "with --repair, also give up on what is lost, so that the rest can be read")
 	if err := parseOnlyFlags(flags, args, c); err != nil {
@@ -39,6 +40,9 @@ func checkData(ctx context.Context, args []string, c console) error {
 	c.printf("Checked %d rows. Faults mended: %d. Faults left: %d.\n", report.Rows, len(report.Mended), len(report.Left))
 	if !report.Reconciled {
 		c.printf("Lists and counts are checked once these faults are gone.\n")
+	}
+	if options.Repair && len(config.Cluster.Cassandra) > 0 && config.Cluster.Redis == "" {
+		c.printf("Feed inboxes were left as they are. Give --redis too, or restart Redis, to have them rebuilt.\n")
 	}
 	return advise(report.Left, options)
 }

@@ -9,8 +9,7 @@ import (
 func clusterFlags(flags *flag.FlagSet, c *server.ClusterConfig) {
 	cassandraFlags(flags, c)
 	newKeyspaceFlags(flags, c)
-	flags.StringVar(&c.Redis, "redis", "", "`URL` of Redis: redis:// or rediss://, with ?master_name= for Sentinel")
-	flags.StringVar(&c.RedisCA, "redis-ca", "", "PEM `file` of the authority to trust for rediss://")
+	redisFlags(flags, c)
 	flags.StringVar(&c.Listen, "cluster-listen", "", "`address` for the other nodes; without it this node runs alone")
 	flags.StringVar(&c.Advertise, "cluster-advertise", "", "`address` that the other nodes dial, if it is not --cluster-listen")
 }
@@ -28,4 +27,9 @@ func cassandraFlags(flags *flag.FlagSet, c *server.ClusterConfig) {
 func newKeyspaceFlags(flags *flag.FlagSet, c *server.ClusterConfig) {
 	flags.IntVar(&c.Replication, "replication", 1, "`replicas` of a new keyspace")
 	flags.IntVar(&c.Shards, "shards", 0, "`number` of shards in a new keyspace, and so the most nodes that write (default 16)")
+}
+
+func redisFlags(flags *flag.FlagSet, c *server.ClusterConfig) {
+	flags.StringVar(&c.Redis, "redis", "", "`URL` of Redis: redis:// or rediss://, with ?master_name= for Sentinel")
+	flags.StringVar(&c.RedisCA, "redis-ca", "", "PEM `file` of the authority to trust for rediss://")
 }

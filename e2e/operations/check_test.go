@@ -119,7 +119,7 @@ func TestDerivedDataIsRebuiltFromTheFacts(t *testing.T) {
 func derivedRows() []string {
 	return []string{
 		" chat/", " chats", " roster", "\x00quiet", "directory ", " relations", "\x00following", "\x00friends", "\x00blocked",
-		"\x00tag/", direct + " msg#", "conv:a/b#:" + carol + " pair", " followers", "\x00tie\x00",
+		" outbox/", "\x00like\x00", "\x00comment\x00", "\x00tag/", direct + " msg#", "conv:a/b#:" + carol + " pair", " followers", "\x00tie\x00",
 	}
 }
 
@@ -151,7 +151,7 @@ func TestWhatIsLostIsGivenUpOnlyWhenAsked(t *testing.T) {
 	s := Start(t)
 	addSample(t, s)
 	stale := as(s, bob).Get("/v1/sync?limit=1").At("next_cursor").Str()
-	deleteByHand(t, s, named(event(direct, "msg", 3), event(direct, "msg", 4), event("user:"+bob, "sync", 3), "user:"+dave+" sync@", " notice@", " broadcasts@"))
+	deleteByHand(t, s, named(event(direct, "msg", 3), event(direct, "msg", 4), event("user:"+bob, "sync", 3), "user:"+dave+" sync@", " notice@", " broadcasts@", " likes@", " home@"))
 	report := runCheck(t, s, check.Options{Repair: true})
 	if len(report.Mended) > 0 || report.Reconciled || !strings.Contains(said(report.Left), "lacks events 3 to 4") ||
 		slices.ContainsFunc(report.Left, func(f check.Finding) bool { return !f.Lossy }) {
@@ -166,6 +166,7 @@ func TestWhatIsLostIsGivenUpOnlyWhenAsked(t *testing.T) {
 	Expect(t, as(s, bob).Get("/v1/sync").At("items", 0), M{"seq": 4})
 	as(s, dave).Get("/v1/sync?cursor=" + as(s, dave).Get("/v1/sync?cursor=now").At("next_cursor").Str())
 	Expect(t, as(s, alice).Get("/v1/notices"), M{"items": []M{}, "unread": 0})
+	Expect(t, as(s, carol).Get("/v1/feeds/home").At("items"), []M{{"text": "liked", "like_count": 0, "liked": false, "comment_count": 2}})
 	Expect(t, s.Admin().Get("/v1/admin/notices").At("items"), []M{{"state": "scheduled"}, {"state": "failed"}})
 	expectWritable(t, s)
 }
@@ -201,4 +202,22 @@ func TestShardsOfDifferentMomentsAreBroughtIntoLine(t *testing.T) {
 	s.Settle()
 	Expect(t, as(s, carol).Get("/v1/sync").At("items"), []M{{"data": M{"seq": 2, "text": "after the restore"}}})
 	expectSound(t, runCheck(t, s, check.Options{}))
+}
+
+func TestARepairDropsTheInboxesInRedis(t *testing.T) {
+	t.Parallel()
+	s := Start(t, onCassandra(t))
+	want := addSample(t, s)
+	rebuilt := func() bool {
+		s.Restart()
+		want.expectIn(t, s)
+		_, metrics := s.Admin().Raw("GET", "/metrics", nil)
+		return !strings.Contains(string(metrics), "imserver_feed_inbox_rebuilds_total 0\n")
+	}
+	if expectSound(t, runCheck(t, s, check.Options{})); rebuilt() {
+		t.Error("a check without repair dropped the inboxes")
+	}
+	if expectSound(t, runCheck(t, s, check.Options{Repair: true})); !rebuilt() {
+		t.Error("a repair left the inboxes")
+	}
 }

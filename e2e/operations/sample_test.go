@@ -55,17 +55,18 @@ func addSample(t *testing.T, s *Server) sample {
 	for _, user := range []string{alice, bob, carol, dave} {
 		s.User(user)
 		paths[user] = []string{
-			"/v1/sync?limit=500", "/v1/conversations", "/v1/notices", "/v1/friends", "/v1/blocks",
+			"/v1/sync?limit=500", "/v1/conversations", "/v1/notices", "/v1/friends", "/v1/blocks", "/v1/feeds/home", "/v1/feeds/moments",
 			Path("/v1/users/%s/followers", user), Path("/v1/users/%s/following", user),
 		}
 	}
 	group := addChats(s)
 	addRelations(s)
+	post := addPosts(s)
 	addNotices(s)
 	s.Settle()
-	paths[carol] = append(paths[carol], group+"/messages", group+"/members")
+	paths[carol] = append(paths[carol], group+"/messages", group+"/members", post, post+"/likes", post+"/comments")
 	history := Path("/v1/conversations/%s/messages?limit=3", direct)
-	for _, path := range []string{history, history + "&after=0", "/v1/sync?limit=3", "/v1/conversations?limit=1"} {
+	for _, path := range []string{history, history + "&after=0", "/v1/sync?limit=3", "/v1/conversations?limit=1", "/v1/feeds/home?limit=1"} {
 		paths[bob] = append(paths[bob], path, path+"&cursor="+as(s, bob).Get(path).At("next_cursor").Str())
 	}
 	shown := map[string]map[string]Value{}
@@ -112,6 +113,24 @@ func addRelations(s *Server) {
 	as(s, carol).Do("PUT", Path("/v1/blocks/%s", dave), nil)
 }
 
+func addPosts(s *Server) (path string) {
+	a, b, c := as(s, alice), as(s, bob), as(s, carol)
+	publish := func(author *Client, post M) string {
+		return "/v1/posts/" + author.Post("/v1/posts", post).At("id").Str()
+	}
+	a.Do("DELETE", publish(a, M{"feed": "home", "text": "deleted"}), nil)
+	publish(b, M{"feed": "home", "text": "another"})
+	publish(a, M{"feed": "moments", "text": "private", "visibility": M{"only": []string{}}})
+	for _, feed := range []string{"moments", "home"} {
+		path = publish(a, M{"feed": feed, "client_id": feed, "text": "liked"})
+		b.Do("PUT", path+"/like", nil)
+		a.Post(path+"/comments", M{"text": "a reply", "reply_to": b.Post(path+"/comments", M{"text": "a comment"}).At("id")})
+	}
+	c.Do("PUT", path+"/like", nil)
+	b.Do("DELETE", path+"/like", nil)
+	return path
+}
+
 func addNotices(s *Server) {
 	admin := s.Admin()
 	admin.Post("/v1/admin/tags/beta/users", M{"add": []string{alice, bob, carol}})
@@ -145,6 +164,7 @@ func expectWritable(t *testing.T, s *Server) {
 	t.Helper()
 	last := as(s, alice).Post("/v1/messages", numbered(8))
 	Expect(t, last, M{"seq": 8, "duplicate": true})
+	Expect(t, as(s, alice).Post("/v1/posts", M{"feed": "home", "client_id": "home", "text": "liked"}), M{"duplicate": true})
 	cursor := as(s, bob).Get("/v1/sync?cursor=now").At("next_cursor").Str()
 	next := as(s, alice).Post("/v1/messages", numbered(9))
 	if Expect(t, next, M{"seq": 9}); next.At("id").Str() <= last.At("id").Str() {

@@ -57,13 +57,32 @@ func Append(tx *timeline.Tx, feed Feed, author string, pushed bool) timeline.ID 
 	if !pushed {
 		o.Unpushed = e.ID
 	}
-	kept := o.Recent[:min(len(o.Recent), recentPosts-1)]
-	w := codec.New(32 + 9*len(kept)).Uint(e.Seq).Uint(uint64(o.Unpushed)).Uint(uint64(1 + len(kept))).Uint(uint64(e.ID))
-	for _, id := range kept {
+	o.Count, o.Recent = e.Seq, slices.Insert(o.Recent[:min(len(o.Recent), recentPosts-1)], 0, e.ID)
+	o.Put(tx)
+	return e.ID
+}
+
+// Put stores an outbox.
+func (o *Outbox) Put(tx *timeline.Tx) {
+	w := codec.New(24 + 9*len(o.Recent)).Uint(o.Count).Uint(uint64(o.Unpushed)).Uint(uint64(len(o.Recent)))
+	for _, id := range o.Recent {
 		w = w.Uint(uint64(id))
 	}
-	tx.Put(OutboxKey(feed, author), w)
-	return e.ID
+	tx.Put(OutboxKey(o.Feed, o.Author), w)
+}
+
+// SumUp makes an outbox from the timeline. That does not say which home posts were pushed, so all are pulled.
+func SumUp(s timeline.Source, feed Feed, author string) *Outbox {
+	t := Timeline(feed, author)
+	head := t.Head(s)
+	o := &Outbox{Feed: feed, Author: author, Count: head.Seq}
+	if feed == Home {
+		o.Unpushed = head.ID
+	}
+	for _, e := range slices.Backward(t.Events(s, head.Seq-min(head.Seq, recentPosts)+1, head.Seq)) {
+		o.Recent = append(o.Recent, e.ID)
+	}
+	return o
 }
 
 // Horizon returns an ID at or above every post that Recent lacks, or 0 if it lacks none.

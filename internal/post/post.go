@@ -4,6 +4,7 @@ package post
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/codec"
@@ -49,6 +50,13 @@ func (a Audience) Admits(friend string) bool {
 
 // Owner owns a post with its likes and comments.
 func Owner(id timeline.ID) timeline.Owner { return id.Slot().Owner("post:" + id.String()) }
+
+// IDOf is the inverse of Owner.
+func IDOf(owner timeline.Owner) (id timeline.ID, isPost bool) {
+	digits, named := strings.CutPrefix(owner.Name(), "post:")
+	isPost = named && id.UnmarshalText([]byte(digits)) == nil
+	return id, isPost
+}
 
 // Key names a post's record. A deleted post leaves an empty one.
 func Key(id timeline.ID) timeline.Key { return Owner(id).Key("post") }

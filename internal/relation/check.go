@@ -143,11 +143,8 @@ func checkTotals(s timeline.Source, user string) []check.Finding {
 	for row := range timeline.All(s, Friends(user).Prefix("", countBatch)) {
 		want.countFriendship(Friendship(row.Value), +1)
 	}
-	followers := Followers(user)
-	for first, last := uint64(1), followers.Head(s).Seq; first <= last; first += countBatch {
-		for _, e := range followers.Events(s, first, min(last, first+countBatch-1)) {
-			want.Followers += uint64(min(len(e.Body), 1))
-		}
+	for e := range Followers(user).All(s) {
+		want.Followers += uint64(min(len(e.Body), 1))
 	}
 	got := GetTotals(s, user)
 	if want.FollowingVersion, want.FriendsVersion = got.FollowingVersion, got.FriendsVersion; got == want {

@@ -48,7 +48,7 @@ func (s *Server) wireFeatures() error {
 		Inboxes: s.openInboxes(), Log: c.Log, Metrics: s.registry, HotFollowers: c.FeedHotFollowers,
 	})
 	s.onClose(feeds.Close)
-	s.add(feeds.Operations())
+	s.addChecked(feeds)
 
 	page := s.wireDemo(sessions)
 	s.add(s.monitoring())

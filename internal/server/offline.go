@@ -64,13 +64,22 @@ func (s *Server) openStoppedCluster(ctx context.Context) error {
 	return err
 }
 
-// Check checks the data of a deployment that has stopped.
+// Check checks the data of a deployment that has stopped. A repair also drops what Redis holds, if it is
+// given one, since inboxes may have been built from what the data was before.
 func Check(ctx context.Context, config Config, options check.Options) (_ check.Report, err error) {
 	s, err := openOffline(ctx, config)
 	if err != nil {
 		return check.Report{}, err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
+	if options.Repair && s.cassandra != nil && config.Cluster.Redis != "" {
+		if err := s.openRedis(ctx); err != nil {
+			return check.Report{}, err
+		}
+		if err := s.redis.Forget(ctx); err != nil {
+			return check.Report{}, err
+		}
+	}
 	return check.Run(ctx, check.Data{Store: s.store, Engine: s.engine, Queues: s.dispatcher.Rules(), Drain: s.dispatcher.Drain, Features: s.rules}, options)
 }
 

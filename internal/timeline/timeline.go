@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"encoding/binary"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -112,6 +113,20 @@ func (t Timeline) Events(s Source, first, last uint64) []Event {
 		first = end + 1
 	}
 	return events
+}
+
+// All yields every event, oldest first, reading a bucket's worth at a time.
+func (t Timeline) All(s Source) iter.Seq[Event] {
+	return func(yield func(Event) bool) {
+		head := t.Head(s)
+		for first := head.Floor + 1; first <= head.Seq; first += bucketSize {
+			for _, e := range t.Events(s, first, min(head.Seq, first+bucketSize-1)) {
+				if !yield(e) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Next returns the number and ID of a new event, which the caller must then Put: a body may need to

@@ -82,5 +82,19 @@ func newClient(address string, secure *tls.Config) (*goredis.Client, error) {
 // Answers reports whether Redis answers a ping.
 func (c *Client) Answers(ctx context.Context) bool { return c.rdb.Ping(ctx).Err() == nil }
 
+// Forget deletes every key of the keyspace, and so every cache.
+func (c *Client) Forget(ctx context.Context) error {
+	for cursor, more := uint64(0), true; more; more = cursor != 0 {
+		keys, next, err := c.rdb.Scan(ctx, cursor, c.prefix+"*", 1000).Result()
+		if err == nil && len(keys) > 0 {
+			err = c.rdb.Unlink(ctx, keys...).Err()
+		}
+		if cursor = next; err != nil {
+			return fmt.Errorf("redis: %w", err)
+		}
+	}
+	return nil
+}
+
 // Close ends the connections.
 func (c *Client) Close() error { return c.rdb.Close() }
