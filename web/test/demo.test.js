@@ -73,6 +73,16 @@ describe('the demo', { skip: !chromiumPath && 'no chromium on PATH or in CHROMIU
     assert.equal(await alice.root.getByText('no typo').count(), 0);
   });
 
+  test('a refused message says why, and can be sent again', async () => {
+    await server.call('PUT', 'blocks/alice', {}, 'bob');
+    await alice.say('second try');
+    await alice.root.getByRole('alert').getByText('Not sent').waitFor();
+    await server.call('DELETE', 'blocks/alice', undefined, 'bob');
+    await alice.press('Retry');
+    await alice.tick('second try', 'Read').waitFor();
+    assert.equal(await alice.message('second try').count(), 1);
+  });
+
   test('a picture is sent and shown', async () => {
     const buffer = await alice.page.screenshot({ clip: { x: 0, y: 0, width: 120, height: 60 } });
     await alice.field('Attach pictures or files').setInputFiles({ name: 'shot.png', mimeType: 'image/png', buffer });

@@ -13,8 +13,10 @@ async function tour(server, page, shoot) {
     await shoot(name);
     await otter.press('Close');
   };
+  const backToChats = async () => (await otter.button('Back to chats').isVisible()) && otter.press('Back to chats');
   await page.goto(server.url);
-  await otter.press('Otter (sample)', otter.root).then(() => otter.chat('Weekend hike').waitFor());
+  await otter.press('Otter (sample)');
+  await otter.chat('Weekend hike').waitFor();
   await shoot('chats');
   await otter.press('New chat').then(() => shootDialog('new-chat'));
   await otter.press('New group').then(() => shootDialog('new-group'));
@@ -23,7 +25,7 @@ async function tour(server, page, shoot) {
   await shoot('group');
   await otter.press('Cancel');
   await otter.press('Chat details').then(() => shootDialog('group-details'));
-  if (await otter.button('Back to chats').isVisible()) await otter.press('Back to chats');
+  await backToChats();
   for (const tab of ['Moments', 'Home', 'Notices', 'People']) {
     await otter.tab(tab).click();
     if (tab === 'Moments') await otter.field('Who can see it').selectOption('Only some friends');
@@ -34,6 +36,7 @@ async function tour(server, page, shoot) {
 
   await page.getByRole('link', { name: 'Side by side' }).click();
   await otter.tab('Chats').click();
+  await backToChats();
   await otter.chat('Fox').click();
   await fox.chat('Otter').click();
   await fox.say('Once, and in order. Off I go into the tunnel.');

@@ -66,7 +66,7 @@ export function failedRow(s, thread, failure) {
     h(
       'p.failure',
       { role: 'alert' },
-      `Not sent: ${failure.reason}`,
+      `Not sent: ${failure.error.message}`,
       h('button.link', { onclick: retry }, 'Retry'),
       h('button.link', { onclick: discard }, 'Discard'),
     ),

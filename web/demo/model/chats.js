@@ -35,7 +35,7 @@ export class Chats {
     client.on('conversation.removed', ({ conv }) => this.#remove(conv));
     client.on('typing', ({ conv, user }) => user !== s.user && this.thread(conv).sawTyping(user));
     client.on('failed', ({ draft, error }) => {
-      this.thread(draft.conv).failed.push({ draft, reason: error.message });
+      this.thread(draft.conv).failed.push({ draft, error });
       redraw();
     });
   }

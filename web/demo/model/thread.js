@@ -10,7 +10,7 @@ const TYPING_SENT_MS = 3000;
 export class Thread {
   /** @type {Map<number, Message>} */
   messages = new Map();
-  /** @type {{draft: Draft, reason: string}[]} */
+  /** @type {{draft: Draft, error: Error}[]} */
   failed = [];
   /** @type {Member[] | undefined} */
   members;
@@ -169,10 +169,9 @@ export class Thread {
 
   /** @param {Draft} draft */
   send(draft) {
-    const known = this.failed.length;
     this.#s.client.send(draft).catch((error) => {
       // One that never entered the outbox has no `failed` event.
-      if (this.failed.length <= known) this.failed.push({ draft, reason: error.message });
+      if (!this.failed.some((failure) => failure.error === error)) this.failed.push({ draft, error });
       redraw();
     });
   }

@@ -199,7 +199,7 @@ export class Client {
         const worthRetrying = hasCode(error, 'rate_limited') || (hasCode(error, 'unavailable') && repeatable(op));
         if (!worthRetrying || deadline.aborted) throw error;
         const waitMs = /** @type {ImError} */ (error).retryAfterMs ?? backoffMs(failures);
-        await sleep(waitMs, AbortSignal.any([deadline, socket.ended]));
+        await sleep(waitMs, deadline, socket.ended);
       }
     }
   }

@@ -210,10 +210,7 @@ export class Link {
  */
 async function pause(ms, closed) {
   const over = new AbortController();
-  const wake = () => over.abort();
-  if (closed.aborted) return;
-  closed.addEventListener('abort', wake, { signal: over.signal });
-  globalThis.addEventListener?.('online', wake, { signal: over.signal });
-  await sleep(ms, over.signal);
-  wake();
+  globalThis.addEventListener?.('online', () => over.abort(), { signal: over.signal });
+  await sleep(ms, closed, over.signal);
+  over.abort();
 }

@@ -9,12 +9,13 @@ export function backoffMs(failures) {
 }
 
 /**
- * Waits for `ms`, or until the signal aborts.
+ * Waits for `ms`, or until one of the signals aborts.
  * @param {number} ms
- * @param {AbortSignal} signal
+ * @param {...AbortSignal} signals
  * @returns {Promise<void>}
  */
-export function sleep(ms, signal) {
+export function sleep(ms, ...signals) {
+  const signal = AbortSignal.any(signals);
   return new Promise((resolve) => {
     const wake = () => {
       clearTimeout(timer);
