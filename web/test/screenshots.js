@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Visitor, launch } from './support/browser.js';
 import { Server, webDir } from './support/server.js';
 
-const WIDTHS = { desktop: { width: 1280, height: 800 }, phone: { width: 390, height: 800 } };
+const WIDTHS = { desktop: { width: 1280, height: 860 }, phone: { width: 390, height: 800 } };
 
 async function tour(server, page, shoot) {
   const otter = new Visitor(page, page.getByRole('region', { name: 'The first device' }));
@@ -21,8 +21,10 @@ async function tour(server, page, shoot) {
   await otter.press('New chat').then(() => shootDialog('new-chat'));
   await otter.press('New group').then(() => shootDialog('new-group'));
   await otter.chat('Weekend hike').click();
-  await otter.act('I’ll bring the map', 'Reply');
+  await otter.chat('Weekend hike').locator('.badge').waitFor({ state: 'detached' });
   await shoot('group');
+  await otter.act('I’ll bring the map', 'Reply');
+  await shoot('reply');
   await otter.press('Cancel');
   await otter.press('Chat details').then(() => shootDialog('group-details'));
   await backToChats();

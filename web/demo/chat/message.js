@@ -24,6 +24,7 @@ export function messageRow(s, c, message, { first, last, latest }) {
   const named = !mine && !c.peer;
   const mentioned = message.mentions?.includes(s.user);
   const meta = h('span.meta', null, message.edited_at && !message.recalled && 'edited ', clock(message.created_at), mine && ticks(c, message));
+  const chips = reactions(s, message);
   const wordless = message.recalled || !(message.text || message.attachments);
   return h(
     '.message',
@@ -33,8 +34,8 @@ export function messageRow(s, c, message, { first, last, latest }) {
       '.bubble',
       null,
       named && first && h('strong.sender.clip', { style: { '--hue': hue(message.from) } }, s.people.name(message.from)),
-      wordless ? [h('em.text', null, summary(s, message)), meta] : [content(s, s.chats.thread(c.conv), message), meta],
-      reactions(s, message),
+      wordless ? h('em.text', null, summary(s, message)) : content(s, s.chats.thread(c.conv), message),
+      chips.length > 0 ? h('.reactions', null, chips, meta) : meta,
       !message.recalled && toolbar(s, c, message),
     ),
   );
@@ -116,10 +117,9 @@ function react(s, { conv, seq, reactions: given }, emoji) {
  * @param {Message} message
  */
 function reactions(s, message) {
-  const chips = Object.entries(message.reactions ?? {}).map(([emoji, { count, me }]) =>
+  return Object.entries(message.reactions ?? {}).map(([emoji, { count, me }]) =>
     h('button.reaction', { key: emoji, 'aria-pressed': Boolean(me), onclick: () => react(s, message, emoji) }, `${emoji} ${count}`),
   );
-  return chips.length > 0 && h('.reactions', null, chips);
 }
 
 /**

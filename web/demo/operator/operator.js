@@ -27,7 +27,7 @@ export function blankBroadcast() {
   };
 }
 
-/** The operator page's state, polled from the admin API while the page is open. */
+/** The operator page's state, polled from the admin API. The charts also record while another page is open. */
 export class Operator {
   key = sessionStorage.getItem(KEY_STORAGE) ?? '';
   typedKey = '';
@@ -96,7 +96,7 @@ export class Operator {
   async #poll() {
     if (this.#polling) return;
     this.#polling = true;
-    while (this.#watching && this.key) {
+    while (this.key) {
       this.trouble = await this.#fetchAll().then(
         () => '',
         (error) => {
@@ -104,7 +104,7 @@ export class Operator {
           return error.message;
         },
       );
-      redraw();
+      if (this.#watching) redraw();
       await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     }
     this.#polling = false;
@@ -112,6 +112,7 @@ export class Operator {
 
   async #fetchAll() {
     this.#record(await this.#admin('GET', 'status'));
+    if (!this.#watching) return;
     const [tags, broadcasts] = await Promise.all([this.#admin('GET', 'tags?limit=100'), this.#admin('GET', 'notices?limit=10')]);
     this.tags = tags.items;
     this.broadcasts = broadcasts.items;

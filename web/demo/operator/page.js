@@ -8,6 +8,9 @@ import { tagsCard } from './tags.js';
 
 /** @import {Operator, Sample, Status} from './operator.js' */
 
+// JSON objects have no order, and a lane must keep its row and its colour.
+const LANES = ['live', 'feed', 'bulk', 'webhook'];
+
 /** @param {Operator} op */
 export function operatorPage(op) {
   return h('main.pane.operator', null, op.key ? dashboard(op) : keyPrompt(op), op.dialog?.(), op.toast.view());
@@ -46,18 +49,15 @@ function dashboard(op) {
       null,
       h('header.screen-title', null, h('h2', null, 'Operator'), h('span.muted.grow.clip', null, about), button('Lock', () => op.signOut())),
       op.trouble && h('p.card.trouble', { role: 'alert' }, `The figures are out of date: ${op.trouble}`),
-      status && charts(op.samples, status),
+      status && charts(op.samples),
       h('.halves', null, h('.stack', null, broadcastForm(op), tagsCard(op)), h('.stack', null, broadcastList(op), status && tables(status))),
     ),
   );
 }
 
-/**
- * @param {Sample[]} samples
- * @param {Status} status
- */
-function charts(samples, status) {
-  const lag = Object.keys(status.lanes).map((lane) => [lane, (/** @type {Sample} */ sample) => sample.status.lanes[lane]?.oldest_age_ms ?? 0]);
+/** @param {Sample[]} samples */
+function charts(samples) {
+  const lag = LANES.map((lane) => [lane, (/** @type {Sample} */ sample) => sample.status.lanes[lane].oldest_age_ms]);
   return h(
     '.charts',
     null,
@@ -69,9 +69,11 @@ function charts(samples, status) {
 
 /** @param {Status} status */
 function tables({ lanes, nodes }) {
+  const laneRows = LANES.map((name) => [name, lanes[name].backlog, lanes[name].oldest_age_ms, lanes[name].parked]);
+  const nodeRows = nodes.map((n) => [n.address.replace(/^https?:\/\//, '') || n.id, n.shards.length, n.connections, n.messages_total]);
   return [
-    table('Lanes', ['Lane', 'Backlog', 'Oldest (ms)', 'Parked'], Object.entries(lanes).map(([name, l]) => [name, l.backlog, l.oldest_age_ms, l.parked])),
-    table('Nodes', ['Node', 'Shards', 'Connections', 'Messages'], nodes.map((n) => [n.address || n.id, n.shards.length, n.connections, n.messages_total])),
+    table('Lanes', ['Lane', 'Backlog', 'Oldest (ms)', 'Parked'], laneRows),
+    table('Nodes', ['Node', 'Shards', 'Connections', 'Messages'], nodeRows),
   ];
 }
 

@@ -51,7 +51,7 @@ export function avatar({ id, name, avatar: url, online, group }, size = 'medium'
  * @param {string} id
  */
 export function hue(id) {
-  return [...id].reduce((sum, char) => (sum * 37 + char.charCodeAt(0)) % 359, 7);
+  return [...id].reduce((sum, char) => (sum * 41 + char.charCodeAt(0)) % 359, 7);
 }
 
 /**
