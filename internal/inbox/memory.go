@@ -65,7 +65,7 @@ func (m *Memory) account(b *box) {
 	}
 }
 
-// add reports whether the ID is new to the inbox.
+// add reports whether the ID is new to the inbox. The one that no longer fits becomes the floor.
 func (b *box) add(id timeline.ID) bool {
 	at, found := len(b.ids), false
 	if at > 0 && b.ids[at-1] >= id {
@@ -78,7 +78,6 @@ func (b *box) add(id timeline.ID) bool {
 		b.ids = slices.Insert(b.ids, at, id)
 	case at == 0:
 		b.floor = id
-		return false
 	default:
 		b.floor = b.ids[0]
 		copy(b.ids, b.ids[1:at])

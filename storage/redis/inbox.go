@@ -27,10 +27,12 @@ type inboxes struct {
 // Inboxes returns the readers' inboxes that all nodes share.
 func (c *Client) Inboxes() inbox.Store { return inboxes{c, goredis.NewScript(inboxScript)} }
 
+func (c *Client) inboxKey(feed, user string) string { return c.prefix + "inbox:" + feed + ":" + user }
+
 func (s inboxes) run(ctx context.Context, op, feed string, users []string, arguments ...any) *goredis.Cmd {
 	keys := make([]string, len(users))
 	for i, user := range users {
-		keys[i] = s.client.prefix + "inbox:" + feed + ":" + user
+		keys[i] = s.client.inboxKey(feed, user)
 	}
 	return s.script.Run(ctx, s.client.rdb, keys, append([]any{op, inbox.Cap, inbox.Life.Milliseconds()}, arguments...)...)
 }
