@@ -217,6 +217,21 @@ func TestAHopelessJobIsParkedUntilRetried(t *testing.T) {
 	}
 }
 
+func TestAJobResumesSoonAfterALongOutage(t *testing.T) {
+	t.Parallel()
+	var attempts atomic.Int32
+	r := newRig(t, storetest.InMemory(t, 1))
+	job := r.counting(timeline.Feed, func(counter) error {
+		if attempts.Add(1) < 30 { // doubling all the way would take hours
+			return problem.Unavailable.Errorf("away")
+		}
+		return nil
+	})
+	storetest.Lead(t, r.engine)
+	r.do(func(tx *timeline.Tx) { job.Start(tx, 0, counter{"0", 0, 2}) })
+	r.expectCount(timeline.Feed, "0", 2)
+}
+
 func TestAWebhookIsDroppedAfterItsDay(t *testing.T) {
 	t.Parallel()
 	var attempts atomic.Int32

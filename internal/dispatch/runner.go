@@ -21,6 +21,9 @@ const (
 	maxFailures   = 12 // a little over half an hour of retries
 	maxRetryWait  = time.Hour
 	webhookMaxAge = 24 * time.Hour
+
+	// maxOutageDoublings keeps retries 4 s apart while a store is away, so that work resumes soon after its return.
+	maxOutageDoublings = 2
 )
 
 // workers is how many of a lane's jobs one node runs at once, when it leads every shard.
@@ -195,9 +198,13 @@ func (r *runner) finish(ctx context.Context, entry timeline.Event, slice Slice) 
 func (r *runner) failed(tx *timeline.Tx, job storedJob, cause error) {
 	lane := r.d.jobLane(tx, r.lane)
 	job.Failures++
-	next := tx.Now().Add(min(r.d.firstRetry<<min(job.Failures-1, 20), maxRetryWait))
 	known, isProblem := errors.AsType[*problem.Error](cause)
 	outage := isProblem && known.Code == problem.Unavailable
+	doublings := 20
+	if outage && r.lane != timeline.Webhook {
+		doublings = maxOutageDoublings
+	}
+	next := tx.Now().Add(min(r.d.firstRetry<<min(job.Failures-1, doublings), maxRetryWait))
 	hopeless := errors.Is(cause, errPermanent) || job.Failures >= maxFailures && !outage && r.lane != timeline.Webhook
 	counter := r.d.metrics.retries
 	switch {
