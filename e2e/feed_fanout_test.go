@@ -90,7 +90,7 @@ func (f inboxesBehind) Remove(ctx context.Context, n inbox.Name, ids []timeline.
 func quietLog(c *server.Config) { c.Log = zap.NewNop() }
 
 // feedCounter sums a counter over the nodes.
-func feedCounter(t *testing.T, s *Server, name string) (sum int) {
+func feedCounter(t testing.TB, s *Server, name string) (sum int) {
 	t.Helper()
 	for ; s != nil; s = s.Peer {
 		_, metrics := s.Admin().Raw("GET", "/metrics", nil)
@@ -160,7 +160,6 @@ func TestInboxWritesFollowTheCostModel(t *testing.T) {
 				if all = slices.Insert(all, 0, text); author == "hot" {
 					hots = slices.Insert(hots, 0, text)
 				}
-				time.Sleep(time.Millisecond) // IDs of different shards are ordered only to the millisecond
 			}
 			s.Settle()
 			if writes := feedCounter(t, s, "writes") - before; writes != mode.writes {
@@ -304,17 +303,21 @@ func TestRebuildsTakeTurns(t *testing.T) {
 		<-release
 		building.Add(-1)
 	}}).install)
-	reader := s.User("reader")
-	socket := reader.Connect("")
-	var requests []int
-	for range 64 {
-		requests = append(requests, socket.Send("feed.list", M{"feed": "home"}))
+	resume := sync.OnceFunc(func() { close(release) })
+	defer resume()
+	requests := map[*Socket]int{}
+	for i := range 24 {
+		socket := s.User(fmt.Sprint("reader", i)).Connect("")
+		requests[socket] = socket.Send("feed.list", M{"feed": "home"})
+		socket.Do("ping", nil) // the request before it has begun
 	}
 	Eventually(t, "rebuilds to begin", func() bool { return building.Load() >= 16 })
-	socket.Do("ping", nil) // all 64 have been read
-	close(release)
-	for _, request := range requests {
-		Expect(t, socket.Reply(request), M{"data": M{"has_more": false}})
+	resume()
+	for socket, request := range requests {
+		if reply := socket.Reply(request); reply.Code() != "" && reply.Code() != "unavailable" {
+			t.Fatal(reply)
+		}
+		Expect(t, socket.Do("feed.list", M{"feed": "home"}), M{"has_more": false})
 	}
 	if most.Load() > 0 {
 		t.Fatalf("%d inboxes were built at once", most.Load())

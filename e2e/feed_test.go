@@ -74,6 +74,22 @@ func TestAPostIsMadeOnceEditedAndDeleted(t *testing.T) {
 	})
 }
 
+func TestPostsMadeOneAfterAnotherKeepThatOrder(t *testing.T) {
+	t.Parallel()
+	s := Start(t)
+	reader, authors := s.User("reader"), []*Client{s.User("ann"), s.User("bob")}
+	var sockets []*Socket
+	for _, author := range authors {
+		follow(reader, author)
+		sockets = append(sockets, author.Connect(""))
+	}
+	var want []string
+	for i := range 60 {
+		want = slices.Insert(want, 0, sockets[i%2].Do("post.create", M{"feed": "home", "text": fmt.Sprint(i)}).At("text").Str())
+	}
+	expectTexts(t, reader, "/v1/feeds/home", want...)
+}
+
 func TestBadPostsAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	s := Start(t)

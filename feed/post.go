@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -95,6 +96,8 @@ func (s *Service) createPost(ctx context.Context, c api.Caller, in *createReques
 	if err != nil {
 		return nil, err
 	}
+	// IDs of different slots are ordered only to the millisecond. Once it is over, any later post sorts after this one.
+	time.Sleep(min(time.Until(result.ID.Time().Add(time.Millisecond)), time.Millisecond))
 	return s.showPost(ctx, c.User, result)
 }
 
