@@ -1,36 +1,24 @@
 // Two people use the demo in a real browser. The tests are one story, and run in order.
 import assert from 'node:assert/strict';
-import { after, afterEach, before, describe, test } from 'node:test';
-import { Visitor, chromiumPath, launch } from './support/browser.js';
+import { before, describe, test } from 'node:test';
+import { Visitor } from './support/browser.js';
 import { numbered } from './support/clients.js';
-import { Server } from './support/server.js';
+import { demoStage, needsChromium } from './support/stage.js';
 import { until } from './support/until.js';
 
 const MARKUP = '<img src=x onerror=alert(1)><b>bold</b> javascript:alert(1)';
 
-describe('the demo', { skip: !chromiumPath && 'no chromium on PATH or in CHROMIUM' }, () => {
-  let server, browser, alice, bob;
-  let complaints = [];
-
-  async function visit(url, viewport = { width: 1100, height: 760 }) {
-    const page = await (await browser.newContext({ viewport, reducedMotion: 'reduce' })).newPage();
-    page.setDefaultTimeout(45_000);
-    page.on('console', (entry) => ['error', 'warning'].includes(entry.type()) && complaints.push(entry.text()));
-    page.on('pageerror', (error) => complaints.push(error.stack));
-    page.on('dialog', (dialog) => complaints.push(`a script ran: ${dialog.message()}`));
-    page.on('request', (request) => request.url().startsWith(server.url) || complaints.push(`loaded ${request.url()}`));
-    await page.goto(url);
-    return new Visitor(page);
-  }
+describe('the demo', needsChromium, () => {
+  const stage = demoStage();
+  const { complaints, visit } = stage;
+  let server, alice, bob;
 
   before(async () => {
-    [server, browser] = await Promise.all([Server.start(), launch()]);
+    server = await stage.start();
     [alice, bob] = [await visit(server.url), await visit(server.url)];
     await alice.signIn('alice');
     await bob.signIn('bob');
   });
-  afterEach(() => assert.deepEqual(complaints.splice(0), []));
-  after(() => Promise.all([browser?.close(), server?.dispose()]));
 
   test('chat has badges, ticks, typing and presence', async () => {
     await alice.startChat('bob');
@@ -118,7 +106,7 @@ describe('the demo', { skip: !chromiumPath && 'no chromium on PATH or in CHROMIU
     const expected = [...earlier, 'while you were out', 'from the tunnel', 'before the reload', 'while the server was down'];
     assert.deepEqual([await alice.texts(), await bob.texts()], [expected, expected]);
     // The browser itself reports each refused connection, and no page can prevent that.
-    complaints = complaints.filter((text) => !/^WebSocket connection to .* failed/.test(text));
+    stage.excuse(/^WebSocket connection to .* failed/);
   });
 
   test('history loads on scrolling up', async () => {
@@ -257,7 +245,7 @@ describe('the demo', { skip: !chromiumPath && 'no chromium on PATH or in CHROMIU
   });
 
   test('side by side shows two sample accounts, and fits a phone', async () => {
-    const { page } = await visit(`${server.url}/#split`, { width: 360, height: 740 });
+    const { page } = await visit(`${server.url}/#split`, { viewport: { width: 360, height: 740 } });
     const [otter, fox] = ['first', 'second'].map((name) => new Visitor(page, page.getByRole('region', { name: `The ${name} device` })));
     await otter.chat('Fox (sample)').click();
     await otter.say('across the page');

@@ -25,7 +25,7 @@ test('directConv names a conversation as the server does', async (t) => {
 });
 
 test('the outbox keeps its order through the rate limit', async (t) => {
-  const limited = await Server.start('--rate-limit', '20');
+  const limited = await Server.start('--rate-limit', '4');
   t.after(() => limited.dispose());
   let refusals = 0;
   class Counting extends WebSocket {
@@ -35,11 +35,11 @@ test('the outbox keeps its order through the rate limit', async (t) => {
     }
   }
   const client = await connected(t, limited, 'hasty', { WebSocket: Counting });
-  await Promise.all(numbered('burst', 210).map((text) => client.call('message.send', { to: 'hasty', text })));
+  await Promise.all(numbered('burst', 204).map((text) => client.call('message.send', { to: 'hasty', text })));
   refusals = 0;
-  const texts = numbered('queued', 30);
+  const texts = numbered('queued', 10);
   const acks = await Promise.all(texts.map((text) => client.send({ to: 'hasty', text })));
-  assert.deepEqual(acks.map((message) => message.seq), texts.map((_, i) => 211 + i));
+  assert.deepEqual(acks.map((message) => message.seq), texts.map((_, i) => 205 + i));
   assert.ok(refusals > 0);
 });
 

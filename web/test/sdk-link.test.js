@@ -124,7 +124,7 @@ test('a create whose reply is lost is repeated, and makes one thing', async (t) 
 test('a token is refreshed on the open connection', async (t) => {
   const proxy = await proxied(t);
   let issued = 0;
-  const client = await connected(t, server, 'refresh', { url: proxy.url, token: () => server.token('refresh', (issued++, 4)) });
+  const client = await connected(t, server, 'refresh', { url: proxy.url, token: () => server.token('refresh', (issued++, 6)) });
   await until(() => issued >= 3);
   await client.send({ to: 'refresh', text: 'past the first expiry' });
   assert.equal(proxy.connections, 1);

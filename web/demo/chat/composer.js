@@ -123,5 +123,5 @@ function mentionMenu(s, thread, candidates) {
     };
     return h('button', { type: 'button', key: user, onclick }, avatar(s.people.get(user), 'small'), h('span.clip', null, s.people.name(user)));
   };
-  return h('.mention-menu', null, candidates.map(option));
+  return h('.mention-menu', { onmousedown: (/** @type {Event} */ event) => event.preventDefault() }, candidates.map(option));
 }
