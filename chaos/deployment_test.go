@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -120,11 +121,25 @@ func (d *deployment) startCassandra() {
 	}
 	for i := range *cassandras {
 		d.ring = append(d.ring, d.t.TempDir())
-		d.t.Cleanup(func() { d.launcher("kill", i) })
+		d.killAtEnd(d.ring[i])
 		if address := d.launcher("start", i); i == 0 {
 			d.cassandra = address
 		}
 	}
+}
+
+// killAtEnd covers Ctrl-C too, which does not reach a process that the launcher started.
+func (d *deployment) killAtEnd(dir string) {
+	ended, stop := signal.NotifyContext(d.t.Context(), os.Interrupt)
+	var killing sync.WaitGroup
+	killing.Go(func() {
+		<-ended.Done()
+		if err := exec.Command("../scripts/cassandra", "kill", dir).Run(); err != nil || d.t.Context().Err() == nil {
+			d.t.Errorf("interrupted, or Cassandra could not be killed: %v", err)
+		}
+		stop()
+	})
+	d.t.Cleanup(killing.Wait)
 }
 
 func (d *deployment) launcher(verb string, i int) (address string) {
@@ -173,14 +188,14 @@ func (n *node) ready() bool {
 
 func (n *node) kill() { _ = n.end(syscall.SIGKILL) } // the error only reports the signal
 
-func (n *node) end(signal syscall.Signal) error {
+func (n *node) end(with syscall.Signal) error {
 	process := n.process
 	if process == nil || process.Process == nil {
 		return nil
 	}
 	n.listed.Store(false)
 	n.process = nil
-	if err := process.Process.Signal(signal); err != nil {
+	if err := process.Process.Signal(with); err != nil {
 		return err
 	}
 	return process.Wait()

@@ -140,6 +140,7 @@ func (d *deployment) redisCommand(command string) {
 // killCassandra kills the last node of the ring. With three, the other two must carry on.
 func (d *deployment) killCassandra(n *node) {
 	d.launcher("kill", len(d.ring)-1)
+	killed := time.Now()
 	if len(d.ring) >= 3 {
 		d.crowd.awaitDelivery()
 		d.killNode(n)
@@ -148,6 +149,7 @@ func (d *deployment) killCassandra(n *node) {
 		d.expectUnavailable(n)
 	}
 	d.launcher("start", len(d.ring)-1)
+	d.t.Logf("Cassandra was down for %v", time.Since(killed).Round(time.Second))
 }
 
 func (d *deployment) expectUnavailable(n *node) {
