@@ -17,6 +17,7 @@ import (
 func Run(t *testing.T, store timeline.Store) {
 	t.Run("AgreesWithAMap", func(t *testing.T) { agreesWithAMap(t, store) })
 	t.Run("FencesTheFormerWriter", func(t *testing.T) { fencesTheFormerWriter(t, store) })
+	t.Run("ReadsManyRowsOfOneSlot", func(t *testing.T) { readsManyRowsOfOneSlot(t, store) })
 	t.Run("TakesALargeCommit", func(t *testing.T) { takesALargeCommit(t, store) })
 }
 
@@ -119,6 +120,29 @@ func expectScan(t *testing.T, store timeline.Store, model map[timeline.Key][]byt
 	if err != nil || !slices.EqualFunc(got, want, same) {
 		t.Fatalf("scan %#v gave %q, want %q: %v", r, got, want, err)
 	}
+}
+
+// readsManyRowsOfOneSlot reads as bulk work does, in order and not, with absent, empty and deleted rows.
+func readsManyRowsOfOneSlot(t *testing.T, store timeline.Store) {
+	var keys []timeline.Key
+	var writes, deletions []timeline.Write
+	want := map[timeline.Key][]byte{}
+	for i := range 300 {
+		key := timeline.Slot(0).Owner(fmt.Sprint("many", i/2)).Key([]string{"a", "a\x00"}[i%2])
+		switch keys = append(keys, key); i % 5 {
+		case 0:
+			writes, deletions = append(writes, timeline.Write{Key: key, Value: []byte("gone")}), append(deletions, timeline.Write{Key: key})
+		case 1, 2, 3:
+			want[key] = bytes.Repeat([]byte{byte(i)}, i%5-1)
+			writes = append(writes, timeline.Write{Key: key, Value: want[key]})
+		}
+	}
+	journal := claim(t, store)
+	commit(t, journal, writes...)
+	commit(t, journal, deletions...)
+	expect(t, store, want, keys...)
+	slices.Reverse(keys)
+	expect(t, store, want, append(keys, keys...)...)
 }
 
 func fencesTheFormerWriter(t *testing.T, store timeline.Store) {

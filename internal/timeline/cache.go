@@ -11,7 +11,7 @@ const cellOverhead = 112
 
 // cache holds rows as they will be once the open commit is made. Only the shard's writer changes those
 // rows, so it is never stale. Rows that commands have read stay for two generations; rows that were
-// only written, and lookups, stay until the commit.
+// only written, lookups, and the needs of bulk work stay until the commit.
 type cache struct {
 	young, old, passing map[Key]*cell
 	youngBytes, limit   int
@@ -37,12 +37,15 @@ func (c *cache) find(key Key) *cell {
 
 func (c *cache) keep(key Key, kept *cell) {
 	if key.IsLookup() {
-		c.passing[key] = kept
+		c.pass(key, kept)
 		return
 	}
 	c.young[key] = kept
 	c.youngBytes += cellOverhead + len(key.Partition) + len(key.Row) + len(kept.value)
 }
+
+// pass keeps a row only until the commit.
+func (c *cache) pass(key Key, kept *cell) { c.passing[key] = kept }
 
 // settle runs between commits, the only time at which it is safe to forget a row.
 func (c *cache) settle() {

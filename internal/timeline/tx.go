@@ -88,7 +88,9 @@ func (tx *Tx) Get(key Key) []byte {
 }
 
 // Prefetch implements Source.
-func (tx *Tx) Prefetch(keys ...Key) {
+func (tx *Tx) Prefetch(keys ...Key) { tx.fetch(keys, tx.cache.keep) }
+
+func (tx *Tx) fetch(keys []Key, keep func(Key, *cell)) {
 	var missing []Key
 	for _, key := range keys {
 		if tx.cache.find(key) == nil && tx.check(key.Partition) {
@@ -104,7 +106,7 @@ func (tx *Tx) Prefetch(keys ...Key) {
 		return
 	}
 	for i, value := range values {
-		tx.cache.keep(missing[i], &cell{value: value}) // a key that repeats is only kept again
+		keep(missing[i], &cell{value: value}) // a key that repeats is only kept again
 	}
 }
 

@@ -120,18 +120,27 @@ func (w *writer) round() error {
 	return nil
 }
 
+// prefetch does not cache what bulk work needs: that meets each row once, and would drive out chat's.
 func (w *writer) prefetch() error {
+	w.fetchNeeds(false, w.tx.cache.keep)
+	w.fetchNeeds(true, w.tx.cache.pass)
+	return w.tx.err
+}
+
+func (w *writer) fetchNeeds(bulk bool, keep func(Key, *cell)) {
 	for _, t := range w.group {
+		if (t.plan().Class == Bulk) != bulk {
+			continue
+		}
 		for _, key := range t.plan().Needs {
 			if w.tx.Holds(key.Partition.Slot()) {
 				w.needs = append(w.needs, key)
 			}
 		}
 	}
-	w.tx.Prefetch(w.needs...)
+	w.tx.fetch(w.needs, keep)
 	clear(w.needs)
 	w.needs = w.needs[:0]
-	return w.tx.err
 }
 
 // run runs commands until the commit is full, and returns them.

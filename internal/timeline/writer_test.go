@@ -1,12 +1,14 @@
 package timeline_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/imserver/imserver/internal/problem"
@@ -173,5 +175,35 @@ func TestTrimmingDropsEventsAndTheMarksBeforeThem(t *testing.T) {
 	})
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+type countedReads struct {
+	timeline.Store
+	key   timeline.Key
+	reads atomic.Int32
+}
+
+func (c *countedReads) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
+	if slices.Contains(keys, c.key) {
+		c.reads.Add(1)
+	}
+	return c.Store.Get(ctx, keys...)
+}
+
+func TestWhatBulkWorkNeedsIsNotCached(t *testing.T) {
+	store := &countedReads{Store: storetest.InMemory(t, 1), key: timeline.Slot(0).Owner("test").Key("count")}
+	engine := storetest.Engine(store)
+	grow := timeline.Define(engine, "grow", func(class *timeline.Class) timeline.Plan {
+		return timeline.Plan{Class: *class, Needs: []timeline.Key{store.key}}
+	}, func(tx *timeline.Tx, _ *timeline.Class) (int, error) {
+		tx.Put(store.key, make([]byte, len(tx.Get(store.key))+1))
+		return len(tx.Get(store.key)), nil
+	})
+	storetest.Lead(t, engine)
+	for i, class := range []timeline.Class{timeline.Bulk, timeline.Bulk, timeline.Request, timeline.Bulk, timeline.Request} {
+		if size, err := grow.Do(t.Context(), &class); err != nil || size != i+1 || int(store.reads.Load()) != min(i+1, 3) {
+			t.Fatalf("command %d gave %d, %v, after %d reads", i, size, err, store.reads.Load())
+		}
 	}
 }
