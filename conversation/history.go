@@ -35,7 +35,7 @@ type window struct {
 func (r *historyRequest) window(list timeline.List) (window, error) {
 	if r.Cursor != "" {
 		p, err := list.Position(r.Cursor)
-		return window{p.Bool(), p.Uint(), p.Uint(), timeline.ReadMark(&p)}, err
+		return window{p.Bool(), min(p.Uint(), math.MaxInt64), p.Uint(), timeline.ReadMark(&p)}, err
 	}
 	w := window{before: math.MaxInt64}
 	if r.Before != nil {
