@@ -1,4 +1,4 @@
-package gateway_test
+package e2e
 
 import (
 	"bufio"
@@ -11,15 +11,15 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/internal/server"
-	"github.com/imserver/imserver/internal/servertest"
+	. "github.com/imserver/imserver/internal/servertest"
 )
 
-func impatient(patience time.Duration) servertest.Option {
+func impatient(patience time.Duration) Option {
 	return func(c *server.Config) { c.Test.Timing.SlowHTTP = patience }
 }
 
 // trickle sends a byte of the body now and then, and returns all that the server says before it hangs up.
-func trickle(t *testing.T, s *servertest.Server, route, key string) string {
+func trickle(t *testing.T, s *Server, route, key string) string {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL, "http://"))
 	if err != nil {
 		t.Error(err)
@@ -42,7 +42,7 @@ func trickle(t *testing.T, s *servertest.Server, route, key string) string {
 
 func TestNoRouteWaitsForASlowSender(t *testing.T) {
 	t.Parallel()
-	s := servertest.Start(t)
+	s := Start(t)
 	s.User("alice")
 	s.Restart(impatient(200 * time.Millisecond))
 	routes := []string{"POST /nowhere", "OPTIONS /v1/sync", "GET /v1/ws"}
@@ -53,7 +53,7 @@ func TestNoRouteWaitsForASlowSender(t *testing.T) {
 	}
 	done := make(chan string)
 	for _, route := range routes {
-		for _, key := range []string{servertest.AdminKey, "wrong"} {
+		for _, key := range []string{AdminKey, "wrong"} {
 			go func() { done <- trickle(t, s, route, key) }()
 		}
 	}
@@ -68,7 +68,7 @@ func TestNoRouteWaitsForASlowSender(t *testing.T) {
 
 func TestASteadySenderAndALongPollMayOutlastTheLimit(t *testing.T) {
 	t.Parallel()
-	s := servertest.Start(t, impatient(time.Second))
+	s := Start(t, impatient(time.Second))
 	body, send := io.Pipe()
 	go func() {
 		for range 6 {
