@@ -84,7 +84,8 @@ func readEnvironment(flags *flag.FlagSet, c console) error {
 func explainFlagError(flags *flag.FlagSet, err error) error {
 	given, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
 	if !unknown {
-		return errors.New(strings.NewReplacer("for flag -", "for --", "for -", "for --", "argument: -", "argument: --").Replace(err.Error()))
+		return errors.New(strings.NewReplacer("for flag -", "for --", "for -", "for --", "argument: -", "argument: --",
+			"parse error", "write a number, true or false, or a duration such as 90s or 720h, as --help shows").Replace(err.Error()))
 	}
 	if meant := likeliest(given, flagNames(flags)); meant != "" {
 		return fmt.Errorf("unknown flag --%s; did you mean --%s?", given, meant)
@@ -94,7 +95,7 @@ func explainFlagError(flags *flag.FlagSet, err error) error {
 
 func printHelp(flags *flag.FlagSet, c console) {
 	for _, command := range subcommands() {
-		if strings.HasPrefix(commandOf(flags), command.name) {
+		if command.name == commandOf(flags) {
 			c.printf("%s: %s\n\n", flags.Name(), command.summary)
 		}
 	}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"bytes"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/imserver/imserver/internal/server"
+	"github.com/imserver/imserver/internal/servertest"
+)
+
+func TestAnOperatorBacksUpRestoresAndChecks(t *testing.T) {
+	t.Chdir(t.TempDir())
+	s := servertest.Start(t, func(c *server.Config) { c.Data, c.Test.FS, c.JWTSecret = "data", nil, "" })
+	alice := s.User("alice")
+	alice.Post("/v1/messages", servertest.M{"to": "alice", "text": "kept"})
+	environ := []string{"IMSERVER_SERVER=" + s.URL, "IMSERVER_ADMIN_KEY=" + servertest.AdminKey}
+
+	expectSays(t, "parked", "Nothing is parked", false, environ...)
+	expectSays(t, "parked --retry 12", "no parked event has the ID 12", true, environ...)
+	expectSays(t, "check --data data", "in use by another imserver", true)
+	expectSays(t, "backup --out saved --admin-key wrong", "admin key", true, environ...)
+	expectSays(t, "backup --out saved", "1 files to saved", false, environ...)
+	whole, _ := os.ReadFile("saved")
+
+	cutting := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(whole[:len(whole)-20]) }))
+	defer cutting.Close()
+	expectSays(t, "backup --out saved --server "+cutting.URL, "cut off", true, environ...)
+	after, _ := os.ReadFile("saved")
+	if left, _ := filepath.Glob("saved*"); len(left) != 1 || !bytes.Equal(after, whole) {
+		t.Fatalf("a backup that failed left %v, and changed the earlier one: %v", left, !bytes.Equal(after, whole))
+	}
+
+	expectSays(t, "restore --data data saved", "not empty", true)
+	expectSays(t, "restore saved --data new", "Restored", false)
+	expectSays(t, "check --data new", "Faults left: 0", false)
+	s.Restart(func(c *server.Config) { c.Data = "new" })
+	servertest.Expect(t, alice.Get("/v1/sync").At("items", 0, "data"), servertest.M{"text": "kept"}) // with her old token
+}
