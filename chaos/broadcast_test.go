@@ -175,7 +175,9 @@ func BenchmarkChatDuringBroadcast(b *testing.B) {
 		}
 		must(b, err)
 	}
-	median := func(all []time.Duration) float64 { return slices.Sorted(slices.Values(all))[len(all)/2].Seconds() * 1000 }
+	median := func(all []time.Duration) float64 {
+		return slices.Sorted(slices.Values(all))[len(all)/2].Seconds() * 1000
+	}
 	b.ReportMetric(median(usual), "usual-ms")
 	b.ReportMetric(median(during), "during-ms")
 	b.ReportMetric(median(during)/median(usual), "ratio")

@@ -23,6 +23,7 @@ var (
 	rate        = flag.Int("chaos.rate", 100, "requests a second that they attempt")
 	minMessages = flag.Int64("chaos.messages", 0, "go on until this many messages are acknowledged")
 	minFaults   = flag.Int("chaos.faults", 0, "go on until there have been this many faults, of every kind")
+	cutShort    = flag.Duration("chaos.at-most", time.Hour, "start no fault after this long, check what there is, and fail if that is too little")
 	only        = flag.String("chaos.only", "", "use only the faults whose name holds this")
 	shards      = flag.Int("chaos.shards", 6, "shards of the cluster")
 	cassandras  = flag.Int("chaos.cassandras", 0, "start this many Cassandra nodes, which can then be killed; 0 uses the tests' shared one")
@@ -60,7 +61,9 @@ func TestCluster(t *testing.T) {
 	d := startCluster(t)
 	d.crowd = gather(t, d)
 	random, stalls, count := rand.New(rand.NewPCG(*seed, 0)), map[string][]time.Duration{}, 0
-	for round := 0; round == 0 || count < *minFaults || d.crowd.acked.Load() < *minMessages; round++ {
+	enough := func() bool { return count >= *minFaults && d.crowd.acked.Load() >= *minMessages }
+	deadline := time.Now().Add(*cutShort)
+	for round := 0; (round == 0 || !enough()) && time.Now().Before(deadline); round++ {
 		faults := d.faults()
 		random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 		for _, f := range faults {
@@ -73,13 +76,16 @@ func TestCluster(t *testing.T) {
 			count, stalls[f.name] = count+1, append(stalls[f.name], stall)
 			t.Logf("fault %d, %s: the longest wait was %v, with %d unavailable; %d messages so far",
 				count, f.name, stall, d.crowd.unavailable.Swap(0), d.crowd.acked.Load())
-			if round > 0 && count >= *minFaults && d.crowd.acked.Load() >= *minMessages {
+			if round > 0 && enough() || time.Now().After(deadline) {
 				break
 			}
 		}
 	}
 	d.crowd.stopAndCheck()
 	reportStalls(t, stalls)
+	if !enough() {
+		t.Errorf("time ran out after %d faults and %d messages", count, d.crowd.acked.Load())
+	}
 }
 
 func TestEmbeddedServerKilled(t *testing.T) {
