@@ -7,7 +7,6 @@ import { peopleScreen } from './people/screen.js';
 import { avatar } from './ui/content.js';
 import { badge, emptyState, toggle } from './ui/controls.js';
 import { h } from './ui/dom.js';
-import { count } from './ui/format.js';
 import { icon } from './ui/icons.js';
 
 /** @import {Session} from './model/session.js' */
@@ -33,7 +32,7 @@ export function messenger(s, signOut) {
  */
 function deviceBar(s, signOut) {
   const { state, outbox } = s.client;
-  const waiting = state !== 'live' && outbox.length > 0 ? ` · ${count(outbox.length, 'message')} waiting` : '';
+  const waiting = state !== 'live' && outbox.length > 0 ? ` · ${outbox.length} to send` : '';
   return h(
     `.device-bar`,
     { 'data-state': state },

@@ -37,7 +37,7 @@ export function composer(s, c) {
       h('textarea', {
         rows: 1,
         dir: 'auto',
-        placeholder: s.offline ? 'Message (sent when you are back)' : 'Message',
+        placeholder: s.offline ? 'Message (sends later)' : 'Message',
         'aria-label': 'Message',
         enterkeyhint: 'send',
         value: thread.text,
