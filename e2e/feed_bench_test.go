@@ -117,6 +117,7 @@ func BenchmarkFeed(b *testing.B) {
 		})
 		callAs(b, users, benchHot, post)
 		s.Settle()
+		callAs(b, users, len(users), read)
 		b.Run(mode.name+"/page", func(b *testing.B) {
 			b.ReportAllocs()
 			defer reportCPU(b, "page", 1)()

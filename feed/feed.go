@@ -25,7 +25,9 @@ import (
 
 // Options are what the service is made from.
 type Options struct {
-	Engine     *timeline.Engine
+	Engine *timeline.Engine
+	// Reader serves reads. It may be a cache, if one that is never stale.
+	Reader     timeline.Reader
 	Dispatcher *dispatch.Dispatcher
 	Hub        *bus.Hub
 	Accounts   *account.Registry
@@ -40,7 +42,7 @@ type Options struct {
 
 // Service serves feeds.
 type Service struct {
-	engine   *timeline.Engine
+	store    timeline.Reader
 	hub      *bus.Hub
 	accounts *account.Registry
 
@@ -54,8 +56,8 @@ type Service struct {
 
 // New defines the commands, jobs and events of feeds. The caller must Close the service.
 func New(o Options) *Service {
-	s := &Service{engine: o.Engine, hub: o.Hub, accounts: o.Accounts, circles: newCircles()}
-	s.outboxes = newOutboxes(o.Engine, s.circles)
+	s := &Service{store: o.Reader, hub: o.Hub, accounts: o.Accounts, circles: newCircles()}
+	s.outboxes = newOutboxes(o.Reader, s.circles)
 	s.inboxes = newInboxes(o, s.outboxes)
 	s.hints = startHints(o, s.circles)
 	s.posts = newPosts(o, newFanOut(o), s.fillPostWebhook)
@@ -101,7 +103,7 @@ type reader struct {
 }
 
 func readAs[T any](ctx context.Context, s *Service, user string, read func(*reader) (T, error)) (T, error) {
-	return timeline.Read(ctx, s.engine, func(v *timeline.View) (T, error) {
+	return timeline.Read(ctx, s.store, func(v *timeline.View) (T, error) {
 		return read(&reader{Service: s, ctx: ctx, view: v, user: user})
 	})
 }

@@ -46,7 +46,7 @@ type hints struct {
 type news map[member][]timeline.ID
 
 func startHints(o Options, cs *circles) *hints {
-	h := &hints{store: o.Engine, hub: o.Hub, log: o.Log, circles: cs, arrived: bus.NewBell(), waiting: map[post.Feed]news{}}
+	h := &hints{store: o.Reader, hub: o.Hub, log: o.Log, circles: cs, arrived: bus.NewBell(), waiting: map[post.Feed]news{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { h.run(ctx) })

@@ -91,7 +91,7 @@ type source func(found *newest, before timeline.ID)
 // outboxSource lists one author's posts.
 func (r *reader) outboxSource(feed post.Feed, author string) source {
 	return func(found *newest, before timeline.ID) {
-		r.view.Fail(found.merge(r.ctx, r.engine, []pull{{post.GetOutbox(r.view, feed, author), before}}))
+		r.view.Fail(found.merge(r.ctx, r.store, []pull{{post.GetOutbox(r.view, feed, author), before}}))
 	}
 }
 
@@ -111,6 +111,6 @@ func (r *reader) feedSource(in *openInbox, own bool) source {
 		if own {
 			pulls = append(pulls, pull{post.GetOutbox(r.view, in.feed, r.user), before})
 		}
-		r.view.Fail(found.merge(r.ctx, r.engine, pulls))
+		r.view.Fail(found.merge(r.ctx, r.store, pulls))
 	}
 }

@@ -45,7 +45,7 @@ func (s *Server) wireFeatures() error {
 	s.rules = append(s.rules, account.Rules(), relation.Rules())
 	feeds := feed.New(feed.Options{
 		Engine: s.engine, Dispatcher: s.dispatcher, Hub: s.hub, Accounts: accounts, Sync: syncs, Webhooks: webhooks,
-		Inboxes: s.openInboxes(), Log: c.Log, Metrics: s.registry, HotFollowers: c.FeedHotFollowers,
+		Reader: s.feedReader, Inboxes: s.openInboxes(), Log: c.Log, Metrics: s.registry, HotFollowers: c.FeedHotFollowers,
 	})
 	s.onClose(feeds.Close)
 	s.addChecked(feeds)

@@ -46,6 +46,7 @@ type Server struct {
 	registry   *prometheus.Registry
 	hub        *bus.Hub
 	store      timeline.Store
+	feedReader timeline.Reader
 	engine     *timeline.Engine
 	dispatcher *dispatch.Dispatcher
 	gateway    *gateway.Gateway
@@ -126,7 +127,7 @@ func (s *Server) makeEngine(ctx context.Context) error {
 		s.store = wrap(s.store)
 	}
 	s.engine = timeline.New(timeline.Options{
-		Store: s.store, Nearby: s.embedded != nil, Hub: s.hub, Log: s.Config.Log, Metrics: s.registry, ClockBehind: s.Config.Test.ClockBehind,
+		Store: s.cacheForFeeds(), Nearby: s.embedded != nil, Hub: s.hub, Log: s.Config.Log, Metrics: s.registry, ClockBehind: s.Config.Test.ClockBehind,
 	})
 	s.dispatcher = dispatch.New(s.engine, s.Config.Log, s.registry)
 	return nil

@@ -1,0 +1,74 @@
+package rowcache
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/imserver/imserver/internal/storetest"
+	"github.com/imserver/imserver/internal/timeline"
+)
+
+// watched is a store that lets a test act in the middle of a read or a commit.
+type watched struct {
+	timeline.Store
+	reads     int
+	afterRead func()
+}
+
+func (w *watched) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
+	values, err := w.Store.Get(ctx, keys...)
+	w.reads++
+	if act := w.afterRead; act != nil {
+		w.afterRead = nil
+		act()
+	}
+	return values, err
+}
+
+func TestARowIsKeptUntilItsPartitionIsWritten(t *testing.T) {
+	beforeCommit := func() {}
+	inner := &watched{Store: storetest.Faulty{Store: storetest.InMemory(t, 1), Next: func(int, []timeline.Write) storetest.Fault {
+		beforeCommit()
+		return storetest.NoFault
+	}}}
+	store, key := New(inner, 4096), timeline.NewOwner("alice").Key("row")
+	journal, err := store.Claim(t.Context(), 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	commit := func(w timeline.Write) {
+		if err := journal.Commit(t.Context(), []timeline.Write{w}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	put := func(value string) { commit(timeline.Write{Key: key, Value: []byte(value)}) }
+	expect := func(key timeline.Key, want string) {
+		t.Helper()
+		if got, err := store.Reader().Get(t.Context(), key); err != nil || string(got[0]) != want {
+			t.Fatalf("read %q, %v; want %q", got, err, want)
+		}
+	}
+	expect(key, "")
+	put("1")
+	expect(key, "1")
+	if expect(key, "1"); inner.reads != 2 {
+		t.Fatalf("the store was read %d times", inner.reads)
+	}
+
+	beforeCommit = func() { expect(key, "1") }
+	put("2")
+	beforeCommit = func() {}
+	inner.afterRead = func() { put("3") }
+	expect(key, "2")
+	expect(key, "3")
+	commit(timeline.Write{Key: key.Partition.Key("a"), Until: "z"})
+	expect(key, "")
+
+	for i := range 100 {
+		expect(key.Partition.Key(fmt.Sprint(i)), "")
+	}
+	if len(store.rows) > 4096/rowOverhead {
+		t.Fatalf("%d rows are kept", len(store.rows))
+	}
+}
