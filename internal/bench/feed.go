@@ -19,7 +19,7 @@ type Feed struct {
 	Users    int
 	Follows  int      // for each user, the hot authors among them
 	Hot      int      // authors whom everyone follows
-	Posts    int      // in each mode, by one user after another, the hot authors first
+	Posts    int      // in each mode, by one user after another, the hot authors last
 	Modes    []string // of push, hybrid and pull
 	Readers  int
 	Rate     int // pages a second to hold, beside the peak; 0 measures only the peak
@@ -120,18 +120,23 @@ func (n *network) load(ctx context.Context, m *meter) error {
 
 // awaitFanOut waits until no lane that fills feeds has a backlog, for as long as they make headway.
 func (r *runner) awaitFanOut(ctx context.Context) error {
-	last, changed := int64(-1), time.Now()
+	last, changed, empty := int64(-1), time.Now(), 0
 	return await(ctx, func() (bool, error) {
 		status, err := r.admin.Status(ctx)
 		backlog := status.Lanes["live"].Backlog + status.Lanes["feed"].Backlog + status.Lanes["bulk"].Backlog
 		if backlog != last {
-			last, changed = backlog, time.Now()
+			last, changed, empty = backlog, time.Now(), 0
 		} else if time.Since(changed) > r.Patience {
 			return false, fmt.Errorf("fan-out has stood at a backlog of %d for %v", backlog, r.Patience)
 		}
-		return backlog == 0, err
+		// Shards are counted one after another, so work that hops between them can hide from one count.
+		empty++
+		return backlog == 0 && empty >= 3, err
 	})
 }
+
+// authorOf ends with the hot authors, so that every first page has their posts to merge.
+func (n *network) authorOf(post int) int { return (n.Posts - 1 - post) % n.Users }
 
 func (n *network) pushes(mode string, author int) bool {
 	return mode == "push" || mode == "hybrid" && author >= n.Hot
@@ -174,7 +179,7 @@ func (n *network) publish(ctx context.Context, mode string) error {
 	err := n.r.phase(ctx, mode+": post and fan out", "posts", func(m *meter) error {
 		err := each(ctx, n.Posts, setupWorkers, func(ctx context.Context, i int) error {
 			began := time.Now()
-			post, err := n.users[i%n.Users].CreatePost(ctx, client.PostDraft{Feed: client.Home, Text: newText(i, defaultSize)})
+			post, err := n.users[n.authorOf(i)].CreatePost(ctx, client.PostDraft{Feed: client.Home, Text: newText(i, defaultSize)})
 			if ids[i] = post.ID; err == nil {
 				m.finished(began)
 			}
@@ -190,7 +195,7 @@ func (n *network) publish(ctx context.Context, mode string) error {
 	}
 	pushed := 0
 	for i, id := range ids {
-		author := i % n.Users
+		author := n.authorOf(i)
 		n.posts[author] = append(n.posts[author], id)
 		if n.pushes(mode, author) {
 			pushed += n.followers[author]
