@@ -1,7 +1,11 @@
 package pebble
 
 import (
+	"errors"
 	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/imserver/imserver/internal/timeline"
 )
@@ -37,4 +41,36 @@ func (s *Store) CheckRoom() error {
 		return fmt.Errorf("%w: the server's disk is nearly full (%d MiB free, and writes need %d MiB)", timeline.ErrRefused, free>>20, floor>>20)
 	}
 	return nil
+}
+
+// sparingFS fails a compaction before it takes the last of the disk, which the log and flushes need.
+// Pebble deletes what the compaction wrote, and tries again.
+type sparingFS struct {
+	vfs.FS
+	store *Store
+}
+
+func (f sparingFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := f.FS.Create(name, category)
+	if err == nil && category == "pebble-compaction" {
+		file = &sparingFile{File: file, store: f.store}
+	}
+	return file, err
+}
+
+type sparingFile struct {
+	vfs.File
+	store     *Store
+	allowance int // bytes until the next look at the disk
+}
+
+func (f *sparingFile) Write(p []byte) (int, error) {
+	if f.allowance -= len(p); f.allowance < 0 {
+		if free, floor := f.store.Disk(); free < floor/2 {
+			time.Sleep(time.Second) // or Pebble would try again at once
+			return 0, errors.New("a compaction waits for room on the disk")
+		}
+		f.allowance = 256 << 10
+	}
+	return f.File.Write(p)
 }

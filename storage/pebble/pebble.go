@@ -77,7 +77,7 @@ func (s *Store) open(o Options) (err error) {
 	floor, memTable := fitTo(disk.TotalBytes)
 	s.floor = cmp.Or(o.MinFree, floor)
 	options := &pebble.Options{
-		FS:                    o.FS,
+		FS:                    sparingFS{s.fs, s},
 		Lock:                  s.lock,
 		FormatMajorVersion:    pebble.FormatTableFormatV6,
 		CacheSize:             256 << 20,

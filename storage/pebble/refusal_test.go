@@ -71,3 +71,19 @@ func TestASecondStoreAndAnUnknownFormatAreRefusedByName(t *testing.T) {
 	refused(`format "99"`)
 	refused(`format "99"`) // the first refusal let go of the lock
 }
+
+func TestACompactionLeavesTheLastOfTheDisk(t *testing.T) {
+	disk := &sizedDisk{FS: vfs.NewMem()}
+	store, err := Open(Options{Dir: "store", FS: disk, Log: zaptest.NewLogger(t)})
+	must(t, err)
+	defer store.Close()
+	for range 2 {
+		must(t, errors.Join(store.db.Set([]byte("row"), nil, nil), store.db.Flush()))
+	}
+	compact := func() error { return store.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false) }
+	if err := compact(); err == nil || !strings.Contains(err.Error(), "waits for room") {
+		t.Fatalf("a compaction on a full disk gave %v", err)
+	}
+	disk.free.Store(200 << 20) // below the floor, where it may be what frees the space
+	must(t, compact())
+}
