@@ -40,7 +40,7 @@ func compareListed(a, b listed) int {
 	case b.Pinned && !a.Pinned:
 		return 1
 	}
-	return cmp.Or(cmp.Compare(b.LastID, a.LastID), strings.Compare(a.conv, b.conv))
+	return cmp.Or(b.LastID.Compare(a.LastID), strings.Compare(a.conv, b.conv))
 }
 
 // allEntries reads every entry of a user. They are small, and their number is limited.

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"strconv"
@@ -27,6 +28,12 @@ func (id ID) Slot() Slot { return Slot(id >> stepBits % Slots) }
 
 // Time returns when the ID was issued.
 func (id ID) Time() time.Time { return time.UnixMilli(int64(id>>timeShift) + snowflake.Epoch) }
+
+// Compare orders one shard's IDs as they were issued. As numbers, those of one millisecond sort by slot.
+func (id ID) Compare(other ID) int {
+	const slotMask = (Slots - 1) << stepBits
+	return cmp.Or(cmp.Compare(id&^slotMask, other&^slotMask), cmp.Compare(id, other))
+}
 
 // Row returns the ID as eight bytes that sort as the IDs do.
 func (id ID) Row() string { return string(binary.BigEndian.AppendUint64(nil, uint64(id))) }
