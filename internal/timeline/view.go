@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"runtime/debug"
 
 	"github.com/go-json-experiment/json"
 )
@@ -31,7 +32,13 @@ type View struct {
 }
 
 // Read runs read against the store. Reads need no writer, so any node can serve them.
-func Read[T any](ctx context.Context, reader Reader, read func(*View) (T, error)) (T, error) {
+// A panic becomes its error: many reads run in the background, where one damaged row would end the process.
+func Read[T any](ctx context.Context, reader Reader, read func(*View) (T, error)) (_ T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a read panicked: %v\n%s", cause, debug.Stack())
+		}
+	}()
 	v := &View{ctx: ctx, reader: reader, seen: map[Key][]byte{}}
 	result, err := read(v)
 	if v.err != nil {
