@@ -247,6 +247,23 @@ func TestAWebhookIsDroppedAfterItsDay(t *testing.T) {
 	}
 }
 
+func TestADeadReceiverIsNotWaitedForOnBehalfOfWebhooksPastTheirDay(t *testing.T) {
+	t.Parallel()
+	var attempts atomic.Int32
+	r := newRig(t, storetest.InMemory(t, 1))
+	r.counting(timeline.Webhook, func(counter) error { attempts.Add(1); return errors.New("timed out") })
+	storetest.Lead(t, r.engine)
+	r.do(func(tx *timeline.Tx) {
+		for range 10 * workers(timeline.Webhook) {
+			r.jobLane(tx, timeline.Webhook).file(storedJob{Name: "count", State: []byte("{}"), Due: tx.Now().Add(-2 * webhookMaxAge).UnixMilli()}, 0)
+		}
+	})
+	r.expectCount(timeline.Webhook, "0", 0)
+	if got := int(attempts.Load()); got > workers(timeline.Webhook) {
+		t.Fatalf("%d attempts were made", got)
+	}
+}
+
 func TestScheduledJobsWaitForTheirTimeAcrossARestart(t *testing.T) {
 	t.Parallel()
 	const jobs = maxPromoted + 50 // all due in the same millisecond

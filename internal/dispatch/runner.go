@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -46,6 +47,8 @@ type runner struct {
 	ready timeline.Timeline
 	grown bus.Bell
 	timed bus.Bell
+
+	failing atomic.Bool // the last turn to end failed
 
 	mu      sync.Mutex
 	head    uint64
@@ -149,6 +152,7 @@ func (r *runner) take(entry timeline.Event) storedJob {
 // work gives a job its turn, and commits either the slice or what follows from the failure.
 func (r *runner) work(ctx context.Context, entry timeline.Event, job storedJob) {
 	slice, err := r.turn(ctx, job)
+	r.failing.Store(err != nil)
 	if err == nil {
 		err = r.finish(ctx, entry, slice)
 	}
@@ -165,6 +169,10 @@ func (r *runner) work(ctx context.Context, entry timeline.Event, job storedJob) 
 func (r *runner) turn(ctx context.Context, job storedJob) (_ Slice, err error) {
 	if ctx.Err() != nil {
 		return Slice{}, ctx.Err()
+	}
+	// A receiver that hangs takes a few attempts a second. If each old event had one, the queue would never shrink.
+	if r.lane == timeline.Webhook && r.failing.Load() && time.Since(time.UnixMilli(job.Due)) > webhookMaxAge {
+		return Slice{}, errors.New("past its day")
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
