@@ -15,6 +15,8 @@ const (
 	pauseAtBytes = 1 << 20
 	// Requests that were already started can add more; past this the client is too slow.
 	maxQueuedBytes = 32 << 20
+	// closePatience is how long a client has to answer a close frame.
+	closePatience = 5 * time.Second
 )
 
 // outgoing is a frame that waits to be written. Sync frames are not queued: the writer takes them from
@@ -170,6 +172,8 @@ func (c *conn) write(frames []outgoing, withSync bool) (err error) {
 // finish closes the WebSocket. Errors here say only that the client has gone first.
 func (c *conn) finish(how *ending) {
 	if how.code != 0 {
+		// Close has a timeout of its own, but not while it skips the rest of a frame.
+		_ = c.socket.SetReadDeadline(time.Now().Add(closePatience))
 		_ = c.ws.Close(how.code, how.cause)
 	}
 	_ = c.ws.CloseNow()
