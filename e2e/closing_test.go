@@ -53,3 +53,18 @@ func TestAClientThatStallsInsideAFrameCannotHoldUpItsClosing(t *testing.T) {
 		return strings.Contains(string(metrics), `imserver_connections_closed_total{cause="frame too large"} 1`)
 	})
 }
+
+func TestALongPollThatOutlastsABanShowsNothing(t *testing.T) {
+	t.Parallel()
+	s := Start(t)
+	alice, bob := s.User("alice"), s.User("bob")
+	// The server asks for the body once it has accepted the token.
+	headers := "Authorization: Bearer " + bob.Token + "\r\nExpect: 100-continue\r\nContent-Length: 2"
+	conn, responses := byHand(t, s, "/v1/sync?wait=55", headers, http.StatusContinue)
+	s.Admin().Do("PUT", "/v1/admin/users/bob", M{"banned": true})
+	if _, err := conn.Write([]byte("{}")); err != nil {
+		t.Fatal(err)
+	}
+	say(alice, "conv:alice:bob", "after the ban")
+	expectStatus(t, responses, http.StatusForbidden)
+}

@@ -63,6 +63,9 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, found *route) er
 		return err
 	}
 	response, err := g.call(r.Context(), found.op, caller, request)
+	if err == nil && waits(request) {
+		_, err = g.identify(r, found.op.Access) // a ban, a revocation or the token's end may have come meanwhile
+	}
 	if err != nil {
 		return err
 	}
