@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -67,6 +68,20 @@ func TestConnectComesFirstAndInTime(t *testing.T) {
 	s.Restart(func(c *server.Config) { c.Test.Timing.Connect = 20 * time.Millisecond })
 	expectClose(t, socket, 1012)
 	expectClose(t, s.Dial(), 4401)
+}
+
+func TestNoSyncPushOvertakesTheReplyToConnect(t *testing.T) {
+	t.Parallel()
+	s := Start(t)
+	for i := range 40 {
+		socket, user := s.Dial(), s.User(fmt.Sprint("user", i))
+		for range 100 { // their errors keep the writer busy while connect runs
+			socket.SendRaw("?")
+		}
+		id := socket.Send("connect", M{"token": user.Token})
+		Expect(t, socket.Frame(func(frame Value) bool { return frame.Code() == "" }), M{"id": id})
+		_ = socket.CloseNow()
+	}
 }
 
 func TestAConnectionEndsWithItsTokenUnlessRefreshed(t *testing.T) {

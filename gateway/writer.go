@@ -102,12 +102,16 @@ func (c *conn) startWriter() {
 func (c *conn) writeAll() {
 	var written []outgoing
 	for {
+		greeted := c.greeted.Load() // before the queue is taken, or a sync push could overtake the reply to connect
 		frames, how, more := c.nextFrames(written)
+		if !greeted && more && c.greeted.Load() {
+			c.Wake() // the stream's first waking may have been used up just now
+		}
 		if !more {
 			return
 		}
 		began := time.Now()
-		err := c.write(frames, how == nil)
+		err := c.write(frames, greeted && how == nil)
 		switch {
 		case err != nil:
 			c.abort(closeByClient)
