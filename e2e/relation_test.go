@@ -132,6 +132,7 @@ func TestAnImportNamesItsBadLinesAndIsSafeToRepeat(t *testing.T) {
 			`{"user": "7", "name": "` + strings.Repeat("x", 600<<10) + `"}`,
 			`{"user": "007"}`,
 		}
+		Expect(t, s.Admin().Post("/v1/admin/import", lines[3]+"\r"+lines[4]), M{"errors": []M{{"message": "lines must end in LF or CRLF, not in CR alone"}}})
 		clean := strings.Join(lines, "\n")
 		utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 		if err != nil {

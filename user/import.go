@@ -103,6 +103,8 @@ func parseLine(number int, text []byte) importLine {
 		line.err = problem.Invalid.Errorf(`a line must be one JSON object, such as {"user": "alice", "follows": "bob"}`)
 	} else if line.err = api.Decode(text, &line); line.err == nil {
 		line.err = line.check()
+	} else if bytes.Contains(text, []byte("}\r{")) {
+		line.err = problem.Invalid.Errorf("lines must end in LF or CRLF, not in CR alone")
 	}
 	return line
 }
