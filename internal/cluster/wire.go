@@ -159,8 +159,7 @@ func (w *wire) run(stop <-chan struct{}, receive func(k kind, request uint64, bo
 		}
 		if err := w.flush(); err != nil || stopping {
 			w.abort()
-			<-failed
-			return err
+			return errors.Join(err, <-failed)
 		}
 	}
 }
