@@ -162,6 +162,7 @@ func TestBadBroadcastsAreRefused(t *testing.T) {
 		`"dry"`:          {"audience": M{"tags": []string{"dry"}}, "dry_run": true},
 		"title, text":    {"audience": all},
 		"future":         {"title": "x", "audience": all, "expires_at": time.Now().Add(-time.Hour)},
+		"in the future":  {"title": "x", "audience": all, "expires_at": time.Unix(0, 0)},
 		"after send_at":  {"title": "x", "audience": all, "expires_at": hour, "send_at": hour},
 		"RFC 3339":       {"title": "x", "audience": all, "send_at": "tomorrow"},
 		"audience.tag":   {"title": "x", "audience": M{"all": true, "tag": "a"}},

@@ -58,13 +58,14 @@ func (c *conn) reply(id []byte, op *api.Operation, response any, err error) {
 }
 
 // Push implements api.Connection.
-func (c *conn) Push(frame []byte) {
+func (c *conn) Push(frame []byte) bool {
 	c.mu.Lock()
 	room := c.queuedBytes < pauseAtBytes
 	c.mu.Unlock()
 	if room && c.greeted.Load() {
 		c.enqueue(outgoing{body: frame})
 	}
+	return room
 }
 
 func (c *conn) enqueue(frame outgoing) {

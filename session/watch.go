@@ -195,9 +195,10 @@ func (w *watcher) pushChanges(stale map[string]bool, all, doubtful bool) (settle
 		case was.Online && doubtful && !seen.complete:
 			settled = false
 		default:
-			if frame, err := api.PushFrame("presence", userPresence{user, now}); err == nil {
+			if frame, err := api.PushFrame("presence", userPresence{user, now}); err == nil && w.connection.Push(frame) {
 				w.told[user] = now
-				w.connection.Push(frame)
+			} else {
+				settled = false
 			}
 		}
 	}

@@ -58,6 +58,7 @@ func (r *Relations) serveImport(w http.ResponseWriter, request *http.Request, _ 
 	if err != nil {
 		return err
 	}
+	_ = os.Remove(spool.Name()) // so that a crash leaves nothing; where an open file cannot go, it goes below
 	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
 	size, err := io.Copy(spool, body)
 	if err != nil {

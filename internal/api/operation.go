@@ -19,8 +19,8 @@ type Caller struct {
 
 // Connection is one WebSocket.
 type Connection interface {
-	// Push queues a frame without blocking. A connection that is behind drops it.
-	Push(frame []byte)
+	// Push queues a frame without blocking. A connection that is behind drops it, and reports false.
+	Push(frame []byte) bool
 }
 
 // Access says which credentials a route takes.

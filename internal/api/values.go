@@ -34,7 +34,7 @@ func (t Time) AppendJSON(dst []byte) []byte {
 // UnmarshalText implements encoding.TextUnmarshaler. Any offset is accepted.
 func (t *Time) UnmarshalText(text []byte) error {
 	parsed, err := time.Parse(time.RFC3339, string(text))
-	*t = TimeOf(parsed)
+	*t = max(TimeOf(parsed), 1) // a time that was given must not read as none
 	return err
 }
 
