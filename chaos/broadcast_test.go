@@ -40,13 +40,16 @@ func toReaders() client.BroadcastDraft {
 }
 
 func awaitDelivered(t testing.TB, admin *client.Admin, id string, count int) client.Broadcast {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline, before := time.Now().Add(patience), 0; time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		b, err := admin.Broadcast(t.Context(), id)
 		if must(t, err); b.Delivered >= count && (b.Delivered < b.Total || b.State == "done") {
 			return b
 		}
+		if b.Delivered > before {
+			deadline, before = time.Now().Add(patience), b.Delivered
+		}
 	}
-	t.Fatalf("gave up waiting for %d deliveries", count)
+	t.Fatalf("the broadcast stalled short of %d deliveries", count)
 	return client.Broadcast{}
 }
 

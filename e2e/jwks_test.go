@@ -111,6 +111,9 @@ func TestAProvidersTokensWorkBesideTheServersOwn(t *testing.T) {
 }
 
 func TestANewKeyWorksAtOnceAndUnknownKeysCannotFloodTheProvider(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits on the clock")
+	}
 	t.Parallel()
 	old, next := newECKey(t), newECKey(t)
 	p := &provider{keys: map[string]crypto.Signer{"old": old}}
@@ -132,6 +135,9 @@ func TestANewKeyWorksAtOnceAndUnknownKeysCannotFloodTheProvider(t *testing.T) {
 }
 
 func TestKeysOutlastAnOutageButNotTheirRetirement(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits on the clock")
+	}
 	t.Parallel()
 	key := newECKey(t)
 	p := &provider{cacheControl: "public, max-age=1"}

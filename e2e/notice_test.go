@@ -246,6 +246,9 @@ func TestARunningBroadcastOutlivesItsTags(t *testing.T) {
 }
 
 func TestScheduleExpiryAndWebhookSurviveARestart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits on the clock")
+	}
 	t.Parallel()
 	posted := make(chan []byte, 8)
 	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
