@@ -105,10 +105,10 @@ func TestANearlyFullDiskRefusesWritesAndServesReads(t *testing.T) {
 			t.Fatal(why)
 		}
 		want.expectIn(t, s)
-		as(s, bob).Connect("").Event()
 		download(t, s)
 		s.Restart()
 	}
+	as(s, bob).Connect("").Event()
 	disk.free.Store(1 << 30)
 	expectWritable(t, s)
 }
