@@ -6,8 +6,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gocql/gocql"
 	"go.uber.org/zap"
@@ -39,23 +41,9 @@ func (s *Store) prepare(ctx context.Context, o Options, keyspace string) error {
 	}
 	defer session.Close()
 
-	var stored int
-	settings := session.Query(`SELECT version, shards FROM "`+keyspace+`".settings WHERE space = ?`, s.space)
-	err = settings.WithContext(ctx).Scan(&stored, &s.shards)
-	refusal, refused := errors.AsType[gocql.RequestError](err)
-	noTables := refused && refusal.Code() == gocql.ErrCodeInvalid
-	if o.MustExist && (noTables || errors.Is(err, gocql.ErrNotFound)) {
-		return errors.New("it holds no imserver's data")
-	}
-	if noTables {
-		err = cmp.Or(createTables(ctx, session, o, keyspace), gocql.ErrNotFound)
-	}
-	if errors.Is(err, gocql.ErrNotFound) {
-		_, err = swap(ctx, session.Query(`INSERT INTO "`+keyspace+`".settings (space, version, shards) VALUES (?, ?, ?) IF NOT EXISTS`,
-			s.space, version, cmp.Or(o.Shards, defaultShards)))
-		if err == nil {
-			err = selectRow(ctx, settings, &stored, &s.shards)
-		}
+	stored, err := s.loadSettings(ctx, session, o, keyspace)
+	for began := time.Now(); schemaInTransit(err) && time.Since(began) < schemaTimeout && timeline.Sleep(ctx, time.Second); {
+		stored, err = s.loadSettings(ctx, session, o, keyspace)
 	}
 	_, tooFew := errors.AsType[*gocql.RequestErrUnavailable](err)
 	switch {
@@ -73,6 +61,39 @@ func (s *Store) prepare(ctx context.Context, o Options, keyspace string) error {
 		o.Log.Warn("the keyspace was made with fewer replicas than asked for; only ALTER KEYSPACE changes that", zap.Int("replicas", replicas))
 	}
 	return err
+}
+
+func (s *Store) loadSettings(ctx context.Context, session *gocql.Session, o Options, keyspace string) (stored int, err error) {
+	settings := session.Query(`SELECT version, shards FROM "`+keyspace+`".settings WHERE space = ?`, s.space)
+	err = settings.WithContext(ctx).Scan(&stored, &s.shards)
+	noTables := hasCode(err, gocql.ErrCodeInvalid)
+	if o.MustExist && (noTables || errors.Is(err, gocql.ErrNotFound)) {
+		return 0, errors.New("it holds no imserver's data")
+	}
+	if noTables {
+		err = cmp.Or(createTables(ctx, session, o, keyspace), gocql.ErrNotFound)
+	}
+	if !errors.Is(err, gocql.ErrNotFound) {
+		return stored, err
+	}
+	_, err = swap(ctx, session.Query(`INSERT INTO "`+keyspace+`".settings (space, version, shards) VALUES (?, ?, ?) IF NOT EXISTS`,
+		s.space, version, cmp.Or(o.Shards, defaultShards)))
+	if err == nil {
+		err = selectRow(ctx, settings, &stored, &s.shards)
+	}
+	return stored, err
+}
+
+// schemaInTransit reports whether err may come from a Cassandra node that has not yet heard of a table
+// which another imserver has just made.
+func schemaInTransit(err error) bool {
+	return hasCode(err, gocql.ErrCodeInvalid, gocql.ErrCodeReadFailure, gocql.ErrCodeWriteFailure,
+		gocql.ErrCodeReadTimeout, gocql.ErrCodeWriteTimeout, gocql.ErrCodeCASWriteUnknown)
+}
+
+func hasCode(err error, codes ...int) bool {
+	refusal, ok := errors.AsType[gocql.RequestError](err)
+	return ok && slices.Contains(codes, refusal.Code())
 }
 
 func createTables(ctx context.Context, session *gocql.Session, o Options, keyspace string) error {
