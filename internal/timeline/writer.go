@@ -27,6 +27,9 @@ const (
 
 	// storeTimeout bounds the store's part in one round.
 	storeTimeout = 8 * time.Second
+	// A commit also closes once its commands have run for this long. Those that read what they did not
+	// plan for, as resends do, could otherwise use up storeTimeout in this term and in every later one.
+	maxRunTime = 500 * time.Millisecond
 
 	// After a commit with this much background work, while users are writing, background work rests
 	// for longer than the commit took. Most requests then find the writer free.
@@ -147,8 +150,9 @@ func (w *writer) fetchNeeds(bulk bool, keep func(Key, *cell)) {
 func (w *writer) run() ([]task, error) {
 	tx, newest := &w.tx, w.tx.mint.newest
 	w.outcomes = w.outcomes[:0]
-	for _, t := range w.group {
-		if tx.bytes >= maxCommitBytes || len(tx.writes) >= maxCommitWrites {
+	began := time.Now()
+	for i, t := range w.group {
+		if tx.bytes >= maxCommitBytes || len(tx.writes) >= maxCommitWrites || i > 0 && time.Since(began) > maxRunTime {
 			break
 		}
 		err := tx.attempt(t.plan().Class, t.run)
