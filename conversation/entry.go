@@ -60,9 +60,9 @@ func (e entry) after(n news, user string) entry {
 func updateEntry(tx *timeline.Tx, user string, n news) {
 	key := entryKey(user, n.conv)
 	before := decodeEntry(tx.Get(key))
-	switch after := before.after(n, user); {
-	case after == before:
-	case after == entry{}:
+	switch after := before.after(n, user); after {
+	case before:
+	case entry{}:
 		tx.Delete(key)
 		countEntries(tx, user, -1)
 	default:

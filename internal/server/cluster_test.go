@@ -22,7 +22,7 @@ func TestStatusCoversEveryNode(t *testing.T) {
 			t.Errorf("a node does not lead half of the shards: %s", status)
 		}
 		for _, shard := range node.At("shards").List() {
-			shards = append(shards, int(shard.Int()))
+			shards = append(shards, shard.Int())
 		}
 	}
 	if slices.Sort(shards); !slices.Equal(shards, []int{0, 1, 2, 3}) {
