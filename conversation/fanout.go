@@ -75,7 +75,7 @@ func (s *Service) tell(tx *timeline.Tx, c conv, users []string, n news, preview 
 }
 
 func landingNeeds(keys []timeline.Key, user, conv string) []timeline.Key {
-	return append(keys, imsync.Needs(user), entryKey(user, conv))
+	return append(keys, imsync.Needs(user), entryKey(user, conv), entryCountKey(user))
 }
 
 func (s *Service) land(tx *timeline.Tx, user string, p dispatch.Parcel) {

@@ -78,7 +78,7 @@ func (s *Service) planSend(in *sendCommand) timeline.Plan {
 		return timeline.Plan{Slot: c.owner.Slot(), Weight: weight, Needs: in.once().Needs()}
 	}
 	plan := in.planWith(in.once().Needs()...)
-	plan.Weight = weight
+	plan.Weight, plan.Then = weight, in.needsIfResent
 	for _, user := range in.Mentions {
 		plan.Needs = append(plan.Needs, c.memberKey(user))
 	}
@@ -86,6 +86,14 @@ func (s *Service) planSend(in *sendCommand) timeline.Plan {
 		plan.Needs = landingNeeds(landingNeeds(plan.Needs, c.a, c.name), c.b, c.name)
 	}
 	return plan
+}
+
+// needsIfResent keeps the flood of resends after a failure from reading its messages one by one.
+func (in *sendCommand) needsIfResent(s timeline.Source, keys []timeline.Key) []timeline.Key {
+	if earlier, _ := in.once().Made(s, in.Digest); earlier != 0 { // runSend reports a conflict
+		return append(keys, in.Conv.messages().EventKey(earlier))
+	}
+	return keys
 }
 
 func (s *Service) runSend(tx *timeline.Tx, in *sendCommand) (jsontext.Value, error) {

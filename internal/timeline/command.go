@@ -15,6 +15,8 @@ type Plan struct {
 	Weight int
 	// Needs are the rows that it will probably read. The writer fetches those of a whole commit at once.
 	Needs []Key
+	// Then, if set, appends the further rows that it will read, as far as Needs shows them.
+	Then func(s Source, keys []Key) []Key
 }
 
 // Command is one kind of write. It runs in the writer of its slot's shard, on whichever node that is,

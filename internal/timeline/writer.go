@@ -28,7 +28,7 @@ const (
 	// storeTimeout bounds the store's part in one round.
 	storeTimeout = 8 * time.Second
 	// A commit also closes once its commands have run for this long. Those that read what they did not
-	// plan for, as resends do, could otherwise use up storeTimeout in this term and in every later one.
+	// plan for could otherwise use up storeTimeout in this term and in every later one.
 	maxRunTime = 500 * time.Millisecond
 
 	// After a commit with this much background work, while users are writing, background work rests
@@ -127,6 +127,12 @@ func (w *writer) round() error {
 func (w *writer) prefetch() error {
 	w.fetchNeeds(false, w.tx.cache.keep)
 	w.fetchNeeds(true, w.tx.cache.pass)
+	for _, t := range w.group {
+		if then := t.plan().Then; then != nil {
+			w.needs = then(&w.tx, w.needs)
+		}
+	}
+	w.fetchListed(w.tx.cache.pass)
 	return w.tx.err
 }
 
@@ -141,6 +147,10 @@ func (w *writer) fetchNeeds(bulk bool, keep func(Key, *cell)) {
 			}
 		}
 	}
+	w.fetchListed(keep)
+}
+
+func (w *writer) fetchListed(keep func(Key, *cell)) {
 	w.tx.fetch(w.needs, keep)
 	clear(w.needs)
 	w.needs = w.needs[:0]

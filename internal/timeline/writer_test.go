@@ -207,3 +207,47 @@ func TestWhatBulkWorkNeedsIsNotCached(t *testing.T) {
 		}
 	}
 }
+
+type countingStore struct {
+	timeline.Store
+	gets atomic.Int32
+}
+
+func (s *countingStore) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
+	s.gets.Add(1)
+	return s.Store.Get(ctx, keys...)
+}
+
+func TestPlannedRowsAreReadTwiceForAWholeCommit(t *testing.T) {
+	store, owner := &countingStore{Store: storetest.InMemory(t, 1)}, timeline.Slot(0).Owner("test")
+	engine := storetest.Engine(store)
+	plain := anyCommand(engine)
+	pointee := func(s timeline.Source, name string) timeline.Key { return owner.Key(string(s.Get(owner.Lookup(name)))) }
+	follow := timeline.Define(engine, "follow", func(name *string) timeline.Plan {
+		return timeline.Plan{
+			Needs: []timeline.Key{owner.Lookup(*name)},
+			Then:  func(s timeline.Source, keys []timeline.Key) []timeline.Key { return append(keys, pointee(s, *name)) },
+		}
+	}, func(tx *timeline.Tx, name *string) (string, error) { return string(tx.Get(pointee(tx, *name))), nil })
+	storetest.Lead(t, engine)
+
+	var followed sync.WaitGroup
+	err := do(t, plain, func(tx *timeline.Tx) error {
+		for _, name := range strings.Split("abcdef", "") {
+			tx.Put(owner.Lookup(name), []byte("row "+name))
+			tx.Put(owner.Key("row "+name), []byte(name))
+			followed.Add(1)
+			follow.Start(&name, func(got string, err error) { // all wait for the next commit
+				defer followed.Done()
+				if got != name || err != nil {
+					t.Errorf("%s led to %q: %v", name, got, err)
+				}
+			})
+		}
+		store.gets.Store(0)
+		return nil
+	})
+	if followed.Wait(); err != nil || store.gets.Load() != 2 {
+		t.Fatalf("%d reads: %v", store.gets.Load(), err)
+	}
+}
