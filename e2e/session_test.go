@@ -87,7 +87,7 @@ func TestNoSyncPushOvertakesTheReplyToConnect(t *testing.T) {
 func TestAConnectionEndsWithItsTokenUnlessRefreshed(t *testing.T) {
 	t.Parallel()
 	s := Start(t)
-	brief := s.Bearer(Token(M{"sub": "alice", "exp": time.Now().Unix() + 3}))
+	brief := s.Bearer(Token(M{"sub": "alice", "exp": time.Now().Unix() + 5}))
 	kept := brief.Connect("")
 	Expect(t, kept.Try("token.refresh", M{"token": s.User("bob").Token}), M{"error": M{"code": "forbidden"}})
 	kept.Do("token.refresh", M{"token": s.User("alice").Token})
