@@ -94,7 +94,7 @@ func (s *Service) actor(ctx context.Context, caller api.Caller, name string) (ac
 
 func (a actor) planWith(needs ...timeline.Key) timeline.Plan {
 	c := a.Conv
-	needs = append(append(make([]timeline.Key, 0, len(needs)+9), needs...), c.messages().HeadKey(), c.memberKey(a.User))
+	needs = append(append(make([]timeline.Key, 0, len(needs)+3), needs...), c.messages().HeadKey(), c.memberKey(a.User))
 	if c.isGroup() {
 		return timeline.Plan{Slot: c.owner.Slot(), Needs: append(needs, c.rosterKey())}
 	}

@@ -74,16 +74,13 @@ func (in *sendCommand) once() timeline.Once { return in.Conv.owner.Once(in.User,
 func (s *Service) planSend(in *sendCommand) timeline.Plan {
 	c := in.Conv
 	weight := 1 + len(in.Content)>>10 + len(in.Mentions)
-	if s.options.Engine.Nearby() {
+	if s.options.Engine.Nearby() { // the other rows are probably cached, and cost more to list than to miss
 		return timeline.Plan{Slot: c.owner.Slot(), Weight: weight, Needs: in.once().Needs()}
 	}
 	plan := in.planWith(in.once().Needs()...)
 	plan.Weight, plan.Then = weight, in.needsIfResent
 	for _, user := range in.Mentions {
 		plan.Needs = append(plan.Needs, c.memberKey(user))
-	}
-	if !c.isGroup() {
-		plan.Needs = landingNeeds(landingNeeds(plan.Needs, c.a, c.name), c.b, c.name)
 	}
 	return plan
 }

@@ -295,3 +295,25 @@ func TestScheduledJobsWaitForTheirTimeAcrossARestart(t *testing.T) {
 		}
 	}
 }
+
+func TestALiveEventIsNotStoredWithItsCauseWhereACommitCanBeSeenInPart(t *testing.T) {
+	t.Parallel()
+	cause, event := timeline.Slot(0).Owner("sender").Key("cause"), logOf("0").HeadKey()
+	r := newRig(t, storetest.Faulty{Store: storetest.InMemory(t, 1), Next: func(_ int, writes []timeline.Write) storetest.Fault {
+		written := map[timeline.Key]bool{}
+		for _, w := range writes {
+			written[w.Key] = true
+		}
+		if written[cause] && written[event] {
+			t.Error("a reader could find the event and not yet its cause")
+		}
+		return storetest.NoFault
+	}})
+	r.route.Inline = true
+	storetest.Lead(t, r.engine)
+	r.do(func(tx *timeline.Tx) {
+		tx.Put(cause, nil)
+		r.route.Send(tx, []string{"0"}, Parcel{Payload: []byte("0")})
+	})
+	r.expectCount(timeline.Live, "0", 1)
+}

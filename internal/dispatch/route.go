@@ -17,6 +17,9 @@ type Strategy struct {
 	Lane Lane
 	// Inline lets targets in the sender's shard join the sender's commit, for sends with few targets.
 	// Events that must keep their order must all be sent inline, or none.
+	//
+	// Live events refer to what the sender's commit itself wrote. A store that is not nearby can show
+	// one owner's part of a commit before another's, so there they always wait for a commit of their own.
 	Inline bool
 	// Owner returns whose timelines and records a target stands for.
 	Owner func(target string) timeline.Owner
@@ -56,7 +59,7 @@ const maxDutyTargets = 128
 // Send commits, with the rest of tx, the duty to land a parcel in each target. Parcels that one shard
 // sends on one lane land in each target in the order sent. The caller must not change targets afterwards.
 func (r *Route) Send(tx *timeline.Tx, targets []string, p Parcel) {
-	if r.Inline {
+	if r.Inline && (r.Lane != timeline.Live || r.d.engine.Nearby()) {
 		var elsewhere []string
 		for _, target := range targets {
 			if tx.Holds(r.Owner(target).Slot()) {

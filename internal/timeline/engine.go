@@ -23,7 +23,8 @@ type Options struct {
 	Hub     *bus.Hub
 	Log     *zap.Logger
 	Metrics prometheus.Registerer
-	// Nearby says that the store is in this process, so that a row which was not fetched ahead costs little.
+	// Nearby says that the store is in this process, so that a commit appears all at once and a row
+	// which was not fetched ahead costs little.
 	Nearby bool
 	// ClockBehind sets back the clock that IDs are made from, as a faulty machine would.
 	ClockBehind time.Duration
@@ -62,7 +63,7 @@ func New(o Options) *Engine {
 // Shards returns the number of shards.
 func (e *Engine) Shards() int { return e.shards }
 
-// Nearby reports that a hot path may leave out of Plan.Needs the rows that are probably cached.
+// Nearby returns Options.Nearby.
 func (e *Engine) Nearby() bool { return e.nearby }
 
 // SetRouter sends every command through a router, which a cluster needs. Without one, a command for a
