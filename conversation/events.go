@@ -2,6 +2,7 @@ package conversation
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -79,7 +80,11 @@ func fillMessage(s timeline.Source, user string, ref []byte) []byte {
 	if !c.maySee(s, user, seq) {
 		return nil
 	}
-	return decodeStored(c.messages().Event(s, seq)).render(s, c, user)
+	e := c.messages().Event(s, seq)
+	if e.Seq == 0 { // which must not pass for redacted: the cursor would move on without it
+		s.Fail(fmt.Errorf("%s lacks message %d", c.name, seq))
+	}
+	return decodeStored(e).render(s, c, user)
 }
 
 type markData struct {

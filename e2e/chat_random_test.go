@@ -2,12 +2,14 @@ package e2e
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/timeline"
 )
 
 type chatRun struct {
@@ -127,15 +129,17 @@ func (r *chatRun) checkList(user *Client) {
 	}
 	// With one item on the page, the rest of the total comes from the derived entries alone.
 	Expect(r.t, user.Get("/v1/conversations?limit=1"), M{"total_unread": total})
-	previous := "z"
+	wasPinned, newer := true, timeline.ID(math.MaxInt64)
 	for _, got := range user.All("/v1/conversations?limit=2") {
 		Expect(r.t, got, want[got.At("conv").Str()])
 		delete(want, got.At("conv").Str())
-		place := fmt.Sprint(got.At("pinned"), got.At("last_message", "id").Str())
-		if place > previous {
-			r.t.Fatalf("%s is listed after %s", place, previous)
+		var last timeline.ID
+		_ = last.UnmarshalText([]byte(got.At("last_message", "id").Str())) // 0 with no message
+		pinned := got.At("pinned").Bool()
+		if pinned && !wasPinned || pinned == wasPinned && last.Compare(newer) > 0 {
+			r.t.Fatalf("%s is listed after message %s (pinned: %t)", got, newer, wasPinned)
 		}
-		previous = place
+		wasPinned, newer = pinned, last
 	}
 	if len(want) > 0 {
 		r.t.Fatalf("%s's list lacks %v", user.ID, want)

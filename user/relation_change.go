@@ -106,7 +106,7 @@ func (r *Relations) runChanges(tx *timeline.Tx, in *changes) ([]changed, error) 
 		}
 		results[i].Pair = now
 		for _, user := range []string{c.Me, c.Them} {
-			if now.Version > 0 && !tx.Holds(slotOf(user)) {
+			if now.Version > 0 && !r.mirrors.routes(in.Imported).mirror.Joins(tx, user) {
 				results[i].Elsewhere = append(results[i].Elsewhere, user)
 			}
 		}

@@ -18,8 +18,8 @@ type Strategy struct {
 	// Inline lets targets in the sender's shard join the sender's commit, for sends with few targets.
 	// Events that must keep their order must all be sent inline, or none.
 	//
-	// Live events refer to what the sender's commit itself wrote. A store that is not nearby can show
-	// one owner's part of a commit before another's, so there they always wait for a commit of their own.
+	// A store that is not nearby can show one owner's part of a commit before another's, and so an event
+	// before what it refers to. There only the bulk lane, whose content is older than its slices, is inline.
 	Inline bool
 	// Owner returns whose timelines and records a target stands for.
 	Owner func(target string) timeline.Owner
@@ -59,10 +59,10 @@ const maxDutyTargets = 128
 // Send commits, with the rest of tx, the duty to land a parcel in each target. Parcels that one shard
 // sends on one lane land in each target in the order sent. The caller must not change targets afterwards.
 func (r *Route) Send(tx *timeline.Tx, targets []string, p Parcel) {
-	if r.Inline && (r.Lane != timeline.Live || r.d.engine.Nearby()) {
+	if r.Inline {
 		var elsewhere []string
 		for _, target := range targets {
-			if tx.Holds(r.Owner(target).Slot()) {
+			if r.Joins(tx, target) {
 				r.Land(tx, target, p)
 			} else {
 				elsewhere = append(elsewhere, target)
@@ -73,6 +73,11 @@ func (r *Route) Send(tx *timeline.Tx, targets []string, p Parcel) {
 	for slice := range slices.Chunk(targets, maxDutyTargets) {
 		r.enqueue(tx, &duty{part: part{Route: r.Name, Targets: slice, Parcel: p}})
 	}
+}
+
+// Joins reports whether Send lands in this target within tx itself.
+func (r *Route) Joins(tx *timeline.Tx, target string) bool {
+	return r.Inline && (r.Lane == timeline.Bulk || r.d.engine.Nearby()) && tx.Holds(r.Owner(target).Slot())
 }
 
 func (r *Route) enqueue(tx *timeline.Tx, pending *duty) {
