@@ -38,7 +38,7 @@ func newLists(o Options) *lists {
 
 	// No preview goes with a notice: most of a large audience is offline, and it could outlive a withdrawal.
 	l.deliver = o.Dispatcher.Route(dispatch.Strategy{
-		Name: "notice.deliver", Lane: timeline.Bulk, Inline: true, Owner: account.Owner,
+		Name: "notice.deliver", Lane: timeline.Bulk, Inline: true, StandsAlone: true, Owner: account.Owner,
 		Needs: func(keys []timeline.Key, user string, _ []byte) []timeline.Key {
 			return append(keys, noticesOf(user).HeadKey(), imsync.Needs(user))
 		},
@@ -48,7 +48,7 @@ func newLists(o Options) *lists {
 		},
 	})
 	l.recall = o.Dispatcher.Route(dispatch.Strategy{
-		Name: "notice.recall", Lane: timeline.Bulk, Inline: true, Owner: account.Owner,
+		Name: "notice.recall", Lane: timeline.Bulk, Inline: true, StandsAlone: true, Owner: account.Owner,
 		Needs: func(keys []timeline.Key, user string, _ []byte) []timeline.Key {
 			return append(keys, imsync.Needs(user))
 		},

@@ -1,15 +1,16 @@
 package notice
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/scratch"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -21,8 +22,7 @@ const (
 // spool holds a list of users between reading it and applying it, in a temporary file if it is long.
 // It gives them back in the store's order and without repeats, with one bin of slots in memory at a time.
 type spool struct {
-	file *os.File
-	size int64
+	file *scratch.File
 	bins [spoolBins]struct {
 		spilled []*io.SectionReader
 		recent  codec.Writer
@@ -35,14 +35,12 @@ func (s *spool) add(user string) (err error) {
 		return nil
 	}
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "imserver-tag-"); err != nil {
+		if s.file, err = scratch.New(); err != nil {
 			return fmt.Errorf("spool a tag list: %w", err)
 		}
-		_ = os.Remove(s.file.Name()) // so that a crash leaves nothing; where an open file cannot go, close removes it
 	}
-	written, err := s.file.Write(bin.recent)
-	bin.spilled, bin.recent = append(bin.spilled, io.NewSectionReader(s.file, s.size, int64(written))), bin.recent[:0]
-	s.size += int64(written)
+	chunk, err := s.file.Append(bytes.NewReader(bin.recent))
+	bin.spilled, bin.recent = append(bin.spilled, chunk), bin.recent[:0]
 	return err
 }
 
@@ -75,6 +73,6 @@ func (s *spool) each(visit func(user string) error) error {
 
 func (s *spool) close() {
 	if s.file != nil {
-		_, _ = s.file.Close(), os.Remove(s.file.Name()) // nothing more is wanted of it
+		s.file.Discard()
 	}
 }

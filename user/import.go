@@ -8,11 +8,11 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"os"
 
 	"github.com/imserver/imserver/internal/account"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/scratch"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -54,17 +54,16 @@ func (r *Relations) serveImport(w http.ResponseWriter, request *http.Request, _ 
 	if err != nil {
 		return err
 	}
-	spool, err := os.CreateTemp("", "imserver-import-")
+	spool, err := scratch.New()
 	if err != nil {
 		return err
 	}
-	_ = os.Remove(spool.Name()) // so that a crash leaves nothing; where an open file cannot go, it goes below
-	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
-	size, err := io.Copy(spool, body)
+	defer spool.Discard()
+	whole, err := spool.Append(body)
 	if err != nil {
 		return err
 	}
-	result, err := r.importLines(request.Context(), api.Text(io.NewSectionReader(spool, 0, size)))
+	result, err := r.importLines(request.Context(), api.Text(whole))
 	if err != nil {
 		return err
 	}

@@ -296,10 +296,15 @@ func TestScheduledJobsWaitForTheirTimeAcrossARestart(t *testing.T) {
 	}
 }
 
+// piecemeal is a store that does not promise to show a commit whole.
+type piecemeal struct{ timeline.Store }
+
+func (piecemeal) Atomic() bool { return false }
+
 func TestALiveEventIsNotStoredWithItsCauseWhereACommitCanBeSeenInPart(t *testing.T) {
 	t.Parallel()
 	cause, event := timeline.Slot(0).Owner("sender").Key("cause"), logOf("0").HeadKey()
-	r := newRig(t, storetest.Faulty{Store: storetest.InMemory(t, 1), Next: func(_ int, writes []timeline.Write) storetest.Fault {
+	r := newRig(t, storetest.Faulty{Store: piecemeal{storetest.InMemory(t, 1)}, Next: func(_ int, writes []timeline.Write) storetest.Fault {
 		written := map[timeline.Key]bool{}
 		for _, w := range writes {
 			written[w.Key] = true

@@ -17,10 +17,10 @@ type Strategy struct {
 	Lane Lane
 	// Inline lets targets in the sender's shard join the sender's commit, for sends with few targets.
 	// Events that must keep their order must all be sent inline, or none.
-	//
-	// A store that is not nearby can show one owner's part of a commit before another's, and so an event
-	// before what it refers to. There only the bulk lane, whose content is older than its slices, is inline.
 	Inline bool
+	// StandsAlone says that what lands refers to nothing in the sender's commit. Only then may it join
+	// that commit on a store that is not atomic, where one owner's part can be read before another's.
+	StandsAlone bool
 	// Owner returns whose timelines and records a target stands for.
 	Owner func(target string) timeline.Owner
 	// Needs appends the rows that Land will probably read. It may be nil.
@@ -57,27 +57,24 @@ func (d *Dispatcher) Route(s Strategy) *Route {
 const maxDutyTargets = 128
 
 // Send commits, with the rest of tx, the duty to land a parcel in each target. Parcels that one shard
-// sends on one lane land in each target in the order sent. The caller must not change targets afterwards.
+// sends on one lane land in each target in the order sent.
 func (r *Route) Send(tx *timeline.Tx, targets []string, p Parcel) {
-	if r.Inline {
-		var elsewhere []string
-		for _, target := range targets {
-			if r.Joins(tx, target) {
-				r.Land(tx, target, p)
-			} else {
-				elsewhere = append(elsewhere, target)
-			}
+	var elsewhere []string
+	for _, target := range targets {
+		if r.Joins(tx, target) {
+			r.Land(tx, target, p)
+		} else {
+			elsewhere = append(elsewhere, target)
 		}
-		targets = elsewhere
 	}
-	for slice := range slices.Chunk(targets, maxDutyTargets) {
+	for slice := range slices.Chunk(elsewhere, maxDutyTargets) {
 		r.enqueue(tx, &duty{part: part{Route: r.Name, Targets: slice, Parcel: p}})
 	}
 }
 
 // Joins reports whether Send lands in this target within tx itself.
 func (r *Route) Joins(tx *timeline.Tx, target string) bool {
-	return r.Inline && (r.Lane == timeline.Bulk || r.d.engine.Nearby()) && tx.Holds(r.Owner(target).Slot())
+	return r.Inline && (r.StandsAlone || r.d.engine.Atomic()) && tx.Holds(r.Owner(target).Slot())
 }
 
 func (r *Route) enqueue(tx *timeline.Tx, pending *duty) {

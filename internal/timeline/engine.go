@@ -23,8 +23,7 @@ type Options struct {
 	Hub     *bus.Hub
 	Log     *zap.Logger
 	Metrics prometheus.Registerer
-	// Nearby says that the store is in this process, so that a commit appears all at once and a row
-	// which was not fetched ahead costs little.
+	// Nearby says that the store is in this process, so that a row which was not fetched ahead costs little.
 	Nearby bool
 	// ClockBehind sets back the clock that IDs are made from, as a faulty machine would.
 	ClockBehind time.Duration
@@ -62,6 +61,9 @@ func New(o Options) *Engine {
 
 // Shards returns the number of shards.
 func (e *Engine) Shards() int { return e.shards }
+
+// Atomic returns Store.Atomic.
+func (e *Engine) Atomic() bool { return e.store.Atomic() }
 
 // Nearby returns Options.Nearby.
 func (e *Engine) Nearby() bool { return e.nearby }

@@ -32,6 +32,8 @@ type Store interface {
 	Reader
 	// Shards is fixed for the life of the data.
 	Shards() int
+	// Atomic reports whether readers see each commit whole or not at all, which is more than Reader promises.
+	Atomic() bool
 	// Claim makes the caller the shard's only writer. When it returns, every earlier commit of the
 	// shard can be read, and no earlier journal of the shard can commit again.
 	Claim(ctx context.Context, shard int) (Journal, error)

@@ -120,6 +120,9 @@ func (o Options) config() *gocql.ClusterConfig {
 // Shards implements timeline.Store.
 func (s *Store) Shards() int { return s.shards }
 
+// Atomic implements timeline.Store.
+func (s *Store) Atomic() bool { return false }
+
 // Close ends the connections. Later reads and commits fail.
 func (s *Store) Close() error {
 	s.session.Close()

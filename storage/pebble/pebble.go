@@ -116,6 +116,9 @@ func checkFormat(db *pebble.DB) error {
 // Shards implements timeline.Store.
 func (s *Store) Shards() int { return s.shards }
 
+// Atomic implements timeline.Store.
+func (s *Store) Atomic() bool { return true }
+
 // Close waits for the reads in progress. Later reads and commits fail.
 func (s *Store) Close() error {
 	s.commitMu.Lock()

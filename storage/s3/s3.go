@@ -17,6 +17,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/scratch"
 )
 
 const (
@@ -85,19 +87,19 @@ func newClient(link *url.URL) (*minio.Client, error) {
 // Put goes through a temporary file. The bucket then gets one request of a known size, which can be
 // repeated, and a slow sender holds no buffer here and no connection there.
 func (b *Bucket) Put(ctx context.Context, name string, content io.Reader) (int64, error) {
-	spool, err := os.CreateTemp("", "imserver-upload-")
+	spool, err := scratch.New()
 	if err != nil {
 		return 0, err
 	}
-	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
-	size, err := io.Copy(spool, content)
+	defer spool.Discard()
+	whole, err := spool.Append(content)
 	if err != nil {
 		return 0, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, putTimeout)
 	defer cancel()
-	_, err = b.client.PutObject(ctx, b.name, path.Join(b.prefix, name), io.NewSectionReader(spool, 0, size), size, minio.PutObjectOptions{DisableMultipart: true})
-	return size, err
+	_, err = b.client.PutObject(ctx, b.name, path.Join(b.prefix, name), whole, whole.Size(), minio.PutObjectOptions{DisableMultipart: true})
+	return whole.Size(), err
 }
 
 // Open implements files.Blobs.
