@@ -1,7 +1,7 @@
 //go:build unix
 
 // Package chaos_test runs real server processes under seeded load while it breaks things, records what
-// every client saw, and checks that against the promises. docs/cluster.md says how to run it.
+// every client saw, and checks that against the promises. CONTRIBUTING.md says how to run it.
 package chaos_test
 
 import (

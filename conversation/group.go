@@ -107,7 +107,7 @@ func (in *createCommand) once() timeline.Once {
 }
 
 func (in *createCommand) plan() timeline.Plan {
-	return timeline.Plan{Slot: account.Owner(in.Creator).Slot(), Weight: 1 + len(in.Members)/4, Needs: in.once().Needs()}
+	return timeline.Plan{Slot: account.Slot(in.Creator), Weight: 1 + len(in.Members)/4, Needs: in.once().Needs()}
 }
 
 func (s *Service) runCreate(tx *timeline.Tx, in *createCommand) (createdGroup, error) {
@@ -117,7 +117,7 @@ func (s *Service) runCreate(tx *timeline.Tx, in *createCommand) (createdGroup, e
 	if in.Refusal != nil {
 		return createdGroup{}, in.Refusal
 	}
-	id := tx.NewID(account.Owner(in.Creator).Slot())
+	id := tx.NewID(account.Slot(in.Creator))
 	in.once().Remember(tx, in.Digest, uint64(id))
 	c := groupConv(id)
 	timeline.PutJSON(tx, c.groupKey(), group{Name: in.Name, Avatar: in.Avatar, Custom: in.Custom})

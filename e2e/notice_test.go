@@ -97,7 +97,7 @@ func TestATagListWithALateFaultChangesNothing(t *testing.T) {
 // crowdedUsers returns users who share a few slots, so that each of those takes several slices.
 func crowdedUsers(n int) (users []string) {
 	for i := 0; len(users) < n; i++ {
-		if user := fmt.Sprint("u", i); account.Owner(user).Slot() < 3 || i%2000 == 0 {
+		if user := fmt.Sprint("u", i); account.Slot(user) < 3 || i%2000 == 0 {
 			users = append(users, user)
 		}
 	}
@@ -163,6 +163,7 @@ func TestBadBroadcastsAreRefused(t *testing.T) {
 		"title, text":    {"audience": all},
 		"future":         {"title": "x", "audience": all, "expires_at": time.Now().Add(-time.Hour)},
 		"in the future":  {"title": "x", "audience": all, "expires_at": time.Unix(0, 0)},
+		"an RFC 3339":    {"title": "x", "audience": all, "expires_at": "9999-12-31T23:59:59-05:00"},
 		"after send_at":  {"title": "x", "audience": all, "expires_at": hour, "send_at": hour},
 		"RFC 3339":       {"title": "x", "audience": all, "send_at": "tomorrow"},
 		"audience.tag":   {"title": "x", "audience": M{"all": true, "tag": "a"}},

@@ -110,7 +110,7 @@ func postOnce(author, clientID string) timeline.Once {
 }
 
 func (in *creation) plan() timeline.Plan {
-	return timeline.Plan{Slot: account.Owner(in.Author).Slot(), Needs: postOnce(in.Author, in.ClientID).Needs(
+	return timeline.Plan{Slot: account.Slot(in.Author), Needs: postOnce(in.Author, in.ClientID).Needs(
 		account.Key(in.Author), relation.TotalsKey(in.Author), post.OutboxKey(in.Feed, in.Author), post.Timeline(in.Feed, in.Author).HeadKey(),
 	)}
 }

@@ -81,7 +81,7 @@ type walkedTag struct {
 func newWalk(s timeline.Source, a audience, tags audienceTags, stride timeline.Slot, from place) *walk {
 	w := &walk{source: s, all: a.All, named: map[timeline.Slot][]string{}, stride: stride, at: from}
 	for _, user := range slices.Compact(slices.Sorted(slices.Values(a.Users))) {
-		w.named[slotOf(user)] = append(w.named[slotOf(user)], user)
+		w.named[account.Slot(user)] = append(w.named[account.Slot(user)], user)
 	}
 	if !a.All {
 		w.include = walkedTags(s, tags.Include)

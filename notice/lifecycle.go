@@ -23,7 +23,8 @@ type lifecycle struct {
 	starts  *dispatch.Job[timeline.ID]
 	expires *dispatch.Job[timeline.ID]
 	counts  *dispatch.Job[count]
-	onDone  *webhook.Type[timeline.ID]
+	// announces emits the webhook. A report may land in an offline tool, which has no URL but runs no job.
+	announces *dispatch.Job[timeline.ID]
 }
 
 func newLifecycle(o Options, tags *tags, lists *lists) *lifecycle {
@@ -36,7 +37,7 @@ func newLifecycle(o Options, tags *tags, lists *lists) *lifecycle {
 	}
 	l.starts, l.expires = timer("broadcast.start", l.start), timer("broadcast.expire", l.expire)
 	l.counts = dispatch.NewJob(o.Dispatcher, "broadcast.count", timeline.Bulk, l.countSome)
-	l.onDone = webhook.Define(o.Webhooks, "broadcast.done", func(ctx context.Context, id timeline.ID) (any, error) {
+	onDone := webhook.Define(o.Webhooks, "broadcast.done", func(ctx context.Context, id timeline.ID) (any, error) {
 		return timeline.Read(ctx, o.Engine, func(v *timeline.View) (broadcast, error) {
 			b, err := getBroadcast(v, id)
 			if b.State == withdrawn {
@@ -45,6 +46,7 @@ func newLifecycle(o Options, tags *tags, lists *lists) *lifecycle {
 			return b, err
 		})
 	})
+	l.announces = timer("broadcast.announce", func(tx *timeline.Tx, id timeline.ID) { onDone.Emit(tx, desk().Slot(), id) })
 	return l
 }
 
@@ -110,7 +112,7 @@ func (l *lifecycle) finish(tx *timeline.Tx, id timeline.ID, p *progress) {
 	l.tags.pin(tx, p.Pinned, -1)
 	if p.Pinned = (audienceTags{}); p.State == running {
 		p.State, p.Total = done, p.Delivered
-		l.onDone.Emit(tx, desk().Slot(), id)
+		l.announces.Start(tx, desk().Slot(), id)
 	}
 }
 

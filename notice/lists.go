@@ -55,7 +55,7 @@ func newLists(o Options) *lists {
 		Land: func(tx *timeline.Tx, user string, p dispatch.Parcel) { withdrawnEvent.Append(tx, user, p.Payload, nil) },
 	})
 	l.mark = timeline.Define(o.Engine, "notice.read", func(in *readMark) timeline.Plan {
-		return timeline.Plan{Slot: slotOf(in.User), Needs: []timeline.Key{readMarksKey(in.User), noticesOf(in.User).HeadKey(), imsync.Needs(in.User)}}
+		return timeline.Plan{Slot: account.Slot(in.User), Needs: []timeline.Key{readMarksKey(in.User), noticesOf(in.User).HeadKey(), imsync.Needs(in.User)}}
 	}, l.markRead)
 	return l
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imserver/imserver/internal/account"
 	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/internal/scratch"
 	"github.com/imserver/imserver/internal/timeline"
@@ -30,7 +31,7 @@ type spool struct {
 }
 
 func (s *spool) add(user string) (err error) {
-	bin := &s.bins[slotOf(user)/(timeline.Slots/spoolBins)]
+	bin := &s.bins[account.Slot(user)/(timeline.Slots/spoolBins)]
 	if bin.recent = bin.recent.Text(user); len(bin.recent) < spoolChunkBytes {
 		return nil
 	}
@@ -50,7 +51,7 @@ func (s *spool) each(visit func(user string) error) error {
 		distinct := map[place]bool{}
 		keep := func(chunk []byte) {
 			for _, user := range decodeUsers(chunk) {
-				distinct[place{slotOf(user), user}] = true
+				distinct[place{account.Slot(user), user}] = true
 			}
 		}
 		keep(bin.recent)

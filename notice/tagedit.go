@@ -160,7 +160,7 @@ type editor struct {
 }
 
 func (e *editor) queue(user string, remove bool) {
-	slot := slotOf(user)
+	slot := account.Slot(user)
 	shard := slot.Shard(e.tags.engine.Shards())
 	change := e.pending[shard]
 	if change == nil {
@@ -213,7 +213,7 @@ func planChange(in *memberChange) timeline.Plan {
 	plan := timeline.Plan{Slot: in.Slot, Class: timeline.Bulk, Weight: len(in.Add) + len(in.Remove)}
 	var previous timeline.Partition
 	for _, user := range slices.Concat(in.Add, in.Remove) {
-		members := tagMembers(in.Tag, slotOf(user))
+		members := tagMembers(in.Tag, account.Slot(user))
 		if plan.Needs = append(plan.Needs, account.Key(user), members.Key(user)); members != previous {
 			plan.Needs, previous = append(plan.Needs, members.Key(tallyRow)), members
 		}
@@ -243,7 +243,7 @@ func (t *tags) changeMembers(tx *timeline.Tx, in *memberChange) (memberChanged, 
 }
 
 func (c *memberChanged) setMember(tx *timeline.Tx, tag timeline.ID, user string, member bool) {
-	slot := slotOf(user)
+	slot := account.Slot(user)
 	members := tagMembers(tag, slot)
 	count, known := c.Tallies[slot]
 	if !known {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/imserver/imserver/internal/account"
 	"github.com/imserver/imserver/internal/problem"
 )
 
@@ -35,6 +36,11 @@ func TestListsAsPeopleSaveThem(t *testing.T) {
 		"sep with no header":    {list: "sep=,\n007\n张三\nauth0|5f7c"},
 		"quotes and spaces":     {list: "\"note\" , \"id\"\n\"a \"\"b\"\",\n\nc\" , \"007\"\n5\" disk,\u00a0张三 \n,\" auth0|5f7c\"\n"},
 		"titles":                {list: "\"VIP\" export, May\nMade by Ann;;\n\nuser_id,name\n007,a\n张三,b\nauth0|5f7c,c\n"},
+		"a wrapped header":      {list: "\"Full\nname\",user_id\na,007\nb,张三\nc,auth0|5f7c\n"},
+		"an unnamed column":     {list: "user_id,name,\n007,a,note\n张三,b,\nauth0|5f7c,c,\n"},
+		"a title as wide":       {list: "VIPs, May\nid,name\n007,a\n张三,b\nauth0|5f7c,c\n"},
+		"an unclosed title":     {list: "\"VIPs\nid,name\n007,a\n张三,b\nauth0|5f7c,c\n"},
+		"a role named user":     {list: "login,role\n007,admin\n张三,user\nauth0|5f7c,user\n", column: "login"},
 		"blank rows":            {list: "\n\n007,,\n \t \n,,\n张三,,\nauth0|5f7c,,\n\n"},
 		"a named column":        {list: "id,Login\n1,007\n2,张三\n3,auth0|5f7c\n", column: "LOGIN"},
 		"joined files":          {list: "id,name\n007,a\n\ufeffid,name\n张三,b\nauth0|5f7c,c\n"},
@@ -54,6 +60,8 @@ func TestAnUnreadableListNamesTheLineAndTheCause(t *testing.T) {
 	for _, c := range []struct{ list, column, want string }{
 		{list: "login,name\na,b\n", want: `none of the columns ["login", "name"]`},
 		{list: "Export\nlogin;name\na;b\n", want: `line 2 has the columns ["login", "name"]`},
+		{list: "login,role\nann,admin\nbob,user\ncy,admin\n", want: `line 3: "user" could be a header, or a value under the columns ["login", "role"]`},
+		{list: "login;country\nann;ID\nbob;ID\n", want: `line 2: "ID" could be a header`},
 		{list: "id,user_id\n1,a\n", want: `line 1: more than one of the columns ["id", "user_id"]`},
 		{list: "id,name\n1,a\n", column: "login", want: `no column is named "login"; the columns seen are ["id", "name"]`},
 		{list: "name,id\r\n\r\nBond, James,007\r\n", want: "line 3 has 3 cells, but the header has 2"},
@@ -86,7 +94,7 @@ func TestASpoolGivesEachUserOnceInOrder(t *testing.T) {
 	}
 	previous, count := place{}, 0
 	err := s.each(func(user string) error {
-		at := place{slotOf(user), user}
+		at := place{account.Slot(user), user}
 		if at.Slot < previous.Slot || at.Slot == previous.Slot && user <= previous.After {
 			return fmt.Errorf("%v follows %v", at, previous)
 		}

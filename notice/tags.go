@@ -206,12 +206,10 @@ func (t *tags) members(ctx context.Context, r *membersRequest) (list api.List[me
 		list.HasMore = len(users) > r.Size()
 		users = users[:min(len(users), r.Size())]
 		for _, user := range users {
-			list.Items, from = append(list.Items, memberItem{user}), place{slotOf(user), user}
+			list.Items, from = append(list.Items, memberItem{user}), place{account.Slot(user), user}
 		}
 		list.NextCursor = name.Cursor(codec.New(32).Uint(uint64(from.Slot)).Text(from.After))
 		list.Users = account.Profiles(v, users)
 		return list, nil
 	})
 }
-
-func slotOf(user string) timeline.Slot { return account.Owner(user).Slot() }

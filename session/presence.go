@@ -153,7 +153,7 @@ func (s *Service) seenHere(users []string) (all []seenAt) {
 func (s *Service) storeSeen(ctx context.Context, all []seenAt) {
 	byShard := map[int][]seenAt{}
 	for _, seen := range all {
-		shard := account.Owner(seen.User).Slot().Shard(s.options.Engine.Shards())
+		shard := account.Slot(seen.User).Shard(s.options.Engine.Shards())
 		byShard[shard] = append(byShard[shard], seen)
 	}
 	var commands errgroup.Group
@@ -169,7 +169,7 @@ func (s *Service) storeSeen(ctx context.Context, all []seenAt) {
 }
 
 func planSeen(all *[]seenAt) timeline.Plan {
-	plan := timeline.Plan{Slot: account.Owner((*all)[0].User).Slot(), Class: timeline.Live, Weight: len(*all)}
+	plan := timeline.Plan{Slot: account.Slot((*all)[0].User), Class: timeline.Live, Weight: len(*all)}
 	for _, seen := range *all {
 		plan.Needs = append(plan.Needs, lastSeenKey(seen.User))
 	}

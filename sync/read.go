@@ -79,19 +79,25 @@ func (s *Service) lastExpired(v timeline.Source, t timeline.Timeline, head timel
 func (s *Service) locate(v timeline.Source, user, cursor string) (timeline.Mark, error) {
 	t := timelineOf(user)
 	head := t.Head(v)
+	var mark timeline.Mark
 	switch cursor {
 	case "":
-		return s.lastExpired(v, t, head), nil
+		mark = s.lastExpired(v, t, head)
 	case "now":
 		return timeline.Mark{Seq: head.Seq, ID: head.ID}, nil
+	default:
+		position, err := listOf(user).Position(cursor)
+		if err != nil {
+			return mark, err
+		}
+		mark = timeline.ReadMark(&position)
 	}
-	position, err := listOf(user).Position(cursor)
-	if err != nil {
-		return timeline.Mark{}, err
-	}
-	mark := timeline.ReadMark(&position)
-	if !t.Holds(v, head, mark) || mark.Seq < head.Seq && t.Event(v, mark.Seq+1).ID < s.cutoff() {
-		return timeline.Mark{}, errExpired
+	switch {
+	case head.Floor < mark.Seq && mark.Seq < head.Seq && t.Event(v, mark.Seq).Seq == 0:
+		// The sweep has passed since the head was read, and its new floor may be this very mark.
+		return mark, fmt.Errorf("a sync timeline lacks event %d", mark.Seq)
+	case cursor != "" && (!t.Holds(v, head, mark) || mark.Seq < head.Seq && t.Event(v, mark.Seq+1).ID < s.cutoff()):
+		return mark, errExpired
 	}
 	return mark, nil
 }

@@ -71,7 +71,11 @@ func (s *Service) findExpired(v timeline.Source, users []timeline.Row) (trims []
 func applySome(ctx context.Context, term *timeline.Term, trims []trim) ([]trim, error) {
 	const eventsPerCommit = 2048
 	done := 0
-	err := term.Do(ctx, timeline.Plan{Class: timeline.Bulk, Weight: sweepBatch}, func(tx *timeline.Tx) error {
+	plan := timeline.Plan{Class: timeline.Bulk, Weight: sweepBatch}
+	for _, next := range trims {
+		plan.Needs = append(plan.Needs, next.timeline.HeadKey(), next.timeline.EventKey(next.floor))
+	}
+	err := term.Do(ctx, plan, func(tx *timeline.Tx) error {
 		for dropped := uint64(0); done < len(trims) && dropped < eventsPerCommit; done++ {
 			next := trims[done]
 			before := next.timeline.Head(tx).Floor

@@ -156,7 +156,7 @@ func (r *Relations) importBatch(ctx context.Context, batch []importLine) error {
 			relations, relationLines = append(relations, c), append(relationLines, line)
 		}
 	}
-	err := byShard(r.engine, users, func(u importedUser) timeline.Slot { return slotOf(u.User) }, func(run []importedUser) error {
+	err := byShard(r.engine, users, func(u importedUser) timeline.Slot { return account.Slot(u.User) }, func(run []importedUser) error {
 		_, err := r.importUsers.Do(ctx, &run)
 		return err
 	})
@@ -183,7 +183,7 @@ func (result *importResult) count(batch []importLine) {
 }
 
 func planImportedUsers(users *[]importedUser) timeline.Plan {
-	plan := timeline.Plan{Slot: slotOf((*users)[0].User), Class: timeline.Bulk, Weight: len(*users)}
+	plan := timeline.Plan{Slot: account.Slot((*users)[0].User), Class: timeline.Bulk, Weight: len(*users)}
 	for _, u := range *users {
 		plan.Needs = append(plan.Needs, account.Key(u.User))
 	}

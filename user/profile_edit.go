@@ -68,7 +68,7 @@ func (p *Profiles) put(ctx context.Context, e *profileEdit) (adminProfile, error
 }
 
 func planAccount(user *string) timeline.Plan {
-	return timeline.Plan{Slot: account.Owner(*user).Slot(), Needs: []timeline.Key{account.Key(*user)}}
+	return timeline.Plan{Slot: account.Slot(*user), Needs: []timeline.Key{account.Key(*user)}}
 }
 
 func editProfile(tx *timeline.Tx, e *profileEdit) (api.Empty, error) {

@@ -40,8 +40,6 @@ type mirrorBatch struct {
 	Imported bool     `json:"imported"`
 }
 
-func slotOf(user string) timeline.Slot { return account.Owner(user).Slot() }
-
 func (m mirror) seenBy(user string) mirror {
 	if user == m.Me {
 		return m
@@ -110,7 +108,7 @@ func (ms *mirrors) send(tx *timeline.Tx, m mirror, imported bool) {
 }
 
 func planMirrors(in *mirrorBatch) timeline.Plan {
-	plan := timeline.Plan{Slot: slotOf(in.All[0].Me), Class: classOf(in.Imported), Weight: len(in.All)}
+	plan := timeline.Plan{Slot: account.Slot(in.All[0].Me), Class: classOf(in.Imported), Weight: len(in.All)}
 	for _, m := range in.All {
 		plan.Needs = relation.MirrorNeeds(plan.Needs, m.Me, m.Them)
 	}
@@ -119,7 +117,7 @@ func planMirrors(in *mirrorBatch) timeline.Plan {
 
 // await returns once each user's lists show their pair.
 func (ms *mirrors) await(ctx context.Context, all []mirror, imported bool) error {
-	return byShard(ms.engine, all, func(m mirror) timeline.Slot { return slotOf(m.Me) }, func(run []mirror) error {
+	return byShard(ms.engine, all, func(m mirror) timeline.Slot { return account.Slot(m.Me) }, func(run []mirror) error {
 		_, err := ms.apply.Do(ctx, &mirrorBatch{run, imported})
 		return err
 	})

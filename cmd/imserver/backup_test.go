@@ -39,4 +39,12 @@ func TestAnOperatorBacksUpRestoresAndChecks(t *testing.T) {
 	expectSays(t, "check --data new", "Faults left: 0", false)
 	s.Restart(func(c *server.Config) { c.Data = "new" })
 	servertest.Expect(t, alice.Get("/v1/sync").At("items", 0, "data"), servertest.M{"text": "kept"}) // with her old token
+
+	alice.Post("/v1/files?name=a.txt", "an upload")
+	environ[0] = "IMSERVER_SERVER=" + s.URL
+	expectSays(t, "backup --out saved", "2 files to saved", false, environ...)
+	if err := os.RemoveAll("new/files"); err != nil {
+		t.Fatal(err)
+	}
+	expectSays(t, "backup --out saved", "1 uploads are not in it", false, environ...)
 }

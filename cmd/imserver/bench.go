@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -22,7 +23,7 @@ imserver bench chat --help explains that benchmark's flags.
 `
 
 func runBench(ctx context.Context, args []string, c console) error {
-	if len(args) == 0 || args[0] == "--help" || args[0] == "-h" {
+	if len(args) == 0 || isHelp(args[0]) {
 		c.printf("%s", benchUsage)
 		return nil
 	}
@@ -31,18 +32,14 @@ func runBench(ctx context.Context, args []string, c console) error {
 	if benchmark == nil {
 		return fmt.Errorf("unknown benchmark %q; there are chat, group, feed, notice and connect", args[0])
 	}
-	target := bench.Target{Progress: c.err}
-	flags.StringVar(&target.Server, "server", "http://127.0.0.1:8080", "the server's `URL`")
-	flags.StringVar(&target.AdminKey, "admin-key", "", "the server's admin `key`")
-	flags.DurationVar(&target.Patience, "patience", time.Minute, "how long a message may take before it counts as lost")
+	var at remote
+	at.flags(flags)
+	patience := flags.Duration("patience", time.Minute, "how long a message may take before it counts as lost")
 	asJSON := flags.Bool("json", false, "print the report as JSON")
-	switch err := parseOnlyFlags(flags, args[1:], c); {
-	case err != nil:
+	if err := cmp.Or(parseOnlyFlags(flags, args[1:], c), at.check()); err != nil {
 		return err
-	case target.AdminKey == "":
-		return errors.New("--admin-key is required")
 	}
-	report, err := bench.Run(ctx, target, benchmark)
+	report, err := bench.Run(ctx, bench.Target{Server: at.url, AdminKey: at.adminKey, Patience: *patience, Progress: c.err}, benchmark)
 	switch {
 	case len(report.Phases) == 0:
 		return err

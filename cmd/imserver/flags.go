@@ -26,8 +26,8 @@ func parseFlags(flags *flag.FlagSet, args []string, c console) (rest []string, e
 			return nil, err
 		case err != nil:
 			return nil, explainFlagError(flags, err)
-		case flags.NArg() == 0:
-			return rest, nil
+		case flags.NArg() == 0 || flags.NArg() < len(args) && args[len(args)-flags.NArg()-1] == "--":
+			return append(rest, flags.Args()...), nil
 		}
 		rest, args = append(rest, flags.Arg(0)), flags.Args()[1:]
 	}

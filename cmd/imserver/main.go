@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -57,7 +58,7 @@ func run(ctx context.Context, args []string, c console) error {
 	if len(args) == 2 && args[0] == "help" {
 		args = []string{args[1], "--help"}
 	}
-	if len(args) == 0 || args[0] == "help" || args[0] == "--help" || args[0] == "-h" {
+	if len(args) == 0 || args[0] == "help" || isHelp(args[0]) {
 		c.printf("Usage: imserver COMMAND [flags]\n\n")
 		for _, command := range subcommands() {
 			c.printf("  %-9s %s\n", command.name, command.summary)
@@ -77,6 +78,28 @@ func run(ctx context.Context, args []string, c console) error {
 	}
 	return fmt.Errorf("unknown command %q; imserver --help lists them", args[0])
 }
+
+// runAction runs the second word of a command such as "tag add".
+func runAction(ctx context.Context, command string, args []string, c console, actions []subcommand) error {
+	var names []string
+	for _, action := range actions {
+		if names = append(names, action.name); len(args) > 0 && args[0] == action.name {
+			if slices.ContainsFunc(args, isHelp) {
+				c.printf("imserver %s %s %s\n\n", command, action.name, action.summary)
+			}
+			return action.run(ctx, args[1:], c)
+		}
+	}
+	if len(args) > 0 && !isHelp(args[0]) {
+		return fmt.Errorf("%s takes one of %q first, not %q", command, names, args[0])
+	}
+	for _, action := range actions {
+		c.printf("imserver %s %s %s\n", command, action.name, action.summary)
+	}
+	return nil
+}
+
+func isHelp(arg string) bool { return arg == "--help" || arg == "-h" }
 
 // printf writes to standard output. A failure there has nowhere to be reported.
 func (c console) printf(format string, args ...any) { _, _ = fmt.Fprintf(c.out, format, args...) }

@@ -14,7 +14,8 @@ func migrateData(ctx context.Context, args []string, c console) error {
 	config, meter := server.Config{Log: newLog(c, zapcore.WarnLevel)}, newProgress(c)
 	flags := flag.NewFlagSet("imserver migrate", flag.ContinueOnError)
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store to copy")
-	flags.StringVar(&config.Files, "files", "", "`place` to copy the uploads under --data to: the cluster's directory or s3:// URL")
+	flags.StringVar(&config.Files, "files", "", "`place` to copy the uploads to: the cluster's directory or s3:// URL")
+	uploads := flags.String("from-files", "", "`directory` that the uploads are in, if the embedded server had --files")
 	cassandraFlags(flags, &config.Cluster)
 	newKeyspaceFlags(flags, &config.Cluster)
 	if err := parseOnlyFlags(flags, args, c); err != nil {
@@ -23,7 +24,7 @@ func migrateData(ctx context.Context, args []string, c console) error {
 	if len(config.Cluster.Cassandra) == 0 {
 		return errors.New("--cassandra is required")
 	}
-	copied, err := server.Migrate(ctx, config, func(step string, rows int) { meter.report("%d rows %s", rows, step) })
+	copied, err := server.Migrate(ctx, config, *uploads, func(step string, rows int) { meter.report("%d rows %s", rows, step) })
 	if err != nil {
 		return err
 	}
@@ -32,7 +33,7 @@ func migrateData(ctx context.Context, args []string, c console) error {
 	case config.Files == "":
 		c.printf("No uploads were copied, since --files was not given: the nodes' --files must be where they are now.\n")
 	case copied.LeftBehind > 0:
-		c.printf("%d uploads are in --files. %d more were not under --data: copy those yourself.\n", copied.Uploads, copied.LeftBehind)
+		c.printf("%d uploads are in --files. %d more were not found, and their links do not work.\n", copied.Uploads, copied.LeftBehind)
 	default:
 		c.printf("All %d uploads are in --files.\n", copied.Uploads)
 	}

@@ -87,6 +87,9 @@ func sendNotice(ctx context.Context, args []string, c console) error {
 	b, err := admin.CreateBroadcast(ctx, draft)
 	if refusal, ok := errors.AsType[*client.Error](err); err != nil && (!ok || refusal.Code == client.ErrUnavailable) {
 		return fmt.Errorf("%w; it may have been accepted, so repeat the command with --client-id %s", err, draft.ClientID)
+	} else if errors.Is(err, client.ErrConflict) {
+		return errors.New("a broadcast was already accepted under this --client-id, and imserver notice status lists it; " +
+			"this one differs, if only in a time counted from now, and was not sent")
 	} else if err != nil {
 		return err
 	}

@@ -43,9 +43,11 @@ func TestAnOperatorTagsBroadcastsAndWithdraws(t *testing.T) {
 	servertest.Expect(t, alice.Get("/v1/notices"), servertest.M{"items": []servertest.M{{"id": id, "custom": servertest.M{"n": 1}}}})
 	expect("notice send --text Later --user alice --send-at 1h", "", `is scheduled.\n$`)
 	expect("notice status", "", `^\d+ .* scheduled .*"Later"\n`+id+` .* done +2 of 2 delivered  "Hi"\n$`)
+	expect(send+" --expires-at 72h", "", `error: a broadcast was already accepted under this --client-id`)
 	expect("notice withdraw "+id, "", ` withdrawn `)
 	expect("notice status --wait "+id, "", `error: the broadcast is withdrawn$`)
 	servertest.Expect(t, alice.Get("/v1/notices"), servertest.M{"unread": 0})
+	expect("tag add vip --create -- -a1 -b2", "", `^Added 2`)
 	expect("tag remove vip --all", "", `^Deleted`)
 	expect("tag list", "", `^$`)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -21,40 +20,6 @@ func tagCommand(ctx context.Context, args []string, c console) error {
 		{"remove", "TAG USER… takes users out of a tag; TAG --all deletes the tag", removeFromTag},
 		{"list", "lists the tags and their sizes; with a TAG, its users", listTags},
 	})
-}
-
-// runAction runs the second word of a command such as "tag add".
-func runAction(ctx context.Context, command string, args []string, c console, actions []subcommand) error {
-	var names []string
-	for _, action := range actions {
-		if names = append(names, action.name); len(args) > 0 && args[0] == action.name {
-			if slices.ContainsFunc(args, isHelp) {
-				c.printf("imserver %s %s %s\n\n", command, action.name, action.summary)
-			}
-			return action.run(ctx, args[1:], c)
-		}
-	}
-	if len(args) > 0 && !isHelp(args[0]) {
-		return fmt.Errorf("%s takes one of %q first, not %q", command, names, args[0])
-	}
-	for _, action := range actions {
-		c.printf("imserver %s %s %s\n", command, action.name, action.summary)
-	}
-	return nil
-}
-
-func isHelp(arg string) bool { return arg == "--help" || arg == "-h" }
-
-// adminCommand parses the flags of a command that calls a server, and returns the other arguments.
-func adminCommand(flags *flag.FlagSet, args []string, c console) (*client.Admin, []string, error) {
-	var at remote
-	at.flags(flags)
-	rest, err := parseFlags(flags, args, c)
-	if err != nil {
-		return nil, nil, err
-	}
-	admin, err := at.admin()
-	return admin, rest, err
 }
 
 func addToTag(ctx context.Context, args []string, c console) error {
@@ -148,16 +113,4 @@ func listTags(ctx context.Context, args []string, c console) error {
 	}
 	return eachItem(func(p client.Paging) (client.Page[client.Tag], error) { return admin.Tags(ctx, p) },
 		func(tag client.Tag) { c.printf("%10d  %s\n", tag.Size, tag.Tag) })
-}
-
-func eachItem[T any](list func(client.Paging) (client.Page[T], error), visit func(T)) error {
-	for paging := (client.Paging{Limit: 500}); ; {
-		page, err := list(paging)
-		for _, item := range page.Items {
-			visit(item)
-		}
-		if paging.Cursor = page.NextCursor; err != nil || !page.HasMore {
-			return err
-		}
-	}
 }

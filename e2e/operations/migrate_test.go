@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -57,11 +59,16 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 		write(t, store, timeline.Write{Key: timeline.NewOwner("gone").Key("row"), Value: []byte{}},
 			timeline.Write{Key: timeline.NewOwner(direct).Key("member/" + bob), Value: []byte{}})
 	})
-	copied, err := server.Migrate(t.Context(), config, func(string, int) {})
+	elsewhere := filepath.Join(t.TempDir(), "uploads") // as if the old server had --files
+	must(t, os.Rename(filepath.Join(config.Data, "files"), elsewhere))
+	if _, err := server.Migrate(t.Context(), config, "", func(string, int) {}); err == nil || !strings.Contains(err.Error(), "--from-files") {
+		t.Fatalf("migrating without the uploads gave %v", err)
+	}
+	copied, err := server.Migrate(t.Context(), config, elsewhere, func(string, int) {})
 	if must(t, err); copied.Jobs != 4 {
 		t.Fatalf("%d jobs were copied, want two webhooks, a scheduled broadcast and a parked job", copied.Jobs)
 	}
-	if _, err := server.Migrate(t.Context(), config, func(string, int) {}); err == nil || !strings.Contains(err.Error(), "already holds data") {
+	if _, err := server.Migrate(t.Context(), config, "", func(string, int) {}); err == nil || !strings.Contains(err.Error(), "already holds data") {
 		t.Fatalf("migrating onto data gave %v", err)
 	}
 
@@ -85,7 +92,7 @@ func interrupt(t *testing.T, config server.Config, at string) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := server.Migrate(ctx, config, func(step string, rows int) {
+	_, err := server.Migrate(ctx, config, "", func(step string, rows int) {
 		if step == at && rows == 50 {
 			cancel()
 		}

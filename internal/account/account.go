@@ -25,6 +25,9 @@ type Account struct {
 // Owner owns a user's timelines and records.
 func Owner(user string) timeline.Owner { return timeline.NewOwner("user:" + user) }
 
+// Slot returns the slot of a user's owner.
+func Slot(user string) timeline.Slot { return Owner(user).Slot() }
+
 // UserOf is the inverse of Owner.
 func UserOf(owner timeline.Owner) (string, bool) { return strings.CutPrefix(owner.Name(), "user:") }
 
@@ -45,7 +48,7 @@ func Get(s timeline.Source, user string) (Account, bool) {
 // Put stores an account, which creates the user if they are new.
 func Put(tx *timeline.Tx, user string, a Account) {
 	if tx.Get(Key(user)) == nil {
-		tx.Put(Directory(Owner(user).Slot()).Key(user), nil)
+		tx.Put(Directory(Slot(user)).Key(user), nil)
 	}
 	timeline.PutJSON(tx, Key(user), a)
 }
@@ -108,7 +111,7 @@ type Registry struct {
 func NewRegistry(engine *timeline.Engine) *Registry {
 	known, _ := lru.New[string, struct{}](100_000) // fails only for a size of zero
 	plan := func(user *string) timeline.Plan {
-		return timeline.Plan{Slot: Owner(*user).Slot(), Needs: []timeline.Key{Key(*user)}}
+		return timeline.Plan{Slot: Slot(*user), Needs: []timeline.Key{Key(*user)}}
 	}
 	return &Registry{engine: engine, known: known, create: timeline.Define(engine, "account.create", plan,
 		func(tx *timeline.Tx, user *string) (api.Empty, error) {

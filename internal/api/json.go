@@ -19,7 +19,7 @@ import (
 // The limits of a frame or a JSON body.
 const (
 	MaxJSONBytes = 256 << 10
-	MaxJSONDepth = 32
+	maxJSONDepth = 32
 )
 
 // Decode reads a request. It refuses unknown and repeated fields, invalid UTF-8, lone surrogates and
@@ -29,19 +29,19 @@ func Decode(data []byte, request any) error {
 		return nil
 	}
 	if tooDeep(data) {
-		return problem.Invalid.Errorf("JSON may be nested at most %d deep", MaxJSONDepth)
+		return problem.Invalid.Errorf("JSON may be nested at most %d deep", maxJSONDepth)
 	}
 	if err := json.Unmarshal(data, request, json.RejectUnknownMembers(true)); err != nil {
-		return Explain(err)
+		return explain(err)
 	}
 	return nil
 }
 
 func tooDeep(data []byte) bool {
-	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= MaxJSONDepth {
+	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= maxJSONDepth {
 		return false
 	}
-	for tokens := jsontext.NewDecoder(bytes.NewBuffer(data)); tokens.StackDepth() <= MaxJSONDepth; {
+	for tokens := jsontext.NewDecoder(bytes.NewBuffer(data)); tokens.StackDepth() <= maxJSONDepth; {
 		if _, err := tokens.ReadToken(); err != nil {
 			return false
 		}
@@ -49,8 +49,8 @@ func tooDeep(data []byte) bool {
 	return true
 }
 
-// Explain turns a JSON error into one for the client.
-func Explain(err error) error {
+// explain turns a JSON error into one for the client.
+func explain(err error) error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return problem.Invalid.Errorf("malformed JSON in %s, at byte %d: %v", fieldName(syntax.JSONPointer), syntax.ByteOffset, syntax.Err)
 	}

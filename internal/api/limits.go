@@ -14,11 +14,11 @@ import (
 // The limits on what a request may hold, in bytes of UTF-8 unless they are counts.
 const (
 	MaxIDBytes     = 128
-	MaxTextBytes   = 32 << 10
-	MaxCustomBytes = 16 << 10
+	maxTextBytes   = 32 << 10
+	maxCustomBytes = 16 << 10
 	MaxNameBytes   = 1 << 10
-	MaxURLBytes    = 2 << 10
-	MaxAttachments = 20
+	maxURLBytes    = 2 << 10
+	maxAttachments = 20
 )
 
 // Quote makes a client's words safe and short enough to repeat in an error.
@@ -82,19 +82,19 @@ func CheckSize(field string, size, limit int) error {
 }
 
 // CheckText checks the text of a message, post, comment or notice.
-func CheckText(text string) error { return CheckSize("text", len(text), MaxTextBytes) }
+func CheckText(text string) error { return CheckSize("text", len(text), maxTextBytes) }
 
 // CheckCustom checks that custom is an object, or absent.
 func CheckCustom(custom Custom) error {
 	if len(custom) > 0 && custom[0] != '{' {
 		return problem.Invalid.Errorf("custom must be a JSON object")
 	}
-	return CheckSize("custom", len(custom), MaxCustomBytes)
+	return CheckSize("custom", len(custom), maxCustomBytes)
 }
 
 // CheckProfile checks the name, avatar and custom of a user or a group.
 func CheckProfile(name, avatar string, custom Custom) error {
-	return cmp.Or(CheckSize("name", len(name), MaxNameBytes), CheckSize("avatar", len(avatar), MaxURLBytes), CheckCustom(custom))
+	return cmp.Or(CheckSize("name", len(name), MaxNameBytes), CheckSize("avatar", len(avatar), maxURLBytes), CheckCustom(custom))
 }
 
 // CheckContent checks the body of a message or a post, which needs at least one of its three parts.
@@ -102,8 +102,8 @@ func CheckContent(text string, custom Custom, attachments []Attachment) error {
 	if text == "" && len(custom) == 0 && len(attachments) == 0 {
 		return problem.Invalid.Errorf("text, custom or an attachment is required")
 	}
-	if len(attachments) > MaxAttachments {
-		return problem.Invalid.Errorf("attachments may hold at most %d", MaxAttachments)
+	if len(attachments) > maxAttachments {
+		return problem.Invalid.Errorf("attachments may hold at most %d", maxAttachments)
 	}
 	for _, a := range attachments {
 		if err := a.check(); err != nil {
@@ -121,7 +121,7 @@ func (a Attachment) check() error {
 		return problem.Invalid.Errorf("an attachment's url must be http(s), or a file uploaded to this server")
 	}
 	return cmp.Or(
-		CheckSize("an attachment's url", len(a.URL), MaxURLBytes),
+		CheckSize("an attachment's url", len(a.URL), maxURLBytes),
 		CheckSize("an attachment's name", len(a.Name), MaxNameBytes),
 		CheckSize("an attachment's mime", len(a.MIME), MaxNameBytes),
 	)

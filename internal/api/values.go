@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -35,6 +36,9 @@ func (t Time) AppendJSON(dst []byte) []byte {
 func (t *Time) UnmarshalText(text []byte) error {
 	parsed, err := time.Parse(time.RFC3339, string(text))
 	*t = max(TimeOf(parsed), 1) // a time that was given must not read as none
+	if err == nil && parsed.UTC().Year() > 9999 {
+		return errors.New("too late to be written in UTC")
+	}
 	return err
 }
 

@@ -293,6 +293,13 @@ func TestThePortRefusesCallersWithoutTheSecret(t *testing.T) {
 	}
 }
 
+func TestANodeThatCanReachNobodyLeadsNothing(t *testing.T) {
+	members := view{{ID: "a", Willing: true}, {ID: "b", Willing: true}, {ID: "c", Willing: true, Unreachable: []string{"a", "b"}}}
+	if leaders := members.assign(6); slices.Contains(leaders, "c") || !slices.Contains(leaders, "a") || !slices.Contains(leaders, "b") {
+		t.Fatal(leaders)
+	}
+}
+
 func TestShardsAreSpreadEvenly(t *testing.T) {
 	var members view
 	for nodes := 1; nodes <= 20; nodes++ {

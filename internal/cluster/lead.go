@@ -30,6 +30,7 @@ type leadership struct {
 	// Until doubtUntil, a member that is missing may only have been cut off from the registry as this one was.
 	doubtUntil time.Time
 	failing    bool
+	reported   []string // the incompatible members that were logged
 }
 
 // term is this node's hold on one shard.
@@ -69,7 +70,7 @@ func (n *Node) step() {
 		return
 	}
 	n.announced.Store(&began)
-	members = slices.DeleteFunc(members, func(m member) bool { return n.objection(m) != nil })
+	members = n.compatible(members)
 	for _, m := range before {
 		if time.Now().Before(n.doubtUntil) && !slices.ContainsFunc(members, func(seen member) bool { return seen.ID == m.ID }) {
 			members = append(members, m)
@@ -82,6 +83,19 @@ func (n *Node) step() {
 	for shard, leader := range members.assign(len(n.routes)) {
 		n.reconcile(shard, leader, members.rival(n.id, shard) != nil)
 	}
+}
+
+// compatible drops the members that this node cannot run beside. Join refuses to start next to one, but
+// one may have started while this node's record had lapsed.
+func (n *Node) compatible(members view) view {
+	return slices.DeleteFunc(members, func(m member) bool {
+		err := n.objection(m)
+		if err != nil && m.Willing && !slices.Contains(n.reported, m.ID) {
+			n.reported = append(n.reported, m.ID)
+			n.Log.Error("writes will fail until this node or another is stopped", zap.Error(err))
+		}
+		return err != nil
+	})
 }
 
 func (n *Node) noteFailure(err error) {

@@ -47,16 +47,20 @@ func (v view) rival(self string, shard int) *member {
 	return nil
 }
 
-// candidates are the members that should lead shards: those willing, less any that most cannot reach.
+// candidates are the members that should lead shards: those willing, less any that most cannot reach,
+// or that cannot reach most.
 func (v view) candidates() (fit view) {
 	for _, m := range v {
-		complaints := 0
+		inbound, outbound := 0, 0
 		for _, other := range v {
 			if slices.Contains(other.Unreachable, m.ID) {
-				complaints++
+				inbound++
+			}
+			if slices.Contains(m.Unreachable, other.ID) {
+				outbound++
 			}
 		}
-		if m.Willing && 2*complaints <= len(v) {
+		if m.Willing && 2*max(inbound, outbound) <= len(v) {
 			fit = append(fit, m)
 		}
 	}

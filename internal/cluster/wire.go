@@ -2,12 +2,6 @@ package cluster
 
 import (
 	"bufio"
-	"crypto/ed25519"
-	"crypto/hkdf"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -21,7 +15,6 @@ import (
 	"github.com/imserver/imserver/internal/problem"
 )
 
-// Nodes speak TLS 1.3, and both ends must prove that they hold the key derived from the cluster's secret.
 // A frame is four bytes of length, a kind, the number of the request that it makes or answers, and a body.
 // A kind that a node does not know is ignored.
 
@@ -84,35 +77,6 @@ func decodeAnswer(k kind, body codec.Reader) ([]byte, error) {
 	default:
 		return nil, fmt.Errorf("on another node: %s", []byte(body))
 	}
-}
-
-type identity struct {
-	public ed25519.PublicKey
-	tls    *tls.Config
-}
-
-func newIdentity(secret []byte) (identity, error) {
-	seed, err := hkdf.Key(sha256.New, secret, nil, protocol, ed25519.SeedSize)
-	if err != nil {
-		return identity{}, err
-	}
-	key := ed25519.NewKeyFromSeed(seed)
-	public := key.Public().(ed25519.PublicKey)
-	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, key)
-	return identity{public, &tls.Config{
-		MinVersion:             tls.VersionTLS13,
-		NextProtos:             []string{protocol},
-		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		ClientAuth:             tls.RequireAnyClientCert,
-		SessionTicketsDisabled: true,
-		InsecureSkipVerify:     true, // there is no chain or name to verify: the key itself is pinned
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return errors.New("the peer does not hold this cluster's secret")
-			}
-			return nil
-		},
-	}}, err
 }
 
 // wire is one connection between nodes. Anyone may send on it, and all that is waiting goes in one write.

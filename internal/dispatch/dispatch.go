@@ -132,6 +132,14 @@ func read[T any](ctx context.Context, d *Dispatcher, lane Lane, f func(*timeline
 	return result, ok
 }
 
+// readAtStart reads a term's starting point through its writer. The store might show it a queue's part of
+// the term's first commit before the rest, which those duties refer to.
+func (d *Dispatcher) readAtStart(ctx context.Context, term *timeline.Term, lane Lane, needs []timeline.Key, f func(timeline.Source)) bool {
+	return d.persist(ctx, lane, "reading its queue", func() error {
+		return term.Do(ctx, timeline.Plan{Class: timeline.Live, Needs: needs}, func(tx *timeline.Tx) error { f(tx); return nil })
+	})
+}
+
 // checkpoint drops a queue's events as done reports them finished, until ctx ends.
 func checkpoint(ctx context.Context, term *timeline.Term, lane Lane, queue timeline.Timeline, floor uint64, done func() uint64) {
 	for timeline.Sleep(ctx, checkpointEvery) {

@@ -58,8 +58,8 @@ func newOutbox(d *Dispatcher, term *timeline.Term, lane Lane, retractions *atomi
 }
 
 func (o *outbox) run(ctx context.Context) {
-	head, ok := read(ctx, o.d, o.lane, func(v *timeline.View) timeline.Head { return o.queue.Head(v) })
-	if !ok {
+	var head timeline.Head
+	if !o.d.readAtStart(ctx, o.term, o.lane, []timeline.Key{o.queue.HeadKey()}, func(s timeline.Source) { head = o.queue.Head(s) }) {
 		return
 	}
 	o.mu.Lock()

@@ -67,9 +67,10 @@ func newRunner(d *Dispatcher, term *timeline.Term, lane Lane) *runner {
 
 func (r *runner) run(ctx context.Context) {
 	var counts ledger
-	head, ok := read(ctx, r.d, r.lane, func(v *timeline.View) timeline.Head {
-		counts = decodeLedger(v.Get(ledgerKey(r.term.Shard, r.lane)))
-		return r.ready.Head(v)
+	var head timeline.Head
+	countsKey := ledgerKey(r.term.Shard, r.lane)
+	ok := r.d.readAtStart(ctx, r.term, r.lane, []timeline.Key{countsKey, r.ready.HeadKey()}, func(s timeline.Source) {
+		counts, head = decodeLedger(s.Get(countsKey)), r.ready.Head(s)
 	})
 	if !ok {
 		return

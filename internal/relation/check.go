@@ -27,7 +27,7 @@ func reconcile(s timeline.Source, key timeline.Key, value []byte) []check.Findin
 	if !isUser {
 		return nil
 	}
-	if them, isTie := strings.CutPrefix(string(key.Partition), string(TieKey(me, "").Partition)); isTie {
+	if them, isTie := strings.CutPrefix(string(key.Partition), string(tieKey(me, "").Partition)); isTie {
 		return checkPair(s, me, them)
 	}
 	if t, e, isEvent := timeline.EventOf(key, value); isEvent && t == Followers(me) {
@@ -45,9 +45,9 @@ func reconcile(s timeline.Source, key timeline.Key, value []byte) []check.Findin
 // newest returns a pair's latest state. A tie is only ever copied from a pair that was committed, so one
 // that is ahead shows what the pair has lost.
 func newest(s timeline.Source, me, them string) Pair {
-	s.Prefetch(Key(me, them), TieKey(me, them), TieKey(them, me))
+	s.Prefetch(Key(me, them), tieKey(me, them), tieKey(them, me))
 	pair := Get(s, me, them)
-	for _, copied := range []Pair{DecodeTie(s.Get(TieKey(me, them))).Pair, DecodeTie(s.Get(TieKey(them, me))).Flipped()} {
+	for _, copied := range []Pair{decodeTie(s.Get(tieKey(me, them))).Pair, decodeTie(s.Get(tieKey(them, me))).Flipped()} {
 		if copied.Version > pair.Version {
 			pair = Pair{copied.Mine | pair.Mine&Wrote, copied.Theirs | pair.Theirs&Wrote, copied.Version}
 		}
@@ -81,7 +81,7 @@ func listRows(me, them string, p Pair) map[timeline.Key][]byte {
 
 func checkLists(s timeline.Source, me, them string) []check.Finding {
 	pair := newest(s, me, them)
-	tie, rows := DecodeTie(s.Get(TieKey(me, them))), listRows(me, them, pair)
+	tie, rows := decodeTie(s.Get(tieKey(me, them))), listRows(me, them, pair)
 	listed := tie.FollowerSeq != 0 && string(Followers(me).Event(s, tie.FollowerSeq).Body) == them
 	agrees := tie.Version == pair.Version && listed == pair.Theirs.Has(Follows)
 	for key, want := range rows {
@@ -105,7 +105,7 @@ func checkLists(s timeline.Source, me, them string) []check.Finding {
 			}
 			tie.FollowerSeq = setFollower(tx, Followers(me), tie.FollowerSeq, them, !listed, new(uint64))
 		}
-		tx.Put(TieKey(me, them), pair.append(codec.New(8)).Uint(tie.FollowerSeq))
+		tx.Put(tieKey(me, them), pair.append(codec.New(8)).Uint(tie.FollowerSeq))
 		restate(tx, me, GetTotals(tx, me))
 	}, "the lists of %q are wrong about %q", me, them)
 }
@@ -118,7 +118,7 @@ func isVacant(s timeline.Source, followers timeline.Timeline, seq uint64) bool {
 // checkFollower finds an event that no tie points at. If its user does follow, checkLists adds another.
 func checkFollower(s timeline.Source, me string, e timeline.Event) []check.Finding {
 	them := string(e.Body)
-	if them == "" || DecodeTie(s.Get(TieKey(me, them))).FollowerSeq == e.Seq {
+	if them == "" || decodeTie(s.Get(tieKey(me, them))).FollowerSeq == e.Seq {
 		return nil
 	}
 	return check.Found(account.Owner(me), func(tx *timeline.Tx) { Followers(me).Put(tx, timeline.Event{Seq: e.Seq, ID: e.ID}) },

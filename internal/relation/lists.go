@@ -60,29 +60,29 @@ func (t *Totals) countFriendship(state Friendship, by int) {
 	}
 }
 
-// Tie is the state of a pair that one user's lists show.
-type Tie struct {
+// tieRecord is the state of a pair that one user's lists show.
+type tieRecord struct {
 	Pair
 	// FollowerSeq is the other user's event among Followers, or 0.
 	FollowerSeq uint64
 }
 
-// TieKey names me's tie to them. It is never deleted, or a late copy of an old change would be taken for new.
-func TieKey(me, them string) timeline.Key { return account.Owner(me).Lookup("tie\x00" + them) }
+// tieKey names me's tie to them. It is never deleted, or a late copy of an old change would be taken for new.
+func tieKey(me, them string) timeline.Key { return account.Owner(me).Lookup("tie\x00" + them) }
 
-// DecodeTie decodes the record at a TieKey.
-func DecodeTie(record codec.Reader) Tie { return Tie{readPair(&record), record.Uint()} }
+// decodeTie decodes the record at a tieKey.
+func decodeTie(record codec.Reader) tieRecord { return tieRecord{readPair(&record), record.Uint()} }
 
 // MirrorNeeds appends the rows that Mirror reads.
 func MirrorNeeds(keys []timeline.Key, me, them string) []timeline.Key {
-	return append(keys, TieKey(me, them), TotalsKey(me), Followers(me).HeadKey())
+	return append(keys, tieKey(me, them), TotalsKey(me), Followers(me).HeadKey())
 }
 
 // Mirror brings me's lists up to a state of the pair, unless they show it or a later one already.
 // It returns what they showed before, and whether it was older.
 func Mirror(tx *timeline.Tx, me, them string, now Pair) (was Pair, changed bool) {
-	key := TieKey(me, them)
-	tie := DecodeTie(tx.Get(key))
+	key := tieKey(me, them)
+	tie := decodeTie(tx.Get(key))
 	if was = tie.Pair; was.Version >= now.Version {
 		return was, false
 	}

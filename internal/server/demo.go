@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/internal/account"
+	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/demo"
 	"github.com/imserver/imserver/internal/timeline"
 	"github.com/imserver/imserver/session"
@@ -27,7 +28,7 @@ func (s *Server) wireDemo(sessions *session.Service) http.Handler {
 	if !s.Config.Demo {
 		return nil
 	}
-	s.operations = append(s.operations, sessions.DemoLogin())
+	s.add([]api.Operation{sessions.DemoLogin()})
 	return http.HandlerFunc(demo.ServePage)
 }
 

@@ -8,7 +8,7 @@ import (
 
 // What an embedded server keeps in memory for feeds, at most.
 const (
-	embeddedInboxBytes = 256 << 20 // about 50,000 full inboxes
+	embeddedInboxBytes = 256 << 20 // about 60,000 full inboxes
 	embeddedRowBytes   = 64 << 20
 )
 

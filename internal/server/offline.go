@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,8 +92,8 @@ type Migrated struct {
 }
 
 // Migrate copies the stopped embedded server in config.Data to the keyspace in config.Cluster, and its
-// uploads to config.Files if that is set.
-func Migrate(ctx context.Context, config Config, progress func(step string, rows int)) (result Migrated, err error) {
+// uploads to config.Files if that is set. uploads is where they are, if not under config.Data.
+func Migrate(ctx context.Context, config Config, uploads string, progress func(step string, rows int)) (result Migrated, err error) {
 	from, err := openOffline(ctx, Config{Data: config.Data, Log: config.Log, Test: config.Test})
 	if err != nil {
 		return result, err
@@ -110,8 +111,13 @@ func Migrate(ctx context.Context, config Config, progress func(step string, rows
 	}
 	result.Summary, err = migrate.Run(ctx, migrate.Options{From: from.store, To: to.store, Log: config.Log, Progress: progress,
 		Besides: func(ctx context.Context) (err error) {
-			if config.Files != "" {
-				result.Uploads, result.LeftBehind, err = files.Copy(ctx, from.store, disk.Dir(filepath.Join(config.Data, filesDir)), to.blobs)
+			if config.Files == "" {
+				return nil
+			}
+			source := cmp.Or(uploads, filepath.Join(config.Data, filesDir))
+			result.Uploads, result.LeftBehind, err = files.Copy(ctx, from.store, disk.Dir(source), to.blobs)
+			if err == nil && result.Uploads == 0 && result.LeftBehind > 0 {
+				return fmt.Errorf("none of the %d uploads is in %s: run migrate again with --from-files, the old server's --files", result.LeftBehind, source)
 			}
 			return err
 		}})

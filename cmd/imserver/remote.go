@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"flag"
+
+	"github.com/imserver/imserver/client"
+)
+
+// remote is the running server that a command talks to.
+type remote struct{ url, adminKey string }
+
+func (r *remote) flags(flags *flag.FlagSet) {
+	flags.StringVar(&r.url, "server", "http://127.0.0.1:8080", "the server's `URL`")
+	flags.StringVar(&r.adminKey, "admin-key", "", "the server's admin `key`")
+}
+
+func (r *remote) check() error {
+	if r.adminKey == "" {
+		return errors.New("--admin-key is required")
+	}
+	return nil
+}
+
+func (r *remote) admin() (*client.Admin, error) { return client.NewAdmin(r.url, r.adminKey), r.check() }
+
+// adminCommand parses the flags of a command that calls a server, and returns the other arguments.
+func adminCommand(flags *flag.FlagSet, args []string, c console) (*client.Admin, []string, error) {
+	var at remote
+	at.flags(flags)
+	rest, err := parseFlags(flags, args, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	admin, err := at.admin()
+	return admin, rest, err
+}
+
+func eachItem[T any](list func(client.Paging) (client.Page[T], error), visit func(T)) error {
+	for paging := (client.Paging{Limit: 500}); ; {
+		page, err := list(paging)
+		for _, item := range page.Items {
+			visit(item)
+		}
+		if paging.Cursor = page.NextCursor; err != nil || !page.HasMore {
+			return err
+		}
+	}
+}
