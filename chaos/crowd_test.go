@@ -105,7 +105,7 @@ func (c *crowd) addConv(name string, members ...*user) {
 	}
 }
 
-func forEach[T any](t *testing.T, items []T, do func(int, T) error) {
+func forEach[T any](t testing.TB, items []T, do func(int, T) error) {
 	t.Helper()
 	var all errgroup.Group
 	all.SetLimit(16)

@@ -122,6 +122,7 @@ func (s *stripes) deliverSlice(ctx context.Context, job stripe) (dispatch.Slice,
 				users, finished = nil, true
 			}
 			if len(users) > 0 {
+				tx.Sweep(len(users))
 				s.lists.deliver.Send(tx, users, dispatch.Parcel{Payload: encodeID(job.ID)})
 				receipts(job.ID, job.First).Append(tx, encodeUsers(users))
 			}
@@ -146,6 +147,7 @@ func (s *stripes) recallSlice(ctx context.Context, job stripe) (dispatch.Slice, 
 		users := decodeUsers(t.Event(v, head.Floor+1).Body)
 		slice := sliceFor(s.lists.recall, users, t.HeadKey(), t.EventKey(head.Floor+1))
 		slice.Commit = func(tx *timeline.Tx) error {
+			tx.Sweep(len(users))
 			s.lists.recall.Send(tx, users, dispatch.Parcel{Payload: encodeID(job.ID)})
 			if t.Trim(tx, head.Floor+1) < head.Seq {
 				s.recalls.Start(tx, job.First, job)

@@ -68,8 +68,9 @@ func (s *Service) Define(t Type) *Type {
 // Append adds an event to a user's timeline; tx must hold the user's slot. preview is what Fill would
 // return now, which saves the user's connections a read. It may be nil.
 func (t *Type) Append(tx *timeline.Tx, user string, ref, preview []byte) {
-	e := timelineOf(user).Append(tx, append(codec.New(1+len(t.Name)+len(ref)).Text(t.Name), ref...))
-	push := bus.Message{Topic: account.Topic(user), Kind: bus.Event, Seq: e.Seq}
+	line := timelineOf(user)
+	e := line.Append(tx, append(codec.New(1+len(t.Name)+len(ref)).Text(t.Name), ref...))
+	push := bus.Message{Topic: account.TopicOf(line.Owner), Kind: bus.Event, Seq: e.Seq}
 	if preview != nil {
 		push.ID, push.Type, push.Data = uint64(e.ID), t.Name, preview
 	}

@@ -26,13 +26,16 @@ type Account struct {
 func Owner(user string) timeline.Owner { return timeline.NewOwner("user:" + user) }
 
 // Slot returns the slot of a user's owner.
-func Slot(user string) timeline.Slot { return Owner(user).Slot() }
+func Slot(user string) timeline.Slot { return timeline.SlotOf("user:" + user) }
 
 // UserOf is the inverse of Owner.
 func UserOf(owner timeline.Owner) (string, bool) { return strings.CutPrefix(owner.Name(), "user:") }
 
 // Topic is where the bus carries what is meant for a user's connections.
 func Topic(user string) string { return "user:" + user }
+
+// TopicOf is Topic for a caller that has the owner.
+func TopicOf(owner timeline.Owner) string { return owner.Name() }
 
 // Key names a user's account.
 func Key(user string) timeline.Key { return Owner(user).Key("account") }

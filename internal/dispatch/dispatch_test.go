@@ -96,7 +96,6 @@ func (r *rig) expectCount(lane Lane, target string, n int) {
 func TestAStalledTargetHoldsUpNoOtherAndTheBacklogIsBounded(t *testing.T) {
 	t.Parallel()
 	var stalled atomic.Bool
-	stalled.Store(true)
 	store := storetest.Faulty{Store: storetest.InMemory(t, 3), Next: func(shard int, _ []timeline.Write) storetest.Fault {
 		if shard == 1 && stalled.Load() {
 			return storetest.Refused
@@ -106,6 +105,8 @@ func TestAStalledTargetHoldsUpNoOtherAndTheBacklogIsBounded(t *testing.T) {
 	r := newRig(t, store)
 	r.maxBacklog = 600
 	stop := storetest.Lead(t, r.engine)
+	r.expectCount(timeline.Live, "1", 0) // every shard has read its queue
+	stalled.Store(true)
 	send := func(tx *timeline.Tx, i int) {
 		r.route.Send(tx, []string{"1", "2"}, Parcel{Payload: fmt.Append(nil, i)})
 	}

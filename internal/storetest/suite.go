@@ -122,13 +122,14 @@ func expectScan(t *testing.T, store timeline.Store, model map[timeline.Key][]byt
 	}
 }
 
-// readsManyRowsOfOneSlot reads as bulk work does, in order and not, with absent, empty and deleted rows.
+// readsManyRowsOfOneSlot reads as bulk work does, in order and not, with absent, empty and deleted rows
+// in partitions whose names are short and long.
 func readsManyRowsOfOneSlot(t *testing.T, store timeline.Store) {
 	var keys []timeline.Key
 	var writes, deletions []timeline.Write
 	want := map[timeline.Key][]byte{}
-	for i := range 300 {
-		key := timeline.Slot(0).Owner(fmt.Sprint("many", i/2)).Key([]string{"a", "a\x00"}[i%2])
+	for i := range 600 {
+		key := timeline.Slot(0).Owner(fmt.Sprintf("many%*d", i/2%3*100, i/2)).Key([]string{"a", "a\x00"}[i%2])
 		switch keys = append(keys, key); i % 5 {
 		case 0:
 			writes, deletions = append(writes, timeline.Write{Key: key, Value: []byte("gone")}), append(deletions, timeline.Write{Key: key})
@@ -139,6 +140,7 @@ func readsManyRowsOfOneSlot(t *testing.T, store timeline.Store) {
 	}
 	journal := claim(t, store)
 	commit(t, journal, writes...)
+	store.Spill()
 	commit(t, journal, deletions...)
 	expect(t, store, want, keys...)
 	slices.Reverse(keys)

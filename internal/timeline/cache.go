@@ -16,6 +16,10 @@ type cache struct {
 	young, old, passing map[Key]*cell
 	youngBytes, limit   int
 	passingPeak         int
+
+	// Most writes follow a read of the same row, and hashing its key again would cost more than the write.
+	lastKey Key
+	last    *cell
 }
 
 func newCache(limit int) *cache {
@@ -23,6 +27,13 @@ func newCache(limit int) *cache {
 }
 
 func (c *cache) find(key Key) *cell {
+	if c.last == nil || key != c.lastKey {
+		c.lastKey, c.last = key, c.search(key)
+	}
+	return c.last
+}
+
+func (c *cache) search(key Key) *cell {
 	if !key.IsLookup() {
 		if found := c.young[key]; found != nil {
 			return found
@@ -47,8 +58,15 @@ func (c *cache) keep(key Key, kept *cell) {
 // pass keeps a row only until the commit.
 func (c *cache) pass(key Key, kept *cell) { c.passing[key] = kept }
 
+// unpass forgets a row whose only write was undone.
+func (c *cache) unpass(key Key) {
+	delete(c.passing, key)
+	c.last = nil
+}
+
 // settle runs between commits, the only time at which it is safe to forget a row.
 func (c *cache) settle() {
+	c.last = nil
 	// Clearing a map costs its greatest size, and growing a new one costs more.
 	if c.passingPeak = max(c.passingPeak, len(c.passing)); c.passingPeak > 16*len(c.passing)+256 {
 		c.passing, c.passingPeak = map[Key]*cell{}, 0

@@ -25,11 +25,14 @@ const slotDigits = "0123456789abcdefghijklmnopqrstuv"
 type Owner string
 
 // NewOwner returns the owner of this name, in the slot that the name hashes to.
-func NewOwner(name string) Owner { return Slot(xxhash.Sum64String(name) % Slots).Owner(name) }
+func NewOwner(name string) Owner { return SlotOf(name).Owner(name) }
+
+// SlotOf returns the slot that a name hashes to.
+func SlotOf(name string) Slot { return Slot(xxhash.Sum64String(name) % Slots) }
 
 // Owner returns the owner of this name in this slot.
 func (s Slot) Owner(name string) Owner {
-	return Owner(slotDigits[s>>5:][:1] + slotDigits[s&31:][:1] + name)
+	return Owner(append(append(make([]byte, 0, 64), slotDigits[s>>5], slotDigits[s&31]), name...))
 }
 
 // Slot returns the owner's slot.

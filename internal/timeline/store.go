@@ -37,6 +37,8 @@ type Store interface {
 	// Claim makes the caller the shard's only writer. When it returns, every earlier commit of the
 	// shard can be read, and no earlier journal of the shard can commit again.
 	Claim(ctx context.Context, shard int) (Journal, error)
+	// Spill asks the store to move its latest writes out of memory, in the background.
+	Spill()
 	// Walk visits every row, one partition's rows together and in order. It is for offline tools.
 	Walk(ctx context.Context, visit func(Key, []byte) error) error
 }

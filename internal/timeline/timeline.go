@@ -49,9 +49,7 @@ func (t Timeline) bucket(n uint64) Partition {
 }
 
 func (t Timeline) row(seq uint64) string {
-	var digits [8]byte
-	binary.BigEndian.PutUint64(digits[:], seq)
-	return t.Name + "@" + string(digits[:])
+	return string(binary.BigEndian.AppendUint64(append(append(make([]byte, 0, 32), t.Name...), '@'), seq))
 }
 
 // IsEvent reports whether the key has the form of an EventKey.

@@ -18,6 +18,7 @@ type Tx struct {
 	shard  int
 	cache  *cache
 	mint   *mint
+	swept  int // owners, since the last spill
 
 	// The open commit.
 	now     time.Time
@@ -159,7 +160,7 @@ func (tx *Tx) set(key Key, value []byte) {
 	target := tx.cache.find(key)
 	if target == nil {
 		target = &cell{write: unknown}
-		tx.cache.passing[key] = target
+		tx.cache.pass(key, target)
 	} else if len(value) > len(target.value) && !key.IsLookup() {
 		tx.cache.youngBytes += len(value) - len(target.value)
 	}
@@ -191,6 +192,18 @@ func (tx *Tx) Publish(m bus.Message) { tx.effects = append(tx.effects, effect{me
 // It must not block.
 func (tx *Tx) After(f func()) { tx.effects = append(tx.effects, effect{call: f}) }
 
+// spillEvery is the owners whose few small rows come to some 10 MiB in a store's memory.
+const spillEvery = 24 << 10
+
+// Sweep says that the command writes to this many owners as part of one pass over them in slot order.
+// Such rows gain nothing by waiting in the store's memory, which would otherwise fill with them.
+func (tx *Tx) Sweep(owners int) {
+	if tx.swept += owners; tx.swept >= spillEvery {
+		tx.swept = 0
+		tx.After(tx.engine.store.Spill)
+	}
+}
+
 // attempt runs one command, and undoes it if it fails.
 func (tx *Tx) attempt(class Class, run func(*Tx) error) (err error) {
 	writes, effects, bytes := len(tx.writes), len(tx.effects), tx.bytes
@@ -216,7 +229,7 @@ func (tx *Tx) rollBack(writes int) {
 	}
 	for i, undone := range tx.cells[writes:] {
 		if undone != nil && undone.write == unknown {
-			delete(tx.cache.passing, tx.writes[writes+i].Key)
+			tx.cache.unpass(tx.writes[writes+i].Key)
 		}
 	}
 	tx.writes, tx.cells = tx.writes[:writes], tx.cells[:writes]

@@ -251,3 +251,25 @@ func TestPlannedRowsAreReadTwiceForAWholeCommit(t *testing.T) {
 		t.Fatalf("%d reads: %v", store.gets.Load(), err)
 	}
 }
+
+type spillCounter struct {
+	timeline.Store
+	spills atomic.Int64
+}
+
+func (s *spillCounter) Spill() { s.spills.Add(1) }
+
+func TestALongSweepIsSpilledAsItGoes(t *testing.T) {
+	store := &spillCounter{Store: storetest.InMemory(t, 1)}
+	engine := storetest.Engine(store)
+	command := anyCommand(engine)
+	storetest.Lead(t, engine)
+	for range 100 {
+		if err := do(t, command, func(tx *timeline.Tx) error { tx.Sweep(1024); return nil }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if spills := store.spills.Load(); spills != 4 {
+		t.Fatalf("a sweep of 102,400 owners was spilled %d times", spills)
+	}
+}

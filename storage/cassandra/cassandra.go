@@ -123,6 +123,9 @@ func (s *Store) Shards() int { return s.shards }
 // Atomic implements timeline.Store.
 func (s *Store) Atomic() bool { return false }
 
+// Spill implements timeline.Store. Cassandra manages its own memory.
+func (s *Store) Spill() {}
+
 // Close ends the connections. Later reads and commits fail.
 func (s *Store) Close() error {
 	s.session.Close()

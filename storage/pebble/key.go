@@ -1,47 +1,54 @@
 package pebble
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/imserver/imserver/internal/timeline"
 )
+
+// keyRoom is enough for most keys.
+const keyRoom = 96
 
 // appendKey lays a key out as the partition's length, the partition and the row.
 func appendKey(dst []byte, partition timeline.Partition, row string) []byte {
 	return append(append(binary.AppendUvarint(dst, uint64(len(partition))), partition...), row...)
 }
 
-// sortedKeys is many keys, laid out and sorted. Pebble's memtable is far larger than a processor's cache,
-// and visiting it in order nearly halves the cost of a large commit. It holds no pointers, and can be reused.
-type sortedKeys struct {
-	bytes  []byte
-	places []keyPlace
-}
-
-type keyPlace struct {
-	first      uint64 // the key's first bytes, which settle most comparisons
-	start, end uint32
-	index      int // among the keys as they were given
-}
-
-func (s *sortedKeys) sort(n int, key func(int) timeline.Key) {
-	s.bytes, s.places = slices.Grow(s.bytes[:0], 48*n), slices.Grow(s.places[:0], n)
-	for i := range n {
-		k, start := key(i), len(s.bytes)
-		s.bytes = appendKey(s.bytes, k.Partition, k.Row)
-		var first [8]byte
-		copy(first[:], s.bytes[start:])
-		s.places = append(s.places, keyPlace{binary.BigEndian.Uint64(first[:]), uint32(start), uint32(len(s.bytes)), i})
+// splitByLength ends a file where the partitions' length changes. A pass over users in slot order writes a
+// narrow range at each length, and a file that bridged two of those would overlap all that lies between.
+func splitByLength(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
+	if len(start) > 0 && start[0] < 0x80 {
+		end = []byte{start[0] + 1}
 	}
-	slices.SortFunc(s.places, func(a, b keyPlace) int {
-		if a.first != b.first {
-			return cmp.Compare(a.first, b.first)
-		}
-		return bytes.Compare(s.key(a), s.key(b))
-	})
+	return pebble.SpanPolicy{}, end, nil
 }
 
-func (s *sortedKeys) key(p keyPlace) []byte { return s.bytes[p.start:p.end] }
+// run is the keys in [start, end) of a list, which are of one partition.
+type run struct {
+	partition  timeline.Partition
+	start, end int
+}
+
+// sortedRuns appends the runs of n keys, in about the store's order. Pebble's memtable is far larger than
+// a processor's cache, and visiting it in order nearly halves the cost of a large commit.
+func sortedRuns(runs []run, n int, partition func(int) timeline.Partition) []run {
+	for i := range n {
+		if p, last := partition(i), len(runs)-1; i > 0 && runs[last].partition == p {
+			runs[last].end++
+		} else {
+			runs = append(runs, run{p, i, i + 1})
+		}
+	}
+	slices.SortFunc(runs, func(a, b run) int {
+		if len(a.partition) != len(b.partition) {
+			return cmp.Compare(len(a.partition), len(b.partition))
+		}
+		return strings.Compare(string(a.partition), string(b.partition))
+	})
+	return runs
+}

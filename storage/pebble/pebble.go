@@ -43,9 +43,9 @@ type Store struct {
 	floor  uint64
 	shards int
 
-	commitMu   sync.Mutex // makes a commit and its snapshot one step
-	claims     []int      // by shard, under commitMu
-	committing sortedKeys // under commitMu
+	commitMu sync.Mutex // makes a commit and its snapshot one step
+	claims   []int      // by shard, under commitMu
+	runs     []run      // under commitMu
 
 	durableMu sync.Mutex
 	durable   *snapshot // nil once closed
@@ -89,6 +89,7 @@ func (s *Store) open(o Options) (err error) {
 		LBaseMaxBytes:         512 << 20,
 		Logger:                logger{o.Log.Sugar()},
 	}
+	options.Experimental.SpanPolicyFunc = splitByLength
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // most idempotency keys that are looked up are absent
 	if s.db, err = pebble.Open(o.Dir, options); err != nil {
 		return err

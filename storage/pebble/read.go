@@ -4,9 +4,12 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/imserver/imserver/internal/timeline"
 )
@@ -66,7 +69,7 @@ func (s *Store) Get(_ context.Context, keys ...timeline.Key) ([][]byte, error) {
 	if len(keys) >= manyKeys {
 		return snap.getMany(keys)
 	}
-	values, key := make([][]byte, len(keys)), make([]byte, 0, 96)
+	values, key := make([][]byte, len(keys)), make([]byte, 0, keyRoom)
 	for i, k := range keys {
 		key = appendKey(key[:0], k.Partition, k.Row)
 		value, closer, err := snap.Get(key)
@@ -83,30 +86,42 @@ func (s *Store) Get(_ context.Context, keys ...timeline.Key) ([][]byte, error) {
 	return values, nil
 }
 
-// manyKeys is where one iterator, moved through the keys in order, becomes cheaper than a Get for each.
-const manyKeys = 8
+const (
+	// manyKeys is where one iterator, moved through the keys in order, becomes cheaper than a Get for each.
+	manyKeys = 8
+	// runsPerCore is the least work that is worth another core, which spares the writer that waits for it.
+	runsPerCore = 128
+)
 
 func (snap *snapshot) getMany(keys []timeline.Key) ([][]byte, error) {
-	var sorted sortedKeys
-	sorted.sort(len(keys), func(i int) timeline.Key { return keys[i] })
+	values := make([][]byte, len(keys))
+	runs := sortedRuns(make([]run, 0, len(keys)), len(keys), func(i int) timeline.Partition { return keys[i].Partition })
+	cores := min(len(runs)/runsPerCore, runtime.GOMAXPROCS(0))
+	if cores < 2 {
+		return values, snap.getRuns(runs, keys, values)
+	}
+	var all errgroup.Group
+	for share := range slices.Chunk(runs, len(runs)/cores+1) {
+		all.Go(func() error { return snap.getRuns(share, keys, values) })
+	}
+	return values, all.Wait()
+}
+
+func (snap *snapshot) getRuns(runs []run, keys []timeline.Key, values [][]byte) error {
 	rows, err := snap.NewIter(&pebble.IterOptions{UseL6Filters: true})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	values := make([][]byte, len(keys))
-	for _, place := range sorted.places {
-		if rows.SeekPrefixGE(sorted.key(place)) { // a key is its own prefix
-			value, _ := rows.ValueAndErr() // the iterator keeps its error
-			values[place.index] = append([]byte{}, value...)
+	key := make([]byte, 0, keyRoom)
+	for _, r := range runs {
+		for i := r.start; i < r.end && rows.Error() == nil; i++ {
+			if key = appendKey(key[:0], r.partition, keys[i].Row); rows.SeekPrefixGE(key) { // a key is its own prefix
+				value, _ := rows.ValueAndErr() // the iterator keeps its error
+				values[i] = append([]byte{}, value...)
+			}
 		}
-		if rows.Error() != nil {
-			break
-		}
 	}
-	if err := rows.Close(); err != nil {
-		return nil, err
-	}
-	return values, nil
+	return rows.Close()
 }
 
 func bounds(r timeline.Range) *pebble.IterOptions {

@@ -48,19 +48,31 @@ func (j *journal) Commit(_ context.Context, writes []timeline.Write) error {
 	return errors.Join(err, batch.Close())
 }
 
+// Spill implements timeline.Store.
+func (s *Store) Spill() {
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	if s.durable != nil {
+		_, _ = s.db.AsyncFlush() // it fails only on a read-only database
+	}
+}
+
 func (s *Store) fill(batch *pebble.Batch, writes []timeline.Write) (err error) {
-	s.committing.sort(len(writes), func(i int) timeline.Key { return writes[i].Key })
-	for _, place := range s.committing.places {
-		switch w, key := &writes[place.index], s.committing.key(place); {
-		case w.Until != "":
-			err = s.deleteRows(batch, timeline.Range{Partition: w.Key.Partition, From: w.Key.Row, Until: w.Until})
-		case w.Value == nil:
-			err = batch.Delete(key, nil)
-		default:
-			err = batch.Set(key, w.Value, nil)
-		}
-		if err != nil {
-			return err
+	s.runs = sortedRuns(s.runs[:0], len(writes), func(i int) timeline.Partition { return writes[i].Key.Partition })
+	key := make([]byte, 0, keyRoom)
+	for _, r := range s.runs {
+		for _, w := range writes[r.start:r.end] {
+			switch key = appendKey(key[:0], w.Key.Partition, w.Key.Row); {
+			case w.Until != "":
+				err = s.deleteRows(batch, timeline.Range{Partition: w.Key.Partition, From: w.Key.Row, Until: w.Until})
+			case w.Value == nil:
+				err = batch.Delete(key, nil)
+			default:
+				err = batch.Set(key, w.Value, nil)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
