@@ -101,7 +101,7 @@ func (r *reader) feedSource(in *openInbox, own bool) source {
 	return func(found *newest, before timeline.ID) {
 		window := in.below(before, found.limit)
 		found.addBelow(before, window.IDs)
-		boxes := r.circleOutboxes(in.feed, window.Floor > found.bar())
+		boxes := r.circleOutboxes(in.feed, found.bar(), window.Floor > found.bar())
 		pulls := make([]pull, 0, len(boxes)+1)
 		for _, box := range boxes {
 			if through := max(box.Unpushed, window.Floor); through > found.bar() {

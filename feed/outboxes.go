@@ -44,10 +44,10 @@ type outboxes struct {
 }
 
 type cachedOutbox struct {
-	outbox  *post.Outbox
-	at      time.Duration // when its read began, or when it went stale
-	stale   bool
-	allPush bool // so that most authors are passed over without a look at their outbox
+	outbox   *post.Outbox
+	at       time.Duration // when its read began, or when it went stale
+	stale    bool
+	unpushed timeline.ID // a copy, so that most authors are passed over without a look at their outbox
 }
 
 func (c cachedOutbox) size() int { return 160 + len(c.outbox.Author) + 8*len(c.outbox.Recent) }
@@ -93,14 +93,14 @@ func (o *outboxes) read(ctx context.Context, feed post.Feed, authors []string) (
 	defer o.cache.Unlock()
 	for _, box := range boxes {
 		if key := o.circles.member(feed, box.Author); o.cache.entries[key].at < at {
-			o.cache.put(key, cachedOutbox{outbox: box, at: at, allPush: box.Unpushed == 0})
+			o.cache.put(key, cachedOutbox{outbox: box, at: at, unpushed: box.Unpushed})
 		}
 	}
 	return boxes, nil
 }
 
 // lookUp sorts members into those with a good entry, those with an old one, and those with none.
-func (o *outboxes) lookUp(members []member, pushedToo bool) (boxes []*post.Outbox, old []string, unknown []member) {
+func (o *outboxes) lookUp(members []member, above timeline.ID, pushedToo bool) (boxes []*post.Outbox, old []string, unknown []member) {
 	o.cache.RLock()
 	defer o.cache.RUnlock()
 	goodSince := max(o.missed, time.Since(o.began)-outboxLife)
@@ -110,7 +110,7 @@ func (o *outboxes) lookUp(members []member, pushedToo bool) (boxes []*post.Outbo
 			unknown = append(unknown, m)
 		case entry.stale || entry.at <= goodSince:
 			old = append(old, entry.outbox.Author)
-		case pushedToo || !entry.allPush:
+		case pushedToo || entry.unpushed > above:
 			boxes = append(boxes, entry.outbox)
 		}
 	}
@@ -118,12 +118,12 @@ func (o *outboxes) lookUp(members []member, pushedToo bool) (boxes []*post.Outbo
 }
 
 // circleOutboxes returns the outboxes of the reader's authors. Without pushedToo it may leave out those
-// whose every post was pushed.
-func (r *reader) circleOutboxes(feed post.Feed, pushedToo bool) []*post.Outbox {
+// whose every post above an ID was pushed.
+func (r *reader) circleOutboxes(feed post.Feed, above timeline.ID, pushedToo bool) []*post.Outbox {
 	if feed == post.Moments && !pushedToo {
 		return nil
 	}
-	boxes, missing, unknown := r.outboxes.lookUp(r.circle(feed).members, pushedToo)
+	boxes, missing, unknown := r.outboxes.lookUp(r.circle(feed).members, above, pushedToo)
 	if len(unknown) > 0 {
 		for _, author := range authorsOf(r.view, feed, r.user) {
 			if _, found := slices.BinarySearch(unknown, r.circles.member(feed, author)); found {

@@ -92,8 +92,9 @@ func ProfileList(v *timeline.View, users []string) []api.Profile {
 		keys[i] = Key(user)
 	}
 	for i, record := range v.GetAll(keys) {
-		a := timeline.DecodeJSON[Account](v, record)
-		profiles[i] = api.Profile{Name: a.Name, Avatar: a.Avatar}
+		if len(record) > len("{}") { // many applications keep profiles to themselves
+			profiles[i] = timeline.DecodeJSON[api.Profile](v, record)
+		}
 	}
 	return profiles
 }

@@ -6,7 +6,9 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -106,6 +108,9 @@ func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOver
 
 // DecodeBody is Decode for an HTTP body.
 func DecodeBody(body io.Reader, request any) error {
+	if body == http.NoBody {
+		return nil
+	}
 	data, err := io.ReadAll(io.LimitReader(Text(body), MaxJSONBytes+1))
 	switch {
 	case problem.Invalid.Is(err):
@@ -126,6 +131,9 @@ func Encode(response any) ([]byte, error) {
 	return json.Marshal(response)
 }
 
+// lines spare each response the allocation that its final newline would cost.
+var lines = sync.Pool{New: func() any { return new([]byte) }}
+
 // Respond writes a JSON response.
 func Respond(w http.ResponseWriter, status int, response any) error {
 	body, err := Encode(response)
@@ -134,8 +142,12 @@ func Respond(w http.ResponseWriter, status int, response any) error {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)+1)) // chunks would take one more system call
 	w.WriteHeader(status)
-	_, _ = w.Write(append(body[:len(body):len(body)], '\n')) // nothing can be told to a client that has gone
+	line := lines.Get().(*[]byte)
+	defer lines.Put(line)
+	*line = append(append((*line)[:0], body...), '\n')
+	_, _ = w.Write(*line) // nothing can be told to a client that has gone
 	return nil
 }
 

@@ -9,6 +9,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
+	"sync"
 	"time"
 
 	"github.com/imserver/imserver/client"
@@ -220,14 +222,25 @@ func (n *network) firstPages() [][]string {
 	return pages
 }
 
+var pageBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// read picks the posts' IDs out of a page, since decoding it would cost more than serving it does.
 func (n *network) read(ctx context.Context, user int, want []string) bool {
 	limited, cancel := context.WithTimeout(ctx, n.r.Patience)
 	defer cancel()
-	page, err := n.users[user].Feed(limited, client.Home, client.Paging{Limit: readLimit})
+	page := pageBuffers.Get().(*bytes.Buffer)
+	defer pageBuffers.Put(page)
+	page.Reset()
+	body, err := n.r.get(limited, "/v1/feeds/home?limit="+strconv.Itoa(readLimit), n.r.userName(user))
+	if err == nil {
+		_, err = page.ReadFrom(body)
+		err = errors.Join(err, body.Close())
+	}
 	if !n.r.succeeded(ctx, err) {
 		return false
 	}
-	right := slices.EqualFunc(page.Items, want, func(p client.Post, id string) bool { return p.ID == id })
+	posts := bytes.Split(page.Bytes(), []byte(`{"id":"`))[1:]
+	right := slices.EqualFunc(posts, want, func(post []byte, id string) bool { return bytes.HasPrefix(post, []byte(id+`"`)) })
 	if !right {
 		n.r.fault(faultWrong, "the feed of %s does not start with the posts %v", n.r.userName(user), want)
 	}

@@ -3,7 +3,9 @@ package bench
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -92,24 +94,39 @@ func (r *runner) watch(ctx context.Context, p *Phase, m *meter) {
 func (r *runner) metrics(ctx context.Context) map[string]float64 {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(r.Server, "/")+"/metrics", nil)
+	body, err := r.get(ctx, "/metrics", "")
 	if err != nil {
 		return nil
 	}
-	req.Header.Set("Authorization", "Bearer "+r.AdminKey)
-	resp, err := r.http.Do(req)
-	if err != nil {
-		return nil
-	}
-	defer resp.Body.Close()
+	defer body.Close()
 	values := map[string]float64{}
-	for lines := bufio.NewScanner(resp.Body); lines.Scan(); {
+	for lines := bufio.NewScanner(body); lines.Scan(); {
 		name, text, _ := strings.Cut(lines.Text(), " ")
 		if value, err := strconv.ParseFloat(text, 64); err == nil {
 			values[name] = value
 		}
 	}
 	return values
+}
+
+// get calls a route without the client library, with the admin key and, if one is given, as a user.
+func (r *runner) get(ctx context.Context, path, user string) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(r.Server, "/")+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", "Bearer "+r.AdminKey)
+	if user != "" {
+		req.Header.Set("X-Act-As", user)
+	}
+	resp, err := r.http.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode != http.StatusOK {
+		return nil, errors.Join(fmt.Errorf("GET %s: %s", path, resp.Status), resp.Body.Close())
+	}
+	return resp.Body, nil
 }
 
 // setupWorkers is how many requests prepare a run at once.
