@@ -63,7 +63,7 @@ func splitAnyLineEnd(data []byte, atEOF bool) (advance int, token []byte, err er
 func (l *lines) peek(n int) ([]line, error) {
 	for len(l.ahead) < n && l.scanner.Scan() {
 		l.number++
-		if text := l.scanner.Text(); trimCell(text) != "" {
+		if text := l.scanner.Text(); trimCell(text) != "" && !strings.HasPrefix(text, "```") { // a fence, pasted from Markdown
 			l.ahead = append(l.ahead, line{l.number, text})
 		}
 	}

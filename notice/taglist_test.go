@@ -41,6 +41,7 @@ func TestListsAsPeopleSaveThem(t *testing.T) {
 		"a title as wide":       {list: "VIPs, May\nid,name\n007,a\n张三,b\nauth0|5f7c,c\n"},
 		"an unclosed title":     {list: "\"VIPs\nid,name\n007,a\n张三,b\nauth0|5f7c,c\n"},
 		"a role named user":     {list: "login,role\n007,admin\n张三,user\nauth0|5f7c,user\n", column: "login"},
+		"a Markdown fence":      {list: "```csv\nid\n007\n张三\nauth0|5f7c\n```\n"},
 		"blank rows":            {list: "\n\n007,,\n \t \n,,\n张三,,\nauth0|5f7c,,\n\n"},
 		"a named column":        {list: "id,Login\n1,007\n2,张三\n3,auth0|5f7c\n", column: "LOGIN"},
 		"joined files":          {list: "id,name\n007,a\n\ufeffid,name\n张三,b\nauth0|5f7c,c\n"},
