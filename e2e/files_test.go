@@ -10,6 +10,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -94,8 +95,8 @@ func checkFileLife(t *testing.T, s *Server, stored func() int64) {
 	Eventually(t, "the bytes to go", func() bool { return stored() == 0 })
 }
 
-// checkLargestFile takes the directory where a body should pile up while it is on its way.
-func checkLargestFile(t *testing.T, s *Server, spool string, stored func() int64) {
+// checkLargestFile takes the size on disk of a body that is on its way, and of what is stored.
+func checkLargestFile(t *testing.T, s *Server, spooled, stored func() int64) {
 	t.Helper()
 	alice := s.User("alice")
 	Expect(t, streamFile(t, s, alice, noise(maxFile+1)), M{"error": M{"code": "too_large", "message": "a file may be at most 50 MiB"}})
@@ -106,7 +107,7 @@ func checkLargestFile(t *testing.T, s *Server, spool string, stored func() int64
 	rest, end := io.Pipe()
 	answer := make(chan Value, 1)
 	go func() { answer <- streamFile(t, s, alice, io.TeeReader(io.MultiReader(noise(maxFile), rest), sent)) }()
-	Eventually(t, "the body to be on disk before it has ended", func() bool { return bytesUnder(spool) > maxFile-1<<20 })
+	Eventually(t, "the body to be on disk before it has ended", func() bool { return spooled() > maxFile-1<<20 })
 	_ = end.Close()
 	file := <-answer
 	Expect(t, file, M{"size": maxFile})
@@ -131,12 +132,23 @@ func TestFilesInADirectory(t *testing.T) {
 func TestTheLargestFileIsStreamed(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	checkLargestFile(t, Start(t, filesIn(dir)), dir, func() int64 { return bytesUnder(dir) })
+	stored := func() int64 { return bytesUnder(dir) }
+	checkLargestFile(t, Start(t, filesIn(dir)), stored, stored)
+}
+
+// largestOpenFile finds a scratch file, which is in no directory. It suits only a test that runs alone.
+func largestOpenFile() (size int64) {
+	descriptors, _ := filepath.Glob("/dev/fd/*")
+	for _, descriptor := range descriptors {
+		if info, err := os.Stat(descriptor); err == nil {
+			size = max(size, info.Size())
+		}
+	}
+	return size
 }
 
 func TestFilesOnS3(t *testing.T) {
-	bucket, spool := testenv.StartS3(t), t.TempDir()
-	t.Setenv("TMPDIR", spool)
+	bucket := testenv.StartS3(t)
 	address := func(secret, name string) string {
 		return fmt.Sprintf("s3://%s:%s@%s/chat?endpoint=%s", testenv.S3Key, secret, name, bucket.EndpointURL())
 	}
@@ -150,7 +162,7 @@ func TestFilesOnS3(t *testing.T) {
 	}
 	s := Start(t, filesIn(address(testenv.S3Secret, testenv.S3Bucket)))
 	checkFileLife(t, s, stored)
-	checkLargestFile(t, s, spool, stored)
+	checkLargestFile(t, s, largestOpenFile, stored)
 	if kept := stored(); kept != maxFile {
 		t.Fatalf("the bucket holds %d bytes", kept)
 	}
