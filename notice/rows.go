@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -63,7 +64,7 @@ func splitAnyLineEnd(data []byte, atEOF bool) (advance int, token []byte, err er
 func (l *lines) peek(n int) ([]line, error) {
 	for len(l.ahead) < n && l.scanner.Scan() {
 		l.number++
-		if text := l.scanner.Text(); trimCell(text) != "" && !strings.HasPrefix(text, "```") { // a fence, pasted from Markdown
+		if text := l.scanner.Text(); trimCell(text) != "" && !isFence(text) {
 			l.ahead = append(l.ahead, line{l.number, text})
 		}
 	}
@@ -71,6 +72,12 @@ func (l *lines) peek(n int) ([]line, error) {
 		return nil, problem.Invalid.Errorf("line %d is longer than %d KiB; a list has one user on each line", l.number+1, maxRowBytes>>10)
 	}
 	return l.ahead[:min(n, len(l.ahead))], l.scanner.Err()
+}
+
+// isFence reports whether a line only marks the start or the end of a list that was pasted from Markdown.
+func isFence(line string) bool {
+	language, marked := strings.CutPrefix(trimCell(line), "```")
+	return marked && slices.Contains([]string{"", "csv", "tsv", "text", "txt"}, strings.ToLower(language))
 }
 
 func (l *lines) skip(n int) { l.ahead = l.ahead[n:] }
