@@ -19,6 +19,7 @@ import (
 
 	"github.com/imserver/imserver/client"
 	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/timeline"
 	"github.com/imserver/imserver/storage/pebble"
 )
@@ -32,7 +33,7 @@ func tagReaders(t testing.TB, admin *client.Admin, count int) {
 		fmt.Fprintf(&list, "reader-%d\n", i)
 	}
 	_, err := admin.UploadTag(t.Context(), "readers", strings.NewReader(list.String()), client.TagListOptions{Create: true})
-	must(t, err)
+	testenv.Must(t, err)
 }
 
 func toReaders() client.BroadcastDraft {
@@ -42,7 +43,7 @@ func toReaders() client.BroadcastDraft {
 func awaitDelivered(t testing.TB, admin *client.Admin, id string, count int) client.Broadcast {
 	for deadline, before := time.Now().Add(patience), 0; time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		b, err := admin.Broadcast(t.Context(), id)
-		if must(t, err); b.Delivered >= count && (b.Delivered < b.Total || b.State == "done") {
+		if testenv.Must(t, err); b.Delivered >= count && (b.Delivered < b.Total || b.State == "done") {
 			return b
 		}
 		if b.Delivered > before {
@@ -61,7 +62,7 @@ func TestBroadcastWithTheEmbeddedServerKilledTwice(t *testing.T) {
 	draft := toReaders()
 	draft.ClientID, draft.Audience.All = "once", true
 	sent, err := n.admin.CreateBroadcast(t.Context(), draft)
-	must(t, err)
+	testenv.Must(t, err)
 	for _, share := range []int{size / 10, size / 2} {
 		b := awaitDelivered(t, n.admin, sent.ID, share)
 		n.kill()
@@ -76,11 +77,11 @@ func TestBroadcastWithTheEmbeddedServerKilledTwice(t *testing.T) {
 	}
 	for i := 0; i < size; i += size / 100 {
 		page, err := n.admin.ActAs(fmt.Sprint("reader-", i)).Notices(t.Context(), client.Paging{})
-		if must(t, err); len(page.Items) != 1 || page.Items[0].ID != sent.ID || page.Unread != 1 {
+		if testenv.Must(t, err); len(page.Items) != 1 || page.Items[0].ID != sent.ID || page.Unread != 1 {
 			t.Fatalf("reader-%d has %+v", i, page)
 		}
 	}
-	must(t, n.end(syscall.SIGTERM))
+	testenv.Must(t, n.end(syscall.SIGTERM))
 	// Asking after every user through the API would take far longer than the broadcast.
 	want := map[string]int{"notice of 1": size, "sync of 1": size}
 	if got := countUserTimelines(t, data); !maps.Equal(got, want) {
@@ -91,10 +92,10 @@ func TestBroadcastWithTheEmbeddedServerKilledTwice(t *testing.T) {
 // countUserTimelines counts them by name and length.
 func countUserTimelines(t *testing.T, data string) map[string]int {
 	store, err := pebble.Open(pebble.Options{Dir: filepath.Join(data, "store"), Log: zap.NewNop()})
-	must(t, err)
-	defer func() { must(t, store.Close()) }()
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, store.Close()) }()
 	counts := map[string]int{}
-	must(t, store.Walk(t.Context(), func(key timeline.Key, value []byte) error {
+	testenv.Must(t, store.Walk(t.Context(), func(key timeline.Key, value []byte) error {
 		if line, ok := timeline.HeadOf(key); ok && strings.HasPrefix(line.Owner.Name(), "user:") {
 			head := codec.Reader(value)
 			counts[fmt.Sprint(line.Name, " of ", head.Uint())]++
@@ -111,7 +112,7 @@ func startWithReaders(b *testing.B, count int) *node {
 	n := d.newNode("--data", b.TempDir())
 	d.start(n)
 	tagReaders(b, n.admin, count)
-	must(b, n.end(syscall.SIGTERM))
+	testenv.Must(b, n.end(syscall.SIGTERM))
 	d.start(n)
 	return n
 }
@@ -122,7 +123,7 @@ func measureBroadcast(b *testing.B, size int) broadcastCost {
 	n := startWithReaders(b, size)
 	began, process := time.Now(), n.process
 	sent, err := n.admin.CreateBroadcast(b.Context(), toReaders())
-	must(b, err)
+	testenv.Must(b, err)
 	awaitDelivered(b, n.admin, sent.ID, size)
 	took := time.Since(began)
 	n.kill()
@@ -152,7 +153,7 @@ func BenchmarkChatDuringBroadcast(b *testing.B) {
 	n := startWithReaders(b, 300_000)
 	ctx := b.Context()
 	conn, err := client.New(n.url, n.admin.Tokens("sender")).Connect(ctx, "now")
-	must(b, err)
+	testenv.Must(b, err)
 	defer conn.Close()
 	go func() {
 		for err := error(nil); err == nil; _, err = conn.Next(ctx) {
@@ -164,7 +165,7 @@ func BenchmarkChatDuringBroadcast(b *testing.B) {
 			time.Sleep(rand.N(10 * time.Millisecond))
 			began := time.Now()
 			_, err := conn.Send(ctx, client.Draft{To: "reader-0", Text: "hello"})
-			must(b, err)
+			testenv.Must(b, err)
 			took = append(took, time.Since(began))
 		}
 		return took
@@ -176,7 +177,7 @@ func BenchmarkChatDuringBroadcast(b *testing.B) {
 		for ; err == nil && sent.State != "done"; sent, err = n.admin.Broadcast(ctx, sent.ID) {
 			during = append(during, timeSends(20)...)
 		}
-		must(b, err)
+		testenv.Must(b, err)
 	}
 	median := func(all []time.Duration) float64 {
 		return slices.Sorted(slices.Values(all))[len(all)/2].Seconds() * 1000

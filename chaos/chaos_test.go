@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/client"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 // The defaults make the short run; "make chaos" raises them.
@@ -37,13 +38,6 @@ const patience = 3 * time.Minute
 func TestMain(m *testing.M) {
 	m.Run()
 	_ = os.RemoveAll(built.dir) // it is under the system's temporary directory
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func eventually(t testing.TB, what string, holds func() bool) {
@@ -112,11 +106,11 @@ func TestBroadcastWithANodeKilled(t *testing.T) {
 		everyone = append(everyone, fmt.Sprint("reader-", len(everyone)))
 	}
 	_, err := admin.UploadTag(ctx, "everyone", strings.NewReader(strings.Join(everyone, "\n")), client.TagListOptions{Create: true})
-	must(t, err)
+	testenv.Must(t, err)
 
 	draft := client.BroadcastDraft{ClientID: "once", Title: "To all", Audience: client.Audience{Tags: []string{"everyone"}}}
 	sent, err := admin.CreateBroadcast(ctx, draft)
-	must(t, err)
+	testenv.Must(t, err)
 	progress := func() client.Broadcast {
 		b, _ := admin.Broadcast(ctx, sent.ID) // after a failure it reads as not begun
 		return b

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/imserver/imserver/client"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 const groupSize = 4
@@ -85,7 +86,7 @@ func gather(t *testing.T, d *deployment) *crowd {
 			draft.Members = append(draft.Members, u.name)
 		}
 		group, err := admin.ActAs(members[0].name).CreateGroup(t.Context(), draft)
-		must(t, err)
+		testenv.Must(t, err)
 		c.addConv(group.Conv, members...)
 	}
 	ctx, leave := context.WithCancel(context.Background())
@@ -112,7 +113,7 @@ func forEach[T any](t testing.TB, items []T, do func(int, T) error) {
 	for i, item := range items {
 		all.Go(func() error { return do(i, item) })
 	}
-	must(t, all.Wait())
+	testenv.Must(t, all.Wait())
 }
 
 // complain fails the test. One broken promise tends to bring thousands, so only the first are shown.

@@ -44,7 +44,7 @@ func binary(t testing.TB) string {
 			built.err = fmt.Errorf("%w: %s", err, output)
 		}
 	})
-	must(t, built.err)
+	testenv.Must(t, built.err)
 	return filepath.Join(built.dir, "imserver")
 }
 
@@ -147,7 +147,7 @@ func (d *deployment) launcher(verb string, i int) (address string) {
 	command := exec.Command("../scripts/cassandra", verb, d.ring[i])
 	command.Env, command.Stderr = append(os.Environ(), fmt.Sprint("NODE=", i+1), "PORT="+port), os.Stderr
 	output, err := command.Output()
-	must(d.t, err)
+	testenv.Must(d.t, err)
 	return strings.TrimSpace(string(output))
 }
 
@@ -169,11 +169,11 @@ func (d *deployment) newNode(flags ...string) *node {
 func (d *deployment) start(nodes ...*node) {
 	for _, n := range nodes {
 		log, err := os.OpenFile(n.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-		must(d.t, err)
+		testenv.Must(d.t, err)
 		n.process = exec.Command(binary(d.t), append([]string{"serve"}, n.flags...)...)
 		n.process.Stdout, n.process.Stderr = log, log
-		must(d.t, n.process.Start())
-		must(d.t, log.Close())
+		testenv.Must(d.t, n.process.Start())
+		testenv.Must(d.t, log.Close())
 	}
 	for _, n := range nodes {
 		eventually(d.t, n.url+" to be ready", n.ready)

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/testproxy"
 )
 
@@ -70,15 +71,15 @@ func (d *deployment) killNode(n *node) {
 // Its clients stay with it.
 func (d *deployment) pauseNode(n *node) {
 	n.listed.Store(false)
-	must(d.t, n.process.Process.Signal(syscall.SIGSTOP))
+	testenv.Must(d.t, n.process.Process.Signal(syscall.SIGSTOP))
 	d.awaitSettled(n)
 	d.crowd.awaitAcks(*users)
-	must(d.t, n.process.Process.Signal(syscall.SIGCONT))
+	testenv.Must(d.t, n.process.Process.Signal(syscall.SIGCONT))
 }
 
 func (d *deployment) restartEach(*node) {
 	for _, n := range d.nodes {
-		must(d.t, n.end(syscall.SIGTERM))
+		testenv.Must(d.t, n.end(syscall.SIGTERM))
 		d.start(n)
 	}
 }
@@ -87,7 +88,7 @@ func (d *deployment) addNode(*node) {
 	d.start(d.spare)
 	d.awaitSettled()
 	d.crowd.awaitProgress()
-	must(d.t, d.spare.end(syscall.SIGTERM))
+	testenv.Must(d.t, d.spare.end(syscall.SIGTERM))
 }
 
 // cutCassandra first loses only the answers, so that writes land and report a timeout.
@@ -128,10 +129,10 @@ func (d *deployment) restoreRedis(n *node) {
 
 func (d *deployment) redisCommand(command string) {
 	conn, err := net.Dial("tcp", d.redis.Address)
-	must(d.t, err)
+	testenv.Must(d.t, err)
 	defer conn.Close()
 	_, err = fmt.Fprintf(conn, "%s\r\nQUIT\r\n", command)
-	must(d.t, err)
+	testenv.Must(d.t, err)
 	if answer, _ := io.ReadAll(conn); string(answer) != "+OK\r\n+OK\r\n" {
 		d.t.Fatalf("%s: %s", command, answer)
 	}
@@ -154,12 +155,12 @@ func (d *deployment) killCassandra(n *node) {
 
 func (d *deployment) expectUnavailable(n *node) {
 	request, err := http.NewRequestWithContext(d.t.Context(), http.MethodPost, n.url+"/v1/admin/tokens", strings.NewReader(`{"user":"nobody"}`))
-	must(d.t, err)
+	testenv.Must(d.t, err)
 	request.Header.Set("Authorization", "Bearer "+adminKey)
 	began := time.Now()
 	response, err := d.web.Do(request)
-	must(d.t, err)
-	must(d.t, response.Body.Close())
+	testenv.Must(d.t, err)
+	testenv.Must(d.t, response.Body.Close())
 	if d.t.Logf("without Cassandra, a write was answered in %v", time.Since(began).Round(time.Millisecond)); response.StatusCode != http.StatusServiceUnavailable {
 		d.t.Errorf("without Cassandra, a write was answered %s", response.Status)
 	}

@@ -15,21 +15,22 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/client"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 var followers = flag.Int("chaos.followers", 20_000, "followers of the large author")
 
 func (n *node) metric(t *testing.T, name string) float64 {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, n.url+"/metrics", nil)
-	must(t, err)
+	testenv.Must(t, err)
 	request.Header.Set("Authorization", "Bearer "+adminKey)
 	response, err := http.DefaultClient.Do(request)
-	must(t, err)
+	testenv.Must(t, err)
 	defer func() { _ = response.Body.Close() }()
 	text, err := io.ReadAll(response.Body)
-	must(t, err)
+	testenv.Must(t, err)
 	value, err := strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (.*)`).FindSubmatch(text)[1]), 64)
-	must(t, err)
+	testenv.Must(t, err)
 	return value
 }
 
@@ -40,7 +41,7 @@ func medianAcks(t *testing.T, authors ...*client.Client) (medians []time.Duratio
 	for i := range rounds * len(authors) {
 		began := time.Now()
 		_, err := authors[i%len(authors)].CreatePost(t.Context(), client.PostDraft{Feed: client.Home, Text: "timed"})
-		must(t, err)
+		testenv.Must(t, err)
 		took[i%len(authors)] = append(took[i%len(authors)], time.Since(began))
 	}
 	for _, times := range took {
@@ -57,7 +58,7 @@ func TestALargeAuthorPulledAndThenPushedThroughAKill(t *testing.T) {
 		fmt.Fprintf(&lines, `{"user":"fan-%d","follows":"star"}`+"\n", i)
 	}
 	_, err := n.admin.Import(ctx, &lines)
-	must(t, err)
+	testenv.Must(t, err)
 	star := n.admin.ActAs("star")
 	var sample []*client.Client
 	for i := *followers - 1; i >= 0; i -= *followers / 100 {
@@ -77,13 +78,13 @@ func TestALargeAuthorPulledAndThenPushedThroughAKill(t *testing.T) {
 	acks := medianAcks(t, star, n.admin.ActAs("fan-0"))
 	began := time.Now()
 	pulled, err := star.CreatePost(ctx, client.PostDraft{Feed: client.Home, Text: "pulled"})
-	must(t, err)
+	testenv.Must(t, err)
 	expectFirst(pulled.ID)
 	t.Logf("with %d followers a post took %v, and with none %v; %d of them had read it after %v", *followers, acks[0], acks[1], len(sample), time.Since(began))
 
 	// Enough posts that the kill finds their fan-out unfinished.
 	_, err = n.admin.PutUser(ctx, "star", client.UserEdit{FeedMode: "push"})
-	must(t, err)
+	testenv.Must(t, err)
 	pushed := make([]string, max(4, 1_000_000 / *followers))
 	forEach(t, pushed, func(i int, _ string) error {
 		post, err := star.CreatePost(ctx, client.PostDraft{Feed: client.Home, Text: "pushed"})
@@ -95,14 +96,14 @@ func TestALargeAuthorPulledAndThenPushedThroughAKill(t *testing.T) {
 	d.start(n)
 	began = time.Now()
 	status, err := n.admin.Status(ctx)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Logf("the restarted server has %d fan-outs to finish", status.Lanes["bulk"].Backlog)
 	expectFirst(slices.Max(pushed))
 	var heap float64
 	eventually(t, "fan-out to end", func() bool {
 		heap = max(heap, n.metric(t, "go_memstats_heap_inuse_bytes"))
 		status, err := n.admin.Status(ctx)
-		must(t, err)
+		testenv.Must(t, err)
 		if status.Lanes["bulk"].Parked > 0 {
 			t.Fatalf("fan-out was parked: %+v", status.Lanes)
 		}

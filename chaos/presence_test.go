@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/client"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 func TestAKilledNodesUsersGoOffline(t *testing.T) {
@@ -16,10 +17,10 @@ func TestAKilledNodesUsersGoOffline(t *testing.T) {
 	defer cancel()
 	connect := func(n *node, user string) *client.Conn {
 		conn, err := client.New(n.url, n.admin.Tokens(user)).Connect(ctx, "now")
-		must(t, err)
+		testenv.Must(t, err)
 		t.Cleanup(conn.Close)
 		_, err = conn.Send(ctx, client.Draft{To: "watcher", Text: "now you may see me"})
-		must(t, err)
+		testenv.Must(t, err)
 		return conn
 	}
 	watcher, victim := connect(d.nodes[0], "watcher"), d.nodes[1]
@@ -27,7 +28,7 @@ func TestAKilledNodesUsersGoOffline(t *testing.T) {
 	connect(victim, "roaming")
 	connect(d.nodes[2], "roaming")
 	seen, err := watcher.WatchPresence(ctx, "stranded", "roaming")
-	if must(t, err); !seen[0].Online || !seen[1].Online {
+	if testenv.Must(t, err); !seen[0].Online || !seen[1].Online {
 		t.Fatalf("got %+v", seen)
 	}
 
@@ -36,7 +37,7 @@ func TestAKilledNodesUsersGoOffline(t *testing.T) {
 	var update client.Update
 	for update.Presence == nil {
 		update, err = watcher.Next(ctx)
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	t.Logf("the push came after %v", time.Since(killed))
 	if gone := update.Presence; len(gone) != 1 || gone[0].User != "stranded" || gone[0].Online {

@@ -20,6 +20,7 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/imserver/imserver/client"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 // stocked is an embedded server whose readers have written to each other in pairs.
@@ -39,7 +40,7 @@ func stock(b *testing.B, users, messagesEach int) stocked {
 	d.start(s.node)
 	tagReaders(b, s.admin, users)
 	forEach(b, make([]int, users), func(user, _ int) error { return s.write(b.Context(), user, messagesEach) })
-	must(b, s.end(syscall.SIGTERM)) // so that nothing is in its memory
+	testenv.Must(b, s.end(syscall.SIGTERM)) // so that nothing is in its memory
 	d.start(s.node)
 	return s
 }
@@ -76,15 +77,15 @@ var cpuMetric = regexp.MustCompile(`(?m)^process_cpu_seconds_total (.*)$`)
 
 func (s stocked) cpuSeconds(b *testing.B) float64 {
 	request, err := http.NewRequestWithContext(b.Context(), http.MethodGet, s.url+"/metrics", nil)
-	must(b, err)
+	testenv.Must(b, err)
 	request.Header.Set("Authorization", "Bearer "+adminKey)
 	response, err := s.web.Do(request)
-	must(b, err)
+	testenv.Must(b, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(b, err)
+	testenv.Must(b, err)
 	seconds, err := strconv.ParseFloat(string(cpuMetric.FindSubmatch(text)[1]), 64)
-	must(b, err)
+	testenv.Must(b, err)
 	return seconds
 }
 

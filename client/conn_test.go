@@ -16,6 +16,7 @@ import (
 	"github.com/imserver/imserver/client"
 	"github.com/imserver/imserver/internal/server"
 	"github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/testproxy"
 )
 
@@ -199,7 +200,7 @@ func TestAnExpiredCursorResets(t *testing.T) {
 	bob := w.connect("bob")
 	cursor := w.until(bob, caughtUp).Cursor
 	w.send("alice", "bob", 0, 3)
-	servertest.Eventually(t, "the cursor to expire", func() bool {
+	testenv.Eventually(t, "the cursor to expire", func() bool {
 		_, err := bob.Sync(w.ctx, client.Paging{Cursor: cursor}, 0)
 		return errors.Is(err, client.ErrCursorExpired)
 	})

@@ -14,17 +14,10 @@ import (
 	"github.com/imserver/imserver/internal/testenv"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(t *testing.T, name string) string {
 	t.Helper()
 	content, err := os.ReadFile(name)
-	must(t, err)
+	testenv.Must(t, err)
 	return string(content)
 }
 
@@ -59,7 +52,7 @@ func TestTheDashboardsQueriesParse(t *testing.T) {
 	}
 	file := filepath.Join(t.TempDir(), "rules.yml")
 	encoded, err := json.Marshal(M{"groups": []M{{"name": "dashboard", "rules": rules}}})
-	must(t, errors.Join(err, os.WriteFile(file, encoded, 0o600)))
+	testenv.Must(t, errors.Join(err, os.WriteFile(file, encoded, 0o600)))
 	promtool(t, "", "check", "rules", "--lint=none", file)
 }
 
@@ -71,7 +64,7 @@ func TestServersExportWhatIsWatchedAndDocumentWhatTheyExport(t *testing.T) {
 		early.Try("ping", nil)
 		early.Closed()
 		var metrics []byte
-		Eventually(t, "the close to be counted", func() bool {
+		testenv.Eventually(t, "the close to be counted", func() bool {
 			_, metrics = s.Admin().Raw("GET", "/metrics", nil)
 			return strings.Contains(string(metrics), "imserver_connections_closed_total")
 		})

@@ -30,9 +30,9 @@ func certify(t *testing.T, dir string) *http.Client {
 	lender := httptest.NewTLSServer(nil)
 	lender.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "key.pem"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "cert.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), 0o600))
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "key.pem"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "cert.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), 0o600))
 	return lender.Client()
 }
 
@@ -43,27 +43,27 @@ func exercise(t *testing.T, url string, web *http.Client) {
 	admin := client.NewAdmin(url, AdminKey, secure)
 	const odd = "../a//b%2F 张三"
 	token, err := admin.IssueToken(ctx, odd, 0)
-	must(t, err)
+	testenv.Must(t, err)
 
 	socket, _, err := websocket.Dial(ctx, url+"/v1/ws", &websocket.DialOptions{HTTPClient: web, HTTPHeader: http.Header{"Origin": {url}}})
-	must(t, err)
+	testenv.Must(t, err)
 	defer func() { _ = socket.CloseNow() }()
-	must(t, socket.Write(ctx, websocket.MessageText, fmt.Appendf(nil, `{"id": 1, "op": "connect", "data": {"token": %q}}`, token.Token)))
+	testenv.Must(t, socket.Write(ctx, websocket.MessageText, fmt.Appendf(nil, `{"id": 1, "op": "connect", "data": {"token": %q}}`, token.Token)))
 	call := func(method, path string, body []byte) []byte {
 		t.Helper()
 		request, _ := http.NewRequestWithContext(ctx, method, url+path, bytes.NewReader(body))
 		request.Header.Set("Authorization", "Bearer "+token.Token)
 		response, err := web.Do(request)
-		must(t, err)
+		testenv.Must(t, err)
 		defer response.Body.Close()
 		answer, err := io.ReadAll(response.Body)
-		if must(t, err); response.StatusCode != http.StatusOK {
+		if testenv.Must(t, err); response.StatusCode != http.StatusOK {
 			t.Fatalf("%s %.100s: %s %.200s", method, path, response.Status, answer)
 		}
 		return answer
 	}
 	call("POST", "/v1/messages", fmt.Appendf(nil, `{"to": %q, "text": "pushed"}`, odd))
-	for frame := []byte(nil); !bytes.Contains(frame, []byte("pushed")); must(t, err) {
+	for frame := []byte(nil); !bytes.Contains(frame, []byte("pushed")); testenv.Must(t, err) {
 		_, frame, err = socket.Read(ctx)
 	}
 	Expect(t, Parse(t, call("GET", Path("/v1/users/%s", odd), nil)), M{"id": odd})
@@ -74,7 +74,7 @@ func exercise(t *testing.T, url string, web *http.Client) {
 		t.Error("the upload came back changed")
 	}
 	archive, err := admin.Backup(ctx)
-	must(t, err)
+	testenv.Must(t, err)
 	defer archive.Close()
 	if contents, err := backup.Read(archive, backup.Sink{}); err != nil || contents.Files != 1 {
 		t.Errorf("the backup holds %+v, %v", contents, err)
@@ -112,13 +112,13 @@ func TestTheNginxExample(t *testing.T) {
 		example += fmt.Sprintf("%s_temp_path %s;\n", kind, filepath.Join(dir, kind))
 	}
 	config := filepath.Join(dir, "nginx.conf")
-	must(t, os.WriteFile(config, []byte("daemon off; master_process off; pid pid; error_log stderr; events {} http { access_log off;\n"+example+"}"), 0o600))
+	testenv.Must(t, os.WriteFile(config, []byte("daemon off; master_process off; pid pid; error_log stderr; events {} http { access_log off;\n"+example+"}"), 0o600))
 
 	nginx := exec.Command(program, "-p", dir, "-c", config, "-e", "stderr")
 	nginx.Stderr = t.Output()
-	must(t, nginx.Start())
+	testenv.Must(t, nginx.Start())
 	defer func() { _, _ = nginx.Process.Signal(syscall.SIGTERM), nginx.Wait() }()
-	Eventually(t, "nginx to answer", func() bool {
+	testenv.Eventually(t, "nginx to answer", func() bool {
 		response, err := web.Get("https://" + address + "/readyz")
 		return err == nil && response.Body.Close() == nil
 	})

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	. "github.com/imserver/imserver/internal/servertest"
+
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 // byHand sends the head of a GET on a bare connection, and checks the status of the first response.
@@ -48,7 +50,7 @@ func TestAClientThatStallsInsideAFrameCannotHoldUpItsClosing(t *testing.T) {
 	if _, err := conn.Write(append(header, make([]byte, 257<<10)...)); err != nil {
 		t.Fatal(err)
 	}
-	Eventually(t, "the connection to be let go", func() bool {
+	testenv.Eventually(t, "the connection to be let go", func() bool {
 		_, metrics := s.Admin().Raw("GET", "/metrics", nil)
 		return strings.Contains(string(metrics), `imserver_connections_closed_total{cause="frame too large"} 1`)
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
 	"github.com/imserver/imserver/internal/storetest"
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -122,7 +123,7 @@ func TestCommitsOfUnknownOutcomeRepeatAndLoseNothing(t *testing.T) {
 	failing.Store(true)
 	for i := range total {
 		for _, conv := range []string{"conv:alice:bob", group} {
-			Eventually(t, "an ack", func() bool { return alice.Try("POST", "/v1/messages", numbered(conv, i)).Code() == "" })
+			testenv.Eventually(t, "an ack", func() bool { return alice.Try("POST", "/v1/messages", numbered(conv, i)).Code() == "" })
 		}
 	}
 	expectSeqs(t, live.Events(2*total+1), 1, 2*total+1)

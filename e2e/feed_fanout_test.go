@@ -20,6 +20,7 @@ import (
 	"github.com/imserver/imserver/internal/post"
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -311,7 +312,7 @@ func TestRebuildsTakeTurns(t *testing.T) {
 		requests[socket] = socket.Send("feed.list", M{"feed": "home"})
 		socket.Do("ping", nil) // the request before it has begun
 	}
-	Eventually(t, "rebuilds to begin", func() bool { return building.Load() >= 16 })
+	testenv.Eventually(t, "rebuilds to begin", func() bool { return building.Load() >= 16 })
 	resume()
 	for socket, request := range requests {
 		if reply := socket.Reply(request); reply.Code() != "" && reply.Code() != "unavailable" {

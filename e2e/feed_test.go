@@ -8,6 +8,7 @@ import (
 
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 func hotFollowers(n uint64) Option { return func(c *server.Config) { c.FeedHotFollowers = n } }
@@ -41,7 +42,7 @@ func expectTexts(t *testing.T, c *Client, path string, want ...string) {
 // awaitTexts is expectTexts for what reaches a feed within moments.
 func awaitTexts(t *testing.T, c *Client, path string, want ...string) {
 	t.Helper()
-	Eventually(t, fmt.Sprintf("%s to show %s %.20q", path, c.ID, want), func() bool { return slices.Equal(textsOf(c.All(path)), want) })
+	testenv.Eventually(t, fmt.Sprintf("%s to show %s %.20q", path, c.ID, want), func() bool { return slices.Equal(textsOf(c.All(path)), want) })
 }
 
 func TestAPostIsMadeOnceEditedAndDeleted(t *testing.T) {

@@ -92,7 +92,7 @@ func checkFileLife(t *testing.T, s *Server, stored func() int64) {
 	s.Admin().Do("DELETE", empty, nil)
 	anyone.Fails("not_found", "GET", link, nil)
 	anyone.Fails("not_found", "GET", empty, nil)
-	Eventually(t, "the bytes to go", func() bool { return stored() == 0 })
+	testenv.Eventually(t, "the bytes to go", func() bool { return stored() == 0 })
 }
 
 // checkLargestFile takes the size on disk of a body that is on its way, and of what is stored.
@@ -107,7 +107,7 @@ func checkLargestFile(t *testing.T, s *Server, spooled, stored func() int64) {
 	rest, end := io.Pipe()
 	answer := make(chan Value, 1)
 	go func() { answer <- streamFile(t, s, alice, io.TeeReader(io.MultiReader(noise(maxFile), rest), sent)) }()
-	Eventually(t, "the body to be on disk before it has ended", func() bool { return spooled() > maxFile-1<<20 })
+	testenv.Eventually(t, "the body to be on disk before it has ended", func() bool { return spooled() > maxFile-1<<20 })
 	_ = end.Close()
 	file := <-answer
 	Expect(t, file, M{"size": maxFile})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 func TestBadInputGetsItsErrorAndStoresNothing(t *testing.T) {
@@ -146,7 +147,7 @@ func TestAClientThatStopsReadingHarmsNobodyAndResumesWhole(t *testing.T) {
 				expectSeqs(t, frozen.Events(total), 1, total)
 				return
 			}
-			Eventually(t, "the write to have been slow", func() bool { return time.Since(frozenAt) > slowWrite })
+			testenv.Eventually(t, "the write to have been slow", func() bool { return time.Since(frozenAt) > slowWrite })
 			code, events := frozen.Closed()
 			if code != 4408 || len(events) == total {
 				t.Fatalf("closed with %d after %d events", code, len(events))

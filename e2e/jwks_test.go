@@ -20,6 +20,7 @@ import (
 
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/session"
 )
 
@@ -150,5 +151,5 @@ func TestKeysOutlastAnOutageButNotTheirRetirement(t *testing.T) {
 	s.Bearer(providerToken(t, jwt.SigningMethodES256, "b", key, nil)).Fails("unavailable", "GET", "/v1/sync", nil)
 	user.Get("/v1/sync")
 	p.publish(map[string]crypto.Signer{})
-	Eventually(t, "the key to be dropped", func() bool { return user.Try("GET", "/v1/sync", nil).Code() == "unauthorized" })
+	testenv.Eventually(t, "the key to be dropped", func() bool { return user.Try("GET", "/v1/sync", nil).Code() == "unauthorized" })
 }

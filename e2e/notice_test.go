@@ -14,6 +14,7 @@ import (
 	"github.com/imserver/imserver/internal/account"
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 const broadcastsPath = "/v1/admin/notices"
@@ -35,7 +36,7 @@ func tagMembers(s *Server, tag string) (users []string) {
 
 func awaitBroadcast(t *testing.T, s *Server, id, state string) (b Value) {
 	t.Helper()
-	Eventually(t, "a broadcast that is "+state, func() bool {
+	testenv.Eventually(t, "a broadcast that is "+state, func() bool {
 		b = s.Admin().Get(broadcastsPath + "/" + id)
 		return b.At("state").Str() == state
 	})

@@ -29,7 +29,7 @@ func TestAUserIsOnlineUntilTheirLastDeviceLeaves(t *testing.T) {
 		Expect(t, watcher.Push("presence"), M{"user": "bob", "online": true})
 
 		_ = bob.Connect("").CloseNow()
-		Eventually(t, "the phone to leave", func() bool { return s.Admin().Get("/v1/admin/status").At("connections").Int() == 2 })
+		testenv.Eventually(t, "the phone to leave", func() bool { return s.Admin().Get("/v1/admin/status").At("connections").Int() == 2 })
 		marking := marker.Connect("")
 		Expect(t, watcher.Push("presence"), M{"user": "marker", "online": true})
 		Expect(t, alice.Get("/v1/users/bob"), M{"online": true})
@@ -122,5 +122,5 @@ func TestPresenceOutlivesRedis(t *testing.T) {
 		push := watcher.Push("presence")
 		online[push.At("user").Str()] = push.At("online").Bool()
 	}
-	Eventually(t, "the counts to be back", func() bool { return alice.Get("/v1/users/stays").At("online").Bool() })
+	testenv.Eventually(t, "the counts to be back", func() bool { return alice.Get("/v1/users/stays").At("online").Bool() })
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 func expectClose(t *testing.T, socket *Socket, want int) {
@@ -110,14 +111,14 @@ func TestAUserHasAtMost32Connections(t *testing.T) {
 		t.Fatal(refusal)
 	}
 	_ = first.CloseNow()
-	Eventually(t, "a free place", func() bool { return s.Dial().Try("connect", M{"token": alice.Token}).Code() == "" })
+	testenv.Eventually(t, "a free place", func() bool { return s.Dial().Try("connect", M{"token": alice.Token}).Code() == "" })
 }
 
 func TestAConnectionThatAnswersNoPingIsDropped(t *testing.T) {
 	t.Parallel()
 	s := Start(t, func(c *server.Config) { c.Test.Timing.Ping = 200 * time.Millisecond })
 	s.User("alice").Connect("") // and is never read again, so it sends no pong
-	Eventually(t, "the drop", func() bool {
+	testenv.Eventually(t, "the drop", func() bool {
 		_, metrics := s.Admin().Raw("GET", "/metrics", nil)
 		return strings.Contains(string(metrics), `imserver_connections_closed_total{cause="no pong"} 1`)
 	})

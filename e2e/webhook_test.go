@@ -13,6 +13,7 @@ import (
 
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 // chatReceiver accepts only what the Standard Webhooks project's own library verifies.
@@ -56,7 +57,7 @@ func receiveWebhooks(t *testing.T, s *Server) *chatReceiver {
 // await returns the first event in a list that holds this text.
 func (r *chatReceiver) await(t *testing.T, list *[]Value, text string) (found Value) {
 	t.Helper()
-	Eventually(t, "a webhook with "+text, func() bool {
+	testenv.Eventually(t, "a webhook with "+text, func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for _, found = range *list {
@@ -76,7 +77,7 @@ func TestAWebhookSaysWhomToNotify(t *testing.T) {
 		conv, path := newGroup(alice, "bob", "carol")
 		bob.Connect("now")
 		carol.Do("PATCH", path, M{"muted": true})
-		Eventually(t, "bob to be online", func() bool { return bob.Get("/v1/users/bob").At("online").Bool() })
+		testenv.Eventually(t, "bob to be online", func() bool { return bob.Get("/v1/users/bob").At("online").Bool() })
 		sent := alice.Post("/v1/messages", M{"conv": conv, "text": "lunch?", "mentions": []string{"carol"}})
 		Expect(t, receiver.await(t, &receiver.accepted, "lunch?"), M{"type": "message.created", "data": M{"message": sent, "recipients": []M{
 			{"user": "bob", "online": true, "muted": false, "mentioned": false},

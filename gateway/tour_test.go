@@ -16,6 +16,7 @@ import (
 	"github.com/imserver/imserver/client"
 	"github.com/imserver/imserver/internal/server"
 	"github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 // startWhole starts a server that has every route.
@@ -229,7 +230,7 @@ func (r *tour) notices() {
 	r.want("4", must(r.admin.CountAudience(ctx, draft)))
 	broadcast := func(draft client.BroadcastDraft) string {
 		id := must(r.admin.CreateBroadcast(ctx, draft)).ID
-		servertest.Eventually(r.t, "the broadcast", func() bool { return must(r.admin.Broadcast(ctx, id)).State == "done" })
+		testenv.Eventually(r.t, "the broadcast", func() bool { return must(r.admin.Broadcast(ctx, id)).State == "done" })
 		return id
 	}
 	kept, withdrawn := broadcast(draft), broadcast(client.BroadcastDraft{Text: "oops", Audience: client.Audience{Users: []string{ben}}})

@@ -3,7 +3,6 @@ package sync
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,16 +12,6 @@ import (
 	"github.com/imserver/imserver/internal/timeline"
 )
 
-type countingStore struct {
-	timeline.Store
-	gets atomic.Int64
-}
-
-func (s *countingStore) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
-	s.gets.Add(1)
-	return s.Store.Get(ctx, keys...)
-}
-
 func commit(t *testing.T, engine *timeline.Engine, write func(*timeline.Tx)) {
 	t.Helper()
 	if err := engine.Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error { write(tx); return nil }); err != nil {
@@ -31,7 +20,7 @@ func commit(t *testing.T, engine *timeline.Engine, write func(*timeline.Tx)) {
 }
 
 func TestASweepDoesNotHoldTheWriterForAReadOfEachUser(t *testing.T) {
-	store := &countingStore{Store: storetest.InMemory(t, 1)}
+	store := &storetest.Counting{Store: storetest.InMemory(t, 1)}
 	engine := storetest.Engine(store)
 	var term *timeline.Term
 	engine.WhileLeading(func(begun *timeline.Term) func(context.Context) { term = begun; return func(context.Context) {} })
@@ -43,9 +32,9 @@ func TestASweepDoesNotHoldTheWriterForAReadOfEachUser(t *testing.T) {
 			trims = append(trims, trim{line, line.Append(tx, nil).Seq})
 		}
 	})
-	store.gets.Store(0)
-	if left, err := applySome(t.Context(), term, trims); err != nil || len(left) > 0 || store.gets.Load() != 1 {
-		t.Fatalf("%d trims are left after %d reads: %v", len(left), store.gets.Load(), err)
+	store.Gets.Store(0)
+	if left, err := applySome(t.Context(), term, trims); err != nil || len(left) > 0 || store.Gets.Load() != 1 {
+		t.Fatalf("%d trims are left after %d reads: %v", len(left), store.Gets.Load(), err)
 	}
 }
 

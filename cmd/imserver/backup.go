@@ -8,15 +8,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"go.uber.org/zap/zapcore"
 
 	"github.com/imserver/imserver/internal/backup"
-	"github.com/imserver/imserver/internal/files"
 	"github.com/imserver/imserver/internal/server"
-	"github.com/imserver/imserver/internal/timeline"
 )
 
 func takeBackup(ctx context.Context, args []string, c console) error {
@@ -42,45 +39,24 @@ func takeBackup(ctx context.Context, args []string, c console) error {
 		return err
 	}
 	defer stream.Close()
-	leftOut := 0
-	contents, err := save(&metered{Reader: stream, progress: newProgress(c)}, *out, countLeftOut(&leftOut))
+	contents, err := save(&metered{Reader: stream, progress: newProgress(c)}, *out)
 	if err != nil {
 		return err
 	}
 	c.printf("Saved %d rows and %d files to %s, and checked them.\n", contents.Rows, contents.Files, *out)
-	if leftOut > 0 {
-		c.printf("%d uploads are not in it: they are in S3, were deleted meanwhile, or are missing from the server's --files.\n", leftOut)
+	if contents.UploadsLeftOut > 0 {
+		c.printf("%d uploads are not in it: they are in S3, were deleted meanwhile, or are missing from the server's --files.\n", contents.UploadsLeftOut)
 	}
 	return nil
 }
 
-// countLeftOut counts the uploads whose record a backup holds without their bytes.
-func countLeftOut(count *int) backup.Sink {
-	return backup.Sink{
-		Rows: func(writes []timeline.Write) error {
-			for _, w := range writes {
-				if _, isUpload := files.IDIn(w.Key); isUpload {
-					*count++
-				}
-			}
-			return nil
-		},
-		File: func(name string, _ io.Reader) error {
-			if strings.Contains(name, "/") { // the secrets are at the top
-				*count--
-			}
-			return nil
-		},
-	}
-}
-
 // save checks a backup as it arrives, and gives it its name only once it is whole and on the disk.
-func save(stream io.Reader, name string, sink backup.Sink) (backup.Contents, error) {
+func save(stream io.Reader, name string) (backup.Contents, error) {
 	partial, err := os.CreateTemp(filepath.Dir(name), filepath.Base(name)+".partial-*")
 	if err != nil {
 		return backup.Contents{}, fmt.Errorf("--out: %w", err)
 	}
-	contents, err := backup.Read(io.TeeReader(stream, partial), sink)
+	contents, err := backup.Read(io.TeeReader(stream, partial), backup.Sink{})
 	if err = errors.Join(err, partial.Sync(), partial.Close()); err != nil {
 		return contents, errors.Join(err, os.Remove(partial.Name()))
 	}

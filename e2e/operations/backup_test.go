@@ -15,6 +15,7 @@ import (
 	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 func download(t *testing.T, s *Server) []byte {
@@ -30,7 +31,7 @@ func restored(t *testing.T, archive []byte, options ...Option) *Server {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "new")
 	_, err := server.Restore(t.Context(), dir, bytes.NewReader(archive), zap.NewNop())
-	must(t, err)
+	testenv.Must(t, err)
 	return Start(t, append(options, onDisk(dir))...)
 }
 
@@ -55,10 +56,10 @@ func TestABackupTakenUnderLoadRestoresWhole(t *testing.T) {
 			}
 		})
 	}
-	Eventually(t, "load", func() bool { return acknowledged.Load() > 200 })
+	testenv.Eventually(t, "load", func() bool { return acknowledged.Load() > 200 })
 	before := int(acknowledged.Load())
 	archive := download(t, s)
-	Eventually(t, "more load", func() bool { return acknowledged.Load() > int64(before)+200 })
+	testenv.Eventually(t, "more load", func() bool { return acknowledged.Load() > int64(before)+200 })
 	enough.Store(true)
 	senders.Wait()
 	erin.Post("/v1/messages", M{"conv": conv, "text": "certainly after the snapshot"})
@@ -112,7 +113,7 @@ func TestARestoreThatFailsLeavesNothing(t *testing.T) {
 
 	killed := s.Config
 	killed.Data, killed.Listen = empty, "127.0.0.1:0"
-	must(t, os.WriteFile(filepath.Join(empty, "restore-unfinished"), nil, 0o600))
+	testenv.Must(t, os.WriteFile(filepath.Join(empty, "restore-unfinished"), nil, 0o600))
 	if _, err := server.Start(t.Context(), killed); err == nil || !strings.Contains(err.Error(), "restore that has not finished") {
 		t.Fatalf("starting on half a restore gave %v", err)
 	}

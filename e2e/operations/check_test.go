@@ -10,6 +10,7 @@ import (
 	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -22,7 +23,7 @@ func runCheck(t *testing.T, s *Server, options check.Options) check.Report {
 	s.Stop()
 	options.Progress = func(int) {}
 	report, err := server.Check(t.Context(), s.Config, options)
-	must(t, err)
+	testenv.Must(t, err)
 	return report
 }
 

@@ -44,13 +44,13 @@ func TestEveryFixtureOpens(t *testing.T) {
 	}
 	for _, name := range names {
 		packed, err := os.ReadFile(name)
-		must(t, err)
+		testenv.Must(t, err)
 		fixture, err := zip.NewReader(bytes.NewReader(packed), int64(len(packed)))
-		must(t, err)
+		testenv.Must(t, err)
 		t.Run(filepath.Base(name)+"/embedded", func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
-			must(t, os.CopyFS(dir, fixture))
+			testenv.Must(t, os.CopyFS(dir, fixture))
 			expectAsStored(t, Start(t, onDisk(filepath.Join(dir, "data")), keptForEver), shownIn(t, fixture, "embedded.json"))
 		})
 		t.Run(filepath.Base(name)+"/backup", func(t *testing.T) {
@@ -69,7 +69,7 @@ func TestEveryFixtureOpens(t *testing.T) {
 
 func entry(t *testing.T, fixture fs.FS, name string) []byte {
 	content, err := fs.ReadFile(fixture, name)
-	must(t, err)
+	testenv.Must(t, err)
 	return content
 }
 
@@ -78,7 +78,7 @@ func shownIn(t *testing.T, fixture fs.FS, name string) sample {
 		Shown  map[string]map[string]json.RawMessage
 		Upload string
 	}
-	must(t, json.Unmarshal(entry(t, fixture, name), &stored))
+	testenv.Must(t, json.Unmarshal(entry(t, fixture, name), &stored))
 	want := sample{map[string]map[string]Value{}, stored.Upload}
 	for user, answers := range stored.Shown {
 		want.Shown[user] = map[string]Value{}
@@ -103,14 +103,14 @@ func connect(t *testing.T) *gocql.Session {
 	config := gocql.NewCluster(testenv.Cassandra(t))
 	config.Timeout, config.ConnectTimeout, config.ProtoVersion, config.DisableInitialHostLookup = time.Minute, time.Minute, 4, true
 	session, err := config.CreateSession()
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(session.Close)
 	return session
 }
 
 func newKeyspace(t *testing.T, session *gocql.Session) (name string, _ Option) {
 	name = fixtureKeyspace + "_" + strings.ToLower(rand.Text()[:8])
-	t.Cleanup(func() { must(t, session.Query("DROP KEYSPACE IF EXISTS "+name).Exec()) })
+	t.Cleanup(func() { testenv.Must(t, session.Query("DROP KEYSPACE IF EXISTS "+name).Exec()) })
 	return name, func(c *server.Config) { c.Cluster.Keyspace = name }
 }
 
@@ -118,7 +118,7 @@ func loadKeyspace(t *testing.T, script string) Option {
 	session := connect(t)
 	name, use := newKeyspace(t, session)
 	for statement := range strings.Lines(strings.ReplaceAll(script, fixtureKeyspace, name)) {
-		must(t, session.Query(statement).Exec())
+		testenv.Must(t, session.Query(statement).Exec())
 	}
 	return use
 }
@@ -126,7 +126,7 @@ func loadKeyspace(t *testing.T, script string) Option {
 func dumpKeyspace(t *testing.T, session *gocql.Session, name string) []byte {
 	var script bytes.Buffer
 	parts, err := session.Query("DESCRIBE KEYSPACE " + name).Iter().SliceMap()
-	must(t, err)
+	testenv.Must(t, err)
 	for _, part := range parts {
 		// A table's options are Cassandra's own, and differ between its versions.
 		statement, _, _ := strings.Cut(fmt.Sprint(part["create_statement"]), "\n) WITH")
@@ -140,7 +140,7 @@ func dumpKeyspace(t *testing.T, session *gocql.Session, name string) []byte {
 		for row := ""; rows.Scan(&row); {
 			fmt.Fprintf(&script, "INSERT INTO %s JSON '%s'\n", table, row)
 		}
-		must(t, rows.Close())
+		testenv.Must(t, rows.Close())
 	}
 	return bytes.ReplaceAll(script.Bytes(), []byte(name), []byte(fixtureKeyspace))
 }
@@ -151,7 +151,7 @@ func TestWriteFixture(t *testing.T) {
 	}
 	files := fstest.MapFS{}
 	keep := func(name string, content []byte, err error) {
-		must(t, err)
+		testenv.Must(t, err)
 		files[name] = &fstest.MapFile{Data: content, Mode: 0o600}
 	}
 	dir := t.TempDir()
@@ -169,9 +169,9 @@ func TestWriteFixture(t *testing.T) {
 	strand(clustered)
 	keep("cassandra.cql", dumpKeyspace(t, session, keyspace), nil)
 
-	must(t, os.MkdirAll("testdata", 0o755))
+	testenv.Must(t, os.MkdirAll("testdata", 0o755))
 	out, err := os.OpenFile(filepath.Join("testdata", *newFixture+".zip"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
-	must(t, err)
+	testenv.Must(t, err)
 	archive := zip.NewWriter(out)
-	must(t, errors.Join(archive.AddFS(files), archive.AddFS(os.DirFS(dir)), archive.Close(), out.Close()))
+	testenv.Must(t, errors.Join(archive.AddFS(files), archive.AddFS(os.DirFS(dir)), archive.Close(), out.Close()))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -60,12 +61,12 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 			timeline.Write{Key: timeline.NewOwner(direct).Key("member/" + bob), Value: []byte{}})
 	})
 	elsewhere := filepath.Join(t.TempDir(), "uploads") // as if the old server had --files
-	must(t, os.Rename(filepath.Join(config.Data, "files"), elsewhere))
+	testenv.Must(t, os.Rename(filepath.Join(config.Data, "files"), elsewhere))
 	if _, err := server.Migrate(t.Context(), config, "", func(string, int) {}); err == nil || !strings.Contains(err.Error(), "--from-files") {
 		t.Fatalf("migrating without the uploads gave %v", err)
 	}
 	copied, err := server.Migrate(t.Context(), config, elsewhere, func(string, int) {})
-	if must(t, err); copied.Jobs != 4 {
+	if testenv.Must(t, err); copied.Jobs != 4 {
 		t.Fatalf("%d jobs were copied, want two webhooks, a scheduled broadcast and a parked job", copied.Jobs)
 	}
 	if _, err := server.Migrate(t.Context(), config, "", func(string, int) {}); err == nil || !strings.Contains(err.Error(), "already holds data") {
@@ -74,7 +75,7 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 
 	listening.Store(true)
 	s := Start(t, cluster, hooked, func(c *server.Config) { c.Files, c.Test.ClockBehind = config.Files, time.Hour })
-	Eventually(t, "a webhook from before the move", heard.Load)
+	testenv.Eventually(t, "a webhook from before the move", heard.Load)
 	want.expectIn(t, s)
 	want.expectUploadIn(t, s)
 	expectStrandedDelivered(t, s)

@@ -22,13 +22,6 @@ const (
 	uploadContent = "an upload"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // as acts as a user without storing anything. The admin is the user with no name.
 func as(s *Server, user string) *Client {
 	if user == "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -47,7 +48,7 @@ func TestRetentionHidesSyncEventsAndThenDeletesThem(t *testing.T) {
 		s.Restart(watched(&store), func(c *server.Config) { c.SyncRetention = time.Millisecond })
 		as(s, bob).Fails("cursor_expired", "GET", "/v1/sync?cursor="+early, nil)
 		Expect(t, as(s, bob).Get("/v1/sync"), M{"items": []M{}})
-		Eventually(t, "the rows to go", func() bool {
+		testenv.Eventually(t, "the rows to go", func() bool {
 			time.Sleep(500 * time.Millisecond) // each look reads the whole store
 			return len(rowsOf(t, store, named(" sync@"))) == 0
 		})
@@ -76,7 +77,7 @@ func TestRecalledTextLeavesWithTheAuditLog(t *testing.T) {
 			t.Fatal("the log lacks the message")
 		}
 		s.Restart(auditedFor(retention))
-		Eventually(t, "the text to go", func() bool { return !holdsText() })
+		testenv.Eventually(t, "the text to go", func() bool { return !holdsText() })
 	}
 }
 

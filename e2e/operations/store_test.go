@@ -9,6 +9,7 @@ import (
 
 	"github.com/imserver/imserver/internal/server"
 	. "github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/timeline"
 	"github.com/imserver/imserver/storage/cassandra"
 	"github.com/imserver/imserver/storage/pebble"
@@ -54,14 +55,14 @@ func withStore(t *testing.T, c server.Config, use func(timeline.Store)) {
 		dir := filepath.Join(strings.TrimPrefix(c.Data, server.InMemory), "store")
 		store, err = pebble.Open(pebble.Options{Dir: dir, FS: c.Test.FS, Shards: c.Test.Shards, Log: zap.NewNop()})
 	}
-	must(t, err)
-	defer func() { must(t, store.Close()) }()
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, store.Close()) }()
 	use(store)
 }
 
 func rowsOf(t *testing.T, store timeline.Store, matches func(timeline.Key) bool) (rows []timeline.Write) {
 	t.Helper()
-	must(t, store.Walk(t.Context(), func(key timeline.Key, value []byte) error {
+	testenv.Must(t, store.Walk(t.Context(), func(key timeline.Key, value []byte) error {
 		if matches(key) {
 			rows = append(rows, timeline.Write{Key: key, Value: value})
 		}
@@ -79,8 +80,8 @@ func write(t *testing.T, store timeline.Store, writes ...timeline.Write) {
 	}
 	for shard, own := range byShard {
 		journal, err := store.Claim(t.Context(), shard)
-		must(t, err)
-		must(t, journal.Commit(t.Context(), own))
+		testenv.Must(t, err)
+		testenv.Must(t, journal.Commit(t.Context(), own))
 	}
 }
 

@@ -22,17 +22,19 @@ type Account struct {
 	RevokedThrough int64 `json:"revoked_through,omitzero"`
 }
 
+const ownerPrefix = "user:"
+
 // Owner owns a user's timelines and records.
-func Owner(user string) timeline.Owner { return timeline.NewOwner("user:" + user) }
+func Owner(user string) timeline.Owner { return timeline.NewOwner(ownerPrefix + user) }
 
 // Slot returns the slot of a user's owner.
-func Slot(user string) timeline.Slot { return timeline.SlotOf("user:" + user) }
+func Slot(user string) timeline.Slot { return timeline.SlotOf(ownerPrefix + user) }
 
 // UserOf is the inverse of Owner.
-func UserOf(owner timeline.Owner) (string, bool) { return strings.CutPrefix(owner.Name(), "user:") }
+func UserOf(owner timeline.Owner) (string, bool) { return strings.CutPrefix(owner.Name(), ownerPrefix) }
 
 // Topic is where the bus carries what is meant for a user's connections.
-func Topic(user string) string { return "user:" + user }
+func Topic(user string) string { return ownerPrefix + user }
 
 // TopicOf is Topic for a caller that has the owner.
 func TopicOf(owner timeline.Owner) string { return owner.Name() }

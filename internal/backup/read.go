@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/files"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -24,6 +25,8 @@ const maxChunkBytes = 16 << 20
 type Contents struct {
 	Taken       time.Time
 	Rows, Files int
+	// UploadsLeftOut are those whose record it holds without their bytes.
+	UploadsLeftOut int
 }
 
 // Sink takes what a backup holds. None of it is known to be sound until Read returns nil.
@@ -109,6 +112,9 @@ func (r *reader) entry(header *tar.Header, content io.Reader) error {
 }
 
 func (r *reader) file(path string, content io.Reader) (err error) {
+	if strings.Contains(path, "/") { // the secrets are at the top
+		r.UploadsLeftOut--
+	}
 	if r.Files++; r.File != nil {
 		err = r.File(path, content)
 	}
@@ -122,6 +128,9 @@ func (r *reader) rows(chunk codec.Reader) error {
 		w := timeline.Write{Key: timeline.Partition(chunk.Text()).Key(chunk.Text()), Value: chunk.Bytes()}
 		if !w.Key.Partition.Valid() || w.Value == nil {
 			return damaged(errors.New("a row is malformed"))
+		}
+		if _, isUpload := files.IDIn(w.Key); isUpload {
+			r.UploadsLeftOut++
 		}
 		writes = append(writes, w)
 	}

@@ -29,29 +29,13 @@ import (
 
 const shards = 4
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func openStore(t *testing.T) *cassandra.Store {
 	t.Parallel()
 	store, err := cassandra.Open(t.Context(), cassandra.Options{
 		Hosts: []string{testenv.Cassandra(t)}, Keyspace: testenv.Keyspace(t), Shards: shards, Log: zap.NewNop(),
 	})
-	must(t, err)
-	t.Cleanup(func() { must(t, store.Close()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, store.Close()) })
 	return store
 }
 
@@ -96,12 +80,12 @@ func newNode(t *testing.T, store *cassandra.Store, secret string, alone bool) *t
 	var err error
 	if !alone {
 		o.Listener, err = net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
+		testenv.Must(t, err)
 		n.proxy = testproxy.Start(t, o.Listener.Addr().String())
 		o.Address = n.proxy.Address()
 	}
 	n.Node, err = New(o)
-	must(t, err)
+	testenv.Must(t, err)
 	n.close = sync.OnceFunc(n.Close)
 	t.Cleanup(n.close)
 	return n
@@ -109,7 +93,7 @@ func newNode(t *testing.T, store *cassandra.Store, secret string, alone bool) *t
 
 func join(t *testing.T, store *cassandra.Store) *testNode {
 	n := newNode(t, store, "secret", false)
-	must(t, n.Join(t.Context()))
+	testenv.Must(t, n.Join(t.Context()))
 	return n
 }
 
@@ -129,7 +113,7 @@ func (n *testNode) leads() (led []int) {
 
 func awaitShare(t *testing.T, nodes ...*testNode) {
 	t.Helper()
-	eventually(t, "the shards are shared out", func() bool {
+	testenv.Eventually(t, "the shards are shared out", func() bool {
 		var all []int
 		for _, n := range nodes {
 			if all = append(all, n.leads()...); len(n.leads()) < shards/len(nodes) || !n.settled(n.currentView()) {
@@ -171,7 +155,7 @@ func TestCallsKeepTheirOrderThroughHandovers(t *testing.T) {
 	}
 	progress := func() {
 		target := succeeded.Load() + 400
-		eventually(t, "calls succeed", func() bool { return succeeded.Load() > target })
+		testenv.Eventually(t, "calls succeed", func() bool { return succeeded.Load() > target })
 	}
 	previous := join(t, store)
 	for range 3 {
@@ -209,11 +193,11 @@ func TestADeadNodesShardsAreTakenOver(t *testing.T) {
 	awaitShare(t, a, b)
 	in := &request{Shard: b.leads()[0]}
 	before, err := a.count.Do(t.Context(), in)
-	must(t, err)
+	testenv.Must(t, err)
 	lastAlive := *b.announced.Load()
 	b.die()
 	var after uint64
-	eventually(t, "writes resume", func() bool { after, err = a.count.Do(t.Context(), in); return err == nil })
+	testenv.Eventually(t, "writes resume", func() bool { after, err = a.count.Do(t.Context(), in); return err == nil })
 	if after != before+1 {
 		t.Errorf("event %d followed event %d", after, before)
 	}
@@ -239,7 +223,7 @@ func TestALoneNodeReplacesItsGhost(t *testing.T) {
 	store := openStore(t)
 	for want := range uint64(2) {
 		n := newNode(t, store, "secret"+strconv.FormatUint(want, 10), true)
-		must(t, n.Join(t.Context()))
+		testenv.Must(t, n.Join(t.Context()))
 		if seq, err := n.count.Do(t.Context(), &request{}); seq != want+1 {
 			t.Fatalf("got %d, %v", seq, err)
 		}
@@ -266,7 +250,7 @@ func TestThePortRefusesCallersWithoutTheSecret(t *testing.T) {
 	n := join(t, openStore(t))
 	report := func(secret string) (string, error) {
 		caller, err := newIdentity([]byte(secret))
-		must(t, err)
+		testenv.Must(t, err)
 		caller.tls.VerifyConnection = nil // only the node's check is under test
 		conn, err := tls.Dial("tcp", n.Address, caller.tls)
 		if err != nil {

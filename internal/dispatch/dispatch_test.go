@@ -14,6 +14,7 @@ import (
 
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/internal/storetest"
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -55,15 +56,6 @@ func (r *rig) do(run func(*timeline.Tx)) {
 	}
 }
 
-func (r *rig) await(what string, holds func() bool) {
-	r.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.t.Fatal("timed out waiting for", what)
-		}
-	}
-}
-
 func (r *rig) logged(target string) (bodies []string) {
 	r.t.Helper()
 	_, err := timeline.Read(r.t.Context(), r.engine, func(v *timeline.View) (any, error) {
@@ -81,7 +73,7 @@ func (r *rig) logged(target string) (bodies []string) {
 // expectCount waits for a lane to empty, and checks that a log holds 0, 1, 2… up to n.
 func (r *rig) expectCount(lane Lane, target string, n int) {
 	r.t.Helper()
-	r.await("an idle lane", func() bool { return r.Status(lane).Backlog == 0 })
+	testenv.Eventually(r.t, "an idle lane", func() bool { return r.Status(lane).Backlog == 0 })
 	bodies := r.logged(target)
 	for i, body := range bodies {
 		if body != fmt.Sprint(i) {
@@ -115,7 +107,7 @@ func TestAStalledTargetHoldsUpNoOtherAndTheBacklogIsBounded(t *testing.T) {
 			send(tx, i)
 		}
 	})
-	r.await("the healthy target", func() bool { return len(r.logged("2")) == 600 && r.Status(timeline.Live).OldestAgeMS > 0 })
+	testenv.Eventually(r.t, "the healthy target", func() bool { return len(r.logged("2")) == 600 && r.Status(timeline.Live).OldestAgeMS > 0 })
 	if err := r.try(func(tx *timeline.Tx) { send(tx, 600) }); !problem.Unavailable.Is(err) || r.Status(timeline.Live).Backlog != 600 {
 		t.Fatalf("past the limit: %v, %+v", err, r.Status(timeline.Live))
 	}
@@ -127,7 +119,7 @@ func TestAStalledTargetHoldsUpNoOtherAndTheBacklogIsBounded(t *testing.T) {
 	storetest.Lead(t, r.engine)
 	r.expectCount(timeline.Live, "1", 600)
 	r.expectCount(timeline.Live, "2", 600)
-	r.await("the queue to be dropped", func() bool {
+	testenv.Eventually(r.t, "the queue to be dropped", func() bool {
 		rows, err := store.Get(t.Context(), deliveryQueue(0, timeline.Live).EventKey(600))
 		return err == nil && rows[0] == nil
 	})
@@ -166,7 +158,7 @@ func TestEachSliceOfAJobCommitsOnceThroughFaults(t *testing.T) {
 	})
 	storetest.Lead(t, r.engine)
 	r.do(func(tx *timeline.Tx) { job.Start(tx, 0, counter{"0", 0, 60}) })
-	r.await("the last slice", func() bool { return len(r.logged("0")) >= 60 })
+	testenv.Eventually(r.t, "the last slice", func() bool { return len(r.logged("0")) >= 60 })
 	r.expectCount(timeline.Feed, "0", 60)
 }
 
@@ -181,7 +173,7 @@ func TestEndlessJobsTakeTurnsWithASmallOne(t *testing.T) {
 		}
 	})
 	r.do(func(tx *timeline.Tx) { job.Start(tx, 0, counter{"0", 0, 3}) })
-	r.await("the small job", func() bool { return len(r.logged("0")) == 3 })
+	testenv.Eventually(r.t, "the small job", func() bool { return len(r.logged("0")) == 3 })
 }
 
 func TestAHopelessJobIsParkedUntilRetried(t *testing.T) {
@@ -289,7 +281,7 @@ func TestScheduledJobsWaitForTheirTimeAcrossARestart(t *testing.T) {
 	})
 	stop()
 	r, _, _ = start()
-	r.await("every job", func() bool { return len(r.logged("0")) >= jobs && r.Status(timeline.Bulk).Backlog == 0 })
+	testenv.Eventually(r.t, "every job", func() bool { return len(r.logged("0")) >= jobs && r.Status(timeline.Bulk).Backlog == 0 })
 	for i := range jobs {
 		if _, found := ran.Load(i); !found || len(r.logged("0")) != jobs {
 			t.Fatalf("job %d ran: %t; %d ran in all", i, found, len(r.logged("0")))

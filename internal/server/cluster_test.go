@@ -9,6 +9,7 @@ import (
 
 	"github.com/imserver/imserver/internal/server"
 	"github.com/imserver/imserver/internal/servertest"
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 func TestStatusCoversEveryNode(t *testing.T) {
@@ -31,7 +32,7 @@ func TestStatusCoversEveryNode(t *testing.T) {
 
 	s.Peer.Stop()
 	s.Admin().Get("/readyz")
-	servertest.Eventually(t, "the other node to be alone", func() bool {
+	testenv.Eventually(t, "the other node to be alone", func() bool {
 		nodes := s.Admin().Get("/v1/admin/status").At("nodes").List()
 		return len(nodes) == 1 && len(nodes[0].At("shards").List()) == 4
 	})

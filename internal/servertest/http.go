@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 // Client calls a server over HTTP as one user, or as the admin.
@@ -66,7 +68,7 @@ func (c *Client) Raw(method, path string, body any) (*http.Response, []byte) {
 	if request.Header = c.Header.Clone(); c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	response, err := (&http.Client{Timeout: patience + 10*time.Second}).Do(request)
+	response, err := (&http.Client{Timeout: testenv.Patience + 10*time.Second}).Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}

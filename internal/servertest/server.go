@@ -19,9 +19,6 @@ const (
 	JWTSecret = "test-jwt-secret-test-jwt-secret-0"
 )
 
-// patience is how long a test waits for a condition. It is generous, since only a failure uses it up.
-const patience = 60 * time.Second
-
 // Option changes a test server's settings.
 type Option func(*server.Config)
 
@@ -119,22 +116,11 @@ func (s *Server) Restart(options ...Option) {
 	s.start(options)
 }
 
-// Eventually waits for a condition.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline, pause := time.Now().Add(patience), time.Millisecond; !holds(); pause = min(2*pause, 50*time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting for %s", what)
-		}
-		time.Sleep(pause)
-	}
-}
-
 // Settle waits until all fan-out is done, webhooks aside.
 func (s *Server) Settle() {
 	s.t.Helper()
 	idle := 0
-	Eventually(s.t, "the lanes to empty", func() bool {
+	testenv.Eventually(s.t, "the lanes to empty", func() bool {
 		// Shards are counted one after another, so a duty that hops between them can hide from one count.
 		for ; idle < 3; idle++ {
 			lanes := s.Admin().Get("/v1/admin/status").At("lanes")

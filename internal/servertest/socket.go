@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/coder/websocket"
+
+	"github.com/imserver/imserver/internal/testenv"
 )
 
 // Socket is a WebSocket that is read only when the test asks, from one goroutine.
@@ -57,7 +59,7 @@ func (s *Socket) Send(op string, data any) int {
 }
 
 func (s *Socket) read() error {
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), testenv.Patience)
 	defer cancel()
 	_, text, err := s.Read(ctx)
 	if err != nil {

@@ -208,18 +208,8 @@ func TestWhatBulkWorkNeedsIsNotCached(t *testing.T) {
 	}
 }
 
-type countingStore struct {
-	timeline.Store
-	gets atomic.Int32
-}
-
-func (s *countingStore) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
-	s.gets.Add(1)
-	return s.Store.Get(ctx, keys...)
-}
-
 func TestPlannedRowsAreReadTwiceForAWholeCommit(t *testing.T) {
-	store, owner := &countingStore{Store: storetest.InMemory(t, 1)}, timeline.Slot(0).Owner("test")
+	store, owner := &storetest.Counting{Store: storetest.InMemory(t, 1)}, timeline.Slot(0).Owner("test")
 	engine := storetest.Engine(store)
 	plain := anyCommand(engine)
 	pointee := func(s timeline.Source, name string) timeline.Key { return owner.Key(string(s.Get(owner.Lookup(name)))) }
@@ -244,11 +234,11 @@ func TestPlannedRowsAreReadTwiceForAWholeCommit(t *testing.T) {
 				}
 			})
 		}
-		store.gets.Store(0)
+		store.Gets.Store(0)
 		return nil
 	})
-	if followed.Wait(); err != nil || store.gets.Load() != 2 {
-		t.Fatalf("%d reads: %v", store.gets.Load(), err)
+	if followed.Wait(); err != nil || store.Gets.Load() != 2 {
+		t.Fatalf("%d reads: %v", store.Gets.Load(), err)
 	}
 }
 

@@ -18,13 +18,6 @@ import (
 	"github.com/imserver/imserver/internal/timeline"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func options(t *testing.T) Options {
 	return Options{Hosts: []string{testenv.Cassandra(t)}, Keyspace: testenv.Keyspace(t), Log: zap.NewNop()}
 }
@@ -32,8 +25,8 @@ func options(t *testing.T) Options {
 func open(t *testing.T, o Options) *Store {
 	t.Helper()
 	s, err := Open(t.Context(), o)
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, s.Close()) })
 	return s
 }
 
@@ -46,7 +39,7 @@ func openProxied(t *testing.T, o Options) (*Store, *testproxy.Proxy) {
 func claim(t *testing.T, s *Store) *journal {
 	t.Helper()
 	j, err := s.Claim(t.Context(), 0)
-	must(t, err)
+	testenv.Must(t, err)
 	return j.(*journal)
 }
 
@@ -59,7 +52,7 @@ func put(value string) []timeline.Write { return []timeline.Write{{Key: key, Val
 func expect(t *testing.T, s *Store, want string) {
 	t.Helper()
 	values, err := s.Get(t.Context(), key)
-	must(t, err)
+	testenv.Must(t, err)
 	if string(values[0]) != want {
 		t.Fatalf("the row holds %q, want %q", values[0], want)
 	}
@@ -75,15 +68,15 @@ func TestNodesStartTogetherOnAnEmptyKeyspace(t *testing.T) {
 		all.Go(func() { stores[i], failures[i] = Open(t.Context(), o) })
 	}
 	all.Wait()
-	must(t, errors.Join(failures...))
+	testenv.Must(t, errors.Join(failures...))
 	t.Cleanup(func() {
 		_ = stores[0].session.Query("DROP KEYSPACE " + o.Keyspace).Exec() // it goes on after a timeout
 		for _, s := range stores {
-			must(t, s.Close())
+			testenv.Must(t, s.Close())
 		}
 	})
 	storetest.Run(t, stores[0])
-	must(t, claim(t, stores[1]).Commit(t.Context(), put("shared")))
+	testenv.Must(t, claim(t, stores[1]).Commit(t.Context(), put("shared")))
 	expect(t, stores[2], "shared")
 }
 
@@ -91,8 +84,8 @@ func TestSpacesAreApart(t *testing.T) {
 	t.Parallel()
 	a, b := open(t, options(t)), open(t, options(t))
 	first, second := claim(t, a), claim(t, b)
-	must(t, first.Commit(t.Context(), put("a")))
-	must(t, second.Commit(t.Context(), put("b")))
+	testenv.Must(t, first.Commit(t.Context(), put("a")))
+	testenv.Must(t, second.Commit(t.Context(), put("b")))
 	expect(t, a, "a")
 	expect(t, b, "b")
 }
@@ -114,7 +107,7 @@ func TestRefusesOtherSettings(t *testing.T) {
 		t.Fatal("the stored number of shards was not taken")
 	}
 	_, err := swap(t.Context(), s.session.Query(`UPDATE settings SET version = 99 WHERE space = ? IF EXISTS`, s.space))
-	must(t, err)
+	testenv.Must(t, err)
 	refused(o, "schema is version 99")
 	o.Keyspace = `a"; DROP`
 	refused(o, "must be NAME")
@@ -124,7 +117,7 @@ func TestAWriteThatLandsButTimesOutIsConfirmed(t *testing.T) {
 	t.Parallel()
 	s, proxy := openProxied(t, options(t))
 	j := claim(t, s)
-	must(t, j.Commit(t.Context(), put("first")))
+	testenv.Must(t, j.Commit(t.Context(), put("first")))
 	lost := make(chan struct{})
 	var once sync.Once
 	proxy.SetFilter(func(toTarget bool, piece []byte) (verdict testproxy.Verdict) {
@@ -142,9 +135,9 @@ func TestAWriteThatLandsButTimesOutIsConfirmed(t *testing.T) {
 		cancel()
 	}
 	proxy.Mend()
-	must(t, <-committed)
+	testenv.Must(t, <-committed)
 	expect(t, s, "unanswered")
-	must(t, j.Commit(t.Context(), put("next")))
+	testenv.Must(t, j.Commit(t.Context(), put("next")))
 	expect(t, s, "next")
 }
 
@@ -154,7 +147,7 @@ func TestTheNextClaimFinishesACommitOfUnknownOutcome(t *testing.T) {
 	direct := open(t, o)
 	s, proxy := openProxied(t, o)
 	j := claim(t, s)
-	must(t, j.Commit(t.Context(), put("first")))
+	testenv.Must(t, j.Commit(t.Context(), put("first")))
 	proxy.SetFilter(func(toTarget bool, piece []byte) testproxy.Verdict {
 		if toTarget && bytes.Contains(piece, []byte("unknown")) && !bytes.Contains(piece, []byte(j.writer)) {
 			return testproxy.Reset // the journal takes the commit, and the rows never do
@@ -175,15 +168,15 @@ func TestAPausedWriterChangesNothing(t *testing.T) {
 	paused := claim(t, s)
 	paused.stamp = time.Now().Add(time.Hour).UnixMicro() // its clock was ahead of its successor's
 	_, err := swap(t.Context(), s.session.Query(`UPDATE journal SET stamp = ? WHERE space = ? AND shard = 0 IF EXISTS`, paused.stamp, s.space))
-	must(t, err)
+	testenv.Must(t, err)
 	entry, err := encodeEntry(put("paused"))
-	must(t, err)
-	must(t, paused.append(t.Context(), entry))
+	testenv.Must(t, err)
+	testenv.Must(t, paused.append(t.Context(), entry))
 
 	for i := range 20 {
-		must(t, claim(t, s).Commit(t.Context(), put(fmt.Sprint(i))))
+		testenv.Must(t, claim(t, s).Commit(t.Context(), put(fmt.Sprint(i))))
 	}
-	must(t, s.apply(t.Context(), put("paused"), paused.stamp))
+	testenv.Must(t, s.apply(t.Context(), put("paused"), paused.stamp))
 	if err := paused.Commit(t.Context(), put("late")); !errors.Is(err, timeline.ErrFenced) {
 		t.Fatalf("got %v, want it fenced", err)
 	}
@@ -199,7 +192,7 @@ func TestRefusesWhatCouldNeverBeApplied(t *testing.T) {
 			t.Fatalf("got %v, want a refusal", err)
 		}
 	}
-	must(t, j.Commit(t.Context(), put("after")))
+	testenv.Must(t, j.Commit(t.Context(), put("after")))
 	expect(t, s, "after")
 }
 

@@ -10,15 +10,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap/zaptest"
 
+	"github.com/imserver/imserver/internal/testenv"
 	"github.com/imserver/imserver/internal/timeline"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 type sizedDisk struct {
 	vfs.FS
@@ -32,27 +26,27 @@ func (d *sizedDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 func TestANearlyFullDiskRefusesCommitsUntilThereIsRoom(t *testing.T) {
 	disk := &sizedDisk{FS: vfs.NewMem()}
 	store, err := Open(Options{Dir: "store", FS: disk, Log: zaptest.NewLogger(t)})
-	must(t, err)
+	testenv.Must(t, err)
 	defer store.Close()
 	journal, err := store.Claim(t.Context(), 0)
-	must(t, err)
+	testenv.Must(t, err)
 	key := timeline.NewOwner("o").Key("row")
 	put := func(value string) error {
 		return journal.Commit(t.Context(), []timeline.Write{{Key: key, Value: []byte(value)}})
 	}
 
 	disk.free.Store(256 << 20)
-	must(t, put("kept"))
+	testenv.Must(t, put("kept"))
 	disk.free.Store(256<<20 - 1)
 	if err := put("refused"); !errors.Is(err, timeline.ErrRefused) || !strings.Contains(err.Error(), "nearly full") {
 		t.Fatalf("got %v", err)
 	}
-	must(t, journal.Commit(t.Context(), nil))
+	testenv.Must(t, journal.Commit(t.Context(), nil))
 	if values, err := store.Get(t.Context(), key); err != nil || string(values[0]) != "kept" {
 		t.Fatalf("read %q, %v", values, err)
 	}
 	disk.free.Store(1 << 30)
-	must(t, put("again"))
+	testenv.Must(t, put("again"))
 }
 
 func TestASecondStoreAndAnUnknownFormatAreRefusedByName(t *testing.T) {
@@ -64,10 +58,10 @@ func TestASecondStoreAndAnUnknownFormatAreRefusedByName(t *testing.T) {
 		}
 	}
 	store, err := Open(options)
-	must(t, err)
+	testenv.Must(t, err)
 	refused("in use by another imserver")
-	must(t, store.db.Set([]byte(formatKey), []byte("99"), pebble.Sync))
-	must(t, store.Close())
+	testenv.Must(t, store.db.Set([]byte(formatKey), []byte("99"), pebble.Sync))
+	testenv.Must(t, store.Close())
 	refused(`format "99"`)
 	refused(`format "99"`) // the first refusal let go of the lock
 }
@@ -75,15 +69,15 @@ func TestASecondStoreAndAnUnknownFormatAreRefusedByName(t *testing.T) {
 func TestACompactionLeavesTheLastOfTheDisk(t *testing.T) {
 	disk := &sizedDisk{FS: vfs.NewMem()}
 	store, err := Open(Options{Dir: "store", FS: disk, Log: zaptest.NewLogger(t)})
-	must(t, err)
+	testenv.Must(t, err)
 	defer store.Close()
 	for range 2 {
-		must(t, errors.Join(store.db.Set([]byte("row"), nil, nil), store.db.Flush()))
+		testenv.Must(t, errors.Join(store.db.Set([]byte("row"), nil, nil), store.db.Flush()))
 	}
 	compact := func() error { return store.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false) }
 	if err := compact(); err == nil || !strings.Contains(err.Error(), "waits for room") {
 		t.Fatalf("a compaction on a full disk gave %v", err)
 	}
 	disk.free.Store(200 << 20) // below the floor, where it may be what frees the space
-	must(t, compact())
+	testenv.Must(t, compact())
 }
