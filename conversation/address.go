@@ -68,17 +68,14 @@ func (c conv) peer(user string) string {
 
 var errNotMember = problem.Forbidden.Errorf("you are not a member of this conversation")
 
-// resolve parses the conversation that a request names. Only the two users of a direct one get this far;
+// parseOwn parses the conversation that a request names. Only the two users of a direct one get further;
 // a group's members are checked against the store.
-func (s *Service) resolve(ctx context.Context, user, name string) (conv, error) {
+func parseOwn(user, name string) (conv, error) {
 	c, err := parseConv(name)
-	switch {
-	case err != nil || c.isGroup():
-		return c, err
-	case user != c.a && user != c.b:
+	if err == nil && !c.isGroup() && user != c.a && user != c.b {
 		return c, errNotMember
 	}
-	return c, s.options.Accounts.Require(ctx, "conv", c.peer(user))
+	return c, err
 }
 
 // actor is who does something in which conversation. Commands embed it.
@@ -88,7 +85,10 @@ type actor struct {
 }
 
 func (s *Service) actor(ctx context.Context, caller api.Caller, name string) (actor, error) {
-	c, err := s.resolve(ctx, caller.User, name)
+	c, err := parseOwn(caller.User, name)
+	if err == nil && !c.isGroup() {
+		err = s.options.Accounts.Require(ctx, "conv", c.peer(caller.User))
+	}
 	return actor{c, caller.User}, err
 }
 

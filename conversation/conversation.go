@@ -10,6 +10,7 @@ import (
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/bus"
 	"github.com/imserver/imserver/internal/dispatch"
+	"github.com/imserver/imserver/internal/recent"
 	"github.com/imserver/imserver/internal/timeline"
 	"github.com/imserver/imserver/internal/webhook"
 	imsync "github.com/imserver/imserver/sync"
@@ -32,7 +33,7 @@ type Options struct {
 // Service holds chat's operations.
 type Service struct {
 	options Options
-	room    *roomCheck
+	opened  *recent.Map[struct{}] // direct conversations that have a message, which they never lose
 	events  syncTypes
 
 	toPair, toGroup                *dispatch.Route
@@ -51,7 +52,7 @@ type Service struct {
 
 // New defines chat's commands, routes and events.
 func New(o Options) *Service {
-	s := &Service{options: o, room: newRoomCheck(o.Engine), events: defineSyncTypes(o.Sync)}
+	s := &Service{options: o, opened: recent.New[struct{}](recent.Life), events: defineSyncTypes(o.Sync)}
 	s.toPair = o.Dispatcher.Route(s.strategy("chat.direct", true))
 	s.toGroup = o.Dispatcher.Route(s.strategy("chat.group", false))
 	s.createdWebhook = webhook.Define(o.Webhooks, "message.created", s.fillCreatedWebhook)

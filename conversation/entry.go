@@ -1,15 +1,8 @@
 package conversation
 
 import (
-	"context"
-	"sync/atomic"
-
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/imserver/imserver/internal/account"
-	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -79,49 +72,4 @@ func entryCount(s timeline.Source, user string) int64 {
 
 func countEntries(tx *timeline.Tx, user string, change int64) {
 	tx.Put(entryCountKey(user), codec.New(4).Uint(uint64(max(entryCount(tx, user)+change, 0))))
-}
-
-const (
-	maxConversations = 50_000
-	// maxCredit bounds how far one node can take a user past the limit.
-	maxCredit = 500
-)
-
-// roomCheck says whether users can take another conversation. The count is derived and lives in another
-// shard, so each read of it buys a number of checks that need none.
-type roomCheck struct {
-	engine *timeline.Engine
-	credit *lru.Cache[string, *atomic.Int64]
-}
-
-func newRoomCheck(engine *timeline.Engine) *roomCheck {
-	credit, _ := lru.New[string, *atomic.Int64](100_000) // fails only for a size of zero
-	return &roomCheck{engine, credit}
-}
-
-// check returns the refusal for a write that would give these users a new conversation, if any is full.
-func (r *roomCheck) check(ctx context.Context, users ...string) (*problem.Error, error) {
-	var unsure []string
-	var keys []timeline.Key
-	for _, user := range users {
-		if left, known := r.credit.Peek(user); !known || left.Add(-1) < 0 {
-			unsure, keys = append(unsure, user), append(keys, entryCountKey(user))
-		}
-	}
-	if len(unsure) == 0 {
-		return nil, nil
-	}
-	return timeline.Read(ctx, r.engine, func(v *timeline.View) (*problem.Error, error) {
-		v.Prefetch(keys...)
-		for _, user := range unsure {
-			room := maxConversations - entryCount(v, user)
-			if room <= 0 {
-				return problem.From(problem.Invalid.Errorf("%s already has %d conversations, the most that a user may", api.Quote(user), maxConversations)), nil
-			}
-			left := new(atomic.Int64)
-			left.Store(min(room/2, maxCredit))
-			r.credit.Add(user, left)
-		}
-		return nil, nil
-	})
 }

@@ -99,7 +99,7 @@ func (s *Service) checkInvitations(ctx context.Context, field, inviter string, u
 	if blocked != nil || err != nil {
 		return blocked, err
 	}
-	return s.room.check(ctx, users...)
+	return checkRoom(ctx, s.options.Engine, users...)
 }
 
 func (in *createCommand) once() timeline.Once {

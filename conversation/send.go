@@ -39,13 +39,12 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 		return nil, err
 	}
 	in := &sendCommand{draft: draft{ClientID: clientID, NamesOthers: len(r.Mentions) > 0}, ReplyTo: r.ReplyTo, Mentions: r.Mentions}
-	if in.actor, err = s.recipient(ctx, caller, r); err != nil {
-		return nil, err
+	c, field, err := r.destination(caller.User)
+	if in.actor = (actor{c, caller.User}); err == nil && !c.isGroup() {
+		in.NoRoom, err = s.checkOpening(ctx, in.actor, field)
 	}
-	if !in.Conv.isGroup() {
-		if in.NoRoom, err = s.room.check(ctx, in.Conv.a, in.Conv.b); err != nil {
-			return nil, err
-		}
+	if err != nil {
+		return nil, err
 	}
 	in.Content, err = r.encodeContent()
 	in.Digest = timeline.DigestOf(in.Content)
@@ -59,14 +58,16 @@ func (r *sendRequest) encodeContent() ([]byte, error) {
 	return json.Marshal(&content{Text: r.Text, Custom: r.Custom, Attachments: r.Attachments, ReplyTo: r.ReplyTo, Mentions: r.Mentions})
 }
 
-func (s *Service) recipient(ctx context.Context, caller api.Caller, r *sendRequest) (actor, error) {
+// destination returns the conversation, and the field that names it.
+func (r *sendRequest) destination(sender string) (c conv, field string, err error) {
 	switch {
 	case (r.To == "") == (r.Conv == ""):
-		return actor{}, problem.Invalid.Errorf("exactly one of to and conv is required")
+		return conv{}, "", problem.Invalid.Errorf("exactly one of to and conv is required")
 	case r.To == "":
-		return s.actor(ctx, caller, r.Conv)
+		c, err = parseOwn(sender, r.Conv)
+		return c, "conv", err
 	}
-	return actor{directConv(caller.User, r.To), caller.User}, s.options.Accounts.Require(ctx, "to", r.To)
+	return directConv(sender, r.To), "to", nil
 }
 
 func (in *sendCommand) once() timeline.Once { return in.Conv.owner.Once(in.User, in.ClientID) }

@@ -40,7 +40,7 @@ func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateR
 	if r.touchGroup() && !who.Conv.isGroup() {
 		return nil, problem.Invalid.Errorf("only a group has a name, avatar or custom")
 	}
-	noRoom, err := s.room.check(ctx, who.User)
+	noRoom, err := checkRoom(ctx, s.options.Engine, who.User)
 	return s.thenView(ctx, who, s.update.Later(&updateCommand{who, r.updateFields, noRoom})), err
 }
 

@@ -5,28 +5,25 @@ import (
 	"math"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/recent"
 )
 
-const (
-	burst = 200
-	// A user who is forgotten gets a full bucket, which is what an idle one has anyway.
-	limitedUsers = 100_000
-)
+const burst = 200
 
 // limiter holds each user's writes to a rate, on this node.
 type limiter struct {
 	perSecond float64
-	buckets   *lru.Cache[string, *rate.Limiter]
+	buckets   *recent.Map[*rate.Limiter]
 }
 
 func newLimiter(perSecond float64) *limiter {
-	buckets, _ := lru.New[string, *rate.Limiter](limitedUsers) // fails only for a size of zero
-	return &limiter{perSecond, buckets}
+	// A user who is forgotten gets a full bucket, so one is kept until it would be full anyway.
+	refill := time.Duration(burst / max(perSecond, 0.001) * float64(time.Second))
+	return &limiter{perSecond, recent.New[*rate.Limiter](max(refill, recent.Life))}
 }
 
 func (l *limiter) admit(op *api.Operation, caller api.Caller) error {
@@ -35,10 +32,7 @@ func (l *limiter) admit(op *api.Operation, caller api.Caller) error {
 	}
 	bucket, known := l.buckets.Get(caller.User)
 	if !known {
-		bucket = rate.NewLimiter(rate.Limit(l.perSecond), burst)
-		if raced, known, _ := l.buckets.PeekOrAdd(caller.User, bucket); known {
-			bucket = raced
-		}
+		bucket = l.buckets.Add(caller.User, rate.NewLimiter(rate.Limit(l.perSecond), burst))
 	}
 	now := time.Now()
 	if bucket.AllowN(now, 1) {

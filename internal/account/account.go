@@ -5,10 +5,9 @@ import (
 	"context"
 	"strings"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/recent"
 	"github.com/imserver/imserver/internal/timeline"
 )
 
@@ -110,16 +109,15 @@ func NotFound(user string) error {
 type Registry struct {
 	engine *timeline.Engine
 	create *timeline.Command[string, api.Empty]
-	known  *lru.Cache[string, struct{}] // users are never deleted, so this is never stale
+	known  *recent.Map[struct{}] // users are never deleted, so this is never stale
 }
 
 // NewRegistry defines the registry's command.
 func NewRegistry(engine *timeline.Engine) *Registry {
-	known, _ := lru.New[string, struct{}](100_000) // fails only for a size of zero
 	plan := func(user *string) timeline.Plan {
 		return timeline.Plan{Slot: Slot(*user), Needs: []timeline.Key{Key(*user)}}
 	}
-	return &Registry{engine: engine, known: known, create: timeline.Define(engine, "account.create", plan,
+	return &Registry{engine: engine, known: recent.New[struct{}](recent.Life), create: timeline.Define(engine, "account.create", plan,
 		func(tx *timeline.Tx, user *string) (api.Empty, error) {
 			Create(tx, *user)
 			return api.Empty{}, nil
@@ -148,7 +146,7 @@ func (r *Registry) Ensure(ctx context.Context, user string) (Account, error) {
 func (r *Registry) Require(ctx context.Context, field string, users ...string) error {
 	var unsure []string
 	for _, user := range users {
-		if r.known.Contains(user) {
+		if _, known := r.known.Get(user); known {
 			continue
 		}
 		if err := api.CheckID(field, user); err != nil {

@@ -1,5 +1,11 @@
 package timeline
 
+import (
+	"time"
+
+	"github.com/imserver/imserver/internal/recent"
+)
+
 // cell is a writer's knowledge of one row.
 type cell struct {
 	value []byte
@@ -10,11 +16,12 @@ type cell struct {
 const cellOverhead = 112
 
 // cache holds rows as they will be once the open commit is made. Only the shard's writer changes those
-// rows, so it is never stale. Rows that commands have read stay for two generations; rows that were
-// only written, lookups, and the needs of bulk work stay until the commit.
+// rows, so it is never stale. Rows that commands have read stay for two generations, each ended by its
+// size or its age; rows that were only written, lookups, and the needs of bulk work stay until the commit.
 type cache struct {
 	young, old, passing map[Key]*cell
 	youngBytes, limit   int
+	born                time.Time // of young
 	passingPeak         int
 
 	// Most writes follow a read of the same row, and hashing its key again would cost more than the write.
@@ -23,7 +30,7 @@ type cache struct {
 }
 
 func newCache(limit int) *cache {
-	return &cache{young: map[Key]*cell{}, passing: map[Key]*cell{}, limit: limit}
+	return &cache{young: map[Key]*cell{}, passing: map[Key]*cell{}, limit: limit, born: time.Now()}
 }
 
 func (c *cache) find(key Key) *cell {
@@ -65,7 +72,7 @@ func (c *cache) unpass(key Key) {
 }
 
 // settle runs between commits, the only time at which it is safe to forget a row.
-func (c *cache) settle() {
+func (c *cache) settle(now time.Time) {
 	c.last = nil
 	// Clearing a map costs its greatest size, and growing a new one costs more.
 	if c.passingPeak = max(c.passingPeak, len(c.passing)); c.passingPeak > 16*len(c.passing)+256 {
@@ -73,7 +80,7 @@ func (c *cache) settle() {
 	} else {
 		clear(c.passing)
 	}
-	if c.youngBytes > c.limit/2 {
-		c.old, c.young, c.youngBytes = c.young, make(map[Key]*cell, len(c.young)), 0
+	if c.youngBytes > c.limit/2 || now.Sub(c.born) >= recent.Life {
+		c.old, c.young, c.youngBytes, c.born = c.young, make(map[Key]*cell, len(c.young)), 0, now
 	}
 }

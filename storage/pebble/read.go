@@ -66,7 +66,8 @@ func (s *Store) Get(_ context.Context, keys ...timeline.Key) ([][]byte, error) {
 		return nil, err
 	}
 	defer snap.release()
-	if len(keys) >= manyKeys {
+	// Most lookups find nothing, and Pebble's Get learns that from a data block of the last level, not its filter.
+	if len(keys) >= manyKeys || slices.ContainsFunc(keys, timeline.Key.IsLookup) {
 		return snap.getMany(keys)
 	}
 	values, key := make([][]byte, len(keys)), make([]byte, 0, keyRoom)

@@ -1,0 +1,56 @@
+// Package recent keeps what was used lately, so that memory follows the users who are active and not
+// all who ever were.
+package recent
+
+import (
+	"sync"
+	"time"
+)
+
+// Life is how long a cache keeps what nobody uses: past the pauses of a conversation, and no longer.
+const Life = 2 * time.Minute
+
+// maxYoung bounds a generation, whatever its age.
+const maxYoung = 1 << 16
+
+// Map is a cache in two generations. Using an entry moves it to the young one, and when that is full or
+// has had its life, the old one is forgotten. It is safe for concurrent use.
+type Map[V any] struct {
+	life time.Duration
+
+	mu         sync.RWMutex
+	young, old map[string]V
+	born       time.Time // of young
+}
+
+// New returns a map that keeps an unused entry for at least life, while it has room.
+func New[V any](life time.Duration) *Map[V] { return &Map[V]{life: life} }
+
+// Get returns an entry, and whether there is one.
+func (m *Map[V]) Get(key string) (V, bool) {
+	m.mu.RLock()
+	value, isYoung := m.young[key]
+	isOld := false
+	if !isYoung {
+		value, isOld = m.old[key]
+	}
+	m.mu.RUnlock()
+	if isOld {
+		value = m.Add(key, value)
+	}
+	return value, isYoung || isOld
+}
+
+// Add stores an entry unless Get or Add has just kept one, and returns the entry that stands.
+func (m *Map[V]) Add(key string, value V) V {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if first, raced := m.young[key]; raced {
+		return first
+	}
+	if now := time.Now(); len(m.young) >= maxYoung || now.Sub(m.born) >= m.life {
+		m.young, m.old, m.born = map[string]V{}, m.young, now
+	}
+	m.young[key] = value
+	return value
+}
