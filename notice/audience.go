@@ -20,6 +20,8 @@ const (
 
 	// A slice is the users of one command. It is small enough that chat hardly waits behind it.
 	sliceUsers = 256
+	// deliveryUsers is a broadcast's slice: all the bulk work that one commit takes.
+	deliveryUsers = 2 * sliceUsers
 	// stepsPerTurn bounds a job's turn where slots hold few users.
 	stepsPerTurn = 64
 	// Counting writes nothing, so it takes more users at a time.

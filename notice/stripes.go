@@ -20,7 +20,7 @@ import (
 //   - Stopping a stripe is a commit of the same shard, after which it delivers nothing. Its receipts are
 //     then exactly the users who must be told, whatever has become of the tags.
 
-// minStripes lets one stripe read while another commits, where shards are few.
+// minStripes lets one stripe find its users and another have its rows read while a third commits.
 const minStripes = 4
 
 type stripes struct {
@@ -112,7 +112,7 @@ func (s *stripes) deliverSlice(ctx context.Context, job stripe) (dispatch.Slice,
 		var users []string
 		finished := true
 		if w := resumeWalk(v, job.ID, job.Stride, job.From); w != nil {
-			users = w.take(sliceUsers, stepsPerTurn)
+			users = w.take(deliveryUsers, stepsPerTurn)
 			finished = w.finished()
 			job.From = w.at
 		}

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/imserver/imserver/internal/bus"
@@ -85,9 +86,8 @@ func (q *queue) take(group []task, withBackground bool) (_ []task, more bool) {
 	defer q.mu.Unlock()
 	for class := range classes {
 		waiting, taken, weight := q.waiting[class], 0, 0
-		for taken < len(waiting) && weight < class.share() && (withBackground || !class.background()) {
-			weight += weightOf(waiting[taken])
-			taken++
+		if withBackground || !class.background() {
+			taken, weight = q.nextShare(class)
 		}
 		group = append(group, waiting[:taken]...)
 		clear(waiting[:taken])
@@ -98,6 +98,21 @@ func (q *queue) take(group []task, withBackground bool) (_ []task, more bool) {
 		}
 	}
 	return group, more
+}
+
+// peek returns what take would take of a class, and leaves it waiting.
+func (q *queue) peek(class Class) []task {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	tasks, _ := q.nextShare(class)
+	return slices.Clone(q.waiting[class][:tasks])
+}
+
+func (q *queue) nextShare(class Class) (tasks, weight int) {
+	for waiting := q.waiting[class]; tasks < len(waiting) && weight < class.share(); tasks++ {
+		weight += weightOf(waiting[tasks])
+	}
+	return tasks, weight
 }
 
 func (q *queue) close() {

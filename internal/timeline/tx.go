@@ -262,5 +262,4 @@ func (tx *Tx) reset() {
 	clear(tx.cells)
 	clear(tx.effects)
 	tx.writes, tx.cells, tx.effects, tx.bytes, tx.err = tx.writes[:0], tx.cells[:0], tx.effects[:0], 0, nil
-	tx.cache.settle(tx.now)
 }

@@ -102,12 +102,12 @@ func (w *writer) round() error {
 	if err := w.prefetch(); err != nil {
 		return err
 	}
+	next := w.readAhead(ctx)
 	ran, err := w.run()
 	if err != nil {
 		return err
 	}
-	err = w.journal.Commit(ctx, tx.seal())
-	switch {
+	switch err := w.journal.Commit(ctx, tx.seal()); {
 	case err == nil:
 		w.engine.metrics.observe(len(ran), time.Since(tx.now))
 		w.pace(ran)
@@ -118,6 +118,8 @@ func (w *writer) round() error {
 	default:
 		return err
 	}
+	tx.cache.settle(tx.now)
+	next.keep(tx.cache, tx.writes)
 	tx.reset()
 	w.group = slices.Delete(w.group, 0, len(ran))
 	return nil
@@ -125,35 +127,37 @@ func (w *writer) round() error {
 
 // prefetch does not cache what bulk work needs: that meets each row once, and would drive out chat's.
 func (w *writer) prefetch() error {
-	w.fetchNeeds(false, w.tx.cache.keep)
-	w.fetchNeeds(true, w.tx.cache.pass)
+	w.fetch(w.appendNeeds(w.needs, w.group, false), w.tx.cache.keep)
+	w.fetch(w.appendNeeds(w.needs, w.group, true), w.tx.cache.pass)
 	for _, t := range w.group {
 		if then := t.plan().Then; then != nil {
 			w.needs = then(&w.tx, w.needs)
 		}
 	}
-	w.fetchListed(w.tx.cache.pass)
+	w.fetch(w.needs, w.tx.cache.pass)
 	return w.tx.err
 }
 
-func (w *writer) fetchNeeds(bulk bool, keep func(Key, *cell)) {
-	for _, t := range w.group {
+// appendNeeds appends what the bulk commands among some need of this shard, or else what the others do.
+func (w *writer) appendNeeds(keys []Key, tasks []task, bulk bool) []Key {
+	for _, t := range tasks {
 		if (t.plan().Class == Bulk) != bulk {
 			continue
 		}
 		for _, key := range t.plan().Needs {
 			if w.tx.Holds(key.Partition.Slot()) {
-				w.needs = append(w.needs, key)
+				keys = append(keys, key)
 			}
 		}
 	}
-	w.fetchListed(keep)
+	return keys
 }
 
-func (w *writer) fetchListed(keep func(Key, *cell)) {
-	w.tx.fetch(w.needs, keep)
-	clear(w.needs)
-	w.needs = w.needs[:0]
+// fetch reads rows into the cache, and keeps the list's room for the next.
+func (w *writer) fetch(keys []Key, keep func(Key, *cell)) {
+	w.tx.fetch(keys, keep)
+	clear(keys)
+	w.needs = keys[:0]
 }
 
 // run runs commands until the commit is full, and returns them.
@@ -202,10 +206,12 @@ func (w *writer) pace(ran []task) {
 			background += weightOf(t)
 		}
 	}
-	if background >= restAboveWeight && now.Sub(w.lastRequest) < usersActiveFor {
+	if background >= restAboveWeight && w.usersActive() {
 		w.restUntil = now.Add(now.Sub(w.tx.now) * 3 / 2)
 	}
 }
+
+func (w *writer) usersActive() bool { return time.Since(w.lastRequest) < usersActiveFor }
 
 // abandon fails all that the writer had accepted.
 func (w *writer) abandon() {
