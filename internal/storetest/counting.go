@@ -7,7 +7,7 @@ import (
 	"github.com/imserver/imserver/internal/timeline"
 )
 
-// Counting is a store that counts the calls of Get, each of which is a round trip on a cluster.
+// Counting is a store that counts the calls of Get that have ended, each of which is a round trip on a cluster.
 type Counting struct {
 	timeline.Store
 	Gets atomic.Int64
@@ -15,6 +15,6 @@ type Counting struct {
 
 // Get implements timeline.Reader.
 func (c *Counting) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
-	c.Gets.Add(1)
+	defer c.Gets.Add(1)
 	return c.Store.Get(ctx, keys...)
 }

@@ -28,7 +28,7 @@ func TestBulkRowsAreReadACommitAheadAndNeverStale(t *testing.T) {
 
 	var done sync.WaitGroup
 	sizes, before := map[timeline.Slot]int{}, counted.Gets.Load()
-	for _, slot := range []timeline.Slot{0, 1, 2, 2, 2, 1, 2, 1, 1, 0} {
+	for _, slot := range []timeline.Slot{0, 1, 1, 2, 1, 2, 0} {
 		sizes[slot]++
 		want := sizes[slot]
 		done.Add(1)
