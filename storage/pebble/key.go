@@ -28,27 +28,30 @@ func splitByLength(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
 	return pebble.SpanPolicy{}, end, nil
 }
 
-// run is the keys in [start, end) of a list, which are of one partition.
+// comparePartitions gives about the store's order. Pebble's memtable is far larger than a processor's
+// cache, and visiting it in order nearly halves the cost of a large commit or read.
+func comparePartitions(a, b timeline.Partition) int {
+	if len(a) != len(b) {
+		return cmp.Compare(len(a), len(b))
+	}
+	return strings.Compare(string(a), string(b))
+}
+
+// run is the writes in [start, end) of a list, which are to one partition.
 type run struct {
 	partition  timeline.Partition
 	start, end int
 }
 
-// sortedRuns appends the runs of n keys, in about the store's order. Pebble's memtable is far larger than
-// a processor's cache, and visiting it in order nearly halves the cost of a large commit.
-func sortedRuns(runs []run, n int, partition func(int) timeline.Partition) []run {
-	for i := range n {
-		if p, last := partition(i), len(runs)-1; i > 0 && runs[last].partition == p {
+// sortedRuns appends the runs of some writes, in the order of their partitions.
+func sortedRuns(runs []run, writes []timeline.Write) []run {
+	for i := range writes {
+		if p, last := writes[i].Key.Partition, len(runs)-1; i > 0 && runs[last].partition == p {
 			runs[last].end++
 		} else {
 			runs = append(runs, run{p, i, i + 1})
 		}
 	}
-	slices.SortFunc(runs, func(a, b run) int {
-		if len(a.partition) != len(b.partition) {
-			return cmp.Compare(len(a.partition), len(b.partition))
-		}
-		return strings.Compare(string(a.partition), string(b.partition))
-	})
+	slices.SortFunc(runs, func(a, b run) int { return comparePartitions(a.partition, b.partition) })
 	return runs
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -90,36 +91,47 @@ func (s *Store) Get(_ context.Context, keys ...timeline.Key) ([][]byte, error) {
 const (
 	// manyKeys is where one iterator, moved through the keys in order, becomes cheaper than a Get for each.
 	manyKeys = 8
-	// runsPerCore is the least work that is worth another core, which spares the writer that waits for it.
-	runsPerCore = 128
+	// keysPerCore is the least work that is worth another core, which spares the writer that waits for it.
+	keysPerCore = 256
 )
 
 func (snap *snapshot) getMany(keys []timeline.Key) ([][]byte, error) {
-	values := make([][]byte, len(keys))
-	runs := sortedRuns(make([]run, 0, len(keys)), len(keys), func(i int) timeline.Partition { return keys[i].Partition })
-	cores := min(len(runs)/runsPerCore, runtime.GOMAXPROCS(0))
+	values, order := make([][]byte, len(keys)), make([]int, len(keys))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int {
+		if keys[a].Partition != keys[b].Partition {
+			return comparePartitions(keys[a].Partition, keys[b].Partition)
+		}
+		return strings.Compare(keys[a].Row, keys[b].Row)
+	})
+	cores := min(len(keys)/keysPerCore, runtime.GOMAXPROCS(0))
 	if cores < 2 {
-		return values, snap.getRuns(runs, keys, values)
+		return values, snap.getInOrder(order, keys, values)
 	}
 	var all errgroup.Group
-	for share := range slices.Chunk(runs, len(runs)/cores+1) {
-		all.Go(func() error { return snap.getRuns(share, keys, values) })
+	for share := range slices.Chunk(order, len(order)/cores+1) {
+		all.Go(func() error { return snap.getInOrder(share, keys, values) })
 	}
 	return values, all.Wait()
 }
 
-func (snap *snapshot) getRuns(runs []run, keys []timeline.Key, values [][]byte) error {
+func (snap *snapshot) getInOrder(order []int, keys []timeline.Key, values [][]byte) error {
 	rows, err := snap.NewIter(&pebble.IterOptions{UseL6Filters: true})
 	if err != nil {
 		return err
 	}
 	key := make([]byte, 0, keyRoom)
-	for _, r := range runs {
-		for i := r.start; i < r.end && rows.Error() == nil; i++ {
-			if key = appendKey(key[:0], r.partition, keys[i].Row); rows.SeekPrefixGE(key) { // a key is its own prefix
-				value, _ := rows.ValueAndErr() // the iterator keeps its error
-				values[i] = append([]byte{}, value...)
-			}
+	for n, i := range order {
+		if n > 0 && keys[i] == keys[order[n-1]] {
+			values[i] = slices.Clone(values[order[n-1]])
+		} else if key = appendKey(key[:0], keys[i].Partition, keys[i].Row); rows.SeekPrefixGE(key) { // a key is its own prefix
+			value, _ := rows.ValueAndErr() // the iterator keeps its error
+			values[i] = append([]byte{}, value...)
+		}
+		if rows.Error() != nil {
+			break
 		}
 	}
 	return rows.Close()

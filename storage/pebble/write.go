@@ -58,7 +58,7 @@ func (s *Store) Spill() {
 }
 
 func (s *Store) fill(batch *pebble.Batch, writes []timeline.Write) (err error) {
-	s.runs = sortedRuns(s.runs[:0], len(writes), func(i int) timeline.Partition { return writes[i].Key.Partition })
+	s.runs = sortedRuns(s.runs[:0], writes)
 	key := make([]byte, 0, keyRoom)
 	for _, r := range s.runs {
 		for _, w := range writes[r.start:r.end] {
