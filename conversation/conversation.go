@@ -33,7 +33,7 @@ type Options struct {
 // Service holds chat's operations.
 type Service struct {
 	options Options
-	opened  *recent.Map[struct{}] // direct conversations that have a message, which they never lose
+	active  *recent.Map[struct{}] // direct conversations in use that are known to have a message
 	events  syncTypes
 
 	toPair, toGroup                *dispatch.Route
@@ -52,7 +52,7 @@ type Service struct {
 
 // New defines chat's commands, routes and events.
 func New(o Options) *Service {
-	s := &Service{options: o, opened: recent.New[struct{}](recent.Life), events: defineSyncTypes(o.Sync)}
+	s := &Service{options: o, active: recent.New[struct{}](recent.Life), events: defineSyncTypes(o.Sync)}
 	s.toPair = o.Dispatcher.Route(s.strategy("chat.direct", true))
 	s.toGroup = o.Dispatcher.Route(s.strategy("chat.group", false))
 	s.createdWebhook = webhook.Define(o.Webhooks, "message.created", s.fillCreatedWebhook)

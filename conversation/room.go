@@ -32,15 +32,12 @@ func checkRoom(ctx context.Context, store timeline.Reader, users ...string) (*pr
 // the request's field names, exists, and that both users have room.
 func (s *Service) checkOpening(ctx context.Context, by actor, field string) (noRoom *problem.Error, _ error) {
 	c, peer := by.Conv, by.Conv.peer(by.User)
-	if _, opened := s.opened.Get(c.name); opened {
-		return nil, nil
-	}
 	if err := api.CheckID(field, peer); err != nil {
 		return nil, err
 	}
 	opened, err := timeline.Read(ctx, s.options.Engine, func(v *timeline.View) (bool, error) { return c.messages().Head(v).Seq > 0, nil })
 	if opened {
-		s.opened.Add(c.name, struct{}{})
+		s.active.Add(c.name, struct{}{})
 		return nil, nil
 	} else if err != nil {
 		return nil, err

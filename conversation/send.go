@@ -11,6 +11,7 @@ import (
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/internal/relation"
 	"github.com/imserver/imserver/internal/timeline"
+	imsync "github.com/imserver/imserver/sync"
 )
 
 type sendRequest struct {
@@ -31,6 +32,8 @@ type sendCommand struct {
 	Mentions []string        `json:"mentions,omitempty"`
 	// NoRoom is the answer if the conversation turns out to be new.
 	NoRoom *problem.Error `json:"no_room,omitzero"`
+
+	wasIdle bool // a direct conversation that this node has not written to lately
 }
 
 func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendRequest) (api.Pending, error) {
@@ -40,11 +43,14 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 	}
 	in := &sendCommand{draft: draft{ClientID: clientID, NamesOthers: len(r.Mentions) > 0}, ReplyTo: r.ReplyTo, Mentions: r.Mentions}
 	c, field, err := r.destination(caller.User)
-	if in.actor = (actor{c, caller.User}); err == nil && !c.isGroup() {
-		in.NoRoom, err = s.checkOpening(ctx, in.actor, field)
-	}
 	if err != nil {
 		return nil, err
+	}
+	if in.actor = (actor{c, caller.User}); !c.isGroup() && !s.active.Has(c.name) {
+		in.wasIdle = true
+		if in.NoRoom, err = s.checkOpening(ctx, in.actor, field); err != nil {
+			return nil, err
+		}
 	}
 	in.Content, err = r.encodeContent()
 	in.Digest = timeline.DigestOf(in.Content)
@@ -75,13 +81,18 @@ func (in *sendCommand) once() timeline.Once { return in.Conv.owner.Once(in.User,
 func (s *Service) planSend(in *sendCommand) timeline.Plan {
 	c := in.Conv
 	weight := 1 + len(in.Content)>>10 + len(in.Mentions)
-	if s.options.Engine.Nearby() { // the other rows are probably cached, and cost more to list than to miss
+	if s.options.Engine.Nearby() && !in.wasIdle { // the other rows are probably cached, and cost more to list than to miss
 		return timeline.Plan{Slot: c.owner.Slot(), Weight: weight, Needs: in.once().Needs()}
 	}
 	plan := in.planWith(in.once().Needs()...)
 	plan.Weight, plan.Then = weight, in.needsIfResent
 	for _, user := range in.Mentions {
 		plan.Needs = append(plan.Needs, c.memberKey(user))
+	}
+	if s.options.Engine.Nearby() { // the message lands in the same commit
+		for _, user := range []string{c.a, c.b} {
+			plan.Needs = append(plan.Needs, entryKey(user, c.name), imsync.Needs(user))
+		}
 	}
 	return plan
 }

@@ -2,12 +2,14 @@ package gateway
 
 import (
 	"context"
+	"io"
 
 	"github.com/coder/websocket"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/buffer"
 	"github.com/imserver/imserver/internal/problem"
 )
 
@@ -35,9 +37,9 @@ func (c *conn) readFrame() bool {
 		c.abort(closeByClient)
 		return false
 	}
-	text := borrow()
-	defer giveBack(text)
-	switch err := readInto(text, r, api.MaxJSONBytes); {
+	text := buffer.Borrow()
+	defer buffer.GiveBack(text)
+	switch err := buffer.Fill(text, io.LimitReader(r, api.MaxJSONBytes+1)); { // one more shows that the limit was passed
 	case err != nil:
 		c.abort(closeByClient)
 		return false

@@ -2,8 +2,6 @@ package gateway
 
 import (
 	"bufio"
-	"bytes"
-	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -77,24 +75,4 @@ func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		reader = bufio.NewReaderSize(h.socket, socketBuffer)
 	}
 	return h.socket, bufio.NewReadWriter(reader, bufio.NewWriterSize(h.socket, socketBuffer)), nil
-}
-
-// buffers are borrowed for one frame or one write, so that an idle connection holds none.
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
-func borrow() *[]byte { return buffers.Get().(*[]byte) }
-
-func giveBack(b *[]byte) {
-	if cap(*b) <= 64<<10 {
-		*b = (*b)[:0]
-		buffers.Put(b)
-	}
-}
-
-// readInto reads up to limit bytes and one more, to show that the limit was passed.
-func readInto(b *[]byte, r io.Reader, limit int64) error {
-	grown := bytes.NewBuffer(*b)
-	_, err := grown.ReadFrom(io.LimitReader(r, limit+1))
-	*b = grown.Bytes()
-	return err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/buffer"
 )
 
 const (
@@ -158,9 +159,9 @@ func (c *conn) answeredAll(written []outgoing) bool {
 
 // write sends the frames, and the stream's next one, in one system call.
 func (c *conn) write(frames []outgoing, withSync bool) (err error) {
-	text, wire := borrow(), borrow()
-	defer giveBack(text)
-	defer giveBack(wire)
+	text, wire := buffer.Borrow(), buffer.Borrow()
+	defer buffer.GiveBack(text)
+	defer buffer.GiveBack(wire)
 	c.socket.cork(wire)
 	for i := 0; i < len(frames) && err == nil; i++ {
 		*text = frames[i].appendFrame((*text)[:0])

@@ -146,7 +146,7 @@ func (r *Registry) Ensure(ctx context.Context, user string) (Account, error) {
 func (r *Registry) Require(ctx context.Context, field string, users ...string) error {
 	var unsure []string
 	for _, user := range users {
-		if _, known := r.known.Get(user); known {
+		if r.known.Has(user) {
 			continue
 		}
 		if err := api.CheckID(field, user); err != nil {

@@ -8,13 +8,13 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/imserver/imserver/internal/buffer"
 	"github.com/imserver/imserver/internal/problem"
 )
 
@@ -131,9 +131,6 @@ func Encode(response any) ([]byte, error) {
 	return json.Marshal(response)
 }
 
-// lines spare each response the allocation that its final newline would cost.
-var lines = sync.Pool{New: func() any { return new([]byte) }}
-
 // Respond writes a JSON response.
 func Respond(w http.ResponseWriter, status int, response any) error {
 	body, err := Encode(response)
@@ -144,9 +141,9 @@ func Respond(w http.ResponseWriter, status int, response any) error {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)+1)) // chunks would take one more system call
 	w.WriteHeader(status)
-	line := lines.Get().(*[]byte)
-	defer lines.Put(line)
-	*line = append(append((*line)[:0], body...), '\n')
+	line := buffer.Borrow() // or the final newline would cost an allocation
+	defer buffer.GiveBack(line)
+	*line = append(append(*line, body...), '\n')
 	_, _ = w.Write(*line) // nothing can be told to a client that has gone
 	return nil
 }

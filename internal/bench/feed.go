@@ -10,10 +10,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/imserver/imserver/client"
+	"github.com/imserver/imserver/internal/buffer"
 )
 
 // Feed compares ways of building the home feed, on one follow graph.
@@ -222,24 +222,20 @@ func (n *network) firstPages() [][]string {
 	return pages
 }
 
-var pageBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
 // read picks the posts' IDs out of a page, since decoding it would cost more than serving it does.
 func (n *network) read(ctx context.Context, user int, want []string) bool {
 	limited, cancel := context.WithTimeout(ctx, n.r.Patience)
 	defer cancel()
-	page := pageBuffers.Get().(*bytes.Buffer)
-	defer pageBuffers.Put(page)
-	page.Reset()
+	page := buffer.Borrow()
+	defer buffer.GiveBack(page)
 	body, err := n.r.get(limited, "/v1/feeds/home?limit="+strconv.Itoa(readLimit), n.r.userName(user))
 	if err == nil {
-		_, err = page.ReadFrom(body)
-		err = errors.Join(err, body.Close())
+		err = errors.Join(buffer.Fill(page, body), body.Close())
 	}
 	if !n.r.succeeded(ctx, err) {
 		return false
 	}
-	posts := bytes.Split(page.Bytes(), []byte(`{"id":"`))[1:]
+	posts := bytes.Split(*page, []byte(`{"id":"`))[1:]
 	right := slices.EqualFunc(posts, want, func(post []byte, id string) bool { return bytes.HasPrefix(post, []byte(id+`"`)) })
 	if !right {
 		n.r.fault(faultWrong, "the feed of %s does not start with the posts %v", n.r.userName(user), want)

@@ -41,6 +41,12 @@ func (m *Map[V]) Get(key string) (V, bool) {
 	return value, isYoung || isOld
 }
 
+// Has is Get for a map that is a set.
+func (m *Map[V]) Has(key string) bool {
+	_, found := m.Get(key)
+	return found
+}
+
 // Add stores an entry unless Get or Add has just kept one, and returns the entry that stands.
 func (m *Map[V]) Add(key string, value V) V {
 	m.mu.Lock()
