@@ -5,7 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -21,6 +21,9 @@ var (
 	errOpenQuote  = errors.New("a double quote is never closed")
 	errAfterQuote = errors.New("text follows a closing double quote")
 )
+
+// fence is a line that only marks the start or the end of a list that was pasted from Markdown.
+var fence = regexp.MustCompile("^`{3,} *[\\w+-]*[,;\\s]*$")
 
 type line struct {
 	number int
@@ -64,7 +67,7 @@ func splitAnyLineEnd(data []byte, atEOF bool) (advance int, token []byte, err er
 func (l *lines) peek(n int) ([]line, error) {
 	for len(l.ahead) < n && l.scanner.Scan() {
 		l.number++
-		if text := l.scanner.Text(); trimCell(text) != "" && !isFence(text) {
+		if text := l.scanner.Text(); trimCell(text) != "" && !fence.MatchString(text) {
 			l.ahead = append(l.ahead, line{l.number, text})
 		}
 	}
@@ -72,12 +75,6 @@ func (l *lines) peek(n int) ([]line, error) {
 		return nil, problem.Invalid.Errorf("line %d is longer than %d KiB; a list has one user on each line", l.number+1, maxRowBytes>>10)
 	}
 	return l.ahead[:min(n, len(l.ahead))], l.scanner.Err()
-}
-
-// isFence reports whether a line only marks the start or the end of a list that was pasted from Markdown.
-func isFence(line string) bool {
-	language, marked := strings.CutPrefix(trimCell(line), "```")
-	return marked && slices.Contains([]string{"", "csv", "tsv", "text", "txt"}, strings.ToLower(language))
 }
 
 func (l *lines) skip(n int) { l.ahead = l.ahead[n:] }

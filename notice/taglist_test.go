@@ -42,6 +42,7 @@ func TestListsAsPeopleSaveThem(t *testing.T) {
 		"an unclosed title":     {list: "\"VIPs\nid,name\n007,a\n张三,b\nauth0|5f7c,c\n"},
 		"a role named user":     {list: "login,role\n007,admin\n张三,user\nauth0|5f7c,user\n", column: "login"},
 		"a Markdown fence":      {list: "```csv\nid\n007\n张三\nauth0|5f7c\n```\n"},
+		"a longer fence":        {list: "```` plaintext\n007\n张三\nauth0|5f7c\n````,,\n"},
 		"a fence in a note":     {list: "note,id\n\"see\n```\nx\n```\",007\n```y```,张三\n,auth0|5f7c\n"},
 		"blank rows":            {list: "\n\n007,,\n \t \n,,\n张三,,\nauth0|5f7c,,\n\n"},
 		"a named column":        {list: "id,Login\n1,007\n2,张三\n3,auth0|5f7c\n", column: "LOGIN"},

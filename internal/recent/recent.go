@@ -7,14 +7,14 @@ import (
 	"time"
 )
 
-// Life is how long a cache keeps what nobody uses: past the pauses of a conversation, and no longer.
+// Life is how long a cache keeps what nobody uses, which is past the pauses of a conversation.
 const Life = 2 * time.Minute
 
 // maxYoung bounds a generation, whatever its age.
 const maxYoung = 1 << 16
 
-// Map is a cache in two generations. Using an entry moves it to the young one, and when that is full or
-// has had its life, the old one is forgotten. It is safe for concurrent use.
+// Map is a cache in two generations. Using an entry moves it to the young one. Rather than add to one that
+// is full or has had its life, the map forgets the old one and starts another. It is safe for concurrent use.
 type Map[V any] struct {
 	life time.Duration
 

@@ -11,7 +11,7 @@ type ahead struct {
 
 // readAhead returns nil if no bulk work waits, or if users are writing, who would have to wait for the read.
 func (w *writer) readAhead(ctx context.Context) *ahead {
-	if w.usersActive() {
+	if w.usersActive() || w.group[0].plan().Class == Request { // requests come first in a group
 		return nil
 	}
 	keys := w.appendNeeds(nil, w.queue.peek(Bulk), true)
