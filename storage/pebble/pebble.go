@@ -90,7 +90,10 @@ func (s *Store) open(o Options) (err error) {
 		Logger:                logger{o.Log.Sugar()},
 	}
 	options.Experimental.SpanPolicyFunc = splitByLength
-	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // most idempotency keys that are looked up are absent
+	// Most idempotency keys that are looked up are absent, and each that a filter lets by caches a useless
+	// block for as long as its file lives. Lower levels inherit the finer filter.
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	options.Levels[1].FilterPolicy = bloom.FilterPolicy(14)
 	if s.db, err = pebble.Open(o.Dir, options); err != nil {
 		return err
 	}
