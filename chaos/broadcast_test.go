@@ -8,8 +8,11 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -125,10 +128,21 @@ func measureBroadcast(b *testing.B, size int) broadcastCost {
 	sent, err := n.admin.CreateBroadcast(b.Context(), toReaders())
 	testenv.Must(b, err)
 	awaitDelivered(b, n.admin, sent.ID, size)
-	took := time.Since(began)
+	took, peak := time.Since(began), peakKiB(b, process.Process.Pid)
 	n.kill()
 	used := process.ProcessState
-	return broadcastCost{took.Seconds(), (used.UserTime() + used.SystemTime()).Seconds(), float64(used.SysUsage().(*syscall.Rusage).Maxrss)}
+	return broadcastCost{took.Seconds(), (used.UserTime() + used.SystemTime()).Seconds(), peak}
+}
+
+var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+
+// peakKiB needs Linux. A child's rusage would not do: it counts what this process held when it forked.
+func peakKiB(b *testing.B, pid int) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	testenv.Must(b, err)
+	peak, err := strconv.ParseFloat(string(peakLine.FindSubmatch(status)[1]), 64)
+	testenv.Must(b, err)
+	return peak
 }
 
 // BenchmarkBroadcastScale compares a broadcast to 1,000,000 users with one to 100,000, each on an
