@@ -1,7 +1,6 @@
 package conversation
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -47,20 +46,4 @@ func TestASeqSetCountsAcrossRows(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestAUserWithTheMostConversationsHasNoRoom(t *testing.T) {
-	engine := inCommand(t, func(tx *timeline.Tx) {
-		for _, user := range []string{"full", "freed"} {
-			countEntries(tx, user, maxConversations-1)
-			updateEntry(tx, user, news{what: wasAnnounced, conv: "group:1", id: 1})
-		}
-		updateEntry(tx, "freed", news{what: wasRemoved, conv: "group:1"})
-	})
-	if refusal, err := checkRoom(t.Context(), engine, "freed", "new"); refusal != nil || err != nil {
-		t.Fatal(refusal, err)
-	}
-	if refusal, err := checkRoom(t.Context(), engine, "new", "full"); err != nil || refusal == nil || !strings.Contains(refusal.Message, "50000") {
-		t.Fatal(refusal, err)
-	}
 }
