@@ -60,7 +60,7 @@ func (s *Service) strategy(name string, inline bool) dispatch.Strategy {
 		Name: name, Lane: timeline.Live, Inline: inline, Owner: account.Owner, Land: s.land,
 		Needs: func(keys []timeline.Key, user string, payload []byte) []timeline.Key {
 			r := codec.Reader(payload)
-			return append(keys, imsync.Needs(user), entryKey(user, r.Text()), entryCountKey(user))
+			return append(needsToLand(keys, user, r.Text()), entryCountKey(user))
 		},
 	}
 }
@@ -72,6 +72,11 @@ func (s *Service) tell(tx *timeline.Tx, c conv, users []string, n news, preview 
 		route = s.toGroup
 	}
 	route.Send(tx, users, dispatch.Parcel{Payload: n.encode(), Preview: preview})
+}
+
+// needsToLand appends the rows that land always reads.
+func needsToLand(keys []timeline.Key, user, conv string) []timeline.Key {
+	return append(keys, imsync.Needs(user), entryKey(user, conv))
 }
 
 func (s *Service) land(tx *timeline.Tx, user string, p dispatch.Parcel) {

@@ -11,7 +11,6 @@ import (
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/internal/relation"
 	"github.com/imserver/imserver/internal/timeline"
-	imsync "github.com/imserver/imserver/sync"
 )
 
 type sendRequest struct {
@@ -90,9 +89,7 @@ func (s *Service) planSend(in *sendCommand) timeline.Plan {
 		plan.Needs = append(plan.Needs, c.memberKey(user))
 	}
 	if s.options.Engine.Nearby() { // the message lands in the same commit
-		for _, user := range []string{c.a, c.b} {
-			plan.Needs = append(plan.Needs, entryKey(user, c.name), imsync.Needs(user))
-		}
+		plan.Needs = needsToLand(needsToLand(plan.Needs, c.a, c.name), c.b, c.name)
 	}
 	return plan
 }
