@@ -136,7 +136,9 @@ func (n *Node) clearGhosts(ctx context.Context) error {
 			}
 			return err
 		}
-		timeline.Sleep(ctx, beatEvery/2)
+		if !timeline.Sleep(ctx, beatEvery/2) {
+			return ctx.Err()
+		}
 	}
 }
 
@@ -229,7 +231,8 @@ func (n *Node) Close() {
 
 // exchange announces this node and then reads the members, itself among them.
 func (n *Node) exchange(ctx context.Context) (members view, err error) {
-	ctx, cancel := context.WithTimeout(ctx, lapse)
+	// An announcement that was abandoned on its way could land after Close's withdrawal, and undo it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lapse)
 	defer cancel()
 	n.beat++
 	self := member{

@@ -1,12 +1,15 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/imserver/imserver/internal/timeline"
 )
 
 // Registry is where nodes find each other. A read sees every write that returned before it began.
@@ -15,6 +18,22 @@ type Registry interface {
 	Announce(ctx context.Context, id string, record []byte, life time.Duration) error
 	Withdraw(ctx context.Context, id string) error
 	Announced(ctx context.Context) ([][]byte, error)
+}
+
+// InUse reports whether any node is running. It waits for the record of one that crashed to expire.
+func InUse(ctx context.Context, r Registry) (bool, error) {
+	first, err := r.Announced(ctx)
+	for records := first; err == nil && len(records) > 0; records, err = r.Announced(ctx) {
+		for _, record := range records {
+			if !slices.ContainsFunc(first, func(earlier []byte) bool { return bytes.Equal(earlier, record) }) {
+				return true, nil
+			}
+		}
+		if !timeline.Sleep(ctx, beatEvery/2) {
+			return false, ctx.Err()
+		}
+	}
+	return false, err
 }
 
 // member is what a node announces of itself.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/imserver/imserver/internal/audit"
 	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/internal/files"
 	"github.com/imserver/imserver/internal/migrate"
 	"github.com/imserver/imserver/storage/disk"
@@ -58,9 +59,9 @@ func (s *Server) openStoppedCluster(ctx context.Context) error {
 	if err := s.openCassandra(ctx); err != nil {
 		return err
 	}
-	nodes, err := s.cassandra.Announced(ctx)
-	if len(nodes) > 0 {
-		return fmt.Errorf("keyspace %s is in use: stop every node (%d running), and allow a few seconds for one that crashed", s.Config.Cluster.Keyspace, len(nodes))
+	inUse, err := cluster.InUse(ctx, s.cassandra)
+	if inUse {
+		return fmt.Errorf("keyspace %s is in use: stop every node first", s.Config.Cluster.Keyspace)
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package cassandra
 
 import (
 	"context"
-	"errors"
 	"time"
 )
 
@@ -12,7 +11,7 @@ import (
 func (s *Store) Announce(ctx context.Context, id string, record []byte, life time.Duration) error {
 	query := s.session.Query(`UPDATE nodes USING TTL ? SET record = ? WHERE space = ? AND id = ?`, int(life.Seconds()), record, s.space, id)
 	err := retry(ctx, query.DefaultTimestamp(false).WithContext(ctx).Exec)
-	s.away.Store(err != nil && !errors.Is(ctx.Err(), context.Canceled))
+	s.away.Store(err != nil)
 	return err
 }
 
