@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 
 	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/storage/cassandra"
@@ -50,6 +51,10 @@ func (s *Server) openRedis(ctx context.Context) error {
 }
 
 func (s *Server) openCassandra(ctx context.Context, mustExist bool) error {
+	if simulated := s.hooks.Machine; simulated != nil {
+		s.store, s.shared = simulated, simulated
+		return nil
+	}
 	c := &s.config.Cluster
 	secure, err := clientTLS(c.CassandraCA, c.CassandraCert, c.CassandraKey)
 	if err != nil {
@@ -58,13 +63,13 @@ func (s *Server) openCassandra(ctx context.Context, mustExist bool) error {
 	if secure == nil && c.CassandraTLS {
 		secure = &tls.Config{}
 	}
-	s.cassandra, err = cassandra.Open(ctx, cassandra.Options{
-		Hosts: c.Cassandra, Keyspace: c.Keyspace, Datacenter: c.Datacenter, Replication: c.Replication, Shards: c.Shards,
+	store, err := cassandra.Open(ctx, cassandra.Options{
+		Hosts: c.Cassandra, Keyspace: c.Keyspace, Datacenter: c.Datacenter, Regions: c.Regions, Replication: c.Replication, Shards: c.Shards,
 		User: c.User, Password: c.Password, TLS: secure, MustExist: mustExist, Log: s.config.Log,
 	})
 	if err == nil {
-		s.store = s.cassandra
-		s.onClose(s.cassandra.Close)
+		s.store, s.shared = store, store
+		s.onClose(store.Close)
 	}
 	return err
 }
@@ -97,15 +102,18 @@ func clientTLS(authorityFile, certFile, keyFile string) (*tls.Config, error) {
 
 // makeNode joins the engine and the hub to those of the other nodes, before any feature uses either.
 func (s *Server) makeNode() (err error) {
-	if s.cassandra == nil {
+	if s.shared == nil {
 		return nil
 	}
 	c := &s.config
 	o := cluster.Options{
-		Engine: s.engine, Registry: s.cassandra, Version: c.Version, Report: s.encodeReport, Log: c.Log,
+		Engine: s.engine, Registry: s.shared, Version: c.Version, Report: s.encodeReport, Log: c.Log,
 		Secrets: c.clusterSecrets(c.OldJWTSecret, c.JWTSecret), LeadsNothing: c.Cluster.Role == gatewayRole,
+		Rank: max(slices.Index(c.Cluster.Regions, c.Cluster.Datacenter), 0), Drained: s.dispatcher.Drained,
 	}
-	if c.Cluster.Listen != "" {
+	if simulated := s.hooks.Machine; simulated != nil {
+		o.Listener, o.Address, o.Network = simulated.Listener(), c.Cluster.Listen, simulated
+	} else if c.Cluster.Listen != "" {
 		if o.Listener, o.Address, err = s.listenForNodes(); err != nil {
 			return err
 		}

@@ -101,7 +101,9 @@ type ClusterConfig struct {
 	Keyspace            string
 	Replication, Shards int
 	Datacenter          string
-	User, Password      string
+	// Regions are the datacentres that hold replicas, in the order that writers prefer. Datacenter is one of them.
+	Regions        []string
+	User, Password string
 	// CassandraCA is a PEM file of the authority to trust, and implies CassandraTLS.
 	CassandraTLS bool
 	CassandraCA  string

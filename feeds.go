@@ -29,7 +29,7 @@ const (
 // cacheRows sets what feeds and accounts are read from, and returns the store that the engine must commit through.
 // A cluster gets no cache, since a node does not see the other nodes' commits.
 func (s *Server) cacheRows() timeline.Store {
-	if s.cassandra != nil {
+	if s.shared != nil {
 		s.cachedRows = s.store
 		return s.store
 	}

@@ -43,7 +43,6 @@ import (
 	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/search"
 	"github.com/imserver/imserver/session"
-	"github.com/imserver/imserver/storage/cassandra"
 	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/storage/redis"
@@ -75,6 +74,7 @@ type Server struct {
 	sync       *imsync.Service
 	gateway    *gateway.Gateway
 	accounts   *account.Registry
+	profiles   *user.Profiles
 	relations  *user.Relations
 	webhooks   *webhook.Sender
 	notices    *notice.Service
@@ -91,10 +91,10 @@ type Server struct {
 	messages   atomic.Uint64 // committed by this node's writers
 
 	// These are nil when embedded.
-	cassandra *cassandra.Store
-	redis     *redis.Client
-	node      *cluster.Node
-	roster    *redis.Roster
+	shared cluster.Store
+	redis  *redis.Client
+	node   *cluster.Node
+	roster *redis.Roster
 
 	// These are unset in a cluster.
 	embedded   *pebble.Store

@@ -33,6 +33,7 @@ func (s *Server) wireModeration(context.Context) error {
 		}
 		return json.Marshal(side)
 	})
+	s.profiles = profiles
 	s.addChecked(profiles)
 	s.personal = append(profiles.Personal(), s.personal...) // an export begins with the profile
 	s.engine.WhileLeading(func(term *core.Term) func(context.Context) {

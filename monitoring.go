@@ -24,6 +24,8 @@ func (s *Server) monitoring() []api.Operation {
 		api.Raw("GET /healthz", api.ForAnyone, healthy).ID("health").Returns(api.Empty{}).Doc("Answer while the process runs."),
 		api.Raw("GET /readyz", api.ForAnyone, s.ready).ID("ready").Returns(api.Empty{}).Doc("Answer while the node can serve."),
 		api.Admin("GET /v1/admin/status", s.status).ID("admin.status").Doc("Report nodes, connections and fan-out backlogs."),
+		api.Admin("PUT /v1/admin/shards", s.setShards).ID("admin.shards.set").
+			Doc("Change a running cluster's number of shards. Writes pause for a moment, and the search index is built anew."),
 		api.Admin("GET /v1/admin/parked", s.listParked).ID("admin.parked.list").Doc("List parked events."),
 		api.Admin("POST /v1/admin/parked/{id}/retry", s.retryParked).ID("admin.parked.retry").
 			Doc("Put a parked event back in its queue."),

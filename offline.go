@@ -74,11 +74,18 @@ func (s *Server) openStoppedCluster(ctx context.Context, mustExist bool) error {
 	if err := s.openCassandra(ctx, mustExist); err != nil {
 		return err
 	}
-	inUse, err := cluster.InUse(ctx, s.cassandra)
+	inUse, err := cluster.InUse(ctx, s.shared)
 	if inUse {
 		return fmt.Errorf("keyspace %s is in use: stop every node first", s.config.Cluster.Keyspace)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	state, err := s.shared.Journals().State(ctx)
+	if err != nil {
+		return err
+	}
+	return s.shared.Journals().Undo(ctx, state) // the nodes may have stopped during a change of layout
 }
 
 type (
@@ -127,7 +134,7 @@ func (s *Server) check(ctx context.Context, options CheckOptions) (_ CheckReport
 			return CheckReport{}, err
 		}
 	}
-	if options.Repair && s.cassandra != nil && s.config.Cluster.Redis != "" {
+	if options.Repair && s.shared != nil && s.config.Cluster.Redis != "" {
 		if err := s.openRedis(ctx); err != nil {
 			return CheckReport{}, err
 		}
@@ -168,7 +175,7 @@ func Migrate(ctx context.Context, config Config, uploads string, progress func(s
 		return result, err
 	}
 	result.Summary, err = migrate.Run(ctx, migrate.Options{From: from.archive.Store, To: to.store, Log: to.config.Log, Progress: progress,
-		RaiseFormat: to.cassandra.RaiseFormat,
+		RaiseFormat: to.shared.RaiseFormat,
 		Besides: func(ctx context.Context) (err error) {
 			if config.Files == "" {
 				return nil

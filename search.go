@@ -68,7 +68,7 @@ func (s *Server) openIndex() (words.Index, error) {
 	case s.offline || c.Search == "" && !embedded:
 		return nil, nil
 	case !embedded:
-		return opensearch.New(c.Search, strings.ToLower(c.Cluster.Keyspace), s.db.Shards())
+		return opensearch.New(c.Search, strings.ToLower(c.Cluster.Keyspace), s.db.Shards)
 	case s.embedded == nil:
 		return nil, errors.New("with --cassandra it must be the URL of OpenSearch, which all the nodes share")
 	}

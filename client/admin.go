@@ -145,6 +145,12 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	return call[Status](ctx, a.http, adminRoute("GET", "/status"))
 }
 
+// SetShards changes a running cluster's number of shards, and returns once that is done.
+func (a *Admin) SetShards(ctx context.Context, count int) error {
+	_, err := call[struct{}](ctx, a.http, adminRoute("PUT", "/shards"), fields{"count": count})
+	return err
+}
+
 // A ParkedEvent is fan-out work that the server gave up on, and keeps until it is retried.
 type ParkedEvent struct {
 	ID    string `json:"id"`

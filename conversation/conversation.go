@@ -93,7 +93,7 @@ func New(o Options) *Service {
 	}
 	s.webhooks, s.followers, s.streams = s.defineWebhooks(), newFollowers(s.channels), newStreams(s)
 	s.sweeper = newSweeper(s)
-	s.toPair = timeline.NewFanout(db, timeline.FanoutSpec{Name: "chat.direct", Lane: timeline.Live, Owner: account.Owner, Land: s.land})
+	s.toPair = timeline.NewFanout(db, timeline.FanoutSpec{Name: "chat.direct", Lane: timeline.Live, Owner: account.Owner, Land: s.land, Prompt: true})
 	s.toMany = timeline.NewFanout(db, timeline.FanoutSpec{Name: "chat.group", Lane: timeline.Live, Owner: account.Owner, Land: s.land, Preview: freshPreview})
 	s.updates = timeline.NewThrottle(db, "message.updates", updateEvery, updatesKey, s.tellLatest)
 	s.eraser = timeline.NewJob(db, "conversation.erase", timeline.Bulk, s.eraseSome)

@@ -85,7 +85,7 @@ func (ds *devices) register(ctx context.Context, user string, d device) (device,
 	if _, err := ds.claim.Do(ctx, &claim{d.digest(), holder{user, d.Name, d.Registration}}); err != nil {
 		return d, err
 	}
-	return d, ds.power.turnOn(ctx)
+	return d, ds.power.turnOn(ctx, false)
 }
 
 func (ds *devices) runStore(tx *timeline.Tx, in *registration) (device, error) {

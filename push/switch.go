@@ -31,6 +31,8 @@ type switchState struct {
 
 type switchChange struct {
 	Shard timeline.Slot `json:"shard"`
+	// Of is the number of shards that it was meant for.
+	Of int `json:"of"`
 	// Closer is zero to turn it on.
 	Closer timeline.ID `json:"closer,omitzero"`
 	Off    bool        `json:"off,omitzero"`
@@ -45,7 +47,12 @@ func newPower(db *timeline.DB) *power {
 	p := &power{db: db}
 	p.change = timeline.Define(db, "push.switch", func(in *switchChange) timeline.Plan {
 		return timeline.Plan{Slot: in.Shard, Weight: timeline.Slots / db.Shards() / 8}
-	}, changeSwitch)
+	}, func(tx *timeline.Tx, in *switchChange) (api.Empty, error) {
+		if in.Of != db.Shards() {
+			return api.Empty{}, timeline.ErrUnavailable
+		}
+		return changeSwitch(tx, in)
+	})
 	p.review = timeline.NewJob(db, "push.review", timeline.Notify, func(ctx context.Context, r review) (timeline.Slice, error) {
 		return timeline.Slice{}, p.settle(ctx, r.ID)
 	})
@@ -91,32 +98,44 @@ func putUsers(tx *timeline.Tx, slot timeline.Slot, users int64) {
 	}
 }
 
-func (p *power) shards() (all []timeline.Slot) {
-	for shard := range timeline.Slot(p.db.Shards()) {
-		all = append(all, shard)
+// firstSlots returns slots 0 to n-1.
+func firstSlots(n int) (all []timeline.Slot) {
+	for slot := range timeline.Slot(n) {
+		all = append(all, slot)
 	}
 	return all
 }
 
-func (p *power) changeAll(ctx context.Context, shards []timeline.Slot, closer timeline.ID, off bool) error {
+func (p *power) changeAll(ctx context.Context, shards []timeline.Slot, change switchChange) error {
 	var commands errgroup.Group
 	for _, shard := range shards {
-		commands.Go(func() error { _, err := p.change.Do(ctx, &switchChange{shard, closer, off}); return err })
+		in := change
+		in.Shard = shard
+		commands.Go(func() error { _, err := p.change.Do(ctx, &in); return err })
 	}
 	return commands.Wait()
 }
 
-func (p *power) turnOn(ctx context.Context) error {
-	doubtful, err := timeline.Read(ctx, p.db, func(v *timeline.View) ([]timeline.Slot, error) {
-		states := timeline.Map(v, p.shards(), func(shard timeline.Slot) []byte { return v.Get(switchKey(shard)) })
-		return slices.DeleteFunc(p.shards(), func(shard timeline.Slot) bool {
-			return states[shard] != nil && codec.Decode[switchState](states[shard]).closer == 0
-		}), nil
+// turnOn looks at each shard's switch. A review is thorough, since a change of layout between two commands
+// can leave a shard's copies unlike.
+func (p *power) turnOn(ctx context.Context, thorough bool) error {
+	layout := p.db.Layout()
+	looked := layout.Shards
+	if thorough && layout.Changed() {
+		looked = timeline.Slots
+	}
+	doubtful, err := timeline.Read(ctx, p.db, func(v *timeline.View) (shards []timeline.Slot, _ error) {
+		for slot, state := range timeline.Map(v, firstSlots(looked), func(slot timeline.Slot) []byte { return v.Get(switchKey(slot)) }) {
+			if state == nil || codec.Decode[switchState](state).closer != 0 {
+				shards = append(shards, timeline.Slot(slot%layout.Shards))
+			}
+		}
+		return slices.Compact(slices.Sorted(slices.Values(shards))), nil
 	})
 	if err != nil {
 		return err
 	}
-	return p.changeAll(ctx, doubtful, 0, false)
+	return p.changeAll(ctx, doubtful, switchChange{Of: layout.Shards})
 }
 
 // anyDevice looks at the slots a few at a time, from one that is likely to have some.
@@ -135,9 +154,10 @@ func (p *power) anyDevice(ctx context.Context, from timeline.Slot) (bool, error)
 }
 
 func (p *power) settle(ctx context.Context, id timeline.ID) error {
+	shards := p.db.Shards()
 	needed, err := p.anyDevice(ctx, id.Slot())
 	if err == nil && !needed {
-		if err := p.changeAll(ctx, p.shards(), id, false); err != nil {
+		if err := p.changeAll(ctx, firstSlots(shards), switchChange{Of: shards, Closer: id}); err != nil {
 			return err
 		}
 		needed, err = p.anyDevice(ctx, id.Slot())
@@ -146,7 +166,7 @@ func (p *power) settle(ctx context.Context, id timeline.ID) error {
 	case err != nil:
 		return err
 	case needed:
-		return p.turnOn(ctx)
+		return p.turnOn(ctx, true)
 	}
-	return p.changeAll(ctx, p.shards(), id, true)
+	return p.changeAll(ctx, firstSlots(shards), switchChange{Of: shards, Closer: id, Off: true})
 }

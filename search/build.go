@@ -115,7 +115,7 @@ func (w *walk) run(ctx context.Context) error {
 }
 
 func (w *walk) partOf(key timeline.Key) *building {
-	return w.parts[key.Partition.Slot().Shard(len(w.shards))]
+	return w.parts[key.Partition.Slot().Shard(w.options.DB.Shards())]
 }
 
 func (w *walk) indexRows(ctx context.Context) error {
@@ -156,6 +156,9 @@ func (b *building) begin() error {
 	})
 	if err == nil {
 		err = f.options.Index.Reset(b.ctx, f.number)
+	}
+	for _, retired := range f.options.DB.Layout().Retired(f.number) {
+		err = errors.Join(err, f.options.Index.Drop(b.ctx, retired))
 	}
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ func TestBleveIsAnIndex(t *testing.T) {
 func TestOpenSearchIsAnIndex(t *testing.T) {
 	t.Parallel()
 	address, name := testenv.OpenSearch(t)
-	x, err := opensearch.New(address, name, 2)
+	x, err := opensearch.New(address, name, func() int { return 2 })
 	testenv.Must(t, err)
 	testIndex(t, x)
 

@@ -52,7 +52,7 @@ type follower struct {
 
 // Follow is called before a term's first command. It returns the work to do until the term ends.
 func (s *Service) Follow(number int, term Term) func(context.Context) {
-	f := &follower{Service: s, shard: s.shards[number], term: term, bell: bus.NewBell()}
+	f := &follower{Service: s, shard: s.possible[number], term: term, bell: bus.NewBell()}
 	s.followers[number].Store(f)
 	return func(ctx context.Context) {
 		defer s.followers[number].CompareAndSwap(f, nil)

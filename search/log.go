@@ -18,6 +18,7 @@ var logKind = timeline.Kind[subject]{
 
 // shard is what the store holds for one part of the index.
 type shard struct {
+	db       *timeline.DB
 	number   int
 	buildKey timeline.Key
 	log      timeline.Timeline[subject]
@@ -32,7 +33,12 @@ type build struct {
 	later codec.Rest
 }
 
-func (sh shard) build(s timeline.Source) build { return codec.Decode[build](s.Get(sh.buildKey)) }
+func (sh shard) build(s timeline.Source) build {
+	if b := codec.Decode[build](s.Get(sh.buildKey)); b.id > sh.db.Layout().Since {
+		return b
+	}
+	return build{}
+}
 
 func (sh shard) plan() timeline.Plan {
 	return timeline.Plan{Slot: sh.buildKey.Partition.Slot(), Lane: timeline.Live}
@@ -47,7 +53,7 @@ func (sh shard) outdate(tx *timeline.Tx) {
 
 // changed runs in each command that changes a text. With search off, it costs a look at one cached row.
 func (s *Service) changed(tx *timeline.Tx, what subject) {
-	sh := s.shards[tx.Shard()]
+	sh := s.possible[tx.Shard()]
 	if s.options.Index == nil {
 		sh.outdate(tx)
 		return
@@ -73,7 +79,7 @@ func (s *Service) WatchRepairs(rules check.Rules) check.Rules {
 	for name, patch := range rules.Patches {
 		watched.Patches[name] = func(tx *timeline.Tx, h check.Hole) {
 			patch(tx, h)
-			s.shards[tx.Shard()].outdate(tx)
+			s.possible[tx.Shard()].outdate(tx)
 		}
 	}
 	if rules.Reconcile == nil {
@@ -85,7 +91,7 @@ func (s *Service) WatchRepairs(rules check.Rules) check.Rules {
 			if f.Mend != nil {
 				found[i].Mend = func(tx *timeline.Tx) {
 					f.Mend(tx)
-					s.shards[tx.Shard()].outdate(tx)
+					s.possible[tx.Shard()].outdate(tx)
 				}
 			}
 		}

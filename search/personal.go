@@ -21,11 +21,11 @@ func (s *Service) awaitIndex(ctx context.Context, _, from string) (personal.Prog
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (personal.Progress, error) {
 		logged := timeline.DecodeJSON[[]uint64](v, []byte(from))
-		if len(logged) != len(s.shards) {
-			logged = timeline.Map(v, s.shards, func(sh shard) uint64 { return sh.log.Head(v).Seq })
+		if len(logged) != len(s.shards()) {
+			logged = timeline.Map(v, s.shards(), func(sh shard) uint64 { return sh.log.Head(v).Seq })
 		}
 		progress := personal.Progress{Next: string(timeline.EncodeJSON(v, logged)), Wait: true}
-		for i, sh := range s.shards {
+		for i, sh := range s.shards() {
 			stored, err := s.options.Index.Checkpoint(ctx, sh.number)
 			if err != nil {
 				return progress, errors.Join(errAway, err)

@@ -147,7 +147,7 @@ func (r *request) query(s timeline.Source, user string, pattern words.Pattern) (
 func (s *Service) whileBuilt(ctx context.Context, read func(context.Context) error) error {
 	builds := func() ([]build, error) {
 		return timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]build, error) {
-			all := timeline.Map(v, s.shards, func(sh shard) build { return sh.build(v) })
+			all := timeline.Map(v, s.shards(), func(sh shard) build { return sh.build(v) })
 			if slices.ContainsFunc(all, func(b build) bool { return !b.done }) {
 				return nil, words.ErrMissing
 			}

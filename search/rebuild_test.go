@@ -171,7 +171,7 @@ func TestChatGoesOnWhileOpenSearchIsAway(t *testing.T) {
 	awaitIndex(t, s)
 	expectFound(t, bob, path("word"), "word meanwhile", "word before")
 
-	direct, err := opensearch.New(address, index, 1)
+	direct, err := opensearch.New(address, index, func() int { return 1 })
 	testenv.Must(t, err)
 	expectHits(t, direct, words.Query{Terms: []string{"word"}, Scopes: map[string]uint64{"conv:ann:bob": 0}}, "conv:ann:bob 3 conv:ann:bob 1")
 

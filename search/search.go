@@ -3,7 +3,7 @@
 // The index is derived, and has a part for each shard. These keep it true:
 //
 //   - While a shard has a build record, each command that changes a text adds its key to the shard's log. A node
-//     with search off removes the record instead, and so does a repair.
+//     with search off removes the record instead, and so does a repair. One from an earlier layout counts as none.
 //   - The shard's leader follows the log. It indexes what each key holds by then, so a repeat is harmless,
 //     and keeps its checkpoint in the part.
 //   - Without a record, or with a checkpoint that is not of that build and that log, it makes a new record and
@@ -43,9 +43,10 @@ type Options struct {
 // Service is the feature.
 type Service struct {
 	options Options
-	shards  []shard
+	// possible has every shard that there can be.
+	possible []shard
 	// followers has one for each shard that this node leads, and nil for the others.
-	followers []atomic.Pointer[follower]
+	followers [timeline.Slots]atomic.Pointer[follower]
 	builds    chan *building
 	writes    atomic.Uint64 // that this node has logged
 }
@@ -53,11 +54,11 @@ type Service struct {
 // New declares search on a DB that has not started. With an index, the caller runs [Service.Build], and
 // [Service.Follow] for each shard that it leads.
 func New(o Options) *Service {
-	s := &Service{options: o, followers: make([]atomic.Pointer[follower], o.DB.Shards()), builds: make(chan *building)}
+	s := &Service{options: o, builds: make(chan *building)}
 	timeline.Declare(o.DB, logKind)
-	for number := range o.DB.Shards() {
+	for number := range timeline.Slots {
 		owner := o.ShardOwner(number)
-		s.shards = append(s.shards, shard{number, owner.Key("search"), logKind.Of(owner)})
+		s.possible = append(s.possible, shard{o.DB, number, owner.Key("search"), logKind.Of(owner)})
 	}
 	o.Chat.Observe(func(tx *timeline.Tx, c conversation.Change) {
 		if c.Type == conversation.Sent || c.Type == conversation.Rewritten || c.Type == conversation.Imported {
@@ -67,6 +68,8 @@ func New(o Options) *Service {
 	o.Feeds.Observe(func(tx *timeline.Tx, id timeline.ID) { s.changed(tx, subject{number: uint64(id)}) })
 	return s
 }
+
+func (s *Service) shards() []shard { return s.possible[:s.options.DB.Shards()] }
 
 // Operations returns search's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {

@@ -59,8 +59,11 @@ func (db *DB) Start(ctx context.Context) error { return db.dispatcher().Start(ct
 // Close finishes the writes that were accepted, and stops. The store is still the caller's to close.
 func (db *DB) Close() { db.dispatcher().Stop() }
 
-// Shards returns the number of writers. One command can write to the slots of one shard.
+// Shards returns the number of shards, which a cluster can change. One command can write to the slots of one.
 func (db *DB) Shards() int { return db.engine().Shards() }
+
+// Layout returns how the slots are divided into shards at present.
+func (db *DB) Layout() ShardLayout { return db.engine().Layout() }
 
 // Format returns the newest stored format that may be written now.
 func (db *DB) Format() int { return db.engine().Format() }

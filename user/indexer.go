@@ -3,6 +3,7 @@ package user
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -84,6 +85,9 @@ func (p *Profiles) KeepIndex(ctx context.Context, log *zap.Logger) {
 	}
 }
 
+// CatchUpIndex precedes a change of layout, since the index keeps order across only one.
+func (p *Profiles) CatchUpIndex(ctx context.Context) error { return p.index.catchUp(ctx) }
+
 // catchUp returns once the index has every user that was made or renamed before the call.
 func (x *indexer) catchUp(ctx context.Context) error {
 	for ctx.Err() == nil {
@@ -105,12 +109,12 @@ func (x *indexer) catchUp(ctx context.Context) error {
 // progress also fetches the head of each shard's namings.
 func (x *indexer) progress(s timeline.Source) indexProgress {
 	keys := []timeline.Key{progressKey()}
-	for shard := range x.db.Shards() {
+	for shard := range x.db.Layout().Widest {
 		keys = append(keys, account.Namings(shard).HeadKey())
 	}
 	s.Prefetch(keys...)
 	at, _ := timeline.GetJSON[indexProgress](s, progressKey())
-	for len(at.Passed) < x.db.Shards() {
+	for len(at.Passed) < x.db.Layout().Widest {
 		at.Passed = append(at.Passed, 0)
 	}
 	return at
@@ -133,19 +137,31 @@ func (x *indexer) prepare(s timeline.Source) (_ *indexStep, last bool) {
 		return nil, true
 	}
 	to.Steps++
-	for shard, passed := range to.Passed {
-		namings := account.Namings(shard)
-		head := namings.Head(s)
-		passed = max(passed, head.Floor)
-		to.Passed[shard] = min(head.Seq, passed+uint64(stepUsers-len(step.Namings)))
-		if to.Passed[shard] > passed {
-			for _, e := range namings.Events(s, passed+1, to.Passed[shard]) {
-				step.Namings = append(step.Namings, e.Value)
-			}
-		}
+	// After a change of layout a user's namings may be in two logs, and the earlier must come first.
+	if since := x.db.Layout().Since; since == 0 || !step.addNamings(s, since) {
+		step.addNamings(s, math.MaxUint64)
 	}
 	step.addOlderUsers(s)
 	return step, to.isComplete(s)
+}
+
+// addNamings takes those with IDs below a bound, and reports whether there were any.
+func (step *indexStep) addNamings(s timeline.Source, bound timeline.ID) bool {
+	for shard, passed := range step.To.Passed {
+		namings := account.Namings(shard)
+		head := namings.Head(s)
+		passed = min(max(passed, head.Floor), head.Seq)
+		last := min(head.Seq, passed+uint64(stepUsers-len(step.Namings)))
+		for _, e := range namings.Events(s, passed+1, last) {
+			if e.ID >= bound {
+				last = e.Seq - 1
+				break
+			}
+			step.Namings = append(step.Namings, e.Value)
+		}
+		step.To.Passed[shard] = last
+	}
+	return len(step.Namings) > 0
 }
 
 func (step *indexStep) addOlderUsers(s timeline.Source) {

@@ -68,7 +68,7 @@ func newMirrors(db *timeline.DB, accounts *account.Registry, syncs *imsync.Servi
 func (ms *mirrors) defineFanouts(db *timeline.DB, lane timeline.Lane) mirrorFanouts {
 	return mirrorFanouts{
 		mirror: timeline.NewFanout(db, timeline.FanoutSpec{
-			Name: "relation.mirror." + lane.String(), Lane: lane, Owner: account.Owner,
+			Name: "relation.mirror." + lane.String(), Lane: lane, Owner: account.Owner, Prompt: true,
 			Reads: func(keys []timeline.Key, user string, payload []byte) []timeline.Key {
 				return relation.MirrorReads(keys, user, codec.Decode[mirror](payload).seenBy(user).Them)
 			},

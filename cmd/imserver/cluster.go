@@ -19,6 +19,7 @@ func cassandraFlags(flags *flag.FlagSet, c *imserver.ClusterConfig) {
 	listFlag(flags, &c.Cassandra, "cassandra", "contact `points` of a cluster's Cassandra, HOST:PORT separated by commas")
 	flags.StringVar(&c.Keyspace, "keyspace", "imserver", "Cassandra `keyspace`, which also starts every Redis key")
 	flags.StringVar(&c.Datacenter, "cassandra-datacenter", "", "`name` of the local datacentre")
+	listFlag(flags, &c.Regions, "regions", "`datacentres` that hold replicas, three or more, in the order that writers prefer")
 	flags.StringVar(&c.User, "cassandra-user", "", "`role` to log in to Cassandra as")
 	flags.StringVar(&c.Password, "cassandra-password", "", "`password` of that role")
 	flags.BoolVar(&c.CassandraTLS, "cassandra-tls", false, "use TLS to Cassandra")
@@ -28,7 +29,7 @@ func cassandraFlags(flags *flag.FlagSet, c *imserver.ClusterConfig) {
 }
 
 func newKeyspaceFlags(flags *flag.FlagSet, c *imserver.ClusterConfig) {
-	flags.IntVar(&c.Replication, "replication", 1, "`replicas` of a new keyspace")
+	flags.IntVar(&c.Replication, "replication", 1, "`replicas` of a new keyspace, in each region")
 	flags.IntVar(&c.Shards, "shards", 0, "`number` of shards in a new keyspace, and so the most nodes that write (default 16)")
 }
 

@@ -39,6 +39,7 @@ func subcommands() []subcommand {
 		{"restore", "make a new data directory from a backup FILE", restore},
 		{"check", "find faults in a stopped server's data, and repair them", checkData},
 		{"migrate", "copy a stopped embedded server's data to Cassandra", migrateData},
+		{"shards", "show or change a running cluster's number of shards", shards},
 		{"parked", "list the events that fan-out gave up on, or retry them", parked},
 	}, moderationCommands(), pushCommands(), []subcommand{{"version", "print the version", printVersion}})
 }

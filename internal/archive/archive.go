@@ -40,13 +40,13 @@ type Archive struct {
 	core.Store
 	kind    string
 	objects *objects
-	walks   atomic.Int64 // in progress, whose stubs may name objects that have since been replaced
-	workers []atomic.Pointer[worker]
+	walks   atomic.Int64                       // in progress, whose stubs may name objects that have since been replaced
+	workers [core.Slots]atomic.Pointer[worker] // by shard
 }
 
 // New wraps a store. With no blobs, whatever has been archived is unavailable.
 func New(store core.Store, kind string, blobs Blobs) *Archive {
-	return &Archive{Store: store, kind: kind, objects: newObjects(blobs), workers: make([]atomic.Pointer[worker], store.Shards())}
+	return &Archive{Store: store, kind: kind, objects: newObjects(blobs)}
 }
 
 func (a *Archive) covers(t core.Timeline) bool {

@@ -3,6 +3,7 @@
 // Each shard's log is a timeline whose events are lists of writes, and joins the commit that it copies.
 // A copy may be trusted only if no later commit went unrecorded, since that one may have recalled it.
 // So a writer that does not record first appends an empty event, and nothing before that is used.
+// Nor is anything from an earlier layout, under which a row may have had another shard.
 package audit
 
 import (
@@ -96,11 +97,19 @@ func record(tx *core.Tx) error {
 }
 
 func expire(ctx context.Context, engine *core.Engine, term *core.Term, retention time.Duration) error {
-	now := time.Now()
-	if retention > 0 && !engine.MayExpire(now) {
+	if retention > 0 && !engine.MayExpire(time.Now()) {
 		return nil
 	}
-	log, cutoff := logOf(term.Shard), core.FirstID(now.Add(-retention))
+	for _, shard := range append(term.Layout.Retired(term.Shard), term.Shard) {
+		if err := expireLog(ctx, engine, term, logOf(shard), retention); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func expireLog(ctx context.Context, engine *core.Engine, term *core.Term, log core.Timeline, retention time.Duration) error {
+	cutoff := core.FirstID(time.Now().Add(-retention))
 	var floor uint64
 	through, err := core.Read(ctx, engine, func(v *core.View) (uint64, error) {
 		head := log.Head(v)
@@ -122,12 +131,12 @@ func expire(ctx context.Context, engine *core.Engine, term *core.Term, retention
 
 // Missing returns the rows of a shard that the log last saw written and the store no longer has.
 // Nothing may write to the shard meanwhile.
-func Missing(ctx context.Context, store core.Reader, shard int) (map[core.Key][]byte, error) {
+func Missing(ctx context.Context, store core.Store, shard int) (map[core.Key][]byte, error) {
 	log, gone := logOf(shard), absentRows{}
 	head, err := core.Read(ctx, store, func(v *core.View) (core.Head, error) { return log.Head(v), nil })
 	for after := head.Floor; after < head.Seq && err == nil; after += replayBatch {
 		_, err = core.Read(ctx, store, func(v *core.View) (any, error) {
-			gone.replay(v, log, after+1, min(after+replayBatch, head.Seq))
+			gone.replay(v, log, store.Layout().Since, after+1, min(after+replayBatch, head.Seq))
 			return nil, nil
 		})
 	}
@@ -143,11 +152,11 @@ func Missing(ctx context.Context, store core.Reader, shard int) (map[core.Key][]
 // absentRows holds the latest value, in the log so far, of each row that the store lacks.
 type absentRows map[core.Partition]map[string][]byte
 
-func (gone absentRows) replay(s core.Source, log core.Timeline, first, last uint64) {
+func (gone absentRows) replay(s core.Source, log core.Timeline, since core.ID, first, last uint64) {
 	events := log.Events(s, first, last)
 	var writes []core.Write
 	trusted := last + 1 // the first event after which none is empty or lost
-	for i := len(events) - 1; i >= 0 && events[i].Seq == trusted-1 && len(events[i].Body) > 0; i-- {
+	for i := len(events) - 1; i >= 0 && events[i].Seq == trusted-1 && len(events[i].Body) > 0 && events[i].ID > since; i-- {
 		trusted--
 	}
 	if trusted > first {

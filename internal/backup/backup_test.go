@@ -165,7 +165,7 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 		if err == nil && !reflect.DeepEqual(got, sample()) {
-			t.Errorf("accepted other content: %q", got)
+			t.Errorf("accepted other content: %v", got)
 		}
 	})
 }

@@ -5,6 +5,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -47,11 +48,22 @@ type Options struct {
 	Secrets [][]byte
 	// LeadsNothing keeps the node from taking any shard.
 	LeadsNothing bool
+	// Rank is the place of this node's region in the order that writers prefer.
+	Rank int
+	// Drained reports whether no shard has a delivery queued.
+	Drained func(context.Context) (bool, error)
+	// Network reaches the other nodes. It is the machine's unless set.
+	Network Dialer
 	// Version is that of this program, for the status.
 	Version string
 	// Report describes this node to one that asks.
 	Report func() []byte
 	Log    *zap.Logger
+}
+
+// Dialer makes connections.
+type Dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Node is one member of a cluster.
@@ -60,7 +72,6 @@ type Node struct {
 	Options
 	id         string
 	identities identities
-	forwarders []*forwarder
 	wake       bus.Bell
 	life       context.Context
 	end        context.CancelFunc
@@ -74,6 +85,7 @@ type Node struct {
 	view  view
 	links map[string]*link // by member
 
+	forwarding
 	leadership
 	detour
 }
@@ -84,13 +96,11 @@ func New(o Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.Network = cmp.Or[Dialer](o.Network, &net.Dialer{})
 	n := &Node{Options: o, id: strings.ToLower(rand.Text()[:12]), identities: identities, wake: bus.NewBell(), links: map[string]*link{}}
-	n.terms, n.hearers = map[int]*term{}, map[*wire]hearer{}
+	n.forwarders, n.terms, n.hearers = map[int]*forwarder{}, map[int]*term{}, map[*wire]hearer{}
 	n.announced.Store(&time.Time{})
 	n.life, n.end = context.WithCancel(context.Background())
-	for shard := range o.Engine.Shards() {
-		n.forwarders = append(n.forwarders, &forwarder{node: n, shard: shard, changed: bus.NewBell()})
-	}
 	o.Engine.SetForwarder(n)
 	o.Engine.WhileLeading(probe)
 	return n, nil
@@ -109,9 +119,6 @@ func (n *Node) Join(ctx context.Context) error {
 		return err
 	}
 	n.willing.Store(!n.LeadsNothing)
-	for _, r := range n.forwarders {
-		n.running.Go(func() { r.run(n.life) })
-	}
 	n.running.Go(n.govern)
 	n.await(ctx, 2*memberLife, n.settled)
 	return ctx.Err()
@@ -164,7 +171,7 @@ func (n *Node) objection(m member) error {
 
 // settled reports whether each shard is with the node that should lead it.
 func (n *Node) settled(v view) bool {
-	for shard, leader := range v.assign(len(n.forwarders)) {
+	for shard, leader := range v.assign(n.Engine.Shards()) {
 		rival := v.rival(n.id, shard)
 		if leader == n.id && !n.Engine.Leads(shard) || leader != n.id && (rival == nil || rival.ID != leader) {
 			return false
@@ -215,8 +222,8 @@ func (n *Node) takesPart(v view) bool {
 		self, joined := v.find(n.id)
 		return joined && !v.cutOff(self)
 	}
-	_, isCandidate := v.candidates().find(n.id)
-	return isCandidate
+	_, isFit := v.fit().find(n.id)
+	return isFit
 }
 
 func (n *Node) lapsed() bool { return time.Since(*n.announced.Load()) > lapse }
@@ -227,8 +234,8 @@ func (n *Node) HandOver(ctx context.Context) {
 	n.willing.Store(false)
 	n.wake.Ring()
 	n.await(ctx, memberLife, func(v view) bool {
-		others := slices.DeleteFunc(v.candidates(), func(m member) bool { return m.ID == n.id })
-		return len(others) == 0 || n.lapsed() || len(others) == len(v.candidates()) && n.settled(v)
+		others := slices.DeleteFunc(v.fit(), func(m member) bool { return m.ID == n.id })
+		return len(others) == 0 || n.lapsed() || len(others) == len(v.fit()) && n.settled(v)
 	})
 }
 
@@ -238,6 +245,7 @@ func (n *Node) Close() {
 	if n.Listener != nil {
 		_ = n.Listener.Close() // it only stops accept
 	}
+	n.stopForwarding()
 	n.running.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
@@ -254,7 +262,7 @@ func (n *Node) exchange(ctx context.Context) (members view, err error) {
 	n.beat++
 	self := member{
 		ID: n.id, Address: n.Address, Key: n.identities[0].public, Keys: n.identities.keys(),
-		Version: n.Version, Format: core.Format, Beat: n.beat,
+		Version: n.Version, Format: core.Format, Beat: n.beat, Rank: n.Rank,
 		Willing: n.willing.Load() && n.outvotedBy.Load() == nil, Shards: n.shards(), Unreachable: n.unreachable(),
 	}
 	record, err := json.Marshal(self)

@@ -53,27 +53,29 @@ type forwarder struct {
 	held       []heldCall
 	bounced    []heldCall
 	unanswered int
+	advancing  bool // some calls are in none of the above
 	closed     bool
 }
 
-// Forward implements core.Forwarder.
-func (n *Node) Forward(c core.Call) {
-	f := n.forwarders[c.Shard()]
-	var refusal error
+// add takes charge of a call, or returns its refusal.
+func (f *forwarder) add(c core.Call) error {
 	f.mu.Lock()
+	defer f.mu.Unlock()
 	switch {
 	case f.closed:
-		refusal = errNoLeader
+		return errNoLeader
 	case len(f.held)+f.unanswered >= maxForwarded:
-		refusal = errCrowded
-	default:
-		f.held = append(f.held, heldCall{c, time.Now()})
+		return errCrowded
 	}
-	f.mu.Unlock()
-	if refusal != nil {
-		c.Settle(nil, refusal)
-	}
+	f.held = append(f.held, heldCall{c, time.Now()})
 	f.changed.Ring()
+	return nil
+}
+
+func (f *forwarder) idle() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.held)+len(f.bounced)+f.unanswered == 0 && !f.advancing
 }
 
 func (f *forwarder) run(ctx context.Context) {
@@ -93,9 +95,7 @@ func (f *forwarder) run(ctx context.Context) {
 	left := append(f.bounced, f.held...)
 	f.held, f.bounced, f.closed = nil, nil, true
 	f.mu.Unlock()
-	for _, c := range left {
-		c.Settle(nil, errNoLeader)
-	}
+	refuse(left)
 }
 
 // advance passes on what it can, fails what has waited too long, and reports whether any call is left.
@@ -107,7 +107,7 @@ func (f *forwarder) advance() (waiting bool) {
 		f.pauseUntil = time.Now().Add(retryHeld)
 	}
 	calls, idle, bouncing := f.held, f.unanswered == 0, len(f.bounced) > 0
-	f.held = nil
+	f.held, f.advancing = nil, len(calls) > 0
 	f.mu.Unlock()
 	if len(calls) == 0 {
 		return false
@@ -129,13 +129,12 @@ func (f *forwarder) advance() (waiting bool) {
 			calls = f.forward(to, calls)
 		}
 	}
-	if len(calls) == 0 {
-		return false
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.held = slices.Concat(calls, f.held)
-	return true
+	if f.advancing = false; len(calls) > 0 {
+		f.held = slices.Concat(calls, f.held)
+	}
+	return len(calls) > 0
 }
 
 func (n *Node) linkToLeader(shard int) *link {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -8,9 +9,11 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/imserver/imserver/internal/clock"
 	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/internal/journal"
 )
 
 // A node claims a shard in two steps: it announces the shard, and then sees that nobody else has. Of two
@@ -34,6 +37,9 @@ type leadership struct {
 	decided    int                 // the newest stored format that the cluster has decided on
 	reported   []string            // the incompatible members that were logged
 	sightings  map[string]sighting // by member
+	phase      journal.Phase
+	resume     func()      // nil unless the engine is paused
+	changing   atomic.Bool // this node is carrying out a change of layout
 }
 
 // term is this node's hold on one shard.
@@ -61,7 +67,8 @@ func (n *Node) govern() {
 func (n *Node) step() {
 	maps.DeleteFunc(n.terms, func(_ int, t *term) bool { return t.over.Load() })
 	began, before := time.Now(), n.currentView()
-	members, err := n.exchange(n.life)
+	n.expireKept(maxPause)
+	members, state, err := n.look()
 	if before != nil && n.lapsed() {
 		// Others may have led these shards meanwhile, and left duties that only a new term would find.
 		n.releaseAll()
@@ -83,12 +90,26 @@ func (n *Node) step() {
 	if before == nil || before[0].Willing != members[0].Willing || !slices.Equal(before[0].Shards, members[0].Shards) {
 		n.nudge()
 	}
-	if n.switchFormat(members) {
+	if n.switchFormat(members) || n.followLayout(members, state) {
 		return
 	}
-	for shard, leader := range members.assign(len(n.forwarders)) {
+	for shard, leader := range members.assign(n.Engine.Shards()) {
 		n.reconcile(shard, leader, members.rival(n.id, shard) != nil)
 	}
+}
+
+// look makes this beat's reads side by side, since across regions each takes a while.
+func (n *Node) look() (members view, state journal.State, err error) {
+	ctx, cancel := context.WithTimeout(n.life, lapse)
+	defer cancel()
+	var reading errgroup.Group
+	reading.Go(func() (err error) {
+		state, err = n.Registry.Journals().State(ctx)
+		return err
+	})
+	members, err = n.exchange(n.life)
+	err = cmp.Or(err, reading.Wait())
+	return members, state, err
 }
 
 // compatible drops the members that this node cannot run beside. Join refuses to start next to one, but
@@ -165,7 +186,7 @@ func (n *Node) lead(shard int, t *term) {
 		defer end()
 		err := n.Engine.Lead(ctx, shard, func() {
 			n.Log.Debug("leading a shard", zap.Int("shard", shard))
-			n.forwarders[shard].changed.Ring()
+			n.ringForwarders()
 		})
 		if err != nil && ctx.Err() == nil {
 			n.Log.Warn("lost a shard", zap.Error(err))
@@ -203,9 +224,7 @@ func (n *Node) adopt(members view) {
 		}
 	}
 	n.mu.Unlock()
-	for _, r := range n.forwarders {
-		r.changed.Ring()
-	}
+	n.ringForwarders()
 }
 
 func (n *Node) nudge() {

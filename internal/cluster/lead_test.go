@@ -11,13 +11,15 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/imserver/imserver/test/storetest"
+	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/test/simulated"
 	"github.com/imserver/imserver/test/testenv"
 )
 
 func TestAMisfitMetLaterIsLeftOutAndLoggedOnce(t *testing.T) {
 	core, logged := observer.New(zap.ErrorLevel)
-	n, err := New(Options{Engine: storetest.Engine(storetest.InMemory(t, 1)), Secrets: [][]byte{[]byte("secret")}, Log: zap.New(core)})
+	n, err := New(Options{Engine: idleEngine(t), Secrets: [][]byte{[]byte("secret")}, Log: zap.New(core)})
 	testenv.Must(t, err)
 	for range 3 {
 		members := n.compatible(view{{ID: n.id, Willing: true}, {ID: "stranger", Willing: true, Key: []byte("another")}})
@@ -31,7 +33,7 @@ func TestAMisfitMetLaterIsLeftOutAndLoggedOnce(t *testing.T) {
 }
 
 func TestTheSmallerSideOfMisfitsStandsDown(t *testing.T) {
-	n, err := New(Options{Engine: storetest.Engine(storetest.InMemory(t, 1)), Secrets: [][]byte{[]byte("secret")}, Address: "here", Log: zap.NewNop()})
+	n, err := New(Options{Engine: idleEngine(t), Secrets: [][]byte{[]byte("secret")}, Address: "here", Log: zap.NewNop()})
 	testenv.Must(t, err)
 	now := time.Now()
 	n.announced.Store(&now)
@@ -66,7 +68,7 @@ func (w *withdrawals) Withdraw(_ context.Context, id string) error {
 }
 
 func TestOnlyAMemberThatIsSilentInBothWaysIsEvicted(t *testing.T) {
-	registry, engine := &withdrawals{}, storetest.Engine(storetest.InMemory(t, 1))
+	registry, engine := &withdrawals{}, idleEngine(t)
 	synctest.Test(t, func(t *testing.T) {
 		n, err := New(Options{Engine: engine, Registry: registry, Secrets: [][]byte{[]byte("secret")}, Log: zap.NewNop()})
 		testenv.Must(t, err)
@@ -85,4 +87,10 @@ func TestOnlyAMemberThatIsSilentInBothWaysIsEvicted(t *testing.T) {
 			t.Errorf("withdrew %v, and left %+v", registry.of, left)
 		}
 	})
+}
+
+func idleEngine(t *testing.T) *core.Engine {
+	machine, err := simulated.New(1, 1).Boot(t.Context(), "here")
+	testenv.Must(t, err)
+	return core.New(core.Options{Store: machine, Hub: bus.NewHub(), Log: zap.NewNop()})
 }

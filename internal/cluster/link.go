@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"sync"
 	"time"
@@ -39,10 +40,9 @@ type link struct {
 func (n *Node) connect(address string, as *identity) *link {
 	ctx, end := context.WithCancel(n.life)
 	l := &link{end: end, onName: n.onName, downSince: time.Now(), heard: time.Now()}
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: deadAfter}, Config: as.tls}
 	n.running.Go(func() {
 		for told := false; ctx.Err() == nil; clock.Sleep(ctx, redialWait) {
-			conn, err := dialer.DialContext(ctx, "tcp", address)
+			conn, err := n.dial(ctx, address, as)
 			if err == nil {
 				told = false
 				_ = l.use(ctx, newWire(conn)) // a node that has left closes it too; the next dial tells
@@ -56,6 +56,20 @@ func (n *Node) connect(address string, as *identity) *link {
 		}
 	})
 	return l
+}
+
+func (n *Node) dial(ctx context.Context, address string, as *identity) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, deadAfter)
+	defer cancel()
+	plain, err := n.Network.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	conn := tls.Client(plain, as.tls)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return nil, errors.Join(err, plain.Close())
+	}
+	return conn, nil
 }
 
 func (l *link) use(ctx context.Context, w *wire) error {

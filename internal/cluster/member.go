@@ -11,6 +11,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/internal/journal"
 )
 
 // Registry is where nodes find each other. A read sees every write that returned before it began.
@@ -22,6 +24,13 @@ type Registry interface {
 	Announced(ctx context.Context) ([][]byte, error)
 	// RaiseFormat switches a stored format on, unless it is, and may depose every writer in doing so.
 	RaiseFormat(ctx context.Context, format int) error
+	Journals() *journal.Journals
+}
+
+// Store is one that several nodes share.
+type Store interface {
+	core.Store
+	Registry
 }
 
 // InUse reports whether any node is running. It waits for the record of one that crashed to expire.
@@ -59,6 +68,8 @@ type member struct {
 	Beat uint64 `json:"beat"`
 	// Willing is false while the node joins and once it leaves.
 	Willing bool `json:"willing"`
+	// Rank is the place of its region in the order that writers prefer.
+	Rank int `json:"rank,omitzero"`
 	// Shards are those that it leads or is about to claim.
 	Shards []int `json:"shards"`
 	// Unreachable are the members that it cannot connect to.
@@ -109,8 +120,18 @@ func (v view) cutOff(m member) bool {
 	return 2*max(inbound, outbound) > len(v)
 }
 
-// candidates are the members that should lead shards: those willing, less any that are cut off.
-func (v view) candidates() (fit view) {
+// candidates are the members that should lead shards: the fit ones of the first region that has any.
+func (v view) candidates() view {
+	fit := v.fit()
+	if len(fit) == 0 {
+		return nil
+	}
+	first := slices.MinFunc(fit, func(a, b member) int { return a.Rank - b.Rank }).Rank
+	return slices.DeleteFunc(fit, func(m member) bool { return m.Rank != first })
+}
+
+// fit are the members that are willing, less any that are cut off.
+func (v view) fit() (fit view) {
 	for _, m := range v {
 		if m.Willing && !v.cutOff(m) {
 			fit = append(fit, m)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -27,17 +28,12 @@ type aside struct {
 // fetch is also the error of a read that must wait for it.
 type fetch struct {
 	name  string
-	tasks []waitingTask // the writer's
+	tasks []accepted // the writer's
 	ended bool
 	err   error
 }
 
 func (f *fetch) Error() string { return "not fetched yet: " + f.name }
-
-type waitingTask struct {
-	task
-	since time.Time
-}
 
 type asideKey struct{}
 
@@ -69,28 +65,37 @@ func Defer(ctx context.Context, name string, atHand bool, get func(context.Conte
 }
 
 // finish ends a task that has run, or keeps it if it met a fetch.
-func (a *aside) finish(t task, err error) {
+func (a *aside) finish(t accepted, err error) {
 	f, mustWait := errors.AsType[*fetch](err)
 	if !mustWait {
 		t.finish(err)
 		return
 	}
-	waiting, again := t.(waitingTask)
-	if !again {
-		waiting = waitingTask{t, time.Now()}
-	}
-	if time.Since(waiting.since) > storeTimeout {
+	now := time.Now().UnixNano()
+	if t.setAside = cmp.Or(t.setAside, now); time.Duration(now-t.setAside) > storeTimeout {
 		t.finish(errBusy)
 		return
 	}
-	f.tasks = append(f.tasks, waiting)
+	f.tasks = append(f.tasks, t)
+}
+
+// dismiss fails the waiting tasks of the terms that are over, which a handover must not wait for.
+func (f *fetch) dismiss() {
+	f.tasks = slices.DeleteFunc(f.tasks, func(t accepted) bool {
+		over := t.term.over.Load()
+		if over {
+			t.finish(errNoWriter)
+		}
+		return over
+	})
 }
 
 // takeBack returns the tasks whose fetches have succeeded, and fails those whose fetches have not.
-func (a *aside) takeBack() (ready []task) {
+func (a *aside) takeBack() (ready []accepted) {
 	var ended []*fetch
 	a.mu.Lock()
 	a.fetches = slices.DeleteFunc(a.fetches, func(f *fetch) bool {
+		f.dismiss()
 		if f.ended {
 			ended = append(ended, f)
 		}

@@ -8,7 +8,7 @@ import (
 )
 
 func TestACacheWithRoomStillForgetsIdleRows(t *testing.T) {
-	c, busy, idle := newCache(cacheBytes), NewOwner("busy").Key("row"), NewOwner("idle").Key("row")
+	c, busy, idle := newCache(defaultCacheBytes), NewOwner("busy").Key("row"), NewOwner("idle").Key("row")
 	c.keep(busy, &cell{})
 	c.keep(idle, &cell{})
 	began := time.Now()

@@ -135,7 +135,7 @@ func (e *Engine) TrustClock() { e.clock.trusting = true }
 
 // RecordTime stores the present time as one that has come. The engine must lead every shard.
 func (e *Engine) RecordTime(ctx context.Context) error {
-	for shard := range e.shards {
+	for shard := range e.Shards() {
 		if err := e.Do(ctx, Plan{Slot: Slot(shard)}, recordTime); err != nil {
 			return err
 		}
@@ -145,7 +145,7 @@ func (e *Engine) RecordTime(ctx context.Context) error {
 
 // recordTime needs only to issue an ID, since each commit stores the newest.
 func recordTime(tx *Tx) error {
-	tx.NewID(Slot(tx.shard))
+	tx.NewID(Slot(tx.Shard()))
 	return nil
 }
 
@@ -156,21 +156,9 @@ func recordTimeDaily(ctx context.Context, term *Term) {
 	}
 }
 
-// learnTime tells the guard of a shard's newest ID. A shard that has long been idle says little, so
-// the others are then asked too.
-func (e *Engine) learnTime(ctx context.Context, newest ID) {
-	now := e.readClock(time.Now())
-	if e.shards > 1 && now.wall.Sub(newest.Time()) > maxLeap {
-		keys := make([]Key, e.shards)
-		for shard := range keys {
-			keys[shard] = NewestIDKey(shard)
-		}
-		others, _ := e.store.Get(ctx, keys...) // this shard must not wait for the others
-		for _, stored := range others {
-			newest = max(newest, RowID(string(stored)))
-		}
-	}
+// learnTime tells the guard of the store's newest ID.
+func (e *Engine) learnTime(newest ID) {
 	if newest != 0 {
-		e.clock.learn(newest.Time(), now)
+		e.clock.learn(newest.Time(), e.readClock(time.Now()))
 	}
 }

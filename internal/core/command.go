@@ -19,6 +19,8 @@ type Plan struct {
 	// Frees marks a command that only takes something away or shuts someone out. A store that is nearly
 	// full refuses it last.
 	Frees bool
+
+	drains bool
 }
 
 // Command is one kind of write. It runs in the writer of its slot's shard, on whichever node that is,
@@ -108,6 +110,8 @@ type task interface {
 type Call interface {
 	task
 	Shard() int
+	// Drains reports whether the call's plan came from Draining.
+	Drains() bool
 	// Encode returns the call in the form that Engine.Decode takes on another node.
 	Encode() (name string, input []byte, err error)
 	// Settle ends the call with that node's reply, or with an error.
@@ -144,7 +148,9 @@ func (c *call[In, Out]) finish(err error) {
 	c.done(c.out, err)
 }
 
-func (c *call[In, Out]) Shard() int { return c.planned.Slot.Shard(c.command.engine.shards) }
+func (c *call[In, Out]) Shard() int { return c.planned.Slot.Shard(c.command.engine.Shards()) }
+
+func (c *call[In, Out]) Drains() bool { return c.planned.drains }
 
 func (c *call[In, Out]) Encode() (string, []byte, error) {
 	input, err := json.Marshal(c.in)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +17,7 @@ import (
 	"github.com/imserver/imserver/internal/problem"
 )
 
-// cacheBytes is what the writers of one node may cache between them.
-const cacheBytes = 64 << 20
+const defaultCacheBytes = 64 << 20
 
 // Options are what an engine is made from.
 type Options struct {
@@ -25,6 +25,8 @@ type Options struct {
 	Hub     *bus.Hub
 	Log     *zap.Logger
 	Metrics prometheus.Registerer
+	// CacheBytes is what the writers may cache between them.
+	CacheBytes int
 	// ClockBehind sets back the clock that IDs are made from, as a faulty machine would.
 	ClockBehind time.Duration
 }
@@ -35,10 +37,10 @@ type Engine struct {
 
 	// Fixed once any shard is led.
 	store       Store
-	shards      int
 	hub         *bus.Hub
 	log         *zap.Logger
 	metrics     commitMetrics
+	cacheBytes  int
 	clockBehind time.Duration
 	born        time.Time
 	commands    map[string]func(input []byte, reply func([]byte, error)) (Call, error)
@@ -50,23 +52,26 @@ type Engine struct {
 	tier        Tier
 
 	clock   clockGuard
-	leading atomic.Int64            // shards
-	queues  []atomic.Pointer[queue] // by shard; nil unless this node leads it
+	terms   [Slots]atomic.Pointer[Term] // by shard; nil unless this node leads it
+	writers writers
+	resumed atomic.Pointer[chan struct{}] // nil unless paused
 }
 
 // New returns an engine that leads nothing yet.
 func New(o Options) *Engine {
 	return &Engine{
-		Reader: o.Store, store: o.Store, shards: o.Store.Shards(), hub: o.Hub, log: o.Log,
+		Reader: o.Store, store: o.Store, hub: o.Hub, log: o.Log, cacheBytes: cmp.Or(o.CacheBytes, defaultCacheBytes),
 		metrics: newCommitMetrics(o.Metrics), clockBehind: o.ClockBehind, born: time.Now(),
 		commands: map[string]func([]byte, func([]byte, error)) (Call, error){},
 		kinds:    map[string]Kind{},
-		queues:   make([]atomic.Pointer[queue], o.Store.Shards()),
 	}
 }
 
 // Shards returns the number of shards.
-func (e *Engine) Shards() int { return e.shards }
+func (e *Engine) Shards() int { return e.Layout().Shards }
+
+// Layout returns Store.Layout.
+func (e *Engine) Layout() Layout { return e.store.Layout() }
 
 // Atomic returns Store.Atomic.
 func (e *Engine) Atomic() bool { return e.store.Atomic() }
@@ -87,8 +92,8 @@ func (e *Engine) SetForwarder(r Forwarder) { e.forwarder = r }
 // Accept gives a call to its shard's writer. If this node does not lead the shard it reports false, and
 // the call is still the caller's.
 func (e *Engine) Accept(c Call) bool {
-	q := e.queues[c.Shard()].Load()
-	return q != nil && q.add(c)
+	term := e.terms[c.Shard()].Load()
+	return term != nil && term.add(c)
 }
 
 // Decode rebuilds a call that another node encoded. reply is called once, and must not block.
@@ -102,7 +107,7 @@ func (e *Engine) Decode(name string, input []byte, reply func(output []byte, err
 }
 
 // Leads reports whether this node has the shard's writer.
-func (e *Engine) Leads(shard int) bool { return e.queues[shard].Load() != nil }
+func (e *Engine) Leads(shard int) bool { return e.terms[shard].Load() != nil }
 
 // WhileLeading adds background work for each shard that this node leads. begin is called before the
 // term's first command; the function that it returns then runs until its context ends with the term.
@@ -110,15 +115,14 @@ func (e *Engine) WhileLeading(begin func(*Term) func(context.Context)) {
 	e.whileLed = append(e.whileLed, begin)
 }
 
-// BeforeCommit sets what runs last in each commit that writes anything. If it fails, so does the writer.
+// BeforeCommit sets what runs last in each commit, for each shard that it writes to. If it fails, so does the writer.
 func (e *Engine) BeforeCommit(closing func(*Tx) error) { e.closing = closing }
 
 // Do runs a function as a command, and fails unless this node leads the plan's slot. It is for offline
 // tools, which lead every shard.
 func (e *Engine) Do(ctx context.Context, plan Plan, run func(*Tx) error) error {
-	term := Term{Shard: plan.Slot.Shard(e.shards)}
-	term.queue = e.queues[term.Shard].Load()
-	if term.queue == nil {
+	term := e.terms[plan.Slot.Shard(e.Shards())].Load()
+	if term == nil {
 		return errNoWriter
 	}
 	return term.do(ctx, &localTask{planned: plan, body: run})
@@ -128,42 +132,52 @@ func (e *Engine) Do(ctx context.Context, plan Plan, run func(*Tx) error) error {
 // the calls that it accepted and returns nil. After a commit that was fenced or has an unknown outcome
 // it fails them and returns the cause. One node must not lead a shard twice at once.
 func (e *Engine) Lead(ctx context.Context, shard int, ready func()) error {
+	layout := e.Layout()
 	journal, err := e.store.Claim(ctx, shard)
 	if err != nil {
 		return fmt.Errorf("claim shard %d: %w", shard, err)
 	}
-	newest, err := e.store.Get(ctx, NewestIDKey(shard))
+	newest, err := e.NewestID(ctx, layout)
 	if err != nil {
 		return fmt.Errorf("read shard %d: %w", shard, err)
 	}
-	newestID := RowID(string(newest[0]))
-	e.learnTime(ctx, newestID)
-	term := &Term{Shard: shard, queue: &queue{arrived: bus.NewBell()}}
-	w := &writer{engine: e, journal: journal, queue: term.queue, tx: Tx{
-		engine: e, shard: shard, cache: newCache(cacheBytes), mint: newMint(newestID, e.clockBehind),
-	}}
+	e.learnTime(newest)
+	w, letGo, err := e.writerFor(ctx, shard, journal)
+	if err != nil {
+		return fmt.Errorf("claim shard %d: %w", shard, err)
+	}
+	defer letGo()
+	if err := e.serveTerm(ctx, &Term{Shard: shard, Layout: layout, writer: w}, newest, ready); err != nil {
+		return fmt.Errorf("write shard %d: %w", shard, err)
+	}
+	return nil
+}
 
+func (e *Engine) serveTerm(ctx context.Context, term *Term, newest ID, ready func()) error {
 	var background sync.WaitGroup
 	defer background.Wait()
 	ctx, end := context.WithCancel(ctx)
 	defer end()
+	var works []func(context.Context)
 	for _, begin := range e.whileLed {
-		work := begin(term)
+		works = append(works, begin(term))
+	}
+	w := term.writer
+	_ = w.between(func() { w.begin(term, newest) }) // a writer that has failed says so below
+	for _, work := range works {
 		background.Go(func() { work(ctx) })
 	}
-	w.aside = &aside{life: ctx, fetched: term.queue.arrived}
-	defer func() { end(); w.aside.close() }()
 	background.Go(func() { recordTimeDaily(ctx, term) })
-	e.leading.Add(1)
-	defer e.leading.Add(-1)
-	e.queues[shard].Store(term.queue)
-	defer e.queues[shard].Store(nil)
+	e.terms[term.Shard].Store(term)
+	defer e.terms[term.Shard].Store(nil)
 	e.hub.Interrupt() // the last writer may have committed without publishing
 	ready()
-	if err := w.serve(ctx.Done()); err != nil {
-		return fmt.Errorf("write shard %d: %w", shard, err)
+	select {
+	case <-ctx.Done():
+	case <-w.ended:
 	}
-	return nil
+	term.close()
+	return w.between(func() { w.end(term) })
 }
 
 // LeadAll leads every shard, as a node with no peers does, and returns once all accept calls.
@@ -172,7 +186,7 @@ func (e *Engine) LeadAll(ctx context.Context) (stop func(), err error) {
 	leading, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var leaders sync.WaitGroup
 	stop = func() { cancel(); leaders.Wait() }
-	for shard := range e.shards {
+	for shard := range e.Shards() {
 		ready, damaged := bus.NewBell(), make(chan error, 1)
 		leaders.Go(func() {
 			for leading.Err() == nil {

@@ -45,7 +45,7 @@ func FuzzKey(f *testing.F) {
 			}
 			writes := []Write{{Key: key, Value: append([]byte{}, value...)}, {Key: key, Until: part}}
 			if back := ReadWrites([]byte(writes[1].Append(writes[0].Append(nil)))); !reflect.DeepEqual(back, writes) {
-				t.Errorf("%q came back as %q", writes, back)
+				t.Errorf("%v came back as %v", writes, back)
 			}
 		}
 		line, seq := Timeline{owner, "msg"}, seq%(1<<48-1)+1

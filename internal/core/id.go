@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"strconv"
@@ -68,10 +69,24 @@ func (id *ID) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// NewestIDKey names the record, eight big-endian bytes, of the newest ID that a shard has issued.
+// NewestIDKey names a record, eight big-endian bytes, of the newest ID that a writer has issued. A writer keeps
+// that of any one of its shards.
 func NewestIDKey(shard int) Key { return ShardOwner(shard).Key("newest-id") }
 
-// mint issues one shard's IDs. The snowflake library remembers nothing across a restart, so each
+// NewestID returns the newest that any writer has issued, with its slot bits clear.
+func (e *Engine) NewestID(ctx context.Context, layout Layout) (ID, error) {
+	keys, newest := make([]Key, layout.Shards), layout.Since
+	for shard := range keys {
+		keys[shard] = NewestIDKey(shard)
+	}
+	values, err := e.store.Get(ctx, keys...)
+	for _, stored := range values {
+		newest = max(newest, RowID(string(stored)))
+	}
+	return newest, err
+}
+
+// mint issues one writer's IDs. The snowflake library remembers nothing across a restart, so each
 // commit stores the newest ID, and a mint whose clock is behind steps on from there.
 type mint struct {
 	node   *snowflake.Node
@@ -79,8 +94,8 @@ type mint struct {
 	newest ID // with its slot bits clear
 }
 
-func newMint(newest ID, behind time.Duration) *mint {
-	m := &mint{newest: newest, behind: behind}
+func newMint(behind time.Duration) *mint {
+	m := &mint{behind: behind}
 	m.resetNode()
 	return m
 }

@@ -7,7 +7,7 @@ import (
 
 func TestAMintThatIsBehindCarriesIntoTheMillisecond(t *testing.T) {
 	newest := FirstID(time.Now().Add(time.Hour))
-	m, previous := newMint(newest, 0), newest
+	m, previous := mintAfter(newest, 0), newest
 	for range 3 * (stepMask + 1) {
 		id := m.next(1023)
 		if id <= previous || id.Slot() != 1023 {
@@ -22,7 +22,13 @@ func TestAMintThatIsBehindCarriesIntoTheMillisecond(t *testing.T) {
 
 func TestAnIDTellsItsTime(t *testing.T) {
 	before := time.Now().Add(-2 * time.Millisecond)
-	if at := newMint(0, 0).next(5).Time(); at.Before(before) || at.After(time.Now().Add(2*time.Millisecond)) {
+	if at := mintAfter(0, 0).next(5).Time(); at.Before(before) || at.After(time.Now().Add(2*time.Millisecond)) {
 		t.Fatalf("an ID made after %s says %s", before, at)
 	}
+}
+
+func mintAfter(newest ID, behind time.Duration) *mint {
+	m := newMint(behind)
+	m.newest = newest
+	return m
 }

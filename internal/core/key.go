@@ -125,12 +125,3 @@ func (r Range) After(row string) Range {
 func (r Range) holds(k Key) bool {
 	return k.Partition == r.Partition && k.Row >= r.From && (r.Until == "" || k.Row < r.Until)
 }
-
-// ShardOwner owns a shard's own bookkeeping: its newest ID, queues and checkpoints.
-// Nothing else that is stored depends on the number of shards.
-func ShardOwner(shard int) Owner { return Slot(shard).Owner(shardOwnerName) }
-
-const shardOwnerName = "shard"
-
-// IsShard reports whether the owner came from ShardOwner.
-func (o Owner) IsShard() bool { return o.Name() == shardOwnerName }

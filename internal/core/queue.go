@@ -52,24 +52,38 @@ var (
 	errNoWriter = problem.Unavailable.Errorf("no writer is ready for this data; resend with the same client_id")
 )
 
+// accepted is a task that a term has taken charge of.
+type accepted struct {
+	task
+	term *Term
+	// setAside is when it first had to wait for the tier, in Unix nanoseconds.
+	setAside int64
+}
+
+func (a accepted) finish(err error) {
+	a.task.finish(err)
+	a.term.unfinished.Done()
+}
+
 // queue holds the commands that wait for one writer, first in, first out within a lane.
 type queue struct {
 	arrived bus.Bell
 
 	mu      sync.Mutex
-	waiting [lanes][]task
+	waiting [lanes][]accepted
 	weight  [lanes]int
 	closed  bool
 }
 
-func weightOf(t task) int { return max(t.plan().Weight, 1) }
+func weightOf(t accepted) int { return max(t.plan().Weight, 1) }
 
-// add takes charge of a task, unless the queue is closed.
-func (q *queue) add(t task) bool {
+// add takes charge of a task, unless the queue is closed to its term.
+func (q *queue) add(t accepted) bool {
 	lane := t.plan().Lane
 	q.mu.Lock()
-	closed, full := q.closed, q.weight[lane] >= maxQueued
+	closed, full := q.closed || t.term.over.Load(), q.weight[lane] >= maxQueued
 	if !closed && !full {
+		t.term.unfinished.Add(1)
 		q.waiting[lane] = append(q.waiting[lane], t)
 		q.weight[lane] += weightOf(t)
 	}
@@ -78,7 +92,7 @@ func (q *queue) add(t task) bool {
 	case closed:
 		return false
 	case full:
-		t.finish(errBusy)
+		t.task.finish(errBusy)
 	default:
 		q.arrived.Ring()
 	}
@@ -86,7 +100,7 @@ func (q *queue) add(t task) bool {
 }
 
 // take appends each lane's share to group, and reports whether anything is left waiting.
-func (q *queue) take(group []task, withBackground bool) (_ []task, more bool) {
+func (q *queue) take(group []accepted, withBackground bool) (_ []accepted, more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for lane := range lanes {
@@ -107,7 +121,7 @@ func (q *queue) take(group []task, withBackground bool) (_ []task, more bool) {
 }
 
 // peek returns what take would take of a lane, and leaves it waiting.
-func (q *queue) peek(lane Lane) []task {
+func (q *queue) peek(lane Lane) []accepted {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	tasks, _ := q.nextShare(lane)
@@ -119,6 +133,13 @@ func (q *queue) nextShare(lane Lane) (tasks, weight int) {
 		weight += weightOf(waiting[tasks])
 	}
 	return tasks, weight
+}
+
+func (q *queue) closeTo(t *Term) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	t.over.Store(true)
+	q.arrived.Ring()
 }
 
 func (q *queue) close() {

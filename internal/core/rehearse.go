@@ -29,16 +29,16 @@ func (tx *Tx) noteMissing(keys []Key) {
 // rehearse fetches what the group's commands will read. Each is undone, so none sees another's writes.
 func (w *writer) rehearse() {
 	tx := &w.tx
-	unsure := slices.DeleteFunc(slices.Clone(w.group), func(t task) bool { return !t.repeatable() })
+	unsure := slices.DeleteFunc(slices.Clone(w.group), func(t accepted) bool { return !t.repeatable() })
 	for round := 0; round < maxRehearsals && len(unsure) > 0; round++ {
 		var chat, bulk rehearsal
-		unsure = slices.DeleteFunc(unsure, func(t task) bool {
+		unsure = slices.DeleteFunc(unsure, func(t accepted) bool {
 			tx.rehearsal = &chat
 			if t.plan().Lane == Bulk {
 				tx.rehearsal = &bulk
 			}
 			before := len(tx.rehearsal.missing)
-			_ = tx.attempt(t.plan().Lane, t.run) // a rehearsal always fails
+			_ = tx.attempt(t.term, t.plan().Lane, t.run) // a rehearsal always fails
 			return len(tx.rehearsal.missing) == before
 		})
 		tx.rehearsal, tx.err = nil, nil

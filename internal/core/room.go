@@ -44,7 +44,7 @@ func PriorityOf(ctx context.Context) Priority {
 }
 
 // lowestPriority is the priority of a commit of these tasks.
-func lowestPriority(tasks []task) Priority {
+func lowestPriority(tasks []accepted) Priority {
 	lowest := Freeing
 	for _, t := range tasks {
 		lowest = min(lowest, t.plan().priority())
@@ -54,9 +54,9 @@ func lowestPriority(tasks []task) Priority {
 
 // shed fails the tasks that kept a commit from fitting. It moves the others to the end, in their order,
 // to be run again, and returns how many it failed.
-func shed(ran []task, refusal error) (failed int) {
+func shed(ran []accepted, refusal error) (failed int) {
 	lowest := lowestPriority(ran)
-	var kept []task
+	var kept []accepted
 	for _, t := range ran {
 		if t.plan().priority() > lowest && t.repeatable() {
 			kept = append(kept, t)

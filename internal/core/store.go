@@ -29,8 +29,8 @@ type Reader interface {
 // Store is the port that a storage package implements.
 type Store interface {
 	Reader
-	// Shards is fixed for the life of the data.
-	Shards() int
+	// Layout changes only while the caller leads no shard.
+	Layout() Layout
 	// Format is the newest stored format that may be written now. It only rises.
 	Format() int
 	// Atomic reports whether readers see each commit whole or not at all, which is more than Reader promises.
@@ -55,6 +55,24 @@ type Journal interface {
 	Commit(ctx context.Context, writes []Write) error
 }
 
+// Shareable is a Journal that can give its shard over to one that commits for several.
+type Shareable interface {
+	Journal
+	NewShared() SharedJournal
+}
+
+// SharedJournal commits for all the shards that it has admitted. A claim of any one of them finishes it.
+// Admit and Release may run beside a commit.
+type SharedJournal interface {
+	Journal
+	// Admit takes over from a shard's journal, which must not be used again.
+	Admit(ctx context.Context, shard int, claimed Shareable) error
+	// Release lets a shard, whose commits have all been made, be claimed without harm to the others.
+	Release(ctx context.Context, shard int) error
+	// Close follows the last commit, if that was made.
+	Close(ctx context.Context) error
+}
+
 var (
 	// ErrRefused marks a commit that the store turned down whole, as when the disk is nearly full.
 	ErrRefused = errors.New("commit refused")
@@ -76,20 +94,38 @@ type Write struct {
 	Key   Key
 	Value []byte
 	Until string
+	// Last makes all of the commit's writes to this owner readable only after those to the owners that have
+	// no such write. Format 1 does not have it.
+	Last bool
 }
+
+// The flags of a stored write.
+const (
+	deletes = 1 << iota
+	comesLast
+)
 
 // Append adds the write to a stored list of writes.
 func (w Write) Append(list codec.Writer) codec.Writer {
-	return list.Text(string(w.Key.Partition)).Text(w.Key.Row).Text(w.Until).Bytes(w.Value).Bool(w.Value == nil)
+	var flags uint64
+	if w.Value == nil {
+		flags |= deletes
+	}
+	if w.Last {
+		flags |= comesLast
+	}
+	return list.Text(string(w.Key.Partition)).Text(w.Key.Row).Text(w.Until).Bytes(w.Value).Uint(flags)
 }
 
 // ReadWrites is the inverse of Write.Append.
 func ReadWrites(list codec.Reader) (writes []Write) {
 	for len(list) > 0 {
 		w := Write{Key: Partition(list.Text()).Key(list.Text()), Until: list.Text(), Value: list.Bytes()}
-		if list.Bool() {
+		flags := list.Uint()
+		if flags&deletes != 0 {
 			w.Value = nil
 		}
+		w.Last = flags&comesLast != 0
 		writes = append(writes, w)
 	}
 	return writes

@@ -1,27 +1,49 @@
 package core
 
-import "context"
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+)
 
 // Term is one spell of leading a shard.
 type Term struct {
-	Shard int
-	queue *queue
+	Shard  int
+	Layout Layout
+
+	writer     *writer
+	over       atomic.Bool // set under the lock of the writer's queue
+	unfinished sync.WaitGroup
 }
 
 // Do runs a function as a command of this term's writer, and fails if the term is over.
 // Like any command, it may be rehearsed.
 func (t *Term) Do(ctx context.Context, plan Plan, run func(*Tx) error) error {
+	if err := t.writer.engine.awaitResume(ctx, plan); err != nil {
+		return err
+	}
 	return t.do(ctx, &localTask{planned: plan, body: run, rehearsed: true})
 }
 
 func (t *Term) do(ctx context.Context, local *localTask) error {
 	_, err := await(ctx, func(done func(struct{}, error)) {
 		local.done = done
-		if !t.queue.add(local) {
+		if !t.add(local) {
 			local.finish(errNoWriter)
 		}
 	})
 	return err
+}
+
+func (t *Term) holds(slot Slot) bool { return slot.Shard(t.Layout.Shards) == t.Shard }
+
+// add takes charge of a task, unless the term is over.
+func (t *Term) add(added task) bool { return t.writer.queue.add(accepted{task: added, term: t}) }
+
+// close accepts no more, and waits until all that was accepted is finished.
+func (t *Term) close() {
+	t.writer.queue.closeTo(t)
+	t.unfinished.Wait()
 }
 
 type localTask struct {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/internal/problem"
 )
 
 // Tx is a command's view of its shard: what is committed, plus what the commands before it in the same
@@ -15,7 +16,7 @@ import (
 type Tx struct {
 	ctx    context.Context
 	engine *Engine
-	shard  int
+	terms  map[int]*Term // by shard: all that the writer commits for
 	cache  *cache
 	mint   *mint
 	swept  int // owners, since the last spill
@@ -31,6 +32,8 @@ type Tx struct {
 	rehearsal *rehearsal
 
 	// The running command.
+	term   *Term
+	joined bool // it is writing to a shard that it has joined
 	lane   Lane
 	undo   []undo
 	err    error
@@ -49,10 +52,24 @@ type undo struct {
 }
 
 // Shard returns the shard that the command runs in.
-func (tx *Tx) Shard() int { return tx.shard }
+func (tx *Tx) Shard() int { return tx.term.Shard }
 
 // Holds reports whether the command may read and write a slot.
-func (tx *Tx) Holds(slot Slot) bool { return slot.Shard(tx.engine.shards) == tx.shard }
+func (tx *Tx) Holds(slot Slot) bool { return tx.term.holds(slot) }
+
+// LayoutOf returns the layout that a command runs under.
+func LayoutOf(tx *Tx) Layout { return tx.term.Layout }
+
+// CanJoin reports whether the commit can write to a slot, in whichever shard.
+func CanJoin(tx *Tx, slot Slot) bool { return tx.terms[slot.Shard(tx.term.Layout.Shards)] != nil }
+
+// Join runs part of a command in the shard of a slot that it CanJoin. Those writes are Last.
+func Join(tx *Tx, slot Slot, part func()) {
+	term, joined := tx.term, tx.joined
+	tx.term, tx.joined = tx.terms[slot.Shard(term.Layout.Shards)], true
+	part()
+	tx.term, tx.joined = term, joined
+}
 
 // Format returns the newest stored format that the command may write.
 func (tx *Tx) Format() int { return tx.engine.Format() }
@@ -81,9 +98,17 @@ func (tx *Tx) Failed() bool { return tx.err != nil }
 
 func (tx *Tx) check(p Partition) bool {
 	if !tx.Holds(p.Slot()) {
-		tx.Fail(fmt.Errorf("shard %d does not hold %q", tx.shard, p.Owner()))
+		tx.Fail(NotHeld(tx, string(p.Owner())))
 	}
 	return tx.err == nil
+}
+
+// NotHeld is the error of a command that reaches outside its shard. It may have been made up under an earlier layout.
+func NotHeld(tx *Tx, what string) error {
+	if tx.term.Layout.Changed() {
+		return problem.Unavailable.Errorf("the number of shards has changed; resend with the same client_id")
+	}
+	return fmt.Errorf("shard %d does not hold %q", tx.Shard(), what)
 }
 
 // Get implements Source.
@@ -104,6 +129,7 @@ func (tx *Tx) Prefetch(keys ...Key) {
 	switch {
 	case tx.rehearsal != nil:
 		tx.noteMissing(keys)
+	case slices.ContainsFunc(keys, func(key Key) bool { return !tx.check(key.Partition) }):
 	case tx.lane == Bulk: // which meets each row once, and would drive out chat's
 		tx.fetch(keys, tx.cache.pass)
 	default:
@@ -114,7 +140,7 @@ func (tx *Tx) Prefetch(keys ...Key) {
 func (tx *Tx) fetch(keys []Key, keep func(Key, *cell)) {
 	var missing []Key
 	for _, key := range keys {
-		if tx.cache.find(key) == nil && tx.check(key.Partition) {
+		if tx.cache.find(key) == nil {
 			missing = append(missing, key)
 		}
 	}
@@ -193,6 +219,9 @@ func (tx *Tx) set(key Key, value []byte) {
 		target.write = len(tx.writes)
 		tx.bytes += len(key.Partition) + len(key.Row)
 	}
+	if tx.joined {
+		tx.writes[target.write-1].Last = true
+	}
 	tx.bytes += len(value)
 	target.value, target.offloaded = value, false
 }
@@ -232,9 +261,9 @@ func Sweep(tx *Tx, owners int) {
 }
 
 // attempt runs one command, and undoes it if it fails.
-func (tx *Tx) attempt(lane Lane, run func(*Tx) error) (err error) {
+func (tx *Tx) attempt(term *Term, lane Lane, run func(*Tx) error) (err error) {
 	writes, effects, bytes := len(tx.writes), len(tx.effects), tx.bytes
-	tx.lane, tx.undo, tx.err, tx.issued = lane, tx.undo[:0], nil, 0
+	tx.term, tx.joined, tx.lane, tx.undo, tx.err, tx.issued = term, false, lane, tx.undo[:0], nil, 0
 	defer func() {
 		cause := recover()
 		if tx.rehearsal != nil {
@@ -265,15 +294,27 @@ func (tx *Tx) rollBack(writes int) {
 	tx.writes, tx.cells = tx.writes[:writes], tx.cells[:writes]
 }
 
-// WritesOf returns what the open commit holds so far, each row with its last value.
-func WritesOf(tx *Tx) []Write {
-	writes := slices.Clone(tx.writes)
-	for i, written := range tx.cells {
-		if written != nil {
-			writes[i].Value = written.stored()
+// WritesOf returns what the open commit holds for the command's shard so far, each row with its last value.
+func WritesOf(tx *Tx) (writes []Write) {
+	for i, w := range tx.writes {
+		if tx.cells[i] != nil {
+			w.Value = tx.cells[i].stored()
+		}
+		if tx.Holds(w.Key.Partition.Slot()) {
+			writes = append(writes, w)
 		}
 	}
 	return writes
+}
+
+func (tx *Tx) termsWrittenTo() (terms []*Term) {
+	var seen [Slots]bool
+	for i := 0; i < len(tx.writes) && len(terms) < len(tx.terms); i++ {
+		if shard := tx.writes[i].Key.Partition.Slot().Shard(tx.term.Layout.Shards); !seen[shard] {
+			seen[shard], terms = true, append(terms, tx.terms[shard])
+		}
+	}
+	return terms
 }
 
 // seal returns the open commit's writes, each row with its last value.

@@ -9,7 +9,7 @@ import (
 	"github.com/imserver/imserver/internal/problem"
 )
 
-// The writer of a shard keeps these true:
+// A writer commits for one shard or, where the store allows, for several at once. It keeps these true:
 //
 //   - One commit is in flight at a time, so the cache is always the store plus the open commit.
 //   - No reply, message or effect leaves before the commit that follows its command. That holds for
@@ -42,10 +42,13 @@ type writer struct {
 	journal Journal
 	queue   *queue
 	aside   *aside
+	changes chan func()   // to be made between two rounds
+	ended   chan struct{} // closed once it has failed, or has been stopped
+	failure error
 
 	// The rest belongs to the goroutine in serve.
 	tx          Tx
-	group       []task
+	group       []accepted
 	outcomes    []outcome
 	reads       []Key
 	lastRequest time.Time
@@ -57,40 +60,35 @@ type outcome struct {
 	effects int // where the command's effects end
 }
 
-// serve commits until stop, and then finishes what it had accepted.
-func (w *writer) serve(stop <-chan struct{}) error {
+// serve commits until a commit fails or ctx ends, which it does only after every term.
+func (w *writer) serve(ctx context.Context) error {
 	rested := time.NewTimer(0)
 	defer rested.Stop()
-	for stopping := false; ; {
-		select {
-		case <-stop:
-			w.queue.close()
-			stopping, stop = true, nil
-		default:
-		}
+	for ctx.Err() == nil {
 		rest, more := time.Until(w.restUntil), false
 		if len(w.group) == 0 {
-			w.group, more = w.queue.take(w.group, stopping || rest <= 0)
+			w.group, more = w.queue.take(w.group, rest <= 0)
 		}
-		w.group = slices.Insert(w.group, 0, w.aside.takeBack()...)
-		switch {
-		case len(w.group) > 0:
-			if err := w.round(); err != nil {
-				w.abandon()
-				return err
-			}
-		case stopping:
-			return nil
-		default:
+		if w.group = slices.Insert(w.group, 0, w.aside.takeBack()...); len(w.group) == 0 {
 			if more {
 				rested.Reset(rest)
 			}
-			select {
-			case <-w.queue.arrived:
-			case <-rested.C:
-			case <-stop:
-			}
+			w.idle(ctx, rested.C)
+		} else if err := w.round(); err != nil {
+			return err
 		}
+		for len(w.changes) > 0 {
+			(<-w.changes)()
+		}
+	}
+	return nil
+}
+
+func (w *writer) idle(ctx context.Context, rested <-chan time.Time) {
+	select {
+	case <-w.queue.arrived:
+	case <-rested:
+	case <-ctx.Done():
 	}
 }
 
@@ -130,7 +128,7 @@ func (w *writer) round() error {
 	default:
 		return err
 	}
-	tx.cache.limit = cacheBytes / int(w.engine.leading.Load())
+	tx.cache.limit = w.engine.cacheBytes / int(w.engine.writers.running.Load())
 	tx.cache.settle(tx.now)
 	next.keep(tx.cache, tx.writes)
 	tx.reset()
@@ -150,14 +148,14 @@ func (w *writer) prefetch() {
 	w.tx.err = nil
 }
 
-// appendReads appends what the bulk commands among some will read of this shard, or else what the others do.
-func (w *writer) appendReads(keys []Key, tasks []task, bulk bool) []Key {
+// appendReads appends what the bulk commands among some will read of their shards, or else what the others do.
+func (w *writer) appendReads(keys []Key, tasks []accepted, bulk bool) []Key {
 	for _, t := range tasks {
 		if (t.plan().Lane == Bulk) != bulk {
 			continue
 		}
 		for _, key := range t.plan().Reads {
-			if w.tx.Holds(key.Partition.Slot()) {
+			if t.term.holds(key.Partition.Slot()) {
 				keys = append(keys, key)
 			}
 		}
@@ -173,7 +171,7 @@ func (w *writer) fetch(keys []Key, keep func(Key, *cell)) {
 }
 
 // run runs commands until the commit is full, and returns them. One that cannot be set aside reads patiently.
-func (w *writer) run(reading, patient context.Context) ([]task, error) {
+func (w *writer) run(reading, patient context.Context) ([]accepted, error) {
 	tx, newest := &w.tx, w.tx.mint.newest
 	w.outcomes = w.outcomes[:0]
 	began := time.Now()
@@ -185,22 +183,23 @@ func (w *writer) run(reading, patient context.Context) ([]task, error) {
 		if !t.repeatable() {
 			tx.ctx = patient
 		}
-		err := tx.attempt(t.plan().Lane, t.run)
+		err := tx.attempt(t.term, t.plan().Lane, t.run)
 		w.outcomes = append(w.outcomes, outcome{err, len(tx.effects)})
 	}
-	if closing := w.engine.closing; closing != nil && len(tx.writes) > 0 {
-		if err := tx.attempt(Bulk, closing); err != nil {
-			return nil, err
+	if closing := w.engine.closing; closing != nil {
+		for _, term := range tx.termsWrittenTo() {
+			if err := tx.attempt(term, Bulk, closing); err != nil {
+				return nil, err
+			}
 		}
 	}
-	tx.err = nil
-	if tx.mint.newest != newest {
-		tx.Put(NewestIDKey(tx.shard), []byte(tx.mint.newest.Row()))
+	if tx.err = nil; tx.mint.newest != newest {
+		tx.Put(NewestIDKey(tx.Shard()), []byte(tx.mint.newest.Row()))
 	}
 	return w.group[:len(w.outcomes)], nil
 }
 
-func (w *writer) announce(ran []task) {
+func (w *writer) announce(ran []accepted) {
 	next := 0
 	for i, t := range ran {
 		for ; next < w.outcomes[i].effects; next++ {
@@ -214,7 +213,7 @@ func (w *writer) announce(ran []task) {
 	}
 }
 
-func (w *writer) pace(ran []task) {
+func (w *writer) pace(ran []accepted) {
 	now, background := time.Now(), 0
 	for _, t := range ran {
 		if lane := t.plan().Lane; lane == Request {
@@ -241,7 +240,7 @@ func (w *writer) abandon() {
 
 var errOutcomeUnknown = problem.Unavailable.Errorf("the store did not confirm this write; resend with the same client_id")
 
-func failAll(tasks []task, err error) {
+func failAll(tasks []accepted, err error) {
 	for _, t := range tasks {
 		t.finish(err)
 	}

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/imserver/imserver/internal/bus"
 	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/internal/problem"
 )
@@ -28,37 +27,41 @@ const (
 	previewLife = time.Second
 )
 
-// deliverer empties one shard's delivery queue for one lane. Each target shard has a stream with its own
-// position and one delivery in flight, so a stalled target holds up no other.
+// deliverer empties one shard's delivery queue for one lane. A target shard with duties waiting has a stream, with
+// its own position and one delivery in flight. So a stalled target holds up no other, and an idle one costs nothing.
 type deliverer struct {
 	d           *Dispatcher
 	term        *core.Term
 	lane        core.Lane
 	queue       core.Timeline
 	retractions *atomic.Uint64
-	grown       []bus.Bell // by target shard
+	// lastQueued belongs to the writer. It is kept for the fan-outs that may pass the queue by.
+	lastQueued map[route]uint64
 
 	mu          sync.Mutex
 	head        uint64
+	inherited   uint64  // the head when it was loaded
 	recent      []*duty // the newest duties, ending at head
 	recentBytes int
-	sent        []uint64    // by target shard: the last duty that it has confirmed or had no part in
-	since       []time.Time // by target shard: when the first duty of its delivery in flight was queued
-	failing     []bool      // by target shard: its delivery in flight has failed
-	loaded      bool
-	moved       chan struct{} // closed when any of those three changes; nil if nobody waits
+	streams     map[int]*stream  // by target shard; nil until loaded
+	start       func(target int) // runs a stream, until the term ends
+	moved       chan struct{}    // closed when a stream changes; nil if nobody waits
+}
+
+type route struct {
+	fanout *Fanout
+	target int
+}
+
+type stream struct {
+	sent    uint64    // the last duty that the target has confirmed or had no part in
+	last    uint64    // no later duty is for the target
+	since   time.Time // when the first duty of the delivery in flight was queued
+	failing bool      // that delivery has failed
 }
 
 func newDeliverer(d *Dispatcher, term *core.Term, lane core.Lane, retractions *atomic.Uint64) *deliverer {
-	shards := d.engine.Shards()
-	o := &deliverer{
-		d: d, term: term, lane: lane, queue: deliveryQueue(term.Shard, lane), retractions: retractions,
-		sent: make([]uint64, shards), since: make([]time.Time, shards), failing: make([]bool, shards),
-	}
-	for range shards {
-		o.grown = append(o.grown, bus.NewBell())
-	}
-	return o
+	return &deliverer{d: d, term: term, lane: lane, queue: deliveryQueue(term.Shard, lane), retractions: retractions, lastQueued: map[route]uint64{}}
 }
 
 func (o *deliverer) run(ctx context.Context) {
@@ -66,23 +69,28 @@ func (o *deliverer) run(ctx context.Context) {
 	if !o.d.readAtStart(ctx, o.term, o.lane, func(s core.Source) { head = o.queue.Head(s) }) {
 		return
 	}
+	var running sync.WaitGroup
+	o.load(head, func(target int) { running.Go(func() { o.stream(ctx, target) }) })
+	dropFinished(ctx, o.term, o.lane, o.queue, head.Floor, o.done)
 	o.mu.Lock()
+	o.start = func(int) {}
+	o.mu.Unlock()
+	running.Wait()
+}
+
+// load offers all that is queued to every target, since only they know what they have taken.
+func (o *deliverer) load(head core.Head, start func(target int)) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	if head.Seq > o.head {
 		o.head, o.recent, o.recentBytes = head.Seq, nil, 0
 	}
-	for target := range o.sent {
-		o.sent[target] = head.Floor
+	o.inherited, o.streams, o.start = o.head, map[int]*stream{}, start
+	for target := 0; target < o.term.Layout.Shards && o.head > head.Floor; target++ {
+		o.streams[target] = &stream{sent: head.Floor, last: o.head}
+		start(target)
 	}
-	o.loaded = true
 	o.signal()
-	o.mu.Unlock()
-
-	var streams sync.WaitGroup
-	for target := range o.sent {
-		streams.Go(func() { o.stream(ctx, target, head.Floor) })
-	}
-	dropFinished(ctx, o.term, o.lane, o.queue, head.Floor, o.done)
-	streams.Wait()
 }
 
 func (p *part) size() int { return 200 + len(p.Payload) + len(p.Preview) + 32*len(p.Targets) }
@@ -90,15 +98,23 @@ func (p *part) size() int { return 200 + len(p.Payload) + len(p.Preview) + 32*le
 // add takes a duty that has just been committed.
 func (o *deliverer) add(committed *duty) {
 	o.mu.Lock()
-	if committed.Seq > o.head {
-		o.head, o.recent = committed.Seq, append(o.recent, committed)
-		for o.recentBytes += committed.size(); o.recentBytes > maxRecentBytes; {
-			o.forgetOldest()
-		}
+	defer o.mu.Unlock()
+	if committed.Seq <= o.head {
+		return
 	}
-	o.mu.Unlock()
-	for _, grown := range o.grown {
-		grown.Ring()
+	o.head, o.recent = committed.Seq, append(o.recent, committed)
+	for o.recentBytes += committed.size(); o.recentBytes > maxRecentBytes; {
+		o.forgetOldest()
+	}
+	if o.streams == nil {
+		return
+	}
+	for _, target := range committed.shards {
+		if o.streams[target] == nil {
+			o.streams[target] = &stream{sent: o.head - 1}
+			o.start(target)
+		}
+		o.streams[target].last = o.head
 	}
 }
 
@@ -107,26 +123,16 @@ func (o *deliverer) forgetOldest() {
 	o.recent[0], o.recent = nil, o.recent[1:]
 }
 
-func (o *deliverer) stream(ctx context.Context, target int, sent uint64) {
-	for {
+func (o *deliverer) stream(ctx context.Context, target int) {
+	for sent, more := o.sentTo(target), true; more; more = o.advance(target, sent) {
 		duties, ok := o.after(ctx, sent)
 		if !ok {
 			return
 		}
-		if len(duties) == 0 {
-			select {
-			case <-o.grown[target]:
-				continue
-			case <-ctx.Done():
-				return
-			}
-		}
-		parts, through := o.pack(duties, target)
-		if len(parts) > 0 && !o.send(ctx, target, parts) {
+		var parts []part
+		if parts, sent = o.pack(duties, target); len(parts) > 0 && !o.send(ctx, target, parts) {
 			return
 		}
-		sent = through
-		o.advance(target, sent)
 	}
 }
 
@@ -145,7 +151,7 @@ func (o *deliverer) after(ctx context.Context, seq uint64) (_ []*duty, ok bool) 
 	last := min(forgotten, seq+maxDeliveryTargets)
 	duties, ok := read(ctx, o.d, o.lane, func(v *core.View) (duties []*duty) {
 		for _, e := range o.queue.Events(v, seq+1, last) {
-			duties = append(duties, decodeDuty(e))
+			duties = append(duties, o.d.place(decodeDuty(e), o.term.Layout))
 		}
 		if uint64(len(duties)) != last-seq {
 			v.Fail(fmt.Errorf("shard %d has a hole after duty %d", o.term.Shard, seq))
@@ -165,7 +171,7 @@ func (o *deliverer) pack(duties []*duty, target int) (parts []part, through uint
 		}
 		through = whole.Seq
 		part := whole.part
-		part.Targets = o.targetsIn(whole, target)
+		part.Targets = whole.targetsIn(target)
 		if len(part.Targets) == 0 {
 			continue
 		}
@@ -177,28 +183,10 @@ func (o *deliverer) pack(duties []*duty, target int) (parts []part, through uint
 	return parts, through
 }
 
-func (o *deliverer) targetsIn(whole *duty, shard int) (targets []string) {
-	fanout, shards := o.d.fanouts[whole.Fanout], o.d.engine.Shards()
-	if fanout == nil || shards == 1 {
-		return whole.Targets // an unknown fanout is refused on landing, which stalls the stream and raises the alarm
-	}
-	whole.placed.Do(func() {
-		for _, target := range whole.Targets {
-			whole.shards = append(whole.shards, fanout.spec.Owner(target).Slot().Shard(shards))
-		}
-	})
-	for i, target := range whole.Targets {
-		if whole.shards[i] == shard {
-			targets = append(targets, target)
-		}
-	}
-	return targets
-}
-
 // send waits as long as it takes: order matters, so nothing is skipped or parked.
 func (o *deliverer) send(ctx context.Context, target int, parts []part) bool {
 	o.mu.Lock()
-	o.since[target] = parts[0].queued
+	o.streams[target].since = parts[0].queued
 	o.mu.Unlock()
 	return o.d.persist(ctx, o.lane, "delivering", func() error {
 		_, err := o.d.deliver.Do(ctx, &delivery{Source: o.term.Shard, Target: target, Lane: o.lane, Parts: parts})
@@ -213,20 +201,26 @@ func (o *deliverer) send(ctx context.Context, target int, parts []part) bool {
 	})
 }
 
-func (o *deliverer) advance(target int, sent uint64) {
+// advance ends a stream that has no more to send.
+func (o *deliverer) advance(target int, sent uint64) (more bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.sent[target], o.since[target], o.failing[target] = sent, time.Time{}, false
+	s := o.streams[target]
+	*s = stream{sent: sent, last: s.last}
+	if sent >= s.last {
+		delete(o.streams, target)
+	}
 	o.signal()
-	for done := slices.Min(o.sent); len(o.recent) > 0 && o.recent[0].Seq <= done; {
+	for done := o.slowest(); len(o.recent) > 0 && o.recent[0].Seq <= done; {
 		o.forgetOldest()
 	}
+	return sent < s.last
 }
 
 func (o *deliverer) noteFailing(target int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.failing[target] = true
+	o.streams[target].failing = true
 	o.signal()
 }
 
@@ -263,42 +257,75 @@ func (d *Dispatcher) AwaitDelivered(ctx context.Context, slot core.Slot, lane co
 func (o *deliverer) behind(through *uint64) <-chan struct{} {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.loaded {
+	waiting := o.streams == nil
+	if !waiting {
 		*through = min(*through, o.head)
 	}
-	for target, sent := range o.sent {
-		if !o.loaded || sent < *through && (!o.failing[target] || target == o.term.Shard) {
-			if o.moved == nil {
-				o.moved = make(chan struct{})
-			}
-			return o.moved
-		}
+	for target, s := range o.streams {
+		waiting = waiting || s.sent < *through && (!s.failing || target == o.term.Shard)
 	}
-	return nil
+	if !waiting {
+		return nil
+	}
+	if o.moved == nil {
+		o.moved = make(chan struct{})
+	}
+	return o.moved
 }
 
+// sentTo returns the last duty that a target does not wait for.
 func (o *deliverer) sentTo(target int) uint64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.sent[target]
+	return o.position(target)
+}
+
+// position needs mu.
+func (o *deliverer) position(target int) uint64 {
+	if o.streams == nil {
+		return 0
+	}
+	if s := o.streams[target]; s != nil {
+		return s.sent
+	}
+	return o.head
+}
+
+// isClear reports whether nothing is on its way along a route, counting the open commit.
+func (o *deliverer) isClear(r route) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.streams != nil && o.position(r.target) >= max(o.inherited, o.lastQueued[r])
 }
 
 // done returns the last duty that every target has.
 func (o *deliverer) done() uint64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return slices.Min(o.sent)
+	return o.slowest()
+}
+
+// slowest needs mu.
+func (o *deliverer) slowest() uint64 {
+	if o.streams == nil {
+		return 0
+	}
+	done := o.head
+	for _, s := range o.streams {
+		done = min(done, s.sent)
+	}
+	return done
 }
 
 func (o *deliverer) report(status *LaneStatus) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.loaded {
+	if o.streams == nil {
 		status.Backlog++ // unknown, which must not read as idle
 		return
 	}
-	status.Backlog += o.head - slices.Min(o.sent)
-	for _, since := range o.since {
-		status.sawWaitingSince(since)
+	status.Backlog += o.head - o.slowest()
+	for _, s := range o.streams {
+		status.sawWaitingSince(s.since)
 	}
 }

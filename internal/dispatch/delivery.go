@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/imserver/imserver/internal/codec"
@@ -14,9 +13,34 @@ import (
 type duty struct {
 	part
 	retractions uint64 // the shard's count when Preview was made
+	// shards has that of each target, or only one if they are all in it.
+	shards []int
+}
 
-	placed sync.Once
-	shards []int // of each target
+// place finds the shards of a duty's targets. Those of an unknown fan-out go to the first, which refuses
+// them and so raises the alarm.
+func (d *Dispatcher) place(whole *duty, layout core.Layout) *duty {
+	fanout := d.fanouts[whole.Fanout]
+	if fanout == nil || layout.Shards == 1 {
+		whole.shards = []int{0}
+		return whole
+	}
+	for _, target := range whole.Targets {
+		whole.shards = append(whole.shards, fanout.spec.Owner(target).Slot().Shard(layout.Shards))
+	}
+	return whole
+}
+
+func (d *duty) targetsIn(shard int) (targets []string) {
+	if len(d.shards) == 1 && d.shards[0] == shard {
+		return d.Targets
+	}
+	for i, placed := range d.shards {
+		if placed == shard {
+			targets = append(targets, d.Targets[i])
+		}
+	}
+	return targets
 }
 
 // part is a duty for some of its targets.
@@ -67,11 +91,12 @@ func (d *Dispatcher) planDelivery(in *delivery) core.Plan {
 			fanout.addTo(&plan, p.Targets, p.Payload)
 		}
 	}
-	return plan
+	return core.Draining(plan)
 }
 
 // land is what makes delivery exactly once: the checkpoint commits with the events, and whatever is at or
 // below it is skipped. A source sends nothing before all earlier duties are confirmed, so none is jumped.
+// Checkpoints outlast a change of layout, so they also stop what is left over from before one.
 func (d *Dispatcher) land(tx *core.Tx, in *delivery) (struct{}, error) {
 	taken := codec.Decode[uint64](tx.Get(in.checkpointKey()))
 	for _, p := range in.Parts {

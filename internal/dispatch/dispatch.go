@@ -41,6 +41,7 @@ type Dispatcher struct {
 	workers                      map[core.Lane]chan struct{}
 	feeding                      *Job[feeding]
 	firstRetry                   time.Duration
+	moves                        *Fanout
 	held                         bool
 	stop                         func()
 	fanouts                      map[string]*Fanout
@@ -48,13 +49,13 @@ type Dispatcher struct {
 	deliver                      *core.Command[delivery, struct{}]
 	retry                        *core.Command[parkedRef, struct{}]
 
-	shards []atomic.Pointer[shardLanes] // nil unless this node leads the shard
+	shards [core.Slots]atomic.Pointer[shardLanes] // nil unless this node leads the shard
 }
 
 // shardLanes is the dispatcher's state for one term of one shard.
 type shardLanes struct {
 	deliverers  map[core.Lane]*deliverer
-	runners     map[core.Lane]*runner
+	runners     map[jobQueue]*runner
 	retractions atomic.Uint64
 }
 
@@ -63,13 +64,14 @@ func New(engine *core.Engine, log *zap.Logger, registry prometheus.Registerer) *
 	d := &Dispatcher{
 		engine: engine, log: log, maxBacklog: defaultMaxBacklog, maxSourceBacklog: defaultMaxSourceBacklog, firstRetry: time.Second,
 		fanouts: map[string]*Fanout{}, jobs: map[string]*jobKind{},
-		workers: map[core.Lane]chan struct{}{}, shards: make([]atomic.Pointer[shardLanes], engine.Shards()),
+		workers: map[core.Lane]chan struct{}{},
 	}
 	for _, lane := range Lanes() {
 		d.workers[lane] = make(chan struct{}, max(workers(lane), 2*engine.Shards()))
 	}
 	engine.Declare(backlogKind, core.Kind{Author: func(core.Source, core.Owner, core.Event) string { return "" }})
 	d.feeding = NewJob(d, "dispatch.feed", core.Live, d.feed)
+	d.moves = d.NewFanout(FanoutSpec{Name: "dispatch.move", Lane: core.Live, Owner: moveOwner, Land: d.landMove})
 	d.metrics = newMetrics(d, registry)
 	d.deliver = core.Define(engine, "dispatch.deliver", d.planDelivery, d.land)
 	d.retry = core.Define(engine, "dispatch.retry", planRetry, d.retryParked)
@@ -94,12 +96,16 @@ func (d *Dispatcher) Stop() {
 }
 
 func (d *Dispatcher) begin(term *core.Term) func(context.Context) {
-	lanes := &shardLanes{deliverers: map[core.Lane]*deliverer{}, runners: map[core.Lane]*runner{}}
+	lanes := &shardLanes{deliverers: map[core.Lane]*deliverer{}, runners: map[jobQueue]*runner{}}
 	for _, fanout := range d.fanouts {
 		lanes.deliverers[fanout.spec.Lane] = newDeliverer(d, term, fanout.spec.Lane, &lanes.retractions)
 	}
 	for _, kind := range d.jobs {
-		lanes.runners[kind.lane] = newRunner(d, term, kind.lane)
+		for _, shard := range append(term.Layout.Retired(term.Shard), term.Shard) {
+			if queue := (jobQueue{shard, kind.lane}); lanes.runners[queue] == nil {
+				lanes.runners[queue] = newRunner(d, term, queue)
+			}
+		}
 	}
 	d.shards[term.Shard].Store(lanes)
 	return func(ctx context.Context) {
@@ -114,6 +120,9 @@ func (d *Dispatcher) begin(term *core.Term) func(context.Context) {
 		}
 		for _, r := range lanes.runners {
 			all.Go(func() { r.run(ctx) })
+		}
+		if term.Layout.Changed() {
+			d.moveParked(ctx, term)
 		}
 		all.Wait()
 	}
@@ -160,7 +169,7 @@ func read[T any](ctx context.Context, d *Dispatcher, lane core.Lane, f func(*cor
 // the term's first commit before the rest, which those duties refer to.
 func (d *Dispatcher) readAtStart(ctx context.Context, term *core.Term, lane core.Lane, f func(core.Source)) bool {
 	return d.persist(ctx, lane, "reading its queue", func() error {
-		return term.Do(ctx, core.Plan{Lane: core.Live}, func(tx *core.Tx) error { f(tx); return nil })
+		return term.Do(ctx, core.Draining(core.Plan{Lane: core.Live}), func(tx *core.Tx) error { f(tx); return nil })
 	})
 }
 
@@ -169,7 +178,7 @@ func dropFinished(ctx context.Context, term *core.Term, lane core.Lane, queue co
 	for clock.Sleep(ctx, dropEvery) {
 		for through := done(); floor < through; {
 			var raised uint64
-			err := term.Do(ctx, core.Plan{Lane: lane}, func(tx *core.Tx) error {
+			err := term.Do(ctx, core.Draining(core.Plan{Lane: lane}), func(tx *core.Tx) error {
 				raised = queue.Trim(tx, through)
 				return nil
 			})

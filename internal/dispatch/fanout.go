@@ -20,6 +20,9 @@ type FanoutSpec struct {
 	Land func(tx *core.Tx, target string, payload, preview []byte)
 	// Preview may make a payload's preview afresh, for what SendFrom held back, and name targets that it is not right for.
 	Preview func(s core.Source, payload []byte) (preview []byte, except map[string]bool)
+	// Prompt lets Send land within its own commit on a cluster too, in the shards that share the sender's
+	// writer. Payloads must then refer only to owners that no prompt fan-out lands in.
+	Prompt bool
 	// Reads may append rows that Land is sure to read, as in a Plan.
 	Reads func(keys []core.Key, target string, payload []byte) []core.Key
 }
@@ -48,21 +51,45 @@ const maxDutyTargets = 128
 // The payload is stored, so it holds references and never content that may be taken back. preview is the
 // event ready to push, so that targets need not read it. It is never stored, and may be nil.
 func (f *Fanout) Send(tx *core.Tx, targets []string, payload, preview []byte) {
-	f.send(tx, targets, payload, preview, f.joinsSender())
+	if f.d.engine.Atomic() || !f.spec.Prompt {
+		f.send(tx, targets, payload, preview, f.d.engine.Atomic())
+		return
+	}
+	var elsewhere []string
+	for _, target := range targets {
+		if slot := f.spec.Owner(target).Slot(); f.canJoin(tx, slot) {
+			core.Join(tx, slot, func() { f.spec.Land(tx, target, payload, preview) })
+		} else {
+			elsewhere = append(elsewhere, target)
+		}
+	}
+	f.send(tx, elsewhere, payload, preview, false)
 }
 
 // LandsAtOnce reports whether Send lands in this target within tx itself.
 func (f *Fanout) LandsAtOnce(tx *core.Tx, target string) bool {
-	return f.joinsSender() && tx.Holds(f.spec.Owner(target).Slot())
+	slot := f.spec.Owner(target).Slot()
+	if f.d.engine.Atomic() {
+		return tx.Holds(slot)
+	}
+	return f.spec.Prompt && f.canJoin(tx, slot)
 }
 
-// joinsSender needs an atomic store: on another, a target's part of a commit can be read before what it refers to.
-func (f *Fanout) joinsSender() bool { return f.d.engine.Atomic() }
+// joinFormat has the writes that come last, without which a target's part of a commit could be read
+// before what it refers to.
+const joinFormat = 2
 
-func (f *Fanout) send(tx *core.Tx, targets []string, payload, preview []byte, join bool) {
+// canJoin reports whether a landing can be part of tx, and would overtake nothing of the fan-out's.
+func (f *Fanout) canJoin(tx *core.Tx, slot core.Slot) bool {
+	lanes := f.d.lanesOf(tx)
+	return lanes != nil && tx.Format() >= joinFormat && core.CanJoin(tx, slot) &&
+		lanes.deliverers[f.spec.Lane].isClear(route{f, slot.Shard(core.LayoutOf(tx).Shards)})
+}
+
+func (f *Fanout) send(tx *core.Tx, targets []string, payload, preview []byte, landHere bool) {
 	var elsewhere []string
 	for _, target := range targets {
-		if join && tx.Holds(f.spec.Owner(target).Slot()) {
+		if landHere && tx.Holds(f.spec.Owner(target).Slot()) {
 			f.spec.Land(tx, target, payload, preview)
 		} else {
 			elsewhere = append(elsewhere, target)
@@ -77,10 +104,18 @@ func (f *Fanout) enqueue(tx *core.Tx, pending *duty) {
 	queue := deliveryQueue(tx.Shard(), f.spec.Lane)
 	f.admit(tx, pending.Targets)
 	pending.Seq, pending.queued = queue.Append(tx, pending.encode()).Seq, tx.Now()
-	if lanes := f.d.lanesOf(tx); lanes != nil {
-		pending.retractions = lanes.retractions.Load()
-		tx.After(func() { lanes.deliverers[f.spec.Lane].add(pending) })
+	lanes := f.d.lanesOf(tx)
+	if lanes == nil || tx.Failed() {
+		return
 	}
+	o := lanes.deliverers[f.spec.Lane]
+	f.d.place(pending, core.LayoutOf(tx)).retractions = lanes.retractions.Load()
+	if f.spec.Prompt {
+		for _, shard := range pending.shards {
+			o.lastQueued[route{f, shard}] = max(o.lastQueued[route{f, shard}], pending.Seq)
+		}
+	}
+	tx.After(func() { o.add(pending) })
 }
 
 // othersBacklog is how many times its limit a queue may grow with what is for shards that are keeping up.
@@ -140,16 +175,22 @@ func (d *Dispatcher) Retract(tx *core.Tx) {
 // Landed reports whether all that any shard sent on a lane before some time has landed, SendFrom aside.
 // It says so a second or two late.
 func (d *Dispatcher) Landed(ctx context.Context, lane core.Lane, before time.Time) (bool, error) {
-	queues := make([]core.Timeline, d.engine.Shards())
-	for shard := range queues {
-		queues[shard] = deliveryQueue(shard, lane)
-	}
 	return core.Read(ctx, d.engine, func(v *core.View) (bool, error) {
-		return !slices.Contains(core.Map(v, queues, func(queue core.Timeline) bool {
+		return !slices.Contains(core.Map(v, d.deliveryQueues(lane), func(queue core.Timeline) bool {
 			head := queue.Head(v)
 			return head.Floor < head.Seq && queue.Event(v, head.Floor+1).ID < core.FirstID(before)
 		}), true), nil
 	})
+}
+
+// deliveryQueues returns every shard's, for some lanes.
+func (d *Dispatcher) deliveryQueues(lanes ...core.Lane) (queues []core.Timeline) {
+	for shard := range d.engine.Shards() {
+		for _, lane := range lanes {
+			queues = append(queues, deliveryQueue(shard, lane))
+		}
+	}
+	return queues
 }
 
 func deliveryQueue(shard int, lane core.Lane) core.Timeline {

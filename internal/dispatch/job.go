@@ -72,7 +72,7 @@ func (j *Job[T]) Start(tx *core.Tx, slot core.Slot, state T) {
 // StartAt is Start for a job that must not run before a given time.
 func (j *Job[T]) StartAt(tx *core.Tx, slot core.Slot, state T, at time.Time) {
 	if !tx.Holds(slot) {
-		tx.Fail(fmt.Errorf("job %s started outside its slot", j.name))
+		tx.Fail(core.NotHeld(tx, "the job "+j.name))
 	}
 	lane := j.d.jobLane(tx, j.lane)
 	head := lane.ready.Head(tx)

@@ -49,10 +49,8 @@ func (d *Dispatcher) Drain(ctx context.Context) error {
 }
 
 func (d *Dispatcher) deliveryHeads(s core.Source) (heads []core.Head) {
-	for shard := range d.engine.Shards() {
-		for _, lane := range Lanes() {
-			heads = append(heads, deliveryQueue(shard, lane).Head(s))
-		}
+	heads = d.queueHeads(s, Lanes())
+	for shard := range d.engine.Layout().Widest {
 		timers := codec.Decode[ledger](s.Get(ledgerKey(shard, core.Live))).timers()
 		heads = append(heads, readyQueue(shard, core.Live).Head(s), core.Head{Seq: timers})
 	}
@@ -65,7 +63,11 @@ func (d *Dispatcher) startDeliverers(ctx context.Context, running *sync.WaitGrou
 			for _, o := range lanes.deliverers {
 				running.Go(func() { o.run(ctx) })
 			}
-			running.Go(func() { lanes.runners[core.Live].run(ctx) })
+			for queue, r := range lanes.runners {
+				if queue.lane == core.Live {
+					running.Go(func() { r.run(ctx) })
+				}
+			}
 		}
 	}
 }

@@ -21,7 +21,7 @@ type ParkedJob struct {
 	Cause string  `json:"cause"`
 }
 
-// parkedKey fanouts by the ID's slot, which is the job's.
+// parkedKey goes by the ID's slot, which is the job's.
 func (d *Dispatcher) parkedKey(id core.ID) core.Key {
 	return parkedJobs(id.Slot().Shard(d.engine.Shards())).Key(id.Row())
 }
@@ -57,6 +57,13 @@ func (l jobLane) park(job storedJob, cause error) bool {
 	return true
 }
 
+func (l jobLane) unpark(id core.ID) {
+	l.tx.Delete(parkedJobs(l.shard).Key(id.Row()))
+	counts := l.ledger()
+	counts.Parked--
+	l.record(counts)
+}
+
 // Parked returns up to limit parked jobs of all shards, starting after the one with this ID, if any.
 func (d *Dispatcher) Parked(ctx context.Context, after core.ID, limit int) ([]ParkedJob, error) {
 	return core.Read(ctx, d.engine, func(v *core.View) (jobs []ParkedJob, _ error) {
@@ -88,12 +95,8 @@ func (d *Dispatcher) retryParked(tx *core.Tx, in *parkedRef) (struct{}, error) {
 	if !found {
 		return struct{}{}, problem.NotFound.Errorf("no parked event has the ID %s", in.ID)
 	}
-	tx.Delete(d.parkedKey(in.ID))
-	lane := d.jobLane(tx, record.Lane)
-	counts := lane.ledger()
-	counts.Parked--
-	lane.record(counts)
+	d.jobLane(tx, record.Lane).unpark(in.ID)
 	record.Failures, record.Due = 0, tx.Now().UnixMilli()
-	lane.file(record.storedJob, record.Due)
+	d.jobLane(tx, record.Lane).file(record.storedJob, record.Due)
 	return struct{}{}, nil
 }

@@ -8,19 +8,13 @@ func storedLanes() []core.Lane { return []core.Lane{core.Live, core.Feed, core.B
 // Queued is how many duties each shard has ever had on each of those lanes.
 type Queued []uint64
 
-func (d *Dispatcher) storedHeads(s core.Source) []core.Head {
-	var queues []core.Timeline
-	for shard := range d.engine.Shards() {
-		for _, lane := range storedLanes() {
-			queues = append(queues, deliveryQueue(shard, lane))
-		}
-	}
-	return core.Map(s, queues, func(queue core.Timeline) core.Head { return queue.Head(s) })
+func (d *Dispatcher) queueHeads(s core.Source, lanes []core.Lane) []core.Head {
+	return core.Map(s, d.deliveryQueues(lanes...), func(queue core.Timeline) core.Head { return queue.Head(s) })
 }
 
 // Queued returns all that has been queued so far, on any node, but for the outside world.
 func (d *Dispatcher) Queued(s core.Source) (all Queued) {
-	for _, head := range d.storedHeads(s) {
+	for _, head := range d.queueHeads(s, storedLanes()) {
 		all = append(all, head.Seq)
 	}
 	return all
@@ -28,8 +22,8 @@ func (d *Dispatcher) Queued(s core.Source) (all Queued) {
 
 // Delivered reports whether those duties have landed, and left their queues.
 func (d *Dispatcher) Delivered(s core.Source, queued Queued) bool {
-	heads := d.storedHeads(s)
-	if len(heads) != len(queued) { // a migration has come between, which delivers everything first
+	heads := d.queueHeads(s, storedLanes())
+	if len(heads) != len(queued) { // the number of shards has changed, for which everything is delivered first
 		return true
 	}
 	for i, head := range heads {

@@ -47,9 +47,9 @@ func workers(lane core.Lane) int {
 // runner runs one shard's jobs for one lane. A finished job's entry is blanked in the commit that holds
 // its effects, so the runner of a later term passes over it.
 type runner struct {
-	d     *Dispatcher
-	term  *core.Term
-	lane  core.Lane
+	d    *Dispatcher
+	term *core.Term
+	jobQueue
 	ready core.Timeline
 	grown bus.Bell
 	timed bus.Bell
@@ -65,9 +65,9 @@ type runner struct {
 	loaded  bool
 }
 
-func newRunner(d *Dispatcher, term *core.Term, lane core.Lane) *runner {
+func newRunner(d *Dispatcher, term *core.Term, queue jobQueue) *runner {
 	return &runner{
-		d: d, term: term, lane: lane, ready: readyQueue(term.Shard, lane),
+		d: d, term: term, jobQueue: queue, ready: readyQueue(queue.shard, queue.lane),
 		grown: bus.NewBell(), timed: bus.NewBell(), running: map[uint64]time.Time{}, worried: rate.Sometimes{Interval: time.Minute},
 	}
 }
@@ -75,7 +75,7 @@ func newRunner(d *Dispatcher, term *core.Term, lane core.Lane) *runner {
 func (r *runner) run(ctx context.Context) {
 	var counts ledger
 	var head core.Head
-	countsKey := ledgerKey(r.term.Shard, r.lane)
+	countsKey := ledgerKey(r.shard, r.lane)
 	ok := r.d.readAtStart(ctx, r.term, r.lane, func(s core.Source) {
 		counts, head = codec.Decode[ledger](s.Get(countsKey)), r.ready.Head(s)
 	})
@@ -127,7 +127,7 @@ func (r *runner) handOut(ctx context.Context, all *sync.WaitGroup, taken uint64)
 		entries, ok := read(ctx, r.d, r.lane, func(v *core.View) []core.Event {
 			entries := r.ready.Events(v, taken+1, last)
 			if uint64(len(entries)) != last-taken {
-				v.Fail(fmt.Errorf("shard %d has a hole after job %d", r.term.Shard, taken))
+				v.Fail(fmt.Errorf("shard %d has a hole after job %d", r.shard, taken))
 			}
 			return entries
 		})
@@ -181,6 +181,12 @@ func (r *runner) work(ctx context.Context, entry core.Event, job storedJob) {
 func (r *runner) turn(ctx context.Context, job storedJob) (_ Slice, err error) {
 	if ctx.Err() != nil {
 		return Slice{}, ctx.Err()
+	}
+	if job.Slot.Shard(r.term.Layout.Shards) != r.term.Shard && r.term.Layout.Changed() {
+		return Slice{Commit: func(tx *core.Tx) error {
+			r.d.move(tx, Pending{record: parkedRecord{storedJob: job, Lane: r.lane}})
+			return nil
+		}}, nil
 	}
 	// A receiver that hangs takes a few attempts a second. If each old event had one, the queue would never shrink.
 	if core.CallsOut(r.lane) && r.failing.Load() && time.Since(time.UnixMilli(job.Due)) > webhookMaxAge {
@@ -249,7 +255,7 @@ func (r *runner) watchTimers(ctx context.Context) {
 	for clock.Sleep(ctx, min(timerTick, r.d.firstRetry)) {
 		for r.timersDue(ctx) {
 			err := r.term.Do(ctx, core.Plan{Lane: r.lane, Weight: maxPromoted / 8}, func(tx *core.Tx) error {
-				r.d.jobLane(tx, r.lane).promote()
+				r.d.jobsOf(tx, r.jobQueue).promote()
 				return nil
 			})
 			if err != nil {
@@ -275,7 +281,7 @@ func (r *runner) timersDue(ctx context.Context) bool {
 	if counts.Through > now {
 		return counts.Through > now+timerBucketMillis // the clock was set back, so they must be rewound
 	}
-	due, until := counts.dueTimers(r.term.Shard, r.lane, now, 1)
+	due, until := counts.dueTimers(r.shard, r.lane, now, 1)
 	rows, _ := r.d.engine.Scan(ctx, due) // after a failure the next tick looks again
 	return len(rows) > 0 || until <= now
 }

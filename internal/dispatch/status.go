@@ -32,8 +32,10 @@ func (d *Dispatcher) Status(lane core.Lane) (status LaneStatus) {
 		if o := lanes.deliverers[lane]; o != nil {
 			o.report(&status)
 		}
-		if r := lanes.runners[lane]; r != nil {
-			r.report(&status)
+		for queue, r := range lanes.runners {
+			if queue.lane == lane {
+				r.report(&status)
+			}
 		}
 	}
 	return status

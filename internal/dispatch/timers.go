@@ -48,28 +48,38 @@ func readyQueue(shard int, lane core.Lane) core.Timeline {
 	return core.Timeline{Owner: core.ShardOwner(shard), Name: lane.String() + "jobs"}
 }
 
-// jobLane changes the stored jobs of one shard's lane within a command.
+// jobQueue names one shard's jobs on one lane. The shard may have been retired.
+type jobQueue struct {
+	shard int
+	lane  core.Lane
+}
+
+// jobLane changes the stored jobs of a queue within a command.
 type jobLane struct {
+	jobQueue
 	tx     *core.Tx
-	lane   core.Lane
 	ready  core.Timeline
 	runner *runner // nil while the term winds up
 }
 
 func (d *Dispatcher) jobLane(tx *core.Tx, lane core.Lane) jobLane {
-	l := jobLane{tx: tx, lane: lane, ready: readyQueue(tx.Shard(), lane)}
+	return d.jobsOf(tx, jobQueue{tx.Shard(), lane})
+}
+
+func (d *Dispatcher) jobsOf(tx *core.Tx, queue jobQueue) jobLane {
+	l := jobLane{jobQueue: queue, tx: tx, ready: readyQueue(queue.shard, queue.lane)}
 	if lanes := d.lanesOf(tx); lanes != nil {
-		l.runner = lanes.runners[lane]
+		l.runner = lanes.runners[queue]
 	}
 	return l
 }
 
 func (l jobLane) ledger() ledger {
-	return codec.Decode[ledger](l.tx.Get(ledgerKey(l.tx.Shard(), l.lane)))
+	return codec.Decode[ledger](l.tx.Get(ledgerKey(l.shard, l.lane)))
 }
 
 func (l jobLane) record(counts ledger) {
-	l.tx.Put(ledgerKey(l.tx.Shard(), l.lane), codec.Encode(counts))
+	l.tx.Put(ledgerKey(l.shard, l.lane), codec.Encode(counts))
 	if l.runner != nil {
 		l.tx.After(func() { l.runner.recorded(counts) })
 	}
@@ -96,7 +106,7 @@ func (l jobLane) file(job storedJob, at int64) {
 		counts.Retrying, counts.FailingSince = counts.Retrying+1, min(counts.FailingSince, job.Due)
 	}
 	at = max(at, counts.Through)
-	l.tx.Put(timerBucket(l.tx.Shard(), l.lane, at).Key(timerRow(at)+l.tx.NewID(job.Slot).Row()), stored)
+	l.tx.Put(timerBucket(l.shard, l.lane, at).Key(timerRow(at)+l.tx.NewID(job.Slot).Row()), stored)
 	l.record(counts)
 }
 
@@ -117,7 +127,7 @@ func (l jobLane) rewind() {
 	room := maxRewound
 	var jobs []storedJob
 	for buckets := 0; buckets < maxTimerBuckets && room > 0; buckets++ {
-		due, until := counts.dueTimers(l.tx.Shard(), l.lane, math.MaxInt64-1, room)
+		due, until := counts.dueTimers(l.shard, l.lane, math.MaxInt64-1, room)
 		for _, row := range l.tx.Scan(due) {
 			jobs, room = append(jobs, l.takeTimer(&counts, due.Partition, row)), room-1
 		}
@@ -150,7 +160,7 @@ func (l jobLane) promote() {
 	l.rewind()
 	counts, now := l.ledger(), l.tx.Now().UnixMilli()
 	for buckets, room := 0, maxPromoted; buckets < maxTimerBuckets && room > 0 && counts.Through <= now; buckets++ {
-		due, until := counts.dueTimers(l.tx.Shard(), l.lane, now, room)
+		due, until := counts.dueTimers(l.shard, l.lane, now, room)
 		rows := l.tx.Scan(due)
 		for _, row := range rows {
 			l.takeTimer(&counts, due.Partition, row)

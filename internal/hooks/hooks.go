@@ -4,12 +4,14 @@ package hooks
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/imserver/imserver/feed/inbox"
 	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -27,8 +29,17 @@ type Hooks struct {
 	Timing      api.Timing
 	// UnusedFileLife is how long an attached file waits for its first message.
 	UnusedFileLife time.Duration
+	// Machine stands in for Cassandra and for the network between nodes.
+	Machine Machine
 	// SawOperations is given the table of operations, but for the gateway's own.
 	SawOperations func([]api.Operation)
+}
+
+// Machine is what one node of a simulated cluster runs on.
+type Machine interface {
+	cluster.Store
+	cluster.Dialer
+	Listener() net.Listener
 }
 
 type key struct{}

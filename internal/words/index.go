@@ -11,6 +11,8 @@ import (
 type Index interface {
 	// Reset makes a shard's part anew, with no documents and no checkpoint.
 	Reset(ctx context.Context, shard int) error
+	// Drop removes a shard's part, if there is one.
+	Drop(ctx context.Context, shard int) error
 	// Apply changes a part that Reset has made. After an error any of the batch may be there but its checkpoint.
 	Apply(ctx context.Context, shard int, b Batch) error
 	// Checkpoint returns the last one that a part was given. A part that is missing or damaged has none.

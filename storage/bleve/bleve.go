@@ -51,14 +51,26 @@ func (x *Index) Reset(_ context.Context, shard int) error {
 	p := x.parts[shard]
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_ = p.close() // what it held is not wanted
-	if err := os.RemoveAll(p.dir); err != nil {
+	if err := p.remove(); err != nil {
 		return err
 	}
 	if err := x.checkRoom(); err != nil {
 		return err
 	}
 	return p.open()
+}
+
+// Drop implements words.Index.
+func (x *Index) Drop(_ context.Context, shard int) error {
+	p := x.parts[shard]
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.remove()
+}
+
+func (p *part) remove() error {
+	_ = p.close() // what it held is not wanted
+	return os.RemoveAll(p.dir)
 }
 
 // Apply implements words.Index.

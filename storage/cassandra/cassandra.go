@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/internal/journal"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -41,9 +43,11 @@ type Options struct {
 	Keyspace string
 	// Datacenter, if set, coordinates every request, and holds the replicas of a new keyspace.
 	Datacenter string
-	// Replication applies to a new keyspace. It is one unless set.
+	// Regions are the datacentres that hold the replicas, if more than one does.
+	Regions []string
+	// Replication applies to a new keyspace, in each of its datacentres. It is one unless set.
 	Replication int
-	// Shards is fixed when the data is first made. Unless set it is what the data has, or 16.
+	// Shards applies to new data. It is 16 unless set.
 	Shards         int
 	User, Password string
 	TLS            *tls.Config
@@ -59,7 +63,7 @@ type Store struct {
 	stopWatching func()
 	// space starts every partition key, and ends with a dot.
 	space      string
-	shards     int
+	journals   *journal.Journals
 	replicated bool
 	format     atomic.Int64
 	// away is set while Announce fails. Reads then fail at once, rather than each after its own timeouts.
@@ -79,16 +83,18 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		return nil, fmt.Errorf("cassandra: the number of shards must be from 1 to %d", timeline.Slots)
 	case o.Replication < 0:
 		return nil, errors.New("cassandra: replication must be at least 1")
+	case len(o.Regions) > 0 && !slices.Contains(o.Regions, o.Datacenter):
+		return nil, fmt.Errorf("cassandra: the datacentre must be named, and be one of the regions %q", o.Regions)
 	}
 	o.Log = cmp.Or(o.Log, zap.NewNop())
 	keyspace, space, _ := strings.Cut(o.Keyspace, ".")
 	config := o.config()
 	s := &Store{space: space + ".", coordinators: newCoordinators(config.PoolConfig.HostSelectionPolicy, o.Log)}
-	if err := s.prepare(ctx, o, keyspace); err != nil {
+	shards, err := s.prepare(ctx, o, keyspace)
+	if err != nil {
 		return nil, fmt.Errorf("cassandra: keyspace %s: %w", o.Keyspace, err)
 	}
 	config.Keyspace, config.PoolConfig.HostSelectionPolicy = keyspace, s.coordinators
-	var err error
 	if s.session, err = config.CreateSession(); err != nil {
 		return nil, fmt.Errorf("cassandra: %w", err)
 	}
@@ -96,7 +102,18 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	var watching sync.WaitGroup
 	watching.Go(func() { s.coordinators.watch(life, s.session) })
 	s.stopWatching = func() { end(); watching.Wait() }
+	if err := s.openJournals(ctx, shards, o.Shards); err != nil {
+		return nil, errors.Join(fmt.Errorf("cassandra: keyspace %s: %w", o.Keyspace, err), s.Close())
+	}
 	return s, nil
+}
+
+func (s *Store) openJournals(ctx context.Context, made, asked int) (err error) {
+	s.journals, err = journal.Open(ctx, journalTable{s}, made)
+	if err == nil && asked != 0 && asked != made && !s.Layout().Changed() {
+		return fmt.Errorf("the data was made with %d shards; to have %d, start without --shards and run imserver shards", made, asked)
+	}
+	return err
 }
 
 func (o Options) config() *gocql.ClusterConfig {
@@ -127,8 +144,8 @@ func (o Options) config() *gocql.ClusterConfig {
 	return c
 }
 
-// Shards implements timeline.Store.
-func (s *Store) Shards() int { return s.shards }
+// Shards returns the number of shards.
+func (s *Store) Shards() int { return s.Layout().Shards }
 
 // Local implements timeline.Store.
 func (s *Store) Local() bool { return false }

@@ -12,7 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/internal/journal"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/test/testproxy"
@@ -37,11 +37,23 @@ func openProxied(t *testing.T, o Options) (*Store, *testproxy.Proxy) {
 	return open(t, o), proxy
 }
 
-func claim(t *testing.T, s *Store) *journal {
+func claim(t *testing.T, s *Store) timeline.Journal {
 	t.Helper()
 	j, err := s.Claim(t.Context(), 0)
 	testenv.Must(t, err)
-	return j.(*journal)
+	return j
+}
+
+// leaveUnapplied is a commit whose writer, with a clock that is ahead, freezes between its journal and its rows.
+func leaveUnapplied(t *testing.T, s *Store, value string) (stamp int64) {
+	t.Helper()
+	last, err := journalTable{s}.Read(t.Context(), journal.RowID{})
+	testenv.Must(t, err)
+	next := journal.Row{Writer: last.Writer, Stamp: time.Now().Add(time.Hour).UnixMicro(), Entry: put(value)[0].Append(nil)}
+	if held, err := (journalTable{s}).Replace(t.Context(), journal.RowID{}, last, next); !held || err != nil {
+		t.Fatalf("the journal was not written: %v", err)
+	}
+	return next.Stamp
 }
 
 const owner = timeline.Owner("00owner")
@@ -149,8 +161,10 @@ func TestTheNextClaimFinishesACommitOfUnknownOutcome(t *testing.T) {
 	s, proxy := openProxied(t, o)
 	j := claim(t, s)
 	testenv.Must(t, j.Commit(t.Context(), put("first")))
+	writer, err := journalTable{s}.Writer(t.Context(), journal.RowID{})
+	testenv.Must(t, err)
 	proxy.SetFilter(func(toTarget bool, piece []byte) testproxy.Verdict {
-		if toTarget && bytes.Contains(piece, []byte("unknown")) && !bytes.Contains(piece, []byte(j.writer)) {
+		if toTarget && bytes.Contains(piece, []byte("unknown")) && !bytes.Contains(piece, []byte(writer)) {
 			return testproxy.Reset // the journal takes the commit, and the rows never do
 		}
 		return testproxy.Pass
@@ -167,17 +181,12 @@ func TestAPausedWriterChangesNothing(t *testing.T) {
 	t.Parallel()
 	s := open(t, options(t))
 	paused := claim(t, s)
-	paused.stamp = time.Now().Add(time.Hour).UnixMicro() // its clock was ahead of its successor's
-	_, err := s.swap(t.Context(), s.session.Query(`UPDATE journal SET stamp = ? WHERE space = ? AND shard = 0 IF EXISTS`, paused.stamp, s.space))
-	testenv.Must(t, err)
-	entry, err := encodeEntry(put("paused"))
-	testenv.Must(t, err)
-	testenv.Must(t, paused.append(t.Context(), entry))
+	stamp := leaveUnapplied(t, s, "paused")
 
 	for i := range 20 {
 		testenv.Must(t, claim(t, s).Commit(t.Context(), put(fmt.Sprint(i))))
 	}
-	testenv.Must(t, s.apply(t.Context(), put("paused"), paused.stamp))
+	testenv.Must(t, journalTable{s}.Write(t.Context(), put("paused"), stamp))
 	if err := paused.Commit(t.Context(), put("late")); !errors.Is(err, timeline.ErrFenced) {
 		t.Fatalf("got %v, want it fenced", err)
 	}
@@ -219,29 +228,6 @@ func TestReadsFailAtOnceWhileCassandraIsAway(t *testing.T) {
 	expect(t, s, "")
 }
 
-func TestAHomeWaitsOnlyForWhatItMayPointAt(t *testing.T) {
-	log := core.Timeline{Owner: owner, Name: "log"}
-	for _, c := range []struct {
-		name       string
-		beside     timeline.Key
-		replicated bool
-		waits      bool
-	}{
-		{"an event in the home", log.EventKey(1), false, false},
-		{"an event in the home, replicated", log.EventKey(1), true, true},
-		{"an event in a later bucket", log.EventKey(5000), false, true},
-		{"a lookup", owner.Lookup("id"), true, false},
-		{"another owner's partition", timeline.Owner("00other").Part("p").Key("row"), true, false},
-	} {
-		s := &Store{replicated: c.replicated}
-		stages := s.stages([]timeline.Write{{Key: log.HeadKey(), Value: []byte{}}, {Key: c.beside, Value: []byte{}}})
-		second := stages[1][owner.Home()]
-		if waits := second != nil && len(second.writes) == 1 && second.writes[0].Key == log.HeadKey(); waits != c.waits {
-			t.Errorf("beside %s, the head waits: %t", c.name, waits)
-		}
-	}
-}
-
 func TestAWalkOutlastsALostConnection(t *testing.T) {
 	t.Parallel()
 	s, proxy := openProxied(t, options(t))
@@ -276,10 +262,23 @@ func TestADatacentreWithoutReplicasIsRefused(t *testing.T) {
 	o := options(t)
 	s := open(t, o)
 	keyspace, _, _ := strings.Cut(o.Keyspace, ".")
-	if replicas, err := s.countReplicas(t.Context(), s.session, keyspace, "datacenter1"); replicas != 1 || err != nil {
+	if replicas, err := s.countReplicas(t.Context(), s.session, keyspace, Options{Datacenter: "datacenter1"}); replicas != 1 || err != nil {
 		t.Errorf("its own has %d, %v", replicas, err)
 	}
-	if _, err := s.countReplicas(t.Context(), s.session, keyspace, "elsewhere"); err == nil || !strings.Contains(err.Error(), "no replicas in the datacentre elsewhere") {
+	if _, err := s.countReplicas(t.Context(), s.session, keyspace, Options{Datacenter: "elsewhere"}); err == nil || !strings.Contains(err.Error(), "no replicas in the datacentre elsewhere") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestEveryQuorumMustSpanTwoRegions(t *testing.T) {
+	o := Options{Datacenter: "a", Regions: []string{"a", "b", "c"}, Replication: 3}
+	if got, want := o.replication(), "{'class': 'NetworkTopologyStrategy', 'a': 3, 'b': 3, 'c': 3}"; got != want {
+		t.Errorf("a new keyspace gets %s", got)
+	}
+	for replicas, fits := range map[[3]string]bool{{"1", "1", "1"}: true, {"2", "2", "1"}: true, {"2", "1", "1"}: false, {"3", "3", "0"}: false} {
+		_, err := o.checkReplication(map[string]string{"class": "NetworkTopologyStrategy", "a": replicas[0], "b": replicas[1], "c": replicas[2]})
+		if fits != (err == nil) {
+			t.Errorf("%v: %v", replicas, err)
+		}
 	}
 }

@@ -3,10 +3,11 @@ package cassandra
 import (
 	"errors"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/internal/journal"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
 )
@@ -20,12 +21,8 @@ func TestRaisingTheFormatShutsOutEarlierWriters(t *testing.T) {
 	testenv.Must(t, err)
 	s, other, unaware := open(t, o), open(t, o), open(t, o)
 
-	// A writer whose clock is ahead freezes between its journal and its rows.
 	frozen := claim(t, s)
-	frozen.floor = time.Now().Add(time.Hour).UnixMicro()
-	entry, err := encodeEntry(put("before"))
-	testenv.Must(t, err)
-	testenv.Must(t, frozen.append(ctx, entry))
+	leaveUnapplied(t, s, "before")
 
 	var both errgroup.Group
 	both.Go(func() error { return s.RaiseFormat(ctx, 2) })
@@ -45,9 +42,9 @@ func TestRaisingTheFormatShutsOutEarlierWriters(t *testing.T) {
 	}
 	for shard := range o.Shards {
 		// This is how format 1 claims a shard.
-		last, err := (&journal{store: s, row: shard, writer: "released"}).take(ctx)
+		last, err := journalTable{s}.Read(ctx, journal.RowID{Number: shard})
 		testenv.Must(t, err)
-		if err := s.replay(ctx, last); err == nil {
+		if err := (journalTable{s}).Write(ctx, core.ReadWrites(last.Entry), last.Stamp); err == nil {
 			t.Fatalf("format 1 could claim shard %d", shard)
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gocql/gocql"
@@ -32,13 +30,17 @@ var tables = [...]struct{ name, columns, options string }{
 	{"settings", "space text PRIMARY KEY, version int, shards int", ""},
 }
 
-// prepare makes what is missing and learns the data's settings. Any number of nodes may run it at once.
-func (s *Store) prepare(ctx context.Context, o Options, keyspace string) error {
+// settings are what the data was made with.
+type settings struct{ format, shards int }
+
+// prepare makes what is missing, and returns the number of shards that the data was made with.
+// Any number of nodes may run it at once.
+func (s *Store) prepare(ctx context.Context, o Options, keyspace string) (shards int, _ error) {
 	config := o.config()
 	config.Timeout, config.NumConns = schemaTimeout, 1
 	session, err := config.CreateSession()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer session.Close()
 
@@ -46,33 +48,27 @@ func (s *Store) prepare(ctx context.Context, o Options, keyspace string) error {
 	for began := time.Now(); schemaInTransit(err) && time.Since(began) < schemaTimeout && clock.Sleep(ctx, time.Second); {
 		stored, err = s.loadSettings(ctx, session, o, keyspace)
 	}
-	_, tooFew := errors.AsType[*gocql.RequestErrUnavailable](err)
-	switch {
-	case tooFew:
-		return fmt.Errorf("too few Cassandra nodes are up for the keyspace's replication: %w", err)
-	case err != nil:
-		return err
-	case o.Shards != 0 && o.Shards != s.shards:
-		return fmt.Errorf("the data was made with %d shards, which cannot change to %d", s.shards, o.Shards)
+	if _, tooFew := errors.AsType[*gocql.RequestErrUnavailable](err); tooFew {
+		return 0, fmt.Errorf("too few Cassandra nodes are up for the keyspace's replication: %w", err)
 	}
-	if err := checkFormat(stored); err != nil {
-		return err
+	if err := cmp.Or(err, checkFormat(stored.format)); err != nil {
+		return 0, err
 	}
-	s.format.Store(int64(stored))
-	replicas, err := s.countReplicas(ctx, session, keyspace, o.Datacenter)
+	s.format.Store(int64(stored.format))
+	replicas, err := s.countReplicas(ctx, session, keyspace, o)
 	s.replicated = replicas != 1
 	if err == nil && replicas < o.Replication {
 		o.Log.Warn("the keyspace was made with fewer replicas than asked for; only ALTER KEYSPACE changes that", zap.Int("replicas", replicas))
 	}
-	return err
+	return stored.shards, err
 }
 
-func (s *Store) loadSettings(ctx context.Context, session *gocql.Session, o Options, keyspace string) (stored int, err error) {
-	settings := session.Query(`SELECT version, shards FROM "`+keyspace+`".settings WHERE space = ?`, s.space)
-	err = settings.WithContext(ctx).Scan(&stored, &s.shards)
+func (s *Store) loadSettings(ctx context.Context, session *gocql.Session, o Options, keyspace string) (stored settings, err error) {
+	query := session.Query(`SELECT version, shards FROM "`+keyspace+`".settings WHERE space = ?`, s.space)
+	err = query.WithContext(ctx).Scan(&stored.format, &stored.shards)
 	noTables := hasCode(err, gocql.ErrCodeInvalid)
 	if o.MustExist && (noTables || errors.Is(err, gocql.ErrNotFound)) {
-		return 0, errors.New("it holds no imserver's data")
+		return stored, errors.New("it holds no imserver's data")
 	}
 	if noTables {
 		err = cmp.Or(s.createTables(ctx, session, o, keyspace), gocql.ErrNotFound)
@@ -83,7 +79,7 @@ func (s *Store) loadSettings(ctx context.Context, session *gocql.Session, o Opti
 	_, err = s.swap(ctx, session.Query(`INSERT INTO "`+keyspace+`".settings (space, version, shards) VALUES (?, ?, ?) IF NOT EXISTS`,
 		s.space, version, cmp.Or(o.Shards, defaultShards)))
 	if err == nil {
-		err = s.selectRow(ctx, settings, &stored, &s.shards)
+		err = s.selectRow(ctx, query, &stored.format, &stored.shards)
 	}
 	return stored, err
 }
@@ -101,9 +97,7 @@ func hasCode(err error, codes ...int) bool {
 }
 
 func (s *Store) createTables(ctx context.Context, session *gocql.Session, o Options, keyspace string) error {
-	where := strings.ReplaceAll(cmp.Or(o.Datacenter, "replication_factor"), "'", "''")
-	statements := []string{fmt.Sprintf(`CREATE KEYSPACE IF NOT EXISTS "%s" WITH replication = {'class': 'NetworkTopologyStrategy', '%s': %d}`,
-		keyspace, where, max(o.Replication, 1))}
+	statements := []string{fmt.Sprintf(`CREATE KEYSPACE IF NOT EXISTS "%s" WITH replication = %s`, keyspace, o.replication())}
 	for _, table := range tables {
 		// Two coordinators that made the same table at once would each give it an ID of its own.
 		sum := sha256.Sum256([]byte(keyspace + "." + table.name))
@@ -116,23 +110,4 @@ func (s *Store) createTables(ctx context.Context, session *gocql.Session, o Opti
 		}
 	}
 	return nil
-}
-
-// countReplicas asks the keyspace, which may have been made by hand.
-func (s *Store) countReplicas(ctx context.Context, session *gocql.Session, keyspace, datacenter string) (int, error) {
-	var replication map[string]string
-	query := session.Query(`SELECT replication FROM system_schema.keyspaces WHERE keyspace_name = ?`, keyspace)
-	if err := s.selectRow(ctx, query, &replication); err != nil {
-		return 0, err
-	}
-	byDatacenter := strings.HasSuffix(replication["class"], "NetworkTopologyStrategy")
-	if datacenter != "" && byDatacenter && cmp.Or(replication[datacenter], "0") == "0" { // on which the driver would panic
-		return 0, fmt.Errorf("it has no replicas in the datacentre %s; its replication is %v", datacenter, replication)
-	}
-	replicas := 0
-	for _, setting := range replication {
-		n, _ := strconv.Atoi(setting) // the class counts as none
-		replicas += n
-	}
-	return replicas, nil
 }

@@ -40,7 +40,7 @@ func (x *Index) Find(ctx context.Context, q words.Query) ([]words.Hit, error) {
 	if err != nil {
 		return nil, err
 	}
-	if answer.Shards.Total < x.shards {
+	if answer.Shards.Total < x.shards() {
 		return nil, words.ErrMissing
 	}
 	var hits []words.Hit

@@ -30,14 +30,14 @@ type object = map[string]any
 type Index struct {
 	base   *url.URL
 	name   string
-	shards int
+	shards func() int
 	client *http.Client
 }
 
 var indexName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,199}$`)
 
 // New reaches nothing yet. The address may have a user and a password, and ?index=NAME in place of name.
-func New(address, name string, shards int) (*Index, error) {
+func New(address, name string, shards func() int) (*Index, error) {
 	base, err := url.Parse(address)
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, errors.New("it must be embedded, or the URL of OpenSearch, such as http://127.0.0.1:9200")

@@ -25,10 +25,14 @@ const mappings = `{"dynamic": "strict", "_source": {"includes": ["key", "checkpo
 
 const checkpointID = "checkpoint"
 
+// Drop implements words.Index.
+func (x *Index) Drop(ctx context.Context, shard int) error {
+	return x.call(ctx, request{http.MethodDelete, x.part(shard), "ignore_unavailable=true", nil, writeTimeout}, &object{})
+}
+
 // Reset implements words.Index.
 func (x *Index) Reset(ctx context.Context, shard int) error {
-	err := x.call(ctx, request{http.MethodDelete, x.part(shard), "ignore_unavailable=true", nil, writeTimeout}, &object{})
-	if err != nil {
+	if err := x.Drop(ctx, shard); err != nil {
 		return err
 	}
 	return x.call(ctx, request{http.MethodPut, x.part(shard), "", []any{object{

@@ -55,8 +55,10 @@ type Store struct {
 	damaged sync.Map // the paths that have been logged
 }
 
-// Shards implements timeline.Store.
-func (s *Store) Shards() int { return s.shards }
+// Layout implements core.Store.
+func (s *Store) Layout() core.Layout {
+	return core.Layout{Shards: s.shards, Widest: s.shards}
+}
 
 // Local implements timeline.Store.
 func (s *Store) Local() bool { return true }

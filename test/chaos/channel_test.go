@@ -64,7 +64,7 @@ func (c *crowd) expectNewKindsUnavailable(n *node) {
 }
 
 func (c *crowd) followChannel() {
-	ch, follower := c.channel, client.New(c.d.nodes[0].url, client.StaticToken(c.users[0].token))
+	ch, follower := c.channel, client.New(c.d.nodes[0].url, client.StaticToken(c.users[0].token), client.WithHTTPClient(c.d.web))
 	conn, err := follower.ConnectWithChannels(c.t.Context(), "now", nil)
 	testenv.Must(c.t, err)
 	var following sync.WaitGroup

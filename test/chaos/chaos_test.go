@@ -24,7 +24,7 @@ var (
 	rate        = flag.Int("chaos.rate", 100, "requests a second that they attempt")
 	minMessages = flag.Int64("chaos.messages", 0, "go on until this many messages are acknowledged")
 	minFaults   = flag.Int("chaos.faults", 0, "go on until there have been this many faults, of every kind")
-	cutShort    = flag.Duration("chaos.at-most", time.Hour, "start no fault after this long, check what there is, and fail if that is too little")
+	cutShort    = flag.Duration("chaos.at-most", 24*time.Hour, "start no fault after this long, check what there is, and fail if that is too little")
 	only        = flag.String("chaos.only", "", "use only the faults whose name holds this")
 	shards      = flag.Int("chaos.shards", 6, "shards of the cluster")
 	cassandras  = flag.Int("chaos.cassandras", 0, "start this many Cassandra nodes, which can then be killed; 0 uses the tests' shared one")
@@ -53,12 +53,21 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 func TestCluster(t *testing.T) {
 	d := startCluster(t)
+	if d.borders != nil {
+		d.reportLatencies(t)
+	}
 	d.crowd = gather(t, d)
+	d.endure(d.faults)
+}
+
+// endure goes through the faults in rounds, and then checks all that the crowd saw.
+func (d *deployment) endure(all func() []fault) {
+	t := d.t
 	random, stalls, count := rand.New(rand.NewPCG(*seed, 0)), map[string][]time.Duration{}, 0
 	enough := func() bool { return count >= *minFaults && d.crowd.acked.Load() >= *minMessages }
 	deadline := time.Now().Add(*cutShort)
 	for round := 0; (round == 0 || !enough()) && time.Now().Before(deadline); round++ {
-		faults := d.faults()
+		faults := all()
 		random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 		for _, f := range faults {
 			d.crowd.awaitProgress()
@@ -80,6 +89,15 @@ func TestCluster(t *testing.T) {
 	if !enough() {
 		t.Errorf("time ran out after %d faults and %d messages", count, d.crowd.acked.Load())
 	}
+}
+
+func TestARedisPrimaryLost(t *testing.T) {
+	d := newDeployment(t)
+	d.redis = testenv.StartRedisCluster(t, 3)[1]
+	d.addNodes("--redis", "redis://"+d.redis.Address)
+	d.start(d.nodes...)
+	d.crowd = gather(t, d)
+	d.endure(func() []fault { return []fault{{"Redis primary lost", d.killRedis}} })
 }
 
 func TestEmbeddedServerKilled(t *testing.T) {

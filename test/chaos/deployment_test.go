@@ -5,14 +5,15 @@ package chaos_test
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -24,7 +25,7 @@ import (
 	"github.com/imserver/imserver/test/testproxy"
 )
 
-const adminKey = "chaos-admin-key-chaos-admin-key-0"
+const adminKey, jwtSecret = "chaos-admin-key-chaos-admin-key-0", "chaos-jwt-secret-chaos-jwt-secret"
 
 var built struct {
 	sync.Once
@@ -58,14 +59,23 @@ type deployment struct {
 	redis     *testenv.OwnRedis
 	cassandra string
 	keyspace  string
-	ring      []string // the directories of the Cassandra nodes that are this test's own
+	ring      []string           // the directories of the Cassandra nodes that are this test's own
+	borders   []*testproxy.Proxy // beside ring, if each is a region
+	reshards  int
 	crowd     *crowd
 }
 
 // node is one server, across its restarts.
 type node struct {
 	url   string
+	web   *http.Client
 	admin *client.Admin
+	// address is where the other nodes reach it, and rank the place of its region.
+	address string
+	rank    int
+	launch  func()
+	stop    func(syscall.Signal) error // nil unless it runs
+
 	flags []string
 	// program is what its next start runs, if not the server under test.
 	program string
@@ -76,7 +86,7 @@ type node struct {
 	process *exec.Cmd
 	// listed is whether a load balancer would send clients here.
 	listed atomic.Bool
-	woke   atomic.Int64 // from its last pause, in Unix nanoseconds
+	woke   atomic.Int64 // from when it was last left out, in Unix nanoseconds
 }
 
 func newDeployment(t *testing.T) *deployment {
@@ -108,34 +118,48 @@ func startCluster(t *testing.T) *deployment {
 func newCluster(t *testing.T) *deployment {
 	d := newDeployment(t)
 	d.redis = testenv.StartRedis(t)
+	d.addNodes()
+	return d
+}
+
+// addNodes gives each these flags last, so that they count.
+func (d *deployment) addNodes(flags ...string) {
+	t := d.t
 	d.startCassandra()
 	d.keyspace = testenv.Keyspace(t)
-	for range 4 {
+	for i := range 4 {
 		address := testenv.FreeAddress(t)
 		cassandra, redis, peers := testproxy.Start(t, d.cassandra), testproxy.Start(t, d.redis.Address), testproxy.Start(t, address)
 		contact := cassandra.Address()
 		if len(d.ring) > 1 {
 			contact = d.cassandra // the driver would find its way around a proxy
 		}
-		n := d.newNode("--cassandra", contact, "--keyspace", d.keyspace, "--replication", fmt.Sprint(max(len(d.ring), 1)), "--shards", fmt.Sprint(*shards),
+		n := d.newNode("--keyspace", d.keyspace, "--shards", fmt.Sprint(*shards),
 			"--redis", "redis://"+redis.Address(), "--cluster-listen", address, "--cluster-advertise", peers.Address())
-		n.cassandra, n.redis, n.peers = cassandra, redis, peers
+		n.cassandra, n.redis, n.peers, n.address = cassandra, redis, peers, peers.Address()
+		place := []string{"--cassandra", contact, "--replication", fmt.Sprint(max(len(d.ring), 1))}
+		if d.borders != nil {
+			place = d.placeInRegion(n, i%len(d.borders))
+		}
+		n.flags = slices.Concat(n.flags, place, flags)
 		d.nodes = append(d.nodes, n)
 	}
 	d.nodes, d.spare = d.nodes[:3], d.nodes[3]
-	return d
 }
 
 func (d *deployment) startCassandra() {
 	if *cassandras == 0 {
 		d.cassandra = testenv.Cassandra(d.t)
+		return
 	}
+	d.cassandra = testenv.FreeAddress(d.t)
 	for i := range *cassandras {
 		d.ring = append(d.ring, d.t.TempDir())
 		d.killAtEnd(d.ring[i])
-		if address := d.launcher("start", i); i == 0 {
-			d.cassandra = address
+		if *regionTrip > 0 {
+			d.joinRegion(i, int(netip.MustParseAddrPort(d.cassandra).Port()))
 		}
+		d.launcher("start", i)
 	}
 }
 
@@ -153,20 +177,19 @@ func (d *deployment) killAtEnd(dir string) {
 	d.t.Cleanup(killing.Wait)
 }
 
-func (d *deployment) launcher(verb string, i int) (address string) {
-	_, port, _ := net.SplitHostPort(d.cassandra) // the first node takes a free one
+func (d *deployment) launcher(verb string, i int) {
+	_, port, _ := net.SplitHostPort(d.cassandra)
 	command := exec.Command("../../scripts/cassandra", verb, d.ring[i])
-	command.Env, command.Stderr = append(os.Environ(), fmt.Sprint("NODE=", i+1), "PORT="+port), os.Stderr
-	output, err := command.Output()
-	testenv.Must(d.t, err)
-	return strings.TrimSpace(string(output))
+	command.Env, command.Stderr = append(os.Environ(), fmt.Sprint("NODE=", i+1), "PORT="+port, fmt.Sprint("REGIONS=", *regionTrip > 0)), os.Stderr
+	testenv.Must(d.t, command.Run())
 }
 
 func (d *deployment) newNode(flags ...string) *node {
 	address := testenv.FreeAddress(d.t)
-	n := &node{url: "http://" + address, log: filepath.Join(d.t.TempDir(), "log")}
+	n := &node{url: "http://" + address, web: d.web, log: filepath.Join(d.t.TempDir(), "log")}
 	n.admin = client.NewAdmin(n.url, adminKey, client.WithHTTPClient(d.web))
-	n.flags = append(flags, "--listen", address, "--rate-limit", "0", "--admin-key", adminKey, "--jwt-secret", "chaos-jwt-secret-chaos-jwt-secret")
+	n.flags = append(flags, "--listen", address, "--rate-limit", "0", "--admin-key", adminKey, "--jwt-secret", jwtSecret)
+	n.launch = func() { d.execute(n) }
 	d.t.Cleanup(func() {
 		n.kill()
 		if log, err := os.ReadFile(n.log); err == nil && d.t.Failed() {
@@ -176,15 +199,20 @@ func (d *deployment) newNode(flags ...string) *node {
 	return n
 }
 
+func (d *deployment) execute(n *node) {
+	log, err := os.OpenFile(n.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	testenv.Must(d.t, err)
+	n.process = exec.Command(cmp.Or(n.program, binary(d.t)), append([]string{"serve"}, n.flags...)...)
+	n.process.Dir, n.process.Stdout, n.process.Stderr = filepath.Dir(n.log), log, log
+	testenv.Must(d.t, n.process.Start())
+	testenv.Must(d.t, log.Close())
+	n.stop = func(with syscall.Signal) error { return cmp.Or(n.process.Process.Signal(with), n.process.Wait()) }
+}
+
 // start starts the nodes together, and waits until each is ready.
 func (d *deployment) start(nodes ...*node) {
 	for _, n := range nodes {
-		log, err := os.OpenFile(n.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-		testenv.Must(d.t, err)
-		n.process = exec.Command(cmp.Or(n.program, binary(d.t)), append([]string{"serve"}, n.flags...)...)
-		n.process.Stdout, n.process.Stderr = log, log
-		testenv.Must(d.t, n.process.Start())
-		testenv.Must(d.t, log.Close())
+		n.launch()
 	}
 	for _, n := range nodes {
 		eventually(d.t, n.url+" to be ready", n.ready)
@@ -193,23 +221,20 @@ func (d *deployment) start(nodes ...*node) {
 }
 
 func (n *node) ready() bool {
-	response, err := (&http.Client{Timeout: 5 * time.Second}).Get(n.url + "/readyz")
+	response, err := (&http.Client{Transport: n.web.Transport, Timeout: 5 * time.Second}).Get(n.url + "/readyz")
 	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 }
 
 func (n *node) kill() { _ = n.end(syscall.SIGKILL) } // the error only reports the signal
 
 func (n *node) end(with syscall.Signal) error {
-	process := n.process
-	if process == nil || process.Process == nil {
+	stop := n.stop
+	if stop == nil {
 		return nil
 	}
 	n.listed.Store(false)
-	n.process = nil
-	if err := process.Process.Signal(with); err != nil {
-		return err
-	}
-	return process.Wait()
+	n.stop = nil
+	return stop(with)
 }
 
 func (d *deployment) everyNode() []*node {
@@ -219,15 +244,18 @@ func (d *deployment) everyNode() []*node {
 	return append(slices.Clip(d.nodes), d.spare)
 }
 
-// awaitSettled waits until the running nodes, less those given, are ready and share all of the shards.
+// awaitSettled waits until the running nodes, less those given, are ready, and those of the first
+// region among them share all of the shards.
 func (d *deployment) awaitSettled(without ...*node) {
-	healthy := slices.DeleteFunc(slices.Clone(d.everyNode()), func(n *node) bool { return n.process == nil || slices.Contains(without, n) })
+	healthy := slices.DeleteFunc(slices.Clone(d.everyNode()), func(n *node) bool { return n.stop == nil || slices.Contains(without, n) })
+	first := slices.MinFunc(healthy, func(a, b *node) int { return a.rank - b.rank }).rank
+	leaders := slices.DeleteFunc(slices.Clone(healthy), func(n *node) bool { return n.rank != first })
 	eventually(d.t, fmt.Sprint("the shards to settle on ", len(healthy), " nodes"), func() bool {
 		status, err := healthy[0].admin.Status(d.t.Context())
 		led := 0
 		for _, reported := range status.Nodes {
-			wanted := slices.ContainsFunc(healthy, func(n *node) bool { return n.peers.Address() == reported.Address })
-			if wanted && len(reported.Shards) >= status.Shards/len(healthy) {
+			wanted := slices.ContainsFunc(leaders, func(n *node) bool { return n.address == reported.Address })
+			if wanted && len(reported.Shards) >= status.Shards/len(leaders) {
 				led += len(reported.Shards)
 			} else if wanted {
 				return false
@@ -237,6 +265,7 @@ func (d *deployment) awaitSettled(without ...*node) {
 	})
 	for _, n := range healthy {
 		n.listed.Store(true)
+		n.woke.CompareAndSwap(math.MaxInt64, time.Now().UnixNano())
 	}
 }
 

@@ -3,8 +3,10 @@
 package chaos_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -26,22 +28,30 @@ type fault struct {
 }
 
 const (
-	noFault        = "no fault"
-	nodeKilled     = "node killed"
-	nodePaused     = "node paused"
-	rollingRestart = "rolling restart"
+	noFault            = "no fault"
+	nodeKilled         = "node killed"
+	nodePaused         = "node paused"
+	rollingRestart     = "rolling restart"
+	regionLost         = "region lost"
+	resharded          = "shard count changed"
+	reshardedAndKilled = "shard count changed and nodes killed"
 )
 
 func (d *deployment) faults() []fault {
+	if d.borders != nil {
+		return d.chosen([]fault{{regionLost, d.killRegion}, {"region cut off", d.cutRegion}, {resharded, d.reshard}})
+	}
 	faults := []fault{
 		{nodeKilled, d.killNode},
 		{nodePaused, d.pauseNode},
 		{rollingRestart, d.restartEach},
+		{resharded, d.reshard},
 		{"Redis restored from a snapshot", d.restoreRedis},
 	}
 	if *minFaults > 0 || *only != "" {
 		faults = append(faults, []fault{
-			{"node restarted at once", func(n *node) { n.kill(); d.start(n) }},
+			{"node restarted at once", d.restartAtOnce},
+			{reshardedAndKilled, d.reshardAndKill},
 			{"node added", d.addNode},
 			{"node cut off from Redis", d.cutRedis},
 			{"node cut off from its peers", d.cutPeers},
@@ -59,6 +69,10 @@ func (d *deployment) faults() []fault {
 	if len(d.ring) >= 3 {
 		faults = append(faults, fault{"Cassandra frozen", d.stallCassandra(20 * time.Second)}, fault{"Cassandra slow", d.stallCassandra(time.Second)})
 	}
+	return d.chosen(faults)
+}
+
+func (d *deployment) chosen(faults []fault) []fault {
 	faults = slices.DeleteFunc(faults, func(f fault) bool { return !strings.Contains(f.name, *only) })
 	if len(faults) == 0 {
 		d.t.Fatalf("no fault is named %q", *only)
@@ -73,14 +87,26 @@ func (d *deployment) killNode(n *node) {
 	d.start(n)
 }
 
-// pauseNode wakes a node whose successors have moved on, with its caches and queues as they were.
-// Its clients stay with it, and what they waited meanwhile is not counted.
-func (d *deployment) pauseNode(n *node) {
-	n.listed.Store(false)
-	testenv.Must(d.t, n.process.Process.Signal(syscall.SIGSTOP))
-	d.awaitSettled(n)
+func (d *deployment) restartAtOnce(n *node) {
+	n.kill()
+	d.start(n)
+}
+
+// carryOnWithout waits until the others have taken over and made progress. The clients of those that are
+// left out stay with them, and what they wait is not counted.
+func (d *deployment) carryOnWithout(lost ...*node) {
+	for _, n := range lost {
+		n.listed.Store(false)
+		n.woke.Store(math.MaxInt64)
+	}
+	d.awaitSettled(lost...)
 	d.crowd.awaitAcks(*users)
-	n.woke.Store(time.Now().UnixNano())
+}
+
+// pauseNode wakes a node whose successors have moved on, with its caches and queues as they were.
+func (d *deployment) pauseNode(n *node) {
+	testenv.Must(d.t, n.process.Process.Signal(syscall.SIGSTOP))
+	d.carryOnWithout(n)
 	testenv.Must(d.t, n.process.Process.Signal(syscall.SIGCONT))
 }
 
@@ -172,26 +198,42 @@ func (d *deployment) killCassandra(n *node) {
 	d.t.Logf("Cassandra was down for %v", time.Since(killed).Round(time.Second))
 }
 
-func (d *deployment) expectUnavailable(n *node) {
-	request, err := http.NewRequestWithContext(d.t.Context(), http.MethodPost, n.url+"/v1/admin/tokens", strings.NewReader(`{"user":"nobody"}`))
-	testenv.Must(d.t, err)
+// askOnce makes an admin's request that is not sent again, and returns its status, or 0 if it had none.
+func (n *node) askOnce(ctx context.Context, method, path, body string) int {
+	request, err := http.NewRequestWithContext(ctx, method, n.url+path, strings.NewReader(body))
+	if err != nil {
+		panic(err)
+	}
 	request.Header.Set("Authorization", "Bearer "+adminKey)
+	response, err := n.web.Do(request)
+	if err != nil {
+		return 0
+	}
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+// expectUnavailable is for a node that has lost the store, and so cannot know what has been written since.
+func (d *deployment) expectUnavailable(n *node) {
 	began := time.Now()
-	response, err := d.web.Do(request)
-	testenv.Must(d.t, err)
-	testenv.Must(d.t, response.Body.Close())
-	if d.t.Logf("without Cassandra, a write was answered in %v", time.Since(began).Round(time.Millisecond)); response.StatusCode != http.StatusServiceUnavailable {
-		d.t.Errorf("without Cassandra, a write was answered %s", response.Status)
+	write := n.askOnce(d.t.Context(), http.MethodPost, "/v1/admin/tokens", `{"user":"nobody"}`)
+	d.t.Logf("without the store, a write was answered in %v", time.Since(began).Round(time.Millisecond))
+	read := n.askOnce(d.t.Context(), http.MethodGet, "/v1/admin/users/"+d.crowd.users[0].name, "")
+	if write != http.StatusServiceUnavailable || read != http.StatusServiceUnavailable {
+		d.t.Errorf("without the store, a write was answered %d and a read %d", write, read)
 	}
 }
 
 // reportStalls only reports: on a busy machine these are as much the machine's times as the server's.
-func reportStalls(t *testing.T, stalls map[string][]time.Duration) {
-	targets := map[string]string{nodeKilled: " (target: 2s)", nodePaused: " (target: 3s)", rollingRestart: " (target: 2s)"}
+func reportStalls(t testing.TB, stalls map[string][]time.Duration) {
+	targets := map[string]string{
+		nodeKilled: " (target: 2s)", nodePaused: " (target: 3s)", rollingRestart: " (target: 2s)",
+		resharded: " (target: 10s)", regionLost: " (target: 10s)",
+	}
 	report := "the longest wait for an answer, resends included:\n"
 	for _, name := range slices.Sorted(maps.Keys(stalls)) {
 		waits := slices.Sorted(slices.Values(stalls[name]))
-		report += fmt.Sprintf("%-32s %3d times, median %7v, worst %7v%s\n", name, len(waits), waits[len(waits)/2], waits[len(waits)-1], targets[name])
+		report += fmt.Sprintf("%-40s %3d times, median %7v, worst %7v%s\n", name, len(waits), waits[len(waits)/2], waits[len(waits)-1], targets[name])
 	}
 	t.Log(report)
 }

@@ -194,7 +194,7 @@ func TestUpgradeOfAnEmbeddedServerKilledWithWorkQueued(t *testing.T) {
 	var broadcasts []string
 	sends := 0
 	eventually(t, "a kill to leave both kinds of work queued", func() bool {
-		if n.process == nil {
+		if n.stop == nil {
 			d.start(n)
 			d.awaitEmptyLanes()
 		}

@@ -85,7 +85,7 @@ func (u *user) run(ctx context.Context) {
 func (u *user) connect(ctx context.Context, n *node) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	conn, _, err := websocket.Dial(ctx, n.url+"/v1/ws", nil)
+	conn, _, err := websocket.Dial(ctx, n.url+"/v1/ws", &websocket.DialOptions{HTTPClient: n.web})
 	if err != nil {
 		return
 	}

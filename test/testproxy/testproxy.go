@@ -2,9 +2,12 @@
 package testproxy
 
 import (
+	"bytes"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // Verdict is what becomes of one piece of a stream.
@@ -29,6 +32,7 @@ type Proxy struct {
 	listener net.Listener
 	target   string
 	running  sync.WaitGroup
+	delay    atomic.Int64
 
 	mu     sync.Mutex
 	filter Filter
@@ -46,9 +50,12 @@ func (c *pair) close() {
 }
 
 // Start listens on a free port.
-func Start(t testing.TB, target string) *Proxy {
+func Start(t testing.TB, target string) *Proxy { return StartAt(t, "127.0.0.1:0", target) }
+
+// StartAt listens on an address.
+func StartAt(t testing.TB, address, target string) *Proxy {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -67,6 +74,9 @@ func (p *Proxy) SetFilter(f Filter) {
 	defer p.mu.Unlock()
 	p.filter = f
 }
+
+// Delay holds back all that passes, in each direction.
+func (p *Proxy) Delay(by time.Duration) { p.delay.Store(int64(by)) }
 
 // Cut gives everything the same verdict.
 func (p *Proxy) Cut(v Verdict) { p.SetFilter(func(bool, []byte) Verdict { return v }) }
@@ -118,15 +128,27 @@ func (p *Proxy) accept() {
 	}
 }
 
+// transit is a piece that has passed, and is due at the other side.
+type transit struct {
+	piece []byte
+	due   time.Time
+}
+
 func (p *Proxy) carry(c *pair, from, to net.Conn, toTarget bool) {
-	buffer := make([]byte, 64<<10)
-	for {
-		n, err := from.Read(buffer)
-		if err == nil && p.judge(c, toTarget, buffer[:n]) {
-			_, err = to.Write(buffer[:n])
+	passed := make(chan transit, 256)
+	p.running.Go(func() {
+		defer close(passed)
+		buffer := make([]byte, 64<<10)
+		for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+			if p.judge(c, toTarget, buffer[:n]) {
+				passed <- transit{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(p.delay.Load()))}
+			}
 		}
-		if err != nil {
-			break
+	})
+	for next := range passed {
+		time.Sleep(time.Until(next.due))
+		if _, err := to.Write(next.piece); err != nil {
+			c.close()
 		}
 	}
 	c.close()

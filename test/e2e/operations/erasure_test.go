@@ -89,7 +89,7 @@ func indexOf(t *testing.T, c Config) words.Index {
 	if len(c.Cluster.Cassandra) > 0 {
 		testenv.Must(t, index.Close())
 		var err error
-		index, err = opensearch.New(c.Search, strings.ToLower(c.Cluster.Keyspace), c.Cluster.Shards)
+		index, err = opensearch.New(c.Search, strings.ToLower(c.Cluster.Keyspace), func() int { return c.Cluster.Shards })
 		testenv.Must(t, err)
 	}
 	return index

@@ -2,7 +2,6 @@ package cassandra
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/gocql/gocql"
 	"golang.org/x/sync/errgroup"
@@ -42,51 +41,17 @@ func (s *Store) partitionKey(p timeline.Partition) []byte {
 	return append(append(make([]byte, 0, len(s.space)+len(p)), s.space...), p...)
 }
 
-// apply writes a commit's rows. It may be repeated, whole or in part, at any later time.
-func (s *Store) apply(ctx context.Context, writes []timeline.Write, stamp int64) error {
-	for _, updates := range s.stages(writes) {
-		var all errgroup.Group
-		all.SetLimit(parallel)
-		for _, packed := range s.pack(updates) {
-			all.Go(func() error { return s.send(ctx, packed, stamp) })
-		}
-		if err := all.Wait(); err != nil {
-			return fmt.Errorf("apply a commit: %w", err)
-		}
-	}
-	return nil
-}
-
-// stages holds an owner's home back only if something that it may point at must be readable first.
-func (s *Store) stages(writes []timeline.Write) [2]stage {
-	waits := map[timeline.Partition]bool{}
+func (t journalTable) Write(ctx context.Context, writes []timeline.Write, stamp int64) error {
+	updates := stage{}
 	for _, w := range writes {
-		if s.precedesHome(w) {
-			waits[w.Key.Partition.Owner().Home()] = true
-		}
+		t.add(updates, w)
 	}
-	first, second := stage{}, stage{}
-	for _, w := range writes {
-		if waits[w.Key.Partition] && !s.precedesHome(w) {
-			s.add(second, w)
-		} else {
-			s.add(first, w)
-		}
+	var all errgroup.Group
+	all.SetLimit(parallel)
+	for _, packed := range t.pack(updates) {
+		all.Go(func() error { return t.send(ctx, packed, stamp) })
 	}
-	return [2]stage{first, second}
-}
-
-func (s *Store) precedesHome(w timeline.Write) bool {
-	owner := w.Key.Partition.Owner()
-	if owner.IsShard() && w.Key.IsEvent() {
-		return false
-	}
-	if w.Key.Partition != owner.Home() {
-		return !w.Key.IsLookup() || w.Until != ""
-	}
-	// While a write has reached one replica of three, a reader could find the head there and then look
-	// for its event in the other two.
-	return s.replicated && w.Value != nil && w.Key.IsEvent()
+	return all.Wait()
 }
 
 // pack fills batches with partitions that have a replica in common, which then coordinates.

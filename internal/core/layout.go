@@ -1,0 +1,66 @@
+package core
+
+import "context"
+
+// Layout is how the slots are divided into shards.
+type Layout struct {
+	Shards int `json:"shards"`
+	// Widest is the most shards that there have ever been.
+	Widest int `json:"widest"`
+	// Since is above every ID of the layouts before, and below every ID of this one. It is zero for the first.
+	Since ID `json:"since"`
+}
+
+// Changed reports whether the store has had another layout.
+func (l Layout) Changed() bool { return l.Since != 0 }
+
+// Then returns the layout that follows, given the newest ID of this one.
+func (l Layout) Then(shards int, newest ID) Layout {
+	return Layout{Shards: shards, Widest: max(l.Widest, shards), Since: (newest>>timeShift + 1) << timeShift}
+}
+
+// Retired returns the shards that exist no longer, and whose own rows a shard now holds.
+func (l Layout) Retired(holder int) (shards []int) {
+	for shard := holder + l.Shards; shard < l.Widest; shard += l.Shards {
+		shards = append(shards, shard)
+	}
+	return shards
+}
+
+// ShardOwner owns a shard's own bookkeeping: its newest ID, queues and checkpoints.
+// Nothing else that is stored depends on the number of shards.
+func ShardOwner(shard int) Owner { return Slot(shard).Owner(shardOwnerName) }
+
+const shardOwnerName = "shard"
+
+// IsShard reports whether the owner came from ShardOwner.
+func (o Owner) IsShard() bool { return o.Name() == shardOwnerName }
+
+// Draining marks the plan of a command that empties a queue, and so goes on while the engine is paused.
+func Draining(p Plan) Plan {
+	p.drains = true
+	return p
+}
+
+// Pause makes Term.Do wait until resume is called, so that the queues empty for a change of layout.
+func (e *Engine) Pause() (resume func()) {
+	resumed := make(chan struct{})
+	e.resumed.Store(&resumed)
+	return func() {
+		e.resumed.Store(nil)
+		close(resumed)
+	}
+}
+
+func (e *Engine) awaitResume(ctx context.Context, p Plan) error {
+	resumed := e.resumed.Load()
+	if resumed == nil || p.drains {
+		return nil
+	}
+	select {
+	case <-*resumed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

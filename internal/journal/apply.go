@@ -1,0 +1,74 @@
+package journal
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/imserver/imserver/internal/core"
+)
+
+// apply writes a commit's rows in the order that core.Reader promises. It may be repeated, whole or in
+// part, at any later time.
+func apply(ctx context.Context, table Table, writes []core.Write, stamp int64) error {
+	for _, stage := range stages(writes, table.Replicated()) {
+		if len(stage) == 0 {
+			continue
+		}
+		if err := table.Write(ctx, stage, stamp); err != nil {
+			return fmt.Errorf("apply a commit: %w", err)
+		}
+	}
+	return nil
+}
+
+// stages puts the owners that have a Last write after the others. Their events need not wait, since nobody
+// finds one before its head.
+func stages(writes []core.Write, replicated bool) [][]core.Write {
+	late := map[core.Owner]bool{}
+	for _, w := range writes {
+		if w.Last {
+			late[w.Key.Partition.Owner()] = true
+		}
+	}
+	var early, last []core.Write
+	for _, w := range writes {
+		if late[w.Key.Partition.Owner()] && (!w.Key.IsEvent() || !precedesHome(w, replicated)) {
+			last = append(last, w)
+		} else {
+			early = append(early, w)
+		}
+	}
+	return append(homesLast(early, replicated), homesLast(last, replicated)...)
+}
+
+// homesLast holds an owner's home back only if something that it may point at must be readable first.
+func homesLast(writes []core.Write, replicated bool) [][]core.Write {
+	waits := map[core.Partition]bool{}
+	for _, w := range writes {
+		if precedesHome(w, replicated) {
+			waits[w.Key.Partition.Owner().Home()] = true
+		}
+	}
+	var first, second []core.Write
+	for _, w := range writes {
+		if waits[w.Key.Partition] && !precedesHome(w, replicated) {
+			second = append(second, w)
+		} else {
+			first = append(first, w)
+		}
+	}
+	return [][]core.Write{first, second}
+}
+
+func precedesHome(w core.Write, replicated bool) bool {
+	owner := w.Key.Partition.Owner()
+	if owner.IsShard() && w.Key.IsEvent() {
+		return false
+	}
+	if w.Key.Partition != owner.Home() {
+		return !w.Key.IsLookup() || w.Until != ""
+	}
+	// While a write has reached one replica of three, a reader could find the head there and then look
+	// for its event in the other two.
+	return replicated && w.Value != nil && w.Key.IsEvent()
+}

@@ -1,0 +1,98 @@
+package journal
+
+import (
+	"context"
+	"crypto/rand"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/imserver/imserver/internal/core"
+)
+
+// parallel bounds the shards that are worked on at once.
+const parallel = 32
+
+// Journals are those of all of a store's shards.
+type Journals struct {
+	table    Table
+	original core.Layout // until the first change
+	adopted  atomic.Pointer[State]
+	closings singleflight.Group
+}
+
+// Open returns the journals of a store that was made with this many shards.
+func Open(ctx context.Context, table Table, shards int) (*Journals, error) {
+	js := &Journals{table: table, original: core.Layout{Shards: shards, Widest: shards}}
+	state, err := js.State(ctx)
+	js.Adopt(state)
+	return js, err
+}
+
+// Claim implements core.Store.
+func (js *Journals) Claim(ctx context.Context, shard int) (core.Journal, error) {
+	adopted := js.adopted.Load()
+	j, err := js.claim(ctx, shard)
+	if err != nil {
+		return nil, err
+	}
+	if err := js.confirmLayout(ctx, adopted.Layout); err != nil {
+		return nil, err
+	}
+	j.reach(adopted.Stamp)
+	if js.table.Format() < sealedFormat { // whose nodes know no shared journal
+		return j, nil
+	}
+	return shareable{j, js}, nil
+}
+
+func (js *Journals) claim(ctx context.Context, shard int) (*journal, error) {
+	j := &journal{table: js.table, id: RowID{Number: shard}, name: rand.Text()}
+	last, err := js.take(ctx, j)
+	if err == nil && last.sealed() {
+		j.id = rowAfterSeal(shard)
+		j.reach(last.Stamp)
+		// Other nodes may be writing the later format already, so this one must not write as if it were 1.
+		if js.table.Format() < sealedFormat {
+			if err := js.table.RaiseFormat(ctx, sealedFormat); err != nil {
+				return nil, err
+			}
+		}
+		last, err = js.take(ctx, j)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if last.Writer != j.name {
+		return nil, core.ErrFenced
+	}
+	j.last = Row{Writer: last.Writer, Stamp: last.Stamp}
+	j.reach(last.Stamp)
+	return j, replay(ctx, js.table, last)
+}
+
+// take tries to make j its row's writer, and returns what the row then holds. It names the writer that it
+// replaces, so that a copy which arrives late does nothing.
+func (js *Journals) take(ctx context.Context, j *journal) (Row, error) {
+	former, err := js.table.Read(ctx, j.id)
+	if err != nil || former.sealed() {
+		return former, err
+	}
+	if shared, isShared := sharedIn(former); isShared {
+		return js.takeFromShared(ctx, j, former, shared)
+	}
+	if err := js.table.Rename(ctx, j.id, former.Writer, j.name); err != nil {
+		return Row{}, err
+	}
+	return js.table.Read(ctx, j.id)
+}
+
+func eachShard(shards int, do func(shard int) error) error {
+	var all errgroup.Group
+	all.SetLimit(parallel)
+	for shard := range shards {
+		all.Go(func() error { return do(shard) })
+	}
+	return all.Wait()
+}
