@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"go.opentelemetry.io/otel/sdk/trace"
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/internal/datadir"
@@ -19,6 +20,8 @@ type Config struct {
 	Data string
 	// MinFreeDiskMiB is the free space under Data below which writes are refused. Zero leaves it to the store.
 	MinFreeDiskMiB uint64
+	// CacheMiB is the memory that the caches may use between them: 800 unless set.
+	CacheMiB int
 	// Cluster puts the server on Cassandra and Redis in place of Data.
 	Cluster ClusterConfig
 
@@ -86,6 +89,10 @@ type Config struct {
 	Demo bool
 	// Version and Address are how the status shows this node.
 	Version, Address string
+	// Traces takes the OpenTelemetry spans of a share of messages: a hundredth unless TraceShare is set.
+	// The server shuts it down as it closes.
+	Traces     trace.SpanExporter
+	TraceShare float64
 	// Log is silent unless set.
 	Log *zap.Logger
 }
@@ -124,6 +131,7 @@ type ClusterConfig struct {
 func (c Config) withDefaults() Config {
 	c.Data = cmp.Or(c.Data, datadir.InMemory)
 	c.Cluster.Keyspace = cmp.Or(c.Cluster.Keyspace, "imserver")
+	c.CacheMiB = cmp.Or(c.CacheMiB, defaultCacheMiB)
 	c.RateLimit = cmp.Or(c.RateLimit, 50)
 	c.SyncRetention = cmp.Or(max(c.SyncRetention, 0), 720*time.Hour)
 	c.MessageRetention, c.ArchiveAfter = max(c.MessageRetention, 0), cmp.Or(max(c.ArchiveAfter, 0), 2160*time.Hour)

@@ -1,12 +1,14 @@
 package imserver
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/imserver/imserver/conversation"
 	"github.com/imserver/imserver/importer"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/tracing"
 	"github.com/imserver/imserver/notice"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/user/account"
@@ -16,14 +18,14 @@ import (
 // wireFeatures builds every feature on the DB, and the gateway on their operations.
 func (s *Server) wireFeatures(ctx context.Context) error {
 	c := &s.config
-	s.accounts = account.NewRegistry(s.db, s.cachedRows)
+	s.accounts = account.NewRegistry(s.db, s.accountRows)
 	s.hub.Subscribe(ctx, account.ErasureTopic, s.accounts)
 	s.rules = append(s.rules, account.Rules(), relation.Rules())
 	s.sync = imsync.New(s.db, s.hub, c.Log, c.SyncRetention)
 	s.addChecked(s.sync)
 	s.addPersonal(s.sync)
 	for _, wire := range []func(context.Context) error{
-		s.wireWebhooks, s.wireSessions, s.wireUsers, s.wireFiles, s.wireNotices, s.wireChat, s.wireAging, s.wireFeeds, s.wireModeration, s.wireSearch, s.wirePush, s.wireErasure,
+		s.wireTracing, s.wireWebhooks, s.wireSessions, s.wireUsers, s.wireFiles, s.wireNotices, s.wireChat, s.wireAging, s.wireFeeds, s.wireModeration, s.wireSearch, s.wirePush, s.wireErasure,
 	} {
 		if err := wire(ctx); err != nil {
 			return err
@@ -38,6 +40,15 @@ func (s *Server) wireFeatures(ctx context.Context) error {
 	return s.wireGateway()
 }
 
+func (s *Server) wireTracing(context.Context) (err error) {
+	if c := &s.config; c.Traces != nil && !s.offline {
+		if s.tracer, err = tracing.New(c.Traces, cmp.Or(c.TraceShare, 0.01), c.Version); err == nil {
+			s.onClose(s.tracer.Close)
+		}
+	}
+	return err
+}
+
 func (s *Server) wireNotices(context.Context) error {
 	s.notices = notice.New(notice.Options{DB: s.db, Accounts: s.accounts, Sync: s.sync, Webhooks: s.webhooks})
 	s.addChecked(s.notices)
@@ -49,7 +60,7 @@ func (s *Server) wireChat(context.Context) error {
 	s.chat = conversation.New(conversation.Options{
 		DB: s.db, Hub: s.hub, Accounts: s.accounts, Sync: s.sync, Webhooks: s.webhooks, Files: s.files,
 		Online: s.sessions.Online, Committed: func() { s.messages.Add(1) }, Retention: s.config.SyncRetention,
-		MessageRetention: s.config.MessageRetention,
+		MessageRetention: s.config.MessageRetention, Tracer: s.tracer,
 	})
 	s.channels = s.chat.Followers()
 	s.onClose(s.chat.Followers().Close)

@@ -10,7 +10,7 @@ import (
 
 // layers are from the bottom up. A package imports only from its own layer and those below.
 var layers = []string{
-	`internal/(buffer|bus|clock|codec|problem|recent|scratch|words)`,
+	`internal/(buffer|bus|clock|codec|problem|recent|scratch|tracing|words)`,
 	`internal/(core|archive|audit|check|dispatch|cluster|journal|migrate|rowcache|survey)`,
 	`timeline`,
 	`internal/(api|importfile|openapi)|feed/inbox`,

@@ -40,6 +40,7 @@ import (
 	"github.com/imserver/imserver/internal/dispatch"
 	"github.com/imserver/imserver/internal/hooks"
 	"github.com/imserver/imserver/internal/migrate"
+	"github.com/imserver/imserver/internal/tracing"
 	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/search"
 	"github.com/imserver/imserver/session"
@@ -63,32 +64,33 @@ type Server struct {
 	offline bool     // it serves nobody, and is open for a tool
 	starts  []func() // run once the writers are
 
-	registry   *prometheus.Registry
-	hub        *bus.Hub
-	store      timeline.Store // with what is archived
-	archive    *archive.Archive
-	cachedRows timeline.Reader
-	engine     *core.Engine
-	dispatcher *dispatch.Dispatcher
-	db         *timeline.DB
-	sync       *imsync.Service
-	gateway    *gateway.Gateway
-	accounts   *account.Registry
-	profiles   *user.Profiles
-	relations  *user.Relations
-	webhooks   *webhook.Sender
-	notices    *notice.Service
-	chat       *conversation.Service
-	channels   api.Follower
-	feeds      *feed.Service
-	search     *search.Service // nil while it is off
-	sessions   *session.Service
-	files      *files.Service
-	blobs      files.Blobs
-	operations []api.Operation
-	rules      []check.Rules
-	personal   []personal.Part
-	messages   atomic.Uint64 // committed by this node's writers
+	registry              *prometheus.Registry
+	tracer                *tracing.Tracer // nil while it is off
+	hub                   *bus.Hub
+	store                 timeline.Store // with what is archived
+	archive               *archive.Archive
+	feedRows, accountRows timeline.Reader // through a cache
+	engine                *core.Engine
+	dispatcher            *dispatch.Dispatcher
+	db                    *timeline.DB
+	sync                  *imsync.Service
+	gateway               *gateway.Gateway
+	accounts              *account.Registry
+	profiles              *user.Profiles
+	relations             *user.Relations
+	webhooks              *webhook.Sender
+	notices               *notice.Service
+	chat                  *conversation.Service
+	channels              api.Follower
+	feeds                 *feed.Service
+	search                *search.Service // nil while it is off
+	sessions              *session.Service
+	files                 *files.Service
+	blobs                 files.Blobs
+	operations            []api.Operation
+	rules                 []check.Rules
+	personal              []personal.Part
+	messages              atomic.Uint64 // committed by this node's writers
 
 	// These are nil when embedded.
 	shared cluster.Store
@@ -121,6 +123,9 @@ func New(ctx context.Context, config Config) (*Server, error) {
 }
 
 func (s *Server) start(ctx context.Context) error {
+	if s.config.CacheMiB < minCacheMiB {
+		return fmt.Errorf("--cache-memory must be at least %d", minCacheMiB)
+	}
 	if err := s.openStore(ctx); err != nil {
 		return err
 	}
@@ -159,7 +164,7 @@ func (s *Server) makeDB(ctx context.Context) error {
 	if err := s.addArchive(ctx); err != nil {
 		return err
 	}
-	s.engine = core.New(core.Options{Store: s.cacheRows(), Hub: s.hub, Log: s.config.Log, Metrics: s.registry, ClockBehind: s.hooks.ClockBehind})
+	s.makeEngine()
 	s.engine.SetTier(s.archive)
 	s.dispatcher = dispatch.New(s.engine, s.config.Log, s.registry)
 	s.db = (*timeline.DB)(s.dispatcher)

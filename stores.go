@@ -29,7 +29,10 @@ import (
 
 func (s *Server) embeddedOptions() pebble.Options {
 	c := &s.config
-	options := pebble.Options{Dir: filepath.Join(c.Data, datadir.Store), FS: s.hooks.FS, Shards: s.hooks.Shards, MinFree: c.MinFreeDiskMiB << 20, Log: c.Log}
+	options := pebble.Options{
+		Dir: filepath.Join(c.Data, datadir.Store), FS: s.hooks.FS, Shards: s.hooks.Shards, MinFree: c.MinFreeDiskMiB << 20,
+		CacheBytes: c.cacheBytes(storeCache), Log: c.Log,
+	}
 	if c.Data == datadir.InMemory {
 		options.Dir, options.FS = datadir.Store, cmp.Or[vfs.FS](options.FS, vfs.NewMem())
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/bus"
 	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/tracing"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
@@ -34,6 +35,8 @@ type Options struct {
 	Retention time.Duration
 	// MessageRetention is how long messages are kept: for good unless set.
 	MessageRetention time.Duration
+	// Tracer may be nil.
+	Tracer *tracing.Tracer
 	// StreamSilence is how long a streamed message may go without a part: two minutes unless set.
 	StreamSilence time.Duration
 }

@@ -67,6 +67,10 @@ func (s *Service) land(tx *timeline.Tx, user string, payload, preview []byte) {
 	if n.what != wasExpired && n.what != wasImported {
 		s.events[n.what].Append(tx, user, n.ref(), preview)
 	}
+	if tracer := s.options.Tracer; tracer != nil && n.what == wasSent {
+		id, began := uint64(n.id), tx.Now()
+		tx.After(func() { tracer.Landed(id, user, began) })
+	}
 }
 
 // freshPreview is for news that has waited in a backlog. It leaves out those who see their own reactions.

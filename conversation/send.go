@@ -227,6 +227,10 @@ func (s *Service) publish(tx *timeline.Tx, d *draft, what newsType) stored {
 		s.changed(tx, Sent, c, e.Seq, "")
 	}
 	tx.After(s.options.Committed)
+	if tracer := s.options.Tracer; tracer != nil && what == wasSent {
+		id, began := uint64(e.ID), tx.Now()
+		tx.After(func() { tracer.Committed(id, began) })
+	}
 	return e.Value
 }
 

@@ -5,13 +5,10 @@ import (
 	"slices"
 
 	"github.com/imserver/imserver/feed/internal/cost"
-
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/relation"
 )
-
-const circleCacheBytes = 96 << 20
 
 // member stands for a user in one feed. It is a hash under a seed that never leaves the process.
 type member uint64
@@ -37,7 +34,7 @@ type circles struct {
 	cache *cache[*circle]
 }
 
-func newCircles() *circles { return &circles{maphash.MakeSeed(), newCache[*circle](circleCacheBytes)} }
+func newCircles(bytes int) *circles { return &circles{maphash.MakeSeed(), newCache[*circle](bytes)} }
 
 func (cs *circles) member(feed post.Feed, user string) member {
 	hash := member(maphash.String(cs.seed, user))

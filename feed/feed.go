@@ -21,6 +21,7 @@ import (
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/relation"
 	"github.com/imserver/imserver/webhook"
 )
 
@@ -41,6 +42,8 @@ type Options struct {
 	HotFollowers uint64
 	// ByCost has measured costs decide in its place.
 	ByCost bool
+	// CacheBytes is for readers' circles and authors' outboxes.
+	CacheBytes int
 }
 
 // Service serves feeds.
@@ -69,9 +72,9 @@ func New(o Options) *Service {
 	for _, kind := range post.ResponseKinds {
 		timeline.Declare(o.DB, *kind)
 	}
-	s := &Service{db: o.DB, store: o.Reader, hub: o.Hub, accounts: o.Accounts, circles: newCircles(), rankings: newRankings(o), sides: newSides(o)}
+	s := &Service{db: o.DB, store: o.Reader, hub: o.Hub, accounts: o.Accounts, circles: newCircles(o.CacheBytes * 3 / 5), rankings: newRankings(o), sides: newSides(o)}
 	s.profiles = recent.New[[]byte](recent.Life)
-	s.outboxes = newOutboxes(o.Reader, s.circles)
+	s.outboxes = newOutboxes(o.Reader, s.circles, o.CacheBytes*2/5)
 	s.inboxes = newInboxes(o, s.outboxes)
 	s.hints = startHints(o, s.circles)
 	t := newTeller(o)
@@ -81,6 +84,13 @@ func New(o Options) *Service {
 	o.Hub.Subscribe(context.Background(), postedTopic, s.outboxes)
 	o.Hub.Subscribe(context.Background(), deliveredTopic, s.hints)
 	return s
+}
+
+// PageRows names the rows that every page reads, which are worth caching.
+func PageRows() []string {
+	return []string{
+		post.Key(0).Row, account.Key("").Row, relation.TotalsKey("").Row, post.OutboxKey(post.Home, "").Row, post.OutboxKey(post.Moments, "").Row,
+	}
 }
 
 // Close stops the service's background work.

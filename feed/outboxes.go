@@ -12,10 +12,7 @@ import (
 	"github.com/imserver/imserver/user/account"
 )
 
-const (
-	outboxCacheBytes = 64 << 20
-	outboxLife       = time.Minute
-)
+const outboxLife = time.Minute
 
 // Every node hears of each post twice: when it is made, and when its readers can find it.
 const (
@@ -65,8 +62,8 @@ type cachedOutbox struct {
 
 func (c cachedOutbox) size() int { return 160 + len(c.outbox.Author) + 8*len(c.outbox.Recent) }
 
-func newOutboxes(reader timeline.Reader, cs *circles) *outboxes {
-	return &outboxes{reader: reader, circles: cs, began: time.Now(), cache: newCache[cachedOutbox](outboxCacheBytes)}
+func newOutboxes(reader timeline.Reader, cs *circles, bytes int) *outboxes {
+	return &outboxes{reader: reader, circles: cs, began: time.Now(), cache: newCache[cachedOutbox](bytes)}
 }
 
 // Receive implements bus.Listener. It leaves a stale entry, which turns away any read that began earlier.

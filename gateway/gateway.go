@@ -18,6 +18,7 @@ import (
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/bus"
 	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/internal/tracing"
 	"github.com/imserver/imserver/session"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/user/account"
@@ -42,7 +43,8 @@ type Options struct {
 	Format func() int
 
 	Policy control.Policy
-	// Hook and Actions may be nil.
+	// Hook, Actions and Tracer may be nil.
+	Tracer  *tracing.Tracer
 	Hook    *control.Hook
 	Actions *control.Actions
 

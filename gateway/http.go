@@ -94,7 +94,9 @@ func (g *Gateway) serveAs(w http.ResponseWriter, r *http.Request, found *route, 
 	if err != nil {
 		return err
 	}
+	began := g.traceBegins()
 	body, charge, err := g.fulfil(r.Context(), found.op, caller, request, cl)
+	g.traceAnswer(found.op, began, body)
 	g.options.Actions.Record(r, found.op, caller, request, err)
 	share.charge(charge)
 	defer share.charge(-charge)

@@ -18,6 +18,7 @@ type request struct {
 	caller api.Caller
 	data   any
 	claim  claim
+	began  int64 // from traceBegins
 }
 
 // start runs in the reader. Unless it returns an error, the request will be answered.
@@ -29,7 +30,7 @@ func (c *conn) start(frame requestFrame, op *api.Operation) (err error) {
 	} else if op == nil {
 		return problem.Invalid.Errorf("unknown op %s", api.Quote(frame.Op))
 	}
-	r := &request{conn: c, id: frame.ID, op: op, caller: api.Caller{User: c.user, Connection: c}, data: op.NewRequest()}
+	r := &request{conn: c, id: frame.ID, op: op, caller: api.Caller{User: c.user, Connection: c}, data: op.NewRequest(), began: g.traceBegins()}
 	if err := g.admit(op, r.caller, c.rights.Load()); err != nil {
 		return err
 	}
@@ -109,6 +110,7 @@ func (r *request) answer(response any, err error) {
 	c, frame := r.conn, outgoing{id: r.id, field: "data"}
 	if err == nil {
 		frame.body, frame.charge, err = r.claim.encode(r.op, response)
+		c.gateway.traceAnswer(r.op, r.began, frame.body)
 	}
 	if err != nil {
 		frame = c.errorFrame(r.id, r.op, err)

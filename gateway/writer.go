@@ -200,6 +200,9 @@ func (c *conn) write(frames []outgoing, withSync bool) (err error) {
 }
 
 func (c *conn) writeSync(frame []byte) error {
+	if tracer := c.gateway.options.Tracer; tracer != nil {
+		defer tracer.Pushed(c.user, time.Now(), frame)
+	}
 	if len(frame) > maxCorked {
 		share := c.gateway.shares.hold(c.user)
 		defer share.letGo()

@@ -8,13 +8,12 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/imserver/imserver"
-	"github.com/imserver/imserver/internal/datadir"
-
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/imserver/imserver"
 	"github.com/imserver/imserver/cmd/imserver/internal/demo"
+	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/internal/httpd"
 )
 
@@ -23,6 +22,7 @@ type serveSettings struct {
 	config     imserver.Config
 	port       httpd.Settings
 	demoPublic bool
+	traceURL   string
 	level      zapcore.Level
 }
 
@@ -32,9 +32,11 @@ func (s *serveSettings) flags() *flag.FlagSet {
 	flags.StringVar(&s.port.Listen, "listen", "127.0.0.1:8080", "`address` for HTTP and WebSocket")
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store, or :memory:")
 	flags.Uint64Var(&config.MinFreeDiskMiB, "min-free-disk", 0, "free `MiB` under --data below which writes are refused (default 256, or a quarter of a small disk)")
+	flags.IntVar(&config.CacheMiB, "cache-memory", 800, "`MiB` that the caches may use between them")
 	flags.StringVar(&s.port.TLSCert, "tls-cert", "", "PEM `file` of the certificate chain, to serve HTTPS")
 	flags.StringVar(&s.port.TLSKey, "tls-key", "", "PEM `file` of the certificate's key")
 	clusterFlags(flags, &config.Cluster)
+	s.traceFlags(flags)
 	for _, add := range []func(*flag.FlagSet, *imserver.Config){accessFlags, webhookFlags, fanoutFlags, fileFlags, searchFlags, pushFlags, agingFlags} {
 		add(flags, config)
 	}
@@ -106,6 +108,9 @@ func (s *serveSettings) start(ctx context.Context, port *httpd.Listener) (*imser
 		if err := demo.CheckAddress(port.Addr(), s.port.Listen); err != nil {
 			return nil, err
 		}
+	}
+	if err := exportTraces(ctx, s.traceURL, &s.config); err != nil {
+		return nil, err
 	}
 	s.config.Address = port.URL
 	server, err := imserver.New(ctx, s.config)

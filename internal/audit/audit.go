@@ -9,6 +9,7 @@ package audit
 import (
 	"context"
 	"maps"
+	"slices"
 	"sort"
 	"strings"
 	"time"
@@ -80,7 +81,7 @@ func interrupt(tx *core.Tx) error {
 func record(tx *core.Tx) error {
 	log := logOf(tx.Shard())
 	var list codec.Writer
-	for _, w := range core.WritesOf(tx) {
+	for _, w := range slices.Collect(core.WritesOf(tx)) {
 		if w.Key.Partition.Owner() == log.Owner && strings.HasPrefix(w.Key.Row, logName) {
 			continue // or each expiry would leave an event to expire
 		}

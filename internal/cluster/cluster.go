@@ -34,6 +34,8 @@ const (
 	// ghostWait is how long a record must stand still to count as that of a dead process.
 	// Like lapse it is longer than the life of a dispatcher's preview, which a takeover must outlast.
 	ghostWait = 2250 * time.Millisecond
+	// signsOfLife is more than two, since a dead process's last announcement may land late.
+	signsOfLife = 3
 )
 
 // Options are what a node is made from.
@@ -127,7 +129,7 @@ func (n *Node) Join(ctx context.Context) error {
 // clearGhosts deals with the members that this node cannot run beside. It watches them for a while:
 // one that is alive is a mistake to report, and one that is not is left from before a restart.
 func (n *Node) clearGhosts(ctx context.Context) error {
-	var suspects view
+	beats := map[string][]uint64{} // by member: rising
 	for began := time.Now(); ; {
 		members, err := n.exchange(ctx)
 		if err != nil {
@@ -135,10 +137,10 @@ func (n *Node) clearGhosts(ctx context.Context) error {
 		}
 		members = slices.DeleteFunc(n.withoutOutdated(members), func(m member) bool { return n.objection(m) == nil })
 		for _, m := range members {
-			i := slices.IndexFunc(suspects, func(earlier member) bool { return earlier.ID == m.ID })
-			if i < 0 {
-				suspects, began = append(suspects, m), time.Now()
-			} else if suspects[i].Beat != m.Beat {
+			if seen := beats[m.ID]; len(seen) == 0 || m.Beat > seen[len(seen)-1] {
+				beats[m.ID], began = append(seen, m.Beat), time.Now()
+			}
+			if len(beats[m.ID]) == signsOfLife {
 				return n.objection(m)
 			}
 		}

@@ -48,7 +48,7 @@ type Engine struct {
 	onAuthored  func(tx *Tx, t Timeline, seq uint64, author string)
 	whileLed    []func(*Term) func(context.Context)
 	forwarder   Forwarder
-	closing     func(*Tx) error
+	closings    []func(*Tx) error
 	tier        Tier
 
 	clock   clockGuard
@@ -115,8 +115,8 @@ func (e *Engine) WhileLeading(begin func(*Term) func(context.Context)) {
 	e.whileLed = append(e.whileLed, begin)
 }
 
-// BeforeCommit sets what runs last in each commit, for each shard that it writes to. If it fails, so does the writer.
-func (e *Engine) BeforeCommit(closing func(*Tx) error) { e.closing = closing }
+// BeforeCommit adds to what runs last in each commit, for each shard that it writes to. If it fails, so does the writer.
+func (e *Engine) BeforeCommit(closing func(*Tx) error) { e.closings = append(e.closings, closing) }
 
 // Do runs a function as a command, and fails unless this node leads the plan's slot. It is for offline
 // tools, which lead every shard.

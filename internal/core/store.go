@@ -95,14 +95,17 @@ type Write struct {
 	Value []byte
 	Until string
 	// Last makes all of the commit's writes to this owner readable only after those to the owners that have
-	// no such write. Format 1 does not have it.
+	// no such write, and a ShardOwner's after all others. Format 1 has neither this nor Renews.
 	Last bool
+	// Renews says that the commit writes every row of the partition, so a store may drop all that it held before.
+	Renews bool
 }
 
 // The flags of a stored write.
 const (
 	deletes = 1 << iota
 	comesLast
+	renews
 )
 
 // Append adds the write to a stored list of writes.
@@ -113,6 +116,9 @@ func (w Write) Append(list codec.Writer) codec.Writer {
 	}
 	if w.Last {
 		flags |= comesLast
+	}
+	if w.Renews {
+		flags |= renews
 	}
 	return list.Text(string(w.Key.Partition)).Text(w.Key.Row).Text(w.Until).Bytes(w.Value).Uint(flags)
 }
@@ -125,7 +131,7 @@ func ReadWrites(list codec.Reader) (writes []Write) {
 		if flags&deletes != 0 {
 			w.Value = nil
 		}
-		w.Last = flags&comesLast != 0
+		w.Last, w.Renews = flags&comesLast != 0, flags&renews != 0
 		writes = append(writes, w)
 	}
 	return writes

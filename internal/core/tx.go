@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -237,6 +238,20 @@ func (tx *Tx) DeleteRange(p Partition, from, until string) {
 	}
 }
 
+// Renew writes every row of a partition again, up to a limit that it is known to be within. Scans then no longer
+// step over what was deleted from it, as on Cassandra they do for days. It needs format 2.
+func (tx *Tx) Renew(p Partition, limit int) {
+	rows := tx.Scan(Range{Partition: p, Limit: limit})
+	if len(rows) == limit || tx.Failed() {
+		return
+	}
+	for _, row := range rows {
+		tx.Put(p.Key(row.Row), row.Value)
+	}
+	tx.Delete(p.Key(""))
+	tx.writes[tx.cache.find(p.Key("")).write-1].Renews = true
+}
+
 // Publish sends a message once the commit is made.
 func (tx *Tx) Publish(m bus.Message) { tx.effects = append(tx.effects, effect{message: m}) }
 
@@ -294,17 +309,21 @@ func (tx *Tx) rollBack(writes int) {
 	tx.writes, tx.cells = tx.writes[:writes], tx.cells[:writes]
 }
 
-// WritesOf returns what the open commit holds for the command's shard so far, each row with its last value.
-func WritesOf(tx *Tx) (writes []Write) {
-	for i, w := range tx.writes {
-		if tx.cells[i] != nil {
-			w.Value = tx.cells[i].stored()
-		}
-		if tx.Holds(w.Key.Partition.Slot()) {
-			writes = append(writes, w)
+// WritesOf yields what the open commit holds for the command's shard so far, each row with its last value.
+func WritesOf(tx *Tx) iter.Seq[Write] {
+	return func(yield func(Write) bool) {
+		for i, w := range tx.writes {
+			if !tx.Holds(w.Key.Partition.Slot()) {
+				continue
+			}
+			if tx.cells[i] != nil {
+				w.Value = tx.cells[i].stored()
+			}
+			if !yield(w) {
+				return
+			}
 		}
 	}
-	return writes
 }
 
 func (tx *Tx) termsWrittenTo() (terms []*Term) {

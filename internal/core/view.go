@@ -43,6 +43,9 @@ func Read[T any](ctx context.Context, reader Reader, read func(*View) (T, error)
 			err = fmt.Errorf("a read panicked: %v\n%s", cause, debug.Stack())
 		}
 	}()
+	if cached, isCache := reader.(interface{ Begin() Reader }); isCache {
+		reader = cached.Begin()
+	}
 	v := &View{ctx: ctx, reader: reader, seen: map[Key][]byte{}}
 	result, err := read(v)
 	if v.err != nil {

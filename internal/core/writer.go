@@ -186,8 +186,8 @@ func (w *writer) run(reading, patient context.Context) ([]accepted, error) {
 		err := tx.attempt(t.term, t.plan().Lane, t.run)
 		w.outcomes = append(w.outcomes, outcome{err, len(tx.effects)})
 	}
-	if closing := w.engine.closing; closing != nil {
-		for _, term := range tx.termsWrittenTo() {
+	for _, term := range tx.termsWrittenTo() {
+		for _, closing := range w.engine.closings {
 			if err := tx.attempt(term, Bulk, closing); err != nil {
 				return nil, err
 			}

@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/imserver/imserver/internal/core"
 )
@@ -30,15 +31,18 @@ func stages(writes []core.Write, replicated bool) [][]core.Write {
 			late[w.Key.Partition.Owner()] = true
 		}
 	}
-	var early, last []core.Write
+	var early, last, bookkeeping []core.Write
 	for _, w := range writes {
-		if late[w.Key.Partition.Owner()] && (!w.Key.IsEvent() || !precedesHome(w, replicated)) {
-			last = append(last, w)
-		} else {
+		switch owner := w.Key.Partition.Owner(); {
+		case !late[owner] || w.Key.IsEvent() && precedesHome(w, replicated):
 			early = append(early, w)
+		case owner.IsShard():
+			bookkeeping = append(bookkeeping, w)
+		default:
+			last = append(last, w)
 		}
 	}
-	return append(homesLast(early, replicated), homesLast(last, replicated)...)
+	return slices.Concat(homesLast(early, replicated), homesLast(last, replicated), homesLast(bookkeeping, replicated))
 }
 
 // homesLast holds an owner's home back only if something that it may point at must be readable first.

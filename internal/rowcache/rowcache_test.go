@@ -70,7 +70,7 @@ func TestARowIsKeptUntilItsPartitionIsWritten(t *testing.T) {
 	for i := range 4 * blockBytes / rowOverhead {
 		expect(key.Partition.Key(fmt.Sprint(i)), "")
 	}
-	if kept := len(store.rows.index); kept > 2*blockBytes/rowOverhead {
+	if kept := len(store.cache.rows.index); kept > 2*blockBytes/rowOverhead {
 		t.Fatalf("%d rows are kept", kept)
 	}
 }

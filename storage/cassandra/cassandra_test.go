@@ -10,8 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gocql/gocql"
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/internal/journal"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
@@ -281,4 +283,38 @@ func TestEveryQuorumMustSpanTwoRegions(t *testing.T) {
 			t.Errorf("%v: %v", replicas, err)
 		}
 	}
+}
+
+func TestARenewedPartitionIsScannedWithoutItsTombstones(t *testing.T) {
+	t.Parallel()
+	s, list := open(t, options(t)), owner.Part("list")
+	engine := storetest.Engine(s)
+	storetest.Lead(t, engine)
+	do := func(run func(*core.Tx)) {
+		testenv.Must(t, engine.Do(t.Context(), core.Plan{}, func(tx *core.Tx) error { run(tx); return nil }))
+	}
+	scanned := func(want string) {
+		t.Helper()
+		var trace bytes.Buffer
+		testenv.Eventually(t, "a scan that says "+want, func() bool { // Cassandra stores a trace in its own time
+			trace.Reset()
+			query := s.session.Query(`SELECT k FROM rows WHERE p = ?`, s.partitionKey(list)).Trace(gocql.NewTraceWriter(s.session, &trace))
+			return query.Exec() == nil && strings.Contains(trace.String(), want)
+		})
+	}
+	do(func(tx *core.Tx) {
+		for i := range 300 {
+			tx.Delete(list.Key(fmt.Sprint(i)))
+		}
+		tx.Put(list.Key("kept"), nil)
+		tx.Put(list.Key("gone"), nil)
+	})
+	scanned("Read 2 live rows and 300 tombstone cells")
+	do(func(tx *core.Tx) {
+		tx.Put(list.Key("before"), nil)
+		tx.Renew(list, 10)
+		tx.Put(list.Key("after"), nil)
+		tx.Delete(list.Key("gone"))
+	})
+	scanned("Read 3 live rows and 1 tombstone cells")
 }

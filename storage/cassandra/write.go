@@ -83,6 +83,8 @@ func (s *Store) send(ctx context.Context, updates []*update, stamp int64) error 
 	for _, u := range updates {
 		for _, w := range u.writes {
 			switch {
+			case w.Renews:
+				batch.Query(`DELETE FROM rows USING TIMESTAMP ? WHERE p = ?`, stamp-1, u.key)
 			case w.Until != "":
 				batch.Query(`DELETE FROM rows WHERE p = ? AND k >= ? AND k < ?`, u.key, w.Key.Row, w.Until)
 			case w.Value == nil:

@@ -27,7 +27,8 @@ const (
 	formatKey = "\x00format"
 	lockFile  = "LOCK"
 	// stoppedFile is there from a clean stop until the next start.
-	stoppedFile = "STOPPED"
+	stoppedFile       = "STOPPED"
+	defaultCacheBytes = 256 << 20
 	// flushPatience bounds the flush at a stop, which Pebble would retry for ever on a failing disk.
 	flushPatience = 10 * time.Second
 )
@@ -53,6 +54,7 @@ func Open(o Options) (*Store, error) {
 func lock(o Options) (_ *Store, err error) {
 	shards := max(o.Shards, 1)
 	s := &Store{fs: cmp.Or(o.FS, vfs.Default), dir: o.Dir, log: cmp.Or(o.Log, zap.NewNop()), shards: shards, claims: make([]int, shards)}
+	s.cacheBytes = int64(cmp.Or(o.CacheBytes, defaultCacheBytes))
 	if err := s.finishSalvage(); err != nil {
 		return nil, err
 	}
@@ -104,8 +106,8 @@ func (s *Store) options() *pebble.Options {
 	options := &pebble.Options{
 		FS:                    lockedFS{sparingFS{s.fs, s}},
 		FormatMajorVersion:    pebble.FormatTableFormatV6,
-		CacheSize:             256 << 20,
-		MemTableSize:          s.memTable,
+		CacheSize:             s.cacheBytes,
+		MemTableSize:          min(s.memTable, uint64(s.cacheBytes/4)), // which counts towards the cache
 		L0CompactionThreshold: 8,
 		FlushSplitBytes:       16 << 20,
 		TargetFileSizes:       [7]int64{8 << 20},

@@ -22,6 +22,8 @@ type Options struct {
 	// MinFree is the free space, in bytes, below which commits are refused, but for those that free some.
 	// Unless set it is 256 MiB, or a quarter of a disk smaller than 1 GiB.
 	MinFree uint64
+	// CacheBytes is the memory for blocks and for the latest writes: 256 MiB unless set.
+	CacheBytes int
 	// Verify reads every table whole before the store opens, to find damage that only a read would meet.
 	Verify bool
 	// Untouched changes no file: commits are kept in memory, and lost when the store closes.
@@ -38,6 +40,7 @@ type Store struct {
 	dir        string
 	log        *zap.Logger
 	shards     int
+	cacheBytes int64
 	untouched  bool
 	readOnly   *pebble.DB // set by a start on a full disk; it is db until there is room
 	needToOpen uint64     // that room

@@ -177,3 +177,21 @@ func TestFollowsAndFriendsAreLimitedAndFollowersAreNot(t *testing.T) {
 	slices.Reverse(fans)
 	expectListed(t, s.User("star"), "/v1/users/star/followers?limit=500", strings.Join(fans, " "))
 }
+
+func TestListsAreWholeAfterMuchComingAndGoing(t *testing.T) {
+	testenv.Slow(t)
+	EachStore(t, func(t *testing.T, s *Server) {
+		ann := s.User("ann")
+		for _, other := range []string{"bob", "cy", "dee"} {
+			s.User(other)
+		}
+		ann.Do("PUT", "/v1/users/bob/follow", nil)
+		ann.Do("PUT", "/v1/blocks/cy", nil)
+		for range 70 { // which has them renewed
+			ann.Do("DELETE", "/v1/users/dee/follow", nil)
+			ann.Do("PUT", "/v1/users/dee/follow", nil)
+		}
+		expectListed(t, ann, "/v1/users/ann/following", "bob dee")
+		expectListed(t, ann, "/v1/blocks", "cy")
+	})
+}

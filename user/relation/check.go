@@ -148,7 +148,7 @@ func checkTotals(s timeline.Source, user string) []check.Finding {
 		want.Followers += uint64(min(len(e.Value), 1))
 	}
 	got := GetTotals(s, user)
-	want.FollowingVersion, want.FriendsVersion, want.later = got.FollowingVersion, got.FriendsVersion, got.later
+	want.FollowingVersion, want.FriendsVersion, want.Removed, want.later = got.FollowingVersion, got.FriendsVersion, got.Removed, got.later
 	if got == want {
 		return nil
 	}

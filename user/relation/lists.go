@@ -35,7 +35,9 @@ type Totals struct {
 	// Each version rises when that list's members change, and again once a new member has this user on
 	// their own list. What was built from a list is good for as long as its version stays.
 	FollowingVersion, FriendsVersion uint64
-	later                            codec.Rest
+	// Removed counts what has left the three lists since they were last renewed.
+	Removed uint64
+	later   codec.Rest
 }
 
 // TotalsKey names a user's totals.
@@ -90,6 +92,7 @@ func Mirror(tx *timeline.Tx, me, them string, now Pair) (was Pair, changed bool)
 		return was, false
 	}
 	totals := GetTotals(tx, me)
+	listed := totals.listed()
 	if follows := now.Mine.Has(Follows); follows != was.Mine.Has(Follows) {
 		setMember(tx, Following(me).Key(them), follows, &totals.Following)
 		totals.FollowingVersion++
@@ -109,10 +112,33 @@ func Mirror(tx *timeline.Tx, me, them string, now Pair) (was Pair, changed bool)
 			tx.Put(Friends(me).Key(them), []byte(state))
 		}
 	}
+	if totals.listed() < listed {
+		totals.noteRemoval(tx, me)
+	}
 	PutTotals(tx, me, totals)
 	tie.Pair = now
 	tx.Put(tieKey(me, them), codec.Encode(tie))
 	return was, true
+}
+
+func (t *Totals) listed() uint64 {
+	return t.Following + t.Friends + t.Outgoing + t.Incoming + t.Blocked
+}
+
+// minRemoved is how many deleted rows a scan may meet in any case.
+const minRemoved = 64
+
+// noteRemoval renews the lists once more rows have left them than are in them, which spreads its cost.
+func (t *Totals) noteRemoval(tx *timeline.Tx, me string) {
+	if tx.Format() < 2 {
+		return
+	}
+	if t.Removed++; t.Removed > max(t.listed(), minRemoved) {
+		t.Removed = 0
+		for _, list := range []timeline.Partition{Following(me), Friends(me), Blocked(me)} {
+			tx.Renew(list, maxRows)
+		}
+	}
 }
 
 func setMember(tx *timeline.Tx, row timeline.Key, member bool, total *uint64) {

@@ -1042,6 +1042,7 @@
  *   'admin.report.get': [{id: ID}, Report],
  *   'admin.report.list': [{cursor?: string, limit?: number, state?: 'open' | 'closed'}, ReportPage],
  *   'admin.report.update': [{id: ID, state: 'closed'}, Report],
+ *   'admin.shards.set': [{count: number}, {count: number}],
  *   'admin.status': [object, Status],
  *   'admin.tag.delete': [{tag: string}, Empty],
  *   'admin.tag.list': [{cursor?: string, limit?: number}, TagPage],

@@ -35,6 +35,7 @@ ROUTES = {
     "admin.report.get": Route("GET", "/v1/admin/reports/{id}", query=[], creates=False, repeatable=True),
     "admin.report.list": Route("GET", "/v1/admin/reports", query=[], creates=False, repeatable=True),
     "admin.report.update": Route("PATCH", "/v1/admin/reports/{id}", query=[], creates=False, repeatable=False),
+    "admin.shards.set": Route("PUT", "/v1/admin/shards", query=[], creates=False, repeatable=False),
     "admin.status": Route("GET", "/v1/admin/status", query=[], creates=False, repeatable=True),
     "admin.tag.delete": Route("DELETE", "/v1/admin/tags/{tag}", query=[], creates=False, repeatable=False),
     "admin.tag.list": Route("GET", "/v1/admin/tags", query=[], creates=False, repeatable=True),

@@ -126,6 +126,10 @@ class AdminOperations(ABC):
         "Close a report. That erases its copy of the content."
         return cast("types.Report", self.call("admin.report.update", fields))
 
+    def shards_set(self, **fields: Unpack[types.AdminShardsSetArguments]) -> types.AdminShardsSetResult:
+        "Change a running cluster's number of shards. Writes pause for a moment, and the search index is built anew."
+        return cast("types.AdminShardsSetResult", self.call("admin.shards.set", fields))
+
     def status(self, **fields: Unpack[types.AdminStatusArguments]) -> types.Status:
         "Report nodes, connections and fan-out backlogs."
         return cast("types.Status", self.call("admin.status", fields))
@@ -298,6 +302,10 @@ class AsyncAdminOperations(ABC):
     async def report_update(self, **fields: Unpack[types.AdminReportUpdateArguments]) -> types.Report:
         "Close a report. That erases its copy of the content."
         return cast("types.Report", await self.call("admin.report.update", fields))
+
+    async def shards_set(self, **fields: Unpack[types.AdminShardsSetArguments]) -> types.AdminShardsSetResult:
+        "Change a running cluster's number of shards. Writes pause for a moment, and the search index is built anew."
+        return cast("types.AdminShardsSetResult", await self.call("admin.shards.set", fields))
 
     async def status(self, **fields: Unpack[types.AdminStatusArguments]) -> types.Status:
         "Report nodes, connections and fan-out backlogs."

@@ -393,6 +393,14 @@ AdminReportUpdateArguments = TypedDict("AdminReportUpdateArguments", {
     "state": "Literal['closed']",
 })
 
+AdminShardsSetArguments = TypedDict("AdminShardsSetArguments", {
+    "count": "int",
+})
+
+AdminShardsSetResult = TypedDict("AdminShardsSetResult", {
+    "count": "int",
+})
+
 AdminStatusArguments = TypedDict("AdminStatusArguments", {
 })
 

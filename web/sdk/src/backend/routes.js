@@ -34,6 +34,7 @@ export const routes = {
   'admin.report.get': { method: 'GET', path: '/v1/admin/reports/{id}', query: [], creates: false, repeatable: true },
   'admin.report.list': { method: 'GET', path: '/v1/admin/reports', query: [], creates: false, repeatable: true },
   'admin.report.update': { method: 'PATCH', path: '/v1/admin/reports/{id}', query: [], creates: false, repeatable: false },
+  'admin.shards.set': { method: 'PUT', path: '/v1/admin/shards', query: [], creates: false, repeatable: false },
   'admin.status': { method: 'GET', path: '/v1/admin/status', query: [], creates: false, repeatable: true },
   'admin.tag.delete': { method: 'DELETE', path: '/v1/admin/tags/{tag}', query: [], creates: false, repeatable: false },
   'admin.tag.list': { method: 'GET', path: '/v1/admin/tags', query: [], creates: false, repeatable: true },

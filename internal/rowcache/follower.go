@@ -1,0 +1,179 @@
+package rowcache
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/core"
+)
+
+const lookTimeout = 5 * time.Second
+
+// Follower is the cache of a node in a cluster, and a core.Reader. A read first waits for a look at the shards'
+// changes that began after it did. One look serves all who are waiting.
+type Follower struct {
+	*cache
+	store core.Store
+	// layout reads the present one, which this node may not have adopted yet.
+	layout func(context.Context) (core.Layout, error)
+	names  []string
+
+	// These belong to the look that is under way.
+	followed core.Layout
+	counts   []uint64 // by shard
+
+	mu      sync.Mutex
+	next    *look
+	looking bool
+}
+
+type look struct {
+	done chan struct{}
+	err  error
+}
+
+// Follow keeps about this many bytes at most, of the rows that have one of some names.
+func Follow(store core.Store, layout func(context.Context) (core.Layout, error), bytes int, names []string) *Follower {
+	f := &Follower{cache: newCache(store, bytes), store: store, layout: layout, names: names}
+	f.stamp = func(key core.Key) uint64 {
+		if !f.keeps(key) {
+			return writesUnsure
+		}
+		return f.stamps[stripeOf(key)].Load()
+	}
+	return f
+}
+
+func (f *Follower) keeps(key core.Key) bool { return slices.Contains(f.names, key.Row) }
+
+// Get implements core.Reader.
+func (f *Follower) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
+	return f.Begin().Get(ctx, keys...)
+}
+
+// Begin returns the reader of one core.View, which needs only one look.
+func (f *Follower) Begin() core.Reader { return &reading{Follower: f} }
+
+type reading struct {
+	*Follower
+	current bool
+}
+
+func (r *reading) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
+	if !r.current {
+		if r.store.Format() < changesFormat || !slices.ContainsFunc(keys, r.keeps) {
+			return r.store.Get(ctx, keys...)
+		}
+		if err := r.awaitLook(ctx); err != nil {
+			return nil, err
+		}
+		r.current = true
+	}
+	return r.cache.Get(ctx, keys...)
+}
+
+func (f *Follower) awaitLook(ctx context.Context) error {
+	f.mu.Lock()
+	if f.next == nil {
+		f.next = &look{done: make(chan struct{})}
+	}
+	next := f.next
+	if !f.looking {
+		f.looking = true
+		go f.lookWhileAwaited()
+	}
+	f.mu.Unlock()
+	select {
+	case <-next.done:
+		return next.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (f *Follower) lookWhileAwaited() {
+	for {
+		f.mu.Lock()
+		next := f.next
+		f.next, f.looking = nil, next != nil
+		f.mu.Unlock()
+		if next == nil {
+			return
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
+		for next.err = errOtherLayout; errors.Is(next.err, errOtherLayout); {
+			next.err = f.look(ctx)
+		}
+		cancel()
+		close(next.done)
+	}
+}
+
+var errOtherLayout = errors.New("the layout is another")
+
+func (f *Follower) look(ctx context.Context) error {
+	var layout core.Layout
+	var both errgroup.Group
+	both.Go(func() (err error) { layout, err = f.layout(ctx); return err })
+	moved, err := f.movedShards(ctx)
+	if err := errors.Join(err, both.Wait()); err != nil {
+		return err
+	}
+	if layout != f.followed {
+		f.followed, f.counts = layout, make([]uint64, layout.Shards)
+		f.forget(0, 1)
+		return errOtherLayout
+	}
+	latest, err := f.store.Get(ctx, keysOf(moved, changesKey)...)
+	for i, stored := range latest {
+		f.apply(moved[i], codec.Decode[changes](stored))
+	}
+	return err
+}
+
+func (f *Follower) movedShards(ctx context.Context) (moved []int, _ error) {
+	all := make([]int, len(f.counts))
+	for shard := range all {
+		all[shard] = shard
+	}
+	counts, err := f.store.Get(ctx, keysOf(all, countKey)...)
+	for shard, count := range counts {
+		if codec.Decode[uint64](count) != f.counts[shard] {
+			moved = append(moved, shard)
+		}
+	}
+	return moved, err
+}
+
+func keysOf(shards []int, key func(int) core.Key) (keys []core.Key) {
+	for _, shard := range shards {
+		keys = append(keys, key(shard))
+	}
+	return keys
+}
+
+func (f *Follower) apply(shard int, c changes) {
+	changed, listed := c.after(f.counts[shard])
+	if !listed {
+		f.forget(shard, len(f.counts))
+	}
+	for _, stripe := range changed {
+		f.stamps[stripe].Add(writeBegun + writeEnded)
+	}
+	f.counts[shard] = c.count
+}
+
+// forget outdates every row of one shard among so many.
+func (f *Follower) forget(shard, shards int) {
+	for slot := shard; slot < core.Slots; slot += shards {
+		for i := range stripesPerSlot {
+			f.stamps[slot*stripesPerSlot+i].Add(writeBegun + writeEnded)
+		}
+	}
+}
