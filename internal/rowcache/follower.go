@@ -13,7 +13,11 @@ import (
 	"github.com/imserver/imserver/internal/core"
 )
 
-const lookTimeout = 5 * time.Second
+const (
+	// lookEvery bounds what looks cost the store, however many reads there are.
+	lookEvery   = 10 * time.Millisecond
+	lookTimeout = 5 * time.Second
+)
 
 // Follower is the cache of a node in a cluster, and a core.Reader. A read first waits for a look at the shards'
 // changes that began after it did. One look serves all who are waiting.
@@ -106,12 +110,14 @@ func (f *Follower) lookWhileAwaited() {
 		if next == nil {
 			return
 		}
+		began := time.Now()
 		ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
 		for next.err = errOtherLayout; errors.Is(next.err, errOtherLayout); {
 			next.err = f.look(ctx)
 		}
 		cancel()
 		close(next.done)
+		time.Sleep(lookEvery - time.Since(began))
 	}
 }
 
