@@ -238,11 +238,15 @@ func (tx *Tx) DeleteRange(p Partition, from, until string) {
 	}
 }
 
-// Renew writes every row of a partition again, up to a limit that it is known to be within. Scans then no longer
+// Renew writes every row of a partition again, unless that would be too much for the commit. Scans then no longer
 // step over what was deleted from it, as on Cassandra they do for days. It needs format 2.
-func (tx *Tx) Renew(p Partition, limit int) {
-	rows := tx.Scan(Range{Partition: p, Limit: limit})
-	if len(rows) == limit || tx.Failed() {
+func (tx *Tx) Renew(p Partition) {
+	room := maxCommitWrites - len(tx.writes)
+	rows, bytes := tx.Scan(Range{Partition: p, Limit: max(room, 0)}), tx.bytes
+	for _, row := range rows {
+		bytes += len(p) + len(row.Row) + len(row.Value)
+	}
+	if len(rows) >= room || bytes > maxCommitBytes || tx.Failed() {
 		return
 	}
 	for _, row := range rows {

@@ -312,7 +312,7 @@ func TestARenewedPartitionIsScannedWithoutItsTombstones(t *testing.T) {
 	scanned("Read 2 live rows and 300 tombstone cells")
 	do(func(tx *core.Tx) {
 		tx.Put(list.Key("before"), nil)
-		tx.Renew(list, 10)
+		tx.Renew(list)
 		tx.Put(list.Key("after"), nil)
 		tx.Delete(list.Key("gone"))
 	})

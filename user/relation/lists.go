@@ -136,7 +136,7 @@ func (t *Totals) noteRemoval(tx *timeline.Tx, me string) {
 	if t.Removed++; t.Removed > max(t.listed(), minRemoved) {
 		t.Removed = 0
 		for _, list := range []timeline.Partition{Following(me), Friends(me), Blocked(me)} {
-			tx.Renew(list, maxRows)
+			tx.Renew(list)
 		}
 	}
 }
