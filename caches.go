@@ -32,12 +32,12 @@ func (s *Server) makeEngine() {
 		s.engine = core.New(o)
 		return
 	}
-	cache := rowcache.Follow(s.store, s.storedLayout, c.cacheBytes(rowCache), feed.PageRows())
+	cache := rowcache.Follow(s.store, s.storedSharding, c.cacheBytes(rowCache), feed.PageRows())
 	s.engine, s.feedRows, s.accountRows = core.New(o), cache, s.store // one account costs less to read than to check
 	s.engine.BeforeCommit(cache.Record)
 }
 
-func (s *Server) storedLayout(ctx context.Context) (core.Layout, error) {
+func (s *Server) storedSharding(ctx context.Context) (core.Sharding, error) {
 	state, err := s.shared.Journals().State(ctx)
-	return state.Layout, err
+	return state.Sharding, err
 }

@@ -85,7 +85,7 @@ func (s *Server) openStoppedCluster(ctx context.Context, mustExist bool) error {
 	if err != nil {
 		return err
 	}
-	return s.shared.Journals().Undo(ctx, state) // the nodes may have stopped during a change of layout
+	return s.shared.Journals().Undo(ctx, state) // the nodes may have stopped during a change of sharding
 }
 
 type (

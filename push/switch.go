@@ -116,18 +116,18 @@ func (p *power) changeAll(ctx context.Context, shards []timeline.Slot, change sw
 	return commands.Wait()
 }
 
-// turnOn looks at each shard's switch. A review is thorough, since a change of layout between two commands
+// turnOn looks at each shard's switch. A review is thorough, since a change of sharding between two commands
 // can leave a shard's copies unlike.
 func (p *power) turnOn(ctx context.Context, thorough bool) error {
-	layout := p.db.Layout()
-	looked := layout.Shards
-	if thorough && layout.Changed() {
+	sharding := p.db.Sharding()
+	looked := sharding.Shards
+	if thorough && sharding.Changed() {
 		looked = timeline.Slots
 	}
 	doubtful, err := timeline.Read(ctx, p.db, func(v *timeline.View) (shards []timeline.Slot, _ error) {
 		for slot, state := range timeline.Map(v, firstSlots(looked), func(slot timeline.Slot) []byte { return v.Get(switchKey(slot)) }) {
 			if state == nil || codec.Decode[switchState](state).closer != 0 {
-				shards = append(shards, timeline.Slot(slot%layout.Shards))
+				shards = append(shards, timeline.Slot(slot%sharding.Shards))
 			}
 		}
 		return slices.Compact(slices.Sorted(slices.Values(shards))), nil
@@ -135,7 +135,7 @@ func (p *power) turnOn(ctx context.Context, thorough bool) error {
 	if err != nil {
 		return err
 	}
-	return p.changeAll(ctx, doubtful, switchChange{Of: layout.Shards})
+	return p.changeAll(ctx, doubtful, switchChange{Of: sharding.Shards})
 }
 
 // anyDevice looks at the slots a few at a time, from one that is likely to have some.

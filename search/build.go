@@ -157,7 +157,7 @@ func (b *building) begin() error {
 	if err == nil {
 		err = f.options.Index.Reset(b.ctx, f.number)
 	}
-	for _, retired := range f.options.DB.Layout().Retired(f.number) {
+	for _, retired := range f.options.DB.Sharding().Retired(f.number) {
 		err = errors.Join(err, f.options.Index.Drop(b.ctx, retired))
 	}
 	if err != nil {

@@ -34,7 +34,7 @@ type build struct {
 }
 
 func (sh shard) build(s timeline.Source) build {
-	if b := codec.Decode[build](s.Get(sh.buildKey)); b.id > sh.db.Layout().Since {
+	if b := codec.Decode[build](s.Get(sh.buildKey)); b.id > sh.db.Sharding().Since {
 		return b
 	}
 	return build{}

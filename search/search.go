@@ -3,7 +3,7 @@
 // The index is derived, and has a part for each shard. These keep it true:
 //
 //   - While a shard has a build record, each command that changes a text adds its key to the shard's log. A node
-//     with search off removes the record instead, and so does a repair. One from an earlier layout counts as none.
+//     with search off removes the record instead, and so does a repair. One from an earlier sharding counts as none.
 //   - The shard's leader follows the log. It indexes what each key holds by then, so a repeat is harmless,
 //     and keeps its checkpoint in the part.
 //   - Without a record, or with a checkpoint that is not of that build and that log, it makes a new record and

@@ -62,8 +62,8 @@ func (db *DB) Close() { db.dispatcher().Stop() }
 // Shards returns the number of shards, which a cluster can change. One command can write to the slots of one.
 func (db *DB) Shards() int { return db.engine().Shards() }
 
-// Layout returns how the slots are divided into shards at present.
-func (db *DB) Layout() ShardLayout { return db.engine().Layout() }
+// Sharding returns how the slots are divided into shards at present.
+func (db *DB) Sharding() Sharding { return db.engine().Sharding() }
 
 // Format returns the newest stored format that may be written now.
 func (db *DB) Format() int { return db.engine().Format() }

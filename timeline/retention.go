@@ -21,7 +21,7 @@ const (
 // some thirty times in each retention period, starting anywhere so that restarts starve none.
 func (ts *Timelines[E]) beginSweep(term *core.Term) func(context.Context) {
 	var slots []Slot
-	for slot := term.Shard; slot < Slots; slot += term.Layout.Shards {
+	for slot := term.Shard; slot < Slots; slot += term.Sharding.Shards {
 		slots = append(slots, Slot(slot))
 	}
 	lap := min(max(ts.kind.Retention/30, 5*time.Second), 24*time.Hour)

@@ -35,8 +35,8 @@ type (
 	Store = core.Store
 	// Reader reads what is durable. It sees every commit that was acknowledged before the read began.
 	Reader = core.Reader
-	// ShardLayout is how a store's slots are divided into shards.
-	ShardLayout = core.Layout
+	// Sharding is how a store's slots are divided into shards.
+	Sharding = core.Sharding
 	// Journal commits for one shard, until another claims it.
 	Journal = core.Journal
 	// Write is one change in a commit.

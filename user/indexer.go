@@ -85,7 +85,7 @@ func (p *Profiles) KeepIndex(ctx context.Context, log *zap.Logger) {
 	}
 }
 
-// CatchUpIndex precedes a change of layout, since the index keeps order across only one.
+// CatchUpIndex precedes a change of sharding, since the index keeps order across only one.
 func (p *Profiles) CatchUpIndex(ctx context.Context) error { return p.index.catchUp(ctx) }
 
 // catchUp returns once the index has every user that was made or renamed before the call.
@@ -109,12 +109,12 @@ func (x *indexer) catchUp(ctx context.Context) error {
 // progress also fetches the head of each shard's namings.
 func (x *indexer) progress(s timeline.Source) indexProgress {
 	keys := []timeline.Key{progressKey()}
-	for shard := range x.db.Layout().Widest {
+	for shard := range x.db.Sharding().Widest {
 		keys = append(keys, account.Namings(shard).HeadKey())
 	}
 	s.Prefetch(keys...)
 	at, _ := timeline.GetJSON[indexProgress](s, progressKey())
-	for len(at.Passed) < x.db.Layout().Widest {
+	for len(at.Passed) < x.db.Sharding().Widest {
 		at.Passed = append(at.Passed, 0)
 	}
 	return at
@@ -137,8 +137,8 @@ func (x *indexer) prepare(s timeline.Source) (_ *indexStep, last bool) {
 		return nil, true
 	}
 	to.Steps++
-	// After a change of layout a user's namings may be in two logs, and the earlier must come first.
-	if since := x.db.Layout().Since; since == 0 || !step.addNamings(s, since) {
+	// After a change of sharding a user's namings may be in two logs, and the earlier must come first.
+	if since := x.db.Sharding().Since; since == 0 || !step.addNamings(s, since) {
 		step.addNamings(s, math.MaxUint64)
 	}
 	step.addOlderUsers(s)

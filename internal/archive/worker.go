@@ -43,7 +43,7 @@ type worker struct {
 
 func newWorker(a *Archive, term *core.Term, log *zap.Logger) *worker {
 	w := &worker{Archive: a, term: term, log: log, woken: bus.NewBell(), after: map[core.Slot]string{}}
-	for slot := term.Shard; slot < core.Slots; slot += term.Layout.Shards {
+	for slot := term.Shard; slot < core.Slots; slot += term.Sharding.Shards {
 		w.wake(core.Slot(slot))
 	}
 	return w

@@ -3,7 +3,7 @@
 // Each shard's log is a timeline whose events are lists of writes, and joins the commit that it copies.
 // A copy may be trusted only if no later commit went unrecorded, since that one may have recalled it.
 // So a writer that does not record first appends an empty event, and nothing before that is used.
-// Nor is anything from an earlier layout, under which a row may have had another shard.
+// Nor is anything from an earlier sharding, under which a row may have had another shard.
 package audit
 
 import (
@@ -101,7 +101,7 @@ func expire(ctx context.Context, engine *core.Engine, term *core.Term, retention
 	if retention > 0 && !engine.MayExpire(time.Now()) {
 		return nil
 	}
-	for _, shard := range append(term.Layout.Retired(term.Shard), term.Shard) {
+	for _, shard := range append(term.Sharding.Retired(term.Shard), term.Shard) {
 		if err := expireLog(ctx, engine, term, logOf(shard), retention); err != nil {
 			return err
 		}
@@ -137,7 +137,7 @@ func Missing(ctx context.Context, store core.Store, shard int) (map[core.Key][]b
 	head, err := core.Read(ctx, store, func(v *core.View) (core.Head, error) { return log.Head(v), nil })
 	for after := head.Floor; after < head.Seq && err == nil; after += replayBatch {
 		_, err = core.Read(ctx, store, func(v *core.View) (any, error) {
-			gone.replay(v, log, store.Layout().Since, after+1, min(after+replayBatch, head.Seq))
+			gone.replay(v, log, store.Sharding().Since, after+1, min(after+replayBatch, head.Seq))
 			return nil, nil
 		})
 	}

@@ -130,7 +130,7 @@ func (r *run) checkFacts(ctx context.Context) ([]Finding, error) {
 		maps.Copy(lines.gaps, rules.Gaps)
 		lines.refilled = append(lines.refilled, rules.Refilled...)
 	}
-	for shard := range r.Store.Layout().Shards {
+	for shard := range r.Store.Sharding().Shards {
 		missing, err := audit.Missing(ctx, r.Store, shard)
 		if err != nil {
 			return nil, err

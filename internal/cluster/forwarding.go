@@ -8,10 +8,10 @@ import (
 	"github.com/imserver/imserver/internal/core"
 )
 
-// maxPause is how long a call waits for a change of layout.
-const maxPause = 6 * time.Second
+// maxPause is how long a call waits for a change of sharding.
+const maxPause = 8 * time.Second
 
-// forwarding gives each call to its shard's forwarder or, during a change of layout, keeps it until its shard is known.
+// forwarding gives each call to its shard's forwarder or, during a change of sharding, keeps it until its shard is known.
 type forwarding struct {
 	forwardMu  sync.Mutex
 	forwarders map[int]*forwarder // by shard, from its first call on

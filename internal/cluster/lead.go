@@ -39,7 +39,7 @@ type leadership struct {
 	sightings  map[string]sighting // by member
 	phase      journal.Phase
 	resume     func()      // nil unless the engine is paused
-	changing   atomic.Bool // this node is carrying out a change of layout
+	changing   atomic.Bool // this node is carrying out a change of sharding
 }
 
 // term is this node's hold on one shard.
@@ -90,7 +90,7 @@ func (n *Node) step() {
 	if before == nil || before[0].Willing != members[0].Willing || !slices.Equal(before[0].Shards, members[0].Shards) {
 		n.nudge()
 	}
-	if n.switchFormat(members) || n.followLayout(members, state) {
+	if n.switchFormat(members) || n.followSharding(members, state) {
 		return
 	}
 	for shard, leader := range members.assign(n.Engine.Shards()) {

@@ -68,10 +68,10 @@ func New(o Options) *Engine {
 }
 
 // Shards returns the number of shards.
-func (e *Engine) Shards() int { return e.Layout().Shards }
+func (e *Engine) Shards() int { return e.Sharding().Shards }
 
-// Layout returns Store.Layout.
-func (e *Engine) Layout() Layout { return e.store.Layout() }
+// Sharding returns Store.Sharding.
+func (e *Engine) Sharding() Sharding { return e.store.Sharding() }
 
 // Atomic returns Store.Atomic.
 func (e *Engine) Atomic() bool { return e.store.Atomic() }
@@ -132,12 +132,12 @@ func (e *Engine) Do(ctx context.Context, plan Plan, run func(*Tx) error) error {
 // the calls that it accepted and returns nil. After a commit that was fenced or has an unknown outcome
 // it fails them and returns the cause. One node must not lead a shard twice at once.
 func (e *Engine) Lead(ctx context.Context, shard int, ready func()) error {
-	layout := e.Layout()
+	sharding := e.Sharding()
 	journal, err := e.store.Claim(ctx, shard)
 	if err != nil {
 		return fmt.Errorf("claim shard %d: %w", shard, err)
 	}
-	newest, err := e.NewestID(ctx, layout)
+	newest, err := e.NewestID(ctx, sharding)
 	if err != nil {
 		return fmt.Errorf("read shard %d: %w", shard, err)
 	}
@@ -147,7 +147,7 @@ func (e *Engine) Lead(ctx context.Context, shard int, ready func()) error {
 		return fmt.Errorf("claim shard %d: %w", shard, err)
 	}
 	defer letGo()
-	if err := e.serveTerm(ctx, &Term{Shard: shard, Layout: layout, writer: w}, newest, ready); err != nil {
+	if err := e.serveTerm(ctx, &Term{Shard: shard, Sharding: sharding, writer: w}, newest, ready); err != nil {
 		return fmt.Errorf("write shard %d: %w", shard, err)
 	}
 	return nil

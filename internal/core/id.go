@@ -74,8 +74,8 @@ func (id *ID) UnmarshalText(text []byte) error {
 func NewestIDKey(shard int) Key { return ShardOwner(shard).Key("newest-id") }
 
 // NewestID returns the newest that any writer has issued, with its slot bits clear.
-func (e *Engine) NewestID(ctx context.Context, layout Layout) (ID, error) {
-	keys, newest := make([]Key, layout.Shards), layout.Since
+func (e *Engine) NewestID(ctx context.Context, sharding Sharding) (ID, error) {
+	keys, newest := make([]Key, sharding.Shards), sharding.Since
 	for shard := range keys {
 		keys[shard] = NewestIDKey(shard)
 	}

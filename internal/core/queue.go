@@ -1,7 +1,6 @@
 package core
 
 import (
-	"math"
 	"slices"
 	"sync"
 
@@ -100,22 +99,14 @@ func (q *queue) add(t accepted) bool {
 	return true
 }
 
-// Where each landing is a partition to write, a full share would keep users waiting. A lane in proportion
-// gets this weight, or this many times that of the commit's requests.
-const minProportionate, proportion = 64, 4
-
 // take appends each lane's share to group, and reports whether anything is left waiting.
-func (q *queue) take(group []accepted, withBackground, inProportion bool) (_ []accepted, more bool) {
+func (q *queue) take(group []accepted, withBackground bool) (_ []accepted, more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	limit := math.MaxInt
 	for lane := range lanes {
 		waiting, taken, weight := q.waiting[lane], 0, 0
 		if withBackground || !lane.background() {
-			taken, weight = q.next(lane, min(lane.share(), limit))
-		}
-		if lane == Request && inProportion {
-			limit = max(minProportionate, proportion*weight)
+			taken, weight = q.nextShare(lane)
 		}
 		group = append(group, waiting[:taken]...)
 		clear(waiting[:taken])
@@ -133,12 +124,12 @@ func (q *queue) take(group []accepted, withBackground, inProportion bool) (_ []a
 func (q *queue) peek(lane Lane) []accepted {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	tasks, _ := q.next(lane, lane.share())
+	tasks, _ := q.nextShare(lane)
 	return slices.Clone(q.waiting[lane][:tasks])
 }
 
-func (q *queue) next(lane Lane, share int) (tasks, weight int) {
-	for waiting := q.waiting[lane]; tasks < len(waiting) && weight < share; tasks++ {
+func (q *queue) nextShare(lane Lane) (tasks, weight int) {
+	for waiting := q.waiting[lane]; tasks < len(waiting) && weight < lane.share(); tasks++ {
 		weight += weightOf(waiting[tasks])
 	}
 	return tasks, weight

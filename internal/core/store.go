@@ -29,8 +29,8 @@ type Reader interface {
 // Store is the port that a storage package implements.
 type Store interface {
 	Reader
-	// Layout changes only while the caller leads no shard.
-	Layout() Layout
+	// Sharding changes only while the caller leads no shard.
+	Sharding() Sharding
 	// Format is the newest stored format that may be written now. It only rises.
 	Format() int
 	// Atomic reports whether readers see each commit whole or not at all, which is more than Reader promises.

@@ -8,8 +8,8 @@ import (
 
 // Term is one spell of leading a shard.
 type Term struct {
-	Shard  int
-	Layout Layout
+	Shard    int
+	Sharding Sharding
 
 	writer     *writer
 	over       atomic.Bool // set under the lock of the writer's queue
@@ -35,7 +35,7 @@ func (t *Term) do(ctx context.Context, local *localTask) error {
 	return err
 }
 
-func (t *Term) holds(slot Slot) bool { return slot.Shard(t.Layout.Shards) == t.Shard }
+func (t *Term) holds(slot Slot) bool { return slot.Shard(t.Sharding.Shards) == t.Shard }
 
 // add takes charge of a task, unless the term is over.
 func (t *Term) add(added task) bool { return t.writer.queue.add(accepted{task: added, term: t}) }

@@ -58,16 +58,16 @@ func (tx *Tx) Shard() int { return tx.term.Shard }
 // Holds reports whether the command may read and write a slot.
 func (tx *Tx) Holds(slot Slot) bool { return tx.term.holds(slot) }
 
-// LayoutOf returns the layout that a command runs under.
-func LayoutOf(tx *Tx) Layout { return tx.term.Layout }
+// ShardingOf returns the sharding that a command runs under.
+func ShardingOf(tx *Tx) Sharding { return tx.term.Sharding }
 
 // CanJoin reports whether the commit can write to a slot, in whichever shard.
-func CanJoin(tx *Tx, slot Slot) bool { return tx.terms[slot.Shard(tx.term.Layout.Shards)] != nil }
+func CanJoin(tx *Tx, slot Slot) bool { return tx.terms[slot.Shard(tx.term.Sharding.Shards)] != nil }
 
 // Join runs part of a command in the shard of a slot that it CanJoin. Those writes are Last.
 func Join(tx *Tx, slot Slot, part func()) {
 	term, joined := tx.term, tx.joined
-	tx.term, tx.joined = tx.terms[slot.Shard(term.Layout.Shards)], true
+	tx.term, tx.joined = tx.terms[slot.Shard(term.Sharding.Shards)], true
 	part()
 	tx.term, tx.joined = term, joined
 }
@@ -104,9 +104,9 @@ func (tx *Tx) check(p Partition) bool {
 	return tx.err == nil
 }
 
-// NotHeld is the error of a command that reaches outside its shard. It may have been made up under an earlier layout.
+// NotHeld is the error of a command that reaches outside its shard. It may have been made up under an earlier sharding.
 func NotHeld(tx *Tx, what string) error {
-	if tx.term.Layout.Changed() {
+	if tx.term.Sharding.Changed() {
 		return problem.Unavailable.Errorf("the number of shards has changed; resend with the same client_id")
 	}
 	return fmt.Errorf("shard %d does not hold %q", tx.Shard(), what)
@@ -333,7 +333,7 @@ func WritesOf(tx *Tx) iter.Seq[Write] {
 func (tx *Tx) termsWrittenTo() (terms []*Term) {
 	var seen [Slots]bool
 	for i := 0; i < len(tx.writes) && len(terms) < len(tx.terms); i++ {
-		if shard := tx.writes[i].Key.Partition.Slot().Shard(tx.term.Layout.Shards); !seen[shard] {
+		if shard := tx.writes[i].Key.Partition.Slot().Shard(tx.term.Sharding.Shards); !seen[shard] {
 			seen[shard], terms = true, append(terms, tx.terms[shard])
 		}
 	}

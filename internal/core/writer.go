@@ -67,7 +67,7 @@ func (w *writer) serve(ctx context.Context) error {
 	for ctx.Err() == nil {
 		rest, more := time.Until(w.restUntil), false
 		if len(w.group) == 0 {
-			w.group, more = w.queue.take(w.group, rest <= 0, !w.engine.Local() && w.usersActive())
+			w.group, more = w.queue.take(w.group, rest <= 0)
 		}
 		if w.group = slices.Insert(w.group, 0, w.aside.takeBack()...); len(w.group) == 0 {
 			if more {
@@ -233,7 +233,7 @@ func (w *writer) usersActive() bool { return time.Since(w.lastRequest) < usersAc
 func (w *writer) abandon() {
 	w.queue.close()
 	for more := true; more; {
-		w.group, more = w.queue.take(w.group, true, false)
+		w.group, more = w.queue.take(w.group, true)
 	}
 	failAll(w.group, errOutcomeUnknown)
 }

@@ -86,7 +86,7 @@ func (o *deliverer) load(head core.Head, start func(target int)) {
 		o.head, o.recent, o.recentBytes = head.Seq, nil, 0
 	}
 	o.inherited, o.streams, o.start = o.head, map[int]*stream{}, start
-	for target := 0; target < o.term.Layout.Shards && o.head > head.Floor; target++ {
+	for target := 0; target < o.term.Sharding.Shards && o.head > head.Floor; target++ {
 		o.streams[target] = &stream{sent: head.Floor, last: o.head}
 		start(target)
 	}
@@ -151,7 +151,7 @@ func (o *deliverer) after(ctx context.Context, seq uint64) (_ []*duty, ok bool) 
 	last := min(forgotten, seq+maxDeliveryTargets)
 	duties, ok := read(ctx, o.d, o.lane, func(v *core.View) (duties []*duty) {
 		for _, e := range o.queue.Events(v, seq+1, last) {
-			duties = append(duties, o.d.place(decodeDuty(e), o.term.Layout))
+			duties = append(duties, o.d.place(decodeDuty(e), o.term.Sharding))
 		}
 		if uint64(len(duties)) != last-seq {
 			v.Fail(fmt.Errorf("shard %d has a hole after duty %d", o.term.Shard, seq))

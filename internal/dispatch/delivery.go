@@ -19,14 +19,14 @@ type duty struct {
 
 // place finds the shards of a duty's targets. Those of an unknown fan-out go to the first, which refuses
 // them and so raises the alarm.
-func (d *Dispatcher) place(whole *duty, layout core.Layout) *duty {
+func (d *Dispatcher) place(whole *duty, sharding core.Sharding) *duty {
 	fanout := d.fanouts[whole.Fanout]
-	if fanout == nil || layout.Shards == 1 {
+	if fanout == nil || sharding.Shards == 1 {
 		whole.shards = []int{0}
 		return whole
 	}
 	for _, target := range whole.Targets {
-		whole.shards = append(whole.shards, fanout.spec.Owner(target).Slot().Shard(layout.Shards))
+		whole.shards = append(whole.shards, fanout.spec.Owner(target).Slot().Shard(sharding.Shards))
 	}
 	return whole
 }
@@ -96,7 +96,7 @@ func (d *Dispatcher) planDelivery(in *delivery) core.Plan {
 
 // land is what makes delivery exactly once: the checkpoint commits with the events, and whatever is at or
 // below it is skipped. A source sends nothing before all earlier duties are confirmed, so none is jumped.
-// Checkpoints outlast a change of layout, so they also stop what is left over from before one.
+// Checkpoints outlast a change of sharding, so they also stop what is left over from before one.
 func (d *Dispatcher) land(tx *core.Tx, in *delivery) (struct{}, error) {
 	taken := codec.Decode[uint64](tx.Get(in.checkpointKey()))
 	for _, p := range in.Parts {

@@ -101,7 +101,7 @@ func (d *Dispatcher) begin(term *core.Term) func(context.Context) {
 		lanes.deliverers[fanout.spec.Lane] = newDeliverer(d, term, fanout.spec.Lane, &lanes.retractions)
 	}
 	for _, kind := range d.jobs {
-		for _, shard := range append(term.Layout.Retired(term.Shard), term.Shard) {
+		for _, shard := range append(term.Sharding.Retired(term.Shard), term.Shard) {
 			if queue := (jobQueue{shard, kind.lane}); lanes.runners[queue] == nil {
 				lanes.runners[queue] = newRunner(d, term, queue)
 			}
@@ -121,7 +121,7 @@ func (d *Dispatcher) begin(term *core.Term) func(context.Context) {
 		for _, r := range lanes.runners {
 			all.Go(func() { r.run(ctx) })
 		}
-		if term.Layout.Changed() {
+		if term.Sharding.Changed() {
 			d.moveParked(ctx, term)
 		}
 		all.Wait()
@@ -175,7 +175,10 @@ func (d *Dispatcher) readAtStart(ctx context.Context, term *core.Term, lane core
 
 // dropFinished drops a queue's events as done reports them finished, until ctx ends.
 func dropFinished(ctx context.Context, term *core.Term, lane core.Lane, queue core.Timeline, floor uint64, done func() uint64) {
-	for clock.Sleep(ctx, dropEvery) {
+	for wait := dropEvery; clock.Sleep(ctx, wait); {
+		if wait = dropEvery; term.Paused() {
+			wait /= 10 // a change of sharding is waiting for this
+		}
 		for through := done(); floor < through; {
 			var raised uint64
 			err := term.Do(ctx, core.Draining(core.Plan{Lane: lane}), func(tx *core.Tx) error {

@@ -83,7 +83,7 @@ const joinFormat = 2
 func (f *Fanout) canJoin(tx *core.Tx, slot core.Slot) bool {
 	lanes := f.d.lanesOf(tx)
 	return lanes != nil && tx.Format() >= joinFormat && core.CanJoin(tx, slot) &&
-		lanes.deliverers[f.spec.Lane].isClear(route{f, slot.Shard(core.LayoutOf(tx).Shards)})
+		lanes.deliverers[f.spec.Lane].isClear(route{f, slot.Shard(core.ShardingOf(tx).Shards)})
 }
 
 func (f *Fanout) send(tx *core.Tx, targets []string, payload, preview []byte, landHere bool) {
@@ -109,7 +109,7 @@ func (f *Fanout) enqueue(tx *core.Tx, pending *duty) {
 		return
 	}
 	o := lanes.deliverers[f.spec.Lane]
-	f.d.place(pending, core.LayoutOf(tx)).retractions = lanes.retractions.Load()
+	f.d.place(pending, core.ShardingOf(tx)).retractions = lanes.retractions.Load()
 	if f.spec.Prompt {
 		for _, shard := range pending.shards {
 			o.lastQueued[route{f, shard}] = max(o.lastQueued[route{f, shard}], pending.Seq)

@@ -9,7 +9,7 @@ import (
 	"github.com/imserver/imserver/internal/core"
 )
 
-// A change of layout waits until every delivery queue is empty, and moves nothing. Jobs, of which there may be
+// A change of sharding waits until every delivery queue is empty, and moves nothing. Jobs, of which there may be
 // millions, stay where they are until they are due. One whose slot is then another shard's is sent there.
 
 // Drained reports whether no shard has a delivery queued.
@@ -41,9 +41,9 @@ func (d *Dispatcher) landMove(tx *core.Tx, _ string, payload, _ []byte) {
 
 // moveParked sends on the parked jobs, which never fall due.
 func (d *Dispatcher) moveParked(ctx context.Context, term *core.Term) {
-	for _, shard := range append(term.Layout.Retired(term.Shard), term.Shard) {
+	for _, shard := range append(term.Sharding.Retired(term.Shard), term.Shard) {
 		rows, _ := read(ctx, d, core.Bulk, func(v *core.View) []core.Row { return v.Scan(parkedJobs(shard).Prefix("", len(Lanes())*maxParked)) })
-		rows = slices.DeleteFunc(rows, func(row core.Row) bool { return core.RowID(row.Row).Slot().Shard(term.Layout.Shards) == shard })
+		rows = slices.DeleteFunc(rows, func(row core.Row) bool { return core.RowID(row.Row).Slot().Shard(term.Sharding.Shards) == shard })
 		for some := range slices.Chunk(rows, maxPromoted) {
 			d.persist(ctx, core.Bulk, "moving parked jobs", func() error {
 				return term.Do(ctx, core.Plan{Lane: core.Bulk, Weight: len(some)}, func(tx *core.Tx) error {

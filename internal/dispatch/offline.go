@@ -50,7 +50,7 @@ func (d *Dispatcher) Drain(ctx context.Context) error {
 
 func (d *Dispatcher) deliveryHeads(s core.Source) (heads []core.Head) {
 	heads = d.queueHeads(s, Lanes())
-	for shard := range d.engine.Layout().Widest {
+	for shard := range d.engine.Sharding().Widest {
 		timers := codec.Decode[ledger](s.Get(ledgerKey(shard, core.Live))).timers()
 		heads = append(heads, readyQueue(shard, core.Live).Head(s), core.Head{Seq: timers})
 	}

@@ -182,7 +182,7 @@ func (r *runner) turn(ctx context.Context, job storedJob) (_ Slice, err error) {
 	if ctx.Err() != nil {
 		return Slice{}, ctx.Err()
 	}
-	if job.Slot.Shard(r.term.Layout.Shards) != r.term.Shard && r.term.Layout.Changed() {
+	if job.Slot.Shard(r.term.Sharding.Shards) != r.term.Shard && r.term.Sharding.Changed() {
 		return Slice{Commit: func(tx *core.Tx) error {
 			r.d.move(tx, Pending{record: parkedRecord{storedJob: job, Lane: r.lane}})
 			return nil

@@ -17,14 +17,14 @@ const parallel = 32
 // Journals are those of all of a store's shards.
 type Journals struct {
 	table    Table
-	original core.Layout // until the first change
+	original core.Sharding // until the first change
 	adopted  atomic.Pointer[State]
 	closings singleflight.Group
 }
 
 // Open returns the journals of a store that was made with this many shards.
 func Open(ctx context.Context, table Table, shards int) (*Journals, error) {
-	js := &Journals{table: table, original: core.Layout{Shards: shards, Widest: shards}}
+	js := &Journals{table: table, original: core.Sharding{Shards: shards, Widest: shards}}
 	state, err := js.State(ctx)
 	js.Adopt(state)
 	return js, err
@@ -37,7 +37,7 @@ func (js *Journals) Claim(ctx context.Context, shard int) (core.Journal, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := js.confirmLayout(ctx, adopted.Layout); err != nil {
+	if err := js.confirmSharding(ctx, adopted.Sharding); err != nil {
 		return nil, err
 	}
 	j.reach(adopted.Stamp)

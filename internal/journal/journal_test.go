@@ -101,7 +101,7 @@ func TestAReleasedShardIsClaimedWithoutHarmToTheOthers(t *testing.T) {
 	})
 }
 
-func TestNobodyWritesUnderAnEarlierLayout(t *testing.T) {
+func TestNobodyWritesUnderAnEarlierSharding(t *testing.T) {
 	onTwoMachines(t, func(t *testing.T, a, b *simulated.Machine) {
 		ctx, journals := t.Context(), b.Journals()
 		runAhead(t, a)
@@ -122,10 +122,10 @@ func TestNobodyWritesUnderAnEarlierLayout(t *testing.T) {
 		expectFenced(t, old)
 		refused("during the switch")
 
-		state.Layout, state.Phase = state.Then(1, 0), journal.Steady
+		state.Sharding, state.Phase = state.Then(1, 0), journal.Steady
 		state, err = journals.Advance(ctx, state)
 		testenv.Must(t, err)
-		refused("under the old layout")
+		refused("under the old sharding")
 		if _, err := a.Journals().Advance(ctx, outdated); !errors.Is(err, journal.ErrOutdated) {
 			t.Fatalf("an outdated step gave %v", err)
 		}

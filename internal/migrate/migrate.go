@@ -102,7 +102,7 @@ func (m *migration) begin(ctx context.Context) (resumed bool, err error) {
 
 func (m *migration) claim(ctx context.Context) error {
 	m.journals = nil
-	for shard := range m.To.Layout().Shards {
+	for shard := range m.To.Sharding().Shards {
 		journal, err := m.To.Claim(ctx, shard)
 		if err != nil {
 			return err
@@ -159,7 +159,7 @@ func (m *migration) copyRows(ctx context.Context, resumed bool) (source Summary,
 // carryIDs starts every shard after the newest ID of any, whatever the new machines' clocks say.
 func (m *migration) carryIDs(ctx context.Context) error {
 	newest, err := core.Read(ctx, m.From, func(v *core.View) (newest core.ID, _ error) {
-		for shard := range m.From.Layout().Widest {
+		for shard := range m.From.Sharding().Widest {
 			newest = max(newest, core.RowID(string(v.Get(core.NewestIDKey(shard)))))
 		}
 		return newest, nil

@@ -24,12 +24,12 @@ const (
 type Follower struct {
 	*cache
 	store core.Store
-	// layout reads the present one, which this node may not have adopted yet.
-	layout func(context.Context) (core.Layout, error)
-	names  []string
+	// sharding reads the present one, which this node may not have adopted yet.
+	sharding func(context.Context) (core.Sharding, error)
+	names    []string
 
 	// These belong to the look that is under way.
-	followed core.Layout
+	followed core.Sharding
 	counts   []uint64 // by shard
 
 	mu      sync.Mutex
@@ -43,8 +43,8 @@ type look struct {
 }
 
 // Follow keeps about this many bytes at most, of the rows that have one of some names.
-func Follow(store core.Store, layout func(context.Context) (core.Layout, error), bytes int, names []string) *Follower {
-	f := &Follower{cache: newCache(store, bytes), store: store, layout: layout, names: names}
+func Follow(store core.Store, sharding func(context.Context) (core.Sharding, error), bytes int, names []string) *Follower {
+	f := &Follower{cache: newCache(store, bytes), store: store, sharding: sharding, names: names}
 	f.stamp = func(key core.Key) uint64 {
 		if !f.keeps(key) {
 			return writesUnsure
@@ -112,7 +112,7 @@ func (f *Follower) lookWhileAwaited() {
 		}
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
-		for next.err = errOtherLayout; errors.Is(next.err, errOtherLayout); {
+		for next.err = errOtherSharding; errors.Is(next.err, errOtherSharding); {
 			next.err = f.look(ctx)
 		}
 		cancel()
@@ -121,20 +121,20 @@ func (f *Follower) lookWhileAwaited() {
 	}
 }
 
-var errOtherLayout = errors.New("the layout is another")
+var errOtherSharding = errors.New("the sharding is another")
 
 func (f *Follower) look(ctx context.Context) error {
-	var layout core.Layout
+	var sharding core.Sharding
 	var both errgroup.Group
-	both.Go(func() (err error) { layout, err = f.layout(ctx); return err })
+	both.Go(func() (err error) { sharding, err = f.sharding(ctx); return err })
 	moved, err := f.movedShards(ctx)
 	if err := errors.Join(err, both.Wait()); err != nil {
 		return err
 	}
-	if layout != f.followed {
-		f.followed, f.counts = layout, make([]uint64, layout.Shards)
+	if sharding != f.followed {
+		f.followed, f.counts = sharding, make([]uint64, sharding.Shards)
 		f.forget(0, 1)
-		return errOtherLayout
+		return errOtherSharding
 	}
 	latest, err := f.store.Get(ctx, keysOf(moved, changesKey)...)
 	for i, stored := range latest {

@@ -34,9 +34,9 @@ func (c *countedPosts) Get(ctx context.Context, keys ...core.Key) ([][]byte, err
 }
 
 func follow(m *simulated.Machine, store core.Store) *rowcache.Follower {
-	return rowcache.Follow(store, func(ctx context.Context) (core.Layout, error) {
+	return rowcache.Follow(store, func(ctx context.Context) (core.Sharding, error) {
 		state, err := m.Journals().State(ctx)
-		return state.Layout, err
+		return state.Sharding, err
 	}, 1<<20, []string{"post"})
 }
 
@@ -93,7 +93,7 @@ func TestAFollowerShowsEveryAcknowledgedChange(t *testing.T) {
 		stop()
 		state, err := writing.Journals().State(ctx)
 		testenv.Must(t, err)
-		state.Layout = state.Then(4, core.FirstID(time.Now()))
+		state.Sharding = state.Then(4, core.FirstID(time.Now()))
 		state, err = writing.Journals().Advance(ctx, state)
 		testenv.Must(t, err)
 		writing.Journals().Adopt(state)

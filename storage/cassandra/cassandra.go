@@ -110,7 +110,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 
 func (s *Store) openJournals(ctx context.Context, made, asked int) (err error) {
 	s.journals, err = journal.Open(ctx, journalTable{s}, made)
-	if err == nil && asked != 0 && asked != made && !s.Layout().Changed() {
+	if err == nil && asked != 0 && asked != made && !s.Sharding().Changed() {
 		return fmt.Errorf("the data was made with %d shards; to have %d, start without --shards and run imserver shards", made, asked)
 	}
 	return err
@@ -145,7 +145,7 @@ func (o Options) config() *gocql.ClusterConfig {
 }
 
 // Shards returns the number of shards.
-func (s *Store) Shards() int { return s.Layout().Shards }
+func (s *Store) Shards() int { return s.Sharding().Shards }
 
 // Local implements timeline.Store.
 func (s *Store) Local() bool { return false }

@@ -12,8 +12,8 @@ func (s *Store) Claim(ctx context.Context, shard int) (timeline.Journal, error) 
 	return s.journals.Claim(ctx, shard)
 }
 
-// Layout implements timeline.Store.
-func (s *Store) Layout() timeline.ShardLayout { return s.journals.Layout() }
+// Sharding implements timeline.Store.
+func (s *Store) Sharding() timeline.Sharding { return s.journals.Sharding() }
 
 // Journals implements cluster.Registry.
 func (s *Store) Journals() *journal.Journals { return s.journals }

@@ -21,6 +21,10 @@ const version = core.Format
 
 const defaultShards = 16
 
+// speculation bounds how long a read waits for a silent replica. Cassandra's own bound is its 99th percentile,
+// which is seconds on a table that is new, or seldom read, or has just had a stall.
+const speculation = `speculative_retry = 'MIN(99p,100ms)'`
+
 // tables are made in order, so where the last one exists they all do.
 var tables = [...]struct{ name, columns, options string }{
 	{"rows", "p blob, k blob, v blob, PRIMARY KEY (p, k)", ""},
@@ -101,8 +105,8 @@ func (s *Store) createTables(ctx context.Context, session *gocql.Session, o Opti
 	for _, table := range tables {
 		// Two coordinators that made the same table at once would each give it an ID of its own.
 		sum := sha256.Sum256([]byte(keyspace + "." + table.name))
-		statements = append(statements, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS "%s".%s (%s) WITH ID = %s%s`,
-			keyspace, table.name, table.columns, gocql.UUID(sum[:16]), table.options))
+		statements = append(statements, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS "%s".%s (%s) WITH ID = %s AND %s%s`,
+			keyspace, table.name, table.columns, gocql.UUID(sum[:16]), speculation, table.options))
 	}
 	for _, statement := range statements {
 		if err := s.exec(ctx, session.Query(statement)); err != nil {

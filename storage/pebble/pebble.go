@@ -58,9 +58,9 @@ type Store struct {
 	damaged sync.Map // the paths that have been logged
 }
 
-// Layout implements core.Store.
-func (s *Store) Layout() core.Layout {
-	return core.Layout{Shards: s.shards, Widest: s.shards}
+// Sharding implements core.Store.
+func (s *Store) Sharding() core.Sharding {
+	return core.Sharding{Shards: s.shards, Widest: s.shards}
 }
 
 // Local implements timeline.Store.

@@ -3,6 +3,7 @@
 package chaos_test
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"math"
@@ -160,6 +161,12 @@ func (d *deployment) startCassandra() {
 			d.joinRegion(i, int(netip.MustParseAddrPort(d.cassandra).Port()))
 		}
 		d.launcher("start", i)
+	}
+	for _, dir := range d.ring {
+		eventually(d.t, "the Cassandra nodes to find each other", func() bool {
+			log, _ := os.ReadFile(filepath.Join(dir, "log")) // it has been written to
+			return bytes.Count(log, []byte("is now UP")) >= len(d.ring)-1
+		})
 	}
 }
 

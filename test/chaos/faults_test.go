@@ -177,6 +177,9 @@ func (d *deployment) stallCassandra(pause time.Duration) func(*node) {
 		for range 20 * time.Second / pause {
 			testenv.Must(d.t, syscall.Kill(pid, syscall.SIGSTOP))
 			time.Sleep(pause)
+			if pause > time.Second {
+				d.t.Logf("until Cassandra woke, the longest wait was %v", time.Duration(d.crowd.longestWait.Load()).Round(10*time.Millisecond))
+			}
 			testenv.Must(d.t, syscall.Kill(pid, syscall.SIGCONT))
 			time.Sleep(100 * time.Millisecond)
 		}

@@ -47,6 +47,7 @@ func (d *deployment) cutRegion(*node) {
 		way.Cut(testproxy.Swallow)
 	}
 	d.carryOnWithout(d.nodes[0])
+	d.t.Logf("without the region, the longest wait was %v", d.crowd.takeLongestWait())
 	d.expectUnavailable(d.nodes[0])
 	for _, way := range ways {
 		way.Mend()

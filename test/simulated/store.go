@@ -184,8 +184,8 @@ func (m *Machine) Claim(ctx context.Context, shard int) (core.Journal, error) {
 	return m.all.Claim(ctx, shard)
 }
 
-// Layout implements core.Store.
-func (m *Machine) Layout() core.Layout { return m.all.Layout() }
+// Sharding implements core.Store.
+func (m *Machine) Sharding() core.Sharding { return m.all.Sharding() }
 
 // Format implements core.Store. A world begins in the newest.
 func (*Machine) Format() int { return core.Format }

@@ -76,7 +76,7 @@ func write(t *testing.T, store core.Store, writes ...core.Write) {
 	t.Helper()
 	byShard := map[int][]core.Write{}
 	for _, w := range writes {
-		shard := w.Key.Partition.Slot().Shard(store.Layout().Shards)
+		shard := w.Key.Partition.Slot().Shard(store.Sharding().Shards)
 		byShard[shard] = append(byShard[shard], w)
 	}
 	for shard, own := range byShard {

@@ -12,14 +12,14 @@ import (
 	"github.com/imserver/imserver/internal/core"
 )
 
-// The layout is in one more row. No two writers ever hold a slot under different layouts, because:
+// The sharding is in one more row. No two writers ever hold a slot under different shardings, because:
 //
-//   - A claim reads the row after it has taken its shard, and fails if that shows Switching or another layout.
-//   - The layout changes only from Switching, after every shard has been fenced in that same revision.
+//   - A claim reads the row after it has taken its shard, and fails if that shows Switching or another sharding.
+//   - The sharding changes only from Switching, after every shard has been fenced in that same revision.
 
-var layoutRow = RowID{Name: "layout"}
+var shardingRow = RowID{Name: "sharding"}
 
-// Phase is how far a change of layout has got.
+// Phase is how far a change of sharding has got.
 type Phase string
 
 // A change goes through the phases in this order, and can go back to Steady from either.
@@ -31,10 +31,10 @@ const (
 	Switching Phase = "switching"
 )
 
-// State is the layout, and any change to it that is under way.
+// State is the sharding, and any change to it that is under way.
 type State struct {
-	core.Layout
-	// Stamp is the highest of the layouts before.
+	core.Sharding
+	// Stamp is the highest of the shardings before.
 	Stamp int64 `json:"stamp"`
 	Phase Phase `json:"phase,omitzero"`
 	// Wanted is the number of shards after the change.
@@ -48,8 +48,8 @@ var ErrOutdated = errors.New("the number of shards is being changed")
 
 // State reads the present state.
 func (js *Journals) State(ctx context.Context) (State, error) {
-	row, err := js.table.Read(ctx, layoutRow)
-	state := State{Layout: js.original, revision: Row{Writer: row.Writer, Stamp: row.Stamp}}
+	row, err := js.table.Read(ctx, shardingRow)
+	state := State{Sharding: js.original, revision: Row{Writer: row.Writer, Stamp: row.Stamp}}
 	if err == nil && len(row.Entry) > 0 {
 		err = json.Unmarshal(row.Entry, &state)
 	}
@@ -67,7 +67,7 @@ func (js *Journals) Advance(ctx context.Context, next State) (State, error) {
 	}
 	was := next.revision
 	next.revision = Row{Writer: rand.Text(), Stamp: was.Stamp + 1}
-	held, err := js.table.Replace(ctx, layoutRow, was, Row{next.revision.Writer, next.revision.Stamp, entry})
+	held, err := js.table.Replace(ctx, shardingRow, was, Row{next.revision.Writer, next.revision.Stamp, entry})
 	if err == nil && !held {
 		err = ErrOutdated
 	}
@@ -83,15 +83,15 @@ func (js *Journals) Undo(ctx context.Context, state State) (err error) {
 	return err
 }
 
-// Layout implements core.Store.
-func (js *Journals) Layout() core.Layout { return js.adopted.Load().Layout }
+// Sharding implements core.Store.
+func (js *Journals) Sharding() core.Sharding { return js.adopted.Load().Sharding }
 
-// Adopt makes a state's layout the one that claims are made under. The caller leads no shard.
+// Adopt makes a state's sharding the one that claims are made under. The caller leads no shard.
 func (js *Journals) Adopt(state State) { js.adopted.Store(&state) }
 
-func (js *Journals) confirmLayout(ctx context.Context, adopted core.Layout) error {
+func (js *Journals) confirmSharding(ctx context.Context, adopted core.Sharding) error {
 	state, err := js.State(ctx)
-	if err == nil && (state.Phase == Switching || state.Layout != adopted) {
+	if err == nil && (state.Phase == Switching || state.Sharding != adopted) {
 		return ErrOutdated
 	}
 	return err

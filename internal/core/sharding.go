@@ -2,25 +2,25 @@ package core
 
 import "context"
 
-// Layout is how the slots are divided into shards.
-type Layout struct {
+// Sharding is how the slots are divided into shards.
+type Sharding struct {
 	Shards int `json:"shards"`
 	// Widest is the most shards that there have ever been.
 	Widest int `json:"widest"`
-	// Since is above every ID of the layouts before, and below every ID of this one. It is zero for the first.
+	// Since is above every ID of the shardings before, and below every ID of this one. It is zero for the first.
 	Since ID `json:"since"`
 }
 
-// Changed reports whether the store has had another layout.
-func (l Layout) Changed() bool { return l.Since != 0 }
+// Changed reports whether the store has had another sharding.
+func (l Sharding) Changed() bool { return l.Since != 0 }
 
-// Then returns the layout that follows, given the newest ID of this one.
-func (l Layout) Then(shards int, newest ID) Layout {
-	return Layout{Shards: shards, Widest: max(l.Widest, shards), Since: (newest>>timeShift + 1) << timeShift}
+// Then returns the sharding that follows, given the newest ID of this one.
+func (l Sharding) Then(shards int, newest ID) Sharding {
+	return Sharding{Shards: shards, Widest: max(l.Widest, shards), Since: (newest>>timeShift + 1) << timeShift}
 }
 
 // Retired returns the shards that exist no longer, and whose own rows a shard now holds.
-func (l Layout) Retired(holder int) (shards []int) {
+func (l Sharding) Retired(holder int) (shards []int) {
 	for shard := holder + l.Shards; shard < l.Widest; shard += l.Shards {
 		shards = append(shards, shard)
 	}
@@ -42,7 +42,7 @@ func Draining(p Plan) Plan {
 	return p
 }
 
-// Pause makes Term.Do wait until resume is called, so that the queues empty for a change of layout.
+// Pause makes Term.Do wait until resume is called, so that the queues empty for a change of sharding.
 func (e *Engine) Pause() (resume func()) {
 	resumed := make(chan struct{})
 	e.resumed.Store(&resumed)
@@ -51,6 +51,9 @@ func (e *Engine) Pause() (resume func()) {
 		close(resumed)
 	}
 }
+
+// Paused reports whether the term's engine is.
+func (t *Term) Paused() bool { return t.writer.engine.resumed.Load() != nil }
 
 func (e *Engine) awaitResume(ctx context.Context, p Plan) error {
 	resumed := e.resumed.Load()

@@ -16,12 +16,12 @@ import (
 //
 //   - While it is draining, nodes keep new calls back, and only deliveries go on.
 //   - One node waits for the queues to empty, fences every shard, and sees that they are still empty. It then
-//     stores the new layout, and otherwise the old one again. Any other can take over from it at any point.
-//   - A node adopts a layout once it leads nothing and has no call on its way, and then lets its calls go.
+//     stores the new sharding, and otherwise the old one again. Any other can take over from it at any point.
+//   - A node adopts a sharding once it leads nothing and has no call on its way, and then lets its calls go.
 
 const (
 	// drainTime is how long the queues get to empty.
-	drainTime = 3 * time.Second
+	drainTime = 4 * time.Second
 	// quietTime is how long they must be seen empty, since some nodes hear of the change later than others.
 	quietTime = 300 * time.Millisecond
 	lookEvery = 50 * time.Millisecond
@@ -38,7 +38,7 @@ func (n *Node) Reshard(ctx context.Context, shards int) error {
 		switch {
 		case err != nil:
 			return err
-		case state.Phase != journal.Steady || state.Layout != n.Engine.Layout():
+		case state.Phase != journal.Steady || state.Sharding != n.Engine.Sharding():
 			asked = asked || state.Wanted == shards
 		case state.Shards == shards:
 			n.await(ctx, memberLife, n.settled)
@@ -59,13 +59,13 @@ func (n *Node) Reshard(ctx context.Context, shards int) error {
 	}
 }
 
-// followLayout does this node's part in a change, and reports whether it must claim no shard for now.
-func (n *Node) followLayout(members view, state journal.State) (wait bool) {
+// followSharding does this node's part in a change, and reports whether it must claim no shard for now.
+func (n *Node) followSharding(members view, state journal.State) (wait bool) {
 	if state.Phase != n.phase {
 		n.phase = state.Phase
 		n.nudge()
 	}
-	outdated := state.Layout != n.Engine.Layout()
+	outdated := state.Sharding != n.Engine.Sharding()
 	n.pause(outdated || state.Phase != journal.Steady)
 	if outdated {
 		n.releaseAll()
@@ -101,7 +101,7 @@ func (n *Node) pause(paused bool) {
 func (n *Node) carryOut(state journal.State) {
 	step := n.drain
 	if state.Phase == journal.Switching {
-		step = n.switchLayout
+		step = n.switchSharding
 	}
 	if err := step(n.life, state); err != nil && !errors.Is(err, journal.ErrOutdated) && n.life.Err() == nil {
 		n.Log.Warn("could not go on with the change of the number of shards, and will try again", zap.Error(err))
@@ -125,7 +125,7 @@ func (n *Node) drain(ctx context.Context, state journal.State) error {
 	return err
 }
 
-func (n *Node) switchLayout(ctx context.Context, state journal.State) error {
+func (n *Node) switchSharding(ctx context.Context, state journal.State) error {
 	journals := n.Registry.Journals()
 	stamp, err := journals.Fence(ctx, state)
 	if err != nil {
@@ -138,11 +138,11 @@ func (n *Node) switchLayout(ctx context.Context, state journal.State) error {
 	if !drained {
 		return journals.Undo(ctx, state)
 	}
-	newest, err := n.Engine.NewestID(ctx, state.Layout)
+	newest, err := n.Engine.NewestID(ctx, state.Sharding)
 	if err != nil {
 		return err
 	}
-	state.Layout, state.Stamp, state.Phase, state.Wanted = state.Then(state.Wanted, newest), stamp, journal.Steady, 0
+	state.Sharding, state.Stamp, state.Phase, state.Wanted = state.Then(state.Wanted, newest), stamp, journal.Steady, 0
 	_, err = journals.Advance(ctx, state)
 	return err
 }
