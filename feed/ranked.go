@@ -36,6 +36,14 @@ func (s *Service) listRanked(ctx context.Context, user string, in *feedRequest) 
 	if err := cmp.Or(checkFeed(in.Feed), err, api.RequireFormat(s.db.Format(), 2)); err != nil {
 		return nil, err
 	}
+	if turns := s.rankings.turns; turns != nil {
+		select {
+		case turns <- struct{}{}:
+			defer func() { <-turns }()
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 	return readAs(ctx, s, user, func(r *reader) (jsontext.Value, error) {
 		r.view.Prefetch(relation.TotalsKey(user), post.OutboxKey(in.Feed, user))
 		formula, err := s.rankings.formula(r.view, in.Ranking)

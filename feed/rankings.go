@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +31,9 @@ type rankings struct {
 	store    timeline.Reader
 	compiled *recent.Map[*rank.Formula] // by text
 	put      *timeline.Command[ranking, api.Empty]
+	// turns has ranked pages made in the order that they came, where each is all work and no waiting.
+	// Left to the scheduler, a few would wait far longer than the rest.
+	turns chan struct{}
 }
 
 type rankingRequest struct {
@@ -46,7 +50,11 @@ func rankingRows() timeline.Partition { return timeline.NewOwner("rankings").Hom
 
 func newRankings(o Options) *rankings {
 	plan := func(*ranking) timeline.Plan { return timeline.Plan{Slot: rankingRows().Slot()} }
-	return &rankings{o.Reader, recent.New[*rank.Formula](recent.Life), timeline.Define(o.DB, "ranking.put", plan, runPutRanking)}
+	rs := &rankings{store: o.Reader, compiled: recent.New[*rank.Formula](recent.Life), put: timeline.Define(o.DB, "ranking.put", plan, runPutRanking)}
+	if o.Reader.Local() {
+		rs.turns = make(chan struct{}, runtime.GOMAXPROCS(0))
+	}
+	return rs
 }
 
 func rankingNotFound(name string) error {

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// socketBuffer replaces net/http's two 4 KiB buffers, which an idle connection would keep for life.
-	socketBuffer = 512
+	// These replace net/http's two 4 KiB buffers, which an idle connection would keep for life.
+	// Writes are gathered by the cork, so theirs need only hold a frame's header.
+	readBuffer, writeBuffer = 512, 64
 	// maxCorked is the most that is held back. A copy of a page would double what a slow client costs.
 	maxCorked = 32 << 10
 	// writeTimeout is when a connection that takes no bytes at all is cut without a word.
@@ -89,7 +90,7 @@ func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	h.socket = &socket{Conn: raw}
 	reader := buffers.Reader
 	if reader.Buffered() == 0 {
-		reader = bufio.NewReaderSize(h.socket, socketBuffer)
+		reader = bufio.NewReaderSize(h.socket, readBuffer)
 	}
-	return h.socket, bufio.NewReadWriter(reader, bufio.NewWriterSize(h.socket, socketBuffer)), nil
+	return h.socket, bufio.NewReadWriter(reader, bufio.NewWriterSize(h.socket, writeBuffer)), nil
 }
