@@ -45,6 +45,7 @@ type look struct {
 // Follow keeps about this many bytes at most, of the rows that have one of some names.
 func Follow(store core.Store, sharding func(context.Context) (core.Sharding, error), bytes int, names []string) *Follower {
 	f := &Follower{cache: newCache(store, bytes), store: store, sharding: sharding, names: names}
+	f.flights = &flights{store: store, underWay: map[stampedKey]*flight{}}
 	f.stamp = func(key core.Key) uint64 {
 		if !f.keeps(key) {
 			return writesUnsure

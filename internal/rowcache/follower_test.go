@@ -90,6 +90,15 @@ func TestAFollowerShowsEveryAcknowledgedChange(t *testing.T) {
 			t.Error("a post that had not changed was read again")
 		}
 
+		testenv.Must(t, engine.Do(ctx, core.Plan{Slot: 3}, func(tx *core.Tx) error { tx.Put(postKey(3), []byte("popular")); return nil }))
+		var crowd sync.WaitGroup
+		for range 64 {
+			crowd.Go(func() { read(3) })
+		}
+		if crowd.Wait(); counted.reads.Load() != before+1 {
+			t.Errorf("64 readers of a post that had changed read it %d times", counted.reads.Load()-before)
+		}
+
 		stop()
 		state, err := writing.Journals().State(ctx)
 		testenv.Must(t, err)

@@ -28,7 +28,8 @@ type cache struct {
 	seed   maphash.Seed
 	stamps []atomic.Uint64
 	// stamp returns that of a row, or writesUnsure for one that is not to be kept.
-	stamp func(core.Key) uint64
+	stamp   func(core.Key) uint64
+	flights *flights // nil unless reads are round trips
 
 	mu   sync.RWMutex
 	rows rows
@@ -50,11 +51,7 @@ func (c *cache) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
 	if len(misses) == 0 {
 		return values, nil
 	}
-	missing := make([]core.Key, len(misses))
-	for n, i := range misses {
-		missing[n] = keys[i]
-	}
-	read, err := c.Reader.Get(ctx, missing...)
+	read, err := c.fetch(ctx, keys, lookups, misses)
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +64,21 @@ func (c *cache) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
 		}
 	}
 	return values, nil
+}
+
+func (c *cache) fetch(ctx context.Context, keys []core.Key, lookups []lookup, misses []int) ([][]byte, error) {
+	if c.flights != nil {
+		wanted := make([]stampedKey, len(misses))
+		for n, i := range misses {
+			wanted[n] = stampedKey{keys[i], lookups[i].stamp}
+		}
+		return c.flights.fetch(ctx, wanted)
+	}
+	missing := make([]core.Key, len(misses))
+	for n, i := range misses {
+		missing[n] = keys[i]
+	}
+	return c.Reader.Get(ctx, missing...)
 }
 
 // find fills in the values that are kept, and returns the positions of the others. Each step is taken

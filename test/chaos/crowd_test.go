@@ -93,7 +93,7 @@ func (m *message) finalText() string {
 // they also have a channel, a thread and streams.
 func gather(t *testing.T, d *deployment) *crowd {
 	c := &crowd{t: t, d: d}
-	for i := range *users {
+	for i := range d.users {
 		c.users = append(c.users, &user{crowd: c, name: fmt.Sprint("user-", i), random: rand.New(rand.NewPCG(*seed, uint64(i)+1))})
 	}
 	admin := d.nodes[0].admin
@@ -183,7 +183,7 @@ func (c *crowd) awaitAcks(n int) {
 // awaitProgress waits for a second's worth of load, and for every request made so far to be answered.
 func (c *crowd) awaitProgress() {
 	began := time.Now()
-	c.awaitAcks(*rate)
+	c.awaitAcks(c.d.rate)
 	eventually(c.t, "every request to be answered", func() bool {
 		return !slices.ContainsFunc(c.users, func(u *user) bool { return u.waitingSince(began) })
 	})

@@ -63,7 +63,9 @@ type deployment struct {
 	ring      []string           // the directories of the Cassandra nodes that are this test's own
 	borders   []*testproxy.Proxy // beside ring, if each is a region
 	reshards  int
-	crowd     *crowd
+	// The crowd has this many users, who attempt this many requests a second.
+	users, rate int
+	crowd       *crowd
 }
 
 // node is one server, across its restarts.
@@ -99,7 +101,7 @@ func newDeployment(t *testing.T) *deployment {
 	}
 	binary(t) // now, or the nodes' ports could be taken while it builds
 	t.Logf("seed %d", *seed)
-	return &deployment{t: t, web: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
+	return &deployment{t: t, users: *users, rate: *rate, web: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
 }
 
 func startEmbedded(t *testing.T) *deployment {

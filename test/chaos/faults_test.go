@@ -100,7 +100,7 @@ func (d *deployment) carryOnWithout(lost ...*node) {
 		n.woke.Store(math.MaxInt64)
 	}
 	d.awaitSettled(lost...)
-	d.crowd.awaitAcks(*users)
+	d.crowd.awaitAcks(d.users)
 }
 
 // pauseNode wakes a node whose successors have moved on, with its caches and queues as they were.

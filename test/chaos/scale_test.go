@@ -4,6 +4,7 @@ package chaos_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -23,11 +24,12 @@ import (
 	"github.com/imserver/imserver/test/testenv"
 )
 
-// stocked is an embedded server whose readers have written to each other in pairs.
+// stocked is an embedded server whose readers have written to each other in pairs, posted, and joined a channel.
 type stocked struct {
 	*node
-	web   *http.Client
-	users int
+	web     *http.Client
+	users   int
+	channel string
 }
 
 func partnerOf(user int) string { return fmt.Sprint("reader-", user^1) }
@@ -36,13 +38,28 @@ var ordinaryText = strings.Repeat("16 bytes of text", 8)
 
 func stock(b *testing.B, users, messagesEach int) stocked {
 	d := &deployment{t: b, web: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
-	s := stocked{d.newNode("--data", b.TempDir()), d.web, users}
+	s := stocked{d.newNode("--data", b.TempDir()), d.web, users, ""}
 	d.start(s.node)
 	tagReaders(b, s.admin, users)
 	forEach(b, make([]int, users), func(user, _ int) error { return s.write(b.Context(), user, messagesEach) })
+	channel, err := s.admin.PutChannel(b.Context(), "all", client.GroupEdit{})
+	testenv.Must(b, err)
+	s.channel = channel.Conv
+	forEach(b, make([]int, users), func(user, _ int) error { return s.takePart(b.Context(), user) })
 	testenv.Must(b, s.end(syscall.SIGTERM)) // so that nothing is in its memory
 	d.start(s.node)
 	return s
+}
+
+func (s stocked) takePart(ctx context.Context, user int) error {
+	name := fmt.Sprint("reader-", user)
+	as, partner := s.admin.ActAs(name), s.admin.ActAs(partnerOf(user))
+	_, err := s.admin.PutChannel(ctx, "all", client.GroupEdit{Members: []string{name}})
+	if err == nil {
+		_, err = as.Send(ctx, client.Draft{Conv: s.channel, Text: ordinaryText})
+	}
+	post, posting := as.CreatePost(ctx, client.PostDraft{Feed: client.Home, Text: "#all " + ordinaryText})
+	return errors.Join(err, posting, partner.Follow(ctx, name), partner.Like(ctx, post.ID))
 }
 
 // write pipelines a user's messages, which the client library would send one at a time.
@@ -89,15 +106,26 @@ func (s stocked) cpuSeconds(b *testing.B) float64 {
 	return seconds
 }
 
-type userRequest func(ctx context.Context, as *client.Client, user int) error
+// asker is a user of a store, making one request.
+type asker struct {
+	*client.Client
+	stocked
+	user int
+}
+
+func (a asker) chat() string {
+	return client.DirectConv(fmt.Sprint("reader-", a.user), partnerOf(a.user))
+}
+
+type userRequest func(context.Context, asker) error
 
 // cost returns the server's microseconds of CPU for a request by a random user.
 func (s stocked) cost(b *testing.B, request userRequest) float64 {
-	const requests = 5000
+	const requests = 2000
 	before := s.cpuSeconds(b)
 	forEach(b, make([]int, requests), func(int, int) error {
 		user := rand.IntN(s.users)
-		return request(b.Context(), s.admin.ActAs(fmt.Sprint("reader-", user)), user)
+		return request(b.Context(), asker{s.admin.ActAs(fmt.Sprint("reader-", user)), s, user})
 	})
 	return (s.cpuSeconds(b) - before) * 1e6 / requests
 }
@@ -109,28 +137,46 @@ func fullPage[T any](page client.Page[T], err error) error {
 	return err
 }
 
+func failure[T any](_ T, err error) error { return err }
+
+var twenty = client.Paging{Limit: 20}
+
+var measuredRequests = []struct {
+	name string
+	do   userRequest
+}{
+	{"history", func(ctx context.Context, a asker) error {
+		return fullPage(a.Messages(ctx, a.chat(), client.MessageQuery{Paging: twenty}))
+	}},
+	{"sync", func(ctx context.Context, a asker) error { return fullPage(a.Sync(ctx, twenty, 0)) }},
+	{"send", func(ctx context.Context, a asker) error {
+		return failure(a.Send(ctx, client.Draft{Conv: a.chat(), Text: ordinaryText}))
+	}},
+	{"channel-history", func(ctx context.Context, a asker) error {
+		return fullPage(a.Messages(ctx, a.channel, client.MessageQuery{Paging: twenty}))
+	}},
+	{"channel-send", func(ctx context.Context, a asker) error {
+		return failure(a.Send(ctx, client.Draft{Conv: a.channel, Text: ordinaryText}))
+	}},
+	{"thread-reply", func(ctx context.Context, a asker) error {
+		return failure(a.Send(ctx, client.Draft{Conv: a.chat(), Thread: 1 + rand.Int64N(50), Text: ordinaryText}))
+	}},
+	{"threads", func(ctx context.Context, a asker) error { return failure(a.Threads(ctx, client.Paging{Limit: 1})) }},
+	{"hide", func(ctx context.Context, a asker) error { return a.Hide(ctx, a.chat(), 51+rand.Int64N(50)) }},
+	{"hashtag", func(ctx context.Context, a asker) error { return fullPage(a.Hashtag(ctx, "all", twenty)) }},
+	{"activity", func(ctx context.Context, a asker) error { return failure(a.Activity(ctx, twenty)) }},
+	{"ranked", func(ctx context.Context, a asker) error {
+		return failure(a.RankedFeed(ctx, client.Home, "top", twenty))
+	}},
+	{"user-search", func(ctx context.Context, a asker) error { return failure(a.admin.FindUsers(ctx, "reader-1", twenty)) }},
+}
+
 // BenchmarkTenTimes compares what requests cost on a store of 2,000 users and 100,000 messages, on one
 // with ten times the messages, and on one with ten times both. The three take turns, and medians count.
 func BenchmarkTenTimes(b *testing.B) {
 	stores := []stocked{stock(b, 2000, 50), stock(b, 2000, 500), stock(b, 20_000, 50)}
-	requests := []struct {
-		name string
-		do   userRequest
-	}{
-		{"history", func(ctx context.Context, as *client.Client, user int) error {
-			conv := client.DirectConv(fmt.Sprint("reader-", user), partnerOf(user))
-			return fullPage(as.Messages(ctx, conv, client.MessageQuery{Paging: client.Paging{Limit: 20}}))
-		}},
-		{"sync", func(ctx context.Context, as *client.Client, _ int) error {
-			return fullPage(as.Sync(ctx, client.Paging{Limit: 20}, 0))
-		}},
-		{"send", func(ctx context.Context, as *client.Client, user int) error {
-			_, err := as.Send(ctx, client.Draft{To: partnerOf(user), Text: ordinaryText})
-			return err
-		}},
-	}
 	for b.Loop() {
-		for _, request := range requests {
+		for _, request := range measuredRequests {
 			var costs [3][]float64
 			for range 5 {
 				for i, s := range stores {

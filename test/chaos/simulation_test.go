@@ -53,7 +53,7 @@ func TestSimulation(t *testing.T) {
 
 func startSimulation(t *testing.T, redis string) *simulation {
 	s := &simulation{world: simulated.New(*seed, *shards), machines: map[*node]*simulated.Machine{}, random: rand.New(rand.NewPCG(*seed, 1))}
-	s.deployment = &deployment{t: t, web: &http.Client{Transport: &http.Transport{DialContext: s.world.Dial, MaxIdleConnsPerHost: 64}}}
+	s.deployment = &deployment{t: t, users: 12, rate: 25, web: &http.Client{Transport: &http.Transport{DialContext: s.world.Dial, MaxIdleConnsPerHost: 64}}}
 	for i, rank := range []int{0, 0, 1, 2} {
 		n := &node{url: fmt.Sprintf("http://127.0.0.%d:1", i+1), address: fmt.Sprintf("127.0.0.%d:2", i+1), rank: rank, web: s.web}
 		n.admin = client.NewAdmin(n.url, adminKey, client.WithHTTPClient(s.web))

@@ -115,7 +115,7 @@ func TestUpgradeWhileAReleasedNodeIsFrozen(t *testing.T) {
 	d.awaitLog("cannot reach the store", frozen)
 	d.awaitLog("a node lacks the stored format", upgraded...)
 	d.awaitSettled(frozen)
-	d.crowd.awaitAcks(*users)
+	d.crowd.awaitAcks(d.users)
 	if frozen.ready() {
 		t.Error("the released node is ready")
 	}

@@ -100,7 +100,7 @@ func (u *user) connect(ctx context.Context, n *node) {
 	s := &socket{node: n, frames: 1, stored: map[*conv][][2]int64{}}
 	var writing sync.WaitGroup
 	writing.Go(func() {
-		ticker := time.NewTicker(time.Second * time.Duration(*users) / time.Duration(*rate))
+		ticker := time.NewTicker(time.Second * time.Duration(u.crowd.d.users) / time.Duration(u.crowd.d.rate))
 		defer ticker.Stop()
 		for ctx.Err() == nil {
 			for _, out := range u.due(s) {
