@@ -5,7 +5,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /imserver ./cmd/imserver && mkdir -p /empty/data /empty/files
+RUN CGO_ENABLED=0 go build -trimpath -pgo=cmd/imserver/release.pgo -ldflags='-s -w' -o /imserver ./cmd/imserver && mkdir -p /empty/data /empty/files
 
 FROM gcr.io/distroless/static-debian12:nonroot
 COPY --from=build /imserver /usr/local/bin/imserver
