@@ -92,8 +92,8 @@ func (d *deployment) restartAtOnce(n *node) {
 	d.start(n)
 }
 
-// carryOnWithout waits until the others have taken over and made progress. The clients of those that are
-// left out stay with them, and what they wait is not counted.
+// carryOnWithout waits until the others have taken over and made progress. All but one of the clients of
+// those that are left out stay with them, and what they wait is not counted.
 func (d *deployment) carryOnWithout(lost ...*node) {
 	for _, n := range lost {
 		n.listed.Store(false)

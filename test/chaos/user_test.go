@@ -107,6 +107,9 @@ func (u *user) connect(ctx context.Context, n *node) {
 				_ = wsjson.Write(ctx, conn, out) // the reader sees the same failure
 			}
 			<-ticker.C
+			if u == u.crowd.users[0] && !n.listed.Load() { // or the working nodes might have no client at all
+				hangUp()
+			}
 		}
 	})
 	for f := (frame{}); wsjson.Read(ctx, conn, &f) == nil; f = (frame{}) {
