@@ -42,7 +42,7 @@ type writer struct {
 	journal Journal
 	queue   *queue
 	aside   *aside
-	changes chan func()   // to be made between two rounds
+	changes chan func()   // to be made between two rounds; it has room for every term's beginning and end
 	ended   chan struct{} // closed once it has failed, or has been stopped
 	failure error
 

@@ -107,7 +107,7 @@ func (e *Engine) startWriter(journal Journal) (_ *writer, stop func()) {
 	arrived := bus.NewBell()
 	w := &writer{
 		engine: e, journal: journal, queue: &queue{arrived: arrived}, aside: &aside{life: life, fetched: arrived},
-		changes: make(chan func(), Slots), ended: make(chan struct{}),
+		changes: make(chan func(), 2*Slots), ended: make(chan struct{}),
 		tx: Tx{engine: e, terms: map[int]*Term{}, cache: newCache(e.cacheBytes), mint: newMint(e.clockBehind)},
 	}
 	e.writers.running.Add(1)
