@@ -101,7 +101,7 @@ func expire(ctx context.Context, engine *core.Engine, term *core.Term, retention
 	if retention > 0 && !engine.MayExpire(time.Now()) {
 		return nil
 	}
-	for _, shard := range append(term.Sharding.Retired(term.Shard), term.Shard) {
+	for _, shard := range term.HeldShards() {
 		if err := expireLog(ctx, engine, term, logOf(shard), retention); err != nil {
 			return err
 		}

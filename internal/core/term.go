@@ -57,3 +57,6 @@ func (t *localTask) plan() *Plan      { return &t.planned }
 func (t *localTask) run(tx *Tx) error { return t.body(tx) }
 func (t *localTask) repeatable() bool { return t.rehearsed }
 func (t *localTask) finish(err error) { t.done(struct{}{}, err) }
+
+// HeldShards returns the retired shards that the term holds, and then its own.
+func (t *Term) HeldShards() []int { return append(t.Sharding.Retired(t.Shard), t.Shard) }

@@ -101,7 +101,7 @@ func (d *Dispatcher) begin(term *core.Term) func(context.Context) {
 		lanes.deliverers[fanout.spec.Lane] = newDeliverer(d, term, fanout.spec.Lane, &lanes.retractions)
 	}
 	for _, kind := range d.jobs {
-		for _, shard := range append(term.Sharding.Retired(term.Shard), term.Shard) {
+		for _, shard := range term.HeldShards() {
 			if queue := (jobQueue{shard, kind.lane}); lanes.runners[queue] == nil {
 				lanes.runners[queue] = newRunner(d, term, queue)
 			}

@@ -41,7 +41,7 @@ func (d *Dispatcher) landMove(tx *core.Tx, _ string, payload, _ []byte) {
 
 // moveParked sends on the parked jobs, which never fall due.
 func (d *Dispatcher) moveParked(ctx context.Context, term *core.Term) {
-	for _, shard := range append(term.Sharding.Retired(term.Shard), term.Shard) {
+	for _, shard := range term.HeldShards() {
 		rows, _ := read(ctx, d, core.Bulk, func(v *core.View) []core.Row { return v.Scan(parkedJobs(shard).Prefix("", len(Lanes())*maxParked)) })
 		rows = slices.DeleteFunc(rows, func(row core.Row) bool { return core.RowID(row.Row).Slot().Shard(term.Sharding.Shards) == shard })
 		for some := range slices.Chunk(rows, maxPromoted) {

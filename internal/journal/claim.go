@@ -44,7 +44,7 @@ func (js *Journals) Claim(ctx context.Context, shard int) (core.Journal, error) 
 	if js.table.Format() < sealedFormat { // whose nodes know no shared journal
 		return j, nil
 	}
-	return shareable{j, js}, nil
+	return shareable{j}, nil
 }
 
 func (js *Journals) claim(ctx context.Context, shard int) (*journal, error) {

@@ -36,16 +36,14 @@ func sharedIn(r Row) (RowID, bool) {
 // shareable is a shard's own journal, as core.Shareable.
 type shareable struct {
 	*journal
-	all *Journals
 }
 
 func (s shareable) NewShared() core.SharedJournal {
-	return &shared{journal: journal{table: s.table, id: RowID{Name: rand.Text()}, name: open}, all: s.all}
+	return &shared{journal: journal{table: s.table, id: RowID{Name: rand.Text()}, name: open}}
 }
 
 type shared struct {
 	journal
-	all     *Journals
 	members sync.Map // by shard: its own journal, which holds the pointer
 }
 
