@@ -27,38 +27,33 @@ type Event struct {
 }
 
 // UnmarshalJSON also decodes Data into the field for its type.
-func (e *Event) UnmarshalJSON(data []byte) error {
-	type plain Event
-	*e = Event{}
-	if err := json.Unmarshal(data, (*plain)(e)); err != nil {
-		return err
-	}
-	var into any
+func (e *Event) UnmarshalJSON(data []byte) error { return decode(data, e) }
+
+// typedField returns where the data goes, or nil for a type that has no field.
+func (e *Event) typedField() any {
 	switch e.Type {
 	case "message.created", "message.updated":
-		into = &e.Message
+		return &e.Message
 	case "conversation.read", "conversation.delivered":
-		into = &e.Mark
+		return &e.Mark
 	case "conversation.updated", "conversation.removed":
-		into = &e.Conversation
+		return &e.Conversation
 	case "notice.created", "notice.withdrawn":
-		into = &e.Notice
+		return &e.Notice
 	case "notice.read":
-		into = &e.NoticeMark
+		return &e.NoticeMark
 	case "friend.updated":
-		into = &e.Friend
+		return &e.Friend
 	case "post.activity":
-		into = &e.Activity
+		return &e.Activity
 	case "post.referral":
-		into = &e.Referral
+		return &e.Referral
 	case "message.hidden":
-		into = &e.Hidden
+		return &e.Hidden
 	case "member.requested":
-		into = &e.JoinRequest
-	default:
-		return nil
+		return &e.JoinRequest
 	}
-	return json.Unmarshal(e.Data, into)
+	return nil
 }
 
 // Typing says that a user is writing in a conversation.

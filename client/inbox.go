@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"sync"
 )
@@ -145,7 +144,7 @@ func (in *inbox) push(f frame) error {
 	switch f.Push {
 	case "sync":
 		var page Page[Event]
-		if err := json.Unmarshal(f.Data, &page); err != nil {
+		if err := decode(f.Data, &page); err != nil {
 			return err
 		}
 		in.pushed(page)
@@ -162,7 +161,7 @@ func (in *inbox) push(f frame) error {
 	default:
 		return nil
 	}
-	if err := json.Unmarshal(f.Data, into); err != nil {
+	if err := decode(f.Data, into); err != nil {
 		return err
 	}
 	in.hint(update)
