@@ -116,7 +116,7 @@ func (c *conn) startWriter() {
 	c.woken = true
 	if !c.writing {
 		c.writing = true
-		go c.writeAll()
+		c.gateway.options.Hub.Go(c.writeAll)
 	}
 }
 

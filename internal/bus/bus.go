@@ -55,7 +55,8 @@ type Relay interface {
 
 // Hub is one node's end of the bus.
 type Hub struct {
-	relay Relay // fixed before use; nil on a single node
+	relay     Relay // fixed before use; nil on a single node
+	gathering gathering
 
 	mu     sync.RWMutex
 	topics map[string][]Listener

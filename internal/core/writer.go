@@ -118,7 +118,7 @@ func (w *writer) round() error {
 	case err == nil:
 		w.engine.metrics.observe(len(ran), time.Since(tx.now))
 		w.pace(ran)
-		w.announce(ran)
+		w.engine.hub.Gather(func() { w.announce(ran) })
 	case errors.Is(err, ErrFull):
 		tx.cache = newCache(tx.cache.limit)
 		finished = shed(ran, problem.Unavailable.Errorf("%v", err))
