@@ -131,12 +131,16 @@ func weigh(request any, sent int) int {
 	if request == nil || sent <= smallBytes {
 		return sent
 	}
+	return sent + listBytes(request)
+}
+
+func listBytes(request any) (bytes int) {
 	for _, field := range reflect.ValueOf(request).Elem().Fields() {
 		if field.Kind() == reflect.Slice {
-			sent += field.Cap() * int(field.Type().Elem().Size())
+			bytes += field.Cap() * int(field.Type().Elem().Size())
 		}
 	}
-	return sent
+	return bytes
 }
 
 // withTurn waits until the request may run. Even after an error, the claim that it returns must be released.

@@ -73,9 +73,12 @@ func packTargets(targets []string) []byte {
 	return w
 }
 
+// unpackTargets cuts the targets from one string, since each slice of a run unpacks the whole list.
 func unpackTargets(r codec.Reader) (targets []string) {
-	for len(r) > 0 {
-		targets = append(targets, r.Text())
+	for all := string(r); len(r) > 0; {
+		size := len(r.Bytes())
+		end := len(all) - len(r)
+		targets = append(targets, all[end-size:end])
 	}
 	return targets
 }

@@ -88,8 +88,9 @@ func (f *Fanout) canJoin(tx *core.Tx, slot core.Slot) bool {
 
 func (f *Fanout) send(tx *core.Tx, targets []string, payload, preview []byte, landHere bool) {
 	var elsewhere []string
+	isOnlyShard := core.ShardingOf(tx).Shards == 1
 	for _, target := range targets {
-		if landHere && tx.Holds(f.spec.Owner(target).Slot()) {
+		if landHere && (isOnlyShard || tx.Holds(f.spec.Owner(target).Slot())) {
 			f.spec.Land(tx, target, payload, preview)
 		} else {
 			elsewhere = append(elsewhere, target)

@@ -28,30 +28,51 @@ func splitByLength(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
 	return pebble.SpanPolicy{}, end, nil
 }
 
-// comparePartitions gives about the store's order. Pebble's memtable is far larger than a processor's
-// cache, and visiting it in order nearly halves the cost of a large commit or read.
-func comparePartitions(a, b timeline.Partition) int {
-	if len(a) != len(b) {
-		return cmp.Compare(len(a), len(b))
-	}
-	return strings.Compare(string(a), string(b))
-}
-
 // run is the writes in [start, end) of a list, which are to one partition.
 type run struct {
+	rank       uint64
 	partition  timeline.Partition
 	start, end int
 }
 
-// sortedRuns appends the runs of some writes, in the order of their partitions.
+// rankOf orders most partitions, so that a sort seldom waits for their bytes.
+func rankOf(p timeline.Partition) uint64 {
+	var front [8]byte
+	binary.BigEndian.PutUint16(front[:], uint16(len(p)))
+	copy(front[2:], p)
+	return binary.BigEndian.Uint64(front[:])
+}
+
+// sortedRuns appends the runs of some writes, in about the store's order. Pebble's memtable is far larger
+// than a processor's cache, and visiting it in order nearly halves the cost of a large commit.
 func sortedRuns(runs []run, writes []timeline.Write) []run {
 	for i := range writes {
 		if p, last := writes[i].Key.Partition, len(runs)-1; i > 0 && runs[last].partition == p {
 			runs[last].end++
 		} else {
-			runs = append(runs, run{p, i, i + 1})
+			runs = append(runs, run{rankOf(p), p, i, i + 1})
 		}
 	}
-	slices.SortFunc(runs, func(a, b run) int { return comparePartitions(a.partition, b.partition) })
+	slices.SortFunc(runs, func(a, b run) int {
+		if a.rank != b.rank {
+			return cmp.Compare(a.rank, b.rank)
+		}
+		return strings.Compare(string(a.partition), string(b.partition))
+	})
 	return runs
+}
+
+// sortedOrder is sortedRuns for a read: it returns the positions of some keys.
+func sortedOrder(keys []timeline.Key) []int {
+	order, ranks := make([]int, len(keys)), make([]uint64, len(keys))
+	for i, key := range keys {
+		order[i], ranks[i] = i, rankOf(key.Partition)
+	}
+	slices.SortFunc(order, func(a, b int) int {
+		if ranks[a] != ranks[b] {
+			return cmp.Compare(ranks[a], ranks[b])
+		}
+		return cmp.Or(strings.Compare(string(keys[a].Partition), string(keys[b].Partition)), strings.Compare(keys[a].Row, keys[b].Row))
+	})
+	return order
 }

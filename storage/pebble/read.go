@@ -4,13 +4,10 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"runtime"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/imserver/imserver/timeline"
 )
@@ -88,40 +85,17 @@ func (s *Store) Get(_ context.Context, keys ...timeline.Key) ([][]byte, error) {
 	return values, nil
 }
 
-const (
-	// manyKeys is where one iterator, moved through the keys in order, becomes cheaper than a Get for each.
-	manyKeys = 8
-	// keysPerCore is the least work that is worth another core, which spares the writer that waits for it.
-	keysPerCore = 256
-)
+// manyKeys is where one iterator, moved through the keys in order, becomes cheaper than a Get for each.
+const manyKeys = 8
 
+// getMany stays on the caller's goroutine. A writer that waited for others would wait behind every connection
+// that its last commit woke.
 func (snap *snapshot) getMany(keys []timeline.Key) ([][]byte, error) {
-	values, order := make([][]byte, len(keys)), make([]int, len(keys))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortFunc(order, func(a, b int) int {
-		if keys[a].Partition != keys[b].Partition {
-			return comparePartitions(keys[a].Partition, keys[b].Partition)
-		}
-		return strings.Compare(keys[a].Row, keys[b].Row)
-	})
-	cores := min(len(keys)/keysPerCore, runtime.GOMAXPROCS(0))
-	if cores < 2 {
-		return values, snap.getInOrder(order, keys, values)
-	}
-	var all errgroup.Group
-	for share := range slices.Chunk(order, len(order)/cores+1) {
-		all.Go(func() error { return snap.getInOrder(share, keys, values) })
-	}
-	return values, all.Wait()
-}
-
-func (snap *snapshot) getInOrder(order []int, keys []timeline.Key, values [][]byte) error {
 	rows, err := snap.NewIter(&pebble.IterOptions{UseL6Filters: true})
 	if err != nil {
-		return err
+		return nil, err
 	}
+	values, order := make([][]byte, len(keys)), sortedOrder(keys)
 	key := make([]byte, 0, keyRoom)
 	for n, i := range order {
 		if n > 0 && keys[i] == keys[order[n-1]] {
@@ -134,7 +108,7 @@ func (snap *snapshot) getInOrder(order []int, keys []timeline.Key, values [][]by
 			break
 		}
 	}
-	return readError(rows.Close())
+	return values, readError(rows.Close())
 }
 
 func bounds(r timeline.Range) *pebble.IterOptions {
