@@ -41,7 +41,7 @@ type devices struct {
 
 // Attach counts a connection as one of the user's devices.
 func (s *Service) Attach(ctx context.Context, user string, _ api.Connection) error {
-	ctx, cancel := context.WithTimeout(ctx, rosterPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rosterPatience) // a child would leave a map in the connection's
 	defer cancel()
 	elsewhere, _ := s.options.Roster.Elsewhere(ctx, []string{user})
 	if !s.count(user, +1, maxConnectionsPerUser-elsewhere[0]) {

@@ -98,7 +98,7 @@ func serve(ctx context.Context, args []string, c console) error {
 	if s.config.Demo {
 		c.printf("%s", demo.Links(port.URL, server.AdminKey()))
 	}
-	<-ctx.Done()
+	returnSpareMemory(ctx) // until it is told to stop
 	s.config.Log.Info("stopping")
 	return stop()
 }
