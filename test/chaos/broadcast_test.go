@@ -108,6 +108,15 @@ func countUserTimelines(t *testing.T, data string) map[string]int {
 	return counts
 }
 
+// awaitIndexed waits out the work that new users leave in the background.
+func awaitIndexed(t testing.TB, admin *client.Admin) {
+	for page := (client.StandingPage{Indexing: true}); page.Indexing; {
+		var err error
+		page, err = admin.FindUsers(t.Context(), "", client.Paging{Limit: 1}) // which works on the index for a while
+		testenv.Must(t, err)
+	}
+}
+
 // startWithReaders returns a server that has been restarted since it made them, so that what it has
 // used, it has used on what follows.
 func startWithReaders(b *testing.B, count int) *node {
@@ -115,6 +124,7 @@ func startWithReaders(b *testing.B, count int) *node {
 	n := d.newNode("--data", b.TempDir())
 	d.start(n)
 	tagReaders(b, n.admin, count)
+	awaitIndexed(b, n.admin)
 	testenv.Must(b, n.end(syscall.SIGTERM))
 	d.start(n)
 	return n

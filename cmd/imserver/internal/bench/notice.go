@@ -28,6 +28,9 @@ func (b Notice) run(ctx context.Context, r *runner) error {
 	if err := r.phase(ctx, "tag", "users", func(m *meter) error { return b.tag(ctx, r, tag, m) }); err != nil {
 		return err
 	}
+	if err := r.awaitIndexed(ctx); err != nil {
+		return err
+	}
 	conns := make([]*client.Conn, b.Conns)
 	defer func() {
 		for _, conn := range conns {
@@ -71,6 +74,14 @@ func (b Notice) tag(ctx context.Context, r *runner, tag string, m *meter) error 
 		result, err := r.admin.UploadTag(ctx, tag, &list, client.TagListOptions{Create: true})
 		m.count.Add(int64(result.Added))
 		return err
+	})
+}
+
+// awaitIndexed waits for the index of users, which would otherwise be built beside the broadcast.
+func (r *runner) awaitIndexed(ctx context.Context) error {
+	return await(ctx, func() (bool, error) {
+		page, err := r.admin.FindUsers(ctx, "", client.Paging{Limit: 1})
+		return !page.Indexing, err
 	})
 }
 
