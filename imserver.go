@@ -69,7 +69,7 @@ type Server struct {
 	hub                   *bus.Hub
 	store                 timeline.Store // with what is archived
 	archive               *archive.Archive
-	feedRows, accountRows timeline.Reader // through a cache
+	feedRows, accountRows timeline.Reader // see makeEngine
 	engine                *core.Engine
 	dispatcher            *dispatch.Dispatcher
 	db                    *timeline.DB

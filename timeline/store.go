@@ -29,7 +29,8 @@ func NewOwner(name string) Owner { return core.NewOwner(name) }
 // SlotOf returns the slot that a name hashes to.
 func SlotOf(name string) Slot { return core.SlotOf(name) }
 
-// The port that storage/pebble and storage/cassandra implement.
+// The port that storage/pebble and storage/cassandra implement. A later release may add methods to it, so a
+// program's own Store should embed one of theirs.
 type (
 	// Store is sorted rows in partitions, with atomic commits for each shard.
 	Store = core.Store

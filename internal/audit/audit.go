@@ -85,7 +85,7 @@ func record(tx *core.Tx) error {
 		if w.Key.Partition.Owner() == log.Owner && strings.HasPrefix(w.Key.Row, logName) {
 			continue // or each expiry would leave an event to expire
 		}
-		list = w.Append(list)
+		list = core.AppendWrite(list, w)
 		if len(list) >= eventBytes {
 			log.Append(tx, list)
 			list = list[:0]

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/internal/journal"
 	"github.com/imserver/imserver/internal/problem"
 )
@@ -27,8 +28,7 @@ const (
 	lookEvery = 50 * time.Millisecond
 )
 
-// ErrUndone is a change of the number of shards that was given up.
-var ErrUndone = problem.Unavailable.Errorf("the number of shards is as it was, since deliveries were too far behind or a node failed; try again")
+var errUndone = problem.Unavailable.Errorf("the number of shards is as it was, since deliveries were too far behind or a node failed; try again")
 
 // Reshard changes the number of shards, and returns once this node works with the outcome.
 func (n *Node) Reshard(ctx context.Context, shards int) error {
@@ -44,7 +44,7 @@ func (n *Node) Reshard(ctx context.Context, shards int) error {
 			n.await(ctx, memberLife, n.settled)
 			return nil
 		case asked:
-			return ErrUndone
+			return errUndone
 		default:
 			state.Phase, state.Wanted = journal.Draining, shards
 			_, err := journals.Advance(ctx, state)
@@ -138,11 +138,11 @@ func (n *Node) switchSharding(ctx context.Context, state journal.State) error {
 	if !drained {
 		return journals.Undo(ctx, state)
 	}
-	newest, err := n.Engine.NewestID(ctx, state.Sharding)
+	newest, err := core.NewestID(ctx, n.Engine, state.Sharding)
 	if err != nil {
 		return err
 	}
-	state.Sharding, state.Stamp, state.Phase, state.Wanted = state.Then(state.Wanted, newest), stamp, journal.Steady, 0
+	state.Sharding, state.Stamp, state.Phase, state.Wanted = core.NextSharding(state.Sharding, state.Wanted, newest), stamp, journal.Steady, 0
 	_, err = journals.Advance(ctx, state)
 	return err
 }

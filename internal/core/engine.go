@@ -137,7 +137,7 @@ func (e *Engine) Lead(ctx context.Context, shard int, ready func()) error {
 	if err != nil {
 		return fmt.Errorf("claim shard %d: %w", shard, err)
 	}
-	newest, err := e.NewestID(ctx, sharding)
+	newest, err := NewestID(ctx, e.store, sharding)
 	if err != nil {
 		return fmt.Errorf("read shard %d: %w", shard, err)
 	}

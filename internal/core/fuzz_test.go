@@ -44,7 +44,7 @@ func FuzzKey(f *testing.F) {
 				t.Errorf("%q, which a user ID could name, was taken for an event", key)
 			}
 			writes := []Write{{Key: key, Value: append([]byte{}, value...)}, {Key: key, Until: part}}
-			if back := ReadWrites([]byte(writes[1].Append(writes[0].Append(nil)))); !reflect.DeepEqual(back, writes) {
+			if back := ReadWrites([]byte(AppendWrite(AppendWrite(nil, writes[0]), writes[1]))); !reflect.DeepEqual(back, writes) {
 				t.Errorf("%v came back as %v", writes, back)
 			}
 		}

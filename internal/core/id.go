@@ -74,12 +74,12 @@ func (id *ID) UnmarshalText(text []byte) error {
 func NewestIDKey(shard int) Key { return ShardOwner(shard).Key("newest-id") }
 
 // NewestID returns the newest that any writer has issued, with its slot bits clear.
-func (e *Engine) NewestID(ctx context.Context, sharding Sharding) (ID, error) {
+func NewestID(ctx context.Context, store Reader, sharding Sharding) (ID, error) {
 	keys, newest := make([]Key, sharding.Shards), sharding.Since
 	for shard := range keys {
 		keys[shard] = NewestIDKey(shard)
 	}
-	values, err := e.store.Get(ctx, keys...)
+	values, err := store.Get(ctx, keys...)
 	for _, stored := range values {
 		newest = max(newest, RowID(string(stored)))
 	}

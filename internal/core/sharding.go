@@ -12,19 +12,19 @@ type Sharding struct {
 }
 
 // Changed reports whether the store has had another sharding.
-func (l Sharding) Changed() bool { return l.Since != 0 }
-
-// Then returns the sharding that follows, given the newest ID of this one.
-func (l Sharding) Then(shards int, newest ID) Sharding {
-	return Sharding{Shards: shards, Widest: max(l.Widest, shards), Since: (newest>>timeShift + 1) << timeShift}
-}
+func (s Sharding) Changed() bool { return s.Since != 0 }
 
 // Retired returns the shards that exist no longer, and whose own rows a shard now holds.
-func (l Sharding) Retired(holder int) (shards []int) {
-	for shard := holder + l.Shards; shard < l.Widest; shard += l.Shards {
+func (s Sharding) Retired(holder int) (shards []int) {
+	for shard := holder + s.Shards; shard < s.Widest; shard += s.Shards {
 		shards = append(shards, shard)
 	}
 	return shards
+}
+
+// NextSharding returns the sharding that follows another, given the newest ID of that one.
+func NextSharding(last Sharding, shards int, newest ID) Sharding {
+	return Sharding{Shards: shards, Widest: max(last.Widest, shards), Since: (newest>>timeShift + 1) << timeShift}
 }
 
 // ShardOwner owns a shard's own bookkeeping: its newest ID, queues and checkpoints.

@@ -108,8 +108,8 @@ const (
 	renews
 )
 
-// Append adds the write to a stored list of writes.
-func (w Write) Append(list codec.Writer) codec.Writer {
+// AppendWrite adds a write to a stored list of them.
+func AppendWrite(list codec.Writer, w Write) codec.Writer {
 	var flags uint64
 	if w.Value == nil {
 		flags |= deletes
@@ -123,7 +123,7 @@ func (w Write) Append(list codec.Writer) codec.Writer {
 	return list.Text(string(w.Key.Partition)).Text(w.Key.Row).Text(w.Until).Bytes(w.Value).Uint(flags)
 }
 
-// ReadWrites is the inverse of Write.Append.
+// ReadWrites is the inverse of AppendWrite.
 func ReadWrites(list codec.Reader) (writes []Write) {
 	for len(list) > 0 {
 		w := Write{Key: Partition(list.Text()).Key(list.Text()), Until: list.Text(), Value: list.Bytes()}

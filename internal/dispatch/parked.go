@@ -95,8 +95,9 @@ func (d *Dispatcher) retryParked(tx *core.Tx, in *parkedRef) (struct{}, error) {
 	if !found {
 		return struct{}{}, problem.NotFound.Errorf("no parked event has the ID %s", in.ID)
 	}
-	d.jobLane(tx, record.Lane).unpark(in.ID)
+	lane := d.jobLane(tx, record.Lane)
+	lane.unpark(in.ID)
 	record.Failures, record.Due = 0, tx.Now().UnixMilli()
-	d.jobLane(tx, record.Lane).file(record.storedJob, record.Due)
+	lane.file(record.storedJob, record.Due)
 	return struct{}{}, nil
 }

@@ -138,7 +138,7 @@ func encodeEntry(writes []core.Write) ([]byte, error) {
 	}
 	entry := codec.New(size)
 	for _, w := range writes {
-		entry = w.Append(entry)
+		entry = core.AppendWrite(entry, w)
 	}
 	return entry, nil
 }

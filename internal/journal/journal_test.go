@@ -62,7 +62,7 @@ func expectFenced(t *testing.T, j core.Journal) {
 // runAhead leaves shard 1 with a commit from a clock that is an hour ahead.
 func runAhead(t *testing.T, m *simulated.Machine) {
 	_, err := m.Replace(t.Context(), journal.RowID{Number: 1}, journal.Row{},
-		journal.Row{Writer: "fast", Stamp: time.Now().Add(time.Hour).UnixMicro(), Entry: put(1, "ahead")[0].Append(nil)})
+		journal.Row{Writer: "fast", Stamp: time.Now().Add(time.Hour).UnixMicro(), Entry: core.AppendWrite(nil, put(1, "ahead")[0])})
 	testenv.Must(t, err)
 }
 
@@ -122,7 +122,7 @@ func TestNobodyWritesUnderAnEarlierSharding(t *testing.T) {
 		expectFenced(t, old)
 		refused("during the switch")
 
-		state.Sharding, state.Phase = state.Then(1, 0), journal.Steady
+		state.Sharding, state.Phase = core.NextSharding(state.Sharding, 1, 0), journal.Steady
 		state, err = journals.Advance(ctx, state)
 		testenv.Must(t, err)
 		refused("under the old sharding")

@@ -17,7 +17,7 @@ const sealedFormat = 2
 
 // seal is an entry whose key is too long for Cassandra. A claim replays the entry before it
 // returns, so one that does not know the seal always fails.
-var seal = []byte(core.Write{Key: core.ShardOwner(0).Key(strings.Repeat("-", 1<<16)), Value: []byte{}}.Append(nil))
+var seal = []byte(core.AppendWrite(nil, core.Write{Key: core.ShardOwner(0).Key(strings.Repeat("-", 1<<16)), Value: []byte{}}))
 
 func (r Row) sealed() bool { return bytes.Equal(r.Entry, seal) }
 

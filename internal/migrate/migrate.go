@@ -50,7 +50,7 @@ func (s *Summary) add(key core.Key, value []byte) {
 	if job, isJob := dispatch.PendingIn(key, value); isJob {
 		s.Jobs, s.sum = s.Jobs+1, s.sum+xxhash.Sum64String(job.String())
 	} else if !key.Partition.Owner().IsShard() {
-		s.Rows, s.sum = s.Rows+1, s.sum+xxhash.Sum64(core.Write{Key: key, Value: value}.Append(codec.New(128+len(value))))
+		s.Rows, s.sum = s.Rows+1, s.sum+xxhash.Sum64(core.AppendWrite(codec.New(128+len(value)), core.Write{Key: key, Value: value}))
 	}
 }
 
@@ -158,12 +158,7 @@ func (m *migration) copyRows(ctx context.Context, resumed bool) (source Summary,
 
 // carryIDs starts every shard after the newest ID of any, whatever the new machines' clocks say.
 func (m *migration) carryIDs(ctx context.Context) error {
-	newest, err := core.Read(ctx, m.From, func(v *core.View) (newest core.ID, _ error) {
-		for shard := range m.From.Sharding().Widest {
-			newest = max(newest, core.RowID(string(v.Get(core.NewestIDKey(shard)))))
-		}
-		return newest, nil
-	})
+	newest, err := core.NewestID(ctx, m.From, m.From.Sharding())
 	for shard := 0; shard < len(m.journals) && err == nil; shard++ {
 		err = m.journals[shard].Commit(ctx, []core.Write{{Key: core.NewestIDKey(shard), Value: []byte(newest.Row())}})
 	}

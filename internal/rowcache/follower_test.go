@@ -102,7 +102,7 @@ func TestAFollowerShowsEveryAcknowledgedChange(t *testing.T) {
 		stop()
 		state, err := writing.Journals().State(ctx)
 		testenv.Must(t, err)
-		state.Sharding = state.Then(4, core.FirstID(time.Now()))
+		state.Sharding = core.NextSharding(state.Sharding, 4, core.FirstID(time.Now()))
 		state, err = writing.Journals().Advance(ctx, state)
 		testenv.Must(t, err)
 		writing.Journals().Adopt(state)

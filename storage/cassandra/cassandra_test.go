@@ -51,7 +51,7 @@ func leaveUnapplied(t *testing.T, s *Store, value string) (stamp int64) {
 	t.Helper()
 	last, err := journalTable{s}.Read(t.Context(), journal.RowID{})
 	testenv.Must(t, err)
-	next := journal.Row{Writer: last.Writer, Stamp: time.Now().Add(time.Hour).UnixMicro(), Entry: put(value)[0].Append(nil)}
+	next := journal.Row{Writer: last.Writer, Stamp: time.Now().Add(time.Hour).UnixMicro(), Entry: core.AppendWrite(nil, put(value)[0])}
 	if held, err := (journalTable{s}).Replace(t.Context(), journal.RowID{}, last, next); !held || err != nil {
 		t.Fatalf("the journal was not written: %v", err)
 	}

@@ -107,20 +107,6 @@ func Profiles(s timeline.Source, users []string) map[string]api.Profile {
 	return profiles
 }
 
-// ProfileList returns a profile for each of some users, who do not repeat.
-func ProfileList(v *timeline.View, users []string) []api.Profile {
-	keys, profiles := make([]timeline.Key, len(users)), make([]api.Profile, len(users))
-	for i, user := range users {
-		keys[i] = Key(user)
-	}
-	for i, record := range v.GetAll(keys) {
-		if len(record) > len("{}") { // many applications keep profiles to themselves
-			profiles[i] = timeline.DecodeJSON[api.Profile](v, record)
-		}
-	}
-	return profiles
-}
-
 // Size is about how many bytes some users add to a page.
 func Size(s timeline.Source, users ...string) (bytes int) {
 	if len(users) > 1 {
