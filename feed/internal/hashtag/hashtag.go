@@ -43,15 +43,17 @@ func Parse(hashtag string) (_ string, valid bool) {
 
 // In returns the folded forms of a text's hashtags, each once.
 func In(text string) (found []string) {
-	if !strings.Contains(text, "#") {
-		return nil
-	}
-	for _, match := range urlOrHashtag.FindAllString(text, -1) {
-		if match[0] != '#' || len(match) > 1+MaxBytes || len(found) == maxEach {
-			continue
+	for word := range strings.SplitSeq(text, " ") {
+		if !strings.Contains(word, "#") {
+			continue // the pattern is slow, and no match has a space
 		}
-		if folded := fold(match); !slices.Contains(found, folded) {
-			found = append(found, folded)
+		for _, match := range urlOrHashtag.FindAllString(word, -1) {
+			if match[0] != '#' || len(match) > 1+MaxBytes || len(found) == maxEach {
+				continue
+			}
+			if folded := fold(match); !slices.Contains(found, folded) {
+				found = append(found, folded)
+			}
 		}
 	}
 	return found
