@@ -28,7 +28,6 @@ import (
 type stocked struct {
 	*node
 	web     *http.Client
-	users   int
 	channel string
 }
 
@@ -38,7 +37,7 @@ var ordinaryText = strings.Repeat("16 bytes of text", 8)
 
 func stock(b *testing.B, users, messagesEach int) stocked {
 	d := &deployment{t: b, web: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
-	s := stocked{d.newNode("--data", b.TempDir()), d.web, users, ""}
+	s := stocked{d.newNode("--data", b.TempDir()), d.web, ""}
 	d.start(s.node)
 	tagReaders(b, s.admin, users)
 	forEach(b, make([]int, users), func(user, _ int) error { return s.write(b.Context(), user, messagesEach) })
@@ -119,12 +118,12 @@ func (a asker) chat() string {
 
 type userRequest func(context.Context, asker) error
 
-// cost returns the server's microseconds of CPU for a request by a random user.
-func (s stocked) cost(b *testing.B, request userRequest) float64 {
+// cost returns the server's microseconds of CPU for a request by a random one of the first users.
+func (s stocked) cost(b *testing.B, askers int, request userRequest) float64 {
 	const requests = 2000
 	before := s.cpuSeconds(b)
 	forEach(b, make([]int, requests), func(int, int) error {
-		user := rand.IntN(s.users)
+		user := rand.IntN(askers)
 		return request(b.Context(), asker{s.admin.ActAs(fmt.Sprint("reader-", user)), s, user})
 	})
 	return (s.cpuSeconds(b) - before) * 1e6 / requests
@@ -172,21 +171,28 @@ var measuredRequests = []struct {
 }
 
 // BenchmarkTenTimes compares what requests cost on a store of 2,000 users and 100,000 messages, on one
-// with ten times the messages, and on one with ten times both. The three take turns, and medians count.
+// with ten times the messages, and on one with ten times both. The last is asked by 2,000 of its users,
+// and then by all, which also spreads the requests over ten times the rows. They take turns, and medians count.
 func BenchmarkTenTimes(b *testing.B) {
-	stores := []stocked{stock(b, 2000, 50), stock(b, 2000, 500), stock(b, 20_000, 50)}
+	small, long, wide := stock(b, 2000, 50), stock(b, 2000, 500), stock(b, 20_000, 50)
+	cases := []struct {
+		name   string
+		store  stocked
+		askers int
+	}{{"base", small, 2000}, {"messages", long, 2000}, {"users", wide, 2000}, {"askers", wide, 20_000}}
 	for b.Loop() {
 		for _, request := range measuredRequests {
-			var costs [3][]float64
+			costs := make([][]float64, len(cases))
 			for range 5 {
-				for i, s := range stores {
-					costs[i] = append(costs[i], s.cost(b, request.do))
+				for i, c := range cases {
+					costs[i] = append(costs[i], c.store.cost(b, c.askers, request.do))
 				}
 			}
 			median := func(i int) float64 { return slices.Sorted(slices.Values(costs[i]))[len(costs[i])/2] }
 			b.ReportMetric(median(0), request.name+"-µs")
-			b.ReportMetric(median(1)/median(0), request.name+"-messages-ratio")
-			b.ReportMetric(median(2)/median(0), request.name+"-users-ratio")
+			for i := 1; i < len(cases); i++ {
+				b.ReportMetric(median(i)/median(0), request.name+"-"+cases[i].name+"-ratio")
+			}
 		}
 	}
 	b.ReportMetric(0, "ns/op")
