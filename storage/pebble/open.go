@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
@@ -110,20 +109,17 @@ func (s *Store) options() *pebble.Options {
 		MemTableSize:          min(s.memTable, uint64(s.cacheBytes/4)), // which counts towards the cache
 		L0CompactionThreshold: 8,
 		FlushSplitBytes:       16 << 20,
-		TargetFileSizes:       [7]int64{8 << 20},
+		TargetFileSizes:       [7]int64{8 << 20, 16 << 20, 16 << 20}, // a filter must fit in one shard of the cache
 		L0StopWritesThreshold: 64,
 		LBaseMaxBytes:         512 << 20,
 		Logger:                logger{s.log.Sugar()},
-		EventListener:         &pebble.EventListener{DataCorruption: s.metDamage},
+		EventListener:         &pebble.EventListener{DataCorruption: s.metDamage, CompactionEnd: s.filters.forget},
 	}
 	if s.untouched { // a compaction would copy the store into memory
 		options.DisableAutomaticCompactions, options.L0StopWritesThreshold = true, math.MaxInt32
 	}
 	options.Experimental.SpanPolicyFunc = splitByLength
-	// Most idempotency keys that are looked up are absent, and each that a filter lets by caches a useless
-	// block for as long as its file lives. Lower levels inherit the finer filter.
-	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	options.Levels[1].FilterPolicy = bloom.FilterPolicy(14)
+	setFilters(options)
 	return options
 }
 

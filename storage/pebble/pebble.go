@@ -50,6 +50,7 @@ type Store struct {
 	claims   []int // by shard
 	runs     []run
 	reserved bool
+	filters  lastFilters
 
 	durableMu sync.Mutex
 	durable   *snapshot // nil once closed

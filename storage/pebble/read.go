@@ -18,12 +18,13 @@ var errClosed = errors.New("the store is closed")
 // so nothing is read from the database itself.
 type snapshot struct {
 	*pebble.Snapshot
-	store *Store
-	users atomic.Int64
+	store          *Store
+	users          atomic.Int64
+	useLastFilters bool
 }
 
 func (s *Store) newSnapshot() *snapshot {
-	snap := &snapshot{Snapshot: s.db.NewSnapshot(), store: s}
+	snap := &snapshot{Snapshot: s.db.NewSnapshot(), store: s, useLastFilters: s.filters.fitIn(s.db, s.cacheBytes)}
 	snap.users.Store(1)
 	s.readers.Add(1)
 	return snap
@@ -91,7 +92,7 @@ const manyKeys = 8
 // getMany stays on the caller's goroutine. A writer that waited for others would wait behind every connection
 // that its last commit woke.
 func (snap *snapshot) getMany(keys []timeline.Key) ([][]byte, error) {
-	rows, err := snap.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	rows, err := snap.NewIter(&pebble.IterOptions{UseL6Filters: snap.useLastFilters})
 	if err != nil {
 		return nil, err
 	}
