@@ -59,7 +59,7 @@ func (s *channelSet) push(data json.RawMessage) error {
 		Conv string `json:"conv"`
 		Page[Event]
 	}
-	if err := decode(data, &push); err != nil {
+	if err := json.Unmarshal(data, &push); err != nil {
 		return err
 	}
 	s.hold(push.Conv, push.Page)

@@ -76,7 +76,7 @@ func call[T any](ctx context.Context, t transport, op operation, parts ...any) (
 	if data, err = t.roundTrip(ctx, op, data); err != nil {
 		return result, err
 	}
-	err = decode(data, &result)
+	err = json.Unmarshal(data, &result)
 	return result, err
 }
 

@@ -27,33 +27,38 @@ type Event struct {
 }
 
 // UnmarshalJSON also decodes Data into the field for its type.
-func (e *Event) UnmarshalJSON(data []byte) error { return decode(data, e) }
-
-// typedField returns where the data goes, or nil for a type that has no field.
-func (e *Event) typedField() any {
+func (e *Event) UnmarshalJSON(data []byte) error {
+	type plain Event
+	*e = Event{}
+	if err := json.Unmarshal(data, (*plain)(e)); err != nil {
+		return err
+	}
+	var into any
 	switch e.Type {
 	case "message.created", "message.updated":
-		return &e.Message
+		into = &e.Message
 	case "conversation.read", "conversation.delivered":
-		return &e.Mark
+		into = &e.Mark
 	case "conversation.updated", "conversation.removed":
-		return &e.Conversation
+		into = &e.Conversation
 	case "notice.created", "notice.withdrawn":
-		return &e.Notice
+		into = &e.Notice
 	case "notice.read":
-		return &e.NoticeMark
+		into = &e.NoticeMark
 	case "friend.updated":
-		return &e.Friend
+		into = &e.Friend
 	case "post.activity":
-		return &e.Activity
+		into = &e.Activity
 	case "post.referral":
-		return &e.Referral
+		into = &e.Referral
 	case "message.hidden":
-		return &e.Hidden
+		into = &e.Hidden
 	case "member.requested":
-		return &e.JoinRequest
+		into = &e.JoinRequest
+	default:
+		return nil
 	}
-	return nil
+	return json.Unmarshal(e.Data, into)
 }
 
 // Typing says that a user is writing in a conversation.

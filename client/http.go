@@ -73,7 +73,7 @@ func (t *httpTransport) stream(ctx context.Context, method, target, contentType 
 func upload[T any](ctx context.Context, t *httpTransport, target, contentType string, body io.Reader) (result T, err error) {
 	data, err := readAll(t.stream(ctx, http.MethodPost, target, contentType, io.NopCloser(body)))
 	if err == nil {
-		err = decode(data, &result)
+		err = json.Unmarshal(data, &result)
 	}
 	return result, err
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"sync"
 )
@@ -144,7 +145,7 @@ func (in *inbox) push(f frame) error {
 	switch f.Push {
 	case "sync":
 		var page Page[Event]
-		if err := decode(f.Data, &page); err != nil {
+		if err := json.Unmarshal(f.Data, &page); err != nil {
 			return err
 		}
 		in.pushed(page)
@@ -161,7 +162,7 @@ func (in *inbox) push(f frame) error {
 	default:
 		return nil
 	}
-	if err := decode(f.Data, into); err != nil {
+	if err := json.Unmarshal(f.Data, into); err != nil {
 		return err
 	}
 	in.hint(update)

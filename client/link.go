@@ -149,7 +149,7 @@ func (l *link) read(ctx context.Context) (f frame, err error) {
 		return f, lostError{err}
 	}
 	l.heard.Store(true)
-	err = decode(data, &f)
+	err = json.Unmarshal(data, &f)
 	return f, err
 }
 
