@@ -43,6 +43,9 @@ func Parse(hashtag string) (_ string, valid bool) {
 
 // In returns the folded forms of a text's hashtags, each once.
 func In(text string) (found []string) {
+	if !strings.Contains(text, "#") {
+		return nil
+	}
 	for word := range strings.SplitSeq(text, " ") {
 		if !strings.Contains(word, "#") {
 			continue // the pattern is slow, and no match has a space
