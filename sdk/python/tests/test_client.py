@@ -25,11 +25,11 @@ async def next_of(client, wanted):
 
 
 async def texts(client, count):
-    """Of the next messages, in channels or not."""
+    """Of the next messages, in channels or not. A new channel's announcement may come at any point among them."""
     heard = []
     async for event in client:
         inner = event["data"] if event["type"] == "channel" else event
-        if inner["type"] == "message.created" and "from" in inner["data"]:
+        if inner["type"] == "message.created" and "system" not in inner["data"]:
             heard.append(inner["data"]["text"])
         if len(heard) == count:
             return heard
