@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -22,6 +24,8 @@ import (
 //     and a slice may land in its own shard at once without overtaking anything of its source's.
 //   - A slice is a run of sends to some of their targets, so that one commit lands the whole run in a
 //     target. Each target is in one slice of the run, which keeps its order.
+//   - Where commits are slow, turns are rare, and slices of one size would starve the source. So a slice
+//     grows with its wait.
 
 const (
 	backlogFormat = 2
@@ -30,9 +34,11 @@ const (
 	// A longer list of targets is stored once for all the sends in a row that have it.
 	maxOwnTargets = 16
 
-	sliceLandings = 512
-	maxRunSends   = 16
-	maxRunBytes   = 256 << 10 // of previews
+	// A slice has this much for each sliceWait that it waited, up to maxSliceGrowth times.
+	sliceLandings, sliceSends = 512, 16
+	sliceWait, maxSliceGrowth = 64 * time.Millisecond, 16
+
+	maxRunBytes = 256 << 10 // of previews
 	// defaultMaxSourceBacklog is how many sends a source may have waiting before its requests are refused.
 	defaultMaxSourceBacklog = 10_000
 )
@@ -173,19 +179,28 @@ type runSend struct {
 	except  map[string]bool
 }
 
+// sliceAfter returns the size of a slice that has waited for the lane. It grows in sends and in targets alike:
+// more sends to a target are cheap, and more targets are in more shards, which land them side by side.
+func sliceAfter(wait time.Duration) (sends uint64, landings int) {
+	growth := min(max(float64(wait)/float64(sliceWait), 1), maxSliceGrowth)
+	return uint64(sliceSends * math.Sqrt(growth)), int(sliceLandings * growth)
+}
+
 func (d *Dispatcher) feed(ctx context.Context, at feeding) (Slice, error) {
+	began := time.Now()
 	if err := d.AwaitDelivered(ctx, at.Source.Slot(), core.Live); err != nil {
 		return Slice{}, err
 	}
+	sends, landings := sliceAfter(time.Since(began))
 	return core.Read(ctx, d.engine, func(v *core.View) (Slice, error) {
 		b, next := backlogOf(at.Source), at
-		run, last, list := d.readRun(v, b, at.Last)
+		run, last, list := d.readRun(v, b, at.Last, sends)
 		var everyone []string
 		if list != 0 {
 			everyone, next.List = unpackTargets(v.Get(b.listKey(list))), list
 		}
 		from := min(at.Offset, len(everyone))
-		next.Last, next.Offset = last, min(from+sliceLandings/max(len(run), 1), len(everyone))
+		next.Last, next.Offset = last, min(from+landings/max(len(run), 1), len(everyone))
 		weight := narrow(run, everyone, from, next.Offset)
 		if next.Offset == len(everyone) {
 			next.Last, next.Offset = 0, 0
@@ -204,10 +219,10 @@ func (d *Dispatcher) feed(ctx context.Context, at feeding) (Slice, error) {
 	})
 }
 
-// readRun returns the sends through last or, to begin a run, as many as may be in one.
-func (d *Dispatcher) readRun(s core.Source, b backlog, last uint64) (run []*runSend, through, list uint64) {
+// readRun returns the sends through last or, to begin a run, as many as may be in one, up to limit.
+func (d *Dispatcher) readRun(s core.Source, b backlog, last, limit uint64) (run []*runSend, through, list uint64) {
 	head := b.Head(s)
-	end := cmp.Or(last, min(head.Seq, head.Floor+maxRunSends))
+	end := cmp.Or(last, min(head.Seq, head.Floor+limit))
 	events := b.Events(s, head.Floor+1, end)
 	if uint64(len(events)) != end-head.Floor || len(events) == 0 {
 		s.Fail(problem.Unavailable.Errorf("the backlog of %s cannot be read yet", b.Owner.Name()))

@@ -18,6 +18,8 @@ const (
 	maxDeliveryTargets = 256
 	maxDeliveryBytes   = 1 << 20
 	maxDeliveryDuties  = 2048
+	// maxLiveTargets is for chat, which has the largest share of a commit and need not give way to itself.
+	maxLiveTargets = 1024
 
 	// maxRecentBytes bounds the duties kept in memory. A stream that falls behind them reads the store.
 	maxRecentBytes = 4 << 20
@@ -164,9 +166,12 @@ func (o *deliverer) after(ctx context.Context, seq uint64) (_ []*duty, ok bool) 
 // pack takes the target shard's part of the first duties. This is the moment at which they leave the queue.
 func (o *deliverer) pack(duties []*duty, target int) (parts []part, through uint64) {
 	retractions, now := o.retractions.Load(), time.Now()
-	targets, bytes := 0, 0
+	targets, bytes, maxTargets := 0, 0, maxDeliveryTargets
+	if o.lane == core.Live {
+		maxTargets = maxLiveTargets
+	}
 	for _, whole := range duties {
-		if targets >= maxDeliveryTargets || bytes >= maxDeliveryBytes {
+		if targets >= maxTargets || bytes >= maxDeliveryBytes {
 			break
 		}
 		through = whole.Seq

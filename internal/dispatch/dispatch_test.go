@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	. "github.com/imserver/imserver/internal/dispatch"
@@ -427,4 +428,30 @@ func TestALargeSourceDelaysASmallOneByASliceAndIsTheOneRefused(t *testing.T) {
 	if before := landedBeforeSmall.Load(); before > 513 {
 		t.Fatalf("the small source waited for %d landings", before)
 	}
+}
+
+func TestSlowCommitsDoNotStarveALargeSource(t *testing.T) {
+	t.Parallel()
+	now := time.Now()
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(now)) // the fake clock starts at a time that a writer would refuse
+		const commitTime, sends = 500 * time.Millisecond, 128
+		r := newRig(t, storetest.Faulty{Store: storetest.InMemory(t, 4), Next: func(int, []core.Write) storetest.Fault {
+			time.Sleep(commitTime)
+			return storetest.NoFault
+		}})
+		storetest.Lead(t, r.Engine())
+		members := slots(0, 200)
+		r.do(func(tx *core.Tx) {
+			for i := range sends {
+				r.fanout.SendFrom(tx, core.Slot(0).Owner("group"), members, fmt.Append(nil, i), nil)
+			}
+		})
+		time.Sleep(50 * commitTime) // slices of the smallest size would need a hundred
+		for _, member := range members {
+			if got := len(r.logged(member)); got != sends {
+				t.Fatalf("%s has %d of %d", member, got, sends)
+			}
+		}
+	})
 }
