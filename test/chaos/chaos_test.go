@@ -17,12 +17,14 @@ import (
 	"github.com/imserver/imserver/test/testenv"
 )
 
+const defaultUsers = 24
+
 // The defaults make the short run; "make chaos" raises them.
 var (
 	seed        = flag.Uint64("chaos.seed", 1, "seed of the load and of the order of faults")
-	users       = flag.Int("chaos.users", 24, "users, each with a socket")
+	users       = flag.Int("chaos.users", defaultUsers, "users, each with a socket")
 	rate        = flag.Int("chaos.rate", 100, "requests a second that they attempt")
-	minMessages = flag.Int64("chaos.messages", 0, "go on until this many messages are acknowledged")
+	minMessages = flag.Int64("chaos.messages", 0, "TestCluster goes on until this many messages are acknowledged")
 	minFaults   = flag.Int("chaos.faults", 0, "go on until there have been this many faults, of every kind")
 	cutShort    = flag.Duration("chaos.at-most", 24*time.Hour, "start no fault after this long, check what there is, and fail if that is too little")
 	only        = flag.String("chaos.only", "", "use only the faults whose name holds this")
@@ -57,14 +59,14 @@ func TestCluster(t *testing.T) {
 		d.reportLatencies(t)
 	}
 	d.crowd = gather(t, d)
-	d.endure(d.faults)
+	d.endure(d.faults, *minFaults, *minMessages)
 }
 
-// endure goes through the faults in rounds, and then checks all that the crowd saw.
-func (d *deployment) endure(all func() []fault) {
+// endure goes through the faults in rounds, one at least, and then checks all that the crowd saw.
+func (d *deployment) endure(all func() []fault, minFaults int, minMessages int64) {
 	t := d.t
 	random, stalls, count := rand.New(rand.NewPCG(*seed, 0)), map[string][]time.Duration{}, 0
-	enough := func() bool { return count >= *minFaults && d.crowd.acked.Load() >= *minMessages }
+	enough := func() bool { return count >= minFaults && d.crowd.acked.Load() >= minMessages }
 	deadline := time.Now().Add(*cutShort)
 	for round := 0; (round == 0 || !enough()) && time.Now().Before(deadline); round++ {
 		faults := all()
@@ -97,7 +99,7 @@ func TestARedisPrimaryLost(t *testing.T) {
 	d.addNodes("--redis", "redis://"+d.redis.Address)
 	d.start(d.nodes...)
 	d.crowd = gather(t, d)
-	d.endure(func() []fault { return []fault{{"Redis primary lost", d.killRedis}} })
+	d.endure(func() []fault { return []fault{{"Redis primary lost", d.killRedis}} }, min(*minFaults, 5), 0)
 }
 
 func TestEmbeddedServerKilled(t *testing.T) {

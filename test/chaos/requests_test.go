@@ -14,11 +14,22 @@ import (
 
 // The functions here run under user.mu. Each request checks what its own answer can show.
 
-func (u *user) invent() []*request {
-	c := u.convs[u.random.IntN(len(u.convs))]
-	for c == u.crowd.large && u.random.IntN(4) > 0 { // a message there costs as much as twenty others
-		c = u.convs[u.random.IntN(len(u.convs))]
+// pick passes over the conversations that have everyone, so that a request costs the same in a crowd of any size.
+func (u *user) pick() *conv {
+	for {
+		c := u.convs[u.random.IntN(len(u.convs))]
+		odds := max(len(c.members)/defaultUsers, 1)
+		if c == u.crowd.large {
+			odds *= 4 // a message there costs as much as twenty others
+		}
+		if u.random.IntN(odds) == 0 {
+			return c
+		}
 	}
+}
+
+func (u *user) invent() []*request {
+	c := u.pick()
 	switch roll := u.random.IntN(100); {
 	case roll < 4 && u.editable != nil:
 		return []*request{u.edit()}

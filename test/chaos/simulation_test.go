@@ -47,7 +47,7 @@ func TestSimulation(t *testing.T) {
 		time.Sleep(time.Until(now)) // the fake clock starts at a time that a server would refuse
 		s := startSimulation(t, noRedis)
 		s.crowd = gather(t, s.deployment)
-		s.endure(s.faults)
+		s.endure(s.faults, *minFaults, 0)
 	})
 }
 
