@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/imserver/imserver/test/testenv"
 )
 
 // layers are from the bottom up. A package imports only from its own layer and those below.
@@ -50,6 +52,7 @@ func imports(t *testing.T, field string) map[string][]string {
 }
 
 func TestImportsRunOneWay(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	layerOf := func(name string) int {
 		return slices.IndexFunc(layers, func(layer string) bool { return matches(`\./(`+layer+`)`, name) })
@@ -67,6 +70,7 @@ func TestImportsRunOneWay(t *testing.T) {
 }
 
 func TestEachPartKnowsOnlyWhatItShould(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const everyFeature = features + `|` + upper + `|sync|session|files|webhook|user/.*`
 	for _, rule := range []struct{ field, packages, banned string }{

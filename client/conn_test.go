@@ -137,6 +137,7 @@ func TestRandomCutsLoseAndRepeatNothing(t *testing.T) {
 }
 
 func TestQueuedMessagesKeepTheirOrderUnderARateLimit(t *testing.T) {
+	testenv.Slow(t)
 	w := newWorld(t, func(c *servertest.Config) { c.RateLimit = 20 })
 	alice, bob := w.connect("alice"), w.connect("bob")
 	var burst sync.WaitGroup

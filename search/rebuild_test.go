@@ -67,6 +67,7 @@ func TestWhatChangesDuringABuildIsFound(t *testing.T) {
 }
 
 func TestTheIndexIsRebuiltWhenItMustBeAndOnlyThen(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	logged, logs := observer.New(zap.InfoLevel)
 	s := servertest.Start(t, onDisk(t), engine("embedded"), func(c *servertest.Config) { c.Log = zap.New(logged) })

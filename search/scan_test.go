@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 // spellings has each word in its plain form first. The scan below knows nothing else of text.
@@ -108,6 +109,7 @@ func (w *world) compare(user *Client, caughtUp bool) (results int) {
 }
 
 func TestSearchAgreesWithAPlainScan(t *testing.T) {
+	testenv.Slow(t)
 	eachEngine(t, func(t *testing.T, s *Server) {
 		w := &world{Rand: rand.New(rand.NewPCG(21, 4)), t: t}
 		for i := range 4 {

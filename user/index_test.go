@@ -31,6 +31,7 @@ func (f formatSwitch) Format() int {
 
 // The IDs and names share long prefixes, and are enough to fill nodes several levels deep.
 func TestTheIndexAgreesWithAPlainList(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	store, err := pebble.InMemory()
 	testenv.Must(t, err)

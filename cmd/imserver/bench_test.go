@@ -11,6 +11,7 @@ import (
 
 	"github.com/imserver/imserver/cmd/imserver/internal/bench"
 	"github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 func benchOn(t *testing.T, s *servertest.Server, args string) (string, error) {
@@ -21,6 +22,7 @@ func benchOn(t *testing.T, s *servertest.Server, args string) (string, error) {
 }
 
 func TestEachBenchmarkRunsWhole(t *testing.T) {
+	testenv.Slow(t)
 	const brief = " --warmup 0 --duration 300ms"
 	for args, want := range map[string][]string{
 		"chat --conns 6 --in-flight 3 --churn 20 --reads 100ms" + brief: {"connect", "send", "history", "sync"},

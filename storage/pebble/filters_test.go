@@ -12,6 +12,7 @@ import (
 )
 
 func TestFiltersAreReadOnlyWhileTheyFitInTheCache(t *testing.T) {
+	testenv.Slow(t)
 	const cacheBytes, rowBytes = 1 << 20, 4 << 10
 	options := Options{Dir: "store", FS: vfs.NewMem(), CacheBytes: cacheBytes}
 	store, err := Open(options)

@@ -68,6 +68,7 @@ func TestASecondStoreAndAnUnknownFormatAreRefusedByName(t *testing.T) {
 }
 
 func TestACompactionLeavesTheLastOfTheDisk(t *testing.T) {
+	testenv.Slow(t)
 	disk := &sizedDisk{FS: vfs.NewMem()}
 	store, err := Open(Options{Dir: "store", FS: disk, Log: zaptest.NewLogger(t)})
 	testenv.Must(t, err)

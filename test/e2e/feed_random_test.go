@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 type modelPost struct {
@@ -85,6 +86,7 @@ type feedRun struct {
 }
 
 func TestRandomFeedsAgreeWithAModel(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, mode := range map[string]struct {
 		threshold uint64

@@ -130,6 +130,7 @@ func TestAllowedOriginsGovernCORSAndWebSocket(t *testing.T) {
 }
 
 func TestAClientThatStopsReadingHarmsNobodyAndResumesWhole(t *testing.T) {
+	testenv.Slow(t)
 	for name, slowWrite := range map[string]time.Duration{"patient": time.Hour, "closed": 200 * time.Millisecond} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 // keptSpans outlives the servers that export to it.
@@ -16,6 +17,7 @@ type keptSpans struct{ *tracetest.InMemoryExporter }
 func (keptSpans) Shutdown(context.Context) error { return nil }
 
 func TestATraceFollowsAMessageToEachSocket(t *testing.T) {
+	testenv.Slow(t)
 	exporter := func(c *servertest.Config) { c.Traces, c.TraceShare = keptSpans{tracetest.NewInMemoryExporter()}, 1 }
 	servertest.EachStore(t, func(t *testing.T, s *servertest.Server) {
 		ann, bob := s.User("ann"), s.User("bob")

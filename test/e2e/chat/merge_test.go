@@ -8,11 +8,13 @@ import (
 	"time"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 // TestMergedUpdatesAgreeWithAModel holds each device, which keeps the highest version that it is given, to a
 // plain record of what was done. The group is large enough for a backlog and for updates to be held back.
 func TestMergedUpdatesAgreeWithAModel(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		const messages, steps = 4, 200
 		seed := uint64(len(t.Name()))

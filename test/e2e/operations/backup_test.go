@@ -37,6 +37,7 @@ func restored(t *testing.T, archive []byte, options ...Option) *Server {
 }
 
 func TestABackupTakenUnderLoadRestoresWhole(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t, onDisk(t.TempDir()))
 	want := addSample(t, s)

@@ -71,6 +71,7 @@ func TestDeletedEventsAreFoundAndPutBack(t *testing.T) {
 }
 
 func TestTheAuditLogPutsBackAnyRows(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	seed := rand.Uint64()
 	t.Logf("seed %d", seed)
@@ -127,6 +128,7 @@ func derivedRows() []string {
 }
 
 func TestRowsThatNoFactSupportsAreRemoved(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t)
 	want := addSample(t, s)
@@ -150,6 +152,7 @@ func TestRowsThatNoFactSupportsAreRemoved(t *testing.T) {
 }
 
 func TestWhatIsLostIsGivenUpOnlyWhenAsked(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t)
 	addSample(t, s)

@@ -43,6 +43,7 @@ func soonAfter(t *testing.T, fixture fs.FS) Option {
 }
 
 func TestEveryFixtureOpens(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	names, _ := filepath.Glob("testdata/*.zip")
 	if len(names) == 0 {

@@ -6,9 +6,11 @@ import (
 
 	"github.com/imserver/imserver/cmd/imserver/internal/bench"
 	"github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 func TestChannelRunsEachLoadAndFillsOnce(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := servertest.Start(t, servertest.Sharded)
 	b := bench.Channel{

@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 func TestTheRankedAndSkewedLoadsRunAndRunAgain(t *testing.T) {
+	testenv.Slow(t)
 	target := Target{Server: servertest.Start(t).URL, AdminKey: servertest.AdminKey, Patience: time.Minute, Progress: io.Discard}
 	ranked := Feed{Users: 30, Follows: 8, Posts: 200, Readers: 2, Duration: 50 * time.Millisecond}
 	skewed := ranked

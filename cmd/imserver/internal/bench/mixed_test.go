@@ -9,6 +9,7 @@ import (
 
 	"github.com/imserver/imserver/cmd/imserver/internal/bench"
 	"github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 var briefly = bench.Bystanders{Rate: 50, Calm: 100 * time.Millisecond}
@@ -35,6 +36,7 @@ func expectPhases(t *testing.T, s *servertest.Server, b bench.Benchmark, want ..
 }
 
 func TestMixedMeasuresBystandersThroughBothStorms(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := bench.Mixed{Bystanders: briefly, Members: 40, Conns: 5, Burst: 20}
 	phases := expectPhases(t, servertest.Start(t, servertest.Sharded), b, "connect", "bystanders: calm", "bystanders: burst", "bystanders: reactions", "verify")
