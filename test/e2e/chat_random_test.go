@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -174,23 +175,24 @@ func (r *chatRun) checkHistories(user *Client) {
 }
 
 // checkSync compares conversation by conversation, since only one conversation's events have an order.
+// Those that stand in for others name no conversation, so they are counted by type.
 func (r *chatRun) checkSync(user *Client) {
 	want := map[string][]M{}
 	for _, e := range r.model.events[user.ID] {
-		if shown := e.shownTo(user.ID); shown["data"] == nil {
-			want[""] = append(want[""], shown)
-		} else {
-			want[e.conv.name] = append(want[e.conv.name], shown)
+		shown, among := e.shownTo(user.ID), e.conv.name
+		if shown["data"] == nil {
+			among = shown["type"].(string)
 		}
+		want[among] = append(want[among], shown)
 	}
 	events := user.All("/v1/sync?limit=120")
 	expectSeqs(r.t, events, 1, len(r.model.events[user.ID]))
 	for _, got := range events {
-		conv := got.At("data", "conv").Str()
-		if len(want[conv]) == 0 {
+		among := cmp.Or(got.At("data", "conv").Str(), got.At("type").Str())
+		if len(want[among]) == 0 {
 			r.t.Fatalf("%s has an extra event: %s", user.ID, got)
 		}
-		Expect(r.t, got, want[conv][0])
-		want[conv] = want[conv][1:]
+		Expect(r.t, got, want[among][0])
+		want[among] = want[among][1:]
 	}
 }

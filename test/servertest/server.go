@@ -72,8 +72,9 @@ func Start(t testing.TB, options ...Option) *Server {
 		},
 		Settings: httpd.Settings{Listen: "127.0.0.1:0"}, Test: hooks.Hooks{FS: vfs.NewMem()},
 	}}
-	t.Cleanup(s.Stop)
-	s.start(options)
+	s.configure(options)
+	t.Cleanup(s.Stop) // after the options, so that the server stops before a directory of theirs is removed
+	s.start()
 	return s
 }
 
@@ -111,11 +112,14 @@ func EachStore(t *testing.T, test func(t *testing.T, s *Server), options ...Opti
 	})
 }
 
-func (s *Server) start(options []Option) {
-	s.t.Helper()
+func (s *Server) configure(options []Option) {
 	for _, option := range options {
 		option(&s.Config)
 	}
+}
+
+func (s *Server) start() {
+	s.t.Helper()
 	if s.Config.Cluster.Listen != "" {
 		s.Peer = &Server{t: s.t, Config: s.Config}
 		s.Peer.Config.Listen = "127.0.0.1:0"
@@ -179,7 +183,8 @@ func (s *Server) Stop() {
 func (s *Server) Restart(options ...Option) {
 	s.t.Helper()
 	s.Stop()
-	s.start(options)
+	s.configure(options)
+	s.start()
 }
 
 // Settle waits until all fan-out is done, webhooks aside.
