@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	. "github.com/imserver/imserver/internal/dispatch"
@@ -432,9 +431,7 @@ func TestALargeSourceDelaysASmallOneByASliceAndIsTheOneRefused(t *testing.T) {
 
 func TestSlowCommitsDoNotStarveALargeSource(t *testing.T) {
 	t.Parallel()
-	now := time.Now()
-	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(now)) // the fake clock starts at a time that a writer would refuse
+	testenv.OnFakeClock(t, func(t *testing.T) {
 		const commitTime, sends = 500 * time.Millisecond, 128
 		r := newRig(t, storetest.Faulty{Store: storetest.InMemory(t, 4), Next: func(int, []core.Write) storetest.Fault {
 			time.Sleep(commitTime)

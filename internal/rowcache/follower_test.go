@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/imserver/imserver/internal/core"
@@ -44,9 +43,7 @@ func postKey(i int) core.Key { return core.Slot(i % 4).Owner(fmt.Sprint(i)).Key(
 
 func TestAFollowerShowsEveryAcknowledgedChange(t *testing.T) {
 	const seed, posts = 1, 8
-	now := time.Now()
-	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(now))
+	testenv.OnFakeClock(t, func(t *testing.T) {
 		ctx, world, random := t.Context(), simulated.New(seed, 2), rand.New(rand.NewPCG(seed, 0))
 		writing, errA := world.Boot(ctx, "a")
 		reading, errB := world.Boot(ctx, "b")

@@ -63,10 +63,10 @@ func TestCluster(t *testing.T) {
 }
 
 // endure goes through the faults in rounds, one at least, and then checks all that the crowd saw.
-func (d *deployment) endure(all func() []fault, minFaults int, minMessages int64) {
+func (d *deployment) endure(all func() []fault, enoughFaults int, enoughMessages int64) {
 	t := d.t
 	random, stalls, count := rand.New(rand.NewPCG(*seed, 0)), map[string][]time.Duration{}, 0
-	enough := func() bool { return count >= minFaults && d.crowd.acked.Load() >= minMessages }
+	enough := func() bool { return count >= enoughFaults && d.crowd.acked.Load() >= enoughMessages }
 	deadline := time.Now().Add(*cutShort)
 	for round := 0; (round == 0 || !enough()) && time.Now().Before(deadline); round++ {
 		faults := all()

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -42,9 +41,8 @@ func TestSimulation(t *testing.T) {
 	testenv.Slow(t)
 	t.Logf("seed %d", *seed)
 	logging.Disable()
-	noRedis, now := "redis://"+testenv.FreeAddress(t), time.Now()
-	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(now)) // the fake clock starts at a time that a server would refuse
+	noRedis := "redis://" + testenv.FreeAddress(t)
+	testenv.OnFakeClock(t, func(t *testing.T) {
 		s := startSimulation(t, noRedis)
 		s.crowd = gather(t, s.deployment)
 		s.endure(s.faults, *minFaults, 0)
