@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/imserver/imserver/internal/cluster"
+	"github.com/imserver/imserver/internal/upgrade"
 	"github.com/imserver/imserver/storage/cassandra"
 	"github.com/imserver/imserver/storage/redis"
 )
@@ -35,7 +36,15 @@ func (s *Server) openStore(ctx context.Context) error {
 	if err := s.openRedis(ctx); err != nil {
 		return err
 	}
-	return s.openCassandra(ctx, false)
+	if err := s.openCassandra(ctx, false); err != nil {
+		return err
+	}
+	return s.upgrade(ctx)
+}
+
+// upgrade brings a keyspace to this version's format, once no older node serves from it.
+func (s *Server) upgrade(ctx context.Context) error {
+	return upgrade.Keyspace(ctx, s.shared, s.config.Log)
 }
 
 func (s *Server) openRedis(ctx context.Context) error {

@@ -20,7 +20,7 @@ var layers = []string{
 	`sync|session|files|files/internal/.*`,
 	features,
 	upper,
-	`gateway|web|internal/(backup|datadir|erasure|hooks|httpd)`,
+	`gateway|web|internal/(backup|datadir|erasure|hooks|httpd|upgrade)`,
 	``, // the server
 	`client|cmd/.*|examples.*|deploy|scripts/.*|test/.*`,
 }

@@ -17,11 +17,12 @@ import (
 	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/internal/migrate"
+	"github.com/imserver/imserver/internal/upgrade"
 	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/pebble"
 )
 
-// access is how a tool opens the data. Only trustClock applies to a cluster.
+// access is how a tool opens the data. Only an embedded store is verified.
 type access struct{ verify, untouched, trustClock bool }
 
 // openOffline takes every shard of a stopped deployment, with its features but without serving anyone.
@@ -60,7 +61,13 @@ func (s *Server) takeOver(ctx context.Context, how access) error {
 
 func (s *Server) openExisting(ctx context.Context, how access) error {
 	if len(s.config.Cluster.Cassandra) > 0 {
-		return s.openStoppedCluster(ctx, true)
+		if err := s.openStoppedCluster(ctx, true); err != nil {
+			return err
+		}
+		if how.untouched {
+			return upgrade.RequireDone(ctx, s.shared)
+		}
+		return s.upgrade(ctx)
 	}
 	if _, err := os.Stat(filepath.Join(s.config.Data, datadir.Store)); err != nil && s.hooks.FS == nil {
 		return fmt.Errorf("--data %s is not an imserver's directory: %w", s.config.Data, err)
@@ -175,7 +182,7 @@ func Migrate(ctx context.Context, config Config, uploads string, progress func(s
 		return result, err
 	}
 	result.Summary, err = migrate.Run(ctx, migrate.Options{From: from.archive.Store, To: to.store, Log: to.config.Log, Progress: progress,
-		RaiseFormat: to.shared.RaiseFormat,
+		Upgrade: to.upgrade,
 		Besides: func(ctx context.Context) (err error) {
 			if config.Files == "" {
 				return nil

@@ -3,7 +3,6 @@ package imserver
 import (
 	"context"
 
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
 )
@@ -20,9 +19,6 @@ func (s *Server) setShards(ctx context.Context, r *shardCount) (shardCount, erro
 		return *r, nil
 	case s.node == nil:
 		return *r, problem.Invalid.Errorf("only a cluster can change its number of shards")
-	}
-	if err := core.RequireFormat(s.db.Format(), 2); err != nil {
-		return *r, err
 	}
 	if err := s.profiles.CatchUpIndex(ctx); err != nil {
 		return *r, err

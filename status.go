@@ -17,8 +17,8 @@ import (
 type nodeStatus struct {
 	ID            string `json:"id"`
 	Address       string `json:"address"`
-	Version       string `json:"version" doc:"Empty for a node of the first release."`
-	Format        int    `json:"format" doc:"The newest stored format that the node knows."`
+	Version       string `json:"version"`
+	Format        int    `json:"format" doc:"The stored format that the node writes."`
 	Shards        []int  `json:"shards"`
 	Connections   int    `json:"connections"`
 	MessagesTotal uint64 `json:"messages_total"`
@@ -27,7 +27,7 @@ type nodeStatus struct {
 
 type status struct {
 	Version       string                         `json:"version"`
-	Format        int                            `json:"format" doc:"The stored format that is switched on."`
+	Format        int                            `json:"format" doc:"The stored format."`
 	Node          string                         `json:"node" doc:"The node that answered."`
 	Nodes         []nodeStatus                   `json:"nodes"`
 	Shards        int                            `json:"shards"`
@@ -80,7 +80,7 @@ func (s *Server) reports(ctx context.Context) (all []report) {
 		var r report
 		r.Node.Unreachable = json.Unmarshal(member.Body, &r) != nil
 		r.Node.ID, r.Node.Address = member.ID, cmp.Or(member.Address, s.config.Address)
-		r.Node.Version, r.Node.Format = member.Version, member.Format
+		r.Node.Version, r.Node.Format = member.Version, core.Format
 		all = append(all, r)
 	}
 	return all
@@ -88,7 +88,7 @@ func (s *Server) reports(ctx context.Context) (all []report) {
 
 func (s *Server) status(ctx context.Context, _ *api.Empty) (status, error) {
 	reports := s.reports(ctx)
-	whole := status{Version: s.config.Version, Format: s.db.Format(), Node: reports[0].Node.ID, Shards: s.engine.Shards(), Lanes: map[string]dispatch.LaneStatus{}}
+	whole := status{Version: s.config.Version, Format: core.Format, Node: reports[0].Node.ID, Shards: s.engine.Shards(), Lanes: map[string]dispatch.LaneStatus{}}
 	led := map[int]bool{}
 	var searches []search.Status
 	for _, r := range reports {

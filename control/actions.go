@@ -21,8 +21,7 @@ import (
 const DefaultActionRetention = 90 * 24 * time.Hour
 
 const (
-	actionsFormat = 2
-	actionsKey    = "admin"
+	actionsKey = "admin"
 	// recordPatience is how long an answer waits for its record. A store in trouble must not hold up a ban.
 	recordPatience = 2 * time.Second
 	maxFieldBytes  = 1 << 10
@@ -70,7 +69,7 @@ func NewActions(db *timeline.DB, log *zap.Logger, retention time.Duration) *Acti
 // Operations returns the record's row of the gateway's table.
 func (a *Actions) Operations() []api.Operation {
 	return []api.Operation{
-		api.Admin("GET /v1/admin/actions", a.list).ID("admin.action.list").Since(actionsFormat).
+		api.Admin("GET /v1/admin/actions", a.list).ID("admin.action.list").
 			Doc("List what was done with the admin key, newest first."),
 	}
 }
@@ -94,15 +93,11 @@ func (a *Actions) Record(r *http.Request, op *api.Operation, caller api.Caller, 
 	if failure != nil {
 		d.Error = problem.From(failure).Code
 	}
-	fields := []zap.Field{zap.String("method", d.Method), zap.String("path", d.Path), zap.ByteString("fields", d.Fields), zap.String("outcome", string(d.Error))}
-	if a.db.Format() < actionsFormat {
-		a.log.Info("an admin action, which is not recorded until every node is upgraded", fields...)
-		return
-	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), recordPatience)
 	defer cancel()
 	if _, err := a.timeline.Append(ctx, actionsKey, "", d); err != nil {
-		a.log.Warn("an admin action may not have been recorded", append(fields, zap.Error(err))...)
+		a.log.Warn("an admin action may not have been recorded",
+			zap.String("method", d.Method), zap.String("path", d.Path), zap.ByteString("fields", d.Fields), zap.String("outcome", string(d.Error)), zap.Error(err))
 	}
 }
 

@@ -138,12 +138,8 @@ func (s *Service) actor(ctx context.Context, caller api.Caller, name string) (ac
 		return actor{c, backend}, err
 	}
 	c, err := parseOwn(caller.User, name)
-	switch {
-	case err != nil:
-	case c.kind == direct:
+	if err == nil && c.kind == direct {
 		err = s.options.Accounts.RequireEver(ctx, "conv", c.peer(caller.User))
-	case c.kind != group:
-		err = s.requireFormat()
 	}
 	return actor{c, caller.User}, err
 }
@@ -156,11 +152,6 @@ func (s *Service) joinedActor(ctx context.Context, caller api.Caller, name strin
 	}
 	return who, err
 }
-
-// format is the stored format that has channels, threads, settings and all that came with them.
-const format = 2
-
-func (s *Service) requireFormat() error { return api.RequireFormat(s.options.DB.Format(), format) }
 
 // asBackend turns a user's operation into the admin's.
 func asBackend[Request, Response any](handle func(context.Context, api.Caller, *Request) (Response, error)) func(context.Context, *Request) (Response, error) {

@@ -60,9 +60,7 @@ func (d *directory) add(tx *timeline.Tx, c conv) {
 	if c.kind == channel {
 		tx.Put(channelsIn(c.owner.Slot()).Key(c.name), nil)
 	}
-	if tx.Format() >= format {
-		d.note.Send(tx, []string{c.name}, nil, nil)
-	}
+	d.note.Send(tx, []string{c.name}, nil, nil)
 }
 
 // gathering is the job's place among the users.

@@ -87,7 +87,7 @@ func (l *lists) update(tx *timeline.Tx, user string, n news) {
 		return
 	case before.isBlank() && isOfKind(n.conv, thread) && getSummary(tx, user).entries >= maxConversations:
 		return // nobody asked the user, and they can still read it
-	case before.LastID == 0 && n.what == wasAnnounced && n.user != user && isOfKind(n.conv, group) && tx.Format() >= format:
+	case before.LastID == 0 && n.what == wasAnnounced && n.user != user && isOfKind(n.conv, group):
 		after.AddedBy = n.user
 		countAdded(tx, user, group, n.user, +1)
 	case n.what == wasRemoved:

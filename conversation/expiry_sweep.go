@@ -104,7 +104,7 @@ func sweepFor(expires, now time.Time) time.Time {
 
 // plan sees that there is a sweep soon after some time.
 func (w *sweeper) plan(tx *timeline.Tx, c conv, expires time.Time) {
-	if tx.Format() < format || c.settings(tx).Expiry.covers(expires, tx.Now()) {
+	if c.settings(tx).Expiry.covers(expires, tx.Now()) {
 		return
 	}
 	due := api.TimeOf(sweepFor(expires, tx.Now()))

@@ -25,7 +25,7 @@ func (c conv) footprint(seq uint64) account.Footprint {
 // costs a look at their record.
 func (s *Service) noteFootprint(tx *timeline.Tx, a actor, seq uint64) {
 	c := a.Conv
-	if c.kind == direct || a.User == backend || tx.Format() < account.FootprintFormat {
+	if c.kind == direct || a.User == backend {
 		return
 	}
 	f, record := c.footprint(seq), tx.Get(c.memberKey(a.User))

@@ -83,9 +83,6 @@ func (s *Service) creating(k kind) func(context.Context, api.Caller, *createRequ
 func (s *Service) createCommand(ctx context.Context, caller api.Caller, k kind, r *createRequest) (*createCommand, error) {
 	clientID, err := r.Key()
 	err = cmp.Or(err, api.CheckProfile(r.Name, r.Avatar, r.Custom), r.Settings.check())
-	if err == nil && r.Settings != nil {
-		err = s.requireFormat()
-	}
 	in := &createCommand{groupFields: r.forCreator(caller.User), Creator: caller.User, ClientID: clientID, Channel: k == channel}
 	if err == nil && len(in.Members) >= maxMembers {
 		err = errFull(group)
@@ -96,7 +93,7 @@ func (s *Service) createCommand(ctx context.Context, caller api.Caller, k kind, 
 	}
 	refusal, err := s.checkInvitations(ctx, "members", k, caller, append([]string{caller.User}, in.Members...))
 	in.Digest, in.Refusal = timeline.DigestOf(sent), cmp.Or(caller.Refusal(), refusal)
-	if err != nil || s.requireFormat() != nil {
+	if err != nil {
 		return in, err
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (*createCommand, error) {

@@ -79,7 +79,7 @@ func (l *lists) read(ctx context.Context, user string, from shelf, after string,
 	for tries, steady := 0, false; !steady && err == nil; tries++ {
 		steady, err = timeline.Read(ctx, l.db, func(v *timeline.View) (bool, error) {
 			sum := getSummary(v, user)
-			if sum.needsIndex(l.db.Format()) {
+			if sum.needsIndex() {
 				l.index.Start(&user, func(api.Empty, error) {}) // or the next read asks again
 			}
 			if !sum.indexed || tries == indexTries {

@@ -59,9 +59,6 @@ func parseRole(name *string) (*role, error) {
 
 func (s *Service) beginPutMember(ctx context.Context, caller api.Caller, r *putMemberRequest) (api.Pending, error) {
 	in, err := s.memberCommand(ctx, caller, r.memberRequest)
-	if err == nil && r.MutedUntil.Set {
-		err = s.requireFormat()
-	}
 	if err != nil {
 		return nil, err
 	}

@@ -103,7 +103,7 @@ func updatesKey(ref messageRef) timeline.Key {
 
 // tellChanged tells of a message's new version: a small audience at once, and a large one of the latest.
 func (s *Service) tellChanged(tx *timeline.Tx, c conv, m stored) {
-	if tx.Format() >= format && c.isLarge(tx) {
+	if c.isLarge(tx) {
 		s.updates.Changed(tx, messageRef{c, m.seq})
 	} else {
 		s.tellVersion(tx, c, m, wasChanged, nil)

@@ -17,7 +17,7 @@ func (s *Service) Operations() []api.Operation {
 }
 
 func (s *Service) messageOperations() []api.Operation {
-	appendPart := api.Ordered("message.append", "POST"+oneMessage+"/parts", s.streams.beginAppend).Since(format).HonoursVetting().
+	appendPart := api.Ordered("message.append", "POST"+oneMessage+"/parts", s.streams.beginAppend).HonoursVetting().
 		Returns(appended{}).Pushes(partPush).Doc("Add a part to a streamed message. A repeat is harmless, and a gap is a conflict.")
 	appendPart.Context = s.streams.textSoFar
 	return []api.Operation{
@@ -30,16 +30,16 @@ func (s *Service) messageOperations() []api.Operation {
 		api.Ordered("message.edit", "PATCH"+oneMessage, s.beginEdit).Returns(shownMessage{}).Doc("Edit one's own message."),
 		api.Ordered("message.recall", "DELETE"+oneMessage, s.beginRecall).Returns(shownMessage{}).
 			Doc("Erase a message's content. For its author, even after leaving, or an admin of the group."),
-		api.Ordered("message.hide", "PUT"+oneMessage+"/hidden", s.beginHide).Since(format).Returns(api.Empty{}).
+		api.Ordered("message.hide", "PUT"+oneMessage+"/hidden", s.beginHide).Returns(api.Empty{}).
 			Doc("Delete a message for the caller alone."),
 		api.Ordered("reaction.add", "PUT"+oneMessage+"/reactions/{emoji}", s.beginReact(true)).Returns(shownMessage{}).
 			Doc("React to a message."),
 		api.Ordered("reaction.remove", "DELETE"+oneMessage+"/reactions/{emoji}", s.beginReact(false)).Returns(api.AnyOf{shownMessage{}, api.Empty{}}).
 			Doc("Take a reaction back. The answer is empty if the caller may no longer see the message."),
 		api.Op("reaction.list", "GET"+oneMessage+"/reactions", s.listReactions).Doc("List who has reacted to a message."),
-		api.Ordered("pin.add", "PUT"+oneConv+"/pins/{seq}", s.beginPin(true)).Since(format).Returns(shownMessage{}).
+		api.Ordered("pin.add", "PUT"+oneConv+"/pins/{seq}", s.beginPin(true)).Returns(shownMessage{}).
 			Doc("Pin a message. For a group's admins, or either user of a direct chat."),
-		api.Ordered("pin.remove", "DELETE"+oneConv+"/pins/{seq}", s.beginPin(false)).Since(format).Returns(shownMessage{}).Doc("Unpin a message."),
+		api.Ordered("pin.remove", "DELETE"+oneConv+"/pins/{seq}", s.beginPin(false)).Returns(shownMessage{}).Doc("Unpin a message."),
 		api.Op("pin.list", "GET"+oneConv+"/pins", s.listPins).Returns(api.List[shownMessage]{}).Doc("List the pinned messages, newest first."),
 	}
 }
@@ -57,10 +57,10 @@ func (s *Service) conversationOperations() []api.Operation {
 			Doc("Move the delivery mark."),
 		api.Op("conversation.typing", "POST"+oneConv+"/typing", s.typing).Pushes(typingPush).
 			Doc("Tell the other members that the caller is typing."),
-		api.Op("conversation.sync", "GET"+oneConv+"/sync", s.syncChannel).Since(format).Pushes(channelPush).
+		api.Op("conversation.sync", "GET"+oneConv+"/sync", s.syncChannel).Pushes(channelPush).
 			Doc("Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present."),
 		api.Op("group.create", "POST /v1/groups", s.creating(group)).HonoursVetting().Doc("Create a group, owned by the caller."),
-		api.Op("channel.create", "POST /v1/channels", s.creating(channel)).Since(format).HonoursVetting().
+		api.Op("channel.create", "POST /v1/channels", s.creating(channel)).HonoursVetting().
 			Doc("Create a channel, owned by the caller."),
 		api.Op("thread.list", "GET /v1/threads", s.listThreads).Doc("List the threads that the caller follows, the latest first."),
 	}
@@ -73,38 +73,38 @@ func (s *Service) memberOperations() []api.Operation {
 			Doc("Add a member, join, or change a member's role or mute. Only the owner changes roles, and granting `owner` hands the group over."),
 		api.Ordered("member.remove", "DELETE"+oneConv+"/members/{user}", s.beginRemoveMember).Returns(api.Empty{}).
 			Doc("Remove a member, leave, or decline a request to join."),
-		api.Ordered("ban.add", "PUT"+oneConv+"/bans/{user}", s.beginBan).Since(format).Returns(banItem{}).Doc("Remove a user and keep them out."),
-		api.Ordered("ban.remove", "DELETE"+oneConv+"/bans/{user}", s.beginUnban).Since(format).Returns(api.Empty{}).Doc("Lift a ban."),
+		api.Ordered("ban.add", "PUT"+oneConv+"/bans/{user}", s.beginBan).Returns(banItem{}).Doc("Remove a user and keep them out."),
+		api.Ordered("ban.remove", "DELETE"+oneConv+"/bans/{user}", s.beginUnban).Returns(api.Empty{}).Doc("Lift a ban."),
 		api.Op("ban.list", "GET"+oneConv+"/bans", s.listBans).Doc("List those who are kept out."),
-		api.Op("invite.create", "POST"+oneConv+"/invites", s.createInvite).Since(format).
+		api.Op("invite.create", "POST"+oneConv+"/invites", s.createInvite).
 			Doc("Make an invitation. It ends when its maker loses the right to invite."),
 		api.Op("invite.list", "GET"+oneConv+"/invites", s.listInvites).Doc("List invitations. A plain member sees only their own."),
-		api.Op("invite.remove", "DELETE"+oneConv+"/invites/{code}", s.deleteInvite).Since(format).Doc("End an invitation."),
+		api.Op("invite.remove", "DELETE"+oneConv+"/invites/{code}", s.deleteInvite).Doc("End an invitation."),
 		api.Op("invite.get", "GET /v1/invites/{code}", s.previewInvite).Doc("See what an invitation is for."),
-		api.Op("invite.accept", "POST /v1/invites/{code}", s.acceptInvite).Since(format).Doc("Join by an invitation."),
+		api.Op("invite.accept", "POST /v1/invites/{code}", s.acceptInvite).Doc("Join by an invitation."),
 	}
 }
 
 func (s *Service) backendOperations() []api.Operation {
 	const one = " /v1/admin/conversations/{conv}"
 	return []api.Operation{
-		api.Admin("GET /v1/admin/conversations", s.listAll).ID("admin.conversation.list").Since(format).
+		api.Admin("GET /v1/admin/conversations", s.listAll).ID("admin.conversation.list").
 			Doc("List groups and channels, the newest first, or one user's conversations."),
 		api.Admin("GET"+one, asBackend(s.getConversation)).ID("admin.conversation.get").Doc("Get any conversation."),
-		api.Admin("DELETE"+one, s.deleteConversation).ID("admin.conversation.delete").Since(format).
+		api.Admin("DELETE"+one, s.deleteConversation).ID("admin.conversation.delete").
 			Doc("Delete a conversation. Every member hears `conversation.removed`, and its messages and threads are erased."),
 		api.Admin("GET"+one+"/members", asBackend(s.listMembers)).ID("admin.member.list").Doc("List any conversation's members."),
-		api.Raw("POST"+one+"/members", api.ForAdmin, s.serveBulk).ID("admin.member.change").Since(format).Takes(bulkRequest{}).Returns(bulkResult{}).
+		api.Raw("POST"+one+"/members", api.ForAdmin, s.serveBulk).ID("admin.member.change").Takes(bulkRequest{}).Returns(bulkResult{}).
 			Doc("Add and remove up to 50,000 members, in a body of up to 8 MiB."),
 		api.Admin("GET"+one+"/messages", asBackend(s.listMessages)).ID("admin.message.list").Returns(api.List[shownMessage]{}).
 			Doc("List any conversation's messages, without moving a mark."),
-		api.Admin("POST"+one+"/messages", s.sendFromApp).ID("admin.message.send").Since(format).Returns(shownMessage{}).
+		api.Admin("POST"+one+"/messages", s.sendFromApp).ID("admin.message.send").Returns(shownMessage{}).
 			Doc("Send a message with no author, whose `system.type` is `app`. It counts as unread."),
-		api.Admin("DELETE"+one+"/messages/{seq}", s.recallAsBackend).ID("admin.message.recall").Since(format).Returns(shownMessage{}).
+		api.Admin("DELETE"+one+"/messages/{seq}", s.recallAsBackend).ID("admin.message.recall").Returns(shownMessage{}).
 			Doc("Recall any message."),
-		api.Admin("PUT /v1/admin/groups/{key}", s.puttingKeyed(group)).ID("admin.group.put").Since(format).
+		api.Admin("PUT /v1/admin/groups/{key}", s.puttingKeyed(group)).ID("admin.group.put").
 			Doc("Make the group of a key, or update it. It has no owner, and blocks do not stop it."),
-		api.Admin("PUT /v1/admin/channels/{key}", s.puttingKeyed(channel)).ID("admin.channel.put").Since(format).
+		api.Admin("PUT /v1/admin/channels/{key}", s.puttingKeyed(channel)).ID("admin.channel.put").
 			Doc("Make the channel of a key, or update it."),
 	}
 }

@@ -198,12 +198,12 @@ func (sum *summary) file(tx *timeline.Tx, user string, e listed) {
 	sum.filedBadge += e.badge()
 }
 
-func (sum summary) needsIndex(storedFormat int) bool {
-	return sum.indexing == 0 && sum.entries > indexAbove && storedFormat >= format
+func (sum summary) needsIndex() bool {
+	return sum.indexing == 0 && sum.entries > indexAbove
 }
 
 func (l *lists) startIndex(tx *timeline.Tx, user string, sum *summary) {
-	if sum.needsIndex(tx.Format()) {
+	if sum.needsIndex() {
 		sum.indexing = tx.NewID(account.Slot(user))
 		l.filing.Start(tx, account.Slot(user), filing{User: user, ID: sum.indexing})
 	}

@@ -40,13 +40,10 @@ type sendCommand struct {
 
 func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendRequest) (api.Pending, error) {
 	clientID, err := r.Key()
-	if err := cmp.Or(err, r.check(), api.RequireFormatOf(s.options.DB.Format(), r.Attachments)); err != nil {
+	if err := cmp.Or(err, r.check()); err != nil {
 		return nil, err
 	}
 	c, field, err := r.destination(caller.User)
-	if err == nil && (r.Thread != 0 || r.Streaming || c.kind == channel || c.kind == thread) {
-		err = s.requireFormat()
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -67,25 +64,16 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 	}
 	in.Digest = timeline.DigestOf(in.Content)
 	if caller.Vetting != nil {
-		return s.vettedSend(ctx, caller, r, in)
+		return s.vettedSend(caller, r, in)
 	}
 	return s.send.Later(in), nil
 }
 
 // vettedSend makes a resend match what the client sent, whatever the hook has made of it.
-func (s *Service) vettedSend(ctx context.Context, caller api.Caller, r *sendRequest, in *sendCommand) (api.Pending, error) {
+func (s *Service) vettedSend(caller api.Caller, r *sendRequest, in *sendCommand) (api.Pending, error) {
 	original, err := api.AsSent(caller, r).encodeContent()
 	in.Digest, in.Refusal = timeline.DigestOf(original), caller.Refusal()
-	if err != nil || in.Refusal == nil || s.requireFormat() == nil {
-		return s.send.Later(in), err
-	}
-	// A released node would drop the refusal from the command, so only a resend may go to it.
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.Pending, error) {
-		if keys := in.once(in.Conv).Keys(); len(keys) == 0 || v.Get(keys[0]) == nil {
-			return nil, in.Refusal
-		}
-		return s.send.Later(in), nil
-	})
+	return s.send.Later(in), err
 }
 
 func (r *sendRequest) check() error {

@@ -55,9 +55,6 @@ type updateCommand struct {
 func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateRequest) (api.Pending, error) {
 	who, err := s.actor(ctx, caller, r.Conv)
 	err = cmp.Or(err, r.check())
-	if err == nil && (r.Archived.Set || r.ClearedSeq != nil || r.Settings != nil) {
-		err = s.requireFormat()
-	}
 	switch {
 	case err != nil:
 		return nil, err

@@ -67,7 +67,7 @@ func checkCounts(s timeline.Source, p post.Post) []check.Finding {
 		sum, all, roster := p.Summary(kind), recount(s, kind.Of(post.Owner(p.ID))), post.RosterOf(p.ID, kind)
 		// After removals, a public post may rightly list fewer of its latest than there are.
 		got, want := sum.Latest, newest(all, len(sum.Latest))
-		mended := post.Responses{Count: uint64(len(all)), Latest: newest(all, p.Lists(1, kind))} // which any format can read
+		mended := post.Responses{Count: uint64(len(all)), Latest: newest(all, post.Listed)}
 		if p.Feed == post.Moments {
 			got, want = roster.All(s, *sum), all
 			for _, row := range roster.Rows(s) {

@@ -65,17 +65,14 @@ type newComment struct {
 
 func (s *Service) addComment(ctx context.Context, c api.Caller, in *addCommentRequest) (comment, error) {
 	clientID, err := in.Key()
-	if err := cmp.Or(err, api.CheckText(in.Text), s.checkMentions(in.Mentions)); err != nil {
+	if err := cmp.Or(err, api.CheckText(in.Text), api.CheckIDs("mentions", in.Mentions, maxMentions)); err != nil {
 		return comment{}, err
 	}
 	if in.Text == "" {
 		return comment{}, problem.Invalid.Errorf("text is required")
 	}
 	command := &newComment{byUser: byUser{in.Post, c.User}, ClientID: clientID, Text: in.Text, ReplyTo: in.ReplyTo, Mentions: distinct(in.Mentions)}
-	command.verdict, err = s.verdictOf(c, func() timeline.Digest { return api.AsSent(c, in).stored(c.User, clientID).Digest() })
-	if err != nil {
-		return comment{}, err
-	}
+	command.verdict = verdictOf(c, func() timeline.Digest { return api.AsSent(c, in).stored(c.User, clientID).Digest() })
 	_, err = readAs(ctx, s, c.User, func(r *reader) (api.Empty, error) { return api.Empty{}, r.address(command) })
 	if err != nil {
 		return comment{}, err
@@ -134,9 +131,7 @@ func (rs *responses) addNewComment(tx *timeline.Tx, p *post.Post, in *newComment
 		return 0, err
 	}
 	told := in.addressees(p.Author)
-	if tx.Format() >= 2 {
-		value.Told = told
-	}
+	value.Told = told
 	e := p.Respond(tx, &post.CommentKind, value)
 	tx.Put(post.CommentKey(p.ID, e.ID), codec.Encode(e.Seq))
 	post.Count(tx, p.ID, e)

@@ -50,7 +50,7 @@ func (rs *responses) removeComment(tx *timeline.Tx, p *post.Post, c post.Event) 
 	forgetComment(tx, p.ID, c)
 	p.TakeBack(tx, &post.CommentKind, c.Seq)
 	post.Discount(tx, p.ID, c)
-	emitSince2(tx, rs.uncommented, p.ID.Slot(), deletedComment{c.ID, p.ID, c.Value.Author})
+	rs.uncommented.Emit(tx, p.ID.Slot(), deletedComment{c.ID, p.ID, c.Value.Author})
 }
 
 // forgetComment drops the records that lead to a comment.

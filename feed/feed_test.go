@@ -32,18 +32,10 @@ type rig struct {
 	disk   *watchedStore
 }
 
-// watchedStore counts the bytes that are written, and can be held at format 1.
+// watchedStore counts the bytes that are written.
 type watchedStore struct {
 	timeline.Store
-	released atomic.Bool
-	written  atomic.Int64
-}
-
-func (w *watchedStore) Format() int {
-	if w.released.Load() {
-		return 1
-	}
-	return w.Store.Format()
+	written atomic.Int64
 }
 
 func (w *watchedStore) Claim(ctx context.Context, shard int) (timeline.Journal, error) {

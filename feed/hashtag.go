@@ -42,7 +42,7 @@ func newHashtags(o Options) *hashtags {
 
 // follow brings the lists up to a change in a post's text.
 func (h *hashtags) follow(tx *timeline.Tx, p *post.Post, was, now string) {
-	if p.Feed != post.Home || tx.Format() < 2 {
+	if p.Feed != post.Home {
 		return
 	}
 	kept := hashtag.In(now)

@@ -13,9 +13,9 @@ func (s *Service) Operations() []api.Operation {
 		api.Op("post.delete", "DELETE /v1/posts/{post}", s.deletePost).Doc("Delete one's own post."),
 		api.Op("post.list", "GET /v1/users/{user}/posts", s.listPosts).Returns(api.List[shownPost]{}).
 			Doc("List an author's posts, newest first."),
-		api.Op("post.batch", "GET /v1/posts", s.listBatch).Since(2).Returns(api.List[shownPost]{}).
+		api.Op("post.batch", "GET /v1/posts", s.listBatch).Returns(api.List[shownPost]{}).
 			Doc("Get up to 100 posts. Those that the caller may see come in the order asked."),
-		api.Op("hashtag.list", "GET /v1/hashtags/{hashtag}/posts", s.listHashtag).Since(2).Returns(api.List[shownPost]{}).
+		api.Op("hashtag.list", "GET /v1/hashtags/{hashtag}/posts", s.listHashtag).Returns(api.List[shownPost]{}).
 			Doc("List the public posts that have a hashtag, newest first."),
 		api.Op("feed.list", "GET /v1/feeds/{feed}", s.listFeed).Returns(feedPage{}).Doc("Read a feed, newest first or by a ranking."),
 		api.Op("feed.count", "GET /v1/feeds/{feed}/new", s.countNew).Pushes(feedPush).Doc("Count others' newer posts, up to 100."),
@@ -27,12 +27,12 @@ func (s *Service) Operations() []api.Operation {
 		api.Op("comment.list", "GET /v1/posts/{post}/comments", s.listComments).Doc("List comments, oldest first."),
 		api.Op("comment.delete", "DELETE /v1/posts/{post}/comments/{comment}", s.deleteComment).
 			Doc("Delete a comment. For its author, or the post's."),
-		api.Op("activity.list", "GET /v1/activity", s.listActivity).Since(2).Doc("List what others did to the caller, grouped and newest first."),
-		api.Op("activity.read", "POST /v1/activity/read", s.readActivity).Since(2).Doc("Mark all activity as read."),
-		api.Admin("PUT /v1/admin/rankings/{name}", s.rankings.putRanking).Since(2).ID("admin.ranking.put").Doc("Keep a formula for ranking feeds."),
-		api.Admin("GET /v1/admin/rankings", s.rankings.listRankings).Since(2).ID("admin.ranking.list").Doc("List the rankings, by name."),
-		api.Admin("DELETE /v1/admin/rankings/{name}", s.rankings.deleteRanking).Since(2).ID("admin.ranking.delete").Doc("Delete a ranking."),
-		api.Admin("GET /v1/admin/rankings/{name}/explain", s.explain).Since(2).ID("admin.ranking.explain").
+		api.Op("activity.list", "GET /v1/activity", s.listActivity).Doc("List what others did to the caller, grouped and newest first."),
+		api.Op("activity.read", "POST /v1/activity/read", s.readActivity).Doc("Mark all activity as read."),
+		api.Admin("PUT /v1/admin/rankings/{name}", s.rankings.putRanking).ID("admin.ranking.put").Doc("Keep a formula for ranking feeds."),
+		api.Admin("GET /v1/admin/rankings", s.rankings.listRankings).ID("admin.ranking.list").Doc("List the rankings, by name."),
+		api.Admin("DELETE /v1/admin/rankings/{name}", s.rankings.deleteRanking).ID("admin.ranking.delete").Doc("Delete a ranking."),
+		api.Admin("GET /v1/admin/rankings/{name}/explain", s.explain).ID("admin.ranking.explain").
 			Doc("Show why a post has its score for a reader."),
 		api.Admin("GET /v1/admin/users/{user}/feed", s.getSide).ID("admin.user.feed").Doc("Show whether an author is pushed or pulled, and why."),
 		api.Admin("DELETE /v1/admin/posts/{post}", s.deleteAnyPost).ID("admin.post.delete").Doc("Delete anyone's post."),

@@ -69,7 +69,7 @@ func (ps *posts) runEdit(tx *timeline.Tx, in *edit) (api.Empty, error) {
 		ps.fanOut.start(tx, &p, tx.Now())
 	}
 	if rewritten || redirected {
-		emitSince2(tx, ps.updated, p.ID.Slot(), p.ID)
+		ps.updated.Emit(tx, p.ID.Slot(), p.ID)
 	}
 	return api.Empty{}, nil
 }
@@ -111,7 +111,7 @@ func (ps *posts) remove(tx *timeline.Tx, p *post.Post) {
 	ps.files.Carry(tx, p.ID, said.Attachments, nil)
 	ps.changed(tx, p.ID)
 	postOnce(p.Author, p.ClientID).Forget(tx)
-	emitSince2(tx, ps.deleted, p.ID.Slot(), deletedPost{p.ID, p.Feed, p.Author})
+	ps.deleted.Emit(tx, p.ID.Slot(), deletedPost{p.ID, p.Feed, p.Author})
 	if p.Likes.Count+p.Comments.Count+p.Reposts.Count > 0 {
 		ps.purge.Start(tx, p.ID.Slot(), p.ID)
 	}

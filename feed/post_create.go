@@ -78,7 +78,7 @@ func checkAudience(feed post.Feed, a post.Audience) error {
 
 func (s *Service) createPost(ctx context.Context, c api.Caller, in *createRequest) (jsontext.Value, error) {
 	clientID, err := in.Key()
-	if err := cmp.Or(err, checkFeed(in.Feed), in.check(in.Repost), s.checkMentions(in.Mentions), api.RequireFormatOf(s.db.Format(), in.Attachments)); err != nil {
+	if err := cmp.Or(err, checkFeed(in.Feed), in.check(in.Repost), api.CheckIDs("mentions", in.Mentions, maxMentions)); err != nil {
 		return nil, err
 	}
 	if in.Visibility != nil {
@@ -87,10 +87,7 @@ func (s *Service) createPost(ctx context.Context, c api.Caller, in *createReques
 		}
 	}
 	command := &creation{draft: in.draft(c.User, clientID)}
-	command.verdict, err = s.verdictOf(c, func() timeline.Digest { return api.AsSent(c, in).draft(c.User, clientID).digest() })
-	if err != nil {
-		return nil, err
-	}
+	command.verdict = verdictOf(c, func() timeline.Digest { return api.AsSent(c, in).draft(c.User, clientID).digest() })
 	if err := s.address(ctx, command); err != nil {
 		return nil, err
 	}
@@ -108,9 +105,6 @@ func (s *Service) createPost(ctx context.Context, c api.Caller, in *createReques
 func (s *Service) address(ctx context.Context, in *creation) error {
 	if in.Repost == 0 && len(in.Mentions) == 0 {
 		return nil
-	}
-	if err := api.RequireFormat(s.db.Format(), 2); err != nil {
-		return err
 	}
 	_, err := readAs(ctx, s, in.Author, func(r *reader) (api.Empty, error) {
 		in.Reached = r.reached(in.post(0), in.Mentions)

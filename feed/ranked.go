@@ -33,7 +33,7 @@ type rankedPlace struct {
 func (s *Service) listRanked(ctx context.Context, user string, in *feedRequest) (jsontext.Value, error) {
 	cursors := api.CursorsOf[rankedPlace]("ranked", string(in.Feed), user, in.Ranking)
 	at, err := cursors.Parse(in.Cursor)
-	if err := cmp.Or(checkFeed(in.Feed), err, api.RequireFormat(s.db.Format(), 2)); err != nil {
+	if err := cmp.Or(checkFeed(in.Feed), err); err != nil {
 		return nil, err
 	}
 	if turns := s.rankings.turns; turns != nil {

@@ -36,7 +36,7 @@ func newAffinities(o Options) affinities {
 }
 
 func (a affinities) move(tx *timeline.Tx, user, author string, by int64) {
-	if user != author && tx.Format() >= 2 {
+	if user != author {
 		a.moves.Send(tx, []string{user}, codec.Encode(move{author, by}), nil)
 	}
 }

@@ -86,9 +86,8 @@ func TestALikeOfAMomentWritesAConstantAmount(t *testing.T) {
 	}
 }
 
-func TestAMomentsLikesStayRightAcrossFormats(t *testing.T) {
+func TestAMomentsLikesStayRight(t *testing.T) {
 	r := newRig(t, 100)
-	r.disk.released.Store(true)
 	id, friends := r.post("ann", post.Moments, "hi"), r.friendsOf("ann", 90)
 	for _, friend := range friends[1:30] {
 		r.relate(friends[0], friend, relation.Befriends, relation.Befriends)
@@ -96,12 +95,6 @@ func TestAMomentsLikesStayRightAcrossFormats(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	var likers []string // newest first
 	for step := range 600 {
-		if step == 150 {
-			if p := r.stored(id); len(p.Likes.Latest) != len(likers) {
-				t.Fatalf("format 1 lists %d likes of %d", len(p.Likes.Latest), len(likers))
-			}
-			r.disk.released.Store(false)
-		}
 		friend := friends[random.IntN(len(friends))]
 		if step > 400 && len(likers) > 0 && random.IntN(3) > 0 {
 			friend = likers[0]

@@ -44,14 +44,13 @@ func (s Side) because(reason string, pushed bool) Side {
 
 // sides decides which authors are pushed.
 type sides struct {
-	format       func() int
 	hotFollowers uint64
 	prices       *cost.Prices
 	demand       *cost.Demand // nil unless costs decide
 }
 
 func newSides(o Options) *sides {
-	s := &sides{format: o.DB.Format, hotFollowers: o.HotFollowers, prices: cost.NewPrices()}
+	s := &sides{hotFollowers: o.HotFollowers, prices: cost.NewPrices()}
 	if o.ByCost {
 		s.hotFollowers, s.demand = fallbackHotFollowers, cost.NewDemand(o.Hub)
 		o.Hub.Subscribe(context.Background(), cost.Topic, s.demand)
@@ -59,7 +58,7 @@ func newSides(o Options) *sides {
 	return s
 }
 
-func (s *sides) byCost() bool { return s.demand != nil && s.format() >= 2 }
+func (s *sides) byCost() bool { return s.demand != nil }
 
 // pushes decides whether a new post is pushed, or left to be pulled.
 func (s *sides) pushes(tx *timeline.Tx, p *post.Post) bool {

@@ -41,10 +41,6 @@ func TestAnAuthorChangesSidesWithTheirReaders(t *testing.T) {
 	if got := r.sides.weigh(Side{Followers: 10_000_000}, &post.Outbox{Author: "ann"}, time.Now()); got.Side != "pull" || got.Reason != "burst" {
 		t.Errorf("with ten million followers, she is %+v", got)
 	}
-	r.disk.released.Store(true)
-	if got := side(); got.Reason != "threshold" {
-		t.Errorf("in format 1, she is %+v", got)
-	}
 }
 
 func TestCostsThatAreCloseChangeNoSide(t *testing.T) {

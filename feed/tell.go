@@ -1,12 +1,10 @@
 package feed
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/imserver/imserver/feed/internal/activity"
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/codec"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
@@ -49,9 +47,7 @@ func newTeller(o Options) *teller {
 				event = referred
 			}
 			event.Append(tx, user, payload, nil)
-			if tx.Format() >= 2 {
-				activity.Note(tx, user, d.kind, d.post, d.seq)
-			}
+			activity.Note(tx, user, d.kind, d.post, d.seq)
 		},
 	})}
 }
@@ -95,13 +91,6 @@ func fillDeed(s timeline.Source, user string, ref []byte) []byte {
 		return nil
 	}
 	return timeline.EncodeJSON(s, data)
-}
-
-func (s *Service) checkMentions(mentions []string) error {
-	if len(mentions) == 0 {
-		return nil
-	}
-	return cmp.Or(api.CheckIDs("mentions", mentions, maxMentions), api.RequireFormat(s.db.Format(), 2))
 }
 
 // reached returns those of the users who would be shown the reader's post, or their comment on one.

@@ -18,14 +18,11 @@ type verdict struct {
 }
 
 // verdictOf takes what the hook made of a request. sent gives the digest of the original.
-func (s *Service) verdictOf(c api.Caller, sent func() timeline.Digest) (verdict, error) {
-	switch {
-	case c.Vetting == nil:
-		return verdict{}, nil
-	case s.db.Format() < 2: // the writer might not know of verdicts
-		return verdict{}, c.Vetting.Refusal
+func verdictOf(c api.Caller, sent func() timeline.Digest) verdict {
+	if c.Vetting == nil {
+		return verdict{}
 	}
-	return verdict{sent(), c.Refusal()}, nil
+	return verdict{sent(), c.Refusal()}
 }
 
 // once is Once.Do under a verdict.

@@ -25,13 +25,6 @@ func defineFact[T any](o Options, name string) *webhook.Type[T] {
 	return webhook.Define(o.Webhooks, name, *new(T), func(_ context.Context, fact T) (any, error) { return fact, nil })
 }
 
-// emitSince2 sends an event that format 1 has no job for.
-func emitSince2[T any](tx *timeline.Tx, event *webhook.Type[T], slot timeline.Slot, ref T) {
-	if tx.Format() >= 2 {
-		event.Emit(tx, slot, ref)
-	}
-}
-
 // fillPostWebhook gives the post as its author sees it.
 func (s *Service) fillPostWebhook(ctx context.Context, id timeline.ID) (any, error) {
 	return readAs(ctx, s, "", func(r *reader) (any, error) {

@@ -40,7 +40,7 @@ type carriage struct {
 // Every command that stores or drops attachments calls it.
 func (s *Service) Carry(tx *timeline.Tx, carrier timeline.ID, before, after []api.Attachment) {
 	had, has := attachedIn(before), attachedIn(after)
-	if len(had)+len(has) == 0 || tx.Format() < format {
+	if len(had)+len(has) == 0 {
 		return
 	}
 	s.carry.Send(tx, lacking(has, had), codec.Encode(carriage{carrier, false}), nil)

@@ -26,8 +26,6 @@ const (
 	ownerPrefix       = "file:"
 	tidyTimeout       = 10 * time.Second
 	defaultUnusedLife = 24 * time.Hour
-	// format is the stored format that has thumbnails, attached files and quotas.
-	format = 2
 )
 
 // Blobs holds the bytes of files, under names that the server made.

@@ -91,7 +91,7 @@ func checkQuota(s timeline.Source, user string, size, quota int64) error {
 	return nil
 }
 
-func (q *quotas) applies() bool { return q.limit > 0 && q.db.Format() >= format }
+func (q *quotas) applies() bool { return q.limit > 0 }
 
 // admit refuses, before its body is read, an upload that cannot fit. An unknown size is negative.
 func (q *quotas) admit(ctx context.Context, user string, size int64) error {

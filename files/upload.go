@@ -72,12 +72,11 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, c api.Caller) e
 	if err := cmp.Or(queryErr, kindErr, err); err != nil {
 		return err
 	}
-	file := record{ID: strings.ToLower(rand.Text())[:randomLength], Uploader: c.User, Name: query.Name, MIME: kind, Counted: s.db.Format() >= format}
+	file := record{ID: strings.ToLower(rand.Text())[:randomLength], Uploader: c.User, Name: query.Name, MIME: kind, Counted: true}
 	if query.Attached {
 		file.ID += attachedMark
-		err = api.RequireFormat(s.db.Format(), format)
 	}
-	if err := cmp.Or(err, s.quotas.admit(ctx, c.User, r.ContentLength)); err != nil {
+	if err := s.quotas.admit(ctx, c.User, r.ContentLength); err != nil {
 		return err
 	}
 	shown, err := s.receive(ctx, &file, body)
@@ -132,7 +131,7 @@ func (s *Service) record(ctx context.Context, file *record, shown picture.Pictur
 		return err
 	}
 	var err error
-	if shown.Thumbnail != nil && s.db.Format() >= format {
+	if shown.Thumbnail != nil {
 		file.ThumbnailMIME = shown.ThumbnailMIME
 		_, err = s.options.Blobs.Put(ctx, thumbnailBlob(file.ID), bytes.NewReader(shown.Thumbnail))
 	}

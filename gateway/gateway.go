@@ -39,9 +39,6 @@ type Options struct {
 	Log      *zap.Logger
 	Metrics  prometheus.Registerer
 
-	// Format returns the stored format that is switched on.
-	Format func() int
-
 	Policy control.Policy
 	// Hook, Actions and Tracer may be nil.
 	Tracer  *tracing.Tracer
@@ -94,9 +91,6 @@ func New(o Options) *Gateway {
 	g.reads, g.writes = newLimiters(o.RateLimit)
 	g.draining, g.drain = context.WithCancel(context.Background())
 	for _, op := range append(g.ownOperations(), o.Operations...) {
-		if op.Format > 0 {
-			op = g.awaitingFormat(op)
-		}
 		if op.Name != "" {
 			g.byName[op.Name] = &op
 		}

@@ -21,9 +21,6 @@ import (
 // A run is one command's worth, and bounds how long that holds a writer.
 const runLines, runBytes = 512, 512 << 10
 
-// historyFormat is the stored format that has imported groups, messages and posts.
-const historyFormat = 2
-
 // line is what becomes of one.
 type line struct {
 	number, bytes int
@@ -154,11 +151,6 @@ func without[T item](all []parsed[T], erased map[string]bool) []parsed[T] {
 
 // store sets the error of each line that is refused, and returns how many users it made.
 func (im *Importer) store(ctx context.Context, b *batch) (created int, err error) {
-	if len(b.groups)+len(b.messages)+len(b.posts) > 0 {
-		if err := api.RequireFormat(im.DB.Format(), historyFormat); err != nil {
-			return 0, err
-		}
-	}
 	if err := b.refuseErased(ctx, im.DB); err != nil {
 		return 0, err
 	}

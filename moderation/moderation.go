@@ -46,11 +46,11 @@ func New(o Options) *Service {
 // Operations returns the rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
 	return api.Group("reports",
-		api.Op("report.create", "POST /v1/reports", s.create).Since(2).
+		api.Op("report.create", "POST /v1/reports", s.create).
 			Doc("Report a message, a post, a comment or a user. A copy of it is kept for the admin until the report is closed."),
-		api.Admin("GET /v1/admin/reports", s.list).ID("admin.report.list").Since(2).Doc("List reports, newest first."),
-		api.Admin("GET /v1/admin/reports/{id}", s.get).ID("admin.report.get").Since(2).Doc("Get a report."),
-		api.Admin("PATCH /v1/admin/reports/{id}", s.update).ID("admin.report.update").Since(2).
+		api.Admin("GET /v1/admin/reports", s.list).ID("admin.report.list").Doc("List reports, newest first."),
+		api.Admin("GET /v1/admin/reports/{id}", s.get).ID("admin.report.get").Doc("Get a report."),
+		api.Admin("PATCH /v1/admin/reports/{id}", s.update).ID("admin.report.update").
 			Doc("Close a report. That erases its copy of the content."),
 	)
 }

@@ -103,9 +103,6 @@ func (b *broadcasts) create(ctx context.Context, r *createRequest) (any, error) 
 	if err := cmp.Or(err, r.check()); err != nil {
 		return nil, err
 	}
-	if err := api.RequireFormat(b.db.Format(), 2); r.Push && err != nil {
-		return nil, err
-	}
 	if err := b.accounts.Require(ctx, "audience.users", r.Audience.Users...); err != nil {
 		return nil, err
 	}

@@ -33,14 +33,6 @@ type delivery struct {
 	push bool
 }
 
-// encode gives a notice that is not pushed the payload of format 1: the ID alone.
-func (d delivery) encode() []byte {
-	if !d.push {
-		return codec.Encode(d.id)
-	}
-	return codec.Encode(d)
-}
-
 func newLists(o Options) *lists {
 	l := &lists{db: o.DB}
 	asStored := func(_ timeline.Source, _ string, ref []byte) []byte { return ref }

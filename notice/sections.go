@@ -130,7 +130,7 @@ func (s *sections) deliverSlice(ctx context.Context, job section) (timeline.Slic
 			job.From = w.at
 		}
 		c, _ := timeline.GetJSON[content](v, contentKey(job.ID))
-		batch := s.lists.deliver.Batch(users, delivery{job.ID, c.Push}.encode())
+		batch := s.lists.deliver.Batch(users, codec.Encode(delivery{job.ID, c.Push}))
 		return timeline.Slice{Batches: []timeline.Batch{batch}, Commit: func(tx *timeline.Tx) error {
 			report := sectionReport{job.ID, uint64(len(users)), finished}
 			if tx.Get(stoppedKey(job.ID, job.First)) != nil {

@@ -114,12 +114,12 @@ func (s *Service) Close() { s.sender.close() }
 // Operations returns the service's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
 	return api.Group("push",
-		api.Op("device.put", "PUT /v1/devices/{device}", s.putDevice).Since(2).
+		api.Op("device.put", "PUT /v1/devices/{device}", s.putDevice).
 			Doc("Register a device for push notifications. A token belongs to whoever registered it last."),
-		api.Op("device.list", "GET /v1/devices", s.listDevices).Since(2).Doc("List the caller's devices."),
-		api.Op("device.remove", "DELETE /v1/devices/{device}", s.removeDevice).Since(2).Doc("Stop pushing to a device."),
-		api.Op("push.key", "GET /v1/push/key", s.publicKey).Since(2).Doc("Get the key that a browser subscribes to Web Push with."),
-		api.Admin("POST /v1/admin/push/test", s.test).ID("admin.push.test").Since(2).
+		api.Op("device.list", "GET /v1/devices", s.listDevices).Doc("List the caller's devices."),
+		api.Op("device.remove", "DELETE /v1/devices/{device}", s.removeDevice).Doc("Stop pushing to a device."),
+		api.Op("push.key", "GET /v1/push/key", s.publicKey).Doc("Get the key that a browser subscribes to Web Push with."),
+		api.Admin("POST /v1/admin/push/test", s.test).ID("admin.push.test").
 			Doc("Send a test push to each of a user's devices, and show each provider's answer."),
 	)
 }

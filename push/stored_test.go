@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/imserver/imserver"
@@ -22,20 +21,12 @@ import (
 // watched is a store that notes the rows of push, and of jobs, that are written to it.
 type watched struct {
 	timeline.Store
-	format atomic.Int32 // in place of the store's, if set
-	mu     sync.Mutex
-	rows   map[timeline.Key]bool
+	mu   sync.Mutex
+	rows map[timeline.Key]bool
 }
 
 func (w *watched) option(c *Config) {
 	c.Test.WrapStore = func(store timeline.Store) timeline.Store { w.Store = store; return w }
-}
-
-func (w *watched) Format() int {
-	if format := w.format.Load(); format != 0 {
-		return int(format)
-	}
-	return w.Store.Format()
 }
 
 func (w *watched) Claim(ctx context.Context, shard int) (timeline.Journal, error) {
@@ -74,7 +65,6 @@ func TestNothingIsWrittenWhileNobodyHasADevice(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	f, store := newFakes(t), new(watched)
-	store.format.Store(1)
 	s := Start(t, Sharded, f.option, store.option)
 	ann, ben := s.User("ann"), s.User("ben")
 	chat := func() {
@@ -82,12 +72,7 @@ func TestNothingIsWrittenWhileNobodyHasADevice(t *testing.T) {
 		s.Settle()
 	}
 	rows := store.during(func() {
-		ben.Fails("unavailable", "PUT", "/v1/devices/phone", f.registration("apns", "phone"))
-		ben.Fails("unavailable", "GET", "/v1/push/key", nil)
-		s.Admin().Fails("unavailable", "POST", "/v1/admin/notices", M{"text": "hi", "push": true, "audience": M{"all": true}})
 		s.Admin().Post("/v1/admin/notices", M{"text": "hi", "audience": M{"all": true}})
-		chat()
-		store.format.Store(0)
 		chat()
 	})
 	if len(rows) > 0 {

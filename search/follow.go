@@ -56,7 +56,7 @@ func (s *Service) Follow(number int, term Term) func(context.Context) {
 	s.followers[number].Store(f)
 	return func(ctx context.Context) {
 		defer s.followers[number].CompareAndSwap(f, nil)
-		for s.options.DB.Format() < format || f.findEnd(ctx) != nil {
+		for f.findEnd(ctx) != nil {
 			if !clock.Sleep(ctx, gatherTime) {
 				return
 			}

@@ -181,25 +181,9 @@ func TestChatGoesOnWhileOpenSearchIsAway(t *testing.T) {
 	expectFound(t, bob, path("word"), "word meanwhile", "word before")
 }
 
-// upgradedStore is in format 1 until a switch, as in a cluster that has a node of the first release.
-type upgradedStore struct {
-	timeline.Store
-	switched *atomic.Bool
-}
-
-func (s upgradedStore) Format() int {
-	if s.switched.Load() {
-		return s.Store.Format()
-	}
-	return 1
-}
-
-func TestTheLogStartsWithFormat2AndIsTrimmed(t *testing.T) {
+func TestTheLogIsTrimmed(t *testing.T) {
 	t.Parallel()
-	var switched atomic.Bool
-	s := servertest.Start(t, engine("embedded"), func(c *servertest.Config) {
-		c.Test.WrapStore = func(store timeline.Store) timeline.Store { return upgradedStore{store, &switched} }
-	})
+	s := servertest.Start(t, engine("embedded"))
 	ann, bob := s.User("ann"), s.User("bob")
 	logHead := func() core.Head {
 		log := core.Timeline{Owner: core.ShardOwner(0), Name: "searchlog"}
@@ -208,12 +192,7 @@ func TestTheLogStartsWithFormat2AndIsTrimmed(t *testing.T) {
 		return head
 	}
 	send(ann, "bob", "word before")
-	bob.Fails("unavailable", http.MethodGet, path("word"), nil)
-	switched.Store(true)
 	awaitIndex(t, s)
-	if logHead().Seq != 0 {
-		t.Error("a change was logged in format 1")
-	}
 	for range 1100 {
 		testenv.Must(t, s.Call(t.Context(), "ann", "message.send", M{"to": "bob", "text": "filler"}, nil))
 	}

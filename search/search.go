@@ -24,9 +24,6 @@ import (
 	"github.com/imserver/imserver/timeline"
 )
 
-// format is the stored format that has the build record and the log.
-const format = 2
-
 // Options are what search is made from.
 type Options struct {
 	DB    *timeline.DB
@@ -73,7 +70,7 @@ func (s *Service) shards() []shard { return s.possible[:s.options.DB.Shards()] }
 
 // Operations returns search's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
-	return api.Group("search", api.Op("search", "GET /v1/search", s.search).Since(format).Returns(api.AnyOf{messageResults{}, postResults{}}).
+	return api.Group("search", api.Op("search", "GET /v1/search", s.search).Returns(api.AnyOf{messageResults{}, postResults{}}).
 		Doc("Find messages or posts by their words, newest first. Only what the caller may read now is found."))
 }
 

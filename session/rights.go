@@ -12,8 +12,6 @@ import (
 const (
 	rightsClaim = "im_ops"
 	maxRights   = 200
-	// rightsFormat is the first whose nodes all heed the claim.
-	rightsFormat = 2
 )
 
 // alwaysAllowed keep a connection open, and do nothing else.

@@ -65,9 +65,6 @@ func (db *DB) Shards() int { return db.engine().Shards() }
 // Sharding returns how the slots are divided into shards at present.
 func (db *DB) Sharding() Sharding { return db.engine().Sharding() }
 
-// Format returns the newest stored format that may be written now.
-func (db *DB) Format() int { return db.engine().Format() }
-
 // MayExpire reports whether the clock is sure enough for data to be deleted for its age.
 func (db *DB) MayExpire() bool { return db.engine().MayExpire(time.Now()) }
 

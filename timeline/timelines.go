@@ -96,7 +96,7 @@ func (ts *Timelines[E]) runAppend(tx *Tx, in *appending) (appended, error) {
 
 // Add is Append within a command of the caller's own, which holds the slot of the key's Owner.
 func (ts *Timelines[E]) Add(tx *Tx, key string, value E) Event[E] {
-	tx.Fail(cmp.Or(checkKey("key", key), core.RequireFormat(tx.Format(), keyedFormat)))
+	tx.Fail(checkKey("key", key))
 	e := ts.Of(key).Append(tx, value)
 	ts.grew(tx, key, e.Seq)
 	ts.db.engine().Authored(tx, ts.Of(key).raw, e.Seq, ts.kind.Author(e))
@@ -105,9 +105,6 @@ func (ts *Timelines[E]) Add(tx *Tx, key string, value E) Event[E] {
 	}
 	return e
 }
-
-// keyedFormat is the first stored format that has a program's own kinds.
-const keyedFormat = 2
 
 func (ts *Timelines[E]) grew(tx *Tx, key string, seq uint64) {
 	if seq == 1 {

@@ -70,12 +70,6 @@ func (r *Relations) ImportUsers(ctx context.Context, lines []ImportedLine, other
 		if line.setsProfile() {
 			changed = append(changed, line.importedUser)
 		}
-		if line.Custom.Set && err == nil {
-			err = api.RequireFormat(r.db.Format(), 2)
-		}
-	}
-	if err != nil {
-		return 0, err
 	}
 	slices.Sort(named)
 	absent, err := r.absent(ctx, slices.Compact(named))

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/imserver/imserver/storage/pebble"
@@ -16,19 +15,6 @@ import (
 	"github.com/imserver/imserver/user/account"
 )
 
-// formatSwitch is a store that is in format 1 until a test says otherwise.
-type formatSwitch struct {
-	storetest.Remote
-	on *atomic.Bool
-}
-
-func (f formatSwitch) Format() int {
-	if f.on.Load() {
-		return 2
-	}
-	return 1
-}
-
 // The IDs and names share long prefixes, and are enough to fill nodes several levels deep.
 func TestTheIndexAgreesWithAPlainList(t *testing.T) {
 	testenv.Slow(t)
@@ -36,8 +22,7 @@ func TestTheIndexAgreesWithAPlainList(t *testing.T) {
 	store, err := pebble.InMemory()
 	testenv.Must(t, err)
 	t.Cleanup(func() { testenv.Must(t, store.Close()) })
-	switchable := formatSwitch{storetest.Remote{Store: store}, new(atomic.Bool)}
-	db := timeline.New(switchable, timeline.Options{})
+	db := timeline.New(storetest.Remote{Store: store}, timeline.Options{})
 	account.NewRegistry(db, db)
 	x := newIndexer(db)
 	commit := storetest.Start(t, db)
@@ -59,7 +44,6 @@ func TestTheIndexAgreesWithAPlainList(t *testing.T) {
 		maps.Copy(names, some)
 	}
 	putSome(2 * nodeEntries)
-	switchable.on.Store(true)
 	for range 3 {
 		putSome(nodeEntries)
 		putSome(nodeEntries)

@@ -72,9 +72,6 @@ func newIndexer(db *timeline.DB) *indexer {
 // KeepIndex keeps the index of users up to date until ctx ends. One node at a time should run it.
 func (p *Profiles) KeepIndex(ctx context.Context, log *zap.Logger) {
 	for clock.Sleep(ctx, indexEvery) {
-		if p.db.Format() < 2 {
-			continue
-		}
 		err := p.index.catchUp(ctx)
 		if err == nil {
 			err = p.index.dropPassed(ctx)

@@ -47,9 +47,6 @@ func (p *Profiles) check(e *profileEdit) error {
 	if e.FeedMode.Set && !e.FeedMode.Null && !slices.Contains([]string{autoFeedMode, "push", "pull"}, e.FeedMode.Value) {
 		return problem.Invalid.Errorf("feed_mode must be auto, push or pull")
 	}
-	if e.BannedUntil.Set || e.Hidden.Set {
-		return api.RequireFormat(p.db.Format(), 2)
-	}
 	return nil
 }
 

@@ -13,9 +13,9 @@ import (
 // Operations returns the rows of the gateway's table.
 func (s *Sender) Operations() []api.Operation {
 	return api.Group("webhooks",
-		api.Admin("GET /v1/admin/webhooks", s.list).ID("admin.webhook.list").Since(2).
+		api.Admin("GET /v1/admin/webhooks", s.list).ID("admin.webhook.list").
 			Doc("List the webhook endpoints, and how each is doing. `--webhook-url` is among them only beside others."),
-		api.Admin("POST /v1/admin/webhooks/{name}/enable", s.enable).ID("admin.webhook.enable").Since(2).
+		api.Admin("POST /v1/admin/webhooks/{name}/enable", s.enable).ID("admin.webhook.enable").
 			Doc("Enable a webhook endpoint that answered 410, or end its Retry-After. The events that have waited are sent."),
 	)
 }
@@ -50,7 +50,7 @@ func (e *endpoint) status(s timeline.Source) endpointStatus {
 
 // statuses are those of the endpoints that have queues.
 func (s *Sender) statuses(ctx context.Context) ([]endpointStatus, error) {
-	if !s.usesQueues(s.db.Format()) {
+	if !s.usesQueues() {
 		return nil, nil
 	}
 	return timeline.Read(ctx, s.db, func(v *timeline.View) ([]endpointStatus, error) {

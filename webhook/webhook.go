@@ -103,15 +103,15 @@ func (t *Type[Ref]) Emit(tx *timeline.Tx, slot timeline.Slot, ref Ref) {
 		return
 	}
 	e := event{tx.NewID(slot), api.TimeOf(tx.Now()), timeline.EncodeJSON(tx, ref)}
-	if t.sender.usesQueues(tx.Format()) {
+	if t.sender.usesQueues() {
 		t.sender.queues.send(tx, t.endpoints, t.name, e)
 	} else if t.endpoints[0] == mainName {
 		t.job.Start(tx, slot, e)
 	}
 }
 
-func (s *Sender) usesQueues(format int) bool {
-	return format >= 2 && len(s.endpoints) > 0 && s.endpoints[len(s.endpoints)-1] != s.main
+func (s *Sender) usesQueues() bool {
+	return len(s.endpoints) > 0 && s.endpoints[len(s.endpoints)-1] != s.main
 }
 
 // sendToMain is the turn of one event's job. A job from before there were queues joins its queue.
@@ -119,7 +119,7 @@ func (s *Sender) sendToMain(ctx context.Context, t *eventType, e event) (timelin
 	switch {
 	case s.main == nil:
 		return timeline.Slice{}, errors.New("no --webhook-url is set")
-	case s.usesQueues(s.db.Format()):
+	case s.usesQueues():
 		return timeline.Slice{Commit: func(tx *timeline.Tx) error {
 			s.queues.send(tx, []string{mainName}, t.name, e)
 			return nil

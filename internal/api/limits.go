@@ -113,16 +113,6 @@ func CheckContent(text string, custom Custom, attachments []Attachment) error {
 	return cmp.Or(CheckText(text), CheckCustom(custom))
 }
 
-// RequireFormatOf refuses attachments with fields that the stored format which is on does not have.
-func RequireFormatOf(on int, attachments []Attachment) error {
-	for _, a := range attachments {
-		if a.Thumbnail != "" || a.DurationMS != 0 {
-			return RequireFormat(on, 2)
-		}
-	}
-	return nil
-}
-
 func (a Attachment) check() error {
 	err := cmp.Or(
 		checkLink("an attachment's url", a.URL),

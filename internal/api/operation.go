@@ -6,8 +6,6 @@ import (
 	"context"
 	"net/http"
 	"strings"
-
-	"github.com/imserver/imserver/internal/core"
 )
 
 // Caller is whoever made a request.
@@ -58,10 +56,8 @@ type Operation struct {
 	Name string
 	// Route is the method and path over HTTP, such as "GET /v1/users/{user}", or empty if there is none.
 	// Path and query parameters fill the request's fields of the same JSON name.
-	Route  string
-	Access Access
-	// Format is the stored format that must be switched on, or 0 if any will do.
-	Format      int
+	Route       string
+	Access      Access
 	Description Description
 	// Resendable says that the operation honours Caller.Vetting.
 	Resendable bool
@@ -77,14 +73,8 @@ type Operation struct {
 // Writes reports whether the operation counts against a user's rate limit.
 func (o *Operation) Writes() bool { return o.Route != "" && !strings.HasPrefix(o.Route, "GET ") }
 
-// Since makes the operation answer unavailable until a stored format is switched on.
-func (o Operation) Since(format int) Operation { o.Format = format; return o }
-
 // For changes the credentials that the operation takes.
 func (o Operation) For(access Access) Operation { o.Access = access; return o }
-
-// RequireFormat is Since for a part of an operation, such as a new field: on is db.Format() or tx.Format().
-func RequireFormat(on, needed int) error { return core.RequireFormat(on, needed) }
 
 // Op declares a user operation. One connection's calls of it may run side by side.
 func Op[Request, Response any](name, route string, handle func(context.Context, Caller, *Request) (Response, error)) Operation {

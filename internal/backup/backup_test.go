@@ -22,8 +22,6 @@ type listedRows struct {
 	rows []core.Write
 }
 
-func (listedRows) Format() int { return 1 }
-
 func (l listedRows) Walk(_ context.Context, visit func(core.Key, []byte) error) error {
 	for _, w := range l.rows {
 		if err := visit(w.Key, w.Value); err != nil {

@@ -57,7 +57,7 @@ func NewWriter(to io.Writer) *Writer {
 
 // Rows writes every row, and tells seen of each. They are one moment's if the store's Walk is.
 func (w *Writer) Rows(ctx context.Context, store core.Store, seen func(core.Key)) error {
-	if err := w.add(formatEntry, []byte(strconv.Itoa(store.Format()))); err != nil {
+	if err := w.add(formatEntry, []byte(strconv.Itoa(core.Format))); err != nil {
 		return err
 	}
 	chunk, chunks := codec.New(chunkBytes), 0

@@ -135,7 +135,7 @@ func (n *Node) clearGhosts(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("join the cluster: %w", err)
 		}
-		members = slices.DeleteFunc(n.withoutOutdated(members), func(m member) bool { return n.objection(m) == nil })
+		members = slices.DeleteFunc(members, func(m member) bool { return n.objection(m) == nil })
 		for _, m := range members {
 			if seen := beats[m.ID]; len(seen) == 0 || m.Beat > seen[len(seen)-1] {
 				beats[m.ID], began = append(seen, m.Beat), time.Now()
@@ -257,13 +257,13 @@ func (n *Node) Close() {
 }
 
 // exchange announces this node and then reads the members, itself among them.
-func (n *Node) exchange(ctx context.Context) (members view, err error) {
+func (n *Node) exchange(ctx context.Context) (view, error) {
 	// An announcement that was abandoned on its way could land after Close's withdrawal, and undo it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lapse)
 	defer cancel()
 	n.beat++
 	self := member{
-		ID: n.id, Address: n.Address, Key: n.identities[0].public, Keys: n.identities.keys(),
+		ID: n.id, Address: n.Address, Keys: n.identities.keys(),
 		Version: n.Version, Format: core.Format, Beat: n.beat, Rank: n.Rank,
 		Willing: n.willing.Load() && n.outvotedBy.Load() == nil, Shards: n.shards(), Unreachable: n.unreachable(),
 	}
@@ -274,24 +274,7 @@ func (n *Node) exchange(ctx context.Context) (members view, err error) {
 	if err := n.Registry.Announce(ctx, n.id, record, memberLife); err != nil {
 		return nil, err
 	}
-	records, err := n.Registry.Announced(ctx)
-	members = view{self}
-	for _, record := range records {
-		if isDecision(record) {
-			format, err := core.ParseFormat("the keyspace", string(record))
-			if err != nil {
-				return nil, err
-			}
-			n.decided = max(n.decided, format)
-			continue
-		}
-		var m member
-		if err := json.Unmarshal(record, &m); err != nil {
-			return nil, fmt.Errorf("read a node's record: %w", err)
-		}
-		if m.ID != n.id {
-			members = append(members, m)
-		}
-	}
-	return members, err
+	others, _, err := readMembers(ctx, n.Registry)
+	others = slices.DeleteFunc(n.withoutOlder(others), func(m member) bool { return m.ID == n.id })
+	return append(view{self}, others...), err
 }

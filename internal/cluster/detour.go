@@ -56,10 +56,9 @@ func (d *detour) admitHearer(w *wire) (spell string) {
 func (n *Node) Overhear(ctx context.Context, peer string) (spell string) {
 	n.mu.Lock()
 	l := n.links[peer]
-	m, _ := n.view.find(peer)
 	n.mu.Unlock()
 	answer := make(chan []byte, 1)
-	if l == nil || m.format() == 1 || !l.ask(overhearFrame, nil, func(body []byte, _ error) { answer <- body }) {
+	if l == nil || !l.ask(overhearFrame, nil, func(body []byte, _ error) { answer <- body }) {
 		return ""
 	}
 	select {

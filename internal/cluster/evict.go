@@ -36,8 +36,7 @@ func (n *Node) evictDead(members view, read time.Time) view {
 			seen = sighting{m.Beat, time.Now()}
 		}
 		n.sightings[m.ID] = seen
-		slowToPing := m.format() == 1 // and its previews live longer
-		return !slowToPing && read.Sub(seen.at) > stillFor && n.linkIsSilent(m.ID) && n.evict(m)
+		return read.Sub(seen.at) > stillFor && n.linkIsSilent(m.ID) && n.evict(m)
 	})
 }
 

@@ -22,12 +22,12 @@ func TestALaterNodeIsNamedAndItsCommandsAreRefusedClearly(t *testing.T) {
 	if !problem.Unavailable.Is(err) || !strings.Contains(problem.From(err).Message, "does not know the command novel") {
 		t.Errorf("got %v", err)
 	}
-	if r := earlier.Reports(t.Context())[1]; r.Version != "v9" || r.Format != core.Format {
+	if r := earlier.Reports(t.Context())[1]; r.Version != "v9" {
 		t.Errorf("got %+v", r)
 	}
 }
 
-func TestANodeWithoutTheDecidedFormatCannotJoin(t *testing.T) {
+func TestANodeWithoutTheAnnouncedFormatCannotJoin(t *testing.T) {
 	store := openStore(t)
 	testenv.Must(t, store.Announce(t.Context(), "format-99", []byte("99"), 0))
 	if err := newNode(t, store, "secret", true).Join(t.Context()); err == nil || !strings.Contains(err.Error(), "run a newer one") {

@@ -47,7 +47,7 @@ func newIdentity(secret []byte) (identity, error) {
 }
 
 // identities are a node's, oldest first. It has several while the secrets are being changed, and two nodes
-// need only one in common. A node of format 1 has one, and looks only at the first of another's.
+// need only one in common.
 type identities []identity
 
 func newIdentities(secrets [][]byte) (all identities, _ error) {
@@ -70,9 +70,6 @@ func (all identities) keys() (keys [][]byte) {
 
 // sharedWith returns the newest identity that a member holds too, or nil.
 func (all identities) sharedWith(m member) *identity {
-	if m.Keys == nil {
-		all = all[:1]
-	}
 	for i := range slices.Backward(all) {
 		if m.holds(all[i]) {
 			return &all[i]
@@ -82,14 +79,17 @@ func (all identities) sharedWith(m member) *identity {
 }
 
 func (m member) holds(one identity) bool {
-	return bytes.Equal(m.Key, one.public) || slices.ContainsFunc(m.Keys, func(key []byte) bool { return bytes.Equal(key, one.public) })
+	return slices.ContainsFunc(m.Keys, func(key []byte) bool { return bytes.Equal(key, one.public) })
 }
 
 // answering returns the TLS settings for whichever identity a caller names.
 func (all identities) answering() *tls.Config {
 	return &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		i := slices.IndexFunc(all, func(one identity) bool { return one.tls.ServerName == hello.ServerName })
-		return all[max(i, 0)].tls, nil
+		if i < 0 {
+			return nil, errors.New("the caller names none of this cluster's secrets")
+		}
+		return all[i].tls, nil
 	}}
 }
 

@@ -34,7 +34,6 @@ type leadership struct {
 	// Until doubtUntil, a member that is missing may only have been cut off from the registry as this one was.
 	doubtUntil time.Time
 	failing    bool
-	decided    int                 // the newest stored format that the cluster has decided on
 	reported   []string            // the incompatible members that were logged
 	sightings  map[string]sighting // by member
 	phase      journal.Phase
@@ -85,12 +84,11 @@ func (n *Node) step() {
 			members = append(members, m)
 		}
 	}
-	members = n.withoutOutdated(members)
 	n.adopt(members)
 	if before == nil || before[0].Willing != members[0].Willing || !slices.Equal(before[0].Shards, members[0].Shards) {
 		n.nudge()
 	}
-	if n.switchFormat(members) || n.followSharding(members, state) {
+	if n.followSharding(members, state) {
 		return
 	}
 	for shard, leader := range members.assign(n.Engine.Shards()) {

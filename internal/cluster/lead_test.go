@@ -22,7 +22,7 @@ func TestAMisfitMetLaterIsLeftOutAndLoggedOnce(t *testing.T) {
 	n, err := New(Options{Engine: idleEngine(t), Secrets: [][]byte{[]byte("secret")}, Log: zap.New(core)})
 	testenv.Must(t, err)
 	for range 3 {
-		members := n.compatible(view{{ID: n.id, Willing: true}, {ID: "stranger", Willing: true, Key: []byte("another")}})
+		members := n.compatible(view{{ID: n.id, Willing: true}, {ID: "stranger", Willing: true, Keys: [][]byte{[]byte("another")}}})
 		if len(members) != 1 || members[0].ID != n.id {
 			t.Fatalf("the members are %+v", members)
 		}
@@ -37,8 +37,8 @@ func TestTheSmallerSideOfMisfitsStandsDown(t *testing.T) {
 	testenv.Must(t, err)
 	now := time.Now()
 	n.announced.Store(&now)
-	self, friend := member{ID: n.id, Willing: true}, member{ID: "~friend", Address: "there", Willing: true, Key: n.identities[0].public}
-	lower, higher := member{ID: "0", Willing: true, Key: []byte("another")}, member{ID: "~", Willing: true, Key: []byte("another")}
+	self, friend := member{ID: n.id, Willing: true}, member{ID: "~friend", Address: "there", Willing: true, Keys: n.identities.keys()}
+	lower, higher := member{ID: "0", Willing: true, Keys: [][]byte{[]byte("another")}}, member{ID: "~", Willing: true, Keys: [][]byte{[]byte("another")}}
 	for _, c := range []struct {
 		members    view
 		standsDown bool
@@ -72,18 +72,18 @@ func TestOnlyAMemberThatIsSilentInBothWaysIsEvicted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, err := New(Options{Engine: engine, Registry: registry, Secrets: [][]byte{[]byte("secret")}, Log: zap.NewNop()})
 		testenv.Must(t, err)
-		for _, id := range []string{"dead", "cut off", "busy", "released"} {
+		for _, id := range []string{"dead", "cut off", "busy"} {
 			n.links[id] = &link{heard: time.Now()}
 		}
 		n.links["busy"].wire = newWire(nil)
 		var left view
 		for beat := uint64(1); beat <= 4; beat++ {
 			left = n.evictDead(view{
-				{ID: "dead", Format: 2, Beat: 1}, {ID: "cut off", Format: 2, Beat: beat}, {ID: "busy", Format: 2, Beat: 1}, {ID: "released", Beat: 1},
+				{ID: "dead", Beat: 1}, {ID: "cut off", Beat: beat}, {ID: "busy", Beat: 1},
 			}, time.Now())
 			time.Sleep(beatEvery)
 		}
-		if len(left) != 3 || !slices.Equal(registry.of, []string{"dead"}) {
+		if len(left) != 2 || !slices.Equal(registry.of, []string{"dead"}) {
 			t.Errorf("withdrew %v, and left %+v", registry.of, left)
 		}
 	})

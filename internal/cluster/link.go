@@ -12,7 +12,6 @@ import (
 
 	"github.com/imserver/imserver/internal/clock"
 	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/internal/problem"
 )
 
@@ -137,10 +136,7 @@ func (l *link) silent() bool {
 // Report is what one member says of itself.
 type Report struct {
 	ID, Address string
-	// Version is empty for a node of format 1, which announces none.
-	Version string
-	// Format is the newest stored format that the member has.
-	Format int
+	Version     string
 	// Body is what its Options.Report returned, or nil if it did not answer.
 	Body []byte
 }
@@ -149,7 +145,7 @@ type Report struct {
 func (n *Node) Reports(ctx context.Context) []Report {
 	ctx, cancel := context.WithTimeout(ctx, brokenAfter)
 	defer cancel()
-	reports := []Report{{ID: n.id, Address: n.Address, Version: n.Version, Format: core.Format, Body: n.Report()}}
+	reports := []Report{{ID: n.id, Address: n.Address, Version: n.Version, Body: n.Report()}}
 	var answers []chan []byte
 	n.mu.Lock()
 	for _, m := range n.view {
@@ -158,7 +154,7 @@ func (n *Node) Reports(ctx context.Context) []Report {
 			if !l.ask(reportFrame, nil, func(body []byte, _ error) { answer <- body }) {
 				close(answer)
 			}
-			reports = append(reports, Report{ID: m.ID, Address: m.Address, Version: m.Version, Format: m.format()})
+			reports = append(reports, Report{ID: m.ID, Address: m.Address, Version: m.Version})
 			answers = append(answers, answer)
 		}
 	}

@@ -22,8 +22,6 @@ type Registry interface {
 	Announce(ctx context.Context, id string, record []byte, life time.Duration) error
 	Withdraw(ctx context.Context, id string) error
 	Announced(ctx context.Context) ([][]byte, error)
-	// RaiseFormat switches a stored format on, unless it is, and may depose every writer in doing so.
-	RaiseFormat(ctx context.Context, format int) error
 	Journals() *journal.Journals
 }
 
@@ -31,13 +29,16 @@ type Registry interface {
 type Store interface {
 	core.Store
 	Registry
+	// Format reads the stored format, and RaiseFormat makes it this version's unless it has left the format from.
+	Format(ctx context.Context) (int, error)
+	RaiseFormat(ctx context.Context, from int) error
 }
 
 // InUse reports whether any node is running. It waits for the record of one that crashed to expire.
 func InUse(ctx context.Context, r Registry) (bool, error) {
 	members := func() ([][]byte, error) {
 		records, err := r.Announced(ctx)
-		return slices.DeleteFunc(records, isDecision), err
+		return slices.DeleteFunc(records, namesFormat), err
 	}
 	first, err := members()
 	for records := first; err == nil && len(records) > 0; records, err = members() {
@@ -58,10 +59,9 @@ type member struct {
 	ID string `json:"id"`
 	// Address is empty for a node that runs alone.
 	Address string `json:"address"`
-	// Keys are the public halves of its identities, and Key the first. A node of format 1 has only that.
-	Key  []byte   `json:"key"`
+	// Keys are the public halves of its identities.
 	Keys [][]byte `json:"keys"`
-	// Version is that of its program, and Format the newest stored format that it has.
+	// Version is that of its program, and Format the stored format that it writes.
 	Version string `json:"version"`
 	Format  int    `json:"format"`
 	// Beat counts the node's announcements.

@@ -48,7 +48,7 @@ const (
 
 const (
 	pingEvery = 250 * time.Millisecond
-	// silenceLimit is how long a connection may be silent. A node of format 1 pings once a second.
+	// silenceLimit is how long a connection may be silent.
 	silenceLimit = 2 * time.Second
 	// deadAfter is how long a connection may take over one write or its handshake.
 	deadAfter      = 4 * time.Second

@@ -76,9 +76,6 @@ func (e *Engine) Sharding() Sharding { return e.store.Sharding() }
 // Atomic returns Store.Atomic.
 func (e *Engine) Atomic() bool { return e.store.Atomic() }
 
-// Format returns Store.Format.
-func (e *Engine) Format() int { return e.store.Format() }
-
 // Hub returns Options.Hub.
 func (e *Engine) Hub() *bus.Hub { return e.hub }
 

@@ -3,21 +3,11 @@ package core
 import (
 	"fmt"
 	"strconv"
-
-	"github.com/imserver/imserver/internal/problem"
 )
 
 // Format is the newest version of all that is stored. Each store and each backup records its own, and
 // opens any from 1 up to this.
-const Format = 2
-
-// RequireFormat refuses what needs a format that is not switched on yet, given the one that is.
-func RequireFormat(on, needed int) error {
-	if on < needed {
-		return problem.Unavailable.Errorf("this needs stored format %d, which is switched on once every node runs a version that has it", needed)
-	}
-	return nil
-}
+const Format = 3
 
 // ParseFormat reads the number that a store or a backup has recorded, and refuses one that it does not know.
 func ParseFormat(what, recorded string) (int, error) {

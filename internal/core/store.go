@@ -31,8 +31,6 @@ type Store interface {
 	Reader
 	// Sharding changes only while the caller leads no shard.
 	Sharding() Sharding
-	// Format is the newest stored format that may be written now. It only rises.
-	Format() int
 	// Atomic reports whether readers see each commit whole or not at all, which is more than Reader promises.
 	Atomic() bool
 	// Claim makes the caller the shard's only writer. When it returns, every earlier commit of the
@@ -95,7 +93,7 @@ type Write struct {
 	Value []byte
 	Until string
 	// Last makes all of the commit's writes to this owner readable only after those to the owners that have
-	// no such write, and a ShardOwner's after all others. Format 1 has neither this nor Renews.
+	// no such write, and a ShardOwner's after all others.
 	Last bool
 	// Renews says that the commit writes every row of the partition, so a store may drop all that it held before.
 	Renews bool

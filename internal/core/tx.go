@@ -72,9 +72,6 @@ func Join(tx *Tx, slot Slot, part func()) {
 	tx.term, tx.joined = term, joined
 }
 
-// Format returns the newest stored format that the command may write.
-func (tx *Tx) Format() int { return tx.engine.Format() }
-
 // LaneOf returns the lane of the running command.
 func LaneOf(tx *Tx) Lane { return tx.lane }
 
@@ -239,7 +236,7 @@ func (tx *Tx) DeleteRange(p Partition, from, until string) {
 }
 
 // Renew writes every row of a partition again, unless that would be too much for the commit. Scans then no longer
-// step over what was deleted from it, as on Cassandra they do for days. It needs format 2.
+// step over what was deleted from it, as on Cassandra they do for days.
 func (tx *Tx) Renew(p Partition) {
 	room := maxCommitWrites - len(tx.writes)
 	rows, bytes := tx.Scan(Range{Partition: p, Limit: max(room, 0)}), tx.bytes

@@ -28,7 +28,6 @@ import (
 //     grows with its wait.
 
 const (
-	backlogFormat = 2
 	// A send takes the lane while it is this small, or while the lane holds few landings like its own.
 	fewTargets, fewLandings = 4, 256
 	// A longer list of targets is stored once for all the sends in a row that have it.
@@ -98,7 +97,7 @@ func (f *Fanout) SendFrom(tx *core.Tx, source core.Owner, targets []string, payl
 	}
 	b := backlogOf(source)
 	head := b.Head(tx)
-	if head.Seq == head.Floor && (tx.Format() < backlogFormat || f.laneHasRoom(tx, len(targets))) {
+	if head.Seq == head.Floor && f.laneHasRoom(tx, len(targets)) {
 		f.send(tx, targets, payload, preview, false)
 		return
 	}

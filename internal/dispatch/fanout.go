@@ -75,14 +75,10 @@ func (f *Fanout) LandsAtOnce(tx *core.Tx, target string) bool {
 	return f.spec.Prompt && f.canJoin(tx, slot)
 }
 
-// joinFormat has the writes that come last, without which a target's part of a commit could be read
-// before what it refers to.
-const joinFormat = 2
-
 // canJoin reports whether a landing can be part of tx, and would overtake nothing of the fan-out's.
 func (f *Fanout) canJoin(tx *core.Tx, slot core.Slot) bool {
 	lanes := f.d.lanesOf(tx)
-	return lanes != nil && tx.Format() >= joinFormat && core.CanJoin(tx, slot) &&
+	return lanes != nil && core.CanJoin(tx, slot) &&
 		lanes.deliverers[f.spec.Lane].isClear(route{f, slot.Shard(core.ShardingOf(tx).Shards)})
 }
 

@@ -24,8 +24,6 @@ import (
 	"github.com/imserver/imserver/user/personal"
 )
 
-const format = account.FootprintFormat
-
 // Options are what a Service is made from.
 type Options struct {
 	Dispatcher *dispatch.Dispatcher
@@ -74,12 +72,12 @@ func (s *Service) Close() error {
 // Operations returns the service's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
 	return api.Group("users",
-		api.Admin("DELETE /v1/admin/users/{user}", s.erase).ID("admin.user.erase").Since(format).
+		api.Admin("DELETE /v1/admin/users/{user}", s.erase).ID("admin.user.erase").
 			Doc("Erase a user. They are gone at once, and all that they wrote once the job is done. A repeat returns the same job, and takes up one that has failed."),
-		api.Raw("GET /v1/admin/users/{user}/export", api.ForAdmin, s.serveExport).ID("admin.user.export").Since(format).
+		api.Raw("GET /v1/admin/users/{user}/export", api.ForAdmin, s.serveExport).ID("admin.user.export").
 			Takes(userRequest{}).Downloads("application/octet-stream", exportType).
 			Doc("Download all that a user wrote or set. It is JSON Lines of `{type, data}`."),
-		api.Admin("GET /v1/admin/jobs/{id}", s.getJob).ID("admin.job.get").Since(format).Doc("Show how far a job has got."),
+		api.Admin("GET /v1/admin/jobs/{id}", s.getJob).ID("admin.job.get").Doc("Show how far a job has got."),
 	)
 }
 

@@ -41,24 +41,15 @@ func (js *Journals) Claim(ctx context.Context, shard int) (core.Journal, error) 
 		return nil, err
 	}
 	j.reach(adopted.Stamp)
-	if js.table.Format() < sealedFormat { // whose nodes know no shared journal
-		return j, nil
-	}
 	return shareable{j}, nil
 }
 
 func (js *Journals) claim(ctx context.Context, shard int) (*journal, error) {
-	j := &journal{table: js.table, id: RowID{Number: shard}, name: rand.Text()}
+	j := &journal{table: js.table, id: rowOf(shard, 0), name: rand.Text()}
 	last, err := js.take(ctx, j)
-	if err == nil && last.sealed() {
-		j.id = rowAfterSeal(shard)
+	for generation := 1; err == nil && last.sealed() && generation < core.Format; generation++ {
+		j.id = rowOf(shard, generation)
 		j.reach(last.Stamp)
-		// Other nodes may be writing the later format already, so this one must not write as if it were 1.
-		if js.table.Format() < sealedFormat {
-			if err := js.table.RaiseFormat(ctx, sealedFormat); err != nil {
-				return nil, err
-			}
-		}
 		last, err = js.take(ctx, j)
 	}
 	if err != nil {

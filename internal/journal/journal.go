@@ -59,8 +59,6 @@ type Table interface {
 	Write(ctx context.Context, writes []core.Write, stamp int64) error
 	// Replicated reports whether one read may see a write that the next does not, while that is being made.
 	Replicated() bool
-	Format() int
-	RaiseFormat(ctx context.Context, format int) error
 }
 
 // journal commits to one row.

@@ -67,17 +67,23 @@ func (s *shared) Close(ctx context.Context) error {
 }
 
 func (js *Journals) takeFromShared(ctx context.Context, j *journal, former Row, shared RowID) (Row, error) {
-	// A dead node's shards are all claimed at once, and conditional writes to one row would contend.
-	stamp, err, _ := js.closings.Do(shared.Name, func() (any, error) { return js.close(ctx, shared) })
+	stamp, err := js.closeShared(ctx, shared)
 	if err != nil {
 		return Row{}, err
 	}
-	taken := Row{Writer: j.name, Stamp: max(former.Stamp, stamp.(int64))}
+	taken := Row{Writer: j.name, Stamp: max(former.Stamp, stamp)}
 	held, err := js.table.Replace(ctx, j.id, former, taken)
 	if err == nil && !held {
 		err = core.ErrFenced
 	}
 	return taken, err
+}
+
+// closeShared is close, once for all who ask together: a dead node's shards are all claimed at once, and
+// conditional writes to one row would contend.
+func (js *Journals) closeShared(ctx context.Context, id RowID) (stamp int64, _ error) {
+	closed, err, _ := js.closings.Do(id.Name, func() (any, error) { return js.close(ctx, id) })
+	return closed.(int64), err
 }
 
 var errStillOpen = errors.New("the journal made its first commit while it was being closed")

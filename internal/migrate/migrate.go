@@ -32,8 +32,8 @@ func Unfinished(ctx context.Context, store core.Reader) (bool, error) {
 type Options struct {
 	From, To core.Store
 	Log      *zap.Logger
-	// RaiseFormat brings To up to From's stored format, if it was made with an earlier one.
-	RaiseFormat func(ctx context.Context, format int) error
+	// Upgrade brings To up to this version's stored format. It may depose its writers.
+	Upgrade func(context.Context) error
 	// Progress is told how many rows the current step has read.
 	Progress func(step string, rows int)
 	// Besides copies what is not in the store, before the target is opened to servers.
@@ -92,7 +92,7 @@ func (m *migration) begin(ctx context.Context) (resumed bool, err error) {
 		err = m.To.Walk(ctx, func(core.Key, []byte) error { return errOccupied })
 	}
 	if err == nil {
-		err = m.matchFormat(ctx) // only now, so that a target which is refused stays as it was
+		err = m.upgradeTarget(ctx) // only now, so that a target which is refused stays as it was
 	}
 	if err != nil || resumed {
 		return resumed, err
@@ -112,11 +112,8 @@ func (m *migration) claim(ctx context.Context) error {
 	return nil
 }
 
-func (m *migration) matchFormat(ctx context.Context) error {
-	if m.To.Format() >= m.From.Format() {
-		return nil
-	}
-	if err := m.RaiseFormat(ctx, m.From.Format()); err != nil {
+func (m *migration) upgradeTarget(ctx context.Context) error {
+	if err := m.Upgrade(ctx); err != nil {
 		return err
 	}
 	return m.claim(ctx)

@@ -14,7 +14,6 @@ import (
 // changes. Both become readable after the rows themselves, and before the commit is acknowledged.
 
 const (
-	changesFormat  = 2
 	listedChanges  = 256
 	stripesPerSlot = stripes / core.Slots
 	stripeBytes    = 4
@@ -36,9 +35,6 @@ func stripeOf(key core.Key) uint32 {
 
 // Record lists the changes of a commit to the command's shard. Every node's writers must run it before each.
 func (f *Follower) Record(tx *core.Tx) error {
-	if tx.Format() < changesFormat {
-		return nil
-	}
 	var changed []byte
 	for w := range core.WritesOf(tx) {
 		for _, row := range f.names {

@@ -72,7 +72,7 @@ type reading struct {
 
 func (r *reading) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
 	if !r.current {
-		if r.store.Format() < changesFormat || !slices.ContainsFunc(keys, r.keeps) {
+		if !slices.ContainsFunc(keys, r.keeps) {
 			return r.store.Get(ctx, keys...)
 		}
 		if err := r.awaitLook(ctx); err != nil {

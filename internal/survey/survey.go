@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// format is the stored format that has all that a survey may start.
-	format = 2
 	// A survey rests after each run of rows for as long as that took.
 	rowsPerRun = 4096
 	workers    = 16
@@ -66,7 +64,7 @@ func Keep(engine *core.Engine, store core.Store, s Survey) {
 
 // passIfDue returns how long to wait before the next call.
 func (s surveyor) passIfDue(ctx context.Context) (time.Duration, error) {
-	if s.engine.Format() < format || !s.engine.Leads(s.term.Shard) {
+	if !s.engine.Leads(s.term.Shard) {
 		return 100 * time.Millisecond, nil
 	}
 	key, now := core.ShardOwner(0).Key("survey/"+s.Name), time.Now()

@@ -65,7 +65,6 @@ type Store struct {
 	space      string
 	journals   *journal.Journals
 	replicated bool
-	format     atomic.Int64
 	// away is set while Announce fails. Reads then fail at once, rather than each after its own timeouts.
 	away atomic.Bool
 }
@@ -149,9 +148,6 @@ func (s *Store) Shards() int { return s.Sharding().Shards }
 
 // Local implements timeline.Store.
 func (s *Store) Local() bool { return false }
-
-// Format implements timeline.Store.
-func (s *Store) Format() int { return int(s.format.Load()) }
 
 // Atomic implements timeline.Store.
 func (s *Store) Atomic() bool { return false }

@@ -5,29 +5,21 @@ import (
 	"fmt"
 )
 
-// RaiseFormat switches a stored format on, for good. It may depose every shard's writer. Any number of
-// nodes may call it at once, and one may finish what another began.
-func (s *Store) RaiseFormat(ctx context.Context, format int) error {
-	for {
-		var stored int
-		if err := s.selectRow(ctx, s.session.Query(`SELECT version FROM settings WHERE space = ?`, s.space), &stored); err != nil {
-			return fmt.Errorf("read the stored format: %w", err)
-		}
-		if err := checkFormat(stored); err != nil {
-			return err
-		}
-		if stored >= format {
-			s.format.Store(int64(stored))
-			return nil
-		}
-		if err := s.journals.Seal(ctx); err != nil {
-			return fmt.Errorf("seal the journals: %w", err)
-		}
-		raise := s.session.Query(`UPDATE settings SET version = ? WHERE space = ? IF version = ?`, format, s.space, stored)
-		if _, err := s.swap(ctx, raise); err != nil {
-			return fmt.Errorf("raise the stored format: %w", err)
-		}
+// Format reads the keyspace's stored format, and refuses one that is too new.
+func (s *Store) Format(ctx context.Context) (stored int, _ error) {
+	if err := s.selectRow(ctx, s.session.Query(`SELECT version FROM settings WHERE space = ?`, s.space), &stored); err != nil {
+		return 0, fmt.Errorf("read the stored format: %w", err)
 	}
+	return stored, checkFormat(stored)
+}
+
+// RaiseFormat records that the keyspace is in this version's format, unless it has left the format from.
+func (s *Store) RaiseFormat(ctx context.Context, from int) error {
+	raise := s.session.Query(`UPDATE settings SET version = ? WHERE space = ? IF version = ?`, version, s.space, from)
+	if _, err := s.swap(ctx, raise); err != nil {
+		return fmt.Errorf("raise the stored format: %w", err)
+	}
+	return nil
 }
 
 func checkFormat(stored int) error {

@@ -1,6 +1,7 @@
 package cassandra
 
 import (
+	"bytes"
 	"errors"
 	"testing"
 
@@ -12,43 +13,45 @@ import (
 	"github.com/imserver/imserver/timeline"
 )
 
-func TestRaisingTheFormatShutsOutEarlierWriters(t *testing.T) {
+// The journal's rows are read here as each release reads them, since a frozen node of one may wake at any time.
+func TestSealingShutsOutEarlierWriters(t *testing.T) {
 	t.Parallel()
 	ctx, o := t.Context(), options(t)
 	o.Shards = 2
-	made := open(t, o)
-	_, err := made.swap(ctx, made.session.Query(`UPDATE settings SET version = 1 WHERE space = ? IF EXISTS`, made.space))
-	testenv.Must(t, err)
-	s, other, unaware := open(t, o), open(t, o), open(t, o)
-
+	s, other := open(t, o), open(t, o)
 	frozen := claim(t, s)
 	leaveUnapplied(t, s, "before")
+	claimed, err := s.Claim(ctx, 1)
+	testenv.Must(t, err)
+	frozenShared := claimed.(core.Shareable).NewShared()
+	testenv.Must(t, frozenShared.Admit(ctx, 1, claimed.(core.Shareable)))
+	testenv.Must(t, frozenShared.Commit(ctx, []timeline.Write{{Key: core.ShardOwner(1).Key("row"), Value: []byte("shared")}}))
 
 	var both errgroup.Group
-	both.Go(func() error { return s.RaiseFormat(ctx, 2) })
-	both.Go(func() error { return other.RaiseFormat(ctx, 2) })
+	both.Go(func() error { return s.Journals().Seal(ctx) })
+	both.Go(func() error { return other.Journals().Seal(ctx) })
 	testenv.Must(t, both.Wait())
-	if s.Format() != 2 || other.Format() != 2 || open(t, o).Format() != 2 {
-		t.Fatal("the format is not 2 everywhere")
-	}
 	expect(t, s, "before")
-	if err := frozen.Commit(ctx, put("woken")); !errors.Is(err, timeline.ErrFenced) {
-		t.Fatalf("the earlier writer's commit gave %v", err)
-	}
-
-	current := claim(t, unaware)
-	if unaware.Format() != 2 {
-		t.Fatal("a node claimed a shard without learning of the switch")
-	}
-	for shard := range o.Shards {
-		// This is how format 1 claims a shard.
-		last, err := journalTable{s}.Read(ctx, journal.RowID{Number: shard})
-		testenv.Must(t, err)
-		if err := (journalTable{s}).Write(ctx, core.ReadWrites(last.Entry), last.Stamp); err == nil {
-			t.Fatalf("format 1 could claim shard %d", shard)
+	for _, woken := range []timeline.Journal{frozen, frozenShared} {
+		if err := woken.Commit(ctx, put("woken")); !errors.Is(err, timeline.ErrFenced) {
+			t.Fatalf("an earlier writer's commit gave %v", err)
 		}
 	}
-	testenv.Must(t, s.RaiseFormat(ctx, 2))
+
+	current := claim(t, other)
+	for shard := range o.Shards {
+		// Format 1 replays the first row as it claims. Format 2 goes on to the second, and gives up if that is the same.
+		first, err := journalTable{s}.Read(ctx, journal.RowID{Number: shard})
+		testenv.Must(t, err)
+		if err := (journalTable{s}).Write(ctx, core.ReadWrites(first.Entry), first.Stamp); err == nil {
+			t.Fatalf("format 1 could claim shard %d", shard)
+		}
+		second, err := journalTable{s}.Read(ctx, journal.RowID{Number: -1 - shard})
+		if err != nil || !bytes.Equal(second.Entry, first.Entry) {
+			t.Fatalf("format 2 could claim shard %d: %v", shard, err)
+		}
+	}
+	testenv.Must(t, s.Journals().Seal(ctx))
 	testenv.Must(t, current.Commit(ctx, put("after")))
 	expect(t, s, "after")
 }

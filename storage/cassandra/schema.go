@@ -58,7 +58,6 @@ func (s *Store) prepare(ctx context.Context, o Options, keyspace string) (shards
 	if err := cmp.Or(err, checkFormat(stored.format)); err != nil {
 		return 0, err
 	}
-	s.format.Store(int64(stored.format))
 	replicas, err := s.countReplicas(ctx, session, keyspace, o)
 	s.replicated = replicas != 1
 	if err == nil && replicas < o.Replication {

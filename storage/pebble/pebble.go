@@ -67,8 +67,5 @@ func (s *Store) Sharding() core.Sharding {
 // Local implements timeline.Store.
 func (s *Store) Local() bool { return true }
 
-// Format implements timeline.Store. With no other node to wait for, opening a store switches the newest on.
-func (s *Store) Format() int { return core.Format }
-
 // Atomic implements timeline.Store.
 func (s *Store) Atomic() bool { return true }

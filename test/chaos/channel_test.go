@@ -5,7 +5,6 @@ package chaos_test
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,8 +24,8 @@ type channel struct {
 
 func (c *conv) isChannel() bool { return strings.HasPrefix(c.name, "channel:") }
 
-// addNewKinds adds what the release lacks: a channel, a thread in the large group, and streams.
-func (c *crowd) addNewKinds() {
+// addChannelAndThread adds a channel, a thread in the large group, and streams.
+func (c *crowd) addChannelAndThread() {
 	made, err := c.actAs(0, c.users[0].name).CreateChannel(c.t.Context(), client.GroupDraft{Name: "channel", Members: names(c.users[1:])})
 	testenv.Must(c.t, err)
 	c.channel = &channel{conv: newConv(made.Conv, c.users...)}
@@ -44,23 +43,6 @@ func (c *crowd) addNewKinds() {
 		u.streams = true
 		u.mu.Unlock()
 	}
-}
-
-// expectNewKindsUnavailable asks an upgraded node while a released one lives.
-func (c *crowd) expectNewKindsUnavailable(n *node) {
-	ctx, user := c.t.Context(), n.admin.ActAs(c.users[0].name)
-	drafts := []client.Draft{{Conv: c.large.name, Text: "in a thread", Thread: c.large.newestSeq()}, {Conv: c.large.name, Streaming: true}, {}}
-	forEach(c.t, drafts, func(_ int, draft client.Draft) (err error) {
-		if draft.Conv == "" {
-			_, err = user.CreateChannel(ctx, client.GroupDraft{Name: "too early"})
-		} else {
-			_, err = user.Send(ctx, draft)
-		}
-		if !errors.Is(err, client.ErrUnavailable) {
-			return fmt.Errorf("beside a released node, a channel or %+v gave %v", draft, err)
-		}
-		return nil
-	})
 }
 
 func (c *crowd) followChannel() {

@@ -89,8 +89,8 @@ func (m *message) finalText() string {
 }
 
 // gather connects the users, who keep busy until stopAndCheck. Each shares a direct conversation with
-// either neighbour, a group with a few others and a large one with all. Unless the servers are the release,
-// they also have a channel, a thread and streams.
+// either neighbour, a group with a few others and a large one with all. They also
+// have a channel, a thread and streams.
 func gather(t *testing.T, d *deployment) *crowd {
 	c := &crowd{t: t, d: d}
 	for i := range d.users {
@@ -116,9 +116,7 @@ func gather(t *testing.T, d *deployment) *crowd {
 		c.open(newConv(group.Conv, members...))
 	}
 	c.addLargeGroup()
-	if d.nodes[0].program == "" {
-		c.addNewKinds()
-	}
+	c.addChannelAndThread()
 	ctx, leave := context.WithCancel(context.Background())
 	var all sync.WaitGroup
 	t.Cleanup(func() { leave(); all.Wait() })

@@ -81,8 +81,7 @@ type node struct {
 
 	flags []string
 	// program is what its next start runs, if not the server under test.
-	program string
-	log     string
+	log string
 	// Its ways to Cassandra and Redis, and the other nodes' way to it.
 	cassandra, redis, peers *testproxy.Proxy
 
@@ -211,7 +210,7 @@ func (d *deployment) newNode(flags ...string) *node {
 func (d *deployment) execute(n *node) {
 	log, err := os.OpenFile(n.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	testenv.Must(d.t, err)
-	n.process = exec.Command(cmp.Or(n.program, binary(d.t)), append([]string{"serve"}, n.flags...)...)
+	n.process = exec.Command(binary(d.t), append([]string{"serve"}, n.flags...)...)
 	n.process.Dir, n.process.Stdout, n.process.Stderr = filepath.Dir(n.log), log, log
 	testenv.Must(d.t, n.process.Start())
 	testenv.Must(d.t, log.Close())

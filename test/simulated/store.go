@@ -187,10 +187,10 @@ func (m *Machine) Claim(ctx context.Context, shard int) (core.Journal, error) {
 // Sharding implements core.Store.
 func (m *Machine) Sharding() core.Sharding { return m.all.Sharding() }
 
-// Format implements core.Store. A world begins in the newest.
-func (*Machine) Format() int { return core.Format }
+// Format implements cluster.Store. A world begins in the newest.
+func (*Machine) Format(context.Context) (int, error) { return core.Format, nil }
 
-// RaiseFormat implements cluster.Registry.
+// RaiseFormat implements cluster.Store.
 func (*Machine) RaiseFormat(context.Context, int) error { return errors.ErrUnsupported }
 
 // Walk implements core.Store, which needs it for search and the offline tools.

@@ -68,7 +68,7 @@ func Put(tx *timeline.Tx, user string, a Account) {
 		return
 	}
 	var listing []byte
-	if tx.Format() >= 2 && (!exists || a.Name != was.Name) {
+	if !exists || a.Name != was.Name {
 		Namings(tx.Shard()).Append(tx, Naming{User: user, Was: was.Name, Name: a.Name, New: !exists})
 		listing = []byte(announced)
 	}

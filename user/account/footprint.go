@@ -23,9 +23,6 @@ type Footprint struct {
 // LoneRecords is the sort of the footprints whose Name is the partition of a lookup, which erasure simply deletes.
 const LoneRecords = "record"
 
-// FootprintFormat is the first stored format that has footprints.
-const FootprintFormat = 2
-
 // footprintParts keeps a partition small for a user who has liked millions of posts.
 const footprintParts = 8
 
@@ -89,10 +86,8 @@ func (f Footprint) Delete(tx *timeline.Tx, user string) { tx.Delete(f.key(user))
 
 // PutFootprint is Note for a command that holds the user's slot.
 func (r *Registry) PutFootprint(tx *timeline.Tx, user string, f Footprint) {
-	if tx.Format() >= FootprintFormat {
-		tx.Put(f.key(user), nil)
-		r.Gained(tx, user)
-	}
+	tx.Put(f.key(user), nil)
+	r.Gained(tx, user)
 }
 
 // Note commits the duty to record a footprint. A repeat is harmless.
@@ -106,9 +101,7 @@ func (r *Registry) Unnote(tx *timeline.Tx, users []string, f Footprint) {
 }
 
 func (r *Registry) sendFootprint(tx *timeline.Tx, users []string, change footprintChange) {
-	if tx.Format() >= FootprintFormat {
-		r.footprints.Send(tx, users, codec.Encode(change), nil)
-	}
+	r.footprints.Send(tx, users, codec.Encode(change), nil)
 }
 
 // NoteRecords notes lookups that erasure would not otherwise find, such as that of a client_id.

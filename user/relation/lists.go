@@ -130,9 +130,6 @@ const minRemoved = 64
 
 // noteRemoval renews the lists once more rows have left them than are in them, which spreads its cost.
 func (t *Totals) noteRemoval(tx *timeline.Tx, me string) {
-	if tx.Format() < 2 {
-		return
-	}
 	if t.Removed++; t.Removed > max(t.listed(), minRemoved) {
 		t.Removed = 0
 		for _, list := range []timeline.Partition{Following(me), Friends(me), Blocked(me)} {

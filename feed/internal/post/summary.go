@@ -11,7 +11,7 @@ import (
 const (
 	RecentLikes    = 10
 	RecentComments = 3
-	listed         = RecentLikes
+	Listed         = RecentLikes
 )
 
 // refillWindow is how far back a removal looks for a response to list in place of the removed one.
@@ -79,21 +79,10 @@ func (p *Post) Summary(kind *timeline.Kind[Comment]) *Responses {
 	return &p.Comments
 }
 
-// Lists returns how many responses of a kind the post's record may list. Format 1 has no rosters.
-func (p *Post) Lists(format int, kind *timeline.Kind[Comment]) int {
-	switch {
-	case format < 2 && p.Feed == Moments:
-		return MaxMomentResponses
-	case format < 2 && kind == &CommentKind:
-		return RecentComments
-	}
-	return listed
-}
-
 // Respond stores a response, and the post that counts it.
 func (p *Post) Respond(tx *timeline.Tx, kind *timeline.Kind[Comment], value Comment) Event {
 	e := kind.Of(Owner(p.ID)).Append(tx, value)
-	dropped := p.Summary(kind).add(Response{e.Seq, value.Author}, p.Lists(tx.Format(), kind))
+	dropped := p.Summary(kind).add(Response{e.Seq, value.Author}, Listed)
 	if p.Feed == Moments {
 		for _, older := range dropped {
 			RosterOf(p.ID, kind).add(tx, older)
@@ -107,7 +96,7 @@ func (p *Post) Respond(tx *timeline.Tx, kind *timeline.Kind[Comment], value Comm
 func (p *Post) TakeBack(tx *timeline.Tx, kind *timeline.Kind[Comment], seq uint64) {
 	t := kind.Of(Owner(p.ID))
 	t.Remove(tx, seq)
-	p.Summary(kind).remove(tx, t, seq, p.Lists(tx.Format(), kind), func(Comment) bool { return true })
+	p.Summary(kind).remove(tx, t, seq, Listed, func(Comment) bool { return true })
 	if p.Feed == Moments {
 		RosterOf(p.ID, kind).Remove(tx, seq)
 	}

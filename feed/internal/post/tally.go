@@ -25,7 +25,7 @@ func Tally(s timeline.Source, id timeline.ID, to Addressee) Responses {
 func Count(tx *timeline.Tx, id timeline.ID, comment Event) {
 	for _, to := range comment.Value.Told {
 		sum := Tally(tx, id, to)
-		sum.add(Response{comment.Seq, comment.Value.Author}, listed)
+		sum.add(Response{comment.Seq, comment.Value.Author}, Listed)
 		PutTally(tx, id, to, &sum)
 	}
 }
@@ -38,7 +38,7 @@ func Discount(tx *timeline.Tx, id timeline.ID, comment Event) {
 			tx.Delete(TallyKey(id, to))
 			continue
 		}
-		sum.remove(tx, Comments(id), comment.Seq, listed, func(c Comment) bool { return slices.Contains(c.Told, to) })
+		sum.remove(tx, Comments(id), comment.Seq, Listed, func(c Comment) bool { return slices.Contains(c.Told, to) })
 		PutTally(tx, id, to, &sum)
 	}
 }
@@ -51,7 +51,7 @@ func Tallies(s timeline.Source, id timeline.ID) map[Addressee]*Responses {
 			if all[to] == nil {
 				all[to] = &Responses{}
 			}
-			all[to].add(Response{e.Seq, e.Value.Author}, listed)
+			all[to].add(Response{e.Seq, e.Value.Author}, Listed)
 		}
 	}
 	return all
