@@ -84,11 +84,14 @@ func serve(ctx context.Context, args []string, c console) error {
 	if err != nil {
 		return err
 	}
-	server, err := s.start(ctx, port)
+	var server *imserver.Server
+	stop, err := port.Serve(func() (_ httpd.Server, err error) {
+		server, err = s.start(ctx, port)
+		return server, err
+	}, s.config.Log)
 	if err != nil {
-		return errors.Join(err, port.Close())
+		return err
 	}
-	stop := port.Serve(server, s.config.Log)
 	c.printf("imserver is listening at %s\n", port.URL)
 	if s.config.AdminKey == "" && s.config.Data == datadir.InMemory {
 		c.printf("The admin key is %s\n", server.AdminKey())

@@ -29,7 +29,7 @@ type Listener struct {
 	URL string
 }
 
-// Listen opens the port. The caller closes it, unless it goes on to Serve.
+// Listen opens the port. The caller goes on to Serve.
 func Listen(s Settings) (*Listener, error) {
 	listener, err := net.Listen("tcp", s.Listen)
 	if err != nil {
@@ -53,10 +53,12 @@ type Server interface {
 	Close() error
 }
 
-// Serve serves until stop, which lets the requests in flight finish and closes the server.
-func (l *Listener) Serve(server Server, log *zap.Logger) (stop func() error) {
+// Serve answers probes while start runs, and then serves until stop, which lets the requests in flight
+// finish and closes the server. If start fails, Serve closes the port.
+func (l *Listener) Serve(start func() (Server, error), log *zap.Logger) (stop func() error, _ error) {
+	front := &starting{started: make(chan struct{})}
 	web := &http.Server{
-		Handler: server, ErrorLog: zap.NewStdLog(log),
+		Handler: front, ErrorLog: zap.NewStdLog(log),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 256 << 10,
 	}
 	var running sync.WaitGroup
@@ -65,6 +67,13 @@ func (l *Listener) Serve(server Server, log *zap.Logger) (stop func() error) {
 			log.Error("stopped listening", zap.Error(err))
 		}
 	})
+	server, err := start()
+	if err != nil {
+		defer running.Wait()
+		return nil, errors.Join(err, web.Close())
+	}
+	front.server = server
+	close(front.started)
 	return sync.OnceValue(func() error {
 		defer running.Wait()
 		server.Drain(context.Background())
@@ -78,5 +87,5 @@ func (l *Listener) Serve(server Server, log *zap.Logger) (stop func() error) {
 		})
 		<-portClosed
 		return server.Close()
-	})
+	}), nil
 }

@@ -4,7 +4,6 @@ package servertest
 import (
 	"cmp"
 	"context"
-	"errors"
 	"testing"
 
 	"github.com/imserver/imserver"
@@ -152,12 +151,15 @@ func (s *Server) open() error {
 	}
 	config := s.Config
 	config.Address, config.Test.SawOperations = port.URL, func(all []api.Operation) { s.operations = all }
-	server, err := imserver.New(config.Context(s.t.Context()), config.Config)
-	if err != nil {
-		return errors.Join(err, port.Close())
+	var server *imserver.Server
+	stop, err := port.Serve(func() (_ httpd.Server, err error) {
+		server, err = imserver.New(config.Context(s.t.Context()), config.Config)
+		return server, err
+	}, cmp.Or(config.Log, zap.NewNop()))
+	if err == nil {
+		s.Server, s.URL, s.stop = server, port.URL, stop
 	}
-	s.Server, s.URL, s.stop = server, port.URL, port.Serve(server, cmp.Or(config.Log, zap.NewNop()))
-	return nil
+	return err
 }
 
 // Operations returns the features' rows of the gateway's table.
