@@ -25,7 +25,8 @@ func (s *Server) wireFeatures(ctx context.Context) error {
 	s.addChecked(s.sync)
 	s.addPersonal(s.sync)
 	for _, wire := range []func(context.Context) error{
-		s.wireTracing, s.wireWebhooks, s.wireSessions, s.wireUsers, s.wireFiles, s.wireNotices, s.wireChat, s.wireAging, s.wireFeeds, s.wireModeration, s.wireSearch, s.wirePush, s.wireErasure,
+		s.wireTracing, s.wireWebhooks, s.wireSessions, s.wireFiles, s.wireUsers, s.wireNotices, s.wireChat, s.wireAging, s.wireFeeds, s.wireModeration, s.wireSearch, s.wirePush, s.wireErasure,
+		s.wireCarriers,
 	} {
 		if err := wire(ctx); err != nil {
 			return err

@@ -18,7 +18,7 @@ func (s *Server) wireWebhooks(context.Context) (err error) {
 }
 
 func (s *Server) wireUsers(context.Context) error {
-	s.relations = user.NewRelations(s.db, s.accounts, s.sync, s.webhooks)
+	s.relations = user.NewRelations(s.db, s.accounts, s.sync, s.webhooks, s.files)
 	s.add(s.relations.Operations())
 	s.addPersonal(s.relations)
 	return nil
@@ -26,7 +26,7 @@ func (s *Server) wireUsers(context.Context) error {
 
 // wireModeration is the last to define a type of webhook, so it adds the endpoints that choose among them.
 func (s *Server) wireModeration(context.Context) error {
-	profiles := user.NewProfiles(s.db, s.accounts, s.sessions, func(ctx context.Context, author string) (jsontext.Value, error) {
+	profiles := user.NewProfiles(s.db, s.accounts, s.sessions, s.files, func(ctx context.Context, author string) (jsontext.Value, error) {
 		side, err := s.feeds.Side(ctx, author)
 		if err != nil {
 			return nil, err

@@ -168,19 +168,45 @@ func (c *Client) Reactions(ctx context.Context, conv string, seq int64, paging P
 	return call[Page[UserReaction]](ctx, c.transport, op, MessageRef{conv, seq}, paging)
 }
 
-// Upload stores a file, to attach to a message or post. It is tried once, over HTTP.
-func (c *Client) Upload(ctx context.Context, name, contentType string, content io.Reader) (Attachment, error) {
-	return upload[Attachment](ctx, c.http, "/v1/files?name="+url.QueryEscape(name), contentType, content)
+// An UploadOption changes how a file is kept.
+type UploadOption string
+
+// The options of Upload. A file cannot have both AttachedFile and KeepFile.
+const (
+	// AttachedFile makes a file go after a day if its uploader has not used it by then.
+	AttachedFile UploadOption = "attached"
+	// KeepFile makes a file stay until it is deleted.
+	KeepFile UploadOption = "keep"
+	// OriginalFile keeps every byte, even those that say where a picture was taken.
+	OriginalFile UploadOption = "original"
+)
+
+// Upload stores a file. Once the user has put it in a message, a post or an avatar, it goes with the last
+// thing that carries it. It is tried once, over HTTP.
+func (c *Client) Upload(ctx context.Context, name, contentType string, content io.Reader, options ...UploadOption) (Attachment, error) {
+	query := url.Values{"name": {name}}
+	for _, option := range options {
+		query.Set(string(option), "true")
+	}
+	return upload[Attachment](ctx, c.http, "/v1/files?"+query.Encode(), contentType, content)
 }
 
-// UploadAttached is Upload for a file that goes with the last message or post that carries it, or after a
-// day if none ever does.
+// UploadAttached is Upload with AttachedFile.
 func (c *Client) UploadAttached(ctx context.Context, name, contentType string, content io.Reader) (Attachment, error) {
-	return upload[Attachment](ctx, c.http, "/v1/files?attached=true&name="+url.QueryEscape(name), contentType, content)
+	return c.Upload(ctx, name, contentType, content, AttachedFile)
 }
 
 // Download opens a file on this server, given its URL or ID, or a thumbnail, given its URL. The caller closes it.
 func (c *Client) Download(ctx context.Context, file string) (io.ReadCloser, error) {
+	return downloadFile(ctx, c.http, file)
+}
+
+// Download is Client.Download with the admin key, which also opens a file that stays only for an open report.
+func (a *Admin) Download(ctx context.Context, file string) (io.ReadCloser, error) {
+	return downloadFile(ctx, a.http, file)
+}
+
+func downloadFile(ctx context.Context, t *httpTransport, file string) (io.ReadCloser, error) {
 	file, isThumbnail := strings.CutSuffix(file, "/thumbnail")
 	id, err := pathSegment("file", path.Base(file))
 	if err != nil {
@@ -189,7 +215,7 @@ func (c *Client) Download(ctx context.Context, file string) (io.ReadCloser, erro
 	if isThumbnail {
 		id += "/thumbnail"
 	}
-	return c.http.stream(ctx, "GET", "/v1/files/"+id, "", nil)
+	return t.stream(ctx, "GET", "/v1/files/"+id, "", nil)
 }
 
 // DeleteFile deletes a file that the user uploaded, given its URL or ID.

@@ -3,6 +3,7 @@ package conversation
 import (
 	"context"
 
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/internal/problem"
@@ -60,7 +61,7 @@ func (s *Service) runDelete(tx *timeline.Tx, by *actor) (api.Empty, error) {
 		s.options.DB.Retract(tx, c.owner)
 	}
 	if c.isJoined() {
-		timeline.PutJSON(tx, c.detailsKey(), details{})
+		s.putDetails(tx, c, details{}, files.Carrier{})
 		c.endInvites(tx)
 	}
 	s.eraser.Start(tx, c.owner.Slot(), erasing{c, last})

@@ -114,7 +114,7 @@ func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, err
 	}
 	m.EditedAt = api.TimeOf(tx.Now())
 	current = c.replace(tx, m)
-	s.options.Files.Carry(tx, m.ID, attached, m.Attachments)
+	s.exchangeFiles(tx, m, attached)
 	s.tellChanged(tx, c, current)
 	s.tellMentioned(tx, c, in.Seq, distinct(slices.Concat(told, c.mentionedInChannel(tx, in.Seq))))
 	s.changed(tx, Rewritten, c, in.Seq, "")

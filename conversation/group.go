@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
@@ -146,7 +147,7 @@ func (s *Service) runCreate(tx *timeline.Tx, in *createCommand) (createdGroup, e
 // found makes a group or a channel, which its founder owns unless that is the backend.
 func (s *Service) found(tx *timeline.Tx, founder actor, f groupFields) error {
 	c := founder.Conv
-	timeline.PutJSON(tx, c.detailsKey(), details{Name: f.Name, Avatar: f.Avatar, Custom: f.Custom})
+	s.putDetails(tx, c, details{Name: f.Name, Avatar: f.Avatar, Custom: f.Custom}, files.Carrier{By: founder.User})
 	c.changeSettings(tx, f.Settings.applyTo)
 	s.directory.add(tx, c)
 	if err := s.seat(tx, founder, without(append([]string{founder.User}, f.Members...), backend)); err != nil {

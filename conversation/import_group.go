@@ -5,6 +5,7 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
@@ -93,7 +94,7 @@ func (s *Service) importGroup(tx *timeline.Tx, c conv, g ImportedGroup, atLimit 
 	g.Name.Apply(&d.Name)
 	g.Avatar.Apply(&d.Avatar)
 	g.Custom.Apply(&d.Custom)
-	timeline.PutJSON(tx, c.detailsKey(), d)
+	s.putDetails(tx, c, d, files.Carrier{Imported: true})
 
 	head, erased := c.messages().Head(tx), c.settings(tx).Erased
 	c.enrol(tx, joining, member{Hidden: erased, Read: head.Seq, Delivered: head.Seq})

@@ -168,7 +168,7 @@ func (s *Service) sendNew(tx *timeline.Tx, in *sendCommand) stored {
 		c.addFollowers(tx, append([]string{in.User}, in.heard()...))
 	}
 	sent := s.publish(tx, &in.draft, wasSent)
-	s.holdFiles(tx, sent)
+	s.holdFiles(tx, sent, false)
 	if c.kind == thread {
 		s.countReply(tx, c, seq)
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
@@ -142,11 +143,10 @@ func (s *Service) editDetails(tx *timeline.Tx, by actor, e *detailsEdit) {
 	e.Avatar.Apply(&d.Avatar)
 	e.Custom.Apply(&d.Custom)
 	c.changeSettings(tx, e.Settings.applyTo)
-	record := timeline.EncodeJSON(tx, d)
-	if bytes.Equal(record, tx.Get(c.detailsKey())) && c.settings(tx) == rules {
+	if bytes.Equal(timeline.EncodeJSON(tx, d), tx.Get(c.detailsKey())) && c.settings(tx) == rules {
 		return
 	}
-	tx.Put(c.detailsKey(), record)
+	s.putDetails(tx, c, d, files.Carrier{By: by.User})
 	if rules.Invite == members {
 		c.endInvites(tx)
 	}

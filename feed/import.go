@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/feed/internal/post"
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
@@ -82,7 +83,7 @@ func (ps *posts) appendPast(tx *timeline.Tx, p *post.Post, said content) {
 	if p.Feed == post.Moments {
 		ps.fanOut.startQuietly(tx, p)
 	}
-	ps.files.Carry(tx, p.ID, nil, said.Attachments)
+	ps.files.Carry(tx, carrierOf(p), nil, files.Links(said.Attachments))
 	ps.hashtags.follow(tx, p, "", said.Text)
 	ps.changed(tx, p.ID)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/imserver/imserver/feed/internal/post"
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/timeline"
 )
@@ -108,7 +109,7 @@ func (ps *posts) remove(tx *timeline.Tx, p *post.Post) {
 	ps.reposts.send(tx, p, true)
 	said := timeline.DecodeJSON[content](tx, p.Content)
 	ps.hashtags.follow(tx, p, said.Text, "")
-	ps.files.Carry(tx, p.ID, said.Attachments, nil)
+	ps.files.Carry(tx, carrierOf(p), files.Links(said.Attachments), nil)
 	ps.changed(tx, p.ID)
 	postOnce(p.Author, p.ClientID).Forget(tx)
 	ps.deleted.Emit(tx, p.ID.Slot(), deletedPost{p.ID, p.Feed, p.Author})

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/imserver/imserver/feed/internal/post"
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
@@ -148,7 +149,7 @@ func (ps *posts) publish(tx *timeline.Tx, in *creation) timeline.ID {
 	} else {
 		announceDelivered(tx, p)
 	}
-	ps.files.Carry(tx, p.ID, nil, in.Content.Attachments)
+	ps.files.Carry(tx, carrierOf(p), nil, files.Links(in.Content.Attachments))
 	ps.reposts.send(tx, p, false)
 	ps.hashtags.follow(tx, p, "", in.Content.Text)
 	for _, user := range in.Reached {

@@ -1,67 +1,115 @@
 package files
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/internal/clock"
 	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
 )
 
-// An attached file lasts as long as it has a carrier: a message, a post or a report that links to it.
+// A carrier is a message, a post, an avatar or an open report that links to a file.
 //
-//   - Its ID shows that it is one, so a link to any other file costs nothing.
-//   - It has a row for each carrier, so being told twice is harmless.
-//   - Shards tell it in no order. So with no carrier left, it waits for all that any shard had queued by then.
+//   - A file has a row for each carrier, so being told of one twice is harmless.
+//   - Anyone's carrier keeps a file, but only its uploader's or an import's makes it end with the last one.
+//     Nobody can therefore destroy another's file by attaching it and recalling the message.
+//   - What one carrier says lands in order, since it all comes from that carrier's shard.
 
 const (
-	// attachedMark is a letter more than other IDs have.
-	attachedMark = "a"
-	randomLength = 26
-	// A file that comes to this many carriers is kept for good, which bounds their partition.
+	// A file that comes to this many carriers is kept until it is deleted, which bounds their partition.
 	maxCarriers = 100_000
-	// sweepDelay lets a client move a file from one message to another in either order.
-	sweepDelay = 2 * time.Second
+	// reportMark is the value of a report's row. Any other carrier's is empty.
+	reportMark = "report"
+	// AwaitCarried looks every awaitEvery, for at most awaitFor.
+	awaitEvery, awaitFor = 5 * time.Millisecond, 5 * time.Second
 )
 
-func isAttached(id string) bool { return len(id) == randomLength+len(attachedMark) && isID(id) }
+// Carrier is something that links to files.
+type Carrier struct {
+	// ID is that of a message, a post or a report.
+	ID timeline.ID
+	// AvatarOf is the user or group whose avatar it is, in place of an ID.
+	AvatarOf timeline.Owner
+	// By is the user who put the links in it, if that is known.
+	By       string
+	Imported bool
+	Report   bool
+}
 
 func carriersOf(id string) timeline.Partition { return owner(id).Part("carriers") }
 
-type carriage struct {
-	carrier timeline.ID
-	ended   bool
+func (c Carrier) key(file string) timeline.Key {
+	if c.AvatarOf != "" {
+		return carriersOf(file).Key("avatar/" + string(c.AvatarOf))
+	}
+	return carriersOf(file).Key(c.ID.Row())
 }
 
-// Carry says that a message, a post or a report, which had some attachments, now has others.
-// Every command that stores or drops attachments calls it.
-func (s *Service) Carry(tx *timeline.Tx, carrier timeline.ID, before, after []api.Attachment) {
-	had, has := attachedIn(before), attachedIn(after)
+// carriage tells a file that a carrier has begun or ended. It is stored, so fields are added only at its end.
+type carriage struct {
+	id               timeline.ID
+	ended            bool
+	avatarOf         timeline.Owner
+	by               string
+	imported, report bool
+}
+
+func (c Carrier) carriage(ended bool) carriage {
+	return carriage{c.ID, ended, c.AvatarOf, c.By, c.Imported, c.Report}
+}
+
+// Links returns the URLs in some attachments.
+func Links(attachments []api.Attachment) (links []string) {
+	for _, a := range attachments {
+		links = append(links, a.URL, a.Thumbnail)
+	}
+	return links
+}
+
+// Carry says that a carrier, which had some links, now has others. Every command that stores or drops
+// an attachment or an avatar calls it.
+func (s *Service) Carry(tx *timeline.Tx, c Carrier, before, after []string) {
+	had, has := idsIn(before), idsIn(after)
 	if len(had)+len(has) == 0 {
 		return
 	}
-	s.carry.Send(tx, lacking(has, had), codec.Encode(carriage{carrier, false}), nil)
-	s.carry.Send(tx, lacking(had, has), codec.Encode(carriage{carrier, true}), nil)
+	s.carry.Send(tx, lacking(has, had), codec.Encode(c.carriage(false)), nil)
+	s.carry.Send(tx, lacking(had, has), codec.Encode(c.carriage(true)), nil)
+}
+
+// AwaitCarried waits until the files know of a new carrier, so that a deletion which follows finds it.
+// It gives up after a while, as it must if the carrier has already ended.
+func (s *Service) AwaitCarried(ctx context.Context, c Carrier, links []string) {
+	ctx, cancel := context.WithTimeout(ctx, awaitFor)
+	defer cancel()
+	for _, id := range idsIn(links) {
+		for {
+			rows, err := s.db.Get(ctx, recordKey(id), c.key(id))
+			if err != nil || rows[0] == nil || rows[1] != nil || !clock.Sleep(ctx, awaitEvery) {
+				break
+			}
+		}
+	}
 }
 
 func lacking(ids, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(others, id) })
 }
 
-// attachedIn takes a link on any host, since the server's address may have changed and an ID cannot be guessed.
-func attachedIn(attachments []api.Attachment) (ids []string) {
-	for _, a := range attachments {
-		for _, link := range []string{a.URL, a.Thumbnail} {
-			_, id, _ := strings.Cut(link, Path)
-			if end := strings.IndexAny(id, "/?#"); end >= 0 {
-				id = id[:end]
-			}
-			if isAttached(id) && !slices.Contains(ids, id) {
-				ids = append(ids, id)
-			}
+// idsIn takes a link on any host, since the server's address may have changed and an ID cannot be guessed.
+func idsIn(links []string) (ids []string) {
+	for _, link := range links {
+		_, id, _ := strings.Cut(link, Path)
+		if end := strings.IndexAny(id, "/?#"); end >= 0 {
+			id = id[:end]
+		}
+		if isID(id) && !slices.Contains(ids, id) {
+			ids = append(ids, id)
 		}
 	}
 	return ids
@@ -69,50 +117,68 @@ func attachedIn(attachments []api.Attachment) (ids []string) {
 
 func (s *Service) landCarriage(tx *timeline.Tx, id string, payload, _ []byte) {
 	c := codec.Decode[carriage](payload)
-	key := carriersOf(id).Key(c.carrier.Row())
-	file, exists := timeline.GetJSON[record](tx, recordKey(id))
-	switch known := tx.Get(key) != nil; {
-	case c.ended && known:
+	s.applyCarriage(tx, id, Carrier{c.id, c.avatarOf, c.by, c.imported, c.report}, c.ended)
+}
+
+func (s *Service) applyCarriage(tx *timeline.Tx, id string, c Carrier, ended bool) {
+	key := c.key(id)
+	row := tx.Get(key)
+	if ended && row != nil {
 		tx.Delete(key)
-		file.Carriers = max(file.Carriers-1, 0)
-	case !c.ended && !known && exists && !file.Kept:
-		tx.Put(key, nil)
-		file.Carriers++
-		file.Kept = file.Carriers >= maxCarriers
-	default:
+	}
+	file, exists := timeline.GetJSON[record](tx, recordKey(id))
+	if !exists || row == nil && !file.counts(c) {
 		return
 	}
-	if !exists {
-		return
+	// A carrier may end before the upgrade has found it, and was a use all the same.
+	if isNews := !ended || row == nil && !file.Tracked; isNews && (c.Imported || c.By == file.Uploader) {
+		file.Used = true
 	}
-	timeline.PutJSON(tx, recordKey(id), file)
-	if file.Carriers == 0 {
-		s.sweepAfter(tx, id, sweepDelay)
+	if row != nil {
+		file.count(row, -1)
 	}
-}
-
-// sweeping is the job that deletes a file unless it has a carrier.
-type sweeping struct {
-	ID string `json:"id"`
-	// Since is when it may have lost the last.
-	Since api.Time `json:"since"`
-}
-
-func (s *Service) sweepAfter(tx *timeline.Tx, id string, delay time.Duration) {
-	due := tx.Now().Add(delay)
-	s.sweep.StartAt(tx, owner(id).Slot(), sweeping{id, api.TimeOf(due.Add(-sweepDelay / 2))}, due)
-}
-
-func (s *Service) sweepFile(ctx context.Context, job sweeping) (timeline.Slice, error) {
-	landed, err := s.db.Landed(ctx, timeline.Feed, job.Since.Time())
-	return timeline.Slice{Commit: func(tx *timeline.Tx) error {
-		switch file, exists := timeline.GetJSON[record](tx, recordKey(job.ID)); {
-		case !exists || file.Carriers > 0 || file.Kept:
-		case landed:
-			s.drop(tx, file)
-		default:
-			s.sweep.StartAt(tx, owner(job.ID).Slot(), job, tx.Now().Add(sweepDelay/2))
+	if !ended {
+		mark := []byte{}
+		if c.Report {
+			mark = []byte(reportMark)
 		}
-		return nil
-	}}, err
+		tx.Put(key, mark)
+		file.count(mark, 1)
+		file.Kept = file.Kept || file.Carriers >= maxCarriers
+	}
+	s.putAndReview(tx, file)
+}
+
+// counts reports whether a carrier matters. To a file that is kept only reports do, since they outlast its deletion.
+func (f record) counts(c Carrier) bool { return c.Report || !f.Kept }
+
+// count adds a carrier's row to the totals, or with -1 takes it out.
+func (f *record) count(row []byte, n int64) {
+	f.Carriers = max(f.Carriers+n, 0)
+	if string(row) == reportMark {
+		f.Reports = max(f.Reports+n, 0)
+	}
+}
+
+// Finder is shown a row of the store. If a feature's carrier is stored there, it returns that with its links.
+type Finder func(s timeline.Source, key timeline.Key, value []byte) (Carrier, []string)
+
+// SetFinders lets imserver check and the upgrade find carriers. It is called before the DB starts.
+func (s *Service) SetFinders(finders ...Finder) { s.finders = finders }
+
+// mayCarry tells nearly all rows apart from carriers without decoding them.
+func mayCarry(key timeline.Key, value []byte) bool {
+	return bytes.Contains(value, []byte(Path)) && !key.Partition.Owner().IsShard()
+}
+
+func (s *Service) carrierAt(from timeline.Source, key timeline.Key, value []byte) (Carrier, []string) {
+	if !mayCarry(key, value) {
+		return Carrier{}, nil
+	}
+	for _, find := range s.finders {
+		if c, links := find(from, key, value); len(links) > 0 {
+			return c, links
+		}
+	}
+	return Carrier{}, nil
 }

@@ -10,17 +10,17 @@ import (
 const rowsPerScan = 5000
 
 // Rules returns what imserver check knows of files.
-func (s *Service) Rules() check.Rules { return check.Rules{Reconcile: reconcile} }
+func (s *Service) Rules() check.Rules { return check.Rules{Reconcile: s.reconcile} }
 
-func reconcile(s timeline.Source, key timeline.Key, value []byte) []check.Finding {
+func (s *Service) reconcile(from timeline.Source, key timeline.Key, value []byte) []check.Finding {
 	if user, isUser := account.UserOf(key.Partition.Owner()); isUser && key == account.Key(user) {
-		return checkUsed(s, user)
+		return checkUsed(from, user)
 	}
 	if id, isFile := IDIn(key); isFile && key == recordKey(id) {
-		file := timeline.DecodeJSON[record](s, value)
-		return append(checkCharged(s, file), checkCarriers(s, file)...)
+		file := timeline.DecodeJSON[record](from, value)
+		return append(checkCharged(from, file), s.checkCounts(from, file)...)
 	}
-	return nil
+	return s.checkKnown(from, key, value)
 }
 
 func checkUsed(s timeline.Source, user string) []check.Finding {
@@ -44,19 +44,35 @@ func checkCharged(s timeline.Source, file record) []check.Finding {
 	return check.Found(account.Owner(file.Uploader), missed.apply, "the file %s does not count towards the quota of %q", file.ID, file.Uploader)
 }
 
-func checkCarriers(s timeline.Source, file record) []check.Finding {
-	if !isAttached(file.ID) {
+// checkCounts holds a file's totals against its carriers' rows.
+func (s *Service) checkCounts(from timeline.Source, file record) []check.Finding {
+	count := func(from timeline.Source) (counted record) {
+		for row := range timeline.All(from, carriersOf(file.ID).Prefix("", rowsPerScan)) {
+			counted.count(row.Value, 1)
+		}
+		return counted
+	}
+	if counted := count(from); counted.Carriers == file.Carriers && counted.Reports == file.Reports {
 		return nil
 	}
-	var carriers int64
-	for range timeline.All(s, carriersOf(file.ID).Prefix("", rowsPerScan)) {
-		carriers++
+	return check.Found(owner(file.ID), func(tx *timeline.Tx) {
+		mended, _ := timeline.GetJSON[record](tx, recordKey(file.ID)) // which another mend may have changed
+		counted := count(tx)
+		mended.Kept = mended.Kept || counted.Carriers < mended.Carriers // something may still carry it unbeknown
+		mended.Carriers, mended.Reports = counted.Carriers, counted.Reports
+		s.putAndReview(tx, mended)
+	}, "the count of what carries the file %s is wrong", file.ID)
+}
+
+// checkKnown finds the files that do not know of the carrier in a row, and so could go before it.
+func (s *Service) checkKnown(from timeline.Source, key timeline.Key, value []byte) (found []check.Finding) {
+	carrier, links := s.carrierAt(from, key, value)
+	for _, id := range idsIn(links) {
+		file, exists := timeline.GetJSON[record](from, recordKey(id))
+		if exists && file.counts(carrier) && file.knowsCarriers(from) && from.Get(carrier.key(id)) == nil {
+			mend := func(tx *timeline.Tx) { s.applyCarriage(tx, id, carrier, false) }
+			found = append(found, check.Found(owner(id), mend, "the file %s does not know that something in %q carries it", id, key.Partition.Owner().Name())...)
+		}
 	}
-	if carriers == file.Carriers {
-		return nil
-	}
-	file.Kept = file.Kept || carriers < file.Carriers // a message may still carry it unbeknown
-	file.Carriers = carriers
-	return check.Found(owner(file.ID), func(tx *timeline.Tx) { timeline.PutJSON(tx, recordKey(file.ID), file) },
-		"the count of what carries the file %s is wrong", file.ID)
+	return found
 }

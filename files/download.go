@@ -21,41 +21,51 @@ const maxRanges = 4
 // signedLife lets a player go on asking for ranges. A deletion ends a signed link sooner.
 const signedLife = time.Hour
 
-func (s *Service) download(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
-	file, err := s.requested(r)
+func (s *Service) download(w http.ResponseWriter, r *http.Request, c api.Caller) error {
+	file, err := s.requested(r, c)
 	if err != nil {
 		return err
 	}
 	return s.serve(w, r, file)
 }
 
-func (s *Service) downloadThumbnail(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
-	file, err := s.requested(r)
+func (s *Service) downloadThumbnail(w http.ResponseWriter, r *http.Request, c api.Caller) error {
+	file, err := s.requested(r, c)
 	if err != nil {
 		return err
 	}
 	if file.ThumbnailMIME == "" {
 		return problem.NotFound.Errorf("this file has no thumbnail")
 	}
-	return s.serve(w, r, record{ID: thumbnailBlob(file.ID), MIME: file.ThumbnailMIME})
+	file.record = record{ID: thumbnailBlob(file.ID), MIME: file.ThumbnailMIME}
+	return s.serve(w, r, file)
 }
 
-func (s *Service) requested(r *http.Request) (record, error) {
+// served is a file that the caller may have.
+type served struct {
+	record
+	// withheld says that others may not, so no CDN may keep it and no signed link lead to it.
+	withheld bool
+}
+
+func (s *Service) requested(r *http.Request, c api.Caller) (served, error) {
 	id := r.PathValue("file")
 	if !isID(id) || s.options.Blobs == nil {
-		return record{}, errNoFile
+		return served{}, errNoFile
 	}
-	return timeline.Read(r.Context(), s.db, func(v *timeline.View) (record, error) {
-		if file, exists := timeline.GetJSON[record](v, recordKey(id)); exists {
-			return file, nil
+	return timeline.Read(r.Context(), s.db, func(v *timeline.View) (served, error) {
+		file, exists := timeline.GetJSON[record](v, recordKey(id))
+		withheld := file.isWithheld(v)
+		if exists && (!withheld || c.Admin) {
+			return served{file, withheld}, nil
 		}
-		return record{}, errNoFile
+		return served{}, errNoFile
 	})
 }
 
-func (s *Service) serve(w http.ResponseWriter, r *http.Request, file record) error {
-	if s.options.Redirect != nil && r.Method == http.MethodGet { // a link is signed for one method
-		return s.redirect(w, r, file)
+func (s *Service) serve(w http.ResponseWriter, r *http.Request, file served) error {
+	if s.options.Redirect != nil && !file.withheld && r.Method == http.MethodGet { // a link is signed for one method
+		return s.redirect(w, r, file.record)
 	}
 	content, err := s.options.Blobs.Open(r.Context(), file.ID)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -64,8 +74,10 @@ func (s *Service) serve(w http.ResponseWriter, r *http.Request, file record) err
 		return err
 	}
 	defer content.Close()
-	describe(w.Header(), file)
-	if s.options.CDNURL != "" {
+	describe(w.Header(), file.record)
+	if file.withheld {
+		w.Header().Set("Cache-Control", "no-store")
+	} else if s.options.CDNURL != "" {
 		w.Header().Set("Cache-Control", fmt.Sprintf("public, max-age=%d, must-revalidate", s.options.CDNMaxAge/time.Second))
 	}
 	if strings.Count(r.Header.Get("Range"), ",") >= maxRanges {

@@ -21,11 +21,11 @@ import (
 const Path = "/v1/files/"
 
 const (
-	maxFileBytes      = 50 << 20
-	idAlphabet        = "abcdefghijklmnopqrstuvwxyz234567"
-	ownerPrefix       = "file:"
-	tidyTimeout       = 10 * time.Second
-	defaultUnusedLife = 24 * time.Hour
+	maxFileBytes = 50 << 20
+	idAlphabet   = "abcdefghijklmnopqrstuvwxyz234567"
+	idLength     = 26
+	ownerPrefix  = "file:"
+	tidyTimeout  = 10 * time.Second
 )
 
 // Blobs holds the bytes of files, under names that the server made.
@@ -55,13 +55,24 @@ type record struct {
 	ThumbnailMIME string `json:"thumbnail_mime,omitzero"`
 	// Counted says that its size is in its uploader's total.
 	Counted bool `json:"counted,omitzero"`
-	// Carriers counts an attached file's. One that is Kept stays even without any.
-	Carriers int64          `json:"carriers,omitzero"`
-	Kept     bool           `json:"kept,omitzero"`
-	Later    timeline.Later `json:",embed"`
+	// Tracked says that its carriers have been recorded ever since its upload.
+	Tracked bool `json:"tracked,omitzero"`
+	// Carriers counts all of them, and Reports those that are open reports.
+	Carriers int64 `json:"carriers,omitzero"`
+	Reports  int64 `json:"reports,omitzero"`
+	// Used says that its uploader or an import has put it in a carrier, so it ends with the last, unless it is Kept.
+	Used bool `json:"used,omitzero"`
+	Kept bool `json:"kept,omitzero"`
+	// Deleted says that its uploader has deleted it, and that it stays only as evidence.
+	Deleted bool `json:"deleted,omitzero"`
+	// SweptSince is that of its latest sweep.
+	SweptSince api.Time       `json:"swept_since,omitzero"`
+	Later      timeline.Later `json:",embed"`
 }
 
 func owner(id string) timeline.Owner { return timeline.NewOwner(ownerPrefix + id) }
+
+func (f *record) plan() timeline.Plan { return timeline.Plan{Slot: owner(f.ID).Slot()} }
 
 func recordKey(id string) timeline.Key { return owner(id).Lookup("record") }
 
@@ -83,7 +94,7 @@ type Options struct {
 	Redirect Signer
 	// Quota is how many bytes each user's files may come to, or 0 for any number.
 	Quota int64
-	// UnusedLife is how long an attached file waits for its first carrier: a day unless set.
+	// UnusedLife is how long a file with attached=true waits to be used, and an upload to finish: a day unless set.
 	UnusedLife time.Duration
 }
 
@@ -93,22 +104,29 @@ type Service struct {
 	options  Options
 	pictures *picture.Examiner
 	quotas   *quotas
-	keep     *timeline.Command[record, api.Empty]
+	finders  []Finder
+	begin    *timeline.Command[record, api.Empty]
+	keep     *timeline.Command[keeping, api.Empty]
 	forget   *timeline.Command[deletion, forgotten]
 	carry    *timeline.Fanout
 	sweep    *timeline.Job[sweeping]
+	abandon  *timeline.Job[string]
 	erase    *timeline.Job[string]
 }
 
 // New defines the commands and jobs of files.
 func New(db *timeline.DB, o Options) *Service {
 	s := &Service{db: db, options: o, pictures: picture.NewExaminer(), quotas: newQuotas(db, o.Quota)}
-	s.keep = timeline.Define(db, "file.keep", func(r *record) timeline.Plan { return timeline.Plan{Slot: owner(r.ID).Slot()} }, s.keepFile)
+	s.begin = timeline.Define(db, "file.begin", (*record).plan, s.beginUpload)
+	s.keep = timeline.Define(db, "file.keep", func(k *keeping) timeline.Plan { return k.File.plan() }, s.keepFile)
 	s.forget = timeline.Define(db, "file.forget", func(d *deletion) timeline.Plan {
 		return timeline.Plan{Slot: owner(d.ID).Slot(), Frees: true}
 	}, s.forgetFile)
 	s.carry = timeline.NewFanout(db, timeline.FanoutSpec{Name: "file.carry", Lane: timeline.Feed, Owner: owner, Land: s.landCarriage})
 	s.sweep = timeline.NewJob(db, "file.sweep", timeline.Feed, s.sweepFile)
+	s.abandon = timeline.NewJob(db, "file.abandon", timeline.Feed, func(_ context.Context, id string) (timeline.Slice, error) {
+		return timeline.Slice{Commit: func(tx *timeline.Tx) error { s.abandonUpload(tx, id); return nil }}, nil
+	})
 	s.erase = timeline.NewJob(db, "file.erase", timeline.Bulk, func(ctx context.Context, id string) (timeline.Slice, error) {
 		if o.Blobs == nil {
 			return timeline.Slice{}, errNowhere
@@ -132,12 +150,14 @@ type removeRequest struct {
 }
 
 type deletion struct {
-	ID    string `json:"id"`
-	By    string `json:"by"`
-	Admin bool   `json:"admin"`
+	ID string `json:"id"`
+	By string `json:"by"`
+	// Outright is for the admin key and for an erasure, which no report stands in the way of.
+	Outright bool `json:"outright"`
 }
 
 type forgotten struct {
+	// Uploader is empty if the file stays as evidence.
 	Uploader string `json:"uploader"`
 }
 
@@ -147,7 +167,7 @@ func (s *Service) remove(ctx context.Context, c api.Caller, r *removeRequest) (a
 		return api.Empty{}, errNoFile
 	}
 	gone, err := s.forget.Do(ctx, &deletion{r.File, c.User, c.Admin && c.User == ""})
-	if err != nil {
+	if err != nil || gone.Uploader == "" {
 		return api.Empty{}, err
 	}
 	s.quotas.hastenRefund(ctx, gone.Uploader, r.File)
@@ -166,10 +186,20 @@ func (s *Service) removeBlobs(ctx context.Context, id string) error {
 func (s *Service) forgetFile(tx *timeline.Tx, d *deletion) (forgotten, error) {
 	file, exists := timeline.GetJSON[record](tx, recordKey(d.ID))
 	switch {
+	case !exists && d.Outright && tx.Get(pendingKey(d.ID)) != nil:
+		s.abandonUpload(tx, d.ID)
+		return forgotten{}, nil
 	case !exists:
 		return forgotten{}, errNoFile
-	case file.Uploader != d.By && !d.Admin:
+	case d.Outright:
+	case file.Deleted:
+		return forgotten{}, errNoFile
+	case file.Uploader != d.By:
 		return forgotten{}, problem.Forbidden.Errorf("only its uploader or an admin deletes a file")
+	case file.Reports > 0 || !file.knowsCarriers(tx):
+		file.Deleted = true
+		s.putAndReview(tx, file)
+		return forgotten{}, nil
 	}
 	s.drop(tx, file)
 	return forgotten{file.Uploader}, nil

@@ -22,14 +22,14 @@ func (s *Service) Personal() []personal.Part {
 }
 
 // eraseUpload removes the bytes first, since the footprint goes with the record.
-func (s *Service) eraseUpload(ctx context.Context, user string, f account.Footprint) error {
+func (s *Service) eraseUpload(ctx context.Context, _ string, f account.Footprint) error {
 	if s.options.Blobs == nil {
 		return errNowhere
 	}
 	if err := s.removeBlobs(ctx, f.Name); err != nil {
 		return err
 	}
-	_, err := s.forget.Do(ctx, &deletion{ID: f.Name, By: user})
+	_, err := s.forget.Do(ctx, &deletion{ID: f.Name, Outright: true})
 	if problem.NotFound.Is(err) {
 		return nil
 	}
@@ -38,7 +38,7 @@ func (s *Service) eraseUpload(ctx context.Context, user string, f account.Footpr
 
 func (s *Service) exportUpload(from timeline.Source, _ string, f account.Footprint, write personal.Writer) error {
 	file, exists := timeline.GetJSON[record](from, recordKey(f.Name))
-	if !exists {
+	if !exists || file.isWithheld(from) {
 		return nil
 	}
 	return write("file", uploaded{URL: s.linkTo(file.ID), Name: file.Name, MIME: file.MIME, Size: file.Size})

@@ -24,7 +24,8 @@ import (
 
 type uploadQuery struct {
 	Name     string `json:"name" is:"query,name"`
-	Attached bool   `json:"attached" is:"query" doc:"The file goes with the last message or post that carries it, or after a day if none ever does."`
+	Attached bool   `json:"attached" is:"query" doc:"If its uploader has not put the file in a message, a post or an avatar within a day, it goes as though they had."`
+	Keep     bool   `json:"keep" is:"query" doc:"The file stays until it is deleted, and does not go with the last thing that carries it."`
 }
 
 func parseUploadQuery(query string) (q uploadQuery, _ error) {
@@ -32,20 +33,23 @@ func parseUploadQuery(query string) (q uploadQuery, _ error) {
 	if err != nil {
 		return q, problem.Invalid.Errorf("malformed query: %.100v", err)
 	}
+	switches := map[string]*bool{"attached": &q.Attached, "keep": &q.Keep}
 	for parameter := range parameters {
-		if parameter != "name" && parameter != "attached" {
+		switch on, isSwitch := switches[parameter]; {
+		case isSwitch:
+			if *on, err = strconv.ParseBool(parameters.Get(parameter)); err != nil {
+				return q, problem.Invalid.Errorf("%s must be true or false", parameter)
+			}
+		case parameter != "name":
 			return q, problem.Invalid.Errorf("unknown parameter %s", api.Quote(parameter))
 		}
+	}
+	if q.Attached && q.Keep {
+		return q, problem.Invalid.Errorf("give attached or keep, not both")
 	}
 	q.Name = parameters.Get("name")
 	if !utf8.ValidString(q.Name) || strings.ContainsFunc(q.Name, unicode.IsControl) {
 		return q, problem.Invalid.Errorf("name must be UTF-8 without control characters")
-	}
-	if parameters.Has("attached") {
-		q.Attached, err = strconv.ParseBool(parameters.Get("attached"))
-	}
-	if err != nil {
-		return q, problem.Invalid.Errorf("attached must be true or false")
 	}
 	return q, api.CheckSize("name", len(q.Name), api.MaxNameBytes)
 }
@@ -72,18 +76,20 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, c api.Caller) e
 	if err := cmp.Or(queryErr, kindErr, err); err != nil {
 		return err
 	}
-	file := record{ID: strings.ToLower(rand.Text())[:randomLength], Uploader: c.User, Name: query.Name, MIME: kind, Counted: true}
-	if query.Attached {
-		file.ID += attachedMark
+	file := record{
+		ID: strings.ToLower(rand.Text())[:idLength], Uploader: c.User, Name: query.Name, MIME: kind, Counted: true, Tracked: true, Kept: query.Keep,
 	}
 	if err := s.quotas.admit(ctx, c.User, r.ContentLength); err != nil {
+		return err
+	}
+	if _, err := s.begin.Do(ctx, &record{ID: file.ID, Uploader: file.Uploader}); err != nil {
 		return err
 	}
 	shown, err := s.receive(ctx, &file, body)
 	if err != nil {
 		return err
 	}
-	if err := s.record(ctx, &file, shown); err != nil {
+	if err := s.record(ctx, &file, shown, query.Attached); err != nil {
 		// Whether or not the record was made, nobody knows its ID.
 		return errors.Join(err, s.removeBlobs(ctx, file.ID))
 	}
@@ -126,7 +132,7 @@ func (s *Service) receive(ctx context.Context, file *record, body io.Reader) (sh
 }
 
 // record makes a file exist, with its thumbnail.
-func (s *Service) record(ctx context.Context, file *record, shown picture.Picture) error {
+func (s *Service) record(ctx context.Context, file *record, shown picture.Picture, attached bool) error {
 	if err := s.quotas.reserve(ctx, *file); err != nil {
 		return err
 	}
@@ -136,7 +142,7 @@ func (s *Service) record(ctx context.Context, file *record, shown picture.Pictur
 		_, err = s.options.Blobs.Put(ctx, thumbnailBlob(file.ID), bytes.NewReader(shown.Thumbnail))
 	}
 	if err == nil {
-		_, err = s.keep.Do(ctx, file)
+		_, err = s.keep.Do(ctx, &keeping{*file, attached})
 	}
 	if err != nil {
 		s.quotas.hastenRefund(ctx, file.Uploader, file.ID)
@@ -144,15 +150,24 @@ func (s *Service) record(ctx context.Context, file *record, shown picture.Pictur
 	return err
 }
 
-func (s *Service) keepFile(tx *timeline.Tx, file *record) (api.Empty, error) {
+type keeping struct {
+	File     record `json:"file"`
+	Attached bool   `json:"attached"`
+}
+
+func (s *Service) keepFile(tx *timeline.Tx, in *keeping) (api.Empty, error) {
+	file := in.File
+	if tx.Get(pendingKey(file.ID)) == nil {
+		return api.Empty{}, problem.Conflict.Errorf("the upload was given up, because it took too long or its user was erased")
+	}
+	tx.Delete(pendingKey(file.ID))
 	timeline.PutJSON(tx, recordKey(file.ID), file)
 	if file.ThumbnailMIME != "" {
 		tx.Put(thumbnailKey(file.ID), nil)
 	}
-	s.quotas.send(tx, *file, file.Size)
-	s.options.Accounts.Note(tx, file.Uploader, footprintOf(file.ID))
-	if isAttached(file.ID) {
-		s.sweepAfter(tx, file.ID, cmp.Or(s.options.UnusedLife, defaultUnusedLife))
+	s.quotas.send(tx, file, file.Size)
+	if in.Attached {
+		s.sweepAfter(tx, file.ID, s.unusedLife())
 	}
 	return api.Empty{}, nil
 }

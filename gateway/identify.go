@@ -14,17 +14,18 @@ import (
 
 // identify returns who made an HTTP request, and the rights of their token.
 func (g *Gateway) identify(r *http.Request, access api.Access) (api.Caller, *session.Rights, error) {
-	if access == api.ForAnyone {
-		return api.Caller{}, nil, nil
-	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	token = strings.TrimSpace(token)
-	if !strings.EqualFold(scheme, "Bearer") || token == "" {
+	isBearer, actAs := strings.EqualFold(scheme, "Bearer") && token != "", r.Header.Get("X-Act-As")
+	isAdmin := isBearer && (isKey(token, g.options.AdminKey) || isKey(token, g.options.OldAdminKey))
+	if access == api.ForAnyone { // no credential is needed, but the admin key may be shown more
+		return api.Caller{Admin: isAdmin && actAs == ""}, nil, nil
+	}
+	if !isBearer {
 		return api.Caller{}, nil, problem.Unauthorized.Errorf("the header Authorization: Bearer … is required")
 	}
-	actAs := r.Header.Get("X-Act-As")
 	switch {
-	case isKey(token, g.options.AdminKey) || isKey(token, g.options.OldAdminKey):
+	case isAdmin:
 		user, err := url.PathUnescape(actAs)
 		if err != nil && access != api.ForAdmin {
 			return api.Caller{}, nil, problem.Invalid.Errorf("X-Act-As must be a percent-encoded user ID")

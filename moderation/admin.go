@@ -102,7 +102,7 @@ func (s *Service) update(ctx context.Context, r *updateRequest) (shownReport, er
 func (s *Service) runClose(tx *timeline.Tx, id *timeline.ID) (shownReport, error) {
 	e, err := findReport(tx, *id)
 	if err == nil && e.Value.State != closed {
-		s.options.Files.Carry(tx, e.ID, attachmentsOf(e.Value.Content), nil)
+		s.options.Files.Carry(tx, carrierOf(e.ID), linksIn(e.Value.Content), nil)
 		e.Value.State, e.Value.Content = closed, nil
 		reports().Put(tx, e)
 		listUnder(tx, closed, e.Seq)

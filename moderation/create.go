@@ -79,7 +79,11 @@ func (s *Service) create(ctx context.Context, c api.Caller, r *createRequest) (s
 	default:
 		return shownReport{}, err
 	}
-	return s.file.Do(ctx, in)
+	filed, err := s.file.Do(ctx, in)
+	if err == nil && !filed.Duplicate {
+		s.options.Files.AwaitCarried(ctx, carrierOf(filed.ID), linksIn(content))
+	}
+	return filed, err
 }
 
 // show returns the target as a user sees it now.
@@ -115,15 +119,6 @@ func authorOf(content jsontext.Value) string {
 	return cmp.Or(by.From, by.Author)
 }
 
-// attachmentsOf reads those of a Message or a Post, whose files are evidence too.
-func attachmentsOf(content api.Custom) []api.Attachment {
-	var said struct {
-		Attachments []api.Attachment `json:"attachments"`
-	}
-	_ = json.Unmarshal(content, &said) // a closed report has no content
-	return said.Attachments
-}
-
 func (s *Service) runFiling(tx *timeline.Tx, in *filing) (shownReport, error) {
 	r := in.Report
 	digest := timeline.DigestOf(timeline.EncodeJSON(tx, []any{r.Reason, r.target}))
@@ -139,7 +134,7 @@ func (s *Service) runFiling(tx *timeline.Tx, in *filing) (shownReport, error) {
 		}
 		e := reports().Append(tx, r)
 		index(tx, e)
-		s.options.Files.Carry(tx, e.ID, nil, attachmentsOf(r.Content))
+		s.options.Files.Carry(tx, carrierOf(e.ID), nil, linksIn(r.Content))
 		s.noteFootprints(tx, e)
 		s.options.Accounts.NoteRecords(tx, r.Reporter, once.Keys()...)
 		s.created.Emit(tx, owner.Slot(), e.ID)

@@ -102,7 +102,7 @@ func (s *Service) runErase(tx *timeline.Tx, in *reportErasure) (api.Empty, error
 	if e.Empty {
 		return api.Empty{}, nil
 	}
-	r := &e.Value
+	r, carried := &e.Value, linksIn(e.Value.Content)
 	if r.Reporter == in.User {
 		r.Reason = ""
 		tx.Delete(allowanceKey(in.User))
@@ -112,6 +112,7 @@ func (s *Service) runErase(tx *timeline.Tx, in *reportErasure) (api.Empty, error
 	} else {
 		r.Content = without(tx, r.Content, in.User)
 	}
+	s.options.Files.Carry(tx, carrierOf(e.ID), carried, linksIn(r.Content))
 	reports().Put(tx, e)
 	return api.Empty{}, nil
 }

@@ -123,7 +123,7 @@ func planImportedUsers(users *[]importedUser) timeline.Plan {
 	return plan
 }
 
-func putImportedUsers(tx *timeline.Tx, users *[]importedUser) (api.Empty, error) {
+func (r *Relations) putImportedUsers(tx *timeline.Tx, users *[]importedUser) (api.Empty, error) {
 	for _, u := range *users {
 		if account.IsErased(tx, u.User) { // since the importer looked
 			continue
@@ -135,6 +135,7 @@ func putImportedUsers(tx *timeline.Tx, users *[]importedUser) (api.Empty, error)
 		a, _ := account.Get(tx, u.User)
 		u.Name.Apply(&a.Name)
 		u.Avatar.Apply(&a.Avatar)
+		carryAvatar(tx, r.files, u.User, a.Avatar, true)
 		account.Put(tx, u.User, a)
 		putCustom(tx, u.User, u.Custom)
 	}

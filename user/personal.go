@@ -14,8 +14,11 @@ import (
 // Personal returns what is kept of a user's profile.
 func (p *Profiles) Personal() []personal.Part {
 	return []personal.Part{{
-		Name:  "profile",
-		Stop:  func(tx *timeline.Tx, user string) { tx.Delete(customKey(user)) },
+		Name: "profile",
+		Stop: func(tx *timeline.Tx, user string) {
+			tx.Delete(customKey(user))
+			carryAvatar(tx, p.files, user, "", false)
+		},
 		Erase: p.unindex,
 		Export: func(ctx context.Context, user string, write personal.Writer) error {
 			found, err := p.getAsAdmin(ctx, &otherUser{user})

@@ -108,7 +108,7 @@ func (p *Profiles) put(ctx context.Context, e *profileEdit) (adminProfile, error
 	return p.getAsAdmin(ctx, &otherUser{e.User})
 }
 
-func editProfile(tx *timeline.Tx, e *profileEdit) (api.Empty, error) {
+func (p *Profiles) editProfile(tx *timeline.Tx, e *profileEdit) (api.Empty, error) {
 	if account.IsErased(tx, e.User) {
 		return api.Empty{}, problem.Conflict.Errorf("user %s has just been erased", api.Quote(e.User))
 	}
@@ -121,6 +121,7 @@ func editProfile(tx *timeline.Tx, e *profileEdit) (api.Empty, error) {
 	if a.FeedMode == autoFeedMode {
 		a.FeedMode = ""
 	}
+	carryAvatar(tx, p.files, e.User, a.Avatar, false)
 	account.Put(tx, e.User, a)
 	putCustom(tx, e.User, e.Custom)
 	if e.Banned.Value || e.BannedUntil.Value != 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/timeline"
@@ -22,6 +23,7 @@ type Profiles struct {
 	db       *timeline.DB
 	accounts *account.Registry
 	sessions *session.Service
+	files    *files.Service
 	edit     *timeline.Command[profileEdit, api.Empty]
 	revoke   *timeline.Command[string, int64]
 	index    *indexer
@@ -32,12 +34,11 @@ type Profiles struct {
 type FeedSide func(ctx context.Context, user string) (jsontext.Value, error)
 
 // NewProfiles defines the commands, before the DB starts.
-func NewProfiles(db *timeline.DB, accounts *account.Registry, sessions *session.Service, feedSide FeedSide) *Profiles {
-	return &Profiles{
-		db: db, accounts: accounts, sessions: sessions, index: newIndexer(db), feedSide: feedSide,
-		edit:   timeline.Define(db, "user.edit", (*profileEdit).plan, editProfile),
-		revoke: timeline.Define(db, "user.revoke", timeline.Freeing(account.Plan), revokeTokens),
-	}
+func NewProfiles(db *timeline.DB, accounts *account.Registry, sessions *session.Service, uploads *files.Service, feedSide FeedSide) *Profiles {
+	p := &Profiles{db: db, accounts: accounts, sessions: sessions, files: uploads, index: newIndexer(db), feedSide: feedSide}
+	p.edit = timeline.Define(db, "user.edit", (*profileEdit).plan, p.editProfile)
+	p.revoke = timeline.Define(db, "user.revoke", timeline.Freeing(account.Plan), revokeTokens)
+	return p
 }
 
 type profile struct {

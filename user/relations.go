@@ -3,6 +3,7 @@ package user
 import (
 	"context"
 
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
 	imsync "github.com/imserver/imserver/sync"
@@ -24,6 +25,7 @@ const (
 type Relations struct {
 	db            *timeline.DB
 	accounts      *account.Registry
+	files         *files.Service
 	mirrors       *mirrors
 	friendWebhook *webhook.Type[[2]string]
 	followWebhook *webhook.Type[[2]string]
@@ -32,13 +34,13 @@ type Relations struct {
 }
 
 // NewRelations defines the commands, fan-outs and events of relations.
-func NewRelations(db *timeline.DB, accounts *account.Registry, syncs *imsync.Service, webhooks *webhook.Sender) *Relations {
-	r := &Relations{db: db, accounts: accounts, mirrors: newMirrors(db, accounts, syncs)}
+func NewRelations(db *timeline.DB, accounts *account.Registry, syncs *imsync.Service, webhooks *webhook.Sender, uploads *files.Service) *Relations {
+	r := &Relations{db: db, accounts: accounts, files: uploads, mirrors: newMirrors(db, accounts, syncs)}
 	timeline.Declare(db, relation.FollowerKind)
 	r.friendWebhook = webhook.Define(webhooks, "friend.updated", friendChange{}, r.fillFriendWebhook)
 	r.followWebhook = webhook.Define(webhooks, "follow.updated", followChange{}, r.fillFollowWebhook)
 	r.change = timeline.Define(db, "relation.change", planChanges, r.runChanges)
-	r.importUsers = timeline.Define(db, "relation.import_users", planImportedUsers, putImportedUsers)
+	r.importUsers = timeline.Define(db, "relation.import_users", planImportedUsers, r.putImportedUsers)
 	return r
 }
 

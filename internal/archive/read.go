@@ -162,6 +162,11 @@ func (a *Archive) readHeld(ctx context.Context, st *stub) (events, error) {
 // Walk implements core.Store. It shows archived events as rows, and nothing of the archive's own, so what it
 // shows is a whole store that needs no archive.
 func (a *Archive) Walk(ctx context.Context, visit func(core.Key, []byte) error) error {
+	return a.WalkFrom(ctx, "", visit)
+}
+
+// WalkFrom implements core.Store.
+func (a *Archive) WalkFrom(ctx context.Context, from core.Partition, visit func(core.Key, []byte) error) error {
 	a.walks.Add(1)
 	defer a.walks.Add(-1)
 	var pending []core.Write // the last stub's events, which go in order among the rows after it
@@ -176,7 +181,7 @@ func (a *Archive) Walk(ctx context.Context, visit func(core.Key, []byte) error) 
 		}
 		return nil
 	}
-	err := a.Store.Walk(ctx, func(key core.Key, value []byte) error {
+	err := a.Store.WalkFrom(ctx, from, func(key core.Key, value []byte) error {
 		err := flush(key)
 		b, isStub := a.stubAt(key)
 		switch {

@@ -40,6 +40,9 @@ type Store interface {
 	Spill()
 	// Walk visits every row, one partition's rows together and in order. It is for offline tools.
 	Walk(ctx context.Context, visit func(Key, []byte) error) error
+	// WalkFrom is Walk from the start of a partition that an earlier walk of this store visited, even if
+	// it is now empty. With no partition it is Walk.
+	WalkFrom(ctx context.Context, from Partition, visit func(Key, []byte) error) error
 }
 
 // Journal commits for one shard, one commit at a time.

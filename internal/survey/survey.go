@@ -19,6 +19,8 @@ const (
 	rowsPerRun = 4096
 	workers    = 16
 	retryAfter = 10 * time.Second
+	// leadPoll is how often a survey looks whether its shard has begun to take commands.
+	leadPoll = 100 * time.Millisecond
 	// longestSleep bounds what a change of the clock can cost.
 	longestSleep = time.Minute
 )
@@ -30,9 +32,11 @@ type Survey struct {
 	// Age is what counts as old. A change of it starts a pass at once.
 	Age   time.Duration
 	Every time.Duration
-	// Find is shown each row, and returns what to do about it, or nil. That must be safe to repeat.
-	Find func(key core.Key, value []byte) func(context.Context) error
+	Find  Finder
 }
+
+// Finder is shown each row, and returns what to do about it, or nil. That must be safe to repeat.
+type Finder func(key core.Key, value []byte) func(context.Context) error
 
 // pass is the record of the last pass that was completed.
 type pass struct {
@@ -65,7 +69,7 @@ func Keep(engine *core.Engine, store core.Store, s Survey) {
 // passIfDue returns how long to wait before the next call.
 func (s surveyor) passIfDue(ctx context.Context) (time.Duration, error) {
 	if !s.engine.Leads(s.term.Shard) {
-		return 100 * time.Millisecond, nil
+		return leadPoll, nil
 	}
 	key, now := core.ShardOwner(0).Key("survey/"+s.Name), time.Now()
 	stored, err := s.store.Get(ctx, key)
@@ -76,7 +80,7 @@ func (s surveyor) passIfDue(ctx context.Context) (time.Duration, error) {
 	if since := now.Sub(time.UnixMilli(last.began)); last.age == s.Age && since >= 0 && since < s.Every {
 		return s.Every - since, nil
 	}
-	if err := s.walk(ctx); err != nil {
+	if err := walk(ctx, s.store, "", s.Find, func(core.Partition) error { return nil }); err != nil {
 		return max(retryAfter, time.Since(now)), err
 	}
 	return time.Second, s.term.Do(ctx, core.Plan{Lane: core.Bulk}, func(tx *core.Tx) error {
@@ -85,23 +89,40 @@ func (s surveyor) passIfDue(ctx context.Context) (time.Duration, error) {
 	})
 }
 
-func (s surveyor) walk(ctx context.Context) error {
-	all, ctx := errgroup.WithContext(ctx)
-	all.SetLimit(workers)
+// walk does the work that find returns, a run of rows at a time. After each run it tells reached of the
+// partition that it is in: all work for the partitions before that one is done.
+func walk(ctx context.Context, store core.Store, from core.Partition, find Finder, reached func(core.Partition) error) error {
+	var works []func(context.Context) error
 	rows, runBegan := 0, time.Now()
-	walkErr := s.store.Walk(ctx, func(key core.Key, value []byte) error {
-		if work := s.Find(key, value); work != nil {
-			all.Go(func() error { return work(ctx) })
+	err := store.WalkFrom(ctx, from, func(key core.Key, value []byte) error {
+		if work := find(key, value); work != nil {
+			works = append(works, work)
 		}
 		rows++
-		if rows%rowsPerRun == 0 {
-			clock.Sleep(ctx, time.Since(runBegan))
-			runBegan = time.Now()
+		if rows%rowsPerRun != 0 {
+			return ctx.Err()
 		}
+		if err := doAll(ctx, works); err != nil {
+			return err
+		}
+		if err := reached(key.Partition); err != nil {
+			return err
+		}
+		clock.Sleep(ctx, time.Since(runBegan))
+		works, runBegan = nil, time.Now()
 		return ctx.Err()
 	})
-	if err := all.Wait(); err != nil {
+	if err != nil {
 		return err
 	}
-	return walkErr
+	return doAll(ctx, works)
+}
+
+func doAll(ctx context.Context, works []func(context.Context) error) error {
+	all, ctx := errgroup.WithContext(ctx)
+	all.SetLimit(workers)
+	for _, work := range works {
+		all.Go(func() error { return work(ctx) })
+	}
+	return all.Wait()
 }

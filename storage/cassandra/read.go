@@ -141,10 +141,15 @@ func (s *Store) Scan(ctx context.Context, r timeline.Range) (found []timeline.Ro
 // Walk implements timeline.Store. A commit that a crash left half applied stays so until its shard is
 // claimed, so a tool claims every shard first.
 func (s *Store) Walk(ctx context.Context, visit func(timeline.Key, []byte) error) error {
-	for from := []byte(nil); ; {
-		page, next, err := s.walkPage(ctx, from)
+	return s.WalkFrom(ctx, "", visit)
+}
+
+// WalkFrom implements timeline.Store.
+func (s *Store) WalkFrom(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
+	for state := []byte(nil); ; {
+		page, next, err := s.walkPage(ctx, from, state)
 		for began := time.Now(); err != nil && time.Since(began) < walkPatience && clock.Sleep(ctx, time.Second); {
-			page, next, err = s.walkPage(ctx, from)
+			page, next, err = s.walkPage(ctx, from, state)
 		}
 		if err != nil {
 			return fmt.Errorf("read Cassandra: %w", err)
@@ -157,12 +162,16 @@ func (s *Store) Walk(ctx context.Context, visit func(timeline.Key, []byte) error
 		if len(next) == 0 {
 			return nil
 		}
-		from = next
+		state = next
 	}
 }
 
-func (s *Store) walkPage(ctx context.Context, from []byte) (page []timeline.Write, next []byte, err error) {
-	query := s.session.Query(`SELECT p, k, v FROM rows`).PageSize(pageSize).PageState(from)
+func (s *Store) walkPage(ctx context.Context, from timeline.Partition, state []byte) (page []timeline.Write, next []byte, err error) {
+	query := s.session.Query(`SELECT p, k, v FROM rows`)
+	if from != "" {
+		query = s.session.Query(`SELECT p, k, v FROM rows WHERE token(p) >= token(?)`, []byte(s.space+string(from)))
+	}
+	query = query.PageSize(pageSize).PageState(state)
 	err = s.coordinators.try(ctx, func(ctx context.Context) error {
 		rows := query.WithContext(ctx).Iter()
 		next = slices.Clone(rows.PageState())

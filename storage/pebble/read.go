@@ -136,8 +136,17 @@ func (s *Store) Scan(_ context.Context, r timeline.Range) (rows []timeline.Row, 
 
 // Walk implements timeline.Store.
 func (s *Store) Walk(ctx context.Context, visit func(timeline.Key, []byte) error) error {
+	return s.WalkFrom(ctx, "", visit)
+}
+
+// WalkFrom implements timeline.Store.
+func (s *Store) WalkFrom(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
+	first := []byte{1}
+	if from != "" {
+		first = appendKey(nil, from, "")
+	}
 	var stopped error
-	err := s.iterate(&pebble.IterOptions{LowerBound: []byte{1}}, false, func(key, value []byte) bool {
+	err := s.iterate(&pebble.IterOptions{LowerBound: first}, false, func(key, value []byte) bool {
 		size, skip := binary.Uvarint(key)
 		partition, row := key[skip:][:size], key[skip:][size:]
 		stopped = ctx.Err()

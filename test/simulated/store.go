@@ -198,6 +198,11 @@ func (*Machine) Walk(context.Context, func(core.Key, []byte) error) error {
 	return errors.ErrUnsupported
 }
 
+// WalkFrom implements core.Store.
+func (*Machine) WalkFrom(context.Context, core.Partition, func(core.Key, []byte) error) error {
+	return errors.ErrUnsupported
+}
+
 // Local implements core.Reader.
 func (*Machine) Local() bool { return false }
 

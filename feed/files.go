@@ -1,0 +1,21 @@
+package feed
+
+import (
+	"github.com/imserver/imserver/feed/internal/post"
+	"github.com/imserver/imserver/files"
+	"github.com/imserver/imserver/timeline"
+)
+
+func carrierOf(p *post.Post) files.Carrier {
+	return files.Carrier{ID: p.ID, By: p.Author, Imported: p.Backdated != 0}
+}
+
+// FindCarrier is a files.Finder.
+func FindCarrier(s timeline.Source, key timeline.Key, value []byte) (files.Carrier, []string) {
+	id, isPost := post.IDOf(key.Partition.Owner())
+	if !isPost || key != post.Key(id) || post.Deleted(value) {
+		return files.Carrier{}, nil
+	}
+	p, _ := post.Decode(id, value)
+	return carrierOf(&p), files.Links(timeline.DecodeJSON[content](s, p.Content).Attachments)
+}
