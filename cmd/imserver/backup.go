@@ -11,27 +11,40 @@ import (
 	"strings"
 	"time"
 
-	"github.com/imserver/imserver/internal/datadir"
-
 	"go.uber.org/zap/zapcore"
+	"golang.org/x/term"
 
 	"github.com/imserver/imserver/internal/backup"
+	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/storage/disk"
 )
+
+// standardStream, in place of a file's name, is standard input or output.
+const standardStream = "-"
 
 func takeBackup(ctx context.Context, args []string, c console) error {
 	var from remote
 	flags := flag.NewFlagSet("imserver backup", flag.ContinueOnError)
 	from.flags(flags)
-	out := flags.String("out", "", "`file` to write; one that exists is replaced only by a whole, checked backup")
+	out := flags.String("out", "", "`file` to write, or - for standard output; a file that exists is replaced only by a whole, checked backup")
 	if err := parseOnlyFlags(flags, args, c); err != nil {
 		return err
 	}
 	if *out == "" {
 		return errors.New("--out is required")
 	}
-	if existing, err := os.Stat(*out); err == nil && !existing.Mode().IsRegular() {
-		return fmt.Errorf("--out must name a file, and %s is not one", *out)
+	place, report := *out, c.printf
+	keep := func(stream io.Reader) (backup.Contents, error) { return save(stream, *out) }
+	if *out == standardStream {
+		if file, ok := c.out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+			return errors.New("--out - would print the backup, with its secrets, on the terminal; redirect it or pipe it")
+		}
+		place, report = "standard output", c.notef
+		keep = func(stream io.Reader) (backup.Contents, error) {
+			return backup.Read(io.TeeReader(stream, c.out), backup.Sink{})
+		}
+	} else if existing, err := os.Stat(*out); err == nil && !existing.Mode().IsRegular() {
+		return fmt.Errorf("--out must name a file, or be - for standard output, and %s is not a file", *out)
 	}
 	admin, err := from.admin()
 	if err != nil {
@@ -42,13 +55,13 @@ func takeBackup(ctx context.Context, args []string, c console) error {
 		return err
 	}
 	defer stream.Close()
-	contents, err := save(&metered{Reader: stream, progress: newProgress(c)}, *out)
+	contents, err := keep(&metered{Reader: stream, progress: newProgress(c)})
 	if err != nil {
 		return err
 	}
-	c.printf("Saved %d rows and %d files to %s, and checked them.\n", contents.Rows, contents.Files, *out)
+	report("Saved %d rows and %d files to %s, and checked them.\n", contents.Rows, contents.Files, place)
 	if contents.UploadsLeftOut > 0 {
-		c.printf("%d uploads are not in it: they are in S3, were deleted meanwhile, or are missing from the server's --files.\n", contents.UploadsLeftOut)
+		report("%d uploads are not in it: they are in S3, were deleted meanwhile, or are missing from the server's --files.\n", contents.UploadsLeftOut)
 	}
 	return nil
 }
@@ -82,12 +95,16 @@ func restore(ctx context.Context, args []string, c console) error {
 	} else if *dir == "" || len(rest) != 1 {
 		return errors.New("restore takes a new directory and one backup: imserver restore --data NEWDIR FILE")
 	}
-	file, err := os.Open(rest[0])
-	if err != nil {
-		return err
+	source := c.in
+	if rest[0] != standardStream {
+		file, err := os.Open(rest[0])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		source = file
 	}
-	defer file.Close()
-	contents, err := datadir.Restore(ctx, *dir, &metered{Reader: file, progress: newProgress(c)}, newLog(c, zapcore.WarnLevel))
+	contents, err := datadir.Restore(ctx, *dir, &metered{Reader: source, progress: newProgress(c)}, newLog(c, zapcore.WarnLevel))
 	if err != nil {
 		return fmt.Errorf("restore %s: %w", rest[0], err)
 	}

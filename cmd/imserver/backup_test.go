@@ -6,9 +6,11 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 func TestAnOperatorBacksUpRestoresAndChecks(t *testing.T) {
@@ -46,4 +48,30 @@ func TestAnOperatorBacksUpRestoresAndChecks(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectSays(t, "backup --out saved", "1 uploads are not in it", false, environ...)
+}
+
+func TestABackupGoesThroughAPipe(t *testing.T) {
+	t.Chdir(t.TempDir())
+	s := servertest.Start(t, func(c *servertest.Config) { c.Data, c.Test.FS = "data", nil })
+	s.User("alice").Post("/v1/messages", servertest.M{"to": "alice", "text": "kept"})
+	_, direct := s.Admin().Raw(http.MethodGet, "/v1/admin/backup", nil)
+	takeFrom := func(served []byte) (piped, said *bytes.Buffer, err error) {
+		source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(served) }))
+		defer source.Close()
+		piped, said = new(bytes.Buffer), new(bytes.Buffer)
+		return piped, said, run(t.Context(), strings.Fields("backup --out - --admin-key k --server "+source.URL), console{out: piped, err: said})
+	}
+	if _, _, err := takeFrom(direct[:len(direct)-20]); err == nil {
+		t.Error("a backup that was cut off succeeded")
+	}
+	piped, said, err := takeFrom(direct)
+	if err != nil || !bytes.Equal(piped.Bytes(), direct) || !strings.Contains(said.String(), "to standard output") {
+		t.Fatalf("it wrote %d bytes for %d, and said %q: %v", piped.Len(), len(direct), said, err)
+	}
+	if left, _ := filepath.Glob("-*"); len(left) > 0 {
+		t.Errorf("it made %v", left)
+	}
+	testenv.Must(t, run(t.Context(), strings.Fields("restore --data new -"), console{in: piped, out: said, err: said}))
+	s.Restart(func(c *servertest.Config) { c.Data = "new" })
+	servertest.Expect(t, s.User("alice").Get("/v1/sync").At("items", 0, "data"), servertest.M{"text": "kept"})
 }
