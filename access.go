@@ -40,8 +40,13 @@ type (
 	HookAnswer = control.HookAnswer
 )
 
-// The least lengths of secrets that are taken without a warning. HS256 wants a key as long as its hash.
-const minAdminKeyBytes, minJWTSecretBytes = 16, 32
+const (
+	// minSecretBytes is the least length of an admin key or a JWT secret.
+	minSecretBytes = 16
+	// goodJWTSecretBytes is the least that is taken without a warning. HS256 wants a key as long as its hash.
+	goodJWTSecretBytes = 32
+	secretAdvice       = "make one with: openssl rand -hex 32"
+)
 
 func (s *Server) wireGateway() error {
 	c := &s.config
@@ -89,25 +94,32 @@ func (s *Server) wireActions() (*control.Actions, error) {
 	return actions, nil
 }
 
+// checkAccess takes a secret that is not given, since one is made later.
+func (c *Config) checkAccess() error {
+	check := func(flag, secret string) error {
+		if secret == "" || len(secret) >= minSecretBytes {
+			return nil
+		}
+		return fmt.Errorf("--%[1]s must be at least %d bytes, or it can be guessed; %s, and give the short one as --old-%[1]s while it is still in use", flag, minSecretBytes, secretAdvice)
+	}
+	return errors.Join(check("admin-key", c.AdminKey), check("jwt-secret", c.JWTSecret), c.Provider.Check())
+}
+
 func (c *Config) warnOfShortSecrets() {
 	warn := func(flag, secret string, least int) {
 		if secret != "" && len(secret) < least {
-			c.Log.Warn(fmt.Sprintf("%s is shorter than %d bytes, so it may be guessed; make one with: openssl rand -hex 32", flag, least))
+			c.Log.Warn(fmt.Sprintf("%s is shorter than %d bytes, so it may be guessed; %s", flag, least, secretAdvice))
 		}
 	}
-	warn("--admin-key", c.AdminKey, minAdminKeyBytes)
-	warn("--old-admin-key", c.OldAdminKey, minAdminKeyBytes)
-	warn("--jwt-secret", c.JWTSecret, minJWTSecretBytes)
-	warn("--old-jwt-secret", c.OldJWTSecret, minJWTSecretBytes)
+	warn("--old-admin-key", c.OldAdminKey, minSecretBytes)
+	warn("--jwt-secret", c.JWTSecret, goodJWTSecretBytes)
+	warn("--old-jwt-secret", c.OldJWTSecret, goodJWTSecretBytes)
 }
 
 func (s *Server) wireSessions(context.Context) error {
 	c := &s.config
-	if err := c.Provider.Check(); err != nil {
+	if err := c.checkAccess(); err != nil { // again, for the secrets that were read from --data
 		return err
-	}
-	if c.Provider.JWKSURL != "" && c.Provider.Audience == "" {
-		c.Log.Warn("without --jwt-audience, a token that the provider issued for any other application is accepted too")
 	}
 	c.warnOfShortSecrets()
 	o := session.Options{

@@ -126,6 +126,9 @@ func (s *Server) start(ctx context.Context) error {
 	if s.config.CacheMiB < minCacheMiB {
 		return fmt.Errorf("--cache-memory must be at least %d", minCacheMiB)
 	}
+	if err := s.config.checkAccess(); err != nil {
+		return err
+	}
 	if err := s.openStore(ctx); err != nil {
 		return err
 	}

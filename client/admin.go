@@ -57,6 +57,8 @@ type UserEdit struct {
 	Custom   json.RawMessage `json:"custom,omitempty"`
 	Banned   *bool           `json:"banned,omitempty"`
 	FeedMode string          `json:"feed_mode,omitempty"` // "auto", "push" or "pull"
+	// Issuer says which of several providers may sign in as the user. "" is the first one listed.
+	Issuer *string `json:"issuer,omitempty"`
 }
 
 // An Account is a user as the admin sees them.
@@ -64,6 +66,7 @@ type Account struct {
 	User
 	Banned   bool   `json:"banned"`
 	FeedMode string `json:"feed_mode"`
+	Issuer   string `json:"issuer"` // of the user's provider, or "" for the first one listed
 }
 
 // GetUser returns a user's account.

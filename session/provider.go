@@ -11,6 +11,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/user/account"
 )
 
 // Provider is an OAuth2 or OIDC provider, whose tokens are accepted beside the server's own.
@@ -19,9 +21,15 @@ type Provider struct {
 	// JWKSURL is where its keys are. Without it there is no provider. If there are several, each is
 	// trusted only for the issuer in the same place.
 	JWKSURL string
-	// Issuer and Audience, if given, must be in each of its tokens. Any one of several will do.
+	// Issuer and Audience are required, and must be in each of its tokens. Any one of several will do, and "*" accepts any.
 	Issuer, Audience string
+	// SharedUsers lets each of several providers sign in as any user. Without it, a user belongs to the
+	// provider whose token created them, or else to the first.
+	SharedUsers bool
 }
+
+// anyValue, as an issuer or an audience, accepts every token.
+const anyValue = "*"
 
 // nextURL finds the commas between URLs, and none within one.
 var nextURL = regexp.MustCompile(`\s*,\s*(https?://)`)
@@ -43,6 +51,8 @@ func among(values, claim string) bool {
 	return claim != "" && (claim == values || slices.Contains(listed(values), claim))
 }
 
+func acceptsAny(values string) bool { return among(values, anyValue) }
+
 // Check explains what is wrong with the settings, by their flags.
 func (p Provider) Check() error {
 	urls := p.urls()
@@ -50,8 +60,12 @@ func (p Provider) Check() error {
 	case p == Provider{}:
 		return nil
 	case p.JWKSURL == "":
-		return errors.New("--jwt-issuer and --jwt-audience need --jwks-url")
-	case len(urls) > 1 && len(urls) != len(listed(p.Issuer)):
+		return errors.New("--jwt-issuer, --jwt-audience and --jwt-shared-users need --jwks-url")
+	case slices.Contains(listed(p.Issuer), ""):
+		return errors.New("--jwks-url needs --jwt-issuer: the iss of the provider's tokens, or * to accept any")
+	case slices.Contains(listed(p.Audience), ""):
+		return errors.New("--jwks-url needs --jwt-audience: the aud of this application's tokens, or * to accept those issued for any application")
+	case len(urls) > 1 && len(urls) != len(listed(p.Issuer)) && p.Issuer != anyValue:
 		return errors.New("with several URLs in --jwks-url, --jwt-issuer must give the issuer of each, in the same order")
 	}
 	for _, text := range urls {
@@ -69,36 +83,85 @@ type issuer struct {
 	keys  *keyring
 }
 
-func (p Provider) issuers(log *zap.Logger) (all []issuer) {
+// owns reports whether a user with this issuer in their account is this provider's.
+func (i *issuer) owns(name string) bool { return name == i.keys.url || among(i.names, name) }
+
+// nameFor is what the account of a user whom this token creates will say. A provider that
+// may claim any iss could claim another's, so it goes by the URL of its keys.
+func (i *issuer) nameFor(iss string) string {
+	if acceptsAny(i.names) {
+		return i.keys.url
+	}
+	return iss
+}
+
+func (p Provider) issuers(log *zap.Logger) (all []*issuer) {
 	if p.JWKSURL == "" {
 		return nil
 	}
-	urls, names := p.urls(), []string{p.Issuer}
-	if len(urls) > 1 {
-		names = listed(p.Issuer)
-	}
+	urls, names := p.urls(), listed(p.Issuer)
 	for i, link := range urls {
-		all = append(all, issuer{names[i], newKeyring(link, log)})
+		known := &issuer{p.Issuer, newKeyring(link, log)}
+		if len(names) > 1 && len(urls) > 1 {
+			known.names = names[i]
+		}
+		all = append(all, known)
 	}
 	return all
 }
 
+// origin is the provider that signed a token. It is zero for any other token.
+type origin struct {
+	provider *issuer
+	name     string // see nameFor
+}
+
+// mayBe reports whether a token of this origin may sign in as the user of an account.
+func (s *Service) mayBe(from origin, a account.Account) bool {
+	switch {
+	case from.provider == nil, len(s.issuers) == 1, s.options.Provider.SharedUsers:
+		return true
+	case a.Issuer == "":
+		return s.issuers[0].owns(from.name)
+	}
+	return from.provider.owns(a.Issuer)
+}
+
 // verifyProvided is given the claims as the token has them, which are not to be trusted yet.
-func (s *Service) verifyProvided(ctx context.Context, token string, claims jwt.MapClaims) error {
-	provider := s.options.Provider
-	name, _ := claims["iss"].(string)
-	i := slices.IndexFunc(s.issuers, func(known issuer) bool { return provider.Issuer == "" || among(known.names, name) })
-	if i < 0 {
-		return jwt.ErrTokenInvalidIssuer
+func (s *Service) verifyProvided(ctx context.Context, token string, claims jwt.MapClaims) (origin, error) {
+	iss, _ := claims["iss"].(string)
+	signer, err := s.signerOf(ctx, token, iss)
+	if err != nil {
+		return origin{}, err
 	}
-	if err := s.issuers[i].keys.verify(ctx, token); err != nil {
-		return err
+	audiences := s.options.Provider.Audience
+	meant := func(audience string) bool { return among(audiences, audience) }
+	if !acceptsAny(audiences) && !slices.ContainsFunc(audiencesOf(claims), meant) {
+		return origin{}, jwt.ErrTokenInvalidAudience
 	}
-	meant := func(audience string) bool { return among(provider.Audience, audience) }
-	if provider.Audience != "" && !slices.ContainsFunc(audiencesOf(claims), meant) {
-		return jwt.ErrTokenInvalidAudience
+	return origin{signer, signer.nameFor(iss)}, nil
+}
+
+// signerOf finds the provider whose keys verify a token, among those that are trusted for its iss.
+func (s *Service) signerOf(ctx context.Context, token, iss string) (*issuer, error) {
+	trusted := slices.DeleteFunc(slices.Clone(s.issuers), func(i *issuer) bool { return !acceptsAny(i.names) && !among(i.names, iss) })
+	if len(trusted) > 1 {
+		// The keys at hand are tried first, since each wrong provider would fetch its keys again before it refused.
+		signed := func(i *issuer) bool { return !isUnverified(i.keys.latest.Load().verify(token)) }
+		if at := slices.IndexFunc(trusted, signed); at >= 0 {
+			trusted = trusted[at : at+1]
+		}
 	}
-	return nil
+	refusal := jwt.ErrTokenInvalidIssuer
+	for _, i := range trusted {
+		switch err := i.keys.verify(ctx, token); {
+		case !isUnverified(err) && !errors.Is(err, errNoKeys):
+			return i, err
+		case !errors.Is(refusal, errNoKeys): // the token may be that of a provider that is away
+			refusal = err
+		}
+	}
+	return nil, refusal
 }
 
 // audiencesOf takes client_id for an aud that is missing, as it is from Amazon Cognito's access tokens.
@@ -115,9 +178,8 @@ func audiencesOf(claims jwt.MapClaims) []string {
 func (k *keyring) verify(ctx context.Context, token string) error {
 	began := time.Now()
 	for set := k.current(ctx); ; set = k.after(ctx, set) {
-		_, err := jwt.Parse(token, set.keysFor, jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew))
-		switch {
-		case !errors.Is(err, jwt.ErrTokenUnverifiable) && !errors.Is(err, jwt.ErrTokenSignatureInvalid):
+		switch err := set.verify(token); {
+		case !isUnverified(err):
 			return err
 		case ctx.Err() != nil:
 			return errNoKeys
@@ -128,4 +190,14 @@ func (k *keyring) verify(ctx context.Context, token string) error {
 			return err
 		}
 	}
+}
+
+func (set *keySet) verify(token string) error {
+	_, err := jwt.Parse(token, set.keysFor, jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew))
+	return err
+}
+
+// isUnverified reports whether a token was refused because none of the keys signed it.
+func isUnverified(err error) bool {
+	return errors.Is(err, jwt.ErrTokenUnverifiable) || errors.Is(err, jwt.ErrTokenSignatureInvalid)
 }

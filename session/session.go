@@ -40,7 +40,7 @@ type Options struct {
 // Service checks tokens and keeps track of this node's connections.
 type Service struct {
 	options  Options
-	issuers  []issuer // nil without a provider
+	issuers  []*issuer // nil without a provider
 	markSeen *timeline.Command[[]seenAt, api.Empty]
 	anyMoved bus.Bell
 	looks    chan struct{}
@@ -77,6 +77,8 @@ type Identity struct {
 	Issued time.Time
 	// Rights, if set, are all that the token may call. See [Only].
 	Rights *Rights
+
+	origin origin
 }
 
 // Authenticate checks a token and its user's standing. A user exists from their first valid token.
@@ -88,14 +90,16 @@ func (s *Service) Authenticate(ctx context.Context, token string) (Identity, err
 	return id, s.Recheck(ctx, id)
 }
 
-// Recheck says whether an identity has since been banned, revoked or erased.
+// Recheck says whether an identity has since been banned, revoked or erased, or its user given to another provider.
 func (s *Service) Recheck(ctx context.Context, id Identity) error {
-	a, err := s.options.Accounts.Ensure(ctx, id.User)
+	a, err := s.options.Accounts.EnsureAs(ctx, account.Newcomer{User: id.User, Issuer: id.origin.name})
 	switch {
 	case problem.NotFound.Is(err):
 		return problem.Unauthorized.Errorf("this user has been erased")
 	case err != nil:
 		return err
+	case !s.mayBe(id.origin, a):
+		return problem.Unauthorized.Errorf("this user belongs to another provider")
 	case a.IsBanned(time.Now()):
 		return problem.Forbidden.Errorf("this user is banned")
 	case a.RevokedThrough > 0 && id.Issued.Unix() <= a.RevokedThrough:

@@ -29,8 +29,9 @@ func (s *Service) Verify(ctx context.Context, token string) (Identity, error) {
 	claims := jwt.MapClaims{}
 	parsed, err := jwt.ParseWithClaims(token, claims, s.secrets,
 		jwt.WithValidMethods([]string{"HS256"}), jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew))
+	var from origin
 	if s.issuers != nil && parsed != nil && parsed.Method != nil && slices.Contains(providedAlgorithms, parsed.Method.Alg()) {
-		err = s.verifyProvided(ctx, token, claims)
+		from, err = s.verifyProvided(ctx, token, claims)
 	}
 	switch {
 	case errors.Is(err, errNoKeys):
@@ -42,7 +43,7 @@ func (s *Service) Verify(ctx context.Context, token string) (Identity, error) {
 	case err != nil:
 		return Identity{}, problem.Unauthorized.Errorf("the token is not valid: %.200v", err)
 	}
-	return s.identityOf(claims)
+	return s.identityOf(claims, from)
 }
 
 // secrets is a jwt.Keyfunc.
@@ -68,7 +69,7 @@ func (s *Service) verifyByProgram(ctx context.Context, token string) (Identity, 
 	return id, nil
 }
 
-func (s *Service) identityOf(claims jwt.MapClaims) (Identity, error) {
+func (s *Service) identityOf(claims jwt.MapClaims, from origin) (Identity, error) {
 	expires, _ := claims.GetExpirationTime() // the parser has checked it, but with the skew
 	if !time.Now().Before(expires.Time) {
 		return Identity{}, errExpired
@@ -77,7 +78,7 @@ func (s *Service) identityOf(claims jwt.MapClaims) (Identity, error) {
 	if err := api.CheckID("the token's string claim "+s.options.UserClaim, user); err != nil {
 		return Identity{}, problem.Unauthorized.Errorf("%s", problem.From(err).Message)
 	}
-	id := Identity{User: user, Expires: expires.Time, Rights: rightsIn(claims)}
+	id := Identity{User: user, Expires: expires.Time, Rights: rightsIn(claims), origin: from}
 	if issued, _ := claims.GetIssuedAt(); issued != nil {
 		id.Issued = issued.Time
 	}

@@ -17,7 +17,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,6 +28,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/imserver/imserver/client"
 	"github.com/imserver/imserver/session"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
@@ -195,7 +198,7 @@ func TestKeysAreTakenAsProvidersWriteThem(t *testing.T) {
 	signed := func(number []byte) []byte { return append([]byte{0}, number...) }
 	watched, logs := observer.New(zap.WarnLevel)
 	s := Start(t, func(c *Config) {
-		c.Log, c.Provider = zap.New(watched), session.Provider{Audience: "chat", JWKSURL: publishing(t,
+		c.Log, c.Provider = zap.New(watched), session.Provider{Issuer: "*", Audience: "chat", JWKSURL: publishing(t,
 			M{"kid": "zero", "kty": "RSA", "e": "AQAB", "n": raw(signed(rs.N.Bytes()))},
 			M{"kid": "padded", "kty": "RSA", "e": "AAEAAQ==", "n": base64.StdEncoding.EncodeToString(signed(rs.N.Bytes()))},
 			M{"kid": "x5c", "kty": "RSA", "e": "AQAB", "n": raw(rs.N.Bytes()), "x5c": [][]byte{negativeSerial(t, rs)}, "x5t": "not a hash"},
@@ -249,9 +252,123 @@ func TestSeveralIssuersAndAudiences(t *testing.T) {
 
 	s.Restart(func(c *Config) { c.Provider.JWKSURL = keysOfA + "," + keysOfB })
 	expect("", a, M{"iss": "a", "aud": "web"})
-	expect("", b, M{"iss": "b", "aud": "web"})
-	expect("unauthorized", a, M{"iss": "b", "aud": "web"})
-	if err := (session.Provider{JWKSURL: keysOfA + "," + keysOfB, Issuer: "a"}).Check(); err == nil {
-		t.Error("two sets of keys were taken for one issuer")
+	expect("", b, M{"iss": "b", "aud": "web", "sub": "bob"})
+	expect("unauthorized", a, M{"iss": "b", "aud": "web", "sub": "bob"})
+
+	s.Restart(func(c *Config) { c.Provider = session.Provider{JWKSURL: keysOfA, Issuer: "*", Audience: "*"} })
+	expect("", a, M{"iss": "c", "aud": "another API"})
+	expect("", a, M{"iss": nil, "aud": nil, "sub": "bob"})
+}
+
+func TestAProviderNeedsItsIssuerAndAudience(t *testing.T) {
+	t.Parallel()
+	keys := publishing(t)
+	for want, provider := range map[string]session.Provider{
+		"needs --jwt-issuer":   {JWKSURL: keys, Audience: "chat"},
+		"needs --jwt-audience": {JWKSURL: keys, Issuer: "a"},
+		"the issuer of each":   {JWKSURL: keys + "," + keys, Issuer: "a", Audience: "chat"},
+		"need --jwks-url":      {SharedUsers: true},
+	} {
+		var config Config
+		config.Data, config.Provider = t.TempDir(), provider
+		if err := config.Refusal(t); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v gave %v, want %q", provider, err, want)
+		}
 	}
+}
+
+// twoProviders have the issuers a and b.
+type twoProviders struct {
+	t    *testing.T
+	keys map[string]crypto.Signer
+	urls map[string]string
+}
+
+func newTwoProviders(t *testing.T) twoProviders {
+	p := twoProviders{t, map[string]crypto.Signer{"a": newECKey(t), "b": newECKey(t)}, map[string]string{}}
+	for name, key := range p.keys {
+		p.urls[name] = publishing(t, jose.JSONWebKey{Key: key.Public()})
+	}
+	return p
+}
+
+func (p twoProviders) listed(first, second string) func(*Config) {
+	return func(c *Config) {
+		c.Provider = session.Provider{JWKSURL: p.urls[first] + "," + p.urls[second], Issuer: first + "," + second, Audience: "chat"}
+	}
+}
+
+func (p twoProviders) token(provider, iss, user string) string {
+	return providerToken(p.t, jwt.SigningMethodES256, "", p.keys[provider], M{"iss": iss, "sub": user})
+}
+
+// expectOnly fails unless one provider can sign in as the user and the other cannot. It tries that one first.
+func (p twoProviders) expectOnly(s *Server, provider, user string) {
+	p.t.Helper()
+	other := map[string]string{"a": "b", "b": "a"}[provider]
+	s.Bearer(p.token(provider, provider, user)).Get("/v1/sync")
+	s.Bearer(p.token(other, other, user)).Fails("unauthorized", "GET", "/v1/sync", nil)
+}
+
+func TestAUserBelongsToOneProvider(t *testing.T) {
+	p := newTwoProviders(t)
+	EachStore(t, func(t *testing.T, s *Server) {
+		p := twoProviders{t, p.keys, p.urls}
+		admin := client.NewAdmin(s.URL, AdminKey)
+		s.User("made by the backend").Get("/v1/sync")
+		p.expectOnly(s, "a", "made by the backend")
+		p.expectOnly(s, "a", "ann")
+		p.expectOnly(s, "b", "bob")
+		s.User("bob").Get("/v1/sync")
+		Expect(t, s.Admin().Get("/v1/admin/users/bob"), M{"issuer": "b"})
+		s.User("bob").Fails("invalid", "PATCH", "/v1/me", M{"issuer": "a"})
+
+		socket := s.Bearer(p.token("a", "a", "ann")).Connect("")
+		ann, err := admin.PutUser(t.Context(), "ann", client.UserEdit{Issuer: new("b")})
+		if err != nil || ann.Issuer != "b" {
+			t.Fatalf("ann is %+v: %v", ann, err)
+		}
+		if code, _ := socket.Closed(); code != 4401 {
+			t.Errorf("the former provider's socket closed with %d", code)
+		}
+		p.expectOnly(s, "b", "ann")
+		s.Admin().Do("PUT", "/v1/admin/users/ann", M{"issuer": nil})
+		p.expectOnly(s, "a", "ann")
+
+		for i := range 10 {
+			var both sync.WaitGroup
+			var admitted atomic.Int32
+			for name := range p.keys {
+				caller := s.Bearer(p.token(name, name, fmt.Sprint("contested", i)))
+				both.Go(func() {
+					if caller.Try("GET", "/v1/sync", nil).Code() == "" {
+						admitted.Add(1)
+					}
+				})
+			}
+			if both.Wait(); admitted.Load() != 1 {
+				t.Errorf("%d providers signed in as one new user", admitted.Load())
+			}
+		}
+	}, p.listed("a", "b"))
+}
+
+func TestAUsersProviderOutlastsChangesOfTheFlags(t *testing.T) {
+	t.Parallel()
+	p := newTwoProviders(t)
+	s := Start(t, func(c *Config) { c.Provider = session.Provider{JWKSURL: p.urls["a"], Issuer: "a", Audience: "chat"} })
+	s.Bearer(p.token("a", "a", "ann")).Get("/v1/sync")
+	s.Restart(p.listed("b", "a"))
+	p.expectOnly(s, "a", "ann")
+
+	s.Restart(func(c *Config) { c.Provider.Issuer = "*" })
+	p.expectOnly(s, "b", "bob")
+	s.Bearer(p.token("a", "b", "bob")).Fails("unauthorized", "GET", "/v1/sync", nil)
+	s.Bearer(p.token("b", "a", "ann")).Fails("unauthorized", "GET", "/v1/sync", nil)
+	s.Restart(p.listed("a", "b"))
+	p.expectOnly(s, "b", "bob")
+
+	s.Restart(func(c *Config) { c.Provider.SharedUsers = true })
+	s.Bearer(p.token("a", "a", "bob")).Get("/v1/sync")
+	s.Bearer(p.token("b", "b", "ann")).Get("/v1/sync")
 }

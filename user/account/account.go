@@ -22,6 +22,8 @@ type Account struct {
 	BannedUntil api.Time `json:"banned_until,omitzero"`
 	// Hidden keeps the user's posts, comments and likes from everyone else.
 	Hidden bool `json:"hidden,omitzero"`
+	// Issuer names the provider that the user belongs to. Without it, that is the first one listed.
+	Issuer string `json:"issuer,omitzero"`
 	// RevokedThrough is the last second, in Unix time, whose tokens are refused.
 	RevokedThrough int64          `json:"revoked_through,omitzero"`
 	Later          timeline.Later `json:",embed"`
@@ -136,7 +138,7 @@ func NotFound(user string) error {
 type Registry struct {
 	db         *timeline.DB
 	rows       timeline.Reader
-	create     *timeline.Command[string, api.Empty]
+	create     *timeline.Command[Newcomer, api.Empty]
 	footprints *timeline.Fanout
 	known      *Memo
 	eraser     Eraser
@@ -152,14 +154,24 @@ func NewRegistry(db *timeline.DB, rows timeline.Reader) *Registry {
 	r := &Registry{db: db, rows: rows}
 	r.known = r.NewMemo()
 	r.footprints = timeline.NewFanout(db, timeline.FanoutSpec{Name: "account.footprint", Lane: timeline.Feed, Owner: Owner, Land: r.landFootprint})
-	r.create = timeline.Define(db, "account.create", Plan, func(tx *timeline.Tx, user *string) (api.Empty, error) {
-		if IsErased(tx, *user) {
-			return api.Empty{}, Erased(*user)
-		}
-		Create(tx, *user)
-		return api.Empty{}, nil
-	})
+	r.create = timeline.Define(db, "account.create", func(n *Newcomer) timeline.Plan { return Plan(&n.User) }, createNewcomer)
 	return r
+}
+
+// Newcomer is a user, with what their first token decides about their account.
+type Newcomer struct {
+	User   string
+	Issuer string
+}
+
+func createNewcomer(tx *timeline.Tx, n *Newcomer) (api.Empty, error) {
+	if IsErased(tx, n.User) {
+		return api.Empty{}, Erased(n.User)
+	}
+	if tx.Get(Key(n.User)) == nil {
+		Put(tx, n.User, Account{Issuer: n.Issuer})
+	}
+	return api.Empty{}, nil
 }
 
 // RequireNow is Require for one user, and does not go by memory, which may lag behind an erasure on another node.
@@ -173,23 +185,39 @@ func (r *Registry) RequireNow(ctx context.Context, user string) error {
 
 // Ensure returns a user's account as it is now, and creates it if need be. An erased user is not found.
 func (r *Registry) Ensure(ctx context.Context, user string) (Account, error) {
-	var exists bool
-	a, err := timeline.Read(ctx, r.db, func(v *timeline.View) (a Account, _ error) {
-		a, exists = Get(v, user)
-		return a, nil
-	})
+	return r.EnsureAs(ctx, Newcomer{User: user})
+}
+
+// EnsureAs is Ensure that says how the user starts, if they are new.
+func (r *Registry) EnsureAs(ctx context.Context, n Newcomer) (Account, error) {
+	a, exists, err := r.read(ctx, n.User)
 	if err != nil || exists {
 		return a, err
 	}
-	tombstone, err := r.db.Get(ctx, TombstoneKey(user))
-	switch {
-	case err != nil:
-	case tombstone[0] != nil:
-		err = Erased(user)
-	default:
-		_, err = r.create.Do(ctx, &user)
+	tombstone, err := r.db.Get(ctx, TombstoneKey(n.User))
+	if err != nil {
+		return a, err
+	}
+	if tombstone[0] != nil {
+		return a, Erased(n.User)
+	}
+	created := n // a copy, so that n stays off the heap for a user who exists
+	if _, err := r.create.Do(ctx, &created); err != nil {
+		return a, err
+	}
+	// Another provider's token may have created the user first.
+	if a, exists, err = r.read(ctx, n.User); err == nil && !exists {
+		return a, Erased(n.User)
 	}
 	return a, err
+}
+
+func (r *Registry) read(ctx context.Context, user string) (a Account, exists bool, err error) {
+	a, err = timeline.Read(ctx, r.db, func(v *timeline.View) (a Account, _ error) {
+		a, exists = Get(v, user)
+		return a, nil
+	})
+	return a, exists, err
 }
 
 // RequireEver is Require for one user, who may have been erased.

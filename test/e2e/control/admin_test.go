@@ -2,6 +2,8 @@ package control
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -125,13 +127,35 @@ func TestAClusterChangesItsSecretsANodeAtATime(t *testing.T) {
 	}
 }
 
-func TestShortSecretsAreWarnedOf(t *testing.T) {
+func TestAShortSecretStopsTheStart(t *testing.T) {
 	t.Parallel()
+	const short = "fifteen bytes.."
+	kept := t.TempDir()
+	testenv.Must(t, os.WriteFile(filepath.Join(kept, "jwt-secret"), []byte(short), 0o600))
+	for want, config := range map[string]imserver.Config{
+		"--admin-key must be at least 16 bytes":  {Data: t.TempDir(), AdminKey: short},
+		"--jwt-secret must be at least 16 bytes": {Data: t.TempDir(), JWTSecret: short},
+		"as --old-jwt-secret":                    {Data: kept},
+	} {
+		server, err := imserver.New(t.Context(), config)
+		if err == nil {
+			testenv.Must(t, server.Close())
+		}
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), short) {
+			t.Errorf("the start gave %v, want %q", err, want)
+		}
+	}
+}
+
+func TestShortSecretsThatAreTakenAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	const least = "sixteen bytes..."
 	watched, logs := observer.New(zap.WarnLevel)
 	s := Start(t, func(c *Config) { c.Log, c.AdminKey, c.JWTSecret = zap.New(watched), "", "" })
 	s.Restart(func(c *Config) { c.AdminKey, c.JWTSecret = AdminKey, JWTSecret })
-	s.Restart(func(c *Config) { c.AdminKey, c.JWTSecret = "k", "s" })
-	for _, flag := range []string{"--admin-key is shorter", "--jwt-secret is shorter"} {
+	s.Restart(func(c *Config) { c.AdminKey, c.OldAdminKey, c.JWTSecret, c.OldJWTSecret = least, "k", least, "s" })
+	s.Bearer("k").Post("/v1/admin/tokens", M{"user": "alice"})
+	for _, flag := range []string{"--old-admin-key is shorter", "--jwt-secret is shorter", "--old-jwt-secret is shorter"} {
 		if n := logs.FilterMessageSnippet(flag).Len(); n != 1 {
 			t.Errorf("%q was logged %d times", flag, n)
 		}
