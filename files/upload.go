@@ -15,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/imserver/imserver/files/internal/location"
 	"github.com/imserver/imserver/files/internal/picture"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
@@ -26,6 +27,7 @@ type uploadQuery struct {
 	Name     string `json:"name" is:"query,name"`
 	Attached bool   `json:"attached" is:"query" doc:"If its uploader has not put the file in a message, a post or an avatar within a day, it goes as though they had."`
 	Keep     bool   `json:"keep" is:"query" doc:"The file stays until it is deleted, and does not go with the last thing that carries it."`
+	Original bool   `json:"original" is:"query" doc:"Keeps every byte. Otherwise a picture or a video loses the position at which it was taken."`
 }
 
 func parseUploadQuery(query string) (q uploadQuery, _ error) {
@@ -33,7 +35,7 @@ func parseUploadQuery(query string) (q uploadQuery, _ error) {
 	if err != nil {
 		return q, problem.Invalid.Errorf("malformed query: %.100v", err)
 	}
-	switches := map[string]*bool{"attached": &q.Attached, "keep": &q.Keep}
+	switches := map[string]*bool{"attached": &q.Attached, "keep": &q.Keep, "original": &q.Original}
 	for parameter := range parameters {
 		switch on, isSwitch := switches[parameter]; {
 		case isSwitch:
@@ -85,7 +87,7 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, c api.Caller) e
 	if _, err := s.begin.Do(ctx, &record{ID: file.ID, Uploader: file.Uploader}); err != nil {
 		return err
 	}
-	shown, err := s.receive(ctx, &file, body)
+	shown, err := s.receive(ctx, &file, body, query.Original)
 	if err != nil {
 		return err
 	}
@@ -105,7 +107,7 @@ func (s *Service) linkTo(id string) string {
 }
 
 // receive stores a file's bytes, and fills in its size and any type that it lacks.
-func (s *Service) receive(ctx context.Context, file *record, body io.Reader) (shown picture.Picture, _ error) {
+func (s *Service) receive(ctx context.Context, file *record, body io.Reader, original bool) (shown picture.Picture, _ error) {
 	buffered := bufio.NewReader(body)
 	start, err := buffered.Peek(sniffBytes)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -115,13 +117,19 @@ func (s *Service) receive(ctx context.Context, file *record, body io.Reader) (sh
 		file.MIME = guessType(file.Name, start)
 	}
 	body = buffered
-	if picture.Begins(start) {
+	if mayHavePosition := !original && location.Begins(start); mayHavePosition || picture.Begins(start) {
 		spool, err := scratch.New()
 		if err != nil {
 			return shown, err
 		}
 		defer spool.Discard()
 		whole, err := spool.Append(body)
+		if err == nil && mayHavePosition {
+			err = location.Remove(spool, whole.Size())
+		}
+		if errors.Is(err, location.ErrTooComplex) {
+			return shown, problem.Invalid.Errorf("%v to remove its position from; original=true stores it as it is", err)
+		}
 		if err != nil {
 			return shown, err
 		}

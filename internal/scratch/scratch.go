@@ -33,5 +33,8 @@ func (f *File) Append(r io.Reader) (*io.SectionReader, error) {
 // ReadAt implements io.ReaderAt.
 func (f *File) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
 
+// WriteAt overwrites what has been appended.
+func (f *File) WriteAt(p []byte, offset int64) (int, error) { return f.file.WriteAt(p, offset) }
+
 // Discard frees the file's space.
 func (f *File) Discard() { _, _ = f.file.Close(), os.Remove(f.file.Name()) }

@@ -11,7 +11,9 @@ import (
 	"image/jpeg"
 	"image/png"
 	"net/http"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/imserver/imserver/internal/backup"
@@ -170,4 +172,39 @@ func TestAThumbnailIsBackedUpAndDeletedWithItsFile(t *testing.T) {
 	if status := statusOf(s, file.At("thumbnail").Str()); status != http.StatusNotFound || blobsOf(s) != 0 {
 		t.Errorf("the thumbnail answers %d, and %d blobs are left", status, blobsOf(s))
 	}
+}
+
+func TestAnUploadLosesItsPositionUnlessItIsTheOriginal(t *testing.T) {
+	t.Parallel()
+	s := Start(t)
+	ann := s.User("ann")
+	stored := func(query string, content []byte) (Value, []byte) {
+		file := ann.Post("/v1/files"+query, content)
+		_, served := ann.Raw(http.MethodGet, file.At("url").Str(), nil)
+		Expect(t, file, M{"size": len(served)})
+		return file, served
+	}
+	const place = "SECRET" // what each sample has for its position
+	for _, name := range []string{"sample.jpg", "sample.png", "sample.webp", "sample.gif", "sample.tiff", "sample.heic", "sample-all.mov"} {
+		taken, err := os.ReadFile("../../../files/internal/location/testdata/" + name)
+		testenv.Must(t, err)
+		file, served := stored("?name=notes.txt", taken)
+		if !bytes.Contains(taken, []byte(place)) || bytes.Contains(served, []byte(place)) || len(served) != len(taken) {
+			t.Errorf("%s kept its position, or changed its size", name)
+		}
+		if name == "sample.jpg" {
+			thumbnailOf(t, s, file)
+		}
+		if _, served := stored("?original=true", taken); !bytes.Equal(served, taken) {
+			t.Errorf("the original of %s came back changed", name)
+		}
+		archive := append([]byte("PK\x03\x04"), taken...)
+		if _, served := stored("", archive); !bytes.Equal(served, archive) {
+			t.Errorf("an archive of %s came back changed", name)
+		}
+	}
+	endless := []byte(strings.Repeat("II*\x00\x08\x00\x00\x00\xff\xff", 20_000))
+	ann.Fails("invalid", http.MethodPost, "/v1/files", endless)
+	stored("?original=true", endless)
+	ann.Fails("invalid", http.MethodPost, "/v1/files?original=perhaps", "text")
 }
