@@ -32,6 +32,8 @@ type profileEdit struct {
 
 	BannedUntil api.Optional[api.Time] `json:"banned_until,omitzero" doc:"Bans the user until then, in place of any other ban. Null ends such a ban."`
 	Hidden      api.Optional[bool]     `json:"hidden,omitzero" doc:"Keeps the user's posts, comments and likes from everyone else."`
+
+	Issuer api.Optional[string] `json:"issuer,omitzero" is:"name" doc:"Which of several providers may sign in as the user: its entry in --jwt-issuer or in --jwks-url. Null means the first."`
 }
 
 func (e *profileEdit) plan() timeline.Plan {
@@ -41,7 +43,7 @@ func (e *profileEdit) plan() timeline.Plan {
 }
 
 func (p *Profiles) check(e *profileEdit) error {
-	if err := cmp.Or(api.CheckID("user", e.User), api.CheckProfile(e.Name.Value, e.Avatar.Value, e.Custom.Value)); err != nil {
+	if err := cmp.Or(api.CheckID("user", e.User), api.CheckProfile(e.Name.Value, e.Avatar.Value, e.Custom.Value), api.CheckSize("issuer", len(e.Issuer.Value), api.MaxNameBytes)); err != nil {
 		return err
 	}
 	if e.FeedMode.Set && !e.FeedMode.Null && !slices.Contains([]string{autoFeedMode, "push", "pull"}, e.FeedMode.Value) {
@@ -71,13 +73,14 @@ type adminProfile struct {
 
 	BannedUntil api.Time `json:"banned_until,omitzero" doc:"When the ban that is in force ends by itself."`
 	Hidden      bool     `json:"hidden" is:"optional"`
+	Issuer      string   `json:"issuer,omitzero" doc:"The provider that the user belongs to. Without it, that is the first one listed."`
 
 	Feed jsontext.Value `json:"feed,omitzero" is:"as=FeedSide" doc:"Whether the user's posts are pushed or pulled, and why. A list leaves it out."`
 }
 
 func (p profile) asAdmin() adminProfile {
 	a := p.account
-	shown := adminProfile{profile: p, Banned: a.IsBanned(time.Now()), FeedMode: cmp.Or(a.FeedMode, autoFeedMode), Hidden: a.Hidden}
+	shown := adminProfile{profile: p, Banned: a.IsBanned(time.Now()), FeedMode: cmp.Or(a.FeedMode, autoFeedMode), Hidden: a.Hidden, Issuer: a.Issuer}
 	if shown.Banned {
 		shown.BannedUntil = a.BannedUntil
 	}
@@ -117,6 +120,7 @@ func (p *Profiles) editProfile(tx *timeline.Tx, e *profileEdit) (api.Empty, erro
 	e.Avatar.Apply(&a.Avatar)
 	e.applyBan(&a)
 	e.Hidden.Apply(&a.Hidden)
+	e.Issuer.Apply(&a.Issuer)
 	e.FeedMode.Apply(&a.FeedMode)
 	if a.FeedMode == autoFeedMode {
 		a.FeedMode = ""
@@ -124,7 +128,7 @@ func (p *Profiles) editProfile(tx *timeline.Tx, e *profileEdit) (api.Empty, erro
 	carryAvatar(tx, p.files, e.User, a.Avatar, false)
 	account.Put(tx, e.User, a)
 	putCustom(tx, e.User, e.Custom)
-	if e.Banned.Value || e.BannedUntil.Value != 0 {
+	if e.Banned.Value || e.BannedUntil.Value != 0 || e.Issuer.Set {
 		recheck(tx, e.User)
 	}
 	return api.Empty{}, nil
