@@ -76,7 +76,8 @@ func (s *Server) wireGateway() error {
 	s.gateway = gateway.New(gateway.Options{
 		Operations: s.operations, Sessions: s.sessions, Sync: s.sync, Channels: s.channels, Accounts: s.accounts, Hub: s.hub, Log: c.Log, Metrics: s.registry,
 		Policy: policy, Hook: hook, Actions: actions, AdminKey: c.AdminKey, OldAdminKey: c.OldAdminKey,
-		RateLimit: c.RateLimit, AllowedOrigins: c.AllowedOrigins, Timing: s.hooks.Timing, Fallback: page, Tracer: s.tracer,
+		MessageRetention: c.MessageRetention,
+		RateLimit:        c.RateLimit, AllowedOrigins: c.AllowedOrigins, Timing: s.hooks.Timing, Fallback: page, Tracer: s.tracer,
 	})
 	return nil
 }

@@ -35,6 +35,8 @@ type Error struct {
 	Code         Code   `json:"code"`
 	Message      string `json:"message"`
 	RetryAfterMS int    `json:"retry_after_ms,omitempty"`
+	// Erased says that the user whom the request names, or whose token it has, has been erased.
+	Erased bool `json:"erased,omitempty"`
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }

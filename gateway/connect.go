@@ -21,6 +21,9 @@ type connectRequest struct {
 type connectResponse struct {
 	User   string `json:"user"`
 	Cursor string `json:"cursor"`
+	// Now and MessageRetentionSeconds let a client drop its copies of messages on time, whatever its own clock says.
+	Now                     api.Time `json:"now"`
+	MessageRetentionSeconds float64  `json:"message_retention_seconds,omitzero"`
 }
 
 // endingFor returns how a failure to authenticate closes the connection, or nil if it may try again.
@@ -68,7 +71,7 @@ func (c *conn) connect(frame requestFrame) {
 	}
 	c.user = id.User
 	g.connected.Add(1)
-	(&request{conn: c, id: frame.ID}).answer(connectResponse{id.User, cursor}, nil)
+	(&request{conn: c, id: frame.ID}).answer(connectResponse{id.User, cursor, api.TimeOf(time.Now()), g.options.MessageRetention.Seconds()}, nil)
 	c.greeted.Store(true)
 	c.stream.Load().Start()
 	if follow != nil {

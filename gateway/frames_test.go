@@ -44,7 +44,7 @@ func (s samples) fit(name string, want, got any) any {
 		}
 	case string:
 		got, _ := got.(string)
-		if got != "" && name == "message" { // an error's wording may change
+		if got != "" && (name == "message" || name == "now") { // an error's wording may change, and the time does
 			return got
 		}
 		if got != "" && slices.Contains([]string{"id", "cursor", "next_cursor", "created_at", "last_seen"}, name) {

@@ -49,6 +49,8 @@ type Options struct {
 	AdminKey, OldAdminKey string
 	// RateLimit is writes a second for each user. Zero is no limit, on reads either.
 	RateLimit float64
+	// MessageRetention is how long the server keeps any message, which clients are told. Zero is for good.
+	MessageRetention time.Duration
 	// AllowedOrigins are the web pages, besides the server's own, that may call it. * matches any text.
 	AllowedOrigins []string
 	// Fallback serves the paths that no operation has. It may be nil.

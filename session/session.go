@@ -95,7 +95,7 @@ func (s *Service) Recheck(ctx context.Context, id Identity) error {
 	a, err := s.options.Accounts.EnsureAs(ctx, account.Newcomer{User: id.User, Issuer: id.origin.name})
 	switch {
 	case problem.NotFound.Is(err):
-		return problem.Unauthorized.Errorf("this user has been erased")
+		return &problem.Error{Code: problem.Unauthorized, Message: "this user has been erased", Erased: true}
 	case err != nil:
 		return err
 	case !s.mayBe(id.origin, a):

@@ -29,6 +29,7 @@ type Error struct {
 	Code         Code   `json:"code"`
 	Message      string `json:"message"`
 	RetryAfterMS int64  `json:"retry_after_ms,omitzero"`
+	Erased       bool   `json:"erased,omitzero" doc:"The user whom the request names, or whose token it has, has been erased."`
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }

@@ -39,7 +39,8 @@ func IsErased(s timeline.Source, user string) bool { return s.Get(TombstoneKey(u
 
 // Erased is the error for addressing such a user.
 func Erased(user string) error {
-	return problem.NotFound.Errorf("user %s has been erased; only PUT /v1/admin/users/{user} makes the ID again", api.Quote(user))
+	message := "user " + api.Quote(user) + " has been erased; only PUT /v1/admin/users/{user} makes the ID again"
+	return &problem.Error{Code: problem.NotFound, Message: message, Erased: true}
 }
 
 // PredatesFootprints reports whether a user who exists may have written without leaving any.

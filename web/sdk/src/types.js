@@ -311,7 +311,7 @@
 
 /**
  * @typedef {object} ErrorBody
- * @property {{code: string, message: string, retry_after_ms?: number}} error
+ * @property {{code: string, erased?: boolean, message: string, retry_after_ms?: number}} error
  */
 
 /**
@@ -568,12 +568,12 @@
  * @typedef {object} NodeStatus
  * @property {string} address
  * @property {number} connections
- * @property {number} format The newest stored format that the node knows.
+ * @property {number} format The stored format that the node writes.
  * @property {string} id
  * @property {number} messages_total
  * @property {Array<number>} shards
  * @property {boolean} [unreachable] The node did not answer, so its figures are missing.
- * @property {string} version Empty for a node of the first release.
+ * @property {string} version
  */
 
 /**
@@ -788,7 +788,7 @@
 /**
  * @typedef {object} Status
  * @property {number} connections
- * @property {number} format The stored format that is switched on.
+ * @property {number} format The stored format.
  * @property {Record<string, {backlog: number, oldest_age_ms: number, parked: number}>} lanes By name: live, feed, bulk, webhook and push.
  * @property {number} messages_total
  * @property {string} node The node that answered.

@@ -1078,6 +1078,8 @@ ErrorBody = TypedDict("ErrorBody", {
 ErrorBodyError = TypedDict("ErrorBodyError", {
     # One of invalid, unauthorized, token_expired, forbidden, not_found, conflict, cursor_expired, too_large, rate_limited and unavailable. More may be added.
     "code": "str",
+    # The user whom the request names, or whose token it has, has been erased.
+    "erased": NotRequired["bool"],
     "message": "str",
     "retry_after_ms": NotRequired["int"],
 })
@@ -1724,14 +1726,13 @@ MessageUpdatedWebhook = TypedDict("MessageUpdatedWebhook", {
 NodeStatus = TypedDict("NodeStatus", {
     "address": "str",
     "connections": "int",
-    # The newest stored format that the node knows.
+    # The stored format that the node writes.
     "format": "int",
     "id": "str",
     "messages_total": "int",
     "shards": "list[int]",
     # The node did not answer, so its figures are missing.
     "unreachable": NotRequired["bool"],
-    # Empty for a node of the first release.
     "version": "str",
 })
 
@@ -2083,7 +2084,7 @@ Settings = TypedDict("Settings", {
 
 Status = TypedDict("Status", {
     "connections": "int",
-    # The stored format that is switched on.
+    # The stored format.
     "format": "int",
     # By name: live, feed, bulk, webhook and push.
     "lanes": "dict[str, StatusLanesItem]",
