@@ -1,6 +1,7 @@
 package conversation
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -60,6 +61,8 @@ type Content struct {
 	System string
 	// Scope is where permission to read it comes from: the message itself, or a thread's parent.
 	Scope Scope
+	// ExpiresAt is when it disappears, by its conversation's retention or the server's. It is zero if neither is set.
+	ExpiresAt api.Time
 }
 
 // Scope is a conversation's messages from one seq on.
@@ -89,7 +92,11 @@ func (c conv) contentOf(s timeline.Source, e timeline.Event[stored]) (Content, b
 		return Content{}, false
 	}
 	m := e.Value.parse(s)
-	said := Content{m.ID, c.name, m.Seq, m.From, m.Text, m.Attachments, m.CreatedAt.Time(), "", Scope{c.name, m.Seq}}
+	said := Content{m.ID, c.name, m.Seq, m.From, m.Text, m.Attachments, m.CreatedAt.Time(), "", Scope{c.name, m.Seq}, m.ExpiresAt}
+	if retention := c.messages().Retention(s); retention != 0 {
+		latest := api.TimeOf(said.CreatedAt.Add(retention))
+		said.ExpiresAt = min(cmp.Or(said.ExpiresAt, latest), latest)
+	}
 	if m.System != nil {
 		said.System = m.System.Type
 	}

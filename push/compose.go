@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/conversation"
+	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/push/internal/provider"
 	"github.com/imserver/imserver/timeline"
@@ -12,7 +13,8 @@ import (
 	"github.com/imserver/imserver/user/relation"
 )
 
-// life is how long a push is worth trying, and then worth keeping for a device that is away.
+// life is how long a push is worth trying, and then worth keeping for a device that is away, unless what it
+// shows expires sooner.
 const life = 24 * time.Hour
 
 // What an alert says in place of text that it may not show, or that there is none of.
@@ -68,6 +70,7 @@ func composeMessage(s timeline.Source, user string, d device, it item, p provide
 	group := conversation.NameOf(s, it.Conv)
 	p.Title, p.Body = cmp.Or(group, sender, plainMessage), plainMessage
 	p.Conv, p.Seq, p.Badge = it.Conv, it.Seq, conversation.TotalUnread(s, user)
+	p.Expires = sooner(p.Expires, content.ExpiresAt)
 	if !d.Preview {
 		return p, true
 	}
@@ -91,8 +94,14 @@ func composeNotice(s timeline.Source, user string, d device, it item, p provider
 	if d.Preview {
 		p.Title, p.Body = cmp.Or(n.Title, plainNotice), n.Text
 	}
-	if n.ExpiresAt != 0 && n.ExpiresAt.Time().Before(p.Expires) {
-		p.Expires = n.ExpiresAt.Time()
-	}
+	p.Expires = sooner(p.Expires, n.ExpiresAt)
 	return p, true
+}
+
+// sooner ends a push no later than what it shows, whose expiry is zero if it has none.
+func sooner(push time.Time, shown api.Time) time.Time {
+	if shown != 0 && shown.Time().Before(push) {
+		return shown.Time()
+	}
+	return push
 }

@@ -275,6 +275,7 @@ func (f *fakes) checkFCM(r *http.Request, raw []byte) (string, Value, error) {
 				Headers map[string]string
 				Payload M
 			}
+			WebPush struct{ Headers map[string]string }
 		}
 	}
 	decoder := json.NewDecoder(strings.NewReader(string(raw)))

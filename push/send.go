@@ -193,8 +193,11 @@ func (s *sender) sendItem(ctx context.Context, to deviceRef, it item, r *result)
 	return answer
 }
 
-// attempt sends one push once, and counts it.
+// attempt sends one push once, and counts it. It gives up when the push expires, as while it waits for a
+// connection or for credentials.
 func (s *sender) attempt(ctx context.Context, d device, p provider.Push) provider.Answer {
+	ctx, cancel := context.WithDeadline(ctx, p.Expires)
+	defer cancel()
 	answer := provider.Answer{Outcome: provider.Refused, Reason: "this server has no credentials for it: see the --push-" + d.Provider + " flags"}
 	if through := s.providers[d.Provider]; through != nil {
 		answer = through.Send(ctx, d.address(), p)

@@ -121,13 +121,15 @@ func (f *fcm) Send(ctx context.Context, to Address, p Push) Answer {
 
 type object = map[string]any
 
-// fcmMessage speaks to Android, and to an Apple device that is reached through Firebase.
+// fcmMessage speaks to Android, and to an Apple device or a browser that is reached through Firebase.
+// Each has an expiry of its own, which is weeks unless it is given.
 func fcmMessage(to Address, p Push) object {
 	data := map[string]string{"badge": strconv.FormatUint(p.Badge, 10)}
 	android := object{"ttl": strconv.Itoa(p.secondsLeft()) + "s"}
 	aps := object{"badge": p.Badge}
 	headers := object{"apns-collapse-id": p.identity(), "apns-expiration": strconv.FormatInt(p.Expires.Unix(), 10), "apns-push-type": "alert"}
 	message := object{"token": to.Token, "data": data, "android": android, "apns": object{"headers": headers, "payload": object{"aps": aps}}}
+	message["webpush"] = object{"headers": object{"TTL": strconv.Itoa(p.secondsLeft())}}
 	if p.BadgeOnly {
 		android["priority"], android["collapse_key"], headers["apns-priority"] = "NORMAL", p.identity(), "5"
 		return message
