@@ -3,7 +3,7 @@ import { Session } from './model/session.js';
 import { messenger } from './messenger.js';
 import { avatar } from './ui/content.js';
 import { bind, field, form, submit } from './ui/controls.js';
-import { h } from './ui/dom.js';
+import { h, redraw } from './ui/dom.js';
 import { Host } from './ui/host.js';
 
 /** One device: a sign-in screen, then a messenger. Each browser tab remembers its own users. */
@@ -36,6 +36,13 @@ export class Pane {
     if (this.user !== user || this.session) return session?.store.close();
     this.session = session;
     if (!session) this.user = undefined;
+    session?.store.client.on('erased', () => this.#gate.tell('This user has been erased.'));
+    session?.store.onForgotten(() => {
+      if (this.session !== session) return;
+      sessionStorage.removeItem(this.#storageKey);
+      this.suspend();
+      redraw();
+    });
     if (this.#errand) this.whenSignedIn(this.#errand);
   }
 
@@ -58,10 +65,7 @@ export class Pane {
   }
 
   view() {
-    const signOut = () => {
-      sessionStorage.removeItem(this.#storageKey);
-      this.suspend();
-    };
+    const signOut = () => void this.session?.attempt(async () => this.session?.store.close({ forget: true }));
     const content = this.session ? messenger(this.session, signOut) : [!this.user && this.#signInScreen(), this.#gate.overlays()];
     return h('section.pane', { key: this.#name, 'aria-label': `The ${this.#name} device` }, content);
   }

@@ -24,6 +24,7 @@ export function composer(s, c, chat) {
   if (post === 'nobody' || (post === 'admins' && !isAdmin(c))) {
     return h('p.composer.muted.centred', null, post === 'admins' ? 'Only admins can write here.' : 'Nobody can write here.');
   }
+  chat.stopEditIfGone();
   const { editing } = chat;
   const suggested = suggestions(chat);
   const submit = (/** @type {HTMLFormElement} */ node) => {

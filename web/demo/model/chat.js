@@ -47,7 +47,10 @@ export class Chat extends Writing {
 
   /** The conversation that holds the messages. A thread has none before its first reply. */
   get source() {
-    return this.thread ? this.parent?.thread?.conv : this.conv;
+    if (!this.thread) return this.conv;
+    // A thread outlives a parent that expires.
+    const followed = () => watch(this.#s.store.list('thread.list')).items.find(({ parent }) => parent?.conv === this.conv && parent.seq === this.thread);
+    return this.parent?.thread?.conv ?? followed()?.conv;
   }
 
   get history() {
@@ -102,6 +105,14 @@ export class Chat extends Writing {
   startEdit(message) {
     this.stopEdit();
     this.editing = { message, text: message.text ?? '', life: new AbortController() };
+  }
+
+  /** An edit holds a copy of its message, so it ends when that is recalled, hidden or expires. */
+  stopEditIfGone() {
+    const seq = this.editing?.message.seq;
+    if (!seq || !this.history || watch(this.history).items.some((message) => message.seq === seq && !message.recalled)) return;
+    const { value, loaded } = watch(this.#s.store.item('message.get', { conv: String(this.source), seq }));
+    if (value?.recalled || (!value && (loaded || this.#s.offline))) this.stopEdit();
   }
 
   stopEdit() {

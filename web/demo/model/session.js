@@ -112,7 +112,7 @@ export class Session extends Host {
     return this.attempt(async (signal) => {
       const isPicture = PICTURE_TYPES.includes(file.type) && (await createImageBitmap(file).catch(() => undefined));
       if (!isPicture) throw new Error(`“${file.name}” is not a picture that can be shown. Choose a PNG, JPEG, GIF or WebP file.`);
-      return (await this.upload(file, signal)).url;
+      return (await this.upload(file, signal, { attached: true })).url;
     });
   }
 

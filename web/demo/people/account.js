@@ -2,7 +2,7 @@ import { pushIsOn, setPush } from '../model/push.js';
 import { PICTURE_TYPES, avatar } from '../ui/content.js';
 import { bind, button, field, filePicker, form, submit, toggle } from '../ui/controls.js';
 import { dialog } from '../ui/dialog.js';
-import { h } from '../ui/dom.js';
+import { h, watch } from '../ui/dom.js';
 
 /**
  * @param {import('../model/session.js').Session} s
@@ -26,6 +26,7 @@ export function showAccount(s, signOut) {
       h('.hero', null, avatar(s.person(s.user), 'large'), h('h3.text', null, s.name(s.user)), h('p.muted.text', null, `User ID: ${s.user}`)),
       form('inline', rename, field('Display name', bind(state, 'name')), submit('Save', state.name === s.name(s.user))),
       h('.settings', null, toggle('Notify me in this browser', pushIsOn(s), (on) => setPush(s, on))),
+      watch(s.store.sends).length > 0 && h('p.muted', null, 'Signing out deletes what has not been sent.'),
       h('.actions', null, filePicker('Change picture', { accept: PICTURE_TYPES.join() }, setPicture), button('Sign out', leave, 'danger')),
     ),
   );

@@ -63,6 +63,7 @@ export class Client {
     });
     this.#channels = new Channels(this.#link, (conv) => new Saved(storage, `${key} cursor ${conv}`), this.#events);
     this.#outbox = new Outbox(this.#link, new Saved(storage, `${key} outbox`), this.#events);
+    this.on('erased', () => this.close({ forget: true }));
     this.on('state', (state) => {
       if (state === 'syncing' && this.#watched.length > 0) this.#sendWatched();
     });
@@ -91,9 +92,13 @@ export class Client {
     await this.#link.socket();
   }
 
-  /** Disconnects. The cursor and the outbox are kept for the next `connect`. */
-  close() {
+  /**
+   * Disconnects. The cursor and the outbox are kept for the next `connect`.
+   * @param {{forget?: boolean}} [options] With `forget`, as when the user signs out, the outbox is emptied.
+   */
+  close({ forget = false } = {}) {
     this.#link.close();
+    if (forget) this.#outbox.clear(unavailable('the user has signed out, or has been erased'));
   }
 
   /**
@@ -166,12 +171,17 @@ export class Client {
   /**
    * Stores a file, for use in a message's or a post's `attachments`.
    * @param {Blob} file
-   * @param {{name?: string, signal?: AbortSignal}} [options] `name` defaults to that of a `File`.
+   * @param {object} [options]
+   * @param {string} [options.name] By default, that of a `File`.
+   * @param {boolean} [options.attached] Deletes it after a day if nothing has carried it by then.
+   * @param {boolean} [options.keep] Keeps it until it is deleted. Otherwise it goes with the last thing that carries it.
+   * @param {boolean} [options.original] Keeps every byte. Otherwise a picture or a video loses the position at which it was taken.
+   * @param {AbortSignal} [options.signal]
    * @returns {Promise<Attachment>}
    */
-  async upload(file, { name = /** @type {File} */ (file).name, signal } = {}) {
+  async upload(file, { name = /** @type {File} */ (file).name, attached, keep, original, signal } = {}) {
     const url = new URL('files', this.#base);
-    if (name) url.searchParams.set('name', name);
+    for (const [option, value] of Object.entries({ name, attached, keep, original })) if (value) url.searchParams.set(option, String(value));
     const stored = await fetchAsUser(this.#tokens, url, { method: 'POST', body: file, signal });
     // The server does not know of a prefix, and of relative links it takes only its own.
     const lacksPrefix = stored.url.startsWith('/v1/') && this.#base.pathname !== '/v1/';

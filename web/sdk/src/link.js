@@ -90,6 +90,7 @@ export class Link {
       if (this.#isFinal(error)) this.close(error);
       else this.#setState('connecting');
       if (!hasCode(error, 'unavailable')) this.#options.events.emit('error', error);
+      if (error?.erased) this.#options.events.emit('erased');
       const tokenWaitMs = this.#tokenRefusals === MAX_TOKEN_REFUSALS - 1 ? LAST_TOKEN_WAIT_MS : 0;
       await pause(Math.max(backoffMs(this.#failures++), error?.retryAfterMs ?? 0, tokenWaitMs), closed);
     }
@@ -127,18 +128,20 @@ export class Link {
    */
   async #greet(socket, token) {
     let lostHistory = false;
-    const { user, cursor } = await socket.request('connect', { token, cursor: this.#cursor }).catch((error) => {
+    const greeting = await socket.request('connect', { token, cursor: this.#cursor }).catch((error) => {
       // An invalid cursor is one from a server whose data has since been replaced.
       lostHistory = Boolean(this.#cursor) && hasCode(error, 'cursor_expired', 'invalid');
       if (!lostHistory) throw error;
       return socket.request('connect', { token, cursor: 'now' });
     });
     throwIfAborted(socket.ended);
+    const { user, cursor } = greeting;
     if (user !== this.#options.user) {
       throw new ImError({ code: 'forbidden', message: `the token is for ${user}, not for ${this.#options.user}` });
     }
     this.#socket = socket;
     this.#tokenRefusals = 0;
+    this.#options.events.emit('connected', greeting);
     if (lostHistory) this.#options.events.emit('reset');
     this.#advance(cursor);
     if (!socket.ended.aborted) this.#setState('syncing');
@@ -167,6 +170,7 @@ export class Link {
 
   /** @param {unknown} error */
   #isFinal(error) {
+    if (error instanceof ImError && error.erased) return true;
     if (!refusesToken(error)) return hasCode(error, 'forbidden');
     this.#options.tokens.discard();
     return !this.#options.tokens.renewable || ++this.#tokenRefusals >= MAX_TOKEN_REFUSALS;

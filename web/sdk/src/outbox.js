@@ -58,6 +58,13 @@ export class Outbox {
     });
   }
 
+  /** @param {ImError} cause What each draft fails with. */
+  clear(cause) {
+    for (const entry of [...this.#entries]) this.#settle(entry, cause);
+    // Another tab may have left some.
+    if (this.#saved.read()?.length) this.#saved.write([]);
+  }
+
   #flush() {
     for (const { draft } of this.#entries) {
       if (!this.#draining.has(draft.conv)) void this.#drain(draft.conv);
@@ -89,6 +96,7 @@ export class Outbox {
    */
   #settle(entry, outcome) {
     const { draft } = entry;
+    if (!this.#entries.includes(entry)) return;
     this.#entries.splice(this.#entries.indexOf(entry), 1);
     try {
       this.#saved.write((this.#saved.read() ?? []).filter((d) => d.client_id !== draft.client_id || d.conv !== draft.conv));

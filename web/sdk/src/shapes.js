@@ -30,13 +30,20 @@
  */
 
 /**
+ * The server's reply to `connect`.
+ * @typedef {{user: string, cursor: string, now: string, message_retention_seconds?: number}} Greeting
+ */
+
+/**
  * What a listener of each name receives.
  * @typedef {SyncData & Omit<PushData, 'channel'> & {
  *   'channel': ChannelEvent,
  *   'channel.reset': {conv: string},
  *   'event': SyncEvent,
  *   'state': State,
+ *   'connected': Greeting,
  *   'reset': undefined,
+ *   'erased': undefined,
  *   'sent': Message,
  *   'failed': {draft: QueuedDraft, error: import('./error.js').ImError},
  *   'error': Error,

@@ -1,20 +1,27 @@
+import { isTransient } from '../error.js';
+import { sleep } from '../timing.js';
 import { Conversations } from './conversations.js';
 import { Feed } from './feed.js';
 import { History } from './history.js';
 import { Profile } from './profile.js';
 import { Item, List } from './query.js';
+import { isPostOrComment, thingsIn } from './sift.js';
 
 /** @import {Context, Resource} from './resource.js' */
 
 const KINDS = { conversations: Conversations, feed: Feed, history: History, item: Item, list: List, profile: Profile };
 const MAX_RESOURCES = 2000;
 const SAVE_MS = 300;
+// Leaves most of the user's rate limit to what they are looking at.
+const REREAD_PAUSE_MS = 100;
 
 /**
  * Holds one resource for each request, and saves them for the next start. A saved
  * copy begins stale, so it does not matter which tab saved it, or how long ago.
  */
 export class Cache {
+  /** @type {(things: any[]) => void} Hears of all that a resource holds, when that changes. */
+  onHeld = () => {};
   #table;
   /** @type {Context} */
   #context;
@@ -28,6 +35,12 @@ export class Cache {
   #unsaved = new Set();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #saveTimer;
+  /** @type {Set<Resource<any>>} To be read again even if nobody observes them, since they may hold something that is gone. */
+  #doubted = new Set();
+  /** @type {WeakSet<Resource<any>>} These were emptied on purpose, which another tab's older copy must not undo. */
+  #cleared = new WeakSet();
+  #rereading = false;
+  #closed = false;
 
   /**
    * @param {import('./table.js').Table} table
@@ -35,13 +48,10 @@ export class Cache {
    */
   constructor(table, server) {
     this.#table = table;
-    this.#context = { ...server, changed: (resource) => this.#saveSoon(resource) };
-    for (const [key, saved] of table.records) {
-      const [kind, op, data] = JSON.parse(key);
-      if (!(kind in KINDS)) continue;
-      const resource = this.get(kind, op, data);
-      resource.set({ ...resource.getSnapshot(), ...saved, loaded: true });
-    }
+    this.#context = { ...server, changed: (resource, before) => this.#changed(resource, before) };
+    for (const key of table.records.keys()) this.#restore(key);
+    // This tab may outlive the one that saved a copy, and is then the only one to hear what must leave it.
+    table.onChange = (key) => this.#restore(key);
   }
 
   /**
@@ -66,18 +76,65 @@ export class Cache {
     return [...this.#byKey.values(), ...this.#revived];
   }
 
+  /**
+   * Applies a rule to every copy, observed or not, in memory and where it is saved.
+   * @param {import('./sift.js').Rule} rule
+   */
+  purge(rule) {
+    for (const resource of this.all()) resource.purge(rule);
+    this.#save();
+  }
+
+  /**
+   * Has each resource read again that holds something which may be gone.
+   * @param {(thing: any) => unknown} mayBeGone
+   * @param {Resource<any>} [except]
+   */
+  doubt(mayBeGone, except) {
+    for (const resource of this.all()) {
+      if (resource === except || !thingsIn(resource.getSnapshot()).some(mayBeGone)) continue;
+      resource.invalidate();
+      this.#doubted.add(resource);
+    }
+    void this.rereadDoubted();
+  }
+
+  /** Goes on for as long as there is a connection. */
+  async rereadDoubted() {
+    if (this.#rereading) return;
+    this.#rereading = true;
+    while (this.#doubted.size > 0 && this.#context.isLive()) {
+      const [first] = this.#doubted;
+      // Profiles that are read together share a request.
+      const batch = first instanceof Profile ? [...this.#doubted].filter((resource) => resource instanceof Profile) : [first];
+      for (const resource of batch) this.#doubted.delete(resource);
+      await Promise.all(batch.map((resource) => resource.refresh()));
+      for (const resource of batch) if (isTransient(resource.getSnapshot().error)) this.#doubted.add(resource);
+      await sleep(REREAD_PAUSE_MS);
+    }
+    this.#rereading = false;
+  }
+
   /** Drops what has gone unobserved for longest, if there is too much. */
   shrink() {
     for (const [key, resource] of this.#byKey) {
       if (this.#byKey.size <= MAX_RESOURCES) return;
       if (resource.observed) continue;
       this.#byKey.delete(key);
+      // Whoever has kept it must not find there what later purges have missed.
+      resource.clear();
+      this.#doubted.delete(resource);
       this.#unsaved.delete(resource);
       this.#table.write(key, undefined);
     }
   }
 
-  save() {
+  close() {
+    this.#save();
+    this.#closed = true;
+  }
+
+  #save() {
     clearTimeout(this.#saveTimer);
     for (const resource of this.#unsaved) {
       const { loaded, error } = resource.getSnapshot();
@@ -104,10 +161,39 @@ export class Cache {
     }
   }
 
+  /** @param {string} key Of a record that is shown unless this tab has a copy of its own. */
+  #restore(key) {
+    const [kind, op, data] = JSON.parse(key);
+    const saved = this.#table.records.get(key);
+    if (!saved || !(kind in KINDS) || this.#closed) return;
+    const resource = this.get(kind, op, data);
+    if (resource.getSnapshot().loaded || this.#cleared.has(resource)) return;
+    resource.set({ ...resource.getSnapshot(), ...saved, loaded: true });
+    this.onHeld(thingsIn(saved));
+    this.#doubted.add(resource);
+    void this.rereadDoubted();
+  }
+
+  /**
+   * @param {Resource<any>} resource
+   * @param {object} before
+   */
+  #changed(resource, before) {
+    if (this.#closed) return;
+    this.#saveSoon(resource);
+    if (!resource.getSnapshot().loaded) this.#cleared.add(resource);
+    const things = thingsIn(resource.getSnapshot());
+    this.onHeld(things);
+    // No event says that a post or a comment is gone. The only sign is that it has left one of the lists that had it.
+    const missing = new Set(thingsIn(before).filter(isPostOrComment).map(({ id }) => id));
+    for (const { id } of things) missing.delete(id);
+    if (missing.size > 0) this.doubt(({ id }) => missing.has(id), resource);
+  }
+
   /** @param {Resource<any>} resource */
   #saveSoon(resource) {
     if (resource.op === 'search') return;
-    if (this.#unsaved.size === 0) this.#saveTimer = setTimeout(() => this.save(), SAVE_MS);
+    if (this.#unsaved.size === 0) this.#saveTimer = setTimeout(() => this.#save(), SAVE_MS);
     this.#unsaved.add(resource);
   }
 }

@@ -37,6 +37,15 @@ export class Conversations extends Resource {
     this.#touched.add(conv);
   }
 
+  /**
+   * @param {ReturnType<Conversations['getSnapshot']>} snapshot
+   * @param {import('./sift.js').Rule} rule
+   */
+  sifted(snapshot, rule) {
+    const after = super.sifted(snapshot, rule);
+    return after === snapshot ? after : { ...after, unread: totalUnread([...after.items, ...after.archived]) };
+  }
+
   async #readTouched() {
     const touched = this.#touched;
     this.#touched = new Set();
@@ -50,12 +59,13 @@ export class Conversations extends Resource {
   /** @param {Conversation[]} all */
   #publish(all) {
     all.sort((a, b) => Number(b.pinned) - Number(a.pinned) || Math.sign(Number(recency(b) - recency(a))));
-    this.update({
-      items: all.filter(({ archived }) => !archived),
-      archived: all.filter(({ archived }) => archived),
-      unread: all.reduce((sum, { muted, unread }) => sum + (muted ? 0 : unread), 0),
-    });
+    this.update({ items: all.filter(({ archived }) => !archived), archived: all.filter(({ archived }) => archived), unread: totalUnread(all) });
   }
+}
+
+/** @param {Conversation[]} all */
+function totalUnread(all) {
+  return all.reduce((sum, { muted, unread }) => sum + (muted ? 0 : unread), 0);
 }
 
 /** @param {Conversation} conversation */

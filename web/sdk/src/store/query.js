@@ -45,6 +45,18 @@ export class List extends Resource {
     return this.#read([], undefined, this.#pages);
   }
 
+  /**
+   * @param {ReturnType<List<T>['getSnapshot']>} snapshot
+   * @param {import('./sift.js').Rule} rule
+   */
+  sifted(snapshot, rule) {
+    // What is recalled keeps its place in a history, but is no longer pinned or found.
+    const after = super.sifted(snapshot, ['pin.list', 'search'].includes(this.op) ? (thing) => (rule(thing)?.recalled ? undefined : rule(thing)) : rule);
+    if (after === snapshot || !after.unread) return after;
+    const unreadIn = (/** @type {any[]} */ items) => items.filter(({ read }) => read === false).length;
+    return { ...after, unread: after.unread - unreadIn(snapshot.items) + unreadIn(after.items) };
+  }
+
   loadMore() {
     return this.enqueue(async () => {
       const { items, hasMore } = this.getSnapshot();

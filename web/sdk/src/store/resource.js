@@ -1,6 +1,8 @@
 import { isTransient } from '../error.js';
 import { Observable } from './observable.js';
+import { sift } from './sift.js';
 
+/** @import {Rule} from './sift.js' */
 /** @typedef {{loaded: boolean, error?: import('../error.js').ImError}} Status */
 
 /**
@@ -8,7 +10,7 @@ import { Observable } from './observable.js';
  * @typedef {object} Context
  * @property {(op: string, data: object) => Promise<any>} read
  * @property {() => boolean} isLive
- * @property {(resource: Resource<any>) => void} changed
+ * @property {(resource: Resource<any>, before: object) => void} changed
  */
 
 /**
@@ -17,6 +19,7 @@ import { Observable } from './observable.js';
  * 1. Its reads run one at a time, so an older answer never replaces a newer one.
  * 2. Whatever may have changed it marks it stale, even during a read.
  * 3. While it is stale, observed and connected, it is read again.
+ * 4. What is purged during a read is also purged from its answer, which may be the older.
  * @template T
  * @extends {Observable<T & Status>}
  */
@@ -25,6 +28,8 @@ export class Resource extends Observable {
   #stale = true;
   #queued = false;
   #reads = Promise.resolve();
+  /** @type {Rule[] | undefined} */
+  #purgedDuringRead;
 
   /**
    * @param {Context} context
@@ -66,18 +71,33 @@ export class Resource extends Observable {
 
   /** Drops the copy, which the user may no longer be allowed to see. */
   clear() {
-    this.set({ ...this.#blank, loaded: false });
-    this.context.changed(this);
+    this.#change({ ...this.#blank, loaded: false });
     this.invalidate();
+  }
+
+  /** @param {Rule} rule */
+  purge(rule) {
+    this.#purgedDuringRead?.push(rule);
+    const after = this.sifted(this.getSnapshot(), rule);
+    if (after !== this.getSnapshot()) this.#change(after);
+  }
+
+  /**
+   * A kind of resource that has totals corrects them here.
+   * @param {T & Status} snapshot
+   * @param {Rule} rule
+   */
+  sifted(snapshot, rule) {
+    return sift(snapshot, rule);
   }
 
   /** @param {Partial<T>} fields */
   update(fields) {
     const before = this.getSnapshot();
-    const after = { ...before, ...fields, loaded: true, error: undefined };
-    if (JSON.stringify(after) === JSON.stringify(before)) return;
-    this.set(after);
-    this.context.changed(this);
+    /** @type {T & Status} */
+    let after = { ...before, ...fields, loaded: true, error: undefined };
+    for (const rule of this.#purgedDuringRead ?? []) after = this.sifted(after, rule);
+    if (JSON.stringify(after) !== JSON.stringify(before)) this.#change(after);
   }
 
   /**
@@ -85,11 +105,23 @@ export class Resource extends Observable {
    * @param {() => Promise<void>} read
    */
   enqueue(read) {
-    this.#reads = this.#reads.then(read).catch((error) => {
-      if (isTransient(error)) this.#stale = true;
-      this.set(isTransient(error) ? { ...this.getSnapshot(), error } : { ...this.#blank, loaded: true, error });
-      this.context.changed(this);
+    this.#reads = this.#reads.then(async () => {
+      this.#purgedDuringRead = [];
+      try {
+        await read();
+      } catch (error) {
+        if (isTransient(error)) this.#stale = true;
+        this.#change(isTransient(error) ? { ...this.getSnapshot(), error } : { ...this.#blank, loaded: true, error });
+      }
+      this.#purgedDuringRead = undefined;
     });
     return this.#reads;
+  }
+
+  /** @param {any} snapshot */
+  #change(snapshot) {
+    const before = this.getSnapshot();
+    this.set(snapshot);
+    this.context.changed(this, before);
   }
 }

@@ -1,9 +1,10 @@
 import { Client } from '../client.js';
 import { directConv } from '../conv.js';
 import { Emitter } from '../emitter.js';
-import { ImError, isTransient } from '../error.js';
+import { ImError, hasCode, isTransient } from '../error.js';
 import { creates, isRead, newClientId } from '../operations.js';
 import { Cache } from './cache.js';
+import { Expiry } from './expiry.js';
 import { Hints } from './hints.js';
 import { Marks } from './marks.js';
 import { Observable, ensure } from './observable.js';
@@ -44,6 +45,7 @@ export class Store {
   #tables;
   #cache;
   #router;
+  #expiry;
   #conversations;
   #sends;
   #hints;
@@ -55,6 +57,10 @@ export class Store {
   #drafts = new Map();
   /** @type {Map<string, string>} The `client_id` of each request that may or may not have made something. */
   #unanswered = new Map();
+  /** @type {Map<string, number>} The `first_seq` to which each conversation's copies have been trimmed. */
+  #trimmed = new Map();
+  /** @type {Promise<unknown> | undefined} */
+  #forgotten;
 
   /**
    * Loads what was saved and starts to connect. It does not wait for the server.
@@ -63,10 +69,7 @@ export class Store {
   static async open({ indexedDB = globalThis.indexedDB, refreshMs = 30_000, ...options }) {
     const client = new Client({ ...options, cursor: 'now' });
     const name = `imserver ${String(options.url).replace(/\/$/, '')} ${options.user}`;
-    const [copies, writing] = await Promise.all([
-      Table.open(indexedDB, `${name} cache`, { shared: false }),
-      Table.open(indexedDB, `${name} writing`, { shared: true }),
-    ]);
+    const [copies, writing] = await Promise.all([Table.open(indexedDB, `${name} cache`), Table.open(indexedDB, `${name} writing`)]);
     return new Store(client, options.user, { copies, writing }, refreshMs);
   }
 
@@ -87,6 +90,8 @@ export class Store {
     this.#cache = new Cache(tables.copies, { read: (op, data) => this.call(/** @type {any} */ (op), data), isLive });
     this.#conversations = /** @type {import('./conversations.js').Conversations} */ (this.#cache.get('conversations', 'conversation.list', {}));
     this.#router = new Router(this.#cache, this.#conversations);
+    this.#expiry = new Expiry(tables.copies, this.#cache, user, (conv) => this.#router.heard({ type: 'message.expired', data: { conv } }));
+    this.#cache.onHeld = (things) => this.#expiry.watch(things);
     this.#sends = new Sends(tables.writing, ({ op, data }, signal) => this.call(op, data, { signal }), isLive);
     this.#marks = new Marks((op, data) => client.call(op, data), isLive);
     this.#hints = new Hints(client, user);
@@ -232,6 +237,7 @@ export class Store {
       return result;
     } catch (error) {
       if (error instanceof ImError && !isTransient(error)) this.#unanswered.delete(key);
+      if (op === 'post.get' && hasCode(error, 'not_found')) this.#router.dropPost(request.post);
       throw error;
     } finally {
       if (!isRead(op)) this.#router.wrote(op, request, result);
@@ -247,16 +253,34 @@ export class Store {
   }
 
   /**
+   * Hears that the store has closed and deleted all: the user has signed out, in this tab or another, or has been erased.
+   * @param {() => void} listener
+   */
+  onForgotten(listener) {
+    return this.#events.on('forgotten', listener);
+  }
+
+  /**
    * Disconnects for good, and resolves when all is saved.
-   * @param {{forget?: boolean}} [options] With `forget`, it deletes all instead, drafts and unsent messages too.
+   * @param {{forget?: boolean}} [options] With `forget`, it deletes all instead, drafts and unsent messages too, in every tab.
    */
   async close({ forget = false } = {}) {
     clearInterval(this.#timer);
     this.client.close();
-    this.#cache.save();
-    const tables = Object.values(this.#tables);
-    if (forget) for (const table of tables) for (const key of [...table.records.keys()]) table.write(key, undefined);
-    await Promise.all(tables.map((table) => table.close()));
+    this.#cache.close();
+    this.#expiry.stop();
+    if (forget) this.#forgotten ??= this.#forget();
+    await Promise.all([this.#forgotten, ...Object.values(this.#tables).map((table) => table.close())]);
+  }
+
+  async #forget() {
+    const deleted = Promise.all(Object.values(this.#tables).map((table) => table.delete()));
+    this.#unanswered.clear();
+    for (const resource of this.#cache.all()) resource.clear();
+    // An answer that had already arrived may still be on its way to its resource.
+    this.#cache.purge(() => undefined);
+    await deleted;
+    this.#events.emit('forgotten');
   }
 
   #listen() {
@@ -264,6 +288,10 @@ export class Store {
     const { copies, writing } = this.#tables;
     const report = (/** @type {unknown} */ error) => this.#events.emit('error', error);
     client.on('error', report);
+    const forget = () => void this.close({ forget: true }).catch(report);
+    client.on('erased', forget);
+    copies.onDeleted = forget;
+    client.on('connected', (greeting) => this.#expiry.setClock(greeting));
     copies.onError = report;
     writing.onError = report;
     writing.onChange = (key) => {
@@ -273,7 +301,7 @@ export class Store {
     for (const stream of /** @type {const} */ (['event', 'channel'])) {
       client.on(stream, (event) => {
         this.#router.heard(event);
-        if (event.type === 'message.created') this.#confirm(event.data);
+        if (event.type === 'message.created' || event.type === 'message.updated') this.#confirm(event.data);
       });
     }
     client.on('part', (part) => this.#router.histories(part.conv).forEach((history) => history.hearPart(part)));
@@ -281,6 +309,7 @@ export class Store {
     client.on('channel.reset', ({ conv }) => this.#router.forget(conv));
     client.on('reset', () => {
       this.#marks.clear();
+      this.#trimmed.clear();
       for (const resource of this.#cache.all()) resource.clear();
     });
     client.on('state', (state) => {
@@ -305,9 +334,20 @@ export class Store {
     const { items, archived } = this.#conversations.getSnapshot();
     const byConv = new Map([...items, ...archived].map((conversation) => [conversation.conv, conversation]));
     for (const history of this.#router.histories()) history.trim(byConv.get(history.data.conv)?.first_seq ?? 0);
-    for (const { conv, peer, unread, last_seq } of byConv.values()) {
+    for (const { conv, peer, unread, first_seq, last_seq, last_message } of byConv.values()) {
+      const trimmed = this.#trimmed.get(conv) ?? first_seq;
+      this.#trimmed.set(conv, first_seq);
+      if (first_seq > trimmed) this.#router.trim(conv, first_seq);
+      // The count falls as each unread message expires, and only the messages say when that is.
+      if (unread > 1 && last_message && this.#expiry.endOf(last_message) < Infinity) this.#loadOnce(conv);
       if (peer && unread > 0) this.#marks.raise('conversation.delivered', conv, last_seq);
     }
+  }
+
+  /** @param {string} conv */
+  #loadOnce(conv) {
+    const history = this.messages(conv);
+    if (!history.getSnapshot().loaded) void history.refresh();
   }
 
   /** Reads the latest conversations, and drops the saved messages of any that the user has lost meanwhile. */
@@ -320,9 +360,11 @@ export class Store {
       if (first && !listed.has(first.parent?.conv ?? first.conv)) history.clear();
     }
     for (const { conv } of items.slice(0, PRELOADED_HISTORIES)) void this.messages(conv).refresh();
+    void this.#cache.rereadDoubted();
   }
 
   #poll() {
+    void this.#cache.rereadDoubted();
     this.#cache.shrink();
     this.#marks.flush();
     for (const resource of this.#cache.all()) {

@@ -1,7 +1,7 @@
 /**
  * Records in memory, written through to one IndexedDB database if there is one.
- * Each write touches one record, so tabs do not overwrite each other's. In a
- * shared table, a tab reads a record again when another says that it changed.
+ * Each write touches one record, so tabs do not overwrite each other's.
+ * A tab reads a record again when another says that it changed.
  */
 export class Table {
   /** @type {Map<string, any>} */
@@ -10,8 +10,12 @@ export class Table {
   onChange = () => {};
   /** @type {(error: unknown) => void} */
   onError = () => {};
+  /** Called when another tab deletes the table. */
+  onDeleted = () => {};
   /** @type {IDBDatabase | undefined} */
   #database;
+  /** @type {(() => IDBOpenDBRequest) | undefined} */
+  #deleteDatabase;
   /** @type {BroadcastChannel | undefined} */
   #tabs;
   /** @type {Map<string, IDBRequest>} Reads that no write of this tab has overtaken. */
@@ -22,20 +26,22 @@ export class Table {
   /**
    * @param {IDBFactory | null | undefined} indexedDB
    * @param {string} name
-   * @param {{shared: boolean}} options
    */
-  static async open(indexedDB, name, { shared }) {
+  static async open(indexedDB, name) {
     const table = new Table();
     if (!indexedDB) return table;
     const opening = indexedDB.open(name, 1);
     opening.onupgradeneeded = () => opening.result.createObjectStore('records');
     const database = await resultOf(opening);
     table.#database = database;
-    database.onversionchange = () => void table.close();
-    if (shared) {
-      table.#tabs = new BroadcastChannel(name);
-      table.#tabs.onmessage = ({ data }) => table.#readAgain(data);
-    }
+    database.onversionchange = ({ newVersion }) => {
+      table.#deleteDatabase = undefined;
+      void table.close();
+      if (newVersion === null) table.onDeleted();
+    };
+    table.#deleteDatabase = () => indexedDB.deleteDatabase(name);
+    table.#tabs = new BroadcastChannel(name);
+    table.#tabs.onmessage = ({ data }) => table.#readAgain(data);
     const store = database.transaction('records').objectStore('records');
     const [keys, values] = await Promise.all([resultOf(store.getAllKeys()), resultOf(store.getAll())]);
     keys.forEach((key, i) => table.records.set(String(key), values[i]));
@@ -80,6 +86,18 @@ export class Table {
     await this.#written;
     this.#tabs?.close();
     this.#tabs = undefined;
+  }
+
+  /** Closes the table, and deletes it for every tab. */
+  async delete() {
+    // A tab that is frozen can hold up the deletion, but not this.
+    this.#transact('', (store) => store.clear());
+    const closed = this.close();
+    const deleting = this.#deleteDatabase?.();
+    this.#deleteDatabase = undefined;
+    this.#reading.clear();
+    for (const key of [...this.records.keys()]) this.#keep(key, undefined);
+    await Promise.all([closed, deleting && resultOf(deleting)]);
   }
 
   /**
