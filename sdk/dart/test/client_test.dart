@@ -8,6 +8,7 @@ import 'support.dart';
 
 const tests = {
   'the outbox outlives the app': outboxOutlivesTheApp,
+  'the outbox goes with a user who signs out or is erased': outboxGoesWithItsUser,
   'a cursor is stored once its events are handled': cursorWaitsForTheListener,
   'a slow listener misses nothing': slowListenerMissesNothing,
   'a message that cannot be stored is not sent': unstoredMessageIsNotSent,
@@ -127,6 +128,26 @@ Future<void> callsAreTyped(Server server) async {
   expect((await client.userUpdate(name: 'Ty')).name, 'Ty');
   expect((await client.userUpdate(clear: {'name'})).name, '');
   expect(await codeOf(client.userGet(user: 'nobody')), 'not_found');
+}
+
+Future<void> outboxGoesWithItsUser(Server server) async {
+  for (final user in ['leaving', 'unwanted']) {
+    final (token, storage) = (await server.token(user), FileStorage(Directory('${server.directory.path}/$user')));
+    Future<Client> open() => Client.open(url: server.url, user: user, token: () => token, storage: storage);
+    final first = await open();
+    first.messageSend(to: user, text: 'unsent').ignore();
+    await first.close();
+    final second = await open();
+    expect(second.outbox.length, 1);
+    if (user == 'unwanted') {
+      await server.request('DELETE', '/v1/admin/users/$user');
+      expect(await codeOf(second.connect()), 'unauthorized');
+    }
+    await second.close(forget: user == 'leaving');
+    final third = await open();
+    expect(third.outbox, <Object>[]);
+    await third.close();
+  }
 }
 
 Future<void> unreadableRequestsAreRefused(Server server) async {

@@ -62,6 +62,14 @@ final class Server {
     return (jsonDecode(await utf8.decodeStream(await request.close())) as Json)['token'] as String;
   }
 
+  /// Makes a request with the admin key, and returns the status and the body.
+  Future<(int, List<int>)> request(String method, String path) async {
+    final request = await _http.openUrl(method, Uri.parse('$url$path'));
+    request.headers.set('Authorization', 'Bearer $_adminKey');
+    final response = await request.close();
+    return (response.statusCode, await response.expand((bytes) => bytes).toList());
+  }
+
   Future<void> stop() async {
     await Future.wait(_clients.map((client) => client.close()));
     _http.close();

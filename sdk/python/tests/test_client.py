@@ -128,6 +128,16 @@ async def test_an_upload_can_be_attached(server, users):
 
 
 @in_a_loop
+async def test_an_erased_user_is_told_so(server, admin, users):
+    async with client_of(server, users[0]) as client:
+        admin.call("admin.user.erase", {"user": users[0]})
+        with pytest.raises(ImError) as refusal:
+            async for _ in client:
+                pass
+    assert refusal.value.erased
+
+
+@in_a_loop
 async def test_a_first_attempt_that_fails_says_why(server, backend, users):
     async def never():
         await asyncio.Event().wait()

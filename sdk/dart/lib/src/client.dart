@@ -20,7 +20,7 @@ final class Client with Operations {
   Client._(this._server, this.user, this._tokens, this._timeout, Duration heartbeat, Storage? storage)
     : _savedCursors = Saved(storage, 'imserver $_server $user cursors'),
       _savedDrafts = Saved(storage, 'imserver $_server $user outbox') {
-    _link = Link('${_server.replaceFirst('http', 'ws')}/v1/ws', user, _tokens, _timeout, heartbeat, _report);
+    _link = Link('${_server.replaceFirst('http', 'ws')}/v1/ws', user, _tokens, _timeout, heartbeat, _report, _erased);
     _link.states.where((state) => state == LinkState.connected).forEach((_) => _sendWatched());
   }
 
@@ -85,7 +85,9 @@ final class Client with Operations {
   void disconnect() => _link.stop(const ImError.unavailable('the client is disconnected'));
 
   /// Ends the client and its streams for good, and waits for the storage.
-  Future<void> close() async {
+  ///
+  /// With [forget], as when the user signs out, the unsent messages are deleted. Erasure has the same effect.
+  Future<void> close({bool forget = false}) async {
     if (!_errors.isClosed) {
       _errors.close().ignore();
       _link
@@ -94,6 +96,7 @@ final class Client with Operations {
       _outbox.close(_closed);
       _inbox.close();
     }
+    if (forget) await _outbox.forget();
     await Future.wait([_savedCursors.settled, _savedDrafts.settled]);
   }
 
@@ -115,8 +118,19 @@ final class Client with Operations {
   }
 
   /// Stores a file, for the attachments of a message or a post.
-  Future<AttachmentInput> upload(List<int> content, {required String name, required String type}) async {
-    final url = Uri.parse('$_server/v1/files').replace(queryParameters: {'name': name});
+  ///
+  /// It goes with the last thing that carries it, unless [keep] is set. With [attached], it also goes after
+  /// a day if nothing has carried it. A picture or a video loses its position, unless [original] is set.
+  Future<AttachmentInput> upload(
+    List<int> content, {
+    required String name,
+    required String type,
+    bool attached = false,
+    bool keep = false,
+    bool original = false,
+  }) async {
+    final query = {'name': name, if (attached) 'attached': 'true', if (keep) 'keep': 'true', if (original) 'original': 'true'};
+    final url = Uri.parse('$_server/v1/files').replace(queryParameters: query);
     final stored = await postFile(url, _tokens, content, type, _timeout);
     // The server does not know of a prefix, and of relative links it takes only its own.
     final link = stored['url'] as String;
@@ -145,6 +159,8 @@ final class Client with Operations {
         .then((page) => (page['items'] as List).cast<Json>().forEach((item) => _timelines.push('presence', item)))
         .catchError(_report);
   }
+
+  void _erased() => close(forget: true).ignore();
 
   void _report(Object error) {
     if (!_errors.isClosed) _errors.add(error);

@@ -2,14 +2,14 @@ import 'api.g.dart';
 
 /// A refusal by the server, or a failure to reach it (`unavailable`).
 final class ImError implements Exception {
-  const ImError(this.code, this.message, {this.retryAfter});
+  const ImError(this.code, this.message, {this.retryAfter, this.erased = false});
 
   const ImError.unavailable(String message) : this('unavailable', message);
 
   factory ImError.fromJson(Json error) {
     final waitMs = error['retry_after_ms'] as int?;
     final retryAfter = waitMs == null ? null : Duration(milliseconds: waitMs);
-    return ImError(error['code'] as String, error['message'] as String, retryAfter: retryAfter);
+    return ImError(error['code'] as String, error['message'] as String, retryAfter: retryAfter, erased: error['erased'] == true);
   }
 
   /// One of the API's error codes, such as `forbidden`.
@@ -18,6 +18,9 @@ final class ImError implements Exception {
 
   /// Set with `rate_limited`.
   final Duration? retryAfter;
+
+  /// The user whom the request names, or whose token it has, has been erased.
+  final bool erased;
 
   @override
   String toString() => '$code: $message';

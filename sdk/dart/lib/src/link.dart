@@ -27,7 +27,7 @@ abstract interface class LinkListener {
 
 /// Keeps a user connected, one socket after another.
 final class Link {
-  Link(this._url, this._user, this._tokens, this._timeout, this._heartbeat, this._onError);
+  Link(this._url, this._user, this._tokens, this._timeout, this._heartbeat, this._onError, this._onErased);
 
   final String _url;
   final String _user;
@@ -35,6 +35,7 @@ final class Link {
   final Duration _timeout;
   final Duration _heartbeat;
   final void Function(ImError) _onError;
+  final void Function() _onErased;
   final _states = StreamController<LinkState>.broadcast();
   final _changed = Signal();
   final _hurry = Signal();
@@ -108,6 +109,10 @@ final class Link {
       if (_run != run) return;
       if (age.isRunning) failures = age.elapsed > _steady ? 0 : min(failures, 3);
       _onError(error);
+      if (error.erased) {
+        stop(error);
+        return _onErased();
+      }
       if (_isFinal(error)) return stop(error);
       _setState(LinkState.connecting);
       await pause(retryDelay(error, failures), [_hurry.next]);

@@ -84,6 +84,12 @@ final class Outbox {
     }
   }
 
+  /// Deletes the drafts of an outbox that is closed, from the storage too.
+  Future<void> forget() {
+    _entries.clear();
+    return _saved.write(() => drafts);
+  }
+
   void _flush() {
     for (final conv in {for (final entry in _entries) entry.draft['conv']}) {
       if (_draining.add(conv)) unawaited(_drain(conv));

@@ -19,6 +19,7 @@ final class Tokens {
       return await asked;
     } catch (error) {
       if (_current == asked) discard();
+      if (error is ImError && error.erased) rethrow;
       throw ImError.unavailable('the token function failed: $error');
     }
   }

@@ -76,15 +76,30 @@ class Client(StreamingUser):
         except TimeoutError:
             raise ImError("unavailable", f"{op} timed out") from None
 
-    async def upload(self, content: bytes, name: str, content_type: str) -> AttachmentInput:
-        """Stores a file, for the `attachments` of a message or a post."""
+    async def upload(
+        self,
+        content: bytes,
+        name: str,
+        content_type: str,
+        *,
+        attached: bool = False,
+        keep: bool = False,
+        original: bool = False,
+    ) -> AttachmentInput:
+        """Stores a file, for the `attachments` of a message or a post.
+
+        It goes with the last thing that carries it, unless `keep` is set. With `attached`, it also goes after
+        a day if nothing has carried it. A picture or a video loses its position, unless `original` is set.
+        """
+        options = {"name": name, "attached": attached, "keep": keep, "original": original}
+        fields = {option: value for option, value in options.items() if value}
         try:
-            stored = await self._upload(content, name, content_type)
+            stored = await self._upload(content, content_type, fields)
         except ImError as error:
             if not refuses_token(error) or not self._tokens.renewable:
                 raise
             self._tokens.discard()
-            stored = await self._upload(content, name, content_type)
+            stored = await self._upload(content, content_type, fields)
         # The server does not know of a prefix, and of relative links it takes only its own.
         if stored["url"].startswith("/v1/") and httpx.URL(self._url).path != "/":
             stored["url"] = self._url + stored["url"]
@@ -114,10 +129,10 @@ class Client(StreamingUser):
         async with turn:
             return await self._link.request("message.send", draft)
 
-    async def _upload(self, content: bytes, name: str, content_type: str) -> Any:
+    async def _upload(self, content: bytes, content_type: str, fields: Mapping[str, Any]) -> Any:
         target = Target.of(self._url, await self._tokens.get(), self._timeout)
         async with httpx.AsyncClient() as http:
-            return await AsyncCaller(http, target).upload("file.upload", content, content_type, name=name)
+            return await AsyncCaller(http, target).upload("file.upload", content, content_type, **fields)
 
     def _stopped(self, task: asyncio.Task[None]) -> None:
         self._timelines.stop()

@@ -6,11 +6,12 @@ from typing import Any
 class ImError(Exception):
     """A refusal by the server, or a failure to reach it (`unavailable`)."""
 
-    def __init__(self, code: str, message: str, retry_after: float | None = None) -> None:
-        super().__init__(code, message, retry_after)
+    def __init__(self, code: str, message: str, retry_after: float | None = None, erased: bool = False) -> None:
+        super().__init__(code, message, retry_after, erased)
         self.code = code
         self.message = message
         self.retry_after = retry_after  # in seconds
+        self.erased = erased  # the user whom the request names, or whose token it has, has been erased
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -18,7 +19,7 @@ class ImError(Exception):
 
 def refusal(error: Mapping[str, Any]) -> ImError:
     wait_ms = error.get("retry_after_ms")
-    return ImError(error["code"], error["message"], wait_ms / 1000 if wait_ms else None)
+    return ImError(error["code"], error["message"], wait_ms / 1000 if wait_ms else None, error.get("erased", False))
 
 
 def refuses_token(error: ImError) -> bool:

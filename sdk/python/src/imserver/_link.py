@@ -94,7 +94,7 @@ class Link:
                 failures += 1
 
     def _is_final(self, error: ImError) -> bool:
-        if self._socket is None or error.code == "forbidden":
+        if self._socket is None or error.code == "forbidden" or error.erased:
             return True
         if not refuses_token(error):
             self._refused_since = None
