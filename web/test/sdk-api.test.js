@@ -1,6 +1,7 @@
 // The SDK's operations against a real server that has its rate limit on and forgets events quickly.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { createServer, request } from 'node:http';
 import { after, before, test } from 'node:test';
 import { Client, directConv } from '../sdk/src/index.js';
@@ -99,6 +100,21 @@ test('files go up and are deleted', async (t) => {
   await client.deleteFile(file.url);
   assert.equal((await fetch(url)).status, 404);
   await assert.rejects(client.deleteFile(file.url), { code: 'not_found' });
+});
+
+test('an upload goes with its message and loses its position, unless its options say otherwise', async (t) => {
+  const client = await connected(t, server, 'photographer');
+  const photo = readFileSync(new URL('../../files/internal/location/testdata/sample.jpg', import.meta.url));
+  const upload = (options) => client.upload(new Blob([photo], { type: 'image/jpeg' }), options);
+  const download = ({ url }) => fetch(new URL(url, server.url));
+  const isWhole = async (file) => photo.equals(Buffer.from(await (await download(file)).arrayBuffer()));
+  const [kept, attached] = [await upload({ keep: true, original: true }), await upload({ attached: true })];
+  assert.equal(await isWhole(attached), false);
+  const { conv, seq } = await client.send({ to: 'photographer', attachments: [kept, attached] });
+  await client.call('message.recall', { conv, seq });
+  await until(async () => (await download(attached)).status === 404);
+  assert.equal(await isWhole(kept), true);
+  await assert.rejects(upload({ attached: true, keep: true }), { code: 'invalid' });
 });
 
 test('an upload’s link works under a prefix, and can be attached', async (t) => {

@@ -12,6 +12,7 @@ const tests = {
   'a cursor is stored once its events are handled': cursorWaitsForTheListener,
   'a slow listener misses nothing': slowListenerMissesNothing,
   'a message that cannot be stored is not sent': unstoredMessageIsNotSent,
+  'an upload takes its options': uploadTakesOptions,
   'calls and results are typed': callsAreTyped,
   'what the server could not read is refused at once': unreadableRequestsAreRefused,
   'presence is watched again after a disconnection': presenceIsWatchedAgain,
@@ -128,6 +129,22 @@ Future<void> callsAreTyped(Server server) async {
   expect((await client.userUpdate(name: 'Ty')).name, 'Ty');
   expect((await client.userUpdate(clear: {'name'})).name, '');
   expect(await codeOf(client.userGet(user: 'nobody')), 'not_found');
+}
+
+Future<void> uploadTakesOptions(Server server) async {
+  final client = await server.connect('photographer');
+  final photo = await File('../../files/internal/location/testdata/sample.jpg').readAsBytes();
+  final kept = await client.upload(photo, name: 'a.jpg', type: 'image/jpeg', keep: true, original: true);
+  final attached = await client.upload(photo, name: 'b.jpg', type: 'image/jpeg', attached: true);
+  Future<(int, List<int>)> download(AttachmentInput file) => server.request('GET', file.json['url'] as String);
+  expect((await download(attached)).$2.join(',') == photo.join(','), false);
+  final sent = await client.messageSend(to: 'photographer', attachments: [kept, attached]);
+  await client.messageRecall(conv: sent.conv, seq: sent.seq);
+  while ((await download(attached)).$1 != 404) {
+    await Future<void>.delayed(const Duration(milliseconds: 20));
+  }
+  expect((await download(kept)).$2, photo);
+  expect(await codeOf(client.upload(photo, name: 'c.jpg', type: 'image/jpeg', attached: true, keep: true)), 'invalid');
 }
 
 Future<void> outboxGoesWithItsUser(Server server) async {

@@ -3,7 +3,7 @@ import functools
 
 import httpx
 import pytest
-from conftest import JWT_SECRET
+from conftest import JWT_SECRET, ROOT
 
 from imserver import Client, ImError, sign_token
 
@@ -125,6 +125,22 @@ async def test_an_upload_can_be_attached(server, users):
     assert sent["name"] == "报告 1.csv"
     async with httpx.AsyncClient() as http:
         assert (await http.get(server.url + sent["url"])).content == b"a,b\n"
+
+
+@in_a_loop
+async def test_an_upload_takes_its_options(server, users):
+    photo = (ROOT / "files/internal/location/testdata/sample.jpg").read_bytes()
+    async with client_of(server, users[0]) as client, httpx.AsyncClient(base_url=server.url) as http:
+        kept = await client.upload(photo, "a.jpg", "image/jpeg", keep=True, original=True)
+        attached = await client.upload(photo, "b.jpg", "image/jpeg", attached=True)
+        assert (await http.get(attached["url"])).content != photo
+        sent = await client.message_send(to=users[1], attachments=[kept, attached])
+        await client.message_recall(conv=sent["conv"], seq=sent["seq"])
+        while (await http.get(attached["url"])).status_code != 404:
+            await asyncio.sleep(0.02)
+        assert (await http.get(kept["url"])).content == photo
+        with pytest.raises(ImError, match="invalid"):
+            await client.upload(photo, "c.jpg", "image/jpeg", attached=True, keep=True)
 
 
 @in_a_loop
