@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/wal"
 
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
@@ -35,7 +36,9 @@ func newPatient(t *testing.T) *patient {
 	return p
 }
 
-func (p *patient) options() Options { return Options{Dir: "/data/store", FS: p.fs} }
+func (p *patient) options() Options {
+	return Options{Dir: "/data/store", FS: p.fs, CacheBytes: 16 << 20}
+}
 
 func (p *patient) open() *Store {
 	p.Helper()
@@ -64,6 +67,29 @@ func (p *patient) crash(count int) {
 	p.write(store, count)
 	p.fs = p.fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: p.random})
 	testenv.Must(p, store.Close())
+}
+
+// crashMarked is a power cut once the mark has caught up. Each run of writes is in a log of its own, and it
+// returns the numbers of those.
+func (p *patient) crashMarked(runs ...int) []uint64 {
+	store := p.open()
+	for i, count := range runs {
+		for len(store.logs.sizes()) <= i { // the first memtables are small, and wait for more before a flush
+			p.put(store, make([]byte, 64<<10))
+		}
+		p.write(store, count)
+	}
+	sizes := store.logs.sizes()
+	testenv.Must(p, errors.Join(syncDir(p.fs, "/"), syncDir(p.fs, "/data")))
+	var crashed *vfs.MemFS
+	testenv.Eventually(p, "the mark", func() bool {
+		crashed = p.fs.CrashClone(vfs.CrashCloneCfg{})
+		marked, err := (&Store{fs: crashed, dir: store.dir}).readMark()
+		return err == nil && maps.Equal(marked, sizes)
+	})
+	p.fs = crashed
+	testenv.Must(p, store.Close())
+	return slices.Collect(maps.Keys(sizes))
 }
 
 func (p *patient) files(dir string) map[string]string {
@@ -156,7 +182,18 @@ func TestADamagedStoreIsRefusedUntouchedAndSalvaged(t *testing.T) {
 			}
 			p.change("marker.manifest", nil)
 		}, "is missing", 0},
-		"a bit in the log": {func(p *patient) { p.crash(1500); p.change(".log", flipAt(0.5)) }, "WAL", 800},
+		"a bit in the log":       {func(p *patient) { p.crash(1500); p.change(".log", flipAt(0.5)) }, "WAL", 800},
+		"no log":                 {func(p *patient) { p.crashMarked(50); p.change(".log", nil) }, ".log is missing", 50},
+		"a cut log":              {func(p *patient) { p.crashMarked(50); p.change(".log", cutBy(1)) }, ".log is cut short", 1},
+		"an empty log":           {func(p *patient) { p.crashMarked(50); p.change(".log", cutBy(1<<20)) }, ".log is cut short", 50},
+		"a bit at the log's end": {func(p *patient) { p.crashMarked(50); p.change(".log", flipAt(0.999)) }, ".log is cut short or corrupt", 1},
+		"no older log": {func(p *patient) {
+			logs := p.crashMarked(50, 50)
+			if len(logs) < 2 {
+				p.Fatal("there is only one log")
+			}
+			p.change(fmt.Sprintf("%06d.log", slices.Min(logs)), nil)
+		}, ".log is missing", 51},
 		"a bit in a table": {func(p *patient) { p.change(".log", nil); p.change(".sst", flipAt(0.5)) }, ".sst cannot be read", 80},
 		"two bits":         {func(p *patient) { p.change(".log", nil); p.change(".sst", flipAt(0.1, 0.7)) }, ".sst cannot be read", 160},
 		"a cut table":      {func(p *patient) { p.change(".log", nil); p.change(".sst", cutBy(10)) }, "size mismatch", 1500},
@@ -191,11 +228,43 @@ func TestWhatACrashLeavesIsNoDamage(t *testing.T) {
 		p.write(store, 300)
 		store.Spill()
 		p.write(store, 1+p.random.IntN(30))
+		testenv.Must(t, store.writeMark())
 		testenv.Must(t, errors.Join(syncDir(p.fs, "/"), syncDir(p.fs, "/data")))
 		p.fs = p.fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: p.random.IntN(101), RNG: p.random})
 		testenv.Must(t, store.Close())
 		if wrong := p.wrongRows(); wrong > 0 {
 			t.Fatalf("%d rows are wrong", wrong)
+		}
+	}
+}
+
+func TestLogsThatReachTheMarkAreNoDamage(t *testing.T) {
+	t.Parallel()
+	p := newPatient(t)
+	for _, harm := range []func(){func() {}, func() { p.change(markFile, flipAt(0.3)) }, func() { p.change(markFile, nil) }} {
+		p.crashMarked(50, 50)
+		harm()
+		if wrong := p.wrongRows(); wrong > 0 {
+			t.Fatalf("%d rows are wrong", wrong)
+		}
+	}
+}
+
+func TestAClosedLogReachesItsMarkWhereverInABlockItEnds(t *testing.T) {
+	t.Parallel()
+	const block = 32 << 10
+	store, err := Open(Options{Dir: "store", FS: vfs.NewMem(), CacheBytes: 1 << 20})
+	testenv.Must(t, err)
+	defer store.Close()
+	testenv.Must(t, store.flush(t.Context()))
+	for size := block - 70; size < block-20; size++ {
+		number := slices.Max(slices.Collect(maps.Keys(store.logs.sizes())))
+		testenv.Must(t, errors.Join(store.db.Set([]byte("k"), make([]byte, size), nil), store.flush(t.Context())))
+		files, err := wal.Scan(wal.Dir{FS: store.fs, Dirname: store.dir})
+		testenv.Must(t, err)
+		file, _ := files.Get(wal.NumWAL(number)) // it waits for reuse
+		if sound, marked := soundBytes(file), store.logs.sizes()[number]; sound > marked || sound+logPadding < marked {
+			t.Fatalf("with a value of %d bytes, the records end at %d and the mark is %d", size, sound, marked)
 		}
 	}
 }

@@ -21,6 +21,7 @@ var ErrDamaged = core.ErrDamaged
 
 const (
 	tableSuffix = ".sst"
+	logSuffix   = ".log"
 	wayOut      = "restore a backup, or keep all that can be read with imserver check --repair --accept-loss"
 )
 
@@ -81,6 +82,9 @@ func (s *Store) inspect(verify bool) (*pebble.DB, error) {
 	if err := s.inspectTables(db, names, verify); err != nil {
 		return nil, errors.Join(damage(err), db.Close())
 	}
+	if err := s.inspectLogs(found.ManifestFilename); err != nil {
+		return nil, errors.Join(damage(err), db.Close())
+	}
 	if _, err := formatOf(db); err != nil {
 		return nil, errors.Join(readError(err), db.Close())
 	}
@@ -89,7 +93,7 @@ func (s *Store) inspect(verify bool) (*pebble.DB, error) {
 
 // followsCreation reports whether a file shows that the store was once complete.
 func followsCreation(name string) bool {
-	return strings.HasSuffix(name, tableSuffix) || strings.HasSuffix(name, ".log") || name == stoppedFile
+	return strings.HasSuffix(name, tableSuffix) || strings.HasSuffix(name, logSuffix) || name == stoppedFile
 }
 
 func (s *Store) openForReading() (*pebble.DB, error) {
@@ -98,7 +102,10 @@ func (s *Store) openForReading() (*pebble.DB, error) {
 	return pebble.Open(s.dir, options)
 }
 
-func (s *Store) isWhole(manifest string) bool {
+func (s *Store) isWhole(manifest string) bool { return s.readManifest(manifest, func([]byte) {}) }
+
+// readManifest shows each edit up to any damage, and reports whether there was none.
+func (s *Store) readManifest(manifest string, visit func(edit []byte)) bool {
 	file, err := s.fs.Open(manifest)
 	if err != nil {
 		return isObstacle(err) // which opening the store reports
@@ -110,9 +117,11 @@ func (s *Store) isWhole(manifest string) bool {
 		if err != nil {
 			return errors.Is(err, io.EOF) && count > 0
 		}
-		if _, err := io.Copy(io.Discard, next); err != nil {
+		edit, err := io.ReadAll(next)
+		if err != nil {
 			return false
 		}
+		visit(edit)
 	}
 }
 

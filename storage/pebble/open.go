@@ -2,6 +2,7 @@ package pebble
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/internal/bus"
 	"github.com/imserver/imserver/internal/core"
 )
 
@@ -42,10 +44,15 @@ func Open(o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.life, s.end = context.WithCancel(context.Background())
 	if err := s.open(o); err != nil {
+		s.end()
 		return nil, errors.Join(fmt.Errorf("open %s: %w", o.Dir, err), s.lock.Close())
 	}
 	s.show(s.newSnapshot())
+	if s.db != s.readOnly {
+		s.startBackground()
+	}
 	return s, nil
 }
 
@@ -54,6 +61,7 @@ func lock(o Options) (_ *Store, err error) {
 	shards := max(o.Shards, 1)
 	s := &Store{fs: cmp.Or(o.FS, vfs.Default), dir: o.Dir, log: cmp.Or(o.Log, zap.NewNop()), shards: shards, claims: make([]int, shards)}
 	s.cacheBytes = int64(cmp.Or(o.CacheBytes, defaultCacheBytes))
+	s.logs = &logFiles{grown: bus.NewBell(), synced: map[uint64]int64{}}
 	if err := s.finishSalvage(); err != nil {
 		return nil, err
 	}
@@ -103,7 +111,7 @@ func flushSize(db *pebble.DB) uint64 { return db.Metrics().MemTable.Size / 2 }
 
 func (s *Store) options() *pebble.Options {
 	options := &pebble.Options{
-		FS:                    lockedFS{sparingFS{s.fs, s}},
+		FS:                    lockedFS{logFS{sparingFS{s.fs, s}, s.logs}},
 		FormatMajorVersion:    pebble.FormatTableFormatV6,
 		CacheSize:             s.cacheBytes,
 		MemTableSize:          min(s.memTable, uint64(s.cacheBytes/4)), // which counts towards the cache
@@ -134,8 +142,14 @@ func (s *Store) openForWriting() error {
 		return err
 	}
 	format, err := formatOf(db)
+	if err == nil && format == 0 { // a new store has nothing to purge
+		err = s.notePurge(time.Now())
+	}
 	if err == nil && format != core.Format {
 		err = db.Set([]byte(formatKey), []byte(strconv.Itoa(core.Format)), pebble.Sync)
+	}
+	if err == nil {
+		err = s.openMark()
 	}
 	if err != nil {
 		return errors.Join(err, db.Close())
@@ -154,7 +168,17 @@ func (s *Store) resumeWriting() error {
 		return fmt.Errorf("%w: %w", core.ErrRefused, err)
 	}
 	s.show(s.newSnapshot())
+	s.startBackground()
 	return nil
+}
+
+// startBackground is called once db is open for writing, after which it never changes. The caller holds
+// commitMu, or has the store to itself.
+func (s *Store) startBackground() {
+	if !s.untouched && s.life.Err() == nil {
+		s.background.Go(func() { s.keepMark(s.life) })
+		s.background.Go(func() { s.keepPurging(s.life) })
+	}
 }
 
 // formatOf returns 0 for a new store, and refuses a format that it does not know.
@@ -172,11 +196,15 @@ func formatOf(db *pebble.DB) (int, error) {
 // Close waits for the reads in progress. Later reads and commits fail.
 func (s *Store) Close() (err error) {
 	s.commitMu.Lock()
+	s.end()
+	s.commitMu.Unlock()
+	s.background.Wait() // a purge takes commitMu
+	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
 	s.show(nil)
 	s.readers.Wait()
 	if s.db != s.readOnly {
-		err = s.stopWriting()
+		err = errors.Join(s.stopWriting(), s.mark.Close())
 	}
 	if s.readOnly != nil {
 		err = errors.Join(err, s.readOnly.Close())
@@ -187,17 +215,13 @@ func (s *Store) Close() (err error) {
 // stopWriting moves the log into tables, where damage is always noticed and costs only a block.
 // If that cannot be done, the log still holds everything.
 func (s *Store) stopWriting() error {
-	_, gone := s.fs.Stat(s.path(lockFile)) // Pebble ends the process if it cannot make its next log
-	if s.untouched || gone != nil || s.checkRoom(flushSize(s.db)+s.needs[core.Freeing]) != nil {
+	if s.untouched {
 		return s.db.Close()
 	}
-	flushed, err := s.db.AsyncFlush()
-	if err != nil {
-		return errors.Join(err, s.db.Close())
-	}
-	select {
-	case <-flushed:
-	case <-time.After(flushPatience):
+	ctx, cancel := context.WithTimeout(context.Background(), flushPatience)
+	defer cancel()
+	if s.flush(ctx) != nil {
+		_ = s.writeMark() // the disk may be failing, and the earlier mark is still true
 		return s.db.Close()
 	}
 	if err := s.db.Close(); err != nil {
@@ -208,6 +232,14 @@ func (s *Store) stopWriting() error {
 		return err
 	}
 	return sign.Close()
+}
+
+// checkFlush fails if a flush would. Pebble ends the process if it cannot make its next log.
+func (s *Store) checkFlush() error {
+	if _, err := s.fs.Stat(s.path(lockFile)); err != nil {
+		return err
+	}
+	return s.checkRoom(flushSize(s.db) + s.needs[core.Freeing])
 }
 
 func syncDir(in vfs.FS, path string) error {

@@ -2,6 +2,7 @@
 package pebble
 
 import (
+	"context"
 	"io"
 	"sync"
 
@@ -44,6 +45,13 @@ type Store struct {
 	untouched  bool
 	readOnly   *pebble.DB // set by a start on a full disk; it is db until there is room
 	needToOpen uint64     // that room
+	logs       *logFiles
+	mark       vfs.File // open while db is open for writing
+
+	// life ends at Close, which then waits for the background work.
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
 
 	commitMu sync.Mutex // makes a commit and its snapshot one step, and guards these
 	db       *pebble.DB
