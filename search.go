@@ -64,6 +64,13 @@ func (s *Server) searchStatus() search.Status {
 func (s *Server) openIndex() (words.Index, error) {
 	c := &s.config
 	embedded := c.Search == "embedded" || c.Search == "" && c.Demo && s.embedded != nil
+	dir := filepath.Join(c.Data, datadir.Search)
+	// Nothing would take erased words out of an index that is not kept up. The store's lock shows that it is ours.
+	if !embedded && !s.offline && s.embedded != nil && c.Data != datadir.InMemory {
+		if err := os.RemoveAll(dir); err != nil {
+			return nil, fmt.Errorf("delete the embedded index, which is no longer used: %w", err)
+		}
+	}
 	switch {
 	case s.offline || c.Search == "" && !embedded:
 		return nil, nil
@@ -72,7 +79,6 @@ func (s *Server) openIndex() (words.Index, error) {
 	case s.embedded == nil:
 		return nil, errors.New("with --cassandra it must be the URL of OpenSearch, which all the nodes share")
 	}
-	dir := filepath.Join(c.Data, "search")
 	if c.Data == datadir.InMemory { // where Bleve would never merge its segments
 		dir = filepath.Join(os.TempDir(), "imserver-search-"+rand.Text())
 		s.onClose(func() error { return os.RemoveAll(dir) })

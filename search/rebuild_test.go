@@ -112,7 +112,12 @@ func TestTheIndexIsRebuiltWhenItMustBeAndOnlyThen(t *testing.T) {
 	after("a crash in the middle of a merge", 0, func() {
 		testenv.Must(t, os.WriteFile(filepath.Join(dir, "0", "0000000fffff.zap"), []byte("half"), 0o600))
 	})
-	after("a spell without search or writes", 0, func() { s.Restart(engine("")) })
+	after("a spell without search or writes", 1, func() {
+		s.Restart(engine(""))
+		if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("the index was kept while search was off: %v", err)
+		}
+	})
 	after("a write without search", 1, func() { s.Restart(engine("")); write() })
 	after("its loss", 1, func() { testenv.Must(t, os.RemoveAll(dir)) })
 	after("a flipped bit", 1, damage("*.zap", func(b []byte) []byte { b[len(b)/3] ^= 1; return b }))

@@ -26,6 +26,7 @@ const InMemory = ":memory:"
 const (
 	Store     = "store"
 	Files     = "files"
+	Search    = "search"
 	AdminKey  = "admin-key"
 	JWTSecret = "jwt-secret"
 	// restoring is there from the start of a restore until all of it is checked and synced.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"sync"
 
 	"github.com/blevesearch/bleve/v2/index/scorch"
 	index "github.com/blevesearch/bleve_index_api"
@@ -31,10 +32,11 @@ type Options struct {
 
 // Index implements words.Index.
 type Index struct {
-	parts     []*part
-	checkRoom func() error
-	analysis  *index.AnalysisQueue
-	searching chan struct{} // has a place for each search that may run, so that they leave cores to chat
+	parts       []*part
+	checkRoom   func() error
+	analysis    *index.AnalysisQueue
+	searching   chan struct{} // has a place for each search that may run, so that they leave cores to chat
+	stopPurging func()
 }
 
 // New returns an index whose parts are opened when they are first needed.
@@ -43,6 +45,10 @@ func New(o Options) *Index {
 	for shard := range o.Shards {
 		x.parts = append(x.parts, &part{dir: filepath.Join(o.Dir, strconv.Itoa(shard)), analysis: x.analysis, log: o.Log})
 	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var purging sync.WaitGroup
+	purging.Go(func() { x.keepPurging(ctx) })
+	x.stopPurging = func() { cancel(); purging.Wait() }
 	return x
 }
 
@@ -123,6 +129,7 @@ func (x *Index) Checkpoint(_ context.Context, shard int) (checkpoint []byte, _ e
 
 // Close implements words.Index.
 func (x *Index) Close() (err error) {
+	x.stopPurging()
 	for _, p := range x.parts {
 		p.mu.Lock()
 		err = errors.Join(err, p.close())
