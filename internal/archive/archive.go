@@ -9,6 +9,7 @@
 //   - An object never changes. Its name is in a chore from before it is written until a stub has it, and
 //     again until it is removed, so a crash leaves none that is forgotten.
 //   - Only a shard's writer can say that an object is unused, so one that was deposed removes nothing.
+//     An object that nothing names at all is from before a restore, and is swept.
 package archive
 
 import (
@@ -33,6 +34,8 @@ type Blobs interface {
 	Open(ctx context.Context, name string) (io.ReadSeekCloser, error)
 	// Remove succeeds if there is no such object.
 	Remove(ctx context.Context, name string) error
+	// List shows the name of every object.
+	List(ctx context.Context, visit func(name string)) error
 }
 
 // Archive is a store with its cold tier. Commits go straight to the store.
@@ -60,6 +63,13 @@ func (a *Archive) Keep(engine *core.Engine, age time.Duration) {
 		w := newWorker(a, term, engine.Log())
 		a.workers[term.Shard].Store(w)
 		return w.run
+	})
+	engine.WhileLeading(func(term *core.Term) func(context.Context) {
+		return func(ctx context.Context) {
+			if term.Shard == 0 {
+				a.keepSweeping(ctx, engine.Log())
+			}
+		}
 	})
 	want := core.Define(engine, "archive.want", func(row *[]byte) core.Plan { return bucketOfChore(a.kind, string(*row)).plan(1) },
 		func(tx *core.Tx, row *[]byte) (struct{}, error) {

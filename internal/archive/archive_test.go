@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/test/storetest"
@@ -77,6 +79,13 @@ func (m *memory) Remove(_ context.Context, name string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.blobs, name)
+	return nil
+}
+
+func (m *memory) List(_ context.Context, visit func(string)) error {
+	for name := range m.all() {
+		visit(name)
+	}
 	return nil
 }
 
@@ -291,5 +300,36 @@ func TestAWriterDoesNotWaitForTheArchive(t *testing.T) {
 	}
 	close(answer)
 	model[7] += " a b"
+	f.expect(model)
+}
+
+func TestASweepRemovesOnlyThisStoresUnknownObjects(t *testing.T) {
+	f := newFixture(t)
+	model := f.bodies()
+	f.want(0)
+	f.awaitChores()
+	sweep := func(left int) {
+		if err := f.sweep(t.Context(), zap.NewNop()); err != nil || len(f.blobs.all()) != left {
+			t.Errorf("%d objects are left, want %d: %v", len(f.blobs.all()), left, err)
+		}
+	}
+	own := slices.Collect(maps.Values(f.blobs.all()))[0]
+	foreign, err := events{1: []byte("\x01\x02\x03\x04\x05\x06\x07\x08another's")}.pack()
+	testenv.Must(t, err)
+	const unknown = "aaaaaaaaaaaaaaaaaaaaaaaaaa.zst"
+	f.blobs.set(unknown, foreign)
+	sweep(2)
+	f.blobs.set(unknown, own)
+	f.blobs.set("upload", own)
+	sweep(2)
+	testenv.Must(t, f.blobs.Remove(t.Context(), "upload"))
+
+	f.blobs.on(func(verb, _ string) error {
+		if verb == "put" { // only a chore names the new object
+			sweep(2)
+		}
+		return nil
+	})
+	f.want(1)
 	f.expect(model)
 }

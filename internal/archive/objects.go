@@ -147,18 +147,7 @@ func (o *objects) fetch(ctx context.Context, st stubHeader) (events, error) {
 }
 
 func (o *objects) download(ctx context.Context, st stubHeader) (events, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	if err := o.downloads.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer o.downloads.Release(1)
-	content, err := o.blobs.Open(ctx, st.object)
-	if err != nil {
-		return nil, err
-	}
-	defer content.Close()
-	packed, err := io.ReadAll(content)
+	packed, err := o.read(ctx, st.object)
 	if err != nil {
 		return nil, err
 	}
@@ -166,6 +155,21 @@ func (o *objects) download(ctx context.Context, st stubHeader) (events, error) {
 		return nil, errDamaged
 	}
 	return unpack(packed)
+}
+
+func (o *objects) read(ctx context.Context, name string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	if err := o.downloads.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer o.downloads.Release(1)
+	content, err := o.blobs.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	return io.ReadAll(content)
 }
 
 func isLost(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, errDamaged) }

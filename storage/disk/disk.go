@@ -20,7 +20,7 @@ import (
 const abandonedAfter = time.Hour
 
 // Dir is a directory of blobs, made on first use. A blob is at <its first two letters>/<name>, and in
-// partial/ until it is whole.
+// partial/<name> until it is whole.
 type Dir string
 
 func (d Dir) partial() string { return filepath.Join(string(d), "partial") }
@@ -71,7 +71,7 @@ func (d Dir) Put(_ context.Context, name string, content io.Reader) (int64, erro
 	if err := os.MkdirAll(d.partial(), 0o700); err != nil {
 		return 0, err
 	}
-	file, err := os.CreateTemp(d.partial(), "")
+	file, err := os.OpenFile(filepath.Join(d.partial(), name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return 0, err
 	}
@@ -104,10 +104,33 @@ func (d Dir) Open(_ context.Context, name string) (io.ReadSeekCloser, error) {
 	return os.Open(d.Path(name))
 }
 
-// Remove implements files.Blobs.
+// Remove implements files.Blobs. It also removes what a crash left of a Put.
 func (d Dir) Remove(_ context.Context, name string) error {
-	if err := os.Remove(d.Path(name)); !errors.Is(err, fs.ErrNotExist) {
+	for _, path := range []string{filepath.Join(d.partial(), name), d.Path(name)} {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// List shows the name of every whole blob.
+func (d Dir) List(_ context.Context, visit func(name string)) error {
+	folders, err := os.ReadDir(string(d))
+	if err != nil {
 		return err
+	}
+	for _, folder := range folders {
+		if !folder.IsDir() || len(folder.Name()) != 2 {
+			continue
+		}
+		blobs, err := os.ReadDir(filepath.Join(string(d), folder.Name()))
+		if err != nil {
+			return err
+		}
+		for _, blob := range blobs {
+			visit(blob.Name())
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package disk_test
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
@@ -27,4 +28,21 @@ func TestAnUploadTooNewForAStartIsRemovedLater(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestRemovingABlobRemovesWhatAKillLeftOfIt(t *testing.T) {
+	dir, killed := disk.Dir(t.TempDir()), disk.Dir(t.TempDir())
+	content, sender := io.Pipe()
+	go func() {
+		_, _ = sender.Write([]byte("secret"))
+		_ = sender.CloseWithError(os.CopyFS(string(killed), os.DirFS(string(dir))))
+	}()
+	_, err := dir.Put(t.Context(), "name", content)
+	testenv.Must(t, err)
+	for _, want := range []int{1, 0} {
+		if left, err := os.ReadDir(filepath.Join(string(killed), "partial")); err != nil || len(left) != want {
+			t.Fatalf("%d partial files, want %d: %v", len(left), want, err)
+		}
+		testenv.Must(t, killed.Remove(t.Context(), "name"))
+	}
 }

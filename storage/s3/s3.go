@@ -173,3 +173,15 @@ func (b *Bucket) Sign(ctx context.Context, name string, life time.Duration, head
 func (b *Bucket) Remove(ctx context.Context, name string) error {
 	return b.client.RemoveObject(ctx, b.name, path.Join(b.prefix, name), minio.RemoveObjectOptions{})
 }
+
+// List shows the name of every object directly under the prefix.
+func (b *Bucket) List(ctx context.Context, visit func(name string)) error {
+	prefix := strings.TrimPrefix(b.prefix+"/", "/")
+	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix}) {
+		if object.Err != nil {
+			return object.Err
+		}
+		visit(strings.TrimPrefix(object.Key, prefix))
+	}
+	return ctx.Err()
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/minio/minio-go/v7"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/imserver/imserver"
 	"github.com/imserver/imserver/internal/datadir"
@@ -205,4 +206,42 @@ func TestAnArchiveInABucket(t *testing.T) {
 	expectHistory(t, bob, history)
 	same(t, "the objects", len(slices.Collect(s3.ListObjectsIter(t.Context(), testenv.S3Bucket, minio.ListObjectsOptions{Recursive: true}))), 2)
 	d.expectSound()
+}
+
+func TestARestoredServerSweepsTheObjectsThatItNoLongerKnows(t *testing.T) {
+	t.Parallel()
+	s3, dir := testenv.StartS3(t), t.TempDir()
+	for place, count := range map[string]func() int{
+		dir: func() int { return len(objectsIn(t, dir)) },
+		bucketURL(s3): func() int {
+			return len(slices.Collect(s3.ListObjectsIter(t.Context(), testenv.S3Bucket, minio.ListObjectsOptions{Recursive: true})))
+		},
+	} {
+		d := start(t, earlier(2*time.Hour))
+		_, bob, history := d.archive(place)
+		_, backup := d.Admin().Raw("GET", "/v1/admin/backup", nil)
+		d.Stop()
+		same(t, "the objects", count(), 2)
+
+		logged, logs := observer.New(zap.InfoLevel)
+		watched := func(c *Config) { c.Log, c.ArchiveAfter = zap.New(logged), 24*time.Hour }
+		await := func(message string) {
+			testenv.Eventually(t, message, func() bool { return logs.FilterMessageSnippet(message).Len() > 0 })
+		}
+		stranger := start(t, archiveIn(place), watched)
+		await("another deployment's")
+		stranger.Stop()
+		same(t, "the objects after a start on other data", count(), 2)
+
+		data := filepath.Join(t.TempDir(), "new")
+		_, err := datadir.Restore(t.Context(), data, bytes.NewReader(backup), zap.NewNop())
+		testenv.Must(t, err)
+		restored := start(t, onDisk(data))
+		expectHistory(t, restored.Bearer(bob.Token), history)
+		restored.Admin().Do("DELETE", "/v1/admin/users/ann", nil)
+		restored.awaitNoRow("old n")
+		restored.Restart(archiveIn(place), watched)
+		await("from before a restore")
+		same(t, "the objects after an erasure", count(), 0)
+	}
 }

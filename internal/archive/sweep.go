@@ -1,0 +1,135 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/internal/core"
+)
+
+// A restored store has its events as rows, and knows nothing of the objects that they were in. No erasure
+// would ever reach those, so a sweep removes the objects that neither a stub nor a chore names. It does so
+// only once it has found one of their events in the store: a server that is started on the wrong data must
+// not destroy another's archive.
+
+const (
+	sweepEvery = 24 * time.Hour
+	sweepRetry = 10 * time.Minute
+	// sampleSize is how many unknown objects are read, to learn whose they are.
+	sampleSize = 256
+)
+
+// objectName tells objects from whatever else is kept in the same place.
+var objectName = regexp.MustCompile(`^[a-z2-7]{26,}\.zst$`)
+
+func (a *Archive) keepSweeping(ctx context.Context, log *zap.Logger) {
+	for wait := time.Duration(0); clock.Sleep(ctx, wait); {
+		wait = sweepEvery
+		if err := a.sweep(ctx, log); err != nil && ctx.Err() == nil {
+			log.Warn("the archive could not be swept of unknown objects, and will be tried again", zap.Error(err))
+			wait = sweepRetry
+		}
+	}
+}
+
+func (a *Archive) sweep(ctx context.Context, log *zap.Logger) error {
+	unknown, err := a.unknownObjects(ctx)
+	if err != nil || len(unknown) == 0 {
+		return err
+	}
+	witness, err := a.findOwn(ctx, unknown[:min(len(unknown), sampleSize)])
+	if err != nil {
+		return err
+	}
+	if witness == "" {
+		log.Warn("the archive has objects that seem to be another deployment's, and they are left alone", zap.Int("objects", len(unknown)))
+		return nil
+	}
+	// The witness goes last, so that a sweep that is cut off can be finished.
+	others := slices.DeleteFunc(unknown, func(name string) bool { return name == witness })
+	for _, name := range append(others, witness) {
+		if err := a.objects.remove(ctx, name); err != nil {
+			return err
+		}
+	}
+	log.Info("removed the archive's objects from before a restore", zap.Int("objects", len(others)+1))
+	return nil
+}
+
+// unknownObjects looks in the order in which a name moves: a chore has it before the object exists, and until
+// a stub does. So it returns none that is in use, though the workers go on.
+func (a *Archive) unknownObjects(ctx context.Context) ([]string, error) {
+	unknown := map[string]bool{}
+	err := a.objects.blobs.List(ctx, func(name string) {
+		if objectName.MatchString(name) {
+			unknown[name] = true
+		}
+	})
+	if err != nil || len(unknown) == 0 {
+		return nil, err
+	}
+	for slot := range core.Slot(core.Slots) {
+		for after, more := "", true; more; {
+			const page = 512
+			chores, err := a.Store.Scan(ctx, choresOf(slot).Prefix("", page).After(after))
+			if err != nil {
+				return nil, err
+			}
+			for _, row := range chores {
+				after = row.Row
+				for name := range strings.FieldsSeq(codec.Decode[chore](row.Value).objects) {
+					delete(unknown, name)
+				}
+			}
+			more = len(chores) == page
+		}
+	}
+	err = a.Store.Walk(ctx, func(key core.Key, value []byte) error {
+		if _, isStub := a.stubAt(key); isStub {
+			delete(unknown, decodeStub(value).object)
+		}
+		return ctx.Err()
+	})
+	return slices.Sorted(maps.Keys(unknown)), err
+}
+
+// findOwn returns one of the objects that has an event of this store, known by its seq and time, or "".
+func (a *Archive) findOwn(ctx context.Context, names []string) (witness string, _ error) {
+	objectOf := map[heldEvent]string{}
+	for _, name := range names {
+		packed, err := a.objects.read(ctx, name)
+		if isLost(err) {
+			continue
+		} else if err != nil {
+			return "", fmt.Errorf("object %s: %w", name, err)
+		}
+		all, _ := unpack(packed) // a damaged one shows nothing
+		for seq, row := range all {
+			objectOf[heldEvent{seq, idOf(row).Time().UnixMilli()}] = name
+		}
+	}
+	err := a.Store.Walk(ctx, func(key core.Key, value []byte) error {
+		var here []heldEvent
+		if _, seq, isEvent := a.eventAt(key); isEvent {
+			here = []heldEvent{{seq, idOf(value).Time().UnixMilli()}}
+		} else if _, isStub := a.stubAt(key); isStub {
+			here = decodeStub(value).held
+		}
+		for _, e := range here {
+			if name, shared := objectOf[e]; shared {
+				witness = name
+			}
+		}
+		return ctx.Err()
+	})
+	return witness, err
+}
