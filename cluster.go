@@ -74,7 +74,7 @@ func (s *Server) openCassandra(ctx context.Context, mustExist bool) error {
 	}
 	store, err := cassandra.Open(ctx, cassandra.Options{
 		Hosts: c.Cassandra, Keyspace: c.Keyspace, Datacenter: c.Datacenter, Regions: c.Regions, Replication: c.Replication, Shards: c.Shards,
-		User: c.User, Password: c.Password, TLS: secure, MustExist: mustExist, Log: s.config.Log,
+		User: c.User, Password: c.Password, TLS: secure, MustExist: mustExist, AllowUnsynced: c.AllowUnsyncedStore, Log: s.config.Log,
 	})
 	if err == nil {
 		s.store, s.shared = store, store

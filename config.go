@@ -107,7 +107,9 @@ type ClusterConfig struct {
 	// Keyspace is "imserver" unless set. Replication and Shards apply to a new one.
 	Keyspace            string
 	Replication, Shards int
-	Datacenter          string
+	// AllowUnsyncedStore accepts a store that acknowledges a write before it is on disk.
+	AllowUnsyncedStore bool
+	Datacenter         string
 	// Regions are the datacentres that hold replicas, in the order that writers prefer. Datacenter is one of them.
 	Regions        []string
 	User, Password string

@@ -22,6 +22,7 @@ type nodeStatus struct {
 	Shards        []int  `json:"shards"`
 	Connections   int    `json:"connections"`
 	MessagesTotal uint64 `json:"messages_total"`
+	StoreWarning  string `json:"store_warning,omitzero" doc:"Why the store may acknowledge a write before it is on disk, as the node found at its start."`
 	Unreachable   bool   `json:"unreachable,omitzero" doc:"The node did not answer, so its figures are missing."`
 }
 
@@ -54,6 +55,9 @@ func (s *Server) report() report {
 			Connections: s.gateway.Connections(), MessagesTotal: s.messages.Load(),
 		},
 		Lanes: map[string]dispatch.LaneStatus{}, Search: s.searchStatus(),
+	}
+	if store, ok := s.shared.(interface{ SyncWarning() string }); ok {
+		r.Node.StoreWarning = store.SyncWarning()
 	}
 	for shard := range s.engine.Shards() {
 		if s.engine.Leads(shard) {

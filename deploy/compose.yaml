@@ -33,7 +33,7 @@ services:
   cassandra:
     image: cassandra:5.0
     environment: {MAX_HEAP_SIZE: 2G}
-    # With one replica, an acknowledged write is durable only if Cassandra syncs before it answers.
+    # imserver refuses a Cassandra that answers before it has synced, as the image's own settings do.
     command:
       - bash
       - -c

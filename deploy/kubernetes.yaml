@@ -6,8 +6,8 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: imserver}
 data:
-  IMSERVER_CASSANDRA: cassandra:9042
-  IMSERVER_REPLICATION: "3"
+  IMSERVER_CASSANDRA: cassandra:9042 # every node needs commitlog_sync: batch
+  IMSERVER_REPLICATION: "3" # so that a ring that is still starting does not get fewer
   IMSERVER_REDIS: redis://redis:6379
   IMSERVER_FILES: s3://chat/uploads
   IMSERVER_LISTEN: 0.0.0.0:8080

@@ -18,6 +18,7 @@ func clusterFlags(flags *flag.FlagSet, c *imserver.ClusterConfig) {
 func cassandraFlags(flags *flag.FlagSet, c *imserver.ClusterConfig) {
 	listFlag(flags, &c.Cassandra, "cassandra", "contact `points` of a cluster's Cassandra, HOST:PORT separated by commas")
 	flags.StringVar(&c.Keyspace, "keyspace", "imserver", "Cassandra `keyspace`, which also starts every Redis key")
+	flags.BoolVar(&c.AllowUnsyncedStore, "allow-unsynced-store", false, "accept a store that acknowledges a write before it is on disk, so that a power cut can lose messages")
 	flags.StringVar(&c.Datacenter, "cassandra-datacenter", "", "`name` of the local datacentre")
 	listFlag(flags, &c.Regions, "regions", "`datacentres` that hold replicas, three or more, in the order that writers prefer")
 	flags.StringVar(&c.User, "cassandra-user", "", "`role` to log in to Cassandra as")
@@ -29,7 +30,7 @@ func cassandraFlags(flags *flag.FlagSet, c *imserver.ClusterConfig) {
 }
 
 func newKeyspaceFlags(flags *flag.FlagSet, c *imserver.ClusterConfig) {
-	flags.IntVar(&c.Replication, "replication", 1, "`replicas` of a new keyspace, in each region")
+	flags.IntVar(&c.Replication, "replication", 0, "`replicas` of a new keyspace, in each region (default 3, or as many as there are nodes if fewer)")
 	flags.IntVar(&c.Shards, "shards", 0, "`number` of shards in a new keyspace, and so the most nodes that write (default 16)")
 }
 

@@ -45,8 +45,11 @@ type Options struct {
 	Datacenter string
 	// Regions are the datacentres that hold the replicas, if more than one does.
 	Regions []string
-	// Replication applies to a new keyspace, in each of its datacentres. It is one unless set.
+	// Replication applies to a new keyspace, in each of its datacentres. Unless set it is 3, or the
+	// number of nodes in a datacentre that has fewer.
 	Replication int
+	// AllowUnsynced accepts nodes that acknowledge a write before it is on their disk.
+	AllowUnsynced bool
 	// Shards applies to new data. It is 16 unless set.
 	Shards         int
 	User, Password string
@@ -62,9 +65,10 @@ type Store struct {
 	coordinators *coordinators
 	stopWatching func()
 	// space starts every partition key, and ends with a dot.
-	space      string
-	journals   *journal.Journals
-	replicated bool
+	space       string
+	journals    *journal.Journals
+	replicated  bool
+	syncWarning string
 	// away is set while Announce fails. Reads then fail at once, rather than each after its own timeouts.
 	away atomic.Bool
 }

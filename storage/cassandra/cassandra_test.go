@@ -274,7 +274,7 @@ func TestADatacentreWithoutReplicasIsRefused(t *testing.T) {
 
 func TestEveryQuorumMustSpanTwoRegions(t *testing.T) {
 	o := Options{Datacenter: "a", Regions: []string{"a", "b", "c"}, Replication: 3}
-	if got, want := o.replication(), "{'class': 'NetworkTopologyStrategy', 'a': 3, 'b': 3, 'c': 3}"; got != want {
+	if got, want := replicationOf(o.replicas(nil)), "{'class': 'NetworkTopologyStrategy', 'a': 3, 'b': 3, 'c': 3}"; got != want {
 		t.Errorf("a new keyspace gets %s", got)
 	}
 	for replicas, fits := range map[[3]string]bool{{"1", "1", "1"}: true, {"2", "2", "1"}: true, {"2", "1", "1"}: false, {"3", "3", "0"}: false} {

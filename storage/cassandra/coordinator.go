@@ -37,7 +37,7 @@ type coordinators struct {
 // attempt is one try of a request. Its context carries it to Pick.
 type attempt struct {
 	abandon context.CancelFunc
-	only    gocql.SelectedHost // for a probe
+	only    gocql.SelectedHost // set by queryAt
 }
 
 type attemptKey struct{}
@@ -113,19 +113,28 @@ func (c *coordinators) shun(host *gocql.HostInfo) {
 	}
 }
 
+// hosts returns those that are up.
+func (c *coordinators) hosts() (hosts []gocql.SelectedHost) {
+	next := c.HostSelectionPolicy.Pick(nil)
+	for host := next(); host != nil; host = next() {
+		hosts = append(hosts, host)
+	}
+	return hosts
+}
+
+// queryAt returns a query that goes to one host only, to be run once. The session's policy must be a coordinators.
+func queryAt(ctx context.Context, session *gocql.Session, host gocql.SelectedHost, statement string) *gocql.Query {
+	ctx = context.WithValue(ctx, attemptKey{}, &attempt{only: host})
+	return session.Query(statement).RoutingKey([]byte{0}).Consistency(gocql.One).WithContext(ctx)
+}
+
 // watch probes the nodes until ctx ends.
 func (c *coordinators) watch(ctx context.Context, session *gocql.Session) {
 	ask := func(ctx context.Context, host gocql.SelectedHost) error {
-		ctx = context.WithValue(ctx, attemptKey{}, &attempt{only: host})
-		return session.Query(`SELECT key FROM system.local WHERE key = 'local'`).RoutingKey([]byte{0}).Consistency(gocql.One).WithContext(ctx).Exec()
+		return queryAt(ctx, session, host, `SELECT key FROM system.local WHERE key = 'local'`).Exec()
 	}
 	for clock.Sleep(ctx, probeEvery) {
-		var hosts []gocql.SelectedHost
-		next := c.HostSelectionPolicy.Pick(nil)
-		for host := next(); host != nil; host = next() {
-			hosts = append(hosts, host)
-		}
-		for _, host := range laggards(ctx, hosts, ask) {
+		for _, host := range laggards(ctx, c.hosts(), ask) {
 			c.shun(host.Info())
 		}
 	}

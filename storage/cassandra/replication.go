@@ -4,21 +4,37 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gocql/gocql"
 )
 
-// replication returns that of a new keyspace, as CQL.
-func (o Options) replication() string {
-	places := o.Regions
-	if len(places) == 0 {
-		places = []string{cmp.Or(o.Datacenter, "replication_factor")}
+// defaultReplicas is the fewest with which a quorum outlives the loss of a node.
+const defaultReplicas = 3
+
+// replicas returns how many a new keyspace gets in each datacentre, given how many nodes each has.
+func (o Options) replicas(sizes map[string]int) map[string]int {
+	places := slices.Collect(maps.Keys(sizes))
+	if len(o.Regions) > 0 {
+		places = o.Regions
+	} else if o.Datacenter != "" {
+		places = []string{o.Datacenter}
 	}
-	settings := []string{`'class': 'NetworkTopologyStrategy'`}
+	in := map[string]int{}
 	for _, place := range places {
-		settings = append(settings, fmt.Sprintf(`'%s': %d`, strings.ReplaceAll(place, "'", "''"), max(o.Replication, 1)))
+		in[place] = cmp.Or(o.Replication, min(max(sizes[place], 1), defaultReplicas))
+	}
+	return in
+}
+
+// replicationOf words the replicas in each datacentre as CQL.
+func replicationOf(in map[string]int) string {
+	settings := []string{`'class': 'NetworkTopologyStrategy'`}
+	for _, place := range slices.Sorted(maps.Keys(in)) {
+		settings = append(settings, fmt.Sprintf(`'%s': %d`, strings.ReplaceAll(place, "'", "''"), in[place]))
 	}
 	return "{" + strings.Join(settings, ", ") + "}"
 }

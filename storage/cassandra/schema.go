@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -42,15 +43,28 @@ type settings struct{ format, shards int }
 func (s *Store) prepare(ctx context.Context, o Options, keyspace string) (shards int, _ error) {
 	config := o.config()
 	config.Timeout, config.NumConns = schemaTimeout, 1
+	policy := newCoordinators(config.PoolConfig.HostSelectionPolicy, o.Log)
+	config.PoolConfig.HostSelectionPolicy = policy
 	session, err := config.CreateSession()
 	if err != nil {
 		return 0, err
 	}
 	defer session.Close()
 
-	stored, err := s.loadSettings(ctx, session, o, keyspace)
+	nodes, err := askRing(ctx, session, policy)
+	if err != nil {
+		return 0, err
+	}
+	if s.syncWarning, err = nodes.checkSync(o); err != nil {
+		return 0, err
+	}
+	if s.syncWarning != "" {
+		o.Log.Warn("Cassandra may acknowledge a write before it is on disk", zap.String("why", s.syncWarning))
+	}
+	wanted := o.replicas(nodes.sizes)
+	stored, err := s.loadSettings(ctx, session, o, keyspace, wanted)
 	for began := time.Now(); schemaInTransit(err) && time.Since(began) < schemaTimeout && clock.Sleep(ctx, time.Second); {
-		stored, err = s.loadSettings(ctx, session, o, keyspace)
+		stored, err = s.loadSettings(ctx, session, o, keyspace, wanted)
 	}
 	if _, tooFew := errors.AsType[*gocql.RequestErrUnavailable](err); tooFew {
 		return 0, fmt.Errorf("too few Cassandra nodes are up for the keyspace's replication: %w", err)
@@ -60,13 +74,13 @@ func (s *Store) prepare(ctx context.Context, o Options, keyspace string) (shards
 	}
 	replicas, err := s.countReplicas(ctx, session, keyspace, o)
 	s.replicated = replicas != 1
-	if err == nil && replicas < o.Replication {
-		o.Log.Warn("the keyspace was made with fewer replicas than asked for; only ALTER KEYSPACE changes that", zap.Int("replicas", replicas))
+	if err == nil && replicas < slices.Max(slices.Collect(maps.Values(wanted))) {
+		o.Log.Warn("the keyspace was made with fewer replicas than a new one would get; only ALTER KEYSPACE changes that", zap.Int("replicas", replicas))
 	}
 	return stored.shards, err
 }
 
-func (s *Store) loadSettings(ctx context.Context, session *gocql.Session, o Options, keyspace string) (stored settings, err error) {
+func (s *Store) loadSettings(ctx context.Context, session *gocql.Session, o Options, keyspace string, replicas map[string]int) (stored settings, err error) {
 	query := session.Query(`SELECT version, shards FROM "`+keyspace+`".settings WHERE space = ?`, s.space)
 	err = query.WithContext(ctx).Scan(&stored.format, &stored.shards)
 	noTables := hasCode(err, gocql.ErrCodeInvalid)
@@ -74,7 +88,7 @@ func (s *Store) loadSettings(ctx context.Context, session *gocql.Session, o Opti
 		return stored, errors.New("it holds no imserver's data")
 	}
 	if noTables {
-		err = cmp.Or(s.createTables(ctx, session, o, keyspace), gocql.ErrNotFound)
+		err = cmp.Or(s.createTables(ctx, session, keyspace, replicas), gocql.ErrNotFound)
 	}
 	if !errors.Is(err, gocql.ErrNotFound) {
 		return stored, err
@@ -99,8 +113,8 @@ func hasCode(err error, codes ...int) bool {
 	return ok && slices.Contains(codes, refusal.Code())
 }
 
-func (s *Store) createTables(ctx context.Context, session *gocql.Session, o Options, keyspace string) error {
-	statements := []string{fmt.Sprintf(`CREATE KEYSPACE IF NOT EXISTS "%s" WITH replication = %s`, keyspace, o.replication())}
+func (s *Store) createTables(ctx context.Context, session *gocql.Session, keyspace string, replicas map[string]int) error {
+	statements := []string{fmt.Sprintf(`CREATE KEYSPACE IF NOT EXISTS "%s" WITH replication = %s`, keyspace, replicationOf(replicas))}
 	for _, table := range tables {
 		// Two coordinators that made the same table at once would each give it an ID of its own.
 		sum := sha256.Sum256([]byte(keyspace + "." + table.name))
