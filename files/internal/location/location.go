@@ -43,7 +43,7 @@ func namesPosition(name string) bool {
 func Begins(start []byte) bool {
 	has := func(at int, text string) bool { return len(start) >= at && bytes.HasPrefix(start[at:], []byte(text)) }
 	return slices.ContainsFunc(pictureStarts, func(text string) bool { return has(0, text) }) ||
-		slices.ContainsFunc(firstBoxes, func(name string) bool { return has(4, name) }) ||
+		slices.ContainsFunc(firstBoxes, func(name string) bool { return has(4, name) && start[0] < '\t' }) || // a box's size, and not text
 		has(0, "RIFF") && has(8, "WEBP")
 }
 

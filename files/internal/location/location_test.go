@@ -47,6 +47,7 @@ func samples(t testing.TB) map[string][]byte {
 		all[filepath.Base(name)] = file
 	}
 	jpeg, movie, gif := all["sample.jpg"], all["sample-all.mp4"], all["sample.gif"]
+	all["colour profile"] = slices.Concat(jpeg[:2], []byte("\xff\xe2\x00\x14ICC_PROFILE\x00\x01\x01KEPT"), jpeg[2:])
 	all["second picture"] = slices.Concat(jpeg, jpeg)
 	all["motion photo"] = slices.Concat(jpeg, []byte("MotionPhoto_Data"), movie, []byte("SEFT"))
 	all["motion photo in HEIC"] = slices.Concat(all["sample.heic"], newBox("mpvd", string(movie)))
@@ -211,7 +212,7 @@ func TestAPNGsEncodedTexts(t *testing.T) {
 }
 
 func TestOtherFilesAreNotRecognised(t *testing.T) {
-	for _, start := range []string{"", "PK\x03\x04", "%PDF-1.7", "RIFF\x00\x00\x00\x00WAVE", packet} {
+	for _, start := range []string{"", "PK\x03\x04", "%PDF-1.7", "The free text", "RIFF\x00\x00\x00\x00WAVE", packet} {
 		if Begins([]byte(start)) {
 			t.Errorf("%q is taken for a picture", start)
 		}
