@@ -11,6 +11,7 @@
  * @property {string} feed_mode One of `auto`, `push`, `pull`.
  * @property {boolean} [hidden]
  * @property {UserID} id
+ * @property {string} [issuer] The provider that the user belongs to. Without it, that is the first one listed.
  * @property {Time | null} last_seen
  * @property {string} name
  * @property {boolean} online False for a caller who may not see this user's presence.
@@ -1053,7 +1054,7 @@
  *   'admin.user.feed': [{user: UserID}, FeedSide],
  *   'admin.user.get': [{user: UserID}, Account],
  *   'admin.user.list': [{cursor?: string, limit?: number, q?: string}, {has_more: boolean, indexing?: boolean, items: Array<Account>, next_cursor: string, users?: Record<string, Profile>}],
- *   'admin.user.put': [{avatar?: string | null, banned?: boolean | null, banned_until?: string | null, custom?: Custom | null, feed_mode?: 'auto' | 'push' | 'pull' | null, hidden?: boolean | null, name?: string | null, user: UserID}, Account],
+ *   'admin.user.put': [{avatar?: string | null, banned?: boolean | null, banned_until?: string | null, custom?: Custom | null, feed_mode?: 'auto' | 'push' | 'pull' | null, hidden?: boolean | null, issuer?: string | null, name?: string | null, user: UserID}, Account],
  *   'admin.user.revoke': [{user: UserID}, Empty],
  *   'admin.webhook.enable': [{name: string}, WebhookEndpoint],
  *   'admin.webhook.list': [{cursor?: string, limit?: number}, WebhookEndpointPage],
@@ -1065,7 +1066,7 @@
  * @typedef {{
  *   'admin.import': [object, {created: number, errors: Array<{line: number, message: string}>, failed: number, imported: number}],
  *   'admin.tag.update': [{column?: string, create?: boolean, tag: string}, {added: number, created: number, removed: number, size: number, unknown: number, unknown_sample: Array<string>}],
- *   'file.upload': [{attached?: boolean, name?: string}, {height?: number, mime: string, name: string, size: number, thumbnail?: string, url: string, width?: number}],
+ *   'file.upload': [{attached?: boolean, keep?: boolean, name?: string, original?: boolean}, {height?: number, mime: string, name: string, size: number, thumbnail?: string, url: string, width?: number}],
  * }} Uploads
  */
 

@@ -74,7 +74,7 @@ ROUTES = {
     "feed.count": Route("GET", "/v1/feeds/{feed}/new", query=[], creates=False, repeatable=True),
     "feed.list": Route("GET", "/v1/feeds/{feed}", query=[], creates=False, repeatable=True),
     "file.delete": Route("DELETE", "/v1/files/{file}", query=[], creates=False, repeatable=False),
-    "file.upload": Route("POST", "/v1/files", query=["name", "attached"], creates=False, repeatable=False),
+    "file.upload": Route("POST", "/v1/files", query=["name", "attached", "keep", "original"], creates=False, repeatable=False),
     "follow.add": Route("PUT", "/v1/users/{user}/follow", query=[], creates=False, repeatable=False),
     "follow.remove": Route("DELETE", "/v1/users/{user}/follow", query=[], creates=False, repeatable=False),
     "follower.list": Route("GET", "/v1/users/{user}/followers", query=[], creates=False, repeatable=True),

@@ -465,7 +465,7 @@ class UserOperations(ABC):
         return cast("types.FeedPage", self.call("feed.list", fields))
 
     def file_delete(self, **fields: Unpack[types.FileDeleteArguments]) -> types.Empty:
-        "Delete a file. For its uploader, or the admin key."
+        "Delete a file. For its uploader, or the admin key. If its uploader deletes it while an open report carries it, the admin key can download it until that is closed."
         return cast("types.Empty", self.call("file.delete", fields))
 
     def follow_add(self, **fields: Unpack[types.FollowAddArguments]) -> types.Empty:
@@ -766,7 +766,7 @@ class AsyncUserOperations(ABC):
         return cast("types.FeedPage", await self.call("feed.list", fields))
 
     async def file_delete(self, **fields: Unpack[types.FileDeleteArguments]) -> types.Empty:
-        "Delete a file. For its uploader, or the admin key."
+        "Delete a file. For its uploader, or the admin key. If its uploader deletes it while an open report carries it, the admin key can download it until that is closed."
         return cast("types.Empty", await self.call("file.delete", fields))
 
     async def follow_add(self, **fields: Unpack[types.FollowAddArguments]) -> types.Empty:

@@ -17,6 +17,8 @@ Account = TypedDict("Account", {
     "feed_mode": "str",
     "hidden": NotRequired["bool"],
     "id": "UserID",
+    # The provider that the user belongs to. Without it, that is the first one listed.
+    "issuer": NotRequired["str"],
     "last_seen": "Time | None",
     "name": "str",
     # False for a caller who may not see this user's presence.
@@ -503,6 +505,8 @@ AdminUserPutArguments = TypedDict("AdminUserPutArguments", {
     "feed_mode": NotRequired["Literal['auto', 'push', 'pull'] | None"],
     # Keeps the user's posts, comments and likes from everyone else.
     "hidden": NotRequired["bool | None"],
+    # Which of several providers may sign in as the user: its entry in --jwt-issuer or in --jwks-url. Null means the first. At most 1 KiB of UTF-8.
+    "issuer": NotRequired["str | None"],
     # At most 1 KiB of UTF-8.
     "name": NotRequired["str | None"],
     "user": "UserID",

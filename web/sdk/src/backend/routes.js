@@ -73,7 +73,7 @@ export const routes = {
   'feed.count': { method: 'GET', path: '/v1/feeds/{feed}/new', query: [], creates: false, repeatable: true },
   'feed.list': { method: 'GET', path: '/v1/feeds/{feed}', query: [], creates: false, repeatable: true },
   'file.delete': { method: 'DELETE', path: '/v1/files/{file}', query: [], creates: false, repeatable: false },
-  'file.upload': { method: 'POST', path: '/v1/files', query: ['name', 'attached'], creates: false, repeatable: false },
+  'file.upload': { method: 'POST', path: '/v1/files', query: ['name', 'attached', 'keep', 'original'], creates: false, repeatable: false },
   'follow.add': { method: 'PUT', path: '/v1/users/{user}/follow', query: [], creates: false, repeatable: false },
   'follow.remove': { method: 'DELETE', path: '/v1/users/{user}/follow', query: [], creates: false, repeatable: false },
   'follower.list': { method: 'GET', path: '/v1/users/{user}/followers', query: [], creates: false, repeatable: true },
