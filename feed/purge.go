@@ -15,14 +15,14 @@ func newPurge(o Options) (job *timeline.Job[timeline.ID]) {
 		return timeline.Read(ctx, o.DB, func(v *timeline.View) (timeline.Slice, error) {
 			for _, kind := range post.ResponseKinds {
 				if events := oldestEvents(v, kind.Of(post.Owner(id))); len(events) > 0 {
-					return timeline.Slice{Weight: len(events), Commit: func(tx *timeline.Tx) error {
+					return timeline.Slice{Weight: len(events), Frees: true, Commit: func(tx *timeline.Tx) error {
 						eraseResponses(tx, id, kind, events)
 						job.Start(tx, id.Slot(), id)
 						return nil
 					}}, nil
 				}
 			}
-			return timeline.Slice{}, nil
+			return timeline.Slice{Frees: true}, nil
 		})
 	})
 	return job

@@ -125,13 +125,13 @@ func New(db *timeline.DB, o Options) *Service {
 	s.carry = timeline.NewFanout(db, timeline.FanoutSpec{Name: "file.carry", Lane: timeline.Feed, Owner: owner, Land: s.landCarriage})
 	s.sweep = timeline.NewJob(db, "file.sweep", timeline.Feed, s.sweepFile)
 	s.abandon = timeline.NewJob(db, "file.abandon", timeline.Feed, func(_ context.Context, id string) (timeline.Slice, error) {
-		return timeline.Slice{Commit: func(tx *timeline.Tx) error { s.abandonUpload(tx, id); return nil }}, nil
+		return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error { s.abandonUpload(tx, id); return nil }}, nil
 	})
 	s.erase = timeline.NewJob(db, "file.erase", timeline.Bulk, func(ctx context.Context, id string) (timeline.Slice, error) {
 		if o.Blobs == nil {
 			return timeline.Slice{}, errNowhere
 		}
-		return timeline.Slice{}, s.removeBlobs(ctx, id)
+		return timeline.Slice{Frees: true}, s.removeBlobs(ctx, id)
 	})
 	return s
 }

@@ -64,7 +64,7 @@ func (s *Service) sweepFile(ctx context.Context, job sweeping) (timeline.Slice, 
 	if ready && err == nil {
 		ready, err = s.db.Landed(ctx, timeline.Feed, job.Since.Time())
 	}
-	return timeline.Slice{Commit: func(tx *timeline.Tx) error {
+	return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error {
 		file, exists := timeline.GetJSON[record](tx, recordKey(job.ID))
 		if !exists {
 			return nil

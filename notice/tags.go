@@ -151,7 +151,7 @@ func (t *tags) dropTag(tx *timeline.Tx, name *string) (api.Empty, error) {
 
 func (t *tags) purgeSlot(ctx context.Context, job tagSlots) (timeline.Slice, error) {
 	_, err := t.empty.Do(ctx, &tagSlots{job.Tag, job.Slots[:1]})
-	return timeline.Slice{Commit: func(tx *timeline.Tx) error {
+	return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error {
 		if len(job.Slots) > 1 {
 			t.purge.Start(tx, registry().Slot(), tagSlots{job.Tag, job.Slots[1:]})
 		}

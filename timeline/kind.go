@@ -43,6 +43,8 @@ type Layout[E any] struct {
 	Owner     func(key string) Owner
 	// SweepsItself says that the kind's own commands drop expired events, and so need neither.
 	SweepsItself bool
+	// Time, for such a kind, returns what [Timeline.TimeOf] does. Unless it is set, that is the time of the ID.
+	Time func(ID, E) time.Time
 }
 
 // Nobody is the Author of a kind whose events no user writes.
@@ -82,7 +84,11 @@ func Declare[E any](db *DB, kind Kind[E]) *Timelines[E] {
 		panic("timeline: the kind " + kind.Name + " has a Retention, so its Layout needs a Directory and an Owner")
 	}
 	ts := &Timelines[E]{db: db, kind: &kind}
-	db.engine().Declare(kind.qualifiedName(), core.Kind{Declared: ts, Author: ts.authorOf, Retention: kind.Retention})
+	declared := core.Kind{Declared: ts, Author: ts.authorOf, Retention: kind.Retention}
+	if layout := kind.Layout; layout != nil && layout.Time != nil {
+		declared.Time = func(e core.Event) time.Time { return layout.Time(e.ID, layout.Decode(e.Body)) }
+	}
+	db.engine().Declare(kind.qualifiedName(), declared)
 	ts.defineCommands()
 	if kind.Strategy != nil {
 		ts.spread = kind.Strategy.attach(ts)

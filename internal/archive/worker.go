@@ -152,7 +152,8 @@ func (w *worker) copy(ctx context.Context, b bucket) error {
 		tx.Prefetch(b.keysOf(seqs)...)
 		for _, seq := range seqs {
 			if head.Floor < seq && seq < head.Seq && bytes.Equal(tx.Get(b.timeline.EventKey(seq)), all[seq]) {
-				st.held = append(st.held, heldEvent{seq, idOf(all[seq]).Time().UnixMilli()})
+				at := core.EngineOf(tx).TimeOf(b.timeline, b.timeline.Event(tx, seq))
+				st.held = append(st.held, heldEvent{seq, at.UnixMilli()})
 			}
 		}
 		b.putStub(tx, st)

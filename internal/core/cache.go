@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/imserver/imserver/internal/recent"
@@ -12,6 +13,8 @@ type cell struct {
 	write int // 1 + its place among the open commit's writes, or 0
 	// offloaded makes that write a deletion, since the tier has the value.
 	offloaded bool
+	// checked is how many of the cache's range deletions are known not to have outdated the value.
+	checked uint64
 }
 
 // stored returns what the store is to hold.
@@ -34,13 +37,24 @@ type cache struct {
 	born                time.Time // of young
 	passingPeak         int
 
+	// Finding the cached rows of a deleted range would take a pass over all of them. So the range is noted, for
+	// as long as a row from before it can last, and a row is held against the notes when it is next read.
+	youngDeletions, oldDeletions map[Partition][]rangeDeletion
+	deletions                    uint64
+
 	// Most writes follow a read of the same row, and hashing its key again would cost more than the write.
 	lastKey Key
 	last    *cell
 }
 
+// rangeDeletion is the rows in [from, until). A cache numbers its range deletions from 1.
+type rangeDeletion struct {
+	from, until string
+	number      uint64
+}
+
 func newCache(limit int) *cache {
-	return &cache{young: map[Key]*cell{}, passing: map[Key]*cell{}, limit: limit, born: time.Now()}
+	return &cache{young: map[Key]*cell{}, passing: map[Key]*cell{}, youngDeletions: map[Partition][]rangeDeletion{}, limit: limit, born: time.Now()}
 }
 
 func (c *cache) find(key Key) *cell {
@@ -52,10 +66,10 @@ func (c *cache) find(key Key) *cell {
 
 func (c *cache) search(key Key) *cell {
 	if !key.IsLookup() {
-		if found := c.young[key]; found != nil {
+		if found := c.young[key]; found != nil && c.confirm(key, found) {
 			return found
 		}
-		if found := c.old[key]; found != nil {
+		if found := c.old[key]; found != nil && c.confirm(key, found) {
 			c.keep(key, found)
 			return found
 		}
@@ -63,12 +77,38 @@ func (c *cache) search(key Key) *cell {
 	return c.passing[key]
 }
 
+// confirm reports whether a kept row is still what the store has, and forgets it if a range deletion has taken it.
+func (c *cache) confirm(key Key, kept *cell) bool {
+	if kept.checked == c.deletions {
+		return true
+	}
+	took := func(d rangeDeletion) bool { return d.number > kept.checked && d.from <= key.Row && key.Row < d.until }
+	if slices.ContainsFunc(c.youngDeletions[key.Partition], took) || slices.ContainsFunc(c.oldDeletions[key.Partition], took) {
+		delete(c.young, key)
+		delete(c.old, key)
+		return false
+	}
+	kept.checked = c.deletions
+	return true
+}
+
+// noteDeletions outdates the rows that a commit, which has just been made, deleted by range.
+func (c *cache) noteDeletions(committed []Write) {
+	for _, w := range committed {
+		if p := w.Key.Partition; w.Until != "" {
+			c.deletions++
+			c.youngDeletions[p] = append(c.youngDeletions[p], rangeDeletion{w.Key.Row, w.Until, c.deletions})
+			c.youngBytes += cellOverhead + len(p) + len(w.Key.Row) + len(w.Until)
+		}
+	}
+}
+
 func (c *cache) keep(key Key, kept *cell) {
 	if key.IsLookup() {
 		c.pass(key, kept)
 		return
 	}
-	c.young[key] = kept
+	c.young[key], kept.checked = kept, c.deletions
 	c.youngBytes += cellOverhead + len(key.Partition) + len(key.Row) + len(kept.value)
 }
 
@@ -93,5 +133,6 @@ func (c *cache) settle(now time.Time) {
 	}
 	if c.youngBytes > c.limit/2 || now.Sub(c.born) >= recent.Life {
 		c.old, c.young, c.youngBytes, c.born = c.young, make(map[Key]*cell, len(c.young)), 0, now
+		c.oldDeletions, c.youngDeletions = c.youngDeletions, map[Partition][]rangeDeletion{}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"go.uber.org/zap"
 )
 
 func TestWhichClocksAreBelieved(t *testing.T) {
@@ -39,10 +41,43 @@ func TestWhichClocksAreBelieved(t *testing.T) {
 func TestNothingExpiresJustAfterALongGap(t *testing.T) {
 	now := time.Now()
 	for gap, paused := range map[time.Duration]bool{time.Hour: false, 40 * day: true} {
-		e := &Engine{born: now}
+		e := &Engine{born: now, log: zap.NewNop()}
 		e.clock.learn(now.Round(0).Add(-gap), reading{})
 		if e.MayExpire(now) == paused || !e.MayExpire(now.Add(expiryPause)) {
 			t.Errorf("after %s, the pause should be %v", gap, paused)
+		}
+	}
+}
+
+func TestAPauseOfExpiryCountsTheTimeThatServersHaveRun(t *testing.T) {
+	right := time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)
+	newest, last := right, storedClock{}
+	// run is a server that writes as it starts and as it stops.
+	run := func(start time.Time, length time.Duration) (pausedAtStart, pausedAtEnd bool) {
+		var g clockGuard
+		g.resume(last, reading{})
+		g.learn(newest, reading{})
+		first, _ := g.judge(reading{start, 0})
+		final, _ := g.judge(reading{start.Add(length), length})
+		newest, last = g.known.wall, g.stored()
+		return first.pausing, final.pausing
+	}
+	wrong := right.Add(100 * day)
+	for _, step := range []struct {
+		name           string
+		start          time.Time
+		atStart, atEnd bool
+	}{
+		{"the leap", wrong, true, true},
+		{"a restart, hours later", wrong.Add(5 * time.Hour), true, true},
+		{"put right", right.Add(6 * time.Hour), false, false},
+		{"wrong again, though not past the newest ID", wrong, true, true},
+		{"the second third of the hour", wrong.Add(time.Hour), true, true},
+		{"the last third", wrong.Add(2 * time.Hour), true, false},
+		{"believed", wrong.Add(3 * time.Hour), false, false},
+	} {
+		if atStart, atEnd := run(step.start, expiryPause/3); atStart != step.atStart || atEnd != step.atEnd {
+			t.Fatalf("%s: paused at the start %v, and at the end %v", step.name, atStart, atEnd)
 		}
 	}
 }

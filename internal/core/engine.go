@@ -134,11 +134,11 @@ func (e *Engine) Lead(ctx context.Context, shard int, ready func()) error {
 	if err != nil {
 		return fmt.Errorf("claim shard %d: %w", shard, err)
 	}
-	newest, err := NewestID(ctx, e.store, sharding)
+	newest, clockState, err := readNewest(ctx, e.store, sharding)
 	if err != nil {
 		return fmt.Errorf("read shard %d: %w", shard, err)
 	}
-	e.learnTime(newest)
+	e.learnTime(newest, clockState)
 	w, letGo, err := e.writerFor(ctx, shard, journal)
 	if err != nil {
 		return fmt.Errorf("claim shard %d: %w", shard, err)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/bwmarrin/snowflake"
+
+	"github.com/imserver/imserver/internal/codec"
 )
 
 // ID is a snowflake: 41 bits of milliseconds, 10 of slot and 12 of step.
@@ -69,21 +71,33 @@ func (id *ID) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// NewestIDKey names a record, eight big-endian bytes, of the newest ID that a writer has issued. A writer keeps
-// that of any one of its shards.
+// NewestIDKey names a record that ends with the newest ID that a writer has issued, as eight big-endian bytes.
+// The writer's storedClock may come before that. A writer keeps the record of any one of its shards.
 func NewestIDKey(shard int) Key { return ShardOwner(shard).Key("newest-id") }
 
 // NewestID returns the newest that any writer has issued, with its slot bits clear.
 func NewestID(ctx context.Context, store Reader, sharding Sharding) (ID, error) {
+	newest, _, err := readNewest(ctx, store, sharding)
+	return newest, err
+}
+
+// readNewest also returns what the writer of that ID knew of the clock.
+func readNewest(ctx context.Context, store Reader, sharding Sharding) (_ ID, clock storedClock, _ error) {
 	keys, newest := make([]Key, sharding.Shards), sharding.Since
 	for shard := range keys {
 		keys[shard] = NewestIDKey(shard)
 	}
 	values, err := store.Get(ctx, keys...)
 	for _, stored := range values {
-		newest = max(newest, RowID(string(stored)))
+		if id := RowID(string(stored)); id > newest {
+			newest, clock = id, codec.Decode[storedClock](stored[:len(stored)-8])
+		}
 	}
-	return newest, err
+	return newest, clock, err
+}
+
+func (e *Engine) newestIDRecord(newest ID) []byte {
+	return binary.BigEndian.AppendUint64(codec.Encode(e.clock.stored()), uint64(newest))
 }
 
 // mint issues one writer's IDs. The snowflake library remembers nothing across a restart, so each

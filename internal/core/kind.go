@@ -15,6 +15,8 @@ type Kind struct {
 	Author func(Source, Owner, Event) string
 	// Retention is how long its events are kept, or zero.
 	Retention time.Duration
+	// Time, if set, returns the time that an event ages from, in place of its ID's.
+	Time func(Event) time.Time
 	// Declared is package timeline's own record of the kind.
 	Declared any
 }
@@ -35,6 +37,14 @@ func (e *Engine) KindOf(t Timeline) (Kind, bool) {
 	}
 	kind, declared := e.kinds[name]
 	return kind, declared
+}
+
+// TimeOf returns the time that an event of a timeline ages from.
+func (e *Engine) TimeOf(t Timeline, event Event) time.Time {
+	if kind, _ := e.KindOf(t); kind.Time != nil {
+		return kind.Time(event)
+	}
+	return event.ID.Time()
 }
 
 // OnAuthored has each event that a user adds to a program's own kind shown to observer, within its command.

@@ -8,15 +8,21 @@ import (
 // ErrFull marks a commit that was refused for want of room. One of a higher Priority may still fit.
 var ErrFull = fmt.Errorf("%w: the server's disk is nearly full", ErrRefused)
 
+// noRoom is what the commands of such a commit are told. It matches ErrFull as well as the error in it.
+type noRoom struct{ error }
+
+func (e noRoom) Unwrap() []error { return []error{e.error, ErrFull} }
+
 // Priority says how much of a nearly full store's last room a commit may take.
 type Priority uint8
 
 const (
 	// Ordinary is new work, and is refused first.
 	Ordinary Priority = iota
-	// Accepted is the delivery of what was already acknowledged.
+	// Accepted is the work that follows from what was already acknowledged, and may be much.
 	Accepted
-	// Freeing only takes something away or shuts someone out, and is refused last.
+	// Freeing takes something away or shuts someone out, or keeps moving the queues that such work waits in.
+	// It is refused last.
 	Freeing
 )
 

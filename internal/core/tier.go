@@ -33,15 +33,20 @@ func (t Timeline) release(tx *Tx, events Span) {
 
 // TimeOf returns when an event was written, or the zero time if it is not there. It never waits for the tier.
 func (t Timeline) TimeOf(s Source, seq uint64) time.Time {
-	if engine := EngineOf(s); engine != nil && engine.tier != nil {
+	engine := EngineOf(s)
+	if engine != nil && engine.tier != nil {
 		if at, held := engine.tier.TimeOf(s, t, seq); held {
 			return at
 		}
 	}
-	if e := t.Event(s, seq); e.Seq != 0 {
+	e := t.Event(s, seq)
+	switch {
+	case e.Seq == 0:
+		return time.Time{}
+	case engine == nil:
 		return e.ID.Time()
 	}
-	return time.Time{}
+	return engine.TimeOf(t, e)
 }
 
 // Offload removes a row that the tier holds from the store. To commands it is still there.

@@ -227,8 +227,8 @@ func (tx *Tx) set(key Key, value []byte) {
 // unknown is the write of a cell that was made without reading its row.
 const unknown = -1
 
-// DeleteRange removes the committed rows of a partition in [from, until). It is for rows that nothing
-// will read or write again, such as those below a floor: commands may go on seeing them for a while.
+// DeleteRange removes the committed rows of a partition in [from, until). The commands of the same
+// commit go on seeing those rows, and should not write them.
 func (tx *Tx) DeleteRange(p Partition, from, until string) {
 	if tx.check(p) {
 		tx.writes, tx.cells = append(tx.writes, Write{Key: p.Key(from), Until: until}), append(tx.cells, nil)

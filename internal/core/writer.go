@@ -117,11 +117,12 @@ func (w *writer) round() error {
 	switch err := w.journal.Commit(committing, tx.seal()); {
 	case err == nil:
 		w.engine.metrics.observe(len(ran), time.Since(tx.now))
+		tx.cache.noteDeletions(tx.writes)
 		w.pace(ran)
 		w.engine.hub.Gather(func() { w.announce(ran) })
 	case errors.Is(err, ErrFull):
 		tx.cache = newCache(tx.cache.limit)
-		finished = shed(ran, problem.Unavailable.Errorf("%v", err))
+		finished = shed(ran, noRoom{problem.Unavailable.Errorf("%v", err)})
 	case errors.Is(err, ErrRefused):
 		tx.cache = newCache(tx.cache.limit)
 		failAll(ran, problem.Unavailable.Errorf("%v", err))
@@ -194,7 +195,7 @@ func (w *writer) run(reading, patient context.Context) ([]accepted, error) {
 		}
 	}
 	if tx.err = nil; tx.mint.newest != newest {
-		tx.Put(NewestIDKey(tx.Shard()), []byte(tx.mint.newest.Row()))
+		tx.Put(NewestIDKey(tx.Shard()), w.engine.newestIDRecord(tx.mint.newest))
 	}
 	return w.group[:len(w.outcomes)], nil
 }

@@ -308,3 +308,35 @@ func TestAFailedReadFailsOnlyItsCommand(t *testing.T) {
 		stop()
 	}
 }
+
+func TestRowsDeletedByRangeAreGoneForTheNextCommit(t *testing.T) {
+	engine, home := storetest.Engine(storetest.InMemory(t, 1)), core.Slot(0).Owner("test").Home()
+	command := anyCommand(engine)
+	storetest.Lead(t, engine)
+	var left string
+	for _, step := range []body{
+		func(tx *core.Tx) error {
+			for _, row := range []string{"a", "b", "c"} {
+				tx.Put(home.Key(row), []byte(row))
+			}
+			return nil
+		},
+		func(tx *core.Tx) error {
+			tx.Get(home.Key("a"))
+			tx.DeleteRange(home, "a", "c")
+			tx.Get(home.Key("b"))
+			return nil
+		},
+		func(tx *core.Tx) error {
+			left = string(tx.Get(home.Key("a"))) + string(tx.Get(home.Key("b"))) + string(tx.Get(home.Key("c")))
+			return nil
+		},
+	} {
+		if err := do(t, command, step); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if left != "c" {
+		t.Fatalf("left are %q", left)
+	}
+}

@@ -37,6 +37,9 @@ const (
 	sliceLandings, sliceSends = 512, 16
 	sliceWait, maxSliceGrowth = 64 * time.Millisecond, 16
 
+	// A backlog of up to this many landings is fed even while the disk is nearly full, since an erasure waits for its own.
+	shortBacklog = 16 << 10
+
 	maxRunBytes = 256 << 10 // of previews
 	// defaultMaxSourceBacklog is how many sends a source may have waiting before its requests are refused.
 	defaultMaxSourceBacklog = 10_000
@@ -204,7 +207,9 @@ func (d *Dispatcher) feed(ctx context.Context, at feeding) (Slice, error) {
 		if next.Offset == len(everyone) {
 			next.Last, next.Offset = 0, 0
 		}
-		return Slice{Weight: weight, Commit: func(tx *core.Tx) error {
+		head := b.Head(v)
+		isShort := (head.Seq-head.Floor)*uint64(max(len(everyone), maxOwnTargets)) <= shortBacklog
+		return Slice{Weight: weight, Frees: isShort, Commit: func(tx *core.Tx) error {
 			retracted := codec.Decode[backlogState](tx.Get(b.stateKey())).retracted
 			for _, send := range run {
 				send.commit(tx, send.seq > retracted)

@@ -84,8 +84,10 @@ func (in *delivery) checkpointKey() core.Key {
 	return core.ShardOwner(in.Target).Key(fmt.Sprintf("mark/%s/%d", in.Lane, in.Source))
 }
 
+// planDelivery lets a delivery take a full disk's last room, since deletions and erasures wait for the queues to
+// empty. Little is in them by then: whatever sends much does so a slice at a time, by a job that is refused.
 func (d *Dispatcher) planDelivery(in *delivery) core.Plan {
-	plan := core.Plan{Slot: core.Slot(in.Target), Lane: in.Lane, Reads: []core.Key{in.checkpointKey()}}
+	plan := core.Plan{Slot: core.Slot(in.Target), Lane: in.Lane, Frees: true, Reads: []core.Key{in.checkpointKey()}}
 	for _, p := range in.Parts {
 		if fanout := d.fanouts[p.Fanout]; fanout != nil {
 			fanout.addTo(&plan, p.Targets, p.Payload)

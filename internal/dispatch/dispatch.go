@@ -181,7 +181,7 @@ func dropFinished(ctx context.Context, term *core.Term, lane core.Lane, queue co
 		}
 		for through := done(); floor < through; {
 			var raised uint64
-			err := term.Do(ctx, core.Draining(core.Plan{Lane: lane}), func(tx *core.Tx) error {
+			err := term.Do(ctx, core.Draining(core.Plan{Lane: lane, Frees: true}), func(tx *core.Tx) error {
 				raised = queue.Trim(tx, through)
 				return nil
 			})

@@ -18,13 +18,15 @@ type Slice struct {
 	Batches []Batch
 	// Weight describes the rest of Commit, as in a Plan.
 	Weight int
+	// Frees is as in a Plan: the job only takes something away, and so goes on while the disk is nearly full.
+	Frees bool
 	// Commit runs exactly once, in the job's shard, in the commit that ends the turn. A job with more to
 	// do starts itself again here, which puts it at the back of the queue. Commit may be nil.
 	Commit func(*core.Tx) error
 }
 
 func (s Slice) plan(lane core.Lane) core.Plan {
-	plan := core.Plan{Lane: lane, Weight: s.Weight}
+	plan := core.Plan{Lane: lane, Weight: s.Weight, Frees: s.Frees}
 	for _, b := range s.Batches {
 		b.fanout.addTo(&plan, b.targets, b.payload)
 	}
@@ -71,14 +73,20 @@ func (j *Job[T]) Start(tx *core.Tx, slot core.Slot, state T) {
 
 // StartAt is Start for a job that must not run before a given time.
 func (j *Job[T]) StartAt(tx *core.Tx, slot core.Slot, state T, at time.Time) {
+	due := time.UnixMilli(max(at.UnixMilli(), tx.Now().UnixMilli()))
+	j.Postpone(tx, slot, state, due, due)
+}
+
+// Postpone is StartAt for a job that was due at one time and is put off until another. If the clock turns out
+// to have been ahead, the job is due at the first again.
+func (j *Job[T]) Postpone(tx *core.Tx, slot core.Slot, state T, due, until time.Time) {
 	if !tx.Holds(slot) {
 		tx.Fail(core.NotHeld(tx, "the job "+j.name))
 	}
 	lane := j.d.jobLane(tx, j.lane)
 	head := lane.ready.Head(tx)
 	j.d.admit(tx, j.lane, head.Seq-head.Floor+lane.ledger().Retrying)
-	due := max(at.UnixMilli(), tx.Now().UnixMilli())
-	lane.file(storedJob{Name: j.name, Slot: slot, State: core.EncodeJSON(tx, state), Due: due}, due)
+	lane.file(storedJob{Name: j.name, Slot: slot, State: core.EncodeJSON(tx, state), Due: due.UnixMilli()}, until.UnixMilli())
 }
 
 // storedJob is a job in a ready queue, among the timers, or parked.

@@ -31,6 +31,8 @@ const (
 
 	// maxOutageDoublings keeps retries 4 s apart while a store is away, so that work resumes soon after its return.
 	maxOutageDoublings = 2
+	// maxFullDiskDoublings keeps them a minute apart while the disk is nearly full, since recording each takes room.
+	maxFullDiskDoublings = 6
 )
 
 // workers is how many of a lane's jobs one node runs at once, over the shards that it leads.
@@ -169,7 +171,8 @@ func (r *runner) work(ctx context.Context, entry core.Event, job storedJob) {
 		err = r.finish(ctx, entry, slice)
 	}
 	if err != nil && !r.d.persist(ctx, r.lane, "recording a failure", func() error {
-		return r.finish(ctx, entry, Slice{Commit: func(tx *core.Tx) error { r.failed(tx, job, err); return nil }})
+		// A job that found no room must give up its worker to those that free some. None of those calls out.
+		return r.finish(ctx, entry, Slice{Frees: !core.CallsOut(r.lane), Commit: func(tx *core.Tx) error { r.failed(tx, job, err); return nil }})
 	}) {
 		return
 	}
@@ -227,7 +230,11 @@ func (r *runner) failed(tx *core.Tx, job storedJob, cause error) {
 	known, isProblem := errors.AsType[*problem.Error](cause)
 	outage := isProblem && known.Code == problem.Unavailable || r.lane == core.Live // chat is never parked for failing often
 	doublings := 20
-	if outage && !core.CallsOut(r.lane) {
+	switch {
+	case core.CallsOut(r.lane):
+	case errors.Is(cause, core.ErrFull):
+		doublings = maxFullDiskDoublings
+	case outage:
 		doublings = maxOutageDoublings
 	}
 	next := tx.Now().Add(min(r.d.firstRetry<<min(job.Failures-1, doublings), maxRetryWait))
@@ -254,7 +261,7 @@ func (r *runner) failed(tx *core.Tx, job storedJob, cause error) {
 func (r *runner) watchTimers(ctx context.Context) {
 	for clock.Sleep(ctx, min(timerTick, r.d.firstRetry)) {
 		for r.timersDue(ctx) {
-			err := r.term.Do(ctx, core.Plan{Lane: r.lane, Weight: maxPromoted / 8}, func(tx *core.Tx) error {
+			err := r.term.Do(ctx, core.Plan{Lane: r.lane, Weight: maxPromoted / 8, Frees: !core.CallsOut(r.lane)}, func(tx *core.Tx) error {
 				r.d.jobsOf(tx, r.jobQueue).promote()
 				return nil
 			})

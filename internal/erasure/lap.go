@@ -56,7 +56,7 @@ func (s *Service) turn(ctx context.Context, at lap) (timeline.Slice, error) {
 			break // for record to note that the parts begin
 		}
 	}
-	return timeline.Slice{Commit: func(tx *timeline.Tx) error {
+	return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error {
 		s.record(tx, at, did)
 		return nil
 	}}, nil

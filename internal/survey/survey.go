@@ -83,7 +83,7 @@ func (s surveyor) passIfDue(ctx context.Context) (time.Duration, error) {
 	if err := walk(ctx, s.store, "", s.Find, func(core.Partition) error { return nil }); err != nil {
 		return max(retryAfter, time.Since(now)), err
 	}
-	return time.Second, s.term.Do(ctx, core.Plan{Lane: core.Bulk}, func(tx *core.Tx) error {
+	return time.Second, s.term.Do(ctx, core.Plan{Lane: core.Bulk, Frees: true}, func(tx *core.Tx) error {
 		tx.Put(key, codec.Encode(pass{s.Age, now.UnixMilli()}))
 		return nil
 	})

@@ -2,6 +2,7 @@ package operations
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -174,4 +175,52 @@ func TestANearlyFullDiskRefusesWritesAndServesReads(t *testing.T) {
 	as(s, bob).Connect("").Event()
 	disk.free.Store(1 << 30)
 	expectWritable(t, s)
+}
+
+func TestWhatFreesRoomFinishesOnANearlyFullDisk(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	disk, dir := &fillingDisk{FS: vfs.NewMem()}, t.TempDir()
+	disk.free.Store(1 << 30)
+	var store core.Store
+	s := Start(t, withEverything(t), watched(&store), func(c *Config) { c.Test.FS, c.Files, c.Search = disk, dir, "embedded" })
+	writeMarks(t, s)
+	author, admin := s.User(alice), s.Admin()
+	var crowd []string // whose news goes by a backlog
+	for i := range 300 {
+		crowd = append(crowd, fmt.Sprint("member", i))
+	}
+	admin.Post("/v1/admin/tags/crowd/users", M{"add": crowd, "create": true})
+	large := s.User(marked).Post("/v1/groups", M{"members": crowd}).At("conv").Str()
+	for range 20 {
+		as(s, marked).Post("/v1/messages", M{"conv": large, "text": mark})
+	}
+	file := func() []M { return []M{{"url": author.Post("/v1/files", "bytes").At("url").Str()}} }
+	deleted, expiring := author.Post("/v1/groups", M{}).At("conv").Str(), author.Post("/v1/groups", M{}).At("conv").Str()
+	author.Post("/v1/messages", M{"conv": deleted, "text": "doomed", "attachments": file()})
+	post := Path("/v1/posts/%s", author.Post("/v1/posts", M{"feed": "home", "text": "doomed", "attachments": file()}).At("id").Str())
+	author.Post(post+"/comments", M{"text": "doomed"})
+	author.Do("PATCH", Path("/v1/conversations/%s", expiring), M{"settings": M{"retention_seconds": 1}})
+	s.Settle()
+	author.Post("/v1/messages", M{"conv": expiring, "text": "doomed", "attachments": file()})
+	for range 8 { // more jobs that find no room than there are workers
+		admin.Post("/v1/admin/notices", M{"title": "news", "audience": M{"all": true}, "send_at": time.Now().Add(time.Second)})
+	}
+
+	disk.free.Store(20 << 20)
+	author.Fails("unavailable", "POST", "/v1/messages", M{"conv": deleted, "text": "more"})
+	awaitGone := func(text string) {
+		testenv.Eventually(t, "the store to lose "+text, func() bool {
+			return !slices.ContainsFunc(rowsOf(t, store, named(" msg@", "post:")), func(row core.Write) bool { return bytes.Contains(row.Value, []byte(text)) })
+		})
+	}
+	admin.Do("DELETE", Path("/v1/admin/conversations/%s", deleted), nil)
+	author.Do("DELETE", post, nil)
+	awaitGone("doomed")
+	erase(t, s, marked)
+	awaitGone(mark)
+	testenv.Eventually(t, "the files to go", func() bool {
+		left, _ := filepath.Glob(filepath.Join(dir, "*", "*"))
+		return len(left) == 0
+	})
 }
