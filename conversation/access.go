@@ -89,7 +89,7 @@ func (c conv) findMember(s timeline.Source, user string) (member, bool) {
 		}
 		above, found := parent.Conv.findMember(s, user)
 		m.Role, m.MutedUntil = above.Role, above.MutedUntil
-		return m, found && parent.Seq > above.Hidden && !parent.Conv.hasExpired(s, parent.Seq)
+		return m, found && parent.Seq > above.Hidden && c.lasts(s, parent)
 	}
 	return m, record != nil
 }
@@ -120,7 +120,7 @@ func (c conv) exists(s timeline.Source) bool {
 		return c.messages().Head(s).Seq > 0
 	case thread:
 		parent, exists := c.parent(s)
-		return exists && !parent.Conv.isGone(s, parent.Seq)
+		return exists && parent.Seq > parent.Conv.settings(s).Erased && c.lasts(s, parent)
 	}
 	return s.Get(c.detailsKey()) != nil && !c.settings(s).Deleted
 }
@@ -193,6 +193,7 @@ func (a actor) pair(s timeline.Source) relation.Pair {
 var errBlocked = problem.Forbidden.Errorf("one of the two users has blocked the other")
 
 // mayWrite refuses whatever would put new words before someone across a block, or from a member who is muted.
+// An operation that calls it also calls requireBoth, before its command.
 func (a actor) mayWrite(s timeline.Source, m member, now time.Time) error {
 	host := actor{a.Conv.host(s), a.User}
 	switch {

@@ -51,7 +51,7 @@ func (s *Service) reconcile(from timeline.Source, key timeline.Key, value []byte
 	case channel:
 		return c.checkChannel(from)
 	}
-	return s.checkThread(from, c)
+	return slices.Concat(s.checkThread(from, c), c.checkOrphan(from))
 }
 
 // memberAt is the inverse of memberKey.
@@ -147,6 +147,16 @@ func (s *Service) checkThread(from timeline.Source, t conv) []check.Finding {
 			ref.Conv.mend(tx, parent)
 		}
 	}, "%q and its parent message disagree", t.name)
+}
+
+// checkOrphan sees that a thread whose parent has been dropped is listed, unless it is being erased.
+func (c conv) checkOrphan(s timeline.Source) []check.Finding {
+	parent, exists := c.parent(s)
+	if !exists || c.settings(s).Erased > 0 || !parent.Conv.settings(s).Expiry.dropped().Has(parent.Seq) || s.Get(parent.orphanKey()) != nil {
+		return nil
+	}
+	return check.Found(c.owner, func(tx *timeline.Tx) { tx.Put(parent.orphanKey(), []byte(c.name)) },
+		"%q does not list %q, whose parent has expired", parent.Conv.name, c.name)
 }
 
 // mend stores a repaired message under the version that it has, since nobody is told of it.

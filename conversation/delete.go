@@ -22,6 +22,8 @@ const (
 type erasing struct {
 	Conv    conv   `json:"conv"`
 	Through uint64 `json:"through"`
+	// OrphanPart is the first part of the conversation's list of orphans that may still have any.
+	OrphanPart uint64 `json:"orphan_part,omitzero"`
 }
 
 func (s *Service) deleteConversation(ctx context.Context, r *convRequest) (api.Empty, error) {
@@ -64,7 +66,7 @@ func (s *Service) runDelete(tx *timeline.Tx, by *actor) (api.Empty, error) {
 		s.putDetails(tx, c, details{}, files.Carrier{})
 		c.endInvites(tx)
 	}
-	s.eraser.Start(tx, c.owner.Slot(), erasing{c, last})
+	s.eraser.Start(tx, c.owner.Slot(), erasing{Conv: c, Through: last})
 	return api.Empty{}, nil
 }
 
@@ -80,8 +82,11 @@ func (s *Service) turnOut(tx *timeline.Tx, c conv, users []string) {
 func (s *Service) eraseSome(ctx context.Context, job erasing) (timeline.Slice, error) {
 	c := job.Conv
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (timeline.Slice, error) {
-		erase := s.nextErasure(v, job)
-		return timeline.Slice{Weight: seatsPerTurn, Commit: func(tx *timeline.Tx) error {
+		erase, next := s.nextErasure(v, job), job
+		if erase == nil {
+			erase, next = s.nextOrphans(v, job)
+		}
+		return timeline.Slice{Weight: seatsPerTurn, Frees: true, Commit: func(tx *timeline.Tx) error {
 			if erase == nil && c.kind == thread {
 				s.eraseThread(tx, c)
 				return nil
@@ -91,7 +96,7 @@ func (s *Service) eraseSome(ctx context.Context, job erasing) (timeline.Slice, e
 				return nil
 			}
 			erase(tx)
-			s.eraser.Start(tx, c.owner.Slot(), job)
+			s.eraser.Start(tx, c.owner.Slot(), next)
 			return nil
 		}}, nil
 	})
@@ -129,13 +134,17 @@ func (s *Service) nextErasure(from timeline.Source, job erasing) func(*timeline.
 	last := min(job.Through, floor+messagesPerTurn)
 	return func(tx *timeline.Tx) {
 		for _, e := range c.messages().Each(tx, timeline.Span{First: c.messages().Head(tx).Floor + 1, Last: last}) {
-			s.eraseTraces(tx, c, e.Value.parse(tx))
+			m := e.Value.parse(tx)
+			s.eraseTraces(tx, c, m)
+			if m.Thread != nil {
+				s.deleteThread(tx, m.Thread.Conv)
+			}
 		}
 		c.messages().Trim(tx, last)
 	}
 }
 
-// eraseTraces drops what is stored of a message besides its event.
+// eraseTraces drops what is stored of a message besides its event and its thread.
 func (s *Service) eraseTraces(tx *timeline.Tx, c conv, m *message) {
 	c.owner.Once(m.From, m.ClientID).Forget(tx)
 	s.releaseFiles(tx, m)
@@ -151,9 +160,5 @@ func (s *Service) eraseTraces(tx *timeline.Tx, c conv, m *message) {
 		c.quiet().put(tx, m.Seq, false)
 	}
 	c.forgetMentions(tx, m)
-	if m.Thread != nil {
-		m.Thread.Conv.changeSettings(tx, func(set *settings) { set.Erased = m.Thread.Replies })
-		s.eraser.Start(tx, c.owner.Slot(), erasing{m.Thread.Conv, m.Thread.Replies})
-	}
 	s.changed(tx, Rewritten, c, m.Seq, "")
 }

@@ -76,7 +76,7 @@ type editCommand struct {
 }
 
 func (s *Service) beginEdit(ctx context.Context, caller api.Caller, r *editRequest) (api.Pending, error) {
-	target, err := s.messageCommand(ctx, caller, r.messageRequest)
+	target, err := s.writeCommand(ctx, caller, r.messageRequest)
 	err = cmp.Or(err, api.CheckText(r.Text.Value), api.CheckCustom(r.Custom.Value), api.CheckIDs("mentions", r.Mentions.Value, maxMembers))
 	in := &editCommand{messageCommand: target, editFields: r.editFields}
 	if err == nil && r.Mentions.Set {

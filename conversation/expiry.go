@@ -1,6 +1,7 @@
 package conversation
 
 import (
+	"bytes"
 	"slices"
 	"sort"
 	"time"
@@ -16,10 +17,13 @@ import (
 //
 // A message's life is the server's retention, or the conversation's at the time of sending if that is
 // shorter. So the timeline falls into stretches of one life each, and each expires from its front.
+// That needs times to rise within a stretch, so a clock that was put back begins a new one.
 
 const (
 	maxRetentionSeconds = 10 * 365 * 24 * 60 * 60
 	maxPeriods          = 1000
+	// maxSetBack is how much earlier than the one before it a message of the same stretch may be.
+	maxSetBack = time.Second
 )
 
 var errTooManyPeriods = problem.Conflict.Errorf("retention_seconds has been changed %d times here, and can now only be turned off", maxPeriods)
@@ -34,7 +38,8 @@ type expiry struct {
 	Periods string
 }
 
-// period is the messages that were sent under one retention_seconds.
+// period is a run of messages that were sent under one retention_seconds. That is zero only in a period that
+// began because the clock was put back.
 type period struct {
 	// last is zero until a message is sent under another setting.
 	first, last uint64
@@ -65,24 +70,44 @@ func (p period) holds(seq uint64) bool { return p.first <= seq && (seq <= p.last
 // life is that of its messages, given the server's retention.
 func (p period) life(retention time.Duration) time.Duration {
 	own := time.Duration(p.seconds) * time.Second
-	if retention == 0 {
-		return own
+	if retention == 0 || own == 0 {
+		return max(own, retention)
 	}
 	return min(own, retention)
 }
 
-// enter puts a new message in a period of so many seconds, or with zero, in none.
-func (c conv) enter(tx *timeline.Tx, seq, seconds uint64) {
-	periods := c.settings(tx).Expiry.periods()
+// agesFrom returns the time that a message's life is counted from. Its ID's is later than its created_at
+// after the clock has been ahead, since IDs never go back.
+func agesFrom(id timeline.ID, createdAt api.Time) time.Time {
+	return min(api.TimeOf(id.Time()), createdAt).Time()
+}
+
+// sentAt is agesFrom for a stored message. It finds created_at, which comes before all content, without parsing the rest.
+func sentAt(id timeline.ID, m stored) time.Time {
+	_, rest, _ := bytes.Cut(m.json, []byte(`,"created_at":"`))
+	text, _, _ := bytes.Cut(rest, []byte(`"`))
+	var createdAt time.Time
+	if createdAt.UnmarshalText(text) != nil {
+		return id.Time()
+	}
+	return agesFrom(id, api.TimeOf(createdAt))
+}
+
+// enter puts the next message, which is sent at some time, in a period of so many seconds. With zero it needs none.
+func (c conv) enter(tx *timeline.Tx, seconds uint64, at time.Time) {
+	head, periods := c.messages().Head(tx), c.settings(tx).Expiry.periods()
+	seq := head.Seq + 1
+	// The head's ID is never earlier than its message, so that is read only while IDs are ahead of the clock.
+	setBack := len(periods) < maxPeriods && head.ID.Time().Sub(at) > maxSetBack && c.messages().TimeOf(tx, head.Seq).Sub(at) > maxSetBack
 	open := &period{}
 	if last := len(periods) - 1; last >= 0 && periods[last].last == 0 {
 		open = &periods[last]
 	}
-	if open.seconds == seconds {
+	if open.seconds == seconds && !setBack {
 		return
 	}
 	open.last = seq - 1
-	if seconds != 0 {
+	if seconds != 0 || setBack {
 		periods = append(periods, period{first: seq, seconds: seconds, dropped: seq - 1})
 	}
 	if len(periods) > maxPeriods {

@@ -39,7 +39,7 @@ func newSweeper(s *Service) *sweeper {
 	w, db := &sweeper{service: s}, s.options.DB
 	w.job = timeline.NewJob(db, "conversation.expire", timeline.Bulk, w.turn)
 	w.review = timeline.Define(db, "conversation.expire", func(c *conv) timeline.Plan {
-		return timeline.Plan{Slot: c.owner.Slot(), Lane: timeline.Bulk, Weight: 4}
+		return timeline.Plan{Slot: c.owner.Slot(), Lane: timeline.Bulk, Weight: 4, Frees: true}
 	}, func(tx *timeline.Tx, c *conv) (api.Empty, error) {
 		w.plan(tx, *c, c.nextExpiry(tx))
 		return api.Empty{}, nil
@@ -71,20 +71,17 @@ func (s *Service) ReviewExpiry(key timeline.Key, _ []byte) func(context.Context)
 
 // admit gives the next message its life. It returns the conversation's part in that, in seconds.
 // The announcement of a change stays, since it explains what is missing.
-func (w *sweeper) admit(tx *timeline.Tx, d *draft, sentAt time.Time) (seconds uint64) {
+func (w *sweeper) admit(tx *timeline.Tx, d *draft, at time.Time) (seconds uint64) {
 	c := d.Conv
 	if !d.isRetentionNotice {
 		seconds = c.host(tx).settings(tx).RetentionSeconds
 	}
-	if seconds != 0 || c.settings(tx).Expiry.Periods != "" {
-		c.enter(tx, c.messages().Head(tx).Seq+1, seconds)
-	}
-	life := c.messages().Retention(tx)
-	if seconds != 0 {
-		life = period{seconds: seconds}.life(life)
+	life := period{seconds: seconds}.life(c.messages().Retention(tx))
+	if life != 0 || c.settings(tx).Expiry.Periods != "" {
+		c.enter(tx, seconds, at)
 	}
 	if life != 0 {
-		w.plan(tx, c, sentAt.Add(life))
+		w.plan(tx, c, at.Add(life))
 	}
 	return seconds
 }
@@ -133,10 +130,11 @@ func (c conv) nextExpiry(s timeline.Source) (next time.Time) {
 }
 
 func (w *sweeper) turn(ctx context.Context, job sweep) (timeline.Slice, error) {
-	c, db, by := job.Conv, w.service.options.DB, job.Due.Time().Add(-sweepLag)
+	// The job may have fallen due under a clock that has since been put back.
+	c, db, by := job.Conv, w.service.options.DB, min(job.Due, api.TimeOf(time.Now())).Time().Add(-sweepLag)
 	if !db.MayExpire() {
-		return timeline.Slice{Commit: func(tx *timeline.Tx) error {
-			w.job.StartAt(tx, c.owner.Slot(), job, tx.Now().Add(clockDoubt))
+		return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error {
+			w.job.Postpone(tx, c.owner.Slot(), job, job.Due.Time(), tx.Now().Add(clockDoubt))
 			return nil
 		}}, nil
 	}
@@ -150,7 +148,7 @@ func (w *sweeper) turn(ctx context.Context, job sweep) (timeline.Slice, error) {
 		}
 		return stretch{}, nil
 	})
-	return timeline.Slice{Weight: 4 + 2*int(due.Len()), Commit: func(tx *timeline.Tx) error {
+	return timeline.Slice{Weight: 4 + 2*int(due.Len()), Frees: true, Commit: func(tx *timeline.Tx) error {
 		if c.settings(tx).Expiry.Due != job.Due {
 			return nil
 		}
@@ -174,11 +172,15 @@ func (w *sweeper) drop(tx *timeline.Tx, c conv, due stretch, by time.Time) bool 
 		return false
 	}
 	for _, e := range c.messages().Each(tx, due.Span) {
-		if e.ID.Time().Add(due.life).After(by) {
+		if sentAt(e.ID, e.Value).Add(due.life).After(by) {
 			due.Last = e.Seq - 1
 			break
 		}
-		w.service.eraseTraces(tx, c, e.Value.parse(tx))
+		m := e.Value.parse(tx)
+		w.service.eraseTraces(tx, c, m)
+		if m.Thread != nil {
+			w.service.orphan(tx, c, m)
+		}
 	}
 	if due.Len() == 0 {
 		return false
@@ -190,6 +192,9 @@ func (w *sweeper) drop(tx *timeline.Tx, c conv, due stretch, by time.Time) bool 
 	})
 	c.messages().RaiseFloor(tx, c.settings(tx).Expiry.Through)
 	w.recount(tx, c, due.Last)
+	if c.kind == thread {
+		w.service.endIfEmptyOrphan(tx, c)
+	}
 	return true
 }
 

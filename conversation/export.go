@@ -90,6 +90,8 @@ func (a actor) exportSome(s timeline.Source, after, last uint64, write personal.
 		return after, nil
 	}
 	events, passed := c.nextMessages(s, max(after, admin.floor()), last)
+	expired := c.expired(s)
+	events = slices.DeleteFunc(events, func(e timeline.Event[stored]) bool { return expired.Has(e.Seq) })
 	reactions := timeline.Map(s, events, func(e timeline.Event[stored]) []string {
 		if !e.Value.hasReactions {
 			return nil

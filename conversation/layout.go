@@ -20,7 +20,7 @@ const MessageKind = "msg"
 
 var messageKind = timeline.Kind[stored]{
 	Name: MessageKind, Author: func(e timeline.Event[stored]) string { return e.Value.from },
-	Layout: &timeline.Layout[stored]{Encode: stored.encode, Decode: decodeStored, SweepsItself: true},
+	Layout: &timeline.Layout[stored]{Encode: stored.encode, Decode: decodeStored, SweepsItself: true, Time: sentAt},
 }
 
 func (c conv) messages() timeline.Timeline[stored] { return messageKind.Of(c.owner) }

@@ -162,7 +162,7 @@ func (d *draft) stampAs(tx *timeline.Tx, e timeline.Event[stored], createdAt api
 	}
 	b = createdAt.AppendJSON(append(b, `,"created_at":`...))
 	if retentionSeconds != 0 {
-		b = api.TimeOf(e.ID.Time().Add(time.Duration(retentionSeconds) * time.Second)).AppendJSON(append(b, `,"expires_at":`...))
+		b = api.TimeOf(agesFrom(e.ID, createdAt).Add(time.Duration(retentionSeconds) * time.Second)).AppendJSON(append(b, `,"expires_at":`...))
 	}
 	if d.ClientID != "" {
 		b = appendText(append(b, `,"client_id":`...), d.ClientID)

@@ -39,6 +39,9 @@ type pinCommand struct {
 func (s *Service) beginPin(pinned bool) func(context.Context, api.Caller, *messageRequest) (api.Pending, error) {
 	return func(ctx context.Context, caller api.Caller, r *messageRequest) (api.Pending, error) {
 		target, err := s.messageCommand(ctx, caller, *r)
+		if err == nil && pinned {
+			err = s.requireBoth(ctx, target.actor)
+		}
 		return s.pin.Later(&pinCommand{target, pinned}), err
 	}
 }

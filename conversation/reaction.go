@@ -85,6 +85,9 @@ type reactCommand struct {
 func (s *Service) beginReact(add bool) func(context.Context, api.Caller, *reactRequest) (api.Pending, error) {
 	return func(ctx context.Context, caller api.Caller, r *reactRequest) (api.Pending, error) {
 		target, err := s.messageCommand(ctx, caller, r.messageRequest)
+		if err == nil && add {
+			err = s.requireBoth(ctx, target.actor)
+		}
 		return s.react.Later(&reactCommand{target, r.Emoji, add}), cmp.Or(err, api.CheckID("emoji", r.Emoji))
 	}
 }

@@ -52,9 +52,12 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 		ReplyTo: r.ReplyTo, Thread: r.Thread,
 	}
 	if c.kind == direct && !s.active.Names().Has(c.name) {
-		if in.AtLimit, err = s.checkOpening(ctx, in.actor, field); err != nil {
-			return nil, err
-		}
+		in.AtLimit, err = s.checkOpening(ctx, in.actor, field)
+	} else if c.kind == thread {
+		err = s.requireBoth(ctx, in.actor)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if in.mentions, err = s.readMentions(ctx, in.actor, r.Mentions); err != nil {
 		return nil, err
@@ -247,10 +250,8 @@ func (s *Service) sendFromApp(ctx context.Context, r *appMessageRequest) (jsonte
 	if err := cmp.Or(err, nameErr, api.CheckContent(r.Text, r.Custom, nil)); err != nil {
 		return nil, err
 	}
-	if c.kind == direct {
-		if err := s.options.Accounts.Require(ctx, "conv", c.a, c.b); err != nil {
-			return nil, err
-		}
+	if err := s.requireBoth(ctx, actor{c, backend}); err != nil {
+		return nil, err
 	}
 	encoded, err := json.Marshal(content{Text: r.Text, Custom: r.Custom, System: &system{Type: fromApp}})
 	if err != nil {

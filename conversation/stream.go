@@ -156,7 +156,7 @@ type partData struct {
 const partPush api.Push[partData] = "part"
 
 func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *appendRequest) (api.Pending, error) {
-	target, err := ss.service.messageCommand(ctx, caller, r.messageRequest)
+	target, err := ss.service.writeCommand(ctx, caller, r.messageRequest)
 	if err == nil && (r.Part == 0 || r.Part > maxParts) {
 		err = problem.Invalid.Errorf("part must be 1 to %d", maxParts)
 	}

@@ -42,13 +42,23 @@ func (a actor) openThread(tx *timeline.Tx, seq uint64) (conv, error) {
 	if err != nil {
 		return conv{}, err
 	}
-	e := a.Conv.messages().Event(tx, seq)
-	if seq <= m.Hidden || e.Seq == 0 || a.Conv.hasExpired(tx, seq) {
+	if seq <= m.Hidden {
 		return conv{}, noMessage(seq)
 	}
+	e := a.Conv.messages().Event(tx, seq)
 	t := numberedConv(thread, e.ID)
-	if tx.Get(t.parentKey()) != nil {
+	if e.Seq == 0 {
+		name := tx.Get(messageRef{a.Conv, seq}.orphanKey())
+		if name == nil {
+			return conv{}, noMessage(seq)
+		}
+		t = storedConv(tx, string(name))
+	}
+	if t.exists(tx) {
 		return t, nil
+	}
+	if e.Seq == 0 || a.Conv.hasExpired(tx, seq) {
+		return conv{}, noMessage(seq)
 	}
 	parent := e.Value.parse(tx)
 	if parent.Recalled {
@@ -73,14 +83,29 @@ func (c conv) dropFollower(tx *timeline.Tx, user string) {
 	}
 }
 
-// countReply brings the parent message's summary up to a thread's new reply.
+// countReply brings the parent message's summary up to a thread's new reply. Nobody is told of a parent that
+// has expired.
 func (s *Service) countReply(tx *timeline.Tx, t conv, replies uint64) {
 	ref, _ := t.parent(tx)
-	parent := ref.Conv.messages().Event(tx, ref.Seq).Value.parse(tx)
-	parent.Thread = &threadSummary{t, replies, api.TimeOf(tx.Now())}
-	if !tx.Failed() {
-		s.tellChanged(tx, ref.Conv, ref.Conv.replace(tx, parent))
+	e := ref.Conv.messages().Event(tx, ref.Seq)
+	if e.Seq == 0 {
+		return
 	}
+	parent := e.Value.parse(tx)
+	parent.Thread = &threadSummary{t, replies, api.TimeOf(tx.Now())}
+	if tx.Failed() {
+		return
+	}
+	if counted := ref.Conv.replace(tx, parent); !ref.Conv.hasExpired(tx, ref.Seq) {
+		s.tellChanged(tx, ref.Conv, counted)
+	}
+}
+
+// deleteThread starts the job that erases a thread's replies, and then the thread.
+func (s *Service) deleteThread(tx *timeline.Tx, t conv) {
+	last := t.messages().Head(tx).Seq
+	t.changeSettings(tx, func(set *settings) { set.Erased = last })
+	s.eraser.Start(tx, t.owner.Slot(), erasing{Conv: t, Through: last})
 }
 
 // eraseThread removes the last of a thread whose messages are gone. Its name can never be used again.

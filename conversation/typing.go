@@ -17,6 +17,9 @@ const typingPush api.Push[actor] = "typing"
 // typing tells the other members who are connected now, or a thread's followers. Nothing is stored.
 func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest) (api.Empty, error) {
 	who, err := s.actor(ctx, caller, r.Conv)
+	if err == nil {
+		err = s.requireBoth(ctx, who)
+	}
 	if err != nil {
 		return api.Empty{}, err
 	}

@@ -68,6 +68,9 @@ func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateR
 	}
 	affected := []string{who.User}
 	if r.isSet() && who.Conv.kind == direct {
+		if err := s.requireBoth(ctx, who); err != nil {
+			return nil, err
+		}
 		affected = append(affected, who.Conv.peer(who.User))
 	}
 	refusal, err := s.checkLimit(ctx, direct, affected...)

@@ -1,7 +1,9 @@
 package aging
 
 import (
+	"cmp"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -203,5 +205,82 @@ func TestWhoMaySetRetention(t *testing.T) {
 	ann.Do("PUT", "/v1/blocks/bob", nil)
 	bob.Fails("forbidden", "PATCH", direct.path(), M{"settings": M{"retention_seconds": 0}})
 	ann.Fails("forbidden", "PATCH", direct.path(), M{"settings": M{"retention_seconds": 1}})
+	d.expectSound()
+}
+
+func TestAThreadOutlivesItsParentsExpiry(t *testing.T) {
+	testenv.Slow(t)
+	eachStore(t, func(t *testing.T, d *deployment) {
+		p, uploads := newPast(d), cmp.Or(d.Config.Files, t.TempDir())
+		var parents []int
+		for _, r := range p.rooms {
+			parents = append(parents, r.say(p.ann, "doomed parent"))
+			p.threads = append(p.threads, room(p.bob.Post("/v1/messages", M{"conv": r, "thread": parents[len(parents)-1], "text": "doomed reply"}).At("conv").Str()))
+		}
+		d.Restart(earlier(0), func(c *Config) { c.Files = uploads })
+		file := p.bob.Post("/v1/files", "bytes").At("url").Str()
+		for _, thread := range p.threads {
+			p.bob.Post("/v1/messages", M{"conv": thread, "text": "younger", "attachments": []M{{"url": file}}})
+		}
+		d.Restart(keptFor(time.Hour))
+		d.awaitNoRow("doomed")
+		d.Settle()
+		for i, r := range p.rooms {
+			p.bob.Fails("not_found", "GET", r.path("/messages/", parents[i]), nil)
+			p.ann.Post("/v1/messages", M{"conv": r, "thread": parents[i], "text": "by seq"})
+			p.threads[i].say(p.bob, "by name")
+			same(t, "the replies", p.threads[i].texts(p.ann, "after=0"), []string{"younger", "by seq", "by name"})
+			d.User("cat").Fails("forbidden", "GET", p.threads[i].path("/messages"), nil)
+		}
+		d.Settle()
+		same(t, "the followed threads", len(p.ann.All("/v1/threads")), 3)
+		if response, _ := p.ann.Raw("GET", file[strings.Index(file, "/v1/files/"):], nil); response.StatusCode != http.StatusOK {
+			t.Fatalf("the replies' file is %s", response.Status)
+		}
+		if d.Config.Search != "" {
+			testenv.Eventually(t, "the replies to be found", func() bool { return len(p.ann.All("/v1/search?q=younger")) == 3 })
+		}
+		d.expectSound()
+
+		// One goes with its conversation, and the others with their last replies.
+		d.Restart()
+		d.Admin().Do("DELETE", "/v1/admin/conversations/"+string(direct), nil)
+		p.bob.Fails("not_found", "GET", p.threads[0].path("/messages"), nil)
+		testenv.Eventually(t, "its replies to go", func() bool { return len(d.rows(`"text":"younger"`)) == 2 })
+		d.Restart(keptFor(time.Millisecond))
+		d.awaitNoRow("younger", "orphans/")
+		d.awaitNoTraces()
+		d.expectSound()
+	}, earlier(2*time.Hour))
+}
+
+func TestAnExpiredMessageThatIsStillStoredIsNeitherExportedNorSentAgain(t *testing.T) {
+	t.Parallel()
+	d := start(t, earlier(48*time.Hour)) // so that nothing is dropped
+	ann, bob := d.User("ann"), d.User("bob")
+	rooms, parents := []room{direct, create(ann, "group", "bob")}, map[room]int{}
+	for _, r := range rooms {
+		parents[r] = r.say(ann, "doomed")
+		ann.Do("PUT", r.path("/messages/", parents[r], "/reactions/doomed-emoji"), nil)
+	}
+	d.Restart(earlier(0))
+	for _, r := range rooms {
+		ann.Post("/v1/messages", M{"conv": r, "thread": parents[r], "text": "kept"})
+	}
+	d.Restart(keptFor(time.Hour))
+	d.Settle()
+	socket := bob.Connect("now")
+	for _, r := range rooms {
+		bob.Post("/v1/messages", M{"conv": r, "thread": parents[r], "text": "also kept"})
+		r.say(bob, "last")
+		for event := ""; !strings.Contains(event, `"last"`); {
+			event = fmt.Sprint(socket.Event())
+			expectWithout(t, "doomed", event)
+		}
+	}
+	_, exported := d.Admin().Raw("GET", "/v1/admin/users/ann/export", nil)
+	expectWithout(t, "doomed", string(exported))
+	same(t, "the exported replies", strings.Count(string(exported), `"text":"kept"`), 2)
+	same(t, "the stored messages", len(d.rows(`"text":"doomed"`)), 2)
 	d.expectSound()
 }

@@ -1,11 +1,17 @@
 package operations
 
 import (
+	"bytes"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/internal/core"
 	. "github.com/imserver/imserver/test/servertest"
@@ -60,4 +66,79 @@ func TestAStoreWithIDsFrom1970GoesOn(t *testing.T) {
 		t.Fatalf("%s follows %s", id, issued)
 	}
 	Expect(t, as(s, alice).Get("/v1/posts/"+id), M{"text": "late"})
+}
+
+// loggingTo keeps a server's warnings, from its next start.
+func loggingTo(logs **observer.ObservedLogs) Option {
+	return func(c *Config) {
+		var kept zapcore.Core
+		kept, *logs = observer.New(zap.WarnLevel)
+		c.Log = zap.New(kept)
+	}
+}
+
+func TestMessagesExpireOnTimeAfterTheClockWasAhead(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	const ahead = 23 * time.Hour
+	messages := Path("/v1/conversations/%s/messages", direct)
+	for name, retention := range map[string]time.Duration{"the chat's retention": 0, "the server's": time.Second} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := Start(t, clockAhead(-2*time.Hour))
+			s.User(bob)
+			s.User(alice).Post("/v1/groups", M{})
+			s.Restart(clockAhead(ahead), func(c *Config) { c.Log = zap.NewNop() }) // over a day in all, so nothing is dropped before the stop
+			if retention == 0 {
+				as(s, alice).Do("PATCH", Path("/v1/conversations/%s", direct), M{"settings": M{"retention_seconds": 1}})
+			}
+			early := as(s, alice).Post("/v1/messages", M{"to": bob, "text": "from the future"})
+			s.Stop()
+			withStore(t, s.Config, func(store core.Store) { // since clockAhead moves only IDs
+				row := rowsOf(t, store, named(event(direct, "msg", uint64(early.At("seq").Int()))))[0]
+				row.Value = bytes.Replace(row.Value, []byte(`"`+early.At("created_at").Str()+`"`), api.TimeOf(time.Now().Add(ahead)).AppendJSON(nil), 1)
+				write(t, store, row)
+			})
+
+			var logs *observer.ObservedLogs
+			var store core.Store
+			s.Restart(clockAhead(0), loggingTo(&logs), watched(&store), func(c *Config) { c.MessageRetention = retention })
+			sent := as(s, alice).Post("/v1/messages", M{"to": bob, "text": "brief"})
+			expectDated(t, sent, ahead)
+			if retention == 0 {
+				created, _ := time.Parse(time.RFC3339, sent.At("created_at").Str())
+				if expires, _ := time.Parse(time.RFC3339, sent.At("expires_at").Str()); expires.Sub(created) != time.Second {
+					t.Fatalf("the message is %s", sent)
+				}
+			}
+			testenv.Eventually(t, "the message to leave the store", func() bool {
+				return len(rowsOf(t, store, named(event(direct, "msg", uint64(sent.At("seq").Int()))))) == 0
+			})
+			Expect(t, as(s, bob).Get(messages+"?limit=1").At("items"), []M{{"text": "from the future"}})
+			if n := logs.FilterMessageSnippet("the clock is behind").Len(); n != 1 {
+				t.Errorf("the clock is logged %d times", n)
+			}
+			expectSound(t, runCheck(t, s, check.Options{}))
+		})
+	}
+}
+
+func TestARestartDoesNotEndTheGraceAfterALeap(t *testing.T) {
+	eachStore(t, func(t *testing.T, s *Server) {
+		s.User(bob)
+		s.User(alice).Post("/v1/messages", numbered(1))
+		var logs *observer.ObservedLogs
+		for i := range 3 {
+			s.Restart(clockAhead(0), loggingTo(&logs), func(c *Config) { c.MessageRetention = 30 * 24 * time.Hour })
+			as(s, alice).Post("/v1/messages", numbered(2+i))
+			if s.DB().MayExpire() || logs.FilterMessageSnippet("deletion for age waits").Len() == 0 {
+				t.Fatalf("start %d may delete, or has logged only %v", i+1, logs.All())
+			}
+		}
+		s.Restart(clockAhead(-100*24*time.Hour), func(c *Config) { c.MessageRetention = 0 })
+		Expect(t, as(s, bob).Get(Path("/v1/conversations/%s/messages/1", direct)), M{"seq": 1})
+		if !s.DB().MayExpire() {
+			t.Error("the clock is back where it was, and nothing may be deleted")
+		}
+	}, clockAhead(-100*24*time.Hour))
 }

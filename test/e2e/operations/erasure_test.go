@@ -242,8 +242,8 @@ func (m *marker) expectOthersRight() {
 
 func (m *marker) expectRemadeEmpty() {
 	t, s := m.t, m.s
-	m.call("ann", "message.edit", M{"text": "changed since"}, m.direct, 1)
 	Expect(t, s.Admin().Do("PUT", "/v1/admin/users/"+marked, M{}), M{"name": "", "custom": nil, "last_seen": nil})
+	m.call("ann", "message.edit", M{"text": "changed since"}, m.direct, 1)
 	fresh := s.User(marked)
 	for _, list := range []string{
 		"/v1/sync", "/v1/conversations", "/v1/threads", "/v1/notices", "/v1/activity", "/v1/devices", "/v1/friends", "/v1/blocks", "/v1/feeds/home", "/v1/feeds/moments",
@@ -367,6 +367,63 @@ func TestAnErasedUserIsGoneAtOnceAndOnlyAPutMakesThemAgain(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAChatWithAnErasedUserTakesNoWritesAndPassesNothingOn(t *testing.T) {
+	eachStore(t, func(t *testing.T, s *Server) {
+		const chat = "/v1/conversations/conv:ann:ben"
+		admin, ann, ben, retention := s.Admin(), s.User("ann"), s.User("ben"), M{"settings": M{"retention_seconds": 3600}}
+		for range 2 {
+			ann.Post("/v1/messages", M{"to": "ben", "text": "hi"})
+		}
+		ann.Post("/v1/messages", M{"to": "ben", "streaming": true})
+		ann.Do("PUT", chat+"/messages/1/reactions/x", nil)
+		name := ann.Post("/v1/messages", M{"to": "ben", "thread": 1, "text": "a reply"}).At("conv").Str()
+		thread := "/v1/conversations/" + name
+		ann.Post("/v1/messages", M{"conv": name, "text": "so that the thread is in every cache"})
+		ben.Do("PATCH", chat, retention)
+		group := ann.Post("/v1/groups", M{"members": []string{"ben"}, "settings": M{"history": "all"}}).At("conv").Str()
+		inGroup := "/v1/conversations/" + group
+		hidden := Path("/messages/%d", ann.Post("/v1/messages", M{"conv": group, "text": "hidden by the first ben"}).At("seq").Int())
+		testenv.Must(t, s.Call(t.Context(), "ben", "message.hide", M{"conv": group, "seq": ann.Get(inGroup).At("last_seq")}, nil))
+		stranger := s.User("cat")
+		job := erase(t, s, "ben")
+
+		for _, conv := range []string{"conv:ann:ben", name} {
+			for op, fields := range map[string]M{
+				"message.send": {"text": "more"}, "message.edit": {"seq": 1, "text": "changed"}, "message.append": {"seq": 3, "part": 1, "text": "more"},
+				"reaction.add": {"seq": 1, "emoji": "y"}, "pin.add": {"seq": 1}, "conversation.typing": {},
+			} {
+				fields["conv"] = conv
+				if err := s.Call(t.Context(), "ann", op, fields, nil); !strings.Contains(fmt.Sprint(err), `user "ben" does not exist`) {
+					t.Errorf("%s in %s: %v", op, conv, err)
+				}
+			}
+			admin.Fails("not_found", "POST", "/v1/admin/conversations/"+conv+"/messages", M{"text": "from the app"})
+		}
+		ann.Fails("not_found", "POST", "/v1/messages", M{"to": "ben", "thread": 2, "text": "a new thread"})
+		ann.Fails("not_found", "PATCH", chat, retention)
+		stranger.Fails("not_found", "PATCH", "/v1/conversations/conv:ben:cat", retention)
+		stranger.Fails("forbidden", "POST", "/v1/messages", M{"conv": name, "text": "who is here?"})
+
+		// What takes away, and what only the peer sees, goes on.
+		ann.Do("DELETE", chat+"/messages/1/reactions/x", nil)
+		ann.Do("DELETE", chat+"/messages/2", nil)
+		ann.Do("DELETE", thread+"/messages/1", nil)
+		ann.Do("PATCH", chat, M{"muted": true})
+		s.Settle()
+		Expect(t, admin.Get("/v1/admin/jobs/"+job.At("id").Str()), M{"state": "done", "finished_at": job.At("finished_at")})
+
+		admin.Do("PUT", "/v1/admin/users/ben", M{})
+		ben = s.User("ben")
+		Expect(t, ben.Post("/v1/messages", M{"to": "ann", "text": "hello"}), M{"expires_at": nil})
+		ann.Post("/v1/messages", M{"conv": name, "text": "open again"})
+		ann.Do("PUT", inGroup+"/members/ben", M{})
+		later := ann.Post("/v1/messages", M{"conv": group, "text": "hidden by the second"}).At("seq")
+		testenv.Must(t, s.Call(t.Context(), "ben", "message.hide", M{"conv": group, "seq": later}, nil))
+		Expect(t, ben.Get(inGroup+hidden), M{"text": "hidden by the first ben"})
+		expectSound(t, runCheck(t, s, check.Options{}))
+	})
 }
 
 func TestAWriteThatOutlastsTheErasureIsErasedToo(t *testing.T) {
