@@ -148,7 +148,9 @@ func (f *follower) step(ctx context.Context) (more bool, _ error) {
 	applied := next.end.at.Seq
 	f.note(func() { f.applied, f.state = applied, Status{Ready: 1} })
 	if applied-next.floor >= trimEvery {
-		err = f.term.Do(ctx, f.plan(), func(tx *timeline.Tx) error { f.log.Trim(tx, applied); return nil })
+		plan := f.plan()
+		plan.Frees = true
+		err = f.term.Do(ctx, plan, func(tx *timeline.Tx) error { f.log.Trim(tx, applied); return nil })
 	}
 	return applied < logged, err
 }

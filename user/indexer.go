@@ -58,10 +58,10 @@ func newIndexer(db *timeline.DB) *indexer {
 	return &indexer{
 		db: db,
 		apply: timeline.Define(db, "user.index", func(step *indexStep) timeline.Plan {
-			return timeline.Plan{Slot: indexOwner.Slot(), Lane: timeline.Bulk, Weight: len(step.Namings)}
+			return timeline.Plan{Slot: indexOwner.Slot(), Lane: timeline.Bulk, Weight: len(step.Namings), Frees: true} // an erasure waits for it
 		}, applyStep),
 		trim: timeline.Define(db, "user.index_trim", func(in *namingsThrough) timeline.Plan {
-			return timeline.Plan{Slot: timeline.Slot(in.Shard), Lane: timeline.Bulk}
+			return timeline.Plan{Slot: timeline.Slot(in.Shard), Lane: timeline.Bulk, Frees: true}
 		}, func(tx *timeline.Tx, in *namingsThrough) (api.Empty, error) {
 			account.Namings(in.Shard).Trim(tx, in.Seq)
 			return api.Empty{}, nil

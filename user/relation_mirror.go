@@ -95,7 +95,9 @@ func (ms *mirrors) send(tx *timeline.Tx, m mirror, imported bool) {
 
 func planMirrors(in *mirrorBatch) timeline.Plan {
 	plan := timeline.Plan{Slot: account.Slot(in.All[0].Me), Lane: laneOf(in.Imported), Weight: len(in.All)}
-	plan.Frees = !in.Imported && in.All[0].Pair.Blocked()
+	first := in.All[0].Pair
+	isSevered := (first.Mine|first.Theirs)&^relation.Wrote == 0
+	plan.Frees = isSevered || !in.Imported && first.Blocked()
 	for _, m := range in.All {
 		plan.Reads = relation.MirrorReads(plan.Reads, m.Me, m.Them)
 	}
