@@ -27,7 +27,7 @@ type Hooks struct {
 	WrapInboxes func(inbox.Store) inbox.Store
 	ClockBehind time.Duration
 	Timing      api.Timing
-	// UnusedFileLife is how long an attached file waits for its first message.
+	// UnusedFileLife is how long a file with attached=true waits to be used, and an upload to finish.
 	UnusedFileLife time.Duration
 	// Machine stands in for Cassandra and for the network between nodes.
 	Machine Machine

@@ -97,6 +97,26 @@ func agreesWithAMap(t *testing.T, store core.Store) {
 	if err != nil || !maps.EqualFunc(walked, model, bytes.Equal) {
 		t.Fatalf("walked %q, want %q: %v", walked, model, err)
 	}
+	expectResumable(t, store)
+}
+
+// expectResumable checks that a walk from each partition visits just what a whole walk does from there on.
+func expectResumable(t *testing.T, store core.Store) {
+	walkFrom := func(from core.Partition) (keys []core.Key) {
+		if err := store.WalkFrom(t.Context(), from, func(k core.Key, _ []byte) error { keys = append(keys, k); return nil }); err != nil {
+			t.Fatal(err)
+		}
+		return keys
+	}
+	all := walkFrom("")
+	for i, key := range all {
+		if i > 0 && key.Partition == all[i-1].Partition {
+			continue
+		}
+		if rest := walkFrom(key.Partition); !slices.Equal(rest, all[i:]) {
+			t.Fatalf("from %q it walked %q, want %q", key.Partition, rest, all[i:])
+		}
+	}
 }
 
 func within(r core.Range, k core.Key) bool {

@@ -29,7 +29,7 @@ func expectThere(t *testing.T, s *Server, files ...Value) {
 }
 
 func attach(user *Client, name string) Value {
-	return user.Post("/v1/files?attached=true&name="+name, asPNG(marked(4, 4)))
+	return upload(user, name+"&attached=true")
 }
 
 func pathOf(message Value) string {
@@ -41,10 +41,7 @@ func TestAnAttachedFileGoesWithTheLastThingThatCarriesIt(t *testing.T) {
 	eachStore(t, func(t *testing.T, s *Server) {
 		ann, bob, admin := s.User("ann"), s.User("bob"), s.Admin()
 		s.User("cat")
-		send := func(from *Client, to string, files ...any) Value {
-			return from.Post("/v1/messages", M{"to": to, "attachments": files})
-		}
-		forwarded, reported, spared, plain := attach(ann, "forwarded"), attach(ann, "reported"), attach(ann, "spared"), ann.Post("/v1/files?name=plain", "x")
+		forwarded, reported, spared, plain := attach(ann, "forwarded"), attach(ann, "reported"), attach(ann, "spared"), ann.Post("/v1/files?name=plain&keep=true", "x")
 		first := send(ann, "bob", forwarded, forwarded, plain)
 		forward := send(bob, "cat", forwarded)
 		evidence := send(ann, "bob", reported)
@@ -67,10 +64,13 @@ func TestAnAttachedFileGoesWithTheLastThingThatCarriesIt(t *testing.T) {
 		admin.Do(http.MethodDelete, Path("/v1/admin/conversations/%s", group.Str()), nil)
 
 		awaitGone(t, s, edited, poster, posted, threaded)
-		expectThere(t, s, forwarded, reported, spared, plain)
+		expectThere(t, s, forwarded, spared, plain)
+		if response, _ := admin.Raw(http.MethodGet, reported.At("url").Str(), nil); response.StatusCode != http.StatusOK {
+			t.Fatalf("the reported file answers the admin key with %s", response.Status)
+		}
 		bob.Do(http.MethodDelete, pathOf(forward), nil)
 		admin.Do(http.MethodPatch, "/v1/admin/reports/"+report.At("id").Str(), M{"state": "closed"})
-		awaitGone(t, s, forwarded, reported)
+		awaitFreed(t, s, forwarded, reported)
 		testenv.Eventually(t, "only the plain file, and the spared one with its thumbnail", func() bool { return blobsOf(s) == 3 })
 		expectSound(t, s)
 	})
