@@ -14,7 +14,7 @@ func (s *Service) Rules() check.Rules { return check.Rules{Reconcile: s.reconcil
 
 func (s *Service) reconcile(from timeline.Source, key timeline.Key, value []byte) []check.Finding {
 	if user, isUser := account.UserOf(key.Partition.Owner()); isUser && key == account.Key(user) {
-		return checkUsed(from, user)
+		return append(checkUsed(from, user), s.checkKnown(from, key, value)...)
 	}
 	if id, isFile := IDIn(key); isFile && key == recordKey(id) {
 		file := timeline.DecodeJSON[record](from, value)

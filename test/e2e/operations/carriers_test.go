@@ -21,22 +21,24 @@ import (
 	"github.com/imserver/imserver/test/testenv"
 )
 
-// watchedWalks shows a test each row of a background pass, with the partition that the pass began at.
+// watchedWalks shows a test each row of a background pass, with the partition that the pass began at and its count of rows.
 type watchedWalks struct {
 	core.Store
-	see func(ctx context.Context, from core.Partition) error
+	see func(ctx context.Context, from core.Partition, rows int) error
 }
 
 func (w watchedWalks) WalkFrom(ctx context.Context, from core.Partition, visit func(core.Key, []byte) error) error {
+	rows := 0
 	return w.Store.WalkFrom(ctx, from, func(key core.Key, value []byte) error {
-		if err := w.see(ctx, from); err != nil {
+		rows++
+		if err := w.see(ctx, from, rows); err != nil {
 			return err
 		}
 		return visit(key, value)
 	})
 }
 
-func watchingPasses(see func(context.Context, core.Partition) error) Option {
+func watchingPasses(see func(context.Context, core.Partition, int) error) Option {
 	return func(c *Config) {
 		c.Test.WrapStore = func(store core.Store) core.Store { return watchedWalks{store, see} }
 	}
@@ -112,7 +114,7 @@ func TestAReleasesFileGoesOnlyOnceItIsUsedAndTheUpgradeHasFinished(t *testing.T)
 		})
 		t.Run(name+"/recalled", func(t *testing.T) {
 			proceed := make(chan struct{})
-			s, upload := open(t, watchingPasses(func(ctx context.Context, _ core.Partition) error {
+			s, upload := open(t, watchingPasses(func(ctx context.Context, _ core.Partition, _ int) error {
 				select {
 				case <-proceed:
 				case <-ctx.Done():
@@ -150,6 +152,9 @@ func TestTheUpgradeFindsEveryCarrierInTheArchiveTooAndResumes(t *testing.T) {
 	testenv.Slow(t)
 	const oneRun = 4096 // rows between checkpoints
 	eachStore(t, func(t *testing.T, s *Server) {
+		archive, uploads := t.TempDir(), t.TempDir()
+		t.Cleanup(s.Stop) // before those are removed
+		s.Restart(func(c *Config) { c.Files = uploads })
 		ann, ben := s.User("ann"), s.User("ben")
 		var links [6]string
 		var own []string
@@ -173,8 +178,6 @@ func TestTheUpgradeFindsEveryCarrierInTheArchiveTooAndResumes(t *testing.T) {
 		}
 		Expect(t, s.Admin().Post("/v1/admin/import", lines.String()), M{"failed": 0})
 
-		archive := t.TempDir()
-		t.Cleanup(s.Stop) // before the archive is removed
 		var store atomic.Pointer[core.Store]
 		s.Restart(func(c *Config) {
 			c.Archive, c.ArchiveAfter = archive, time.Nanosecond
@@ -186,20 +189,22 @@ func TestTheUpgradeFindsEveryCarrierInTheArchiveTooAndResumes(t *testing.T) {
 		})
 		forgetCarriers(t, s)
 
-		var rows atomic.Int64
-		s.Restart(watchingPasses(func(context.Context, core.Partition) error {
-			if rows.Add(1) > 3*oneRun/2 {
+		s.Restart(watchingPasses(func(_ context.Context, _ core.Partition, rows int) error {
+			if rows > oneRun {
 				return errors.New("cut off")
 			}
 			return nil
 		}))
-		testenv.Eventually(t, "the pass to be cut off", func() bool { return rows.Load() > 3*oneRun/2 })
+		testenv.Eventually(t, "the pass's first checkpoint", func() bool {
+			checkpoint, err := s.DB().Get(t.Context(), core.ShardOwner(0).Key("upgrade/files"))
+			return err == nil && checkpoint[0] != nil
+		})
 		for _, message := range own {
 			ann.Do(http.MethodDelete, message, nil)
 		}
 		ann.Do(http.MethodDelete, reported, nil)
 		var resumed atomic.Bool
-		s.Restart(watchingPasses(func(_ context.Context, from core.Partition) error {
+		s.Restart(watchingPasses(func(_ context.Context, from core.Partition, _ int) error {
 			resumed.CompareAndSwap(false, from != "")
 			return nil
 		}))
@@ -223,7 +228,7 @@ func TestTheUpgradeFindsEveryCarrierInTheArchiveTooAndResumes(t *testing.T) {
 
 func TestANewStoreRunsNoUpgrade(t *testing.T) {
 	t.Parallel()
-	s := Start(t, watchingPasses(func(context.Context, core.Partition) error {
+	s := Start(t, watchingPasses(func(context.Context, core.Partition, int) error {
 		t.Error("a pass is running")
 		return errors.ErrUnsupported
 	}))
