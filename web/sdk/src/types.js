@@ -573,6 +573,7 @@
  * @property {string} id
  * @property {number} messages_total
  * @property {Array<number>} shards
+ * @property {string} [store_warning] Why the store may acknowledge a write before it is on disk, as the node found at its start.
  * @property {boolean} [unreachable] The node did not answer, so its figures are missing.
  * @property {string} version
  */

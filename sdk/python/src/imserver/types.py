@@ -1735,6 +1735,8 @@ NodeStatus = TypedDict("NodeStatus", {
     "id": "str",
     "messages_total": "int",
     "shards": "list[int]",
+    # Why the store may acknowledge a write before it is on disk, as the node found at its start.
+    "store_warning": NotRequired["str"],
     # The node did not answer, so its figures are missing.
     "unreachable": NotRequired["bool"],
     "version": "str",
