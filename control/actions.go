@@ -33,15 +33,19 @@ var unrecorded = []string{
 	"admin.token", "admin.action.list", "admin.status", "admin.parked.list", "admin.notice.get", "admin.webhook.list", "metrics",
 }
 
-// contentFields hold what people wrote, which must not outlive its deletion here.
-var contentFields = []string{"text", "title", "name", "avatar", "custom", "attachments"}
+// keptFields hold IDs, times and settings. Any other may hold what a person wrote or is called, which must not
+// outlive its deletion here, so a field that is new is left out until it is listed.
+var keptFields = []string{
+	"user", "conv", "post", "comment", "id", "file", "key", "tag", "members", "add", "remove", "audience",
+	"role", "state", "settings", "feed_mode", "score", "create", "column", "banned_until", "send_at", "expires_at",
+}
 
 // deed is an action as it is stored.
 type deed struct {
 	Op     string       `json:"op" doc:"The route's operationId."`
 	Method string       `json:"method"`
 	Path   string       `json:"path"`
-	Fields api.Custom   `json:"fields" doc:"The request's. Content, and any value over 1 KiB, reads as …"`
+	Fields api.Custom   `json:"fields" doc:"The request's. All but IDs, numbers, times and settings, and any value over 1 KiB, reads as …"`
 	Error  problem.Code `json:"error,omitzero" doc:"The code that it failed with."`
 }
 
@@ -78,6 +82,7 @@ func (a *Actions) list(ctx context.Context, r *api.Page) (api.List[action], erro
 	page, err := a.timeline.Page(ctx, actionsKey, timeline.Query{Cursor: r.Cursor, Limit: r.Size(), NewestFirst: true})
 	list := api.List[action]{NextCursor: page.Next, HasMore: page.More}
 	for _, e := range page.Events {
+		e.Value.Fields = fieldsOf(e.Value.Fields) // an earlier release stored more
 		list.Items = append(list.Items, action{e.ID, api.TimeOf(e.ID.Time()), e.Value})
 	}
 	return list, err
@@ -111,10 +116,14 @@ func fieldsOf(request any) api.Custom {
 	for name, value := range fields {
 		if len(fields) > maxFields || len(name) > api.MaxIDBytes { // only a query can have such
 			delete(fields, name)
-		} else if len(value) > maxFieldBytes || slices.Contains(contentFields, name) && value.Kind() != 'n' {
+		} else if len(value) > maxFieldBytes || mayHoldText(value) && !slices.Contains(keptFields, name) {
 			fields[name] = jsontext.Value(`"…"`)
 		}
 	}
 	text, _ = json.Marshal(fields, json.Deterministic(true)) // they were JSON a moment ago
 	return text
+}
+
+func mayHoldText(value jsontext.Value) bool {
+	return value.Kind() == '"' || value.Kind() == '{' || value.Kind() == '['
 }
