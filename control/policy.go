@@ -18,8 +18,11 @@ var (
 	askedWith = map[string][]string{"message.send": {"message.edit", "message.append"}, "post.create": {"post.edit"}}
 )
 
-// Policy says who may call what. The zero Policy heeds only a token's own rights.
-type Policy struct{ backendOnly map[string]bool }
+// Policy says who may call what.
+type Policy struct {
+	backendOnly map[string]bool
+	byName      map[string]*api.Operation
+}
 
 // NewPolicy keeps the operations that some entries match for the backend.
 func NewPolicy(table []api.Operation, backendOnly []string) (Policy, error) {
@@ -27,7 +30,11 @@ func NewPolicy(table []api.Operation, backendOnly []string) (Policy, error) {
 	if err != nil {
 		return Policy{}, fmt.Errorf("--backend-only: %w", err)
 	}
-	return Policy{names}, nil
+	byName := map[string]*api.Operation{}
+	for _, op := range table {
+		byName[op.Name] = &op
+	}
+	return Policy{names, byName}, nil
 }
 
 // Permit refuses an operation that a user's token may not call.

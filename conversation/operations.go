@@ -11,6 +11,11 @@ const (
 	oneMessage = oneConv + "/messages/{seq}"
 )
 
+var (
+	messageReaders      = []string{"message.get", "message.list"}
+	conversationReaders = []string{"conversation.get", "conversation.list"}
+)
+
 // Operations returns chat's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
 	return api.Group("chat", slices.Concat(s.messageOperations(), s.conversationOperations(), s.memberOperations(), s.backendOperations())...)
@@ -27,19 +32,19 @@ func (s *Service) messageOperations() []api.Operation {
 		api.Op("message.list", "GET"+oneConv+"/messages", s.listMessages).Returns(api.List[shownMessage]{}).
 			Doc("List a conversation's messages. Newest first by default. A cursor takes the place of `before`, `after` and `around`."),
 		api.Op("message.get", "GET"+oneMessage, s.getMessage).Returns(shownMessage{}).Doc("Get a message."),
-		api.Ordered("message.edit", "PATCH"+oneMessage, s.beginEdit).Returns(shownMessage{}).Doc("Edit one's own message."),
-		api.Ordered("message.recall", "DELETE"+oneMessage, s.beginRecall).Returns(shownMessage{}).
+		api.Ordered("message.edit", "PATCH"+oneMessage, s.beginEdit).Returns(shownMessage{}).Shows(messageReaders...).Doc("Edit one's own message."),
+		api.Ordered("message.recall", "DELETE"+oneMessage, s.beginRecall).Returns(shownMessage{}).Shows(messageReaders...).
 			Doc("Erase a message's content. For its author, even after leaving, or an admin of the group."),
 		api.Ordered("message.hide", "PUT"+oneMessage+"/hidden", s.beginHide).Returns(api.Empty{}).
 			Doc("Delete a message for the caller alone."),
-		api.Ordered("reaction.add", "PUT"+oneMessage+"/reactions/{emoji}", s.beginReact(true)).Returns(shownMessage{}).
+		api.Ordered("reaction.add", "PUT"+oneMessage+"/reactions/{emoji}", s.beginReact(true)).Returns(shownMessage{}).Shows(messageReaders...).
 			Doc("React to a message."),
-		api.Ordered("reaction.remove", "DELETE"+oneMessage+"/reactions/{emoji}", s.beginReact(false)).Returns(api.AnyOf{shownMessage{}, api.Empty{}}).
+		api.Ordered("reaction.remove", "DELETE"+oneMessage+"/reactions/{emoji}", s.beginReact(false)).Returns(api.AnyOf{shownMessage{}, api.Empty{}}).Shows(messageReaders...).
 			Doc("Take a reaction back. The answer is empty if the caller may no longer see the message."),
 		api.Op("reaction.list", "GET"+oneMessage+"/reactions", s.listReactions).Doc("List who has reacted to a message."),
-		api.Ordered("pin.add", "PUT"+oneConv+"/pins/{seq}", s.beginPin(true)).Returns(shownMessage{}).
+		api.Ordered("pin.add", "PUT"+oneConv+"/pins/{seq}", s.beginPin(true)).Returns(shownMessage{}).Shows(messageReaders...).
 			Doc("Pin a message. For a group's admins, or either user of a direct chat."),
-		api.Ordered("pin.remove", "DELETE"+oneConv+"/pins/{seq}", s.beginPin(false)).Returns(shownMessage{}).Doc("Unpin a message."),
+		api.Ordered("pin.remove", "DELETE"+oneConv+"/pins/{seq}", s.beginPin(false)).Returns(shownMessage{}).Shows(messageReaders...).Doc("Unpin a message."),
 		api.Op("pin.list", "GET"+oneConv+"/pins", s.listPins).Returns(api.List[shownMessage]{}).Doc("List the pinned messages, newest first."),
 	}
 }
@@ -49,18 +54,18 @@ func (s *Service) conversationOperations() []api.Operation {
 		api.Op("conversation.list", "GET /v1/conversations", s.listConversations).
 			Doc("List conversations, pinned ones first and then the latest."),
 		api.Op("conversation.get", "GET"+oneConv, s.getConversation).Doc("Get a conversation."),
-		api.Ordered("conversation.update", "PATCH"+oneConv, s.beginUpdate).Returns(view{}).
+		api.Ordered("conversation.update", "PATCH"+oneConv, s.beginUpdate).Returns(view{}).Shows(conversationReaders...).
 			Doc("Change one's own view, or a group's details. `name`, `avatar`, `custom` and `settings` need an admin of the group, but either user of a direct chat sets `settings.retention_seconds`."),
-		api.Ordered("conversation.read", "POST"+oneConv+"/read", s.beginMark(wasRead)).Returns(view{}).
+		api.Ordered("conversation.read", "POST"+oneConv+"/read", s.beginMark(wasRead)).Returns(view{}).Shows(conversationReaders...).
 			Doc("Move the read mark. A mark never moves back, nor past the last message."),
-		api.Ordered("conversation.delivered", "POST"+oneConv+"/delivered", s.beginMark(wasDelivered)).Returns(view{}).
+		api.Ordered("conversation.delivered", "POST"+oneConv+"/delivered", s.beginMark(wasDelivered)).Returns(view{}).Shows(conversationReaders...).
 			Doc("Move the delivery mark."),
 		api.Op("conversation.typing", "POST"+oneConv+"/typing", s.typing).Pushes(typingPush).
 			Doc("Tell the other members that the caller is typing."),
 		api.Op("conversation.sync", "GET"+oneConv+"/sync", s.syncChannel).Pushes(channelPush).
 			Doc("Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present."),
-		api.Op("group.create", "POST /v1/groups", s.creating(group)).HonoursVetting().Doc("Create a group, owned by the caller."),
-		api.Op("channel.create", "POST /v1/channels", s.creating(channel)).HonoursVetting().
+		api.Op("group.create", "POST /v1/groups", s.creating(group)).HonoursVetting().Shows(conversationReaders...).In("last_message").Doc("Create a group, owned by the caller."),
+		api.Op("channel.create", "POST /v1/channels", s.creating(channel)).HonoursVetting().Shows(conversationReaders...).In("last_message").
 			Doc("Create a channel, owned by the caller."),
 		api.Op("thread.list", "GET /v1/threads", s.listThreads).Doc("List the threads that the caller follows, the latest first."),
 	}
@@ -81,7 +86,7 @@ func (s *Service) memberOperations() []api.Operation {
 		api.Op("invite.list", "GET"+oneConv+"/invites", s.listInvites).Doc("List invitations. A plain member sees only their own."),
 		api.Op("invite.remove", "DELETE"+oneConv+"/invites/{code}", s.deleteInvite).Doc("End an invitation."),
 		api.Op("invite.get", "GET /v1/invites/{code}", s.previewInvite).Doc("See what an invitation is for."),
-		api.Op("invite.accept", "POST /v1/invites/{code}", s.acceptInvite).Doc("Join by an invitation."),
+		api.Op("invite.accept", "POST /v1/invites/{code}", s.acceptInvite).Shows(conversationReaders...).Doc("Join by an invitation."),
 	}
 }
 

@@ -4,12 +4,15 @@ import (
 	"github.com/imserver/imserver/internal/api"
 )
 
+var postReaders = []string{"post.get", "post.batch"}
+
 // Operations returns the service's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
 	return api.Group("feeds",
-		api.Op("post.create", "POST /v1/posts", s.createPost).HonoursVetting().Returns(shownPost{}).Doc("Publish a post."),
+		api.Op("post.create", "POST /v1/posts", s.createPost).HonoursVetting().Returns(shownPost{}).
+			Shows(postReaders...).In("repost", "recent_comments", "recent_likes").Doc("Publish a post."),
 		api.Op("post.get", "GET /v1/posts/{post}", s.getPost).Returns(shownPost{}).Doc("Get a post."),
-		api.Op("post.edit", "PATCH /v1/posts/{post}", s.editPost).Returns(shownPost{}).Doc("Edit one's own post."),
+		api.Op("post.edit", "PATCH /v1/posts/{post}", s.editPost).Returns(shownPost{}).Shows(postReaders...).Doc("Edit one's own post."),
 		api.Op("post.delete", "DELETE /v1/posts/{post}", s.deletePost).Doc("Delete one's own post."),
 		api.Op("post.list", "GET /v1/users/{user}/posts", s.listPosts).Returns(api.List[shownPost]{}).
 			Doc("List an author's posts, newest first."),
@@ -19,8 +22,8 @@ func (s *Service) Operations() []api.Operation {
 			Doc("List the public posts that have a hashtag, newest first."),
 		api.Op("feed.list", "GET /v1/feeds/{feed}", s.listFeed).Returns(feedPage{}).Doc("Read a feed, newest first or by a ranking."),
 		api.Op("feed.count", "GET /v1/feeds/{feed}/new", s.countNew).Pushes(feedPush).Doc("Count others' newer posts, up to 100."),
-		api.Op("like.add", "PUT /v1/posts/{post}/like", s.liking(true)).Returns(shownPost{}).Doc("Like a post."),
-		api.Op("like.remove", "DELETE /v1/posts/{post}/like", s.liking(false)).Returns(api.AnyOf{shownPost{}, unliked{}}).
+		api.Op("like.add", "PUT /v1/posts/{post}/like", s.liking(true)).Returns(shownPost{}).Shows(postReaders...).Doc("Like a post."),
+		api.Op("like.remove", "DELETE /v1/posts/{post}/like", s.liking(false)).Returns(api.AnyOf{shownPost{}, unliked{}}).Shows(postReaders...).
 			Doc("Take a like back. Of a post that the caller may no longer see, the answer has only the ID."),
 		api.Op("like.list", "GET /v1/posts/{post}/likes", s.listLikes).Doc("List who likes a post."),
 		api.Op("comment.add", "POST /v1/posts/{post}/comments", s.addComment).HonoursVetting().Doc("Comment on a post."),

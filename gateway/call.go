@@ -46,7 +46,7 @@ func (g *Gateway) callInProcess(ctx context.Context, user, op string, body io.Re
 	if err != nil {
 		return found.op, err
 	}
-	return found.op, g.serveAs(w, r, found, caller, func() error { return nil })
+	return found.op, g.serveAs(w, r, found, caller, nil, func() error { return nil })
 }
 
 // recorder passes a response's body on, and drops the rest.

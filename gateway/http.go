@@ -10,6 +10,7 @@ import (
 
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/session"
 )
 
 func (g *Gateway) ownOperations() []api.Operation {
@@ -64,14 +65,14 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, found *route) er
 	if err != nil {
 		return err
 	}
-	return g.serveAs(w, r, found, caller, func() error {
+	return g.serveAs(w, r, found, caller, rights, func() error {
 		_, _, err := g.identify(r, found.op.Access)
 		return err
 	})
 }
 
 // serveAs asks recheck after a long poll, since a ban, a revocation or the token's end may have come meanwhile.
-func (g *Gateway) serveAs(w http.ResponseWriter, r *http.Request, found *route, caller api.Caller, recheck func() error) error {
+func (g *Gateway) serveAs(w http.ResponseWriter, r *http.Request, found *route, caller api.Caller, rights *session.Rights, recheck func() error) error {
 	var share *share
 	if caller.User != "" && !caller.Admin {
 		share = g.shares.hold(caller.User)
@@ -95,7 +96,7 @@ func (g *Gateway) serveAs(w http.ResponseWriter, r *http.Request, found *route, 
 		return err
 	}
 	began := g.traceBegins()
-	body, charge, err := g.fulfil(r.Context(), found.op, caller, request, cl)
+	body, charge, err := g.fulfil(r.Context(), found.op, caller, rights, request, cl)
 	g.traceAnswer(found.op, began, body)
 	g.options.Actions.Record(r, found.op, caller, request, err)
 	share.charge(charge)
@@ -125,7 +126,7 @@ func (g *Gateway) serveRaw(w http.ResponseWriter, r *http.Request, op *api.Opera
 }
 
 // fulfil runs an operation in its turn and releases its claim. It returns what claim.encode does.
-func (g *Gateway) fulfil(ctx context.Context, op *api.Operation, caller api.Caller, request any, cl claim) (body []byte, charge int, err error) {
+func (g *Gateway) fulfil(ctx context.Context, op *api.Operation, caller api.Caller, rights *session.Rights, request any, cl claim) (body []byte, charge int, err error) {
 	caller, err = g.vet(ctx, op, caller, request)
 	if err == nil {
 		cl, err = cl.withTurn(ctx, op)
@@ -135,6 +136,9 @@ func (g *Gateway) fulfil(ctx context.Context, op *api.Operation, caller api.Call
 		return nil, 0, err
 	}
 	response, err := g.call(ctx, op, caller, request)
+	if err == nil {
+		response, err = g.options.Policy.Withhold(op, caller, rights, response)
+	}
 	if err != nil {
 		return nil, 0, err
 	}

@@ -108,6 +108,9 @@ func (r *request) run() {
 // answer never blocks, since shard writers call it.
 func (r *request) answer(response any, err error) {
 	c, frame := r.conn, outgoing{id: r.id, field: "data"}
+	if err == nil && r.op != nil { // connect has no row in the table
+		response, err = c.gateway.options.Policy.Withhold(r.op, r.caller, c.rights.Load(), response)
+	}
 	if err == nil {
 		frame.body, frame.charge, err = r.claim.encode(r.op, response)
 		c.gateway.traceAnswer(r.op, r.began, frame.body)

@@ -59,6 +59,7 @@ type Operation struct {
 	Route       string
 	Access      Access
 	Description Description
+	Showing     Showing
 	// Resendable says that the operation honours Caller.Vetting.
 	Resendable bool
 	// Context, if set, gives further members for the data that the hook is asked about.

@@ -141,9 +141,31 @@ func (g *generator) addOperation(op api.Operation) {
 		g.calls[op.Name] = call{g.spell(takes, request), answer}
 	}
 	if op.Route != "" {
-		g.addRoute(op, id, takes, answer)
 		g.addClientRoute(op, id, takes, answer)
+		op.Description.Text, answer = g.withheld(op, answer)
+		g.addRoute(op, id, takes, answer)
 	}
+}
+
+// withheld adds what a token that may not read is answered to an operation's text and response. The clients'
+// types leave that out, so that a program with an ordinary token has no union to take apart.
+func (g *generator) withheld(op api.Operation, answer *schema) (string, *schema) {
+	text, shown := op.Description.Text, op.Showing
+	if shown.Readers == nil {
+		return text, answer
+	}
+	token := "A token that may call none of " + quoted(shown.Readers)
+	if shown.Fields != nil {
+		return sentences(text, token+" gets nothing in "+quoted(shown.Fields)+"."), answer
+	}
+	empty, all := g.ofValue(op.Name, api.Empty{}), slices.Clone(answer.AnyOf)
+	if all == nil {
+		all = []*schema{answer}
+	}
+	if !slices.ContainsFunc(all, func(one *schema) bool { return one.Ref == empty.Ref }) {
+		all = append(all, empty)
+	}
+	return sentences(text, token+" gets `{}`."), &schema{AnyOf: all}
 }
 
 // socketID is the one route that has no response.

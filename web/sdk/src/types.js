@@ -21,7 +21,7 @@
  * @typedef {object} Action
  * @property {Time} at
  * @property {string} [error] The code that it failed with.
- * @property {Custom | null} fields The request's. Content, and any value over 1 KiB, reads as …
+ * @property {Custom | null} fields The request's. All but IDs, numbers, times and settings, and any value over 1 KiB, reads as …
  * @property {ID} id
  * @property {string} method
  * @property {string} op The route's operationId.

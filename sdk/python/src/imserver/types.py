@@ -29,7 +29,7 @@ Action = TypedDict("Action", {
     "at": "Time",
     # The code that it failed with.
     "error": NotRequired["str"],
-    # The request's. Content, and any value over 1 KiB, reads as …
+    # The request's. All but IDs, numbers, times and settings, and any value over 1 KiB, reads as …
     "fields": "Custom | None",
     "id": "ID",
     "method": "str",
