@@ -96,13 +96,19 @@ func indexOf(t *testing.T, c Config) words.Index {
 }
 
 // hitsIn counts the documents of some scopes that have a word, whether or not anybody could be shown them.
-func hitsIn(t *testing.T, s *Server, word string, scopes ...string) int {
+func hitsIn(t *testing.T, s *Server, word string, scopes ...string) (count int) {
+	t.Helper()
+	withIndex(t, s, scopes, func(hits func(string) int) { count = hits(word) })
+	return count
+}
+
+// withIndex stops the server, and is hitsIn for many words.
+func withIndex(t *testing.T, s *Server, scopes []string, use func(hits func(word string) int)) {
 	t.Helper()
 	s.Stop()
 	index := indexOf(t, s.Config)
 	defer func() { testenv.Must(t, index.Close()) }()
 	query := words.Query{Scopes: map[string]uint64{}, Before: words.Place{Time: math.MaxInt64 - 1}, Limit: 100}
-	query.Terms, query.Prefixes = words.Parse(word).Terms()
 	for _, scope := range scopes {
 		query.Scopes[scope] = 0
 	}
@@ -110,9 +116,12 @@ func hitsIn(t *testing.T, s *Server, word string, scopes ...string) int {
 		_, err := index.Checkpoint(t.Context(), shard) // which opens it
 		testenv.Must(t, err)
 	}
-	hits, err := index.Find(t.Context(), query)
-	testenv.Must(t, err)
-	return len(hits)
+	use(func(word string) int {
+		query.Terms, query.Prefixes = words.Parse(word).Terms()
+		hits, err := index.Find(t.Context(), query)
+		testenv.Must(t, err)
+		return len(hits)
+	})
 }
 
 func awaitIndexed(t *testing.T, s *Server) {

@@ -72,6 +72,17 @@ func rowsOf(t *testing.T, store core.Store, matches func(core.Key) bool) (rows [
 	return rows
 }
 
+// storedRows returns every key and value as one text. A cluster may be running meanwhile.
+func storedRows(t *testing.T, c Config) string {
+	var all strings.Builder
+	withStore(t, c, func(store core.Store) {
+		for _, row := range rowsOf(t, store, func(core.Key) bool { return true }) {
+			all.WriteString(string(row.Key.Partition) + " " + row.Key.Row + " " + string(row.Value))
+		}
+	})
+	return all.String()
+}
+
 func write(t *testing.T, store core.Store, writes ...core.Write) {
 	t.Helper()
 	byShard := map[int][]core.Write{}
