@@ -3,6 +3,7 @@ package conversation
 import (
 	"context"
 
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/api"
 	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
@@ -58,7 +59,16 @@ func (s *Service) runParting(tx *timeline.Tx, in *partingCommand) (api.Empty, er
 	}
 	c.dropRequest(tx, user)
 	c.dropBan(tx, user)
+	s.clearIfAbandoned(tx, c)
 	return api.Empty{}, nil
+}
+
+// clearIfAbandoned drops the name, avatar and custom of a group or a channel that users made and that has no
+// member left. While it has members those are theirs, but now nobody could change what the erased user wrote there.
+func (s *Service) clearIfAbandoned(tx *timeline.Tx, c conv) {
+	if c.isJoined() && !keyedName.MatchString(c.name) && c.exists(tx) && c.size(tx) == 0 {
+		s.putDetails(tx, c, details{}, files.Carrier{})
+	}
 }
 
 // partDirect hides all that the chat holds from whoever has the ID next, and turns its retention off. The peer keeps
