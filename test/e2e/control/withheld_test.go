@@ -1,6 +1,7 @@
 package control
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -45,20 +46,16 @@ func requestsThatShow(s *Server) map[string]M {
 }
 
 // overHTTP moves the fields that a route names from the body to the path.
-func overHTTP(t *testing.T, user *Client, op api.Operation, request M) Value {
+func overHTTP(user *Client, op api.Operation, request M) Value {
 	body := M{}
 	for name, value := range request {
 		if !strings.Contains(op.Route, "{"+name+"}") {
 			body[name] = value
 			continue
 		}
-		text, isText := value.(string)
-		if parsed, ok := value.(Value); ok && !isText {
-			text = strings.Trim(parsed.String(), `"`)
-		}
+		text := strings.Trim(fmt.Sprint(value), `"`) // a Value prints as JSON
 		op.Route = strings.Replace(op.Route, "{"+name+"}", Path("%s", text), 1)
 	}
-	t.Helper()
 	method, path, _ := strings.Cut(op.Route, " ")
 	return user.Do(method, path, body)
 }
@@ -67,6 +64,7 @@ func TestAWriteShowsNothingThatItsTokenMayNotRead(t *testing.T) {
 	t.Parallel()
 	s := Start(t)
 	requests, document := requestsThatShow(s), s.Admin().Get("/v1/openapi.json")
+	socket := withRights(s, "ann", []string{}).Connect("now")
 	for _, op := range usersOperations(s) {
 		if !op.Writes() {
 			continue
@@ -93,7 +91,8 @@ func TestAWriteShowsNothingThatItsTokenMayNotRead(t *testing.T) {
 		}
 		answers := func(rights ...string) []string {
 			user := withRights(s, "ann", rights)
-			return []string{overHTTP(t, user, op, requests[name]).String(), user.Connect("now").Do(name, requests[name]).String()}
+			socket.Do("token.refresh", M{"token": user.Token})
+			return []string{overHTTP(user, op, requests[name]).String(), socket.Do(name, requests[name]).String()}
 		}
 		for _, got := range answers(name) {
 			if strings.Contains(got, secret) || whole != (got == "{}") {
