@@ -114,6 +114,7 @@ func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, err
 	}
 	m.EditedAt = api.TimeOf(tx.Now())
 	current = c.replace(tx, m)
+	c.dropEndedParts(tx, m.Seq)
 	s.exchangeFiles(tx, m, attached)
 	s.tellChanged(tx, c, current)
 	s.tellMentioned(tx, c, in.Seq, distinct(slices.Concat(told, c.mentionedInChannel(tx, in.Seq))))
@@ -188,6 +189,7 @@ func (s *Service) erase(tx *timeline.Tx, c conv, m *message) stored {
 	if m.Streaming {
 		m.Version += c.dropParts(tx, m.Seq)
 	}
+	c.dropEndedParts(tx, m.Seq)
 	if m.Pinned {
 		c.setPinned(tx, m.Seq, false)
 	}

@@ -75,6 +75,13 @@ func (c conv) dropParts(tx *timeline.Tx, seq uint64) uint64 {
 	return c.stream(tx, seq).parts
 }
 
+// dropEndedParts is for a message whose text goes. If it was streamed a moment ago, its parts still have that text.
+func (c conv) dropEndedParts(tx *timeline.Tx, seq uint64) {
+	if c.stream(tx, seq).ended {
+		c.dropParts(tx, seq)
+	}
+}
+
 func newStreams(s *Service) *streams {
 	ss := &streams{service: s, silence: cmp.Or(s.options.StreamSilence, defaultSilence)}
 	ss.append = timeline.Define(s.options.DB, "message.append", (*appendCommand).plan, ss.runAppend)
