@@ -52,6 +52,16 @@ describe('what is gone from the demo', needsChromium, () => {
     await me.message('an answer').waitFor();
   });
 
+  test('a thread stays open when its parent goes', async () => {
+    const { conv, seq } = await server.tell('me', 'ann', 'a parent');
+    await server.call('POST', 'messages', { conv, thread: seq, text: 'a reply' }, 'ann');
+    await me.message('a parent').getByRole('button', { name: /1 reply/ }).click();
+    await me.message('a reply').waitFor();
+    await server.call('PUT', `conversations/${conv}/messages/${seq}/hidden`, {}, 'me');
+    await leaves('a parent');
+    await me.message('a reply').waitFor();
+  });
+
   test('signing out, and being erased, leave nothing in the browser', async () => {
     const signOut = async () => {
       await me.root.getByTitle('Your account').click();

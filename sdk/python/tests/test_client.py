@@ -136,7 +136,7 @@ async def test_an_upload_takes_its_options(server, users):
         assert (await http.get(attached["url"])).content != photo
         sent = await client.message_send(to=users[1], attachments=[kept, attached])
         await client.message_recall(conv=sent["conv"], seq=sent["seq"])
-        while (await http.get(attached["url"])).status_code != 404:
+        while (await http.get(attached["url"])).status_code != 404:  # noqa: ASYNC110 (no event tells of it)
             await asyncio.sleep(0.02)
         assert (await http.get(kept["url"])).content == photo
         with pytest.raises(ImError, match="invalid"):
