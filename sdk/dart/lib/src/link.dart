@@ -109,11 +109,8 @@ final class Link {
       if (_run != run) return;
       if (age.isRunning) failures = age.elapsed > _steady ? 0 : min(failures, 3);
       _onError(error);
-      if (error.erased) {
-        stop(error);
-        return _onErased();
-      }
-      if (_isFinal(error)) return stop(error);
+      if (error.erased) _onErased();
+      if (error.erased || _isFinal(error)) return stop(error);
       _setState(LinkState.connecting);
       await pause(retryDelay(error, failures), [_hurry.next]);
     }
