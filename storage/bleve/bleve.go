@@ -81,7 +81,8 @@ func (p *part) remove() error {
 
 // Apply implements words.Index.
 func (x *Index) Apply(_ context.Context, shard int, b words.Batch) error {
-	if err := x.checkRoom(); err != nil {
+	// A batch with a checkpoint follows the log, to which a full store adds only deletions, and an erasure waits for it.
+	if err := x.checkRoom(); err != nil && b.Checkpoint == nil {
 		return err
 	}
 	batch := index.NewBatch()
