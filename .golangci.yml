@@ -11,7 +11,7 @@ linters:
     presets:
       - std-error-handling
     rules:
-      # A record's codec.Rest, which internal/codec reads and writes by its offset.
+      # A record's codec.Rest, which timeline/codec reads and writes by its offset.
       - linters: [unused]
         text: field later is unused
     paths:

@@ -10,7 +10,7 @@ import (
 
 	"github.com/imserver/imserver/control"
 	"github.com/imserver/imserver/gateway"
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/web"
 )

@@ -118,7 +118,7 @@ func (s *Server) makeNode() (err error) {
 	o := cluster.Options{
 		Engine: s.engine, Registry: s.shared, Version: c.Version, Report: s.encodeReport, Log: c.Log,
 		Secrets: c.clusterSecrets(c.OldJWTSecret, c.JWTSecret), LeadsNothing: c.Cluster.Role == gatewayRole,
-		Rank: max(slices.Index(c.Cluster.Regions, c.Cluster.Datacenter), 0), Drained: s.dispatcher.Drained,
+		Rank: max(slices.Index(c.Cluster.Regions, c.Cluster.Datacenter), 0), Drained: s.db.Drained,
 	}
 	if simulated := s.hooks.Machine; simulated != nil {
 		o.Listener, o.Address, o.Network = simulated.Listener(), c.Cluster.Listen, simulated

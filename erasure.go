@@ -14,7 +14,7 @@ func (s *Server) addPersonal(f interface{ Personal() []personal.Part }) {
 
 // wireErasure follows every feature that keeps anything of users.
 func (s *Server) wireErasure(context.Context) error {
-	service := erasure.New(erasure.Options{Dispatcher: s.dispatcher, Store: s.store, Accounts: s.accounts, Parts: s.personal, Log: s.config.Log})
+	service := erasure.New(erasure.Options{Dispatcher: s.db, Store: s.store, Accounts: s.accounts, Parts: s.personal, Log: s.config.Log})
 	s.onClose(service.Close)
 	s.add(service.Operations())
 	return nil

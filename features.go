@@ -5,12 +5,12 @@ import (
 	"context"
 
 	"github.com/imserver/imserver/conversation"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/gateway/tracing"
 	"github.com/imserver/imserver/importer"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/tracing"
 	"github.com/imserver/imserver/notice"
 	imsync "github.com/imserver/imserver/sync"
+	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
 )

@@ -12,21 +12,22 @@ import (
 
 // layers are from the bottom up. A package imports only from its own layer and those below.
 var layers = []string{
-	`internal/(buffer|bus|clock|codec|problem|recent|scratch|tracing|words)`,
-	`internal/(core|archive|audit|check|dispatch|cluster|journal|migrate|rowcache|survey)`,
+	`timeline/(bus|clock|codec|problem|recent)|gateway/buffer|storage/scratch|search/words`,
 	`timeline`,
-	`internal/(api|importfile|openapi)|feed/inbox`,
+	`timeline/.*|gateway/tracing`,
+	`gateway/api|importer/importfile|feed/inbox`,
 	`user/(account|personal|relation)|webhook|storage/.*`,
 	`sync|session|files|files/internal/.*`,
 	features,
 	upper,
-	`gateway|web|internal/(backup|datadir|erasure|hooks|httpd|upgrade)`,
+	`gateway|web`,
+	`internal/.*`,
 	``, // the server
 	`client|cmd/.*|examples.*|deploy|scripts/.*|test/.*`,
 }
 
 const (
-	features = `conversation|feed|feed/internal/.*|notice|user`
+	features = `conversation|conversation/.*|feed|feed/internal/.*|notice|user`
 	upper    = `importer|search|push|moderation|control|(search|push|moderation|control)/.*`
 	drivers  = `.*/gocql|.*/go-redis/.*|.*/cockroachdb/pebble/.*`
 	sockets  = `.*/coder/websocket`
@@ -74,8 +75,8 @@ func TestEachPartKnowsOnlyWhatItShould(t *testing.T) {
 	t.Parallel()
 	const everyFeature = features + `|` + upper + `|sync|session|files|webhook|user/.*`
 	for _, rule := range []struct{ field, packages, banned string }{
-		{"Deps", `timeline|` + everyFeature, `\./storage/.*|` + drivers + `|` + sockets},
-		{"Imports", everyFeature, `\./internal/(core|dispatch)`}, // they are written on package timeline
+		{"Deps", `timeline|` + everyFeature, `\./storage/(pebble|cassandra|redis|s3|disk|bleve|opensearch|journal)|` + drivers + `|` + sockets},
+		{"Deps", `timeline.*|gateway.*|storage/.*|` + everyFeature, `\./internal/.*`}, // which is above them all
 		{"Deps", `client`, `\./.*`},
 		{"Imports", `examples/.*`, `\./(.*/)?internal/.*|\./test/.*`},
 	} {

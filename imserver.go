@@ -30,17 +30,13 @@ import (
 	"github.com/imserver/imserver/feed"
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway"
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/gateway/tracing"
 	"github.com/imserver/imserver/internal/archive"
 	"github.com/imserver/imserver/internal/audit"
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/internal/cluster"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/dispatch"
 	"github.com/imserver/imserver/internal/hooks"
 	"github.com/imserver/imserver/internal/migrate"
-	"github.com/imserver/imserver/internal/tracing"
 	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/search"
 	"github.com/imserver/imserver/session"
@@ -49,6 +45,8 @@ import (
 	"github.com/imserver/imserver/storage/redis"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/user"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
@@ -70,8 +68,7 @@ type Server struct {
 	store                 timeline.Store // with what is archived
 	archive               *archive.Archive
 	feedRows, accountRows timeline.Reader // see makeEngine
-	engine                *core.Engine
-	dispatcher            *dispatch.Dispatcher
+	engine                *timeline.Engine
 	db                    *timeline.DB
 	sync                  *imsync.Service
 	gateway               *gateway.Gateway
@@ -169,8 +166,7 @@ func (s *Server) makeDB(ctx context.Context) error {
 	}
 	s.makeEngine()
 	s.engine.SetTier(s.archive)
-	s.dispatcher = dispatch.New(s.engine, s.config.Log, s.registry)
-	s.db = (*timeline.DB)(s.dispatcher)
+	s.db = timeline.NewDB(s.engine, s.registry)
 	return nil
 }
 

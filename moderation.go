@@ -6,8 +6,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/moderation"
+	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user"
 	"github.com/imserver/imserver/webhook"
 )
@@ -36,7 +36,7 @@ func (s *Server) wireModeration(context.Context) error {
 	s.profiles = profiles
 	s.addChecked(profiles)
 	s.personal = append(profiles.Personal(), s.personal...) // an export begins with the profile
-	s.engine.WhileLeading(func(term *core.Term) func(context.Context) {
+	s.engine.WhileLeading(func(term *timeline.Term) func(context.Context) {
 		return func(ctx context.Context) {
 			if term.Shard == 0 && !s.offline { // which picks one node
 				profiles.KeepIndex(ctx, s.config.Log)

@@ -10,9 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 func (s *Server) monitoring() []api.Operation {
@@ -84,7 +84,7 @@ func (s *Server) checkReady(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	if _, err := s.engine.Get(ctx, core.NewestIDKey(0)); err != nil {
+	if _, err := s.engine.Get(ctx, timeline.NewestIDKey(0)); err != nil {
 		return problem.Unavailable.Errorf("the store is not answering")
 	}
 	return nil

@@ -13,13 +13,14 @@ import (
 
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/audit"
-	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/internal/migrate"
+	"github.com/imserver/imserver/internal/repair"
 	"github.com/imserver/imserver/internal/upgrade"
 	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/pebble"
+	"github.com/imserver/imserver/timeline/check"
 )
 
 // access is how a tool opens the data. Only an embedded store is verified.
@@ -45,7 +46,7 @@ func (s *Server) takeOver(ctx context.Context, how access) error {
 	if err := s.makeDB(ctx); err != nil {
 		return err
 	}
-	s.dispatcher.Hold()
+	s.db.Hold()
 	if how.trustClock || how.untouched && s.embedded != nil {
 		s.engine.TrustClock()
 	}
@@ -97,9 +98,9 @@ func (s *Server) openStoppedCluster(ctx context.Context, mustExist bool) error {
 
 type (
 	// CheckOptions say whether Check may Repair, and AcceptLoss in doing so.
-	CheckOptions = check.Options
+	CheckOptions = repair.Options
 	// CheckReport lists the faults that were Mended and those that are Left.
-	CheckReport = check.Report
+	CheckReport = repair.Report
 )
 
 // Check is imserver check, for the data of a deployment that has stopped. A program with kinds of its own
@@ -149,8 +150,8 @@ func (s *Server) check(ctx context.Context, options CheckOptions) (_ CheckReport
 			return CheckReport{}, err
 		}
 	}
-	return check.Run(ctx, check.Data{
-		Store: s.store, Engine: s.engine, Archive: s.archive.Check, Queues: s.dispatcher.Rules(), Drain: s.dispatcher.Drain, Features: s.rules,
+	return repair.Run(ctx, repair.Data{
+		Store: s.store, Engine: s.engine, Archive: s.archive.Check, Drain: s.db.Drain, Features: s.rules,
 	}, options)
 }
 
@@ -178,7 +179,7 @@ func Migrate(ctx context.Context, config Config, uploads string, progress func(s
 	if err := to.openStoppedCluster(ctx, false); err != nil {
 		return result, err
 	}
-	if err := from.dispatcher.Drain(ctx); err != nil {
+	if err := from.db.Drain(ctx); err != nil {
 		return result, err
 	}
 	result.Summary, err = migrate.Run(ctx, migrate.Options{From: from.archive.Store, To: to.store, Log: to.config.Log, Progress: progress,

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // The values of ClusterConfig.Role.

@@ -13,12 +13,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/internal/datadir"
-	"github.com/imserver/imserver/internal/words"
 	"github.com/imserver/imserver/search"
+	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/storage/bleve"
 	"github.com/imserver/imserver/storage/opensearch"
+	"github.com/imserver/imserver/timeline"
 )
 
 func (s *Server) wireSearch(context.Context) error {
@@ -27,7 +27,7 @@ func (s *Server) wireSearch(context.Context) error {
 		return fmt.Errorf("--search: %w", err)
 	}
 	service := search.New(search.Options{
-		DB: s.db, Store: s.store, Chat: s.chat, Feeds: s.feeds, Index: index, ShardOwner: core.ShardOwner, Log: s.config.Log,
+		DB: s.db, Store: s.store, Chat: s.chat, Feeds: s.feeds, Index: index, ShardOwner: timeline.ShardOwner, Log: s.config.Log,
 	})
 	for i, rules := range s.rules {
 		s.rules[i] = service.WatchRepairs(rules)
@@ -39,7 +39,7 @@ func (s *Server) wireSearch(context.Context) error {
 	}
 	s.search = service
 	s.onClose(index.Close)
-	s.engine.WhileLeading(func(term *core.Term) func(context.Context) { return service.Follow(term.Shard, term) })
+	s.engine.WhileLeading(func(term *timeline.Term) func(context.Context) { return service.Follow(term.Shard, term) })
 	s.onStart(func() func() {
 		ctx, cancel := context.WithCancel(context.Background())
 		var building sync.WaitGroup

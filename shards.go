@@ -3,8 +3,8 @@ package imserver
 import (
 	"context"
 
-	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 type shardCount struct {

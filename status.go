@@ -7,9 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/dispatch"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/search"
 	"github.com/imserver/imserver/timeline"
 )
@@ -34,7 +32,7 @@ type status struct {
 	Shards        int                            `json:"shards"`
 	Connections   int                            `json:"connections"`
 	MessagesTotal uint64                         `json:"messages_total"`
-	Lanes         map[string]dispatch.LaneStatus `json:"lanes" doc:"By name: live, feed, bulk, webhook and push."`
+	Lanes         map[string]timeline.LaneStatus `json:"lanes" doc:"By name: live, feed, bulk, webhook and push."`
 	Search        search.Status                  `json:"search,omitzero" doc:"Left out while search is off."`
 }
 
@@ -44,17 +42,17 @@ func (status) Schema() api.Schema     { return api.Schema{Name: "Status"} }
 // report is one node's part of the status.
 type report struct {
 	Node   nodeStatus                     `json:"node"`
-	Lanes  map[string]dispatch.LaneStatus `json:"lanes"`
+	Lanes  map[string]timeline.LaneStatus `json:"lanes"`
 	Search search.Status                  `json:"search,omitzero"`
 }
 
 func (s *Server) report() report {
 	r := report{
 		Node: nodeStatus{
-			ID: "embedded", Address: s.config.Address, Version: s.config.Version, Format: core.Format,
+			ID: "embedded", Address: s.config.Address, Version: s.config.Version, Format: timeline.Format,
 			Connections: s.gateway.Connections(), MessagesTotal: s.messages.Load(),
 		},
-		Lanes: map[string]dispatch.LaneStatus{}, Search: s.searchStatus(),
+		Lanes: map[string]timeline.LaneStatus{}, Search: s.searchStatus(),
 	}
 	if store, ok := s.shared.(interface{ SyncWarning() string }); ok {
 		r.Node.StoreWarning = store.SyncWarning()
@@ -64,8 +62,8 @@ func (s *Server) report() report {
 			r.Node.Shards = append(r.Node.Shards, shard)
 		}
 	}
-	for _, lane := range dispatch.Lanes() {
-		r.Lanes[lane.String()] = s.dispatcher.Status(lane)
+	for _, lane := range timeline.Lanes() {
+		r.Lanes[lane.String()] = s.db.LaneStatus(lane)
 	}
 	return r
 }
@@ -84,7 +82,7 @@ func (s *Server) reports(ctx context.Context) (all []report) {
 		var r report
 		r.Node.Unreachable = json.Unmarshal(member.Body, &r) != nil
 		r.Node.ID, r.Node.Address = member.ID, cmp.Or(member.Address, s.config.Address)
-		r.Node.Version, r.Node.Format = member.Version, core.Format
+		r.Node.Version, r.Node.Format = member.Version, timeline.Format
 		all = append(all, r)
 	}
 	return all
@@ -92,7 +90,7 @@ func (s *Server) reports(ctx context.Context) (all []report) {
 
 func (s *Server) status(ctx context.Context, _ *api.Empty) (status, error) {
 	reports := s.reports(ctx)
-	whole := status{Version: s.config.Version, Format: core.Format, Node: reports[0].Node.ID, Shards: s.engine.Shards(), Lanes: map[string]dispatch.LaneStatus{}}
+	whole := status{Version: s.config.Version, Format: timeline.Format, Node: reports[0].Node.ID, Shards: s.engine.Shards(), Lanes: map[string]timeline.LaneStatus{}}
 	led := map[int]bool{}
 	var searches []search.Status
 	for _, r := range reports {
@@ -108,9 +106,9 @@ func (s *Server) status(ctx context.Context, _ *api.Empty) (status, error) {
 		whole.Search = search.Sum(searches, whole.Shards)
 	}
 	slices.SortFunc(whole.Nodes, func(a, b nodeStatus) int { return cmp.Compare(a.Address, b.Address) })
-	for _, lane := range dispatch.Lanes() {
+	for _, lane := range timeline.Lanes() {
 		// The backlog of a shard that nobody reported is unknown, which must not read as idle.
-		sum := dispatch.LaneStatus{Backlog: uint64(whole.Shards - len(led))}
+		sum := timeline.LaneStatus{Backlog: uint64(whole.Shards - len(led))}
 		for _, r := range reports {
 			part := r.Lanes[lane.String()]
 			sum.Backlog, sum.Parked, sum.OldestAgeMS = sum.Backlog+part.Backlog, sum.Parked+part.Parked, max(sum.OldestAgeMS, part.OldestAgeMS)
@@ -120,13 +118,13 @@ func (s *Server) status(ctx context.Context, _ *api.Empty) (status, error) {
 	return whole, nil
 }
 
-func (s *Server) listParked(ctx context.Context, r *api.Page) (page api.List[dispatch.ParkedJob], err error) {
+func (s *Server) listParked(ctx context.Context, r *api.Page) (page api.List[timeline.ParkedJob], err error) {
 	cursors := api.CursorsOf[timeline.ID]("parked")
 	last, err := cursors.Parse(r.Cursor)
 	if err != nil {
 		return page, err
 	}
-	if page.Items, err = s.dispatcher.Parked(ctx, last, r.Size()+1); len(page.Items) > r.Size() {
+	if page.Items, err = s.db.Parked(ctx, last, r.Size()+1); len(page.Items) > r.Size() {
 		page.Items, page.HasMore = page.Items[:r.Size()], true
 	}
 	if len(page.Items) > 0 {
@@ -141,5 +139,5 @@ type parkedRequest struct {
 }
 
 func (s *Server) retryParked(ctx context.Context, r *parkedRequest) (api.Empty, error) {
-	return api.Empty{}, s.dispatcher.Retry(ctx, r.ID)
+	return api.Empty{}, s.db.RetryParked(ctx, r.ID)
 }

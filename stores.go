@@ -19,12 +19,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/internal/datadir"
-	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/storage/s3"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 func (s *Server) embeddedOptions() pebble.Options {

@@ -9,9 +9,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 func TestADeadReceiverHoldsOnlySoManyCallsAndOneUserOnlyHalf(t *testing.T) {

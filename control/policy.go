@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // Naming an operation names those that would be a way round it too.

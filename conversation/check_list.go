@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/codec"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 )
 

@@ -9,12 +9,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/problem"
-	"github.com/imserver/imserver/internal/tracing"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/gateway/tracing"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/webhook"
 )

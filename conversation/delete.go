@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // The backend's deletion of a conversation hides all of it in one commit. A job then removes a channel's

@@ -3,9 +3,9 @@ package conversation
 import (
 	"strings"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 )
 

@@ -3,9 +3,9 @@ package conversation
 import (
 	"fmt"
 
-	"github.com/imserver/imserver/internal/codec"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // This file fills in chat's references on their way out to sync. Permission is checked here, against the

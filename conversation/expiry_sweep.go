@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -132,7 +132,7 @@ func (c conv) nextExpiry(s timeline.Source) (next time.Time) {
 func (w *sweeper) turn(ctx context.Context, job sweep) (timeline.Slice, error) {
 	// The job may have fallen due under a clock that has since been put back.
 	c, db, by := job.Conv, w.service.options.DB, min(job.Due, api.TimeOf(time.Now())).Time().Add(-sweepLag)
-	if !db.MayExpire() {
+	if !db.MayExpire(time.Now()) {
 		return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error {
 			w.job.Postpone(tx, c.owner.Slot(), job, job.Due.Time(), tx.Now().Add(clockDoubt))
 			return nil

@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 )
 

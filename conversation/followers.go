@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // maxReaders bounds the connections that read the store at once, as all do after hints were lost.

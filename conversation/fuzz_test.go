@@ -3,8 +3,8 @@ package conversation
 import (
 	"testing"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // A conversation has exactly one name, or two spellings could split its history.

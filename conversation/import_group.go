@@ -6,9 +6,9 @@ import (
 	"strconv"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // ImportedGroup is a line of an import. It is PUT /groups/{key} without announcements, which would come

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 )
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // mentions are the users whom a message names. A message lists them all, but it is a mention only to

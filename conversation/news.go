@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // newsType says what has happened. The numbers are stored.

@@ -3,7 +3,7 @@ package conversation
 import (
 	"slices"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 const (

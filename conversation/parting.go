@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/personal"
 	"github.com/imserver/imserver/user/relation"
 )

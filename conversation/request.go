@@ -1,8 +1,8 @@
 package conversation
 
 import (
-	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (

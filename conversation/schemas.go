@@ -1,6 +1,6 @@
 package conversation
 
-import "github.com/imserver/imserver/internal/api"
+import "github.com/imserver/imserver/gateway/api"
 
 // This file has what the OpenAPI document needs to know of types, besides their tags.
 

@@ -7,11 +7,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/bus"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/webhook"
 )

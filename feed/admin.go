@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 )
 

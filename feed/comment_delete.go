@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 type commentRequest struct {

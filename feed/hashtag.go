@@ -9,10 +9,10 @@ import (
 
 	"github.com/imserver/imserver/feed/internal/hashtag"
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // hashtags lists public posts under their hashtags. A read checks each post, so a list may lag or hold too much.

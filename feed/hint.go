@@ -9,10 +9,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
 )

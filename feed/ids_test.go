@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/imserver/imserver/feed/inbox"
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (

@@ -1,7 +1,7 @@
 package feed
 
 import (
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 var postReaders = []string{"post.get", "post.batch"}

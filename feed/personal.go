@@ -7,7 +7,7 @@ import (
 	"github.com/imserver/imserver/feed/internal/activity"
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/feed/internal/rank"
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"

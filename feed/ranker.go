@@ -5,8 +5,8 @@ import (
 
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/feed/internal/rank"
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
 )

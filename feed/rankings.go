@@ -11,10 +11,10 @@ import (
 
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/feed/internal/rank"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
-	"github.com/imserver/imserver/internal/recent"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/timeline/recent"
 )
 
 const (

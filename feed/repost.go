@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // reposts keeps each original's count of its public reposts. One to moments is not counted, which would show it.

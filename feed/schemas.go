@@ -2,7 +2,7 @@ package feed
 
 import (
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/imserver/imserver/feed/internal/cost"
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/internal/bus"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/user/relation"
 )
 

@@ -5,9 +5,9 @@ import (
 
 	"github.com/imserver/imserver/feed/internal/activity"
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/internal/codec"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
 )

@@ -3,9 +3,9 @@ package feed
 import (
 	"cmp"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // A verdict is what was decided about a post or a comment before its command. A resend is a duplicate

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // A carrier is a message, a post, an avatar or an open report that links to a file.

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // maxRanges bounds what one request costs, since a bucket is asked for each. One with more gets the whole file.

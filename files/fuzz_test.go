@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 func FuzzUploadQuery(f *testing.F) {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
 )

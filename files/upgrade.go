@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // Earlier releases recorded no carriers for most files, and no avatars for any. One pass over the store finds them.

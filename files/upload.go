@@ -17,10 +17,10 @@ import (
 
 	"github.com/imserver/imserver/files/internal/location"
 	"github.com/imserver/imserver/files/internal/picture"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
-	"github.com/imserver/imserver/internal/scratch"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/storage/scratch"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 type uploadQuery struct {

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // Call runs an operation in process, with the admin's rights, as a user if one is named. op is a name, or

@@ -15,12 +15,12 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/control"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/problem"
-	"github.com/imserver/imserver/internal/tracing"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/gateway/tracing"
 	"github.com/imserver/imserver/session"
 	imsync "github.com/imserver/imserver/sync"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 )
 

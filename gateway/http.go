@@ -8,9 +8,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 func (g *Gateway) ownOperations() []api.Operation {

@@ -7,9 +7,9 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // identify returns who made an HTTP request, and the rights of their token.

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/imserver/imserver/internal/problem"
-	"github.com/imserver/imserver/internal/recent"
+	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/timeline/recent"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // stride is how much of a body must move within the gateway's patience. A limit on the whole would cut

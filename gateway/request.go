@@ -3,8 +3,8 @@ package gateway
 import (
 	"context"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // maxHandlers bounds the requests that run at once, and so the pages that one connection has in memory.

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // What one user may take of a node's memory, over all of their sockets and HTTP requests.

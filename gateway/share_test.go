@@ -15,14 +15,14 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/gateway"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/user/account"
 )
 

@@ -3,7 +3,7 @@ package gateway
 import (
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // traceBegins returns the time for traceAnswer, at no cost while tracing is off.

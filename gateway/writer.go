@@ -8,8 +8,8 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/buffer"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/gateway/buffer"
 )
 
 const (

@@ -6,10 +6,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/importfile"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/importer/importfile"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 func FuzzImportLines(f *testing.F) {

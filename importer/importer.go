@@ -12,10 +12,10 @@ import (
 
 	"github.com/imserver/imserver/conversation"
 	"github.com/imserver/imserver/feed"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/importfile"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/importer/importfile"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user"
 )
 

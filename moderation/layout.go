@@ -3,11 +3,11 @@ package moderation
 import (
 	"math/big"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // All reports are one timeline. A lookup leads from each one's ID to its seq, and each state has a bitmap

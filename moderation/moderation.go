@@ -6,7 +6,7 @@ import (
 
 	"github.com/imserver/imserver/feed"
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user"
 	"github.com/imserver/imserver/user/account"

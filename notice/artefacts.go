@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // Any text can be a user ID, so whatever a spreadsheet or a database shell adds to a list would become a

@@ -3,9 +3,9 @@ package notice
 import (
 	"strings"
 
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // Rules returns what imserver check knows of tags and notices.

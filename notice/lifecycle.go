@@ -3,10 +3,10 @@ package notice
 import (
 	"context"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/webhook"
 )
 

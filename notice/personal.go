@@ -3,7 +3,7 @@ package notice
 import (
 	"context"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // encoding/csv cannot read these lists: it bounds no row, and takes neither a lone CR as a line's end,

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // A broadcast is delivered in sections. A section is every stride-th slot from its first, all in one shard,

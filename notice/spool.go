@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/scratch"
+	"github.com/imserver/imserver/storage/scratch"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 )
 

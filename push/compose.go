@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/conversation"
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/push/internal/provider"
 	"github.com/imserver/imserver/timeline"

@@ -3,7 +3,7 @@ package push
 import (
 	"context"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/push/internal/provider"
 	"github.com/imserver/imserver/timeline"
 )

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/push/internal/provider"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 )
 

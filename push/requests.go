@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/conversation"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/push/internal/provider"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (

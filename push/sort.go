@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/conversation"
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 const (

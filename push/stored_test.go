@@ -10,8 +10,6 @@ import (
 	"testing"
 
 	"github.com/imserver/imserver"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/dispatch"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
@@ -112,7 +110,7 @@ func TestCheckMendsWhatIsDerivedFromDevices(t *testing.T) {
 		s.Restart()
 	}
 	check(0)
-	testenv.Must(t, (*dispatch.Dispatcher)(s.DB()).Engine().Do(t.Context(), core.Plan{}, func(tx *core.Tx) error {
+	testenv.Must(t, s.DB().Engine.Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error {
 		tx.Delete(account.Owner("ann").Key("devices")) // which leaves a count, a queue and a holder
 		tx.Delete(account.Slot("ben").Owner("push").Key("users"))
 		tx.Delete(timeline.Slot(0).Owner("push").Key("switch"))

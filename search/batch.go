@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // termsPerBatch bounds an engine's memory, however long the texts are.

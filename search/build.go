@@ -7,9 +7,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 const (

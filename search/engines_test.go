@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/storage/bleve"
 	"github.com/imserver/imserver/storage/opensearch"
 	"github.com/imserver/imserver/test/testenv"

@@ -1,9 +1,9 @@
 package search
 
 import (
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // maxBacklog is the changes that a shard keeps for an engine that is away. After that it is built anew.

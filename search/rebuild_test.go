@@ -18,8 +18,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/imserver/imserver"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/storage/opensearch"
 	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/test/servertest"
@@ -129,7 +128,7 @@ func TestTheIndexIsRebuiltWhenItMustBeAndOnlyThen(t *testing.T) {
 		testenv.Must(t, err)
 		journal, err := store.Claim(t.Context(), 0)
 		testenv.Must(t, err)
-		first := core.Timeline{Owner: timeline.NewOwner("conv:ann:bob"), Name: "msg"}.EventKey(1)
+		first := timeline.RawTimeline{Owner: timeline.NewOwner("conv:ann:bob"), Name: "msg"}.EventKey(1)
 		testenv.Must(t, errors.Join(journal.Commit(t.Context(), []timeline.Write{{Key: first}}), store.Close()))
 		texts = texts[:len(texts)-1]
 		repair()
@@ -190,9 +189,9 @@ func TestTheLogIsTrimmed(t *testing.T) {
 	t.Parallel()
 	s := servertest.Start(t, engine("embedded"))
 	ann, bob := s.User("ann"), s.User("bob")
-	logHead := func() core.Head {
-		log := core.Timeline{Owner: core.ShardOwner(0), Name: "searchlog"}
-		head, err := timeline.Read(t.Context(), s.DB(), func(v *timeline.View) (core.Head, error) { return log.Head(v), nil })
+	logHead := func() timeline.Head {
+		log := timeline.RawTimeline{Owner: timeline.ShardOwner(0), Name: "searchlog"}
+		head, err := timeline.Read(t.Context(), s.DB(), func(v *timeline.View) (timeline.Head, error) { return log.Head(v), nil })
 		testenv.Must(t, err)
 		return head
 	}

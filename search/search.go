@@ -19,8 +19,8 @@ import (
 
 	"github.com/imserver/imserver/conversation"
 	"github.com/imserver/imserver/feed"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/timeline"
 )
 

@@ -1,6 +1,6 @@
 package search
 
-import "github.com/imserver/imserver/internal/api"
+import "github.com/imserver/imserver/gateway/api"
 
 // Status is how the index stands, on one node or on all.
 type Status struct {

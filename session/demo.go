@@ -3,7 +3,7 @@ package session
 import (
 	"context"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 type loginRequest struct {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (

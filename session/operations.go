@@ -1,7 +1,7 @@
 package session
 
 import (
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // Operations returns the service's rows of the gateway's table.

@@ -9,11 +9,11 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
 )

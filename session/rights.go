@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 const (

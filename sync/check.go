@@ -1,8 +1,8 @@
 package sync
 
 import (
-	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/user/account"
 )
 

@@ -10,13 +10,12 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 func start(t *testing.T, log *zap.Logger) (*Service, func(func(*timeline.Tx))) {
@@ -33,7 +32,7 @@ func TestACursorAtAFloorThatIsBeingRaisedHasNotExpired(t *testing.T) {
 		line.Append(tx, event{name: "test"})
 		swept = line.Newest(tx)
 		line.Append(tx, event{name: "test"})
-		tx.Delete(core.Timeline{Owner: line.Owner(), Name: events.Name}.EventKey(swept.Seq)) // as a read finds it that took the head before the sweep
+		tx.Delete(timeline.RawTimeline{Owner: line.Owner(), Name: events.Name}.EventKey(swept.Seq)) // as a read finds it that took the head before the sweep
 	})
 	for _, cursor := range []string{"", cursorsOf("ann").At(swept)} {
 		at, err := timeline.Read(t.Context(), s.db, func(v *timeline.View) (timeline.Position, error) { return s.locate(v, "ann", cursor) })

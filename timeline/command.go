@@ -2,94 +2,165 @@ package timeline
 
 import (
 	"context"
-	"time"
 
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/dispatch"
+	"github.com/go-json-experiment/json"
+
+	"github.com/imserver/imserver/timeline/problem"
 )
 
-type (
-	// Command is one sort of write. It runs in the writer of its slot, on whichever node that is, so In and
-	// Out must survive JSON.
-	Command[In, Out any] = core.Command[In, Out]
-	// Plan says where a command runs and what it costs.
-	Plan = core.Plan
-	// Tx is a command's hold on its shard. If the command fails, all that it wrote is undone.
-	Tx = core.Tx
-	// Lane says who is waiting for some work, and so what share of a commit it gets.
-	Lane = core.Lane
-)
+// Plan says where a command runs and what it costs.
+type Plan struct {
+	Slot Slot
+	Lane Lane
+	// Weight is about how many messages' worth of work the command is. Zero counts as one.
+	Weight int
+	// Reads may list rows that it is sure to read, to have those of a whole commit read in one pass.
+	Reads []Key
+	// Frees marks a command that only takes something away or shuts someone out. A store that is nearly
+	// full refuses it last.
+	Frees bool
 
-// The lanes.
-const (
-	// Request is for a write that a user is waiting for.
-	Request = core.Request
-	// Live is for fan-out that users are watching for, such as chat's.
-	Live = core.Live
-	// Feed is for fan-out that gives way to chat.
-	Feed = core.Feed
-	// Bulk is for long work, which meets each row once.
-	Bulk = core.Bulk
-	// Webhook and Notify are for jobs that call the outside world, and are dropped after a day:
-	// the application's backend, and the providers of push notifications.
-	Webhook = core.Webhook
-	Notify  = core.Notify
-)
+	drains bool
+}
 
-// Define makes a command, under a name that never changes.
+// Command is one kind of write. It runs in the writer of its slot's shard, on whichever node that is,
+// so In and Out must survive JSON.
+type Command[In, Out any] struct {
+	engine *Engine
+	name   string
+	plan   func(*In) Plan
+	run    func(*Tx, *In) (Out, error)
+}
+
+// Define makes a command, under a name that never changes, before the DB starts.
 //
-// While run runs, the whole shard waits. It may touch only its own shard's rows, and must leave any other
-// effect to Tx.After: it may be rehearsed first to learn what it reads, and the commit may fail.
+// While run runs, the whole shard waits. It may touch only its own shard's rows, and must leave any
+// other effect to Tx.Publish and Tx.After: it may be rehearsed first, and the commit may fail.
 func Define[In, Out any](db *DB, name string, plan func(*In) Plan, run func(*Tx, *In) (Out, error)) *Command[In, Out] {
-	return core.Define(db.engine(), name, plan, run)
+	e := db.Engine
+	if e.commands[name] != nil {
+		panic("timeline: command " + name + " is defined twice")
+	}
+	c := &Command[In, Out]{e, name, plan, run}
+	e.commands[name] = c.receive
+	return c
 }
 
-type (
-	// Once is the record of one client ID, which makes a resend harmless. Owner.Once names one.
-	Once = core.Once
-	// Digest sums up a request, to tell a resend from another request under the same client ID.
-	Digest = core.Digest
-)
-
-// DigestOf sums up the content of a request.
-func DigestOf(content []byte) Digest { return core.DigestOf(content) }
-
-type (
-	// Fanout lands payloads in targets that are known at the commit: in order, and once in each.
-	Fanout = dispatch.Fanout
-	// FanoutSpec says what landing means.
-	FanoutSpec = dispatch.FanoutSpec
-	// Batch is a send that a job's turn has prepared.
-	Batch = dispatch.Batch
-)
-
-// NewFanout makes a fan-out.
-func NewFanout(db *DB, spec FanoutSpec) *Fanout { return db.dispatcher().NewFanout(spec) }
-
-// Retract drops the previews of all that a source has sent and that is still queued. A command that hides something
-// calls it, so that what is pushed after its reply is read afresh.
-func (db *DB) Retract(tx *Tx, source Owner) { db.dispatcher().RetractFrom(tx, source) }
-
-// Landed reports whether all that any shard sent on a lane before some time, by Fanout.Send, has landed.
-func (db *DB) Landed(ctx context.Context, lane Lane, before time.Time) (bool, error) {
-	return db.dispatcher().Landed(ctx, lane, before)
+// Start submits the command without blocking. Commands of one lane that are started one after another
+// for one shard commit in that order. done is called once, after a commit that began after the command
+// ran, and must not block. With an unavailable error, the command may or may not have committed.
+func (c *Command[In, Out]) Start(in *In, done func(Out, error)) {
+	pending := &call[In, Out]{command: c, planned: c.plan(in), in: in, done: done}
+	if c.engine.forwarder != nil {
+		c.engine.forwarder.Forward(pending)
+	} else if !c.engine.Accept(pending) {
+		pending.finish(errNoWriter)
+	}
 }
 
-type (
-	// Job is one sort of background work. Its state T is stored as JSON, and holds references only.
-	Job[T any] = dispatch.Job[T]
-	// Slice is the result of one turn of a job.
-	Slice = dispatch.Slice
-)
-
-// NewJob makes a job, under a name that never changes.
-//
-// turn does a bounded amount of work. It may run more than once for the same state, so what it does
-// outside Slice.Commit must be safe to repeat. After an error it is tried again in 1 s, 2 s, 4 s and so
-// on, and in the end parked for an operator. Jobs run side by side, in no promised order.
-func NewJob[T any](db *DB, name string, lane Lane, turn func(context.Context, T) (Slice, error)) *Job[T] {
-	return dispatch.NewJob(db.dispatcher(), name, lane, turn)
+// Later returns the command bound to its input, for a caller that starts it without knowing its types.
+func (c *Command[In, Out]) Later(in *In) func(done func(any, error)) {
+	return func(done func(any, error)) { c.Start(in, func(out Out, err error) { done(out, err) }) }
 }
 
-// Permanent marks a job's error that no retry can cure.
-func Permanent(err error) error { return dispatch.Permanent(err) }
+// Do submits the command and waits for it. If ctx ends first, the command may still commit.
+func (c *Command[In, Out]) Do(ctx context.Context, in *In) (Out, error) {
+	return await(ctx, func(done func(Out, error)) { c.Start(in, done) })
+}
+
+func await[Out any](ctx context.Context, start func(done func(Out, error))) (Out, error) {
+	var out, none Out
+	finished := make(chan error, 1)
+	start(func(result Out, err error) {
+		out = result
+		finished <- err
+	})
+	select {
+	case err := <-finished:
+		return out, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+func (c *Command[In, Out]) receive(input []byte, reply func([]byte, error)) (Call, error) {
+	in := new(In)
+	// Without a field that a later version added, the command could do something else than was asked.
+	if json.Unmarshal(input, in, json.RejectUnknownMembers(true)) != nil {
+		return nil, problem.Later("a field of the command " + c.name)
+	}
+	return &call[In, Out]{command: c, planned: c.plan(in), in: in, done: func(out Out, err error) {
+		if err != nil {
+			reply(nil, err)
+			return
+		}
+		reply(json.Marshal(out))
+	}}, nil
+}
+
+// task is what a writer runs.
+type task interface {
+	plan() *Plan
+	run(*Tx) error
+	// repeatable reports whether run may be rehearsed.
+	repeatable() bool
+	finish(error)
+}
+
+// Call is a command on its way to a writer. Whoever holds it gives it to Engine.Accept or settles it.
+type Call interface {
+	task
+	Shard() int
+	// Drains reports whether the call's plan came from Draining.
+	Drains() bool
+	// Encode returns the call in the form that Engine.Decode takes on another node.
+	Encode() (name string, input []byte, err error)
+	// Settle ends the call with that node's reply, or with an error.
+	Settle(output []byte, err error)
+}
+
+// Forwarder carries calls to their shard's writer. It keeps one shard's calls in order and never blocks.
+type Forwarder interface {
+	Forward(Call)
+}
+
+type call[In, Out any] struct {
+	command *Command[In, Out]
+	planned Plan
+	in      *In
+	out     Out
+	done    func(Out, error)
+}
+
+func (c *call[In, Out]) plan() *Plan { return &c.planned }
+
+func (c *call[In, Out]) repeatable() bool { return true }
+
+func (c *call[In, Out]) run(tx *Tx) (err error) {
+	c.out, err = c.command.run(tx, c.in)
+	return err
+}
+
+func (c *call[In, Out]) finish(err error) {
+	if err != nil {
+		var none Out
+		c.out = none
+	}
+	c.done(c.out, err)
+}
+
+func (c *call[In, Out]) Shard() int { return c.planned.Slot.Shard(c.command.engine.Shards()) }
+
+func (c *call[In, Out]) Drains() bool { return c.planned.drains }
+
+func (c *call[In, Out]) Encode() (string, []byte, error) {
+	input, err := json.Marshal(c.in)
+	return c.command.name, input, err
+}
+
+func (c *call[In, Out]) Settle(output []byte, err error) {
+	if err == nil {
+		err = json.Unmarshal(output, &c.out)
+	}
+	c.finish(err)
+}

@@ -3,15 +3,14 @@ package timeline
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/dispatch"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // The errors that a caller can act on. Match them with errors.Is.
@@ -35,49 +34,69 @@ type Options struct {
 	TrustClock bool
 }
 
-// DB is a store, with the writers and workers that keep its timelines. It is a [Reader].
-type DB dispatch.Dispatcher
+// DB is a store, with the writers and the workers that keep its timelines. It is a [Reader].
+type DB struct {
+	*Engine
+
+	// Fixed once the engine leads any shard.
+	laneMetrics                  laneMetrics
+	maxBacklog, maxSourceBacklog uint64
+	workerSlots                  map[Lane]chan struct{}
+	feeding                      *Job[feeding]
+	firstRetry                   time.Duration
+	moves                        *Fanout
+	held                         bool
+	stop                         func()
+	fanouts                      map[string]*Fanout
+	jobs                         map[string]*jobKind
+	deliver                      *Command[delivery, struct{}]
+	retry                        *Command[parkedRef, struct{}]
+
+	shards [Slots]atomic.Pointer[shardLanes] // nil unless this node leads the shard
+}
 
 // New returns a DB that has no kinds yet and is not started.
 func New(store Store, o Options) *DB {
-	log := cmp.Or(o.Log, zap.NewNop())
-	engine := core.New(core.Options{Store: store, Hub: bus.NewHub(), Log: log, Metrics: o.Metrics})
+	engine := NewEngine(EngineOptions{Store: store, Hub: bus.NewHub(), Log: cmp.Or(o.Log, zap.NewNop()), Metrics: o.Metrics})
 	if o.TrustClock {
 		engine.TrustClock()
 	}
-	return (*DB)(dispatch.New(engine, log, o.Metrics))
+	return NewDB(engine, o.Metrics)
 }
 
-func (db *DB) dispatcher() *dispatch.Dispatcher { return (*dispatch.Dispatcher)(db) }
-
-func (db *DB) engine() *core.Engine { return db.dispatcher().Engine() }
+// NewDB returns a DB whose lanes start and stop with an engine's writers. Most programs call [New].
+func NewDB(engine *Engine, registry prometheus.Registerer) *DB {
+	d := &DB{
+		Engine: engine, maxBacklog: defaultMaxBacklog, maxSourceBacklog: defaultMaxSourceBacklog, firstRetry: time.Second,
+		fanouts: map[string]*Fanout{}, jobs: map[string]*jobKind{},
+		workerSlots: map[Lane]chan struct{}{},
+	}
+	for _, lane := range Lanes() {
+		d.workerSlots[lane] = make(chan struct{}, max(workersOf(lane), 2*engine.Shards()))
+	}
+	engine.declare(backlogKind, RawKind{Author: func(Source, Owner, RawEvent) string { return "" }})
+	d.feeding = NewJob(d, "dispatch.feed", Live, d.feed)
+	d.moves = NewFanout(d, FanoutSpec{Name: "dispatch.move", Lane: Live, Owner: moveOwner, Land: d.landMove})
+	d.laneMetrics = newLaneMetrics(d, registry)
+	d.deliver = Define(d, "dispatch.deliver", d.planDelivery, d.land)
+	d.retry = Define(d, "dispatch.retry", planRetry, d.runRetry)
+	engine.WhileLeading(d.beginTerm)
+	return d
+}
 
 // Start makes this process the store's only writer, and resumes the work that an earlier one left.
 // ctx bounds only the start.
-func (db *DB) Start(ctx context.Context) error { return db.dispatcher().Start(ctx) }
-
-// Close finishes the writes that were accepted, and stops. The store is still the caller's to close.
-func (db *DB) Close() { db.dispatcher().Stop() }
-
-// Shards returns the number of shards, which a cluster can change. One command can write to the slots of one.
-func (db *DB) Shards() int { return db.engine().Shards() }
-
-// Sharding returns how the slots are divided into shards at present.
-func (db *DB) Sharding() Sharding { return db.engine().Sharding() }
-
-// MayExpire reports whether the clock is sure enough for data to be deleted for its age.
-func (db *DB) MayExpire() bool { return db.engine().MayExpire(time.Now()) }
-
-// Get implements [Reader].
-func (db *DB) Get(ctx context.Context, keys ...Key) ([][]byte, error) {
-	return db.engine().Get(ctx, keys...)
+func (d *DB) Start(ctx context.Context) (err error) {
+	d.stop, err = d.LeadAll(ctx)
+	return err
 }
 
-// Scan implements [Reader].
-func (db *DB) Scan(ctx context.Context, r Range) ([]Row, error) { return db.engine().Scan(ctx, r) }
-
-// Local implements [Reader].
-func (db *DB) Local() bool { return db.engine().Local() }
+// Close finishes the writes that were accepted, and stops. The store is still the caller's to close.
+func (d *DB) Close() {
+	if d.stop != nil {
+		d.stop()
+	}
+}
 
 // Freeing marks a command's plan as one that only takes away or shuts out, which a nearly full disk still allows.
 func Freeing[In any](plan func(*In) Plan) func(*In) Plan {

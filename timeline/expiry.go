@@ -2,22 +2,13 @@ package timeline
 
 import (
 	"time"
-
-	"github.com/imserver/imserver/internal/core"
 )
 
 // This file is for a kind that sweeps itself, whose events need not expire in order.
 
-type (
-	// Span is the events of a timeline from First to Last.
-	Span = core.Span
-	// Spans are in order, and neither empty nor touching.
-	Spans = core.Spans
-)
-
 // Retention returns that of the timeline's kind, as it was declared to the DB that s reads.
 func (t Timeline[E]) Retention(s Source) time.Duration {
-	engine := core.EngineOf(s)
+	engine := EngineOf(s)
 	if engine == nil {
 		return 0
 	}

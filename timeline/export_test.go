@@ -2,14 +2,12 @@ package timeline
 
 import (
 	"context"
-
-	"github.com/imserver/imserver/internal/core"
 )
 
 // SweepAll is for the tests outside the package, which cannot wait for a lap.
 func (ts *Timelines[E]) SweepAll() (sweep func(context.Context) error) {
-	var term *core.Term
-	ts.db.engine().WhileLeading(func(begun *core.Term) func(context.Context) { term = begun; return func(context.Context) {} })
+	var term *Term
+	ts.db.WhileLeading(func(begun *Term) func(context.Context) { term = begun; return func(context.Context) {} })
 	return func(ctx context.Context) (err error) {
 		for slot := Slot(0); slot < Slots && err == nil; slot++ {
 			err = ts.sweepSlot(ctx, term, slot)
@@ -19,7 +17,7 @@ func (ts *Timelines[E]) SweepAll() (sweep func(context.Context) error) {
 }
 
 // ApplyTrims trims each timeline to its head, and returns how many one commit left.
-func ApplyTrims[E any](ctx context.Context, term *core.Term, timelines []Timeline[E]) (int, error) {
+func ApplyTrims[E any](ctx context.Context, term *Term, timelines []Timeline[E]) (int, error) {
 	var trims []trim
 	for _, t := range timelines {
 		trims = append(trims, trim{t.raw, 1})
@@ -27,6 +25,3 @@ func ApplyTrims[E any](ctx context.Context, term *core.Term, timelines []Timelin
 	left, err := applySome(ctx, term, trims)
 	return len(left), err
 }
-
-// Engine is for the tests outside the package.
-func Engine(db *DB) *core.Engine { return db.engine() }

@@ -3,8 +3,6 @@ package timeline
 import (
 	"regexp"
 	"time"
-
-	"github.com/imserver/imserver/internal/core"
 )
 
 // Kind describes all the timelines whose events are of one type, such as every chat or every inbox.
@@ -84,17 +82,17 @@ func Declare[E any](db *DB, kind Kind[E]) *Timelines[E] {
 		panic("timeline: the kind " + kind.Name + " has a Retention, so its Layout needs a Directory and an Owner")
 	}
 	ts := &Timelines[E]{db: db, kind: &kind}
-	declared := core.Kind{Declared: ts, Author: ts.authorOf, Retention: kind.Retention}
+	declared := RawKind{declared: ts, Author: ts.authorOf, Retention: kind.Retention}
 	if layout := kind.Layout; layout != nil && layout.Time != nil {
-		declared.Time = func(e core.Event) time.Time { return layout.Time(e.ID, layout.Decode(e.Body)) }
+		declared.Time = func(e RawEvent) time.Time { return layout.Time(e.ID, layout.Decode(e.Body)) }
 	}
-	db.engine().Declare(kind.qualifiedName(), declared)
+	db.declare(kind.qualifiedName(), declared)
 	ts.defineCommands()
 	if kind.Strategy != nil {
 		ts.spread = kind.Strategy.attach(ts)
 	}
 	if kind.needsSweep() {
-		db.engine().WhileLeading(ts.beginSweep)
+		db.WhileLeading(ts.beginSweep)
 	}
 	return ts
 }
@@ -105,25 +103,25 @@ func (k *Kind[E]) needsSweep() bool {
 
 func (k *Kind[E]) qualifiedName() string {
 	if k.Layout == nil {
-		return core.KeyedPrefix + k.Name
+		return KeyedPrefix + k.Name
 	}
 	return k.Name
 }
 
 // Of returns an owner's timeline of this kind.
 func (k *Kind[E]) Of(owner Owner) Timeline[E] {
-	return Timeline[E]{core.Timeline{Owner: owner, Name: k.Name}, k}
+	return Timeline[E]{RawTimeline{Owner: owner, Name: k.Name}, k}
 }
 
 // HeadAt returns the timeline of this kind whose head is the row at key, if it is one.
 func (k *Kind[E]) HeadAt(key Key) (Timeline[E], bool) {
-	raw, isHead := core.HeadOf(key)
+	raw, isHead := HeadOf(key)
 	return Timeline[E]{raw, k}, isHead && raw.Name == k.Name
 }
 
 // EventAt returns the event of this kind that a row holds, if it holds one.
 func (k *Kind[E]) EventAt(s Source, key Key, value []byte) (Event[E], bool) {
-	raw, e, isEvent := core.EventOf(key, value)
+	raw, e, isEvent := EventOf(key, value)
 	if !isEvent || raw.Name != k.Name {
 		return Event[E]{}, false
 	}
@@ -131,7 +129,7 @@ func (k *Kind[E]) EventAt(s Source, key Key, value []byte) (Event[E], bool) {
 }
 
 // keyedOwner puts the timelines of one key together, whatever their kinds, so that one command can write them.
-func keyedOwner(key string) Owner { return NewOwner(core.KeyedPrefix + key) }
+func keyedOwner(key string) Owner { return NewOwner(KeyedPrefix + key) }
 
 func (k *Kind[E]) ownerOf(key string) Owner {
 	if k.Layout != nil && k.Layout.Owner != nil {
@@ -152,7 +150,7 @@ func (k *Kind[E]) cutoff() ID {
 	if k.Retention <= 0 {
 		return 0
 	}
-	return core.FirstID(time.Now().Add(-k.Retention))
+	return FirstID(time.Now().Add(-k.Retention))
 }
 
 func (k *Kind[E]) allows(s Source, reader string, e Event[E]) bool {

@@ -6,8 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // Merger gathers the newest IDs of several lists, each once.
@@ -52,7 +51,7 @@ func (m *Merger) AddBelow(before ID, ids []ID) {
 // into it. A pushed event takes its place by when it arrived. If the timeline that it was written to is
 // merged as well, it is shown once, from there.
 func Merge[E any](ctx context.Context, db *DB, q Query, timelines ...Timeline[E]) (Page[E], error) {
-	list, before := core.List("merge\x00"+q.Reader), ID(math.MaxInt64)
+	list, before := CursorList("merge\x00"+q.Reader), ID(math.MaxInt64)
 	if q.Cursor != "" && q.Cursor != Now {
 		position, err := list.Position(q.Cursor)
 		if err != nil {
@@ -88,11 +87,11 @@ type merge[E any] struct {
 	source    Source
 	reader    string
 	timelines []Timeline[E] // the one with the newest event first
-	merged    map[core.Timeline]bool
+	merged    map[RawTimeline]bool
 }
 
 func newMerge[E any](db *DB, s Source, reader string, timelines []Timeline[E]) *merge[E] {
-	m := &merge[E]{db, s, reader, slices.Clone(timelines), map[core.Timeline]bool{}}
+	m := &merge[E]{db, s, reader, slices.Clone(timelines), map[RawTimeline]bool{}}
 	Map(s, timelines, func(t Timeline[E]) Head { return t.Head(s) })
 	slices.SortFunc(m.timelines, func(a, b Timeline[E]) int { return b.Head(s).ID.Compare(a.Head(s).ID) })
 	for _, t := range timelines {
@@ -116,7 +115,7 @@ func (m *merge[E]) below(before ID, n int) []candidate[E] {
 		if t.Head(m.source).ID.Rank() <= found.Bar() {
 			break
 		}
-		for _, e := range t.Older(m.source, core.FirstOfRank(before, t.Owner().Slot()), n) {
+		for _, e := range t.Older(m.source, FirstOfRank(before, t.Owner().Slot()), n) {
 			place := e.ID.Rank()
 			if e.ID < t.kind.cutoff() || !found.Add(place) {
 				break

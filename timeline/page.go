@@ -5,9 +5,8 @@ import (
 	"context"
 	"iter"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 const (
@@ -80,7 +79,7 @@ func (ts *Timelines[E]) position(s Source, key string, q Query) (Position, error
 		}
 		return t.Newest(s), nil
 	}
-	encoded, err := core.List(ts.topic(key)).Position(q.Cursor)
+	encoded, err := CursorList(ts.topic(key)).Position(q.Cursor)
 	p := codec.Decode[Position](encoded)
 	pastTheEnd := q.NewestFirst && (p.Seq <= t.Head(s).Floor || p.ID < ts.kind.cutoff())
 	if err == nil && !pastTheEnd && !t.Holds(s, p) {
@@ -90,7 +89,7 @@ func (ts *Timelines[E]) position(s Source, key string, q Query) (Position, error
 }
 
 func (ts *Timelines[E]) cursor(key string, p Position) string {
-	return core.List(ts.topic(key)).Cursor(codec.Encode(p))
+	return CursorList(ts.topic(key)).Cursor(codec.Encode(p))
 }
 
 // open returns a stored event as a reader sees it, and its size, which is 0 if they do not.
@@ -112,7 +111,7 @@ func (t Timeline[E]) open(db *DB, s Source, reader string, stored Event[E]) (Eve
 // A slow reader holds up nobody, since the events wait for it in the store.
 func (ts *Timelines[E]) Watch(ctx context.Context, key string, q Query) iter.Seq2[Event[E], error] {
 	return func(yield func(Event[E], error) bool) {
-		hub, grown, rest := ts.db.engine().Hub(), bus.NewBell(), Query{Reader: q.Reader, Cursor: q.Cursor, Limit: q.Limit}
+		hub, grown, rest := ts.db.Hub(), bus.NewBell(), Query{Reader: q.Reader, Cursor: q.Cursor, Limit: q.Limit}
 		hub.Subscribe(ctx, ts.topic(key), grown)
 		defer hub.Unsubscribe(ts.topic(key), grown)
 		for ctx.Err() == nil {

@@ -87,7 +87,7 @@ func (p *pusher[E]) wake(tx *Tx, key string, seq uint64) {
 func (p *pusher[E]) turn(ctx context.Context, at checkpoint) (Slice, error) {
 	t := p.source.Of(at.Key)
 	if at.From != "" || at.Past != "" {
-		if err := p.source.db.dispatcher().AwaitDelivered(ctx, t.Owner().Slot(), Feed); err != nil {
+		if err := p.source.db.awaitDelivered(ctx, t.Owner().Slot(), Feed); err != nil {
 			return Slice{}, err
 		}
 	}

@@ -1,9 +1,8 @@
 package timeline
 
 import (
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // Reference stands for an event wherever it was pushed. Content is stored once, so what is removed,
@@ -15,7 +14,7 @@ const referenceTag = 0
 
 type referenceRecord struct {
 	tag      uint8
-	timeline core.Timeline
+	timeline RawTimeline
 	seq      uint64
 }
 
@@ -23,14 +22,14 @@ func (t Timeline[E]) referenceTo(seq uint64) Reference[E] {
 	return codec.Encode(referenceRecord{referenceTag, t.raw, seq})
 }
 
-func (r Reference[E]) timeline() core.Timeline { return codec.Decode[referenceRecord](r).timeline }
+func (r Reference[E]) timeline() RawTimeline { return codec.Decode[referenceRecord](r).timeline }
 
 // Event returns the event as it is now, and whether the reader may see it.
 // It fails s if the event's kind is not declared.
 func (r Reference[E]) Event(db *DB, s Source, reader string) (Event[E], bool) {
 	to := codec.Decode[referenceRecord](r)
-	kind, _ := db.engine().KindOf(to.timeline)
-	ts, declared := kind.Declared.(*Timelines[E])
+	kind, _ := db.KindOf(to.timeline)
+	ts, declared := kind.declared.(*Timelines[E])
 	if !declared {
 		s.Fail(problem.Later("the kind " + to.timeline.Name))
 		return Event[E]{}, false

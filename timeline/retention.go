@@ -8,8 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 
 // beginSweep frees the space of expired events, which reads already hide. It goes round the shard's slots
 // some thirty times in each retention period, starting anywhere so that restarts starve none.
-func (ts *Timelines[E]) beginSweep(term *core.Term) func(context.Context) {
+func (ts *Timelines[E]) beginSweep(term *Term) func(context.Context) {
 	var slots []Slot
 	for slot := term.Shard; slot < Slots; slot += term.Sharding.Shards {
 		slots = append(slots, Slot(slot))
@@ -28,7 +27,7 @@ func (ts *Timelines[E]) beginSweep(term *core.Term) func(context.Context) {
 	return func(ctx context.Context) {
 		for i := rand.IntN(len(slots)); clock.Sleep(ctx, lap/time.Duration(len(slots))); i++ {
 			if err := ts.sweepSlot(ctx, term, slots[i%len(slots)]); err != nil && ctx.Err() == nil {
-				ts.db.engine().Log().Warn("expired events stay until the next sweep", zap.String("kind", ts.kind.Name), zap.Error(err))
+				ts.db.Log().Warn("expired events stay until the next sweep", zap.String("kind", ts.kind.Name), zap.Error(err))
 			}
 		}
 	}
@@ -36,18 +35,18 @@ func (ts *Timelines[E]) beginSweep(term *core.Term) func(context.Context) {
 
 // trim is a timeline and the floor that it should have.
 type trim struct {
-	timeline core.Timeline
+	timeline RawTimeline
 	floor    uint64
 }
 
-func (ts *Timelines[E]) sweepSlot(ctx context.Context, term *core.Term, slot Slot) error {
+func (ts *Timelines[E]) sweepSlot(ctx context.Context, term *Term, slot Slot) error {
 	for after := ""; ; {
 		keys, err := ts.db.Scan(ctx, ts.kind.directory(slot).Prefix("", sweepBatch).After(after))
 		if err != nil || len(keys) == 0 {
 			return err
 		}
 		trims, err := Read(ctx, ts.db, func(v *View) ([]trim, error) { return ts.findExpired(v, keys), nil })
-		if len(trims) > 0 && !ts.db.engine().MayExpire(time.Now()) {
+		if len(trims) > 0 && !ts.db.MayExpire(time.Now()) {
 			return nil
 		}
 		for len(trims) > 0 && err == nil {
@@ -72,7 +71,7 @@ func (ts *Timelines[E]) findExpired(s Source, keys []Row) []trim {
 }
 
 // applySome makes one commit's worth of the trims, and returns the rest.
-func applySome(ctx context.Context, term *core.Term, trims []trim) ([]trim, error) {
+func applySome(ctx context.Context, term *Term, trims []trim) ([]trim, error) {
 	var reads []Key
 	for _, next := range trims {
 		reads = append(reads, next.timeline.HeadKey(), next.timeline.EventKey(next.floor))

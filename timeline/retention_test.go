@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/dispatch"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
@@ -50,8 +48,8 @@ func TestASweepDoesNotHoldTheWriterForAReadOfEachTimeline(t *testing.T) {
 	store := &storetest.Counting{Store: storetest.InMemory(t, 1)}
 	db := timeline.New(store, timeline.Options{})
 	counts := timeline.Declare(db, numbers("counts"))
-	var term *core.Term
-	timeline.Engine(db).WhileLeading(func(begun *core.Term) func(context.Context) { term = begun; return func(context.Context) {} })
+	var term *timeline.Term
+	db.Engine.WhileLeading(func(begun *timeline.Term) func(context.Context) { term = begun; return func(context.Context) {} })
 	var timelines []timeline.Timeline[int]
 	storetest.Start(t, db)(func(tx *timeline.Tx) {
 		for i := range 100 {
@@ -59,8 +57,8 @@ func TestASweepDoesNotHoldTheWriterForAReadOfEachTimeline(t *testing.T) {
 			timelines[i].Append(tx, i)
 		}
 	})
-	for _, lane := range dispatch.Lanes() {
-		testenv.Eventually(t, "the lanes to have read their queues", func() bool { return (*dispatch.Dispatcher)(db).Status(lane).Backlog == 0 })
+	for _, lane := range timeline.Lanes() {
+		testenv.Eventually(t, "the lanes to have read their queues", func() bool { return db.LaneStatus(lane).Backlog == 0 })
 	}
 	store.Gets.Store(0)
 	if left, err := timeline.ApplyTrims(t.Context(), term, timelines); err != nil || left > 0 || store.Gets.Load() != 1 {

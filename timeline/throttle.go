@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // Throttle pushes only the latest of many changes: the first at once, and then at most one in each interval,

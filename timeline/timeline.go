@@ -6,21 +6,12 @@ import (
 	"sort"
 	"strings"
 	"time"
-
-	"github.com/imserver/imserver/internal/core"
-)
-
-type (
-	// Head says which events a timeline holds: those in (Floor, Seq].
-	Head = core.Head
-	// Position is a place in a timeline: at the event of this Seq and ID. The zero Position is its start.
-	Position = core.Position
 )
 
 // Timeline is one log of events numbered 1, 2, 3… Its methods work inside a command or a [Read], and
 // apply neither the kind's MayRead nor its Strategy.
 type Timeline[E any] struct {
-	raw  core.Timeline
+	raw  RawTimeline
 	kind *Kind[E]
 }
 
@@ -81,7 +72,7 @@ func (t Timeline[E]) NextAt(tx *Tx, at time.Time) Event[E] {
 
 // Put stores an event from Next, or replaces an earlier one.
 func (t Timeline[E]) Put(tx *Tx, e Event[E]) {
-	stored := core.Event{Seq: e.Seq, ID: e.ID}
+	stored := RawEvent{Seq: e.Seq, ID: e.ID}
 	switch layout := t.kind.Layout; {
 	case e.Empty:
 	case layout == nil:
@@ -95,7 +86,7 @@ func (t Timeline[E]) Put(tx *Tx, e Event[E]) {
 // Remove empties the event at seq, if there is one. It keeps its place, so seq has no hole.
 func (t Timeline[E]) Remove(tx *Tx, seq uint64) {
 	if e := t.raw.Event(tx, seq); e.Seq != 0 {
-		t.raw.Put(tx, core.Event{Seq: seq, ID: e.ID})
+		t.raw.Put(tx, RawEvent{Seq: seq, ID: e.ID})
 	}
 }
 
@@ -133,7 +124,7 @@ func (t Timeline[E]) Holds(s Source, p Position) bool {
 }
 
 // stillHeld fails the read, to be tried again, if a sweep has taken an event since its head was read.
-func (t Timeline[E]) stillHeld(s Source, seq uint64) core.Event {
+func (t Timeline[E]) stillHeld(s Source, seq uint64) RawEvent {
 	e := t.raw.Event(s, seq)
 	if e.Seq == 0 {
 		s.Fail(t.lacks(seq))
@@ -145,9 +136,9 @@ func (t Timeline[E]) lacks(seq uint64) error {
 	return fmt.Errorf("the %s timeline of %q lacks an event at or after %d", t.raw.Name, t.raw.Owner.Name(), seq)
 }
 
-func (t Timeline[E]) key() string { return strings.TrimPrefix(t.raw.Owner.Name(), core.KeyedPrefix) }
+func (t Timeline[E]) key() string { return strings.TrimPrefix(t.raw.Owner.Name(), KeyedPrefix) }
 
-func (t Timeline[E]) decode(s Source, stored core.Event) Event[E] {
+func (t Timeline[E]) decode(s Source, stored RawEvent) Event[E] {
 	e := Event[E]{Seq: stored.Seq, ID: stored.ID, Key: t.key(), Empty: len(stored.Body) == 0, bytes: len(stored.Body)}
 	switch layout := t.kind.Layout; {
 	case e.Empty:
@@ -162,7 +153,7 @@ func (t Timeline[E]) decode(s Source, stored core.Event) Event[E] {
 	return e
 }
 
-func (t Timeline[E]) decodeAll(s Source, stored []core.Event) []Event[E] {
+func (t Timeline[E]) decodeAll(s Source, stored []RawEvent) []Event[E] {
 	events := make([]Event[E], len(stored))
 	for i, e := range stored {
 		events[i] = t.decode(s, e)

@@ -9,9 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (
@@ -99,7 +98,7 @@ func (ts *Timelines[E]) Add(tx *Tx, key string, value E) Event[E] {
 	tx.Fail(checkKey("key", key))
 	e := ts.Of(key).Append(tx, value)
 	ts.grew(tx, key, e.Seq)
-	ts.db.engine().Authored(tx, ts.Of(key).raw, e.Seq, ts.kind.Author(e))
+	ts.db.authored(tx, ts.Of(key).raw, e.Seq, ts.kind.Author(e))
 	if ts.spread != nil {
 		ts.spread(tx, key, e.Seq)
 	}
@@ -137,7 +136,7 @@ func (ts *Timelines[E]) topic(key string) string {
 	return "kind:" + ts.kind.qualifiedName() + ":" + key
 }
 
-func (ts *Timelines[E]) authorOf(s Source, owner Owner, stored core.Event) string {
+func (ts *Timelines[E]) authorOf(s Source, owner Owner, stored RawEvent) string {
 	e := ts.kind.Of(owner).decode(s, stored)
 	if e.reference != nil {
 		return "" // it holds nothing of theirs

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // The index of users is a sorted set of entries, in a trie whose nodes are partitions.

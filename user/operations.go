@@ -1,6 +1,6 @@
 package user
 
-import "github.com/imserver/imserver/internal/api"
+import "github.com/imserver/imserver/gateway/api"
 
 // Operations returns the rows of the gateway's table.
 func (p *Profiles) Operations() []api.Operation {

@@ -3,9 +3,9 @@ package user
 import (
 	"context"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
 	"github.com/imserver/imserver/user/relation"

@@ -3,10 +3,10 @@ package user
 import (
 	"context"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/gateway/api"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
 )

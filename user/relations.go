@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
 	"github.com/imserver/imserver/webhook"

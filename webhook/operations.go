@@ -5,9 +5,9 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // Operations returns the rows of the gateway's table.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // An endpoint's events wait in a timeline of its own, which a fan-out fills without any of the lane's workers.

@@ -9,12 +9,13 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/imserver/imserver"
-	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/repair"
+	"github.com/imserver/imserver/timeline/check"
 )
 
 func checkData(ctx context.Context, args []string, c console) error {
 	config, meter := imserver.Config{Log: newLog(c, zapcore.ErrorLevel)}, newProgress(c)
-	options := check.Options{Progress: func(rows int) { meter.report("%d rows read", rows) }}
+	options := repair.Options{Progress: func(rows int) { meter.report("%d rows read", rows) }}
 	flags := flag.NewFlagSet("imserver check", flag.ContinueOnError)
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store")
 	cassandraFlags(flags, &config.Cluster)
@@ -57,7 +58,7 @@ func label(f check.Finding, sound, lossy string) string {
 }
 
 // advise returns the error that says what to do about the faults left.
-func advise(left []check.Finding, asked check.Options) error {
+func advise(left []check.Finding, asked repair.Options) error {
 	lost := 0
 	for _, f := range left {
 		if f.Lossy {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/client"
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 const jobPollEvery = 200 * time.Millisecond

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/client"
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/importfile"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/importer/importfile"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // Go lets its heap grow to twice what is in use, and keeps those pages. That saves a busy server time.

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/imserver/imserver/client"
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // version is the tag or commit that Go stamped into the binary.
@@ -21,6 +21,6 @@ func printVersion(_ context.Context, args []string, c console) error {
 	if err := parseOnlyFlags(flag.NewFlagSet("imserver version", flag.ContinueOnError), args, c); err != nil {
 		return err
 	}
-	c.printf("imserver %s (data format %d, %s, %s/%s)\n", version(), core.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	c.printf("imserver %s (data format %d, %s, %s/%s)\n", version(), timeline.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return nil
 }

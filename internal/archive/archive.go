@@ -19,8 +19,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/internal/survey"
+	"github.com/imserver/imserver/timeline"
 )
 
 // minInterval is the least time between two looks for old buckets.
@@ -40,51 +40,51 @@ type Blobs interface {
 
 // Archive is a store with its cold tier. Commits go straight to the store.
 type Archive struct {
-	core.Store
+	timeline.Store
 	kind    string
 	objects *objects
-	walks   atomic.Int64                       // in progress, whose stubs may name objects that have since been replaced
-	workers [core.Slots]atomic.Pointer[worker] // by shard
+	walks   atomic.Int64                           // in progress, whose stubs may name objects that have since been replaced
+	workers [timeline.Slots]atomic.Pointer[worker] // by shard
 }
 
 // New wraps a store. With no blobs, whatever has been archived is unavailable.
-func New(store core.Store, kind string, blobs Blobs) *Archive {
+func New(store timeline.Store, kind string, blobs Blobs) *Archive {
 	return &Archive{Store: store, kind: kind, objects: newObjects(blobs)}
 }
 
-func (a *Archive) covers(t core.Timeline) bool {
-	return t.Name == a.kind && !strings.HasPrefix(t.Owner.Name(), core.KeyedPrefix)
+func (a *Archive) covers(t timeline.RawTimeline) bool {
+	return t.Name == a.kind && !strings.HasPrefix(t.Owner.Name(), timeline.KeyedPrefix)
 }
 
 // Keep moves buckets once their last event is of some age, and keeps their objects up to date.
 // It is called before the engine leads any shard.
-func (a *Archive) Keep(engine *core.Engine, age time.Duration) {
-	engine.WhileLeading(func(term *core.Term) func(context.Context) {
+func (a *Archive) Keep(engine *timeline.Engine, age time.Duration) {
+	engine.WhileLeading(func(term *timeline.Term) func(context.Context) {
 		w := newWorker(a, term, engine.Log())
 		a.workers[term.Shard].Store(w)
 		return w.run
 	})
-	engine.WhileLeading(func(term *core.Term) func(context.Context) {
+	engine.WhileLeading(func(term *timeline.Term) func(context.Context) {
 		return func(ctx context.Context) {
 			if term.Shard == 0 {
 				a.keepSweeping(ctx, engine.Log())
 			}
 		}
 	})
-	want := core.Define(engine, "archive.want", func(row *[]byte) core.Plan { return bucketOfChore(a.kind, string(*row)).plan(1) },
-		func(tx *core.Tx, row *[]byte) (struct{}, error) {
+	want := timeline.Define(&timeline.DB{Engine: engine}, "archive.want", func(row *[]byte) timeline.Plan { return bucketOfChore(a.kind, string(*row)).plan(1) },
+		func(tx *timeline.Tx, row *[]byte) (struct{}, error) {
 			if b := bucketOfChore(a.kind, string(*row)); tx.Get(b.stubKey()) == nil {
 				a.changeChore(tx, b, func(c *chore) { c.wanted = true })
 			}
 			return struct{}{}, nil
 		})
-	find := func(key core.Key, value []byte) func(context.Context) error {
+	find := func(key timeline.Key, value []byte) func(context.Context) error {
 		b, seq, isEvent := a.eventAt(key)
 		if !isEvent || seq != b.span().Last || time.Since(idOf(value).Time()) < age {
 			return nil
 		}
 		return func(ctx context.Context) error {
-			movable, err := core.Read(ctx, a.Store, func(v *core.View) (bool, error) { return b.isClosed(v) && v.Get(b.stubKey()) == nil, nil })
+			movable, err := timeline.Read(ctx, a.Store, func(v *timeline.View) (bool, error) { return b.isClosed(v) && v.Get(b.stubKey()) == nil, nil })
 			if movable {
 				_, err = want.Do(ctx, new([]byte(b.choreKey().Row)))
 			}
@@ -94,8 +94,8 @@ func (a *Archive) Keep(engine *core.Engine, age time.Duration) {
 	survey.Keep(engine, a.Store, survey.Survey{Name: "archive", Age: age, Every: max(age/10, minInterval), Find: find})
 }
 
-// Release implements core.Tier.
-func (a *Archive) Release(tx *core.Tx, t core.Timeline, events core.Span) {
+// Release implements timeline.Tier.
+func (a *Archive) Release(tx *timeline.Tx, t timeline.RawTimeline, events timeline.Span) {
 	if !a.covers(t) {
 		return
 	}
@@ -109,8 +109,8 @@ func (a *Archive) Release(tx *core.Tx, t core.Timeline, events core.Span) {
 	}
 }
 
-// TimeOf implements core.Tier.
-func (a *Archive) TimeOf(s core.Source, t core.Timeline, seq uint64) (time.Time, bool) {
+// TimeOf implements timeline.Tier.
+func (a *Archive) TimeOf(s timeline.Source, t timeline.RawTimeline, seq uint64) (time.Time, bool) {
 	if !a.covers(t) {
 		return time.Time{}, false
 	}

@@ -16,10 +16,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // memory is blobs that call a test's function in the middle of each Put and Open.
@@ -89,16 +89,16 @@ func (m *memory) List(_ context.Context, visit func(string)) error {
 	return nil
 }
 
-var line = core.Timeline{Owner: core.NewOwner("chat"), Name: "msg"}
+var line = timeline.RawTimeline{Owner: timeline.NewOwner("chat"), Name: "msg"}
 
-const length = 2*core.BucketSize + 5
+const length = 2*timeline.BucketSize + 5
 
 type fixture struct {
 	*Archive
 	t       *testing.T
 	blobs   *memory
-	engine  *core.Engine
-	command *core.Command[func(*core.Tx), struct{}]
+	engine  *timeline.Engine
+	command *timeline.Command[func(*timeline.Tx), struct{}]
 	stop    func()
 }
 
@@ -106,7 +106,7 @@ func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{t: t, blobs: &memory{blobs: map[string][]byte{}}}
 	f.open(storetest.Remote{Store: storetest.InMemory(t, 1)})
-	f.do(func(tx *core.Tx) {
+	f.do(func(tx *timeline.Tx) {
 		for seq := range length {
 			line.Append(tx, fmt.Append(nil, "first ", seq+1))
 		}
@@ -115,13 +115,13 @@ func newFixture(t *testing.T) *fixture {
 }
 
 // open starts with no cache, as after a crash.
-func (f *fixture) open(store core.Store) {
+func (f *fixture) open(store timeline.Store) {
 	f.Archive = New(store, line.Name, f.blobs)
 	f.engine = storetest.Engine(f.Archive)
 	f.engine.SetTier(f.Archive)
 	f.Keep(f.engine, time.Hour)
-	f.command = core.Define(f.engine, "test", func(*func(*core.Tx)) core.Plan { return core.Plan{} },
-		func(tx *core.Tx, run *func(*core.Tx)) (struct{}, error) { (*run)(tx); return struct{}{}, nil })
+	f.command = timeline.Define(&timeline.DB{Engine: f.engine}, "test", func(*func(*timeline.Tx)) timeline.Plan { return timeline.Plan{} },
+		func(tx *timeline.Tx, run *func(*timeline.Tx)) (struct{}, error) { (*run)(tx); return struct{}{}, nil })
 	f.stop = storetest.Lead(f.t, f.engine)
 }
 
@@ -130,14 +130,14 @@ func (f *fixture) restart() {
 	f.open(f.Store)
 }
 
-func (f *fixture) do(run func(*core.Tx)) {
+func (f *fixture) do(run func(*timeline.Tx)) {
 	if _, err := f.command.Do(f.t.Context(), &run); err != nil {
 		f.t.Error(err)
 	}
 }
 
 func (f *fixture) want(numbers ...uint64) {
-	f.do(func(tx *core.Tx) {
+	f.do(func(tx *timeline.Tx) {
 		for _, n := range numbers {
 			f.changeChore(tx, bucket{line, n}, func(c *chore) { c.wanted = true })
 		}
@@ -151,8 +151,8 @@ func (f *fixture) awaitChores() {
 	})
 }
 
-func appendTo(seq uint64, text string) func(*core.Tx) {
-	return func(tx *core.Tx) {
+func appendTo(seq uint64, text string) func(*timeline.Tx) {
+	return func(tx *timeline.Tx) {
 		e := line.Event(tx, seq)
 		e.Body = append(slices.Clone(e.Body), text...)
 		line.Put(tx, e)
@@ -160,7 +160,7 @@ func appendTo(seq uint64, text string) func(*core.Tx) {
 }
 
 func (f *fixture) bodies() map[uint64]string {
-	all, err := core.Read(f.t.Context(), f.engine, func(v *core.View) (map[uint64]string, error) {
+	all, err := timeline.Read(f.t.Context(), f.engine, func(v *timeline.View) (map[uint64]string, error) {
 		all := map[uint64]string{}
 		for e := range line.All(v) {
 			all[e.Seq] = string(e.Body)
@@ -175,21 +175,21 @@ func (f *fixture) bodies() map[uint64]string {
 func (f *fixture) expect(want map[uint64]string) {
 	f.t.Helper()
 	f.awaitChores()
-	walked, stored, last := map[uint64]string{}, map[uint64]string{}, core.Key{}
-	gather := func(into map[uint64]string) func(core.Key, []byte) error {
-		return func(key core.Key, value []byte) error {
+	walked, stored, last := map[uint64]string{}, map[uint64]string{}, timeline.Key{}
+	gather := func(into map[uint64]string) func(timeline.Key, []byte) error {
+		return func(key timeline.Key, value []byte) error {
 			if key.Partition == last.Partition && key.Row <= last.Row {
 				f.t.Errorf("%q was walked after %q", key, last)
 			}
 			last = key
-			if t, e, isEvent := core.EventOf(key, value); isEvent && t == line {
+			if t, e, isEvent := timeline.EventOf(key, value); isEvent && t == line {
 				into[e.Seq] = string(e.Body)
 			}
 			return nil
 		}
 	}
 	testenv.Must(f.t, f.Walk(f.t.Context(), gather(walked)))
-	last = core.Key{}
+	last = timeline.Key{}
 	testenv.Must(f.t, f.Store.Walk(f.t.Context(), gather(stored)))
 	for _, packed := range f.blobs.all() {
 		held, err := unpack(packed)
@@ -220,11 +220,11 @@ func TestRandomChangesWhileBucketsMove(t *testing.T) {
 		seqs := slices.Sorted(maps.Keys(model))
 		switch seq := seqs[random.IntN(len(seqs)-1)]; random.IntN(4) {
 		case 0:
-			f.do(func(tx *core.Tx) { line.Drop(tx, core.Span{First: seq, Last: seq}) })
+			f.do(func(tx *timeline.Tx) { line.Drop(tx, timeline.Span{First: seq, Last: seq}) })
 			delete(model, seq)
 		case 1:
 			floor := seqs[random.IntN(60)]
-			f.do(func(tx *core.Tx) { line.Trim(tx, floor) })
+			f.do(func(tx *timeline.Tx) { line.Trim(tx, floor) })
 			maps.DeleteFunc(model, func(seq uint64, _ string) bool { return seq <= floor })
 		default:
 			f.do(appendTo(seq, " again"))
@@ -266,7 +266,7 @@ func TestRowsStayUntilTheirObjectHasBeenReadBack(t *testing.T) {
 	f.want(1)
 	<-failed
 	f.stop()
-	if rows, err := f.readStored(t.Context(), bucket{line, 1}, bucket{line, 1}.span()); err != nil || len(rows) != core.BucketSize {
+	if rows, err := f.readStored(t.Context(), bucket{line, 1}, bucket{line, 1}.span()); err != nil || len(rows) != timeline.BucketSize {
 		t.Fatalf("%d rows are left: %v", len(rows), err)
 	}
 	f.blobs.on(nil)

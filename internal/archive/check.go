@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
 )
 
 // Check reads every object, and finds those that are missing or damaged. Giving one up leaves its events
@@ -20,7 +20,7 @@ func (a *Archive) Check(ctx context.Context) (found []check.Finding, _ error) {
 	var mu sync.Mutex
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(maxDownloads)
-	walkErr := a.Store.Walk(ctx, func(key core.Key, value []byte) error {
+	walkErr := a.Store.Walk(ctx, func(key timeline.Key, value []byte) error {
 		if b, isStub := a.stubAt(key); isStub {
 			all.Go(func() error {
 				st := decodeStub(value)
@@ -46,7 +46,7 @@ func (a *Archive) lossOf(b bucket, st *stub) check.Finding {
 	return check.Finding{
 		What: fmt.Sprintf("the archive's object %s, with events %d to %d of %q, is missing or damaged", st.object, b.span().First, b.span().Last, b.timeline.Owner.Name()),
 		Slot: b.timeline.Owner.Slot(), Lossy: !st.copied,
-		Mend: func(tx *core.Tx) {
+		Mend: func(tx *timeline.Tx) {
 			tx.Delete(b.stubKey())
 			a.changeChore(tx, b, func(c *chore) { c.note(st.object) })
 		},
@@ -55,7 +55,7 @@ func (a *Archive) lossOf(b bucket, st *stub) check.Finding {
 
 // Count returns how many buckets are archived. It reads only the store.
 func (a *Archive) Count(ctx context.Context) (buckets int64, _ error) {
-	err := a.Store.Walk(ctx, func(key core.Key, _ []byte) error {
+	err := a.Store.Walk(ctx, func(key timeline.Key, _ []byte) error {
 		if _, isStub := a.stubAt(key); isStub {
 			buckets++
 		}

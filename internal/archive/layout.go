@@ -6,54 +6,54 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // bucket is the events of a timeline that share a partition.
 type bucket struct {
-	timeline core.Timeline
+	timeline timeline.RawTimeline
 	number   uint64
 }
 
-func bucketOf(t core.Timeline, seq uint64) bucket { return bucket{t, seq / core.BucketSize} }
+func bucketOf(t timeline.RawTimeline, seq uint64) bucket { return bucket{t, seq / timeline.BucketSize} }
 
-func (b bucket) span() core.Span {
-	return core.Span{First: max(b.number*core.BucketSize, 1), Last: (b.number+1)*core.BucketSize - 1}
+func (b bucket) span() timeline.Span {
+	return timeline.Span{First: max(b.number*timeline.BucketSize, 1), Last: (b.number+1)*timeline.BucketSize - 1}
 }
 
 // isClosed reports whether a later event follows it. The newest stays in the store, for lists to show.
-func (b bucket) isClosed(s core.Source) bool { return b.timeline.Head(s).Seq > b.span().Last }
+func (b bucket) isClosed(s timeline.Source) bool { return b.timeline.Head(s).Seq > b.span().Last }
 
-func (b bucket) plan(weight int) core.Plan {
-	return core.Plan{Slot: b.timeline.Owner.Slot(), Lane: core.Bulk, Weight: weight, Frees: true}
+func (b bucket) plan(weight int) timeline.Plan {
+	return timeline.Plan{Slot: b.timeline.Owner.Slot(), Lane: timeline.Bulk, Weight: weight, Frees: true}
 }
 
 // eventAt returns the event that a key names, if it is of the archive's kind.
-func (a *Archive) eventAt(key core.Key) (_ bucket, seq uint64, _ bool) {
+func (a *Archive) eventAt(key timeline.Key) (_ bucket, seq uint64, _ bool) {
 	if !strings.HasPrefix(key.Row, a.kind) {
 		return bucket{}, 0, false
 	}
-	t, _, isEvent := core.EventOf(key, nil)
-	seq = uint64(core.RowID(key.Row))
+	t, _, isEvent := timeline.EventOf(key, nil)
+	seq = uint64(timeline.RowID(key.Row))
 	return bucketOf(t, seq), seq, isEvent && a.covers(t)
 }
 
-func idOf(event []byte) core.ID { return core.RowID(string(event[:min(len(event), 8)])) }
+func idOf(event []byte) timeline.ID { return timeline.RowID(string(event[:min(len(event), 8)])) }
 
 // stubSuffix sorts a stub before its bucket's events.
 const stubSuffix = "$"
 
-func (b bucket) stubKey() core.Key {
+func (b bucket) stubKey() timeline.Key {
 	return b.timeline.EventKey(b.span().Last).Partition.Key(b.timeline.Name + stubSuffix)
 }
 
 // stubAt is the inverse of stubKey.
-func (a *Archive) stubAt(key core.Key) (bucket, bool) {
+func (a *Archive) stubAt(key timeline.Key) (bucket, bool) {
 	if kind, isStub := strings.CutSuffix(key.Row, stubSuffix); !isStub || kind != a.kind {
 		return bucket{}, false
 	}
-	b := bucket{timeline: core.Timeline{Owner: key.Partition.Owner(), Name: a.kind}}
+	b := bucket{timeline: timeline.RawTimeline{Owner: key.Partition.Owner(), Name: a.kind}}
 	if key.Partition != b.timeline.Owner.Home() {
 		b.number, _ = strconv.ParseUint(string(key.Partition[strings.LastIndexByte(string(key.Partition), '@')+1:]), 10, 64) // checked next
 	}
@@ -94,10 +94,10 @@ func decodeStub(value []byte) *stub {
 	return st
 }
 
-func (b bucket) stub(s core.Source) *stub { return decodeStub(s.Get(b.stubKey())) }
+func (b bucket) stub(s timeline.Source) *stub { return decodeStub(s.Get(b.stubKey())) }
 
 // putStub deletes one that holds nothing.
-func (b bucket) putStub(tx *core.Tx, st *stub) {
+func (b bucket) putStub(tx *timeline.Tx, st *stub) {
 	if len(st.held) == 0 {
 		tx.Delete(b.stubKey())
 		return
@@ -126,7 +126,7 @@ func (st *stub) holds(seq uint64) bool {
 }
 
 // release reports whether the stub held any of the events.
-func (st *stub) release(events core.Span) bool {
+func (st *stub) release(events timeline.Span) bool {
 	before := len(st.held)
 	st.held = slices.DeleteFunc(st.held, func(e heldEvent) bool { return events.First <= e.seq && e.seq <= events.Last })
 	return len(st.held) < before
@@ -143,9 +143,9 @@ type chore struct {
 	later   codec.Rest
 }
 
-func choresOf(slot core.Slot) core.Partition { return slot.Owner("archive").Part("chores") }
+func choresOf(slot timeline.Slot) timeline.Partition { return slot.Owner("archive").Part("chores") }
 
-func (b bucket) choreKey() core.Key {
+func (b bucket) choreKey() timeline.Key {
 	return choresOf(b.timeline.Owner.Slot()).Key(string(b.timeline.Owner) + "\x00" + strconv.FormatUint(b.number, 10))
 }
 
@@ -153,10 +153,10 @@ func (b bucket) choreKey() core.Key {
 func bucketOfChore(kind, row string) bucket {
 	owner, digits, _ := strings.Cut(row, "\x00")
 	number, _ := strconv.ParseUint(digits, 10, 64) // choreKey wrote them
-	return bucket{core.Timeline{Owner: core.Owner(owner), Name: kind}, number}
+	return bucket{timeline.RawTimeline{Owner: timeline.Owner(owner), Name: kind}, number}
 }
 
-func (b bucket) chore(s core.Source) chore { return codec.Decode[chore](s.Get(b.choreKey())) }
+func (b bucket) chore(s timeline.Source) chore { return codec.Decode[chore](s.Get(b.choreKey())) }
 
 func (c *chore) note(object string) {
 	if !strings.Contains(c.objects, object) {
@@ -169,7 +169,7 @@ func (c chore) unused(st *stub) []string {
 	return slices.DeleteFunc(strings.Fields(c.objects), func(name string) bool { return st != nil && name == st.object })
 }
 
-func (a *Archive) changeChore(tx *core.Tx, b bucket, change func(*chore)) {
+func (a *Archive) changeChore(tx *timeline.Tx, b bucket, change func(*chore)) {
 	c := b.chore(tx)
 	change(&c)
 	tx.Put(b.choreKey(), codec.Encode(c))

@@ -17,9 +17,9 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (
@@ -114,7 +114,7 @@ func (o *objects) get(ctx context.Context, st stubHeader) (events, error) {
 		return nil, errUnset
 	}
 	found := o.cached(st.object)
-	err := core.Defer(ctx, st.object, found != nil, func(ctx context.Context) error {
+	err := timeline.Defer(ctx, st.object, found != nil, func(ctx context.Context) error {
 		_, err := o.fetch(ctx, st)
 		return err
 	})

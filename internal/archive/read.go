@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // A read goes to the store, and looks further only for an event that is missing. It then reads the row again
@@ -28,8 +28,8 @@ func whileReplaced(read func() error) (err error) {
 	return err
 }
 
-// Get implements core.Reader.
-func (a *Archive) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
+// Get implements timeline.Reader.
+func (a *Archive) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
 	values, err := a.Store.Get(ctx, keys...)
 	var missing []int
 	for i, value := range values {
@@ -50,8 +50,8 @@ func (a *Archive) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
 }
 
 // fill reads the events at some places among keys.
-func (a *Archive) fill(ctx context.Context, keys []core.Key, values [][]byte, places []int) error {
-	var again []core.Key
+func (a *Archive) fill(ctx context.Context, keys []timeline.Key, values [][]byte, places []int) error {
+	var again []timeline.Key
 	inBucket := map[bucket][]int{}
 	for _, i := range places {
 		b, _, _ := a.eventAt(keys[i])
@@ -87,16 +87,16 @@ func (a *Archive) fill(ctx context.Context, keys []core.Key, values [][]byte, pl
 	return all.Wait()
 }
 
-func seqOf(row string) uint64 { return uint64(core.RowID(row)) }
+func seqOf(row string) uint64 { return uint64(timeline.RowID(row)) }
 
-// Scan implements core.Reader. Only a range that starts and ends at events finds archived ones.
-func (a *Archive) Scan(ctx context.Context, r core.Range) ([]core.Row, error) {
+// Scan implements timeline.Reader. Only a range that starts and ends at events finds archived ones.
+func (a *Archive) Scan(ctx context.Context, r timeline.Range) ([]timeline.Row, error) {
 	rows, err := a.Store.Scan(ctx, r)
 	b, first, isEvent := a.eventAt(r.Partition.Key(r.From))
 	if err != nil || !isEvent || len(r.Until) != len(r.From) {
 		return rows, err
 	}
-	asked := core.Span{First: first, Last: min(seqOf(r.Until)-1, b.span().Last)}
+	asked := timeline.Span{First: first, Last: min(seqOf(r.Until)-1, b.span().Last)}
 	if uint64(len(rows)) == asked.Len() {
 		return rows, nil
 	}
@@ -107,7 +107,7 @@ func (a *Archive) Scan(ctx context.Context, r core.Range) ([]core.Row, error) {
 	})
 	rows = nil
 	for _, seq := range slices.Sorted(maps.Keys(all)) {
-		rows = append(rows, core.Row{Row: b.timeline.EventKey(seq).Row, Value: all[seq]})
+		rows = append(rows, timeline.Row{Row: b.timeline.EventKey(seq).Row, Value: all[seq]})
 	}
 	if r.Reverse {
 		slices.Reverse(rows)
@@ -116,7 +116,7 @@ func (a *Archive) Scan(ctx context.Context, r core.Range) ([]core.Row, error) {
 }
 
 // read returns some of a bucket's events, from either tier.
-func (a *Archive) read(ctx context.Context, b bucket, asked core.Span) (events, error) {
+func (a *Archive) read(ctx context.Context, b bucket, asked timeline.Span) (events, error) {
 	stored, err := a.Store.Get(ctx, b.stubKey())
 	if err != nil {
 		return nil, err
@@ -139,9 +139,9 @@ func (a *Archive) read(ctx context.Context, b bucket, asked core.Span) (events, 
 	return all, nil
 }
 
-func (a *Archive) readStored(ctx context.Context, b bucket, asked core.Span) (events, error) {
+func (a *Archive) readStored(ctx context.Context, b bucket, asked timeline.Span) (events, error) {
 	from := b.timeline.EventKey(asked.First)
-	rows, err := a.Store.Scan(ctx, core.Range{Partition: from.Partition, From: from.Row, Until: b.timeline.EventKey(asked.Last + 1).Row, Limit: core.BucketSize})
+	rows, err := a.Store.Scan(ctx, timeline.Range{Partition: from.Partition, From: from.Row, Until: b.timeline.EventKey(asked.Last + 1).Row, Limit: timeline.BucketSize})
 	all := make(events, len(rows))
 	for _, row := range rows {
 		all[seqOf(row.Row)] = row.Value
@@ -159,18 +159,18 @@ func (a *Archive) readHeld(ctx context.Context, st *stub) (events, error) {
 	return held, err
 }
 
-// Walk implements core.Store. It shows archived events as rows, and nothing of the archive's own, so what it
+// Walk implements timeline.Store. It shows archived events as rows, and nothing of the archive's own, so what it
 // shows is a whole store that needs no archive.
-func (a *Archive) Walk(ctx context.Context, visit func(core.Key, []byte) error) error {
+func (a *Archive) Walk(ctx context.Context, visit func(timeline.Key, []byte) error) error {
 	return a.WalkFrom(ctx, "", visit)
 }
 
-// WalkFrom implements core.Store.
-func (a *Archive) WalkFrom(ctx context.Context, from core.Partition, visit func(core.Key, []byte) error) error {
+// WalkFrom implements timeline.Store.
+func (a *Archive) WalkFrom(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
 	a.walks.Add(1)
 	defer a.walks.Add(-1)
-	var pending []core.Write // the last stub's events, which go in order among the rows after it
-	flush := func(next core.Key) error {
+	var pending []timeline.Write // the last stub's events, which go in order among the rows after it
+	flush := func(next timeline.Key) error {
 		for ; len(pending) > 0 && (pending[0].Key.Partition != next.Partition || pending[0].Key.Row <= next.Row); pending = pending[1:] {
 			if pending[0].Key == next {
 				continue
@@ -181,7 +181,7 @@ func (a *Archive) WalkFrom(ctx context.Context, from core.Partition, visit func(
 		}
 		return nil
 	}
-	err := a.Store.WalkFrom(ctx, from, func(key core.Key, value []byte) error {
+	err := a.Store.WalkFrom(ctx, from, func(key timeline.Key, value []byte) error {
 		err := flush(key)
 		b, isStub := a.stubAt(key)
 		switch {
@@ -196,16 +196,16 @@ func (a *Archive) WalkFrom(ctx context.Context, from core.Partition, visit func(
 	if err != nil {
 		return err
 	}
-	return flush(core.Key{})
+	return flush(timeline.Key{})
 }
 
-func (a *Archive) expand(ctx context.Context, b bucket, st *stub) (rows []core.Write, _ error) {
+func (a *Archive) expand(ctx context.Context, b bucket, st *stub) (rows []timeline.Write, _ error) {
 	all, err := a.readHeld(ctx, st)
 	if errors.Is(err, fs.ErrNotExist) { // another node has replaced it
 		all, err = a.read(ctx, b, b.span())
 	}
 	for _, seq := range slices.Sorted(maps.Keys(all)) {
-		rows = append(rows, core.Write{Key: b.timeline.EventKey(seq), Value: all[seq]})
+		rows = append(rows, timeline.Write{Key: b.timeline.EventKey(seq), Value: all[seq]})
 	}
 	return rows, err
 }

@@ -11,9 +11,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // A restored store has its events as rows, and knows nothing of the objects that they were in. No erasure
@@ -77,7 +77,7 @@ func (a *Archive) unknownObjects(ctx context.Context) ([]string, error) {
 	if err != nil || len(unknown) == 0 {
 		return nil, err
 	}
-	for slot := range core.Slot(core.Slots) {
+	for slot := range timeline.Slot(timeline.Slots) {
 		for after, more := "", true; more; {
 			const page = 512
 			chores, err := a.Store.Scan(ctx, choresOf(slot).Prefix("", page).After(after))
@@ -93,7 +93,7 @@ func (a *Archive) unknownObjects(ctx context.Context) ([]string, error) {
 			more = len(chores) == page
 		}
 	}
-	err = a.Store.Walk(ctx, func(key core.Key, value []byte) error {
+	err = a.Store.Walk(ctx, func(key timeline.Key, value []byte) error {
 		if _, isStub := a.stubAt(key); isStub {
 			delete(unknown, decodeStub(value).object)
 		}
@@ -117,7 +117,7 @@ func (a *Archive) findOwn(ctx context.Context, names []string) (witness string, 
 			objectOf[heldEvent{seq, idOf(row).Time().UnixMilli()}] = name
 		}
 	}
-	err := a.Store.Walk(ctx, func(key core.Key, value []byte) error {
+	err := a.Store.Walk(ctx, func(key timeline.Key, value []byte) error {
 		var here []heldEvent
 		if _, seq, isEvent := a.eventAt(key); isEvent {
 			here = []heldEvent{{seq, idOf(value).Time().UnixMilli()}}

@@ -14,10 +14,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 const (
@@ -33,23 +33,23 @@ var errWalking = errors.New("a walk of the store may still need a replaced objec
 // worker does one shard's chores, one at a time. It is no job, since an archive that hangs would hold up a lane.
 type worker struct {
 	*Archive
-	term  *core.Term
+	term  *timeline.Term
 	log   *zap.Logger
 	woken bus.Bell
-	due   [core.Slots]atomic.Bool
+	due   [timeline.Slots]atomic.Bool
 	// after is the chore at which each slot's last turn ended, so that one that fails holds up no other.
-	after map[core.Slot]string
+	after map[timeline.Slot]string
 }
 
-func newWorker(a *Archive, term *core.Term, log *zap.Logger) *worker {
-	w := &worker{Archive: a, term: term, log: log, woken: bus.NewBell(), after: map[core.Slot]string{}}
-	for slot := term.Shard; slot < core.Slots; slot += term.Sharding.Shards {
-		w.wake(core.Slot(slot))
+func newWorker(a *Archive, term *timeline.Term, log *zap.Logger) *worker {
+	w := &worker{Archive: a, term: term, log: log, woken: bus.NewBell(), after: map[timeline.Slot]string{}}
+	for slot := term.Shard; slot < timeline.Slots; slot += term.Sharding.Shards {
+		w.wake(timeline.Slot(slot))
 	}
 	return w
 }
 
-func (w *worker) wake(slot core.Slot) {
+func (w *worker) wake(slot timeline.Slot) {
 	w.due[slot].Store(true)
 	w.woken.Ring()
 }
@@ -64,7 +64,7 @@ func (w *worker) run(ctx context.Context) {
 			return
 		}
 		var failure error
-		for slot := core.Slot(0); slot < core.Slots && ctx.Err() == nil; slot++ {
+		for slot := timeline.Slot(0); slot < timeline.Slots && ctx.Err() == nil; slot++ {
 			if w.due[slot].Swap(false) {
 				failure = cmp.Or(w.turn(ctx, slot), failure)
 			}
@@ -79,7 +79,7 @@ func (w *worker) run(ctx context.Context) {
 	}
 }
 
-func (w *worker) turn(ctx context.Context, slot core.Slot) error {
+func (w *worker) turn(ctx context.Context, slot timeline.Slot) error {
 	after := w.after[slot]
 	chores, err := w.Store.Scan(ctx, choresOf(slot).Prefix("", choresPerTurn).After(after))
 	delete(w.after, slot)
@@ -117,7 +117,7 @@ func (w *worker) do(ctx context.Context, b bucket, c chore) error {
 	if err != nil {
 		return err
 	}
-	if err := w.term.Do(ctx, b.plan(core.BucketSize/2), b.offload); err != nil {
+	if err := w.term.Do(ctx, b.plan(timeline.BucketSize/2), b.offload); err != nil {
 		return err
 	}
 	return w.removeUnused(ctx, b)
@@ -126,7 +126,7 @@ func (w *worker) do(ctx context.Context, b bucket, c chore) error {
 // write stores events under a new name, which the chore has first.
 func (w *worker) write(ctx context.Context, b bucket, all events) (stubHeader, error) {
 	name := strings.ToLower(rand.Text()) + ".zst"
-	err := w.term.Do(ctx, b.plan(1), func(tx *core.Tx) error {
+	err := w.term.Do(ctx, b.plan(1), func(tx *timeline.Tx) error {
 		w.changeChore(tx, b, func(c *chore) { c.note(name) })
 		return nil
 	})
@@ -147,12 +147,12 @@ func (w *worker) copy(ctx context.Context, b bucket) error {
 		return err
 	}
 	written.copied = true
-	return w.term.Do(ctx, b.plan(core.BucketSize/2), func(tx *core.Tx) error {
+	return w.term.Do(ctx, b.plan(timeline.BucketSize/2), func(tx *timeline.Tx) error {
 		st, head, seqs := &stub{stubHeader: written}, b.timeline.Head(tx), slices.Sorted(maps.Keys(all))
 		tx.Prefetch(b.keysOf(seqs)...)
 		for _, seq := range seqs {
 			if head.Floor < seq && seq < head.Seq && bytes.Equal(tx.Get(b.timeline.EventKey(seq)), all[seq]) {
-				at := core.EngineOf(tx).TimeOf(b.timeline, b.timeline.Event(tx, seq))
+				at := timeline.EngineOf(tx).TimeOf(b.timeline, b.timeline.Event(tx, seq))
 				st.held = append(st.held, heldEvent{seq, at.UnixMilli()})
 			}
 		}
@@ -162,7 +162,7 @@ func (w *worker) copy(ctx context.Context, b bucket) error {
 	})
 }
 
-func (b bucket) keysOf(seqs []uint64) (keys []core.Key) {
+func (b bucket) keysOf(seqs []uint64) (keys []timeline.Key) {
 	for _, seq := range seqs {
 		keys = append(keys, b.timeline.EventKey(seq))
 	}
@@ -179,7 +179,7 @@ func (w *worker) rewrite(ctx context.Context, b bucket, stale *stub) error {
 	if err != nil {
 		return err
 	}
-	return w.term.Do(ctx, b.plan(1), func(tx *core.Tx) error {
+	return w.term.Do(ctx, b.plan(1), func(tx *timeline.Tx) error {
 		st := b.stub(tx)
 		if st == nil || st.object != stale.object {
 			return nil
@@ -192,18 +192,18 @@ func (w *worker) rewrite(ctx context.Context, b bucket, stale *stub) error {
 }
 
 // offload takes the rows that have been copied out of the store.
-func (b bucket) offload(tx *core.Tx) error {
+func (b bucket) offload(tx *timeline.Tx) error {
 	st := b.stub(tx)
 	if st == nil || !st.copied {
 		return nil
 	}
-	var keys []core.Key
+	var keys []timeline.Key
 	for _, e := range st.held {
 		keys = append(keys, b.timeline.EventKey(e.seq))
 	}
 	tx.Prefetch(keys...)
 	for _, key := range keys {
-		core.Offload(tx, key)
+		timeline.Offload(tx, key)
 	}
 	st.copied = false
 	b.putStub(tx, st)
@@ -214,7 +214,7 @@ func (b bucket) offload(tx *core.Tx) error {
 func (w *worker) removeUnused(ctx context.Context, b bucket) error {
 	for removed := []string(nil); ; {
 		var unused []string
-		err := w.term.Do(ctx, b.plan(1), func(tx *core.Tx) error {
+		err := w.term.Do(ctx, b.plan(1), func(tx *timeline.Tx) error {
 			c, st := b.chore(tx), b.stub(tx)
 			unused = slices.DeleteFunc(c.unused(st), func(name string) bool { return slices.Contains(removed, name) })
 			c.objects = strings.Join(unused, " ")

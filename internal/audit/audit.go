@@ -16,9 +16,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 const (
@@ -28,21 +28,21 @@ const (
 	replayBatch = 64
 )
 
-func logOf(shard int) core.Timeline {
-	return core.Timeline{Owner: core.ShardOwner(shard), Name: logName}
+func logOf(shard int) timeline.RawTimeline {
+	return timeline.RawTimeline{Owner: timeline.ShardOwner(shard), Name: logName}
 }
 
 // IsLog reports whether a timeline is an audit log.
-func IsLog(t core.Timeline) bool { return t.Owner.IsShard() && t.Name == logName }
+func IsLog(t timeline.RawTimeline) bool { return t.Owner.IsShard() && t.Name == logName }
 
 // Keep records the engine's commits for retention. With zero it records none, and drops what is there.
-func Keep(engine *core.Engine, retention time.Duration, log *zap.Logger) {
+func Keep(engine *timeline.Engine, retention time.Duration, log *zap.Logger) {
 	if retention > 0 {
 		engine.BeforeCommit(record)
 	} else {
 		engine.BeforeCommit(interrupt)
 	}
-	engine.WhileLeading(func(term *core.Term) func(context.Context) {
+	engine.WhileLeading(func(term *timeline.Term) func(context.Context) {
 		return func(ctx context.Context) {
 			for clock.Sleep(ctx, min(max(retention/10, time.Second), 30*time.Second)) {
 				if err := expire(ctx, engine, term, retention); err == nil && retention == 0 {
@@ -56,8 +56,8 @@ func Keep(engine *core.Engine, retention time.Duration, log *zap.Logger) {
 }
 
 // Continue leaves each log as it is, recording or not. It is for tools, which do not know the retention.
-func Continue(engine *core.Engine) {
-	engine.BeforeCommit(func(tx *core.Tx) error {
+func Continue(engine *timeline.Engine) {
+	engine.BeforeCommit(func(tx *timeline.Tx) error {
 		if recording(tx) {
 			return record(tx)
 		}
@@ -65,27 +65,27 @@ func Continue(engine *core.Engine) {
 	})
 }
 
-func recording(tx *core.Tx) bool {
+func recording(tx *timeline.Tx) bool {
 	log := logOf(tx.Shard())
 	head := log.Head(tx)
 	return head.Seq > head.Floor && len(log.Event(tx, head.Seq).Body) > 0
 }
 
-func interrupt(tx *core.Tx) error {
+func interrupt(tx *timeline.Tx) error {
 	if recording(tx) {
 		logOf(tx.Shard()).Append(tx, nil)
 	}
 	return nil
 }
 
-func record(tx *core.Tx) error {
+func record(tx *timeline.Tx) error {
 	log := logOf(tx.Shard())
 	var list codec.Writer
-	for _, w := range slices.Collect(core.WritesOf(tx)) {
+	for _, w := range slices.Collect(timeline.WritesOf(tx)) {
 		if w.Key.Partition.Owner() == log.Owner && strings.HasPrefix(w.Key.Row, logName) {
 			continue // or each expiry would leave an event to expire
 		}
-		list = core.AppendWrite(list, w)
+		list = timeline.AppendWrite(list, w)
 		if len(list) >= eventBytes {
 			log.Append(tx, list)
 			list = list[:0]
@@ -97,7 +97,7 @@ func record(tx *core.Tx) error {
 	return nil
 }
 
-func expire(ctx context.Context, engine *core.Engine, term *core.Term, retention time.Duration) error {
+func expire(ctx context.Context, engine *timeline.Engine, term *timeline.Term, retention time.Duration) error {
 	if retention > 0 && !engine.MayExpire(time.Now()) {
 		return nil
 	}
@@ -109,10 +109,10 @@ func expire(ctx context.Context, engine *core.Engine, term *core.Term, retention
 	return nil
 }
 
-func expireLog(ctx context.Context, engine *core.Engine, term *core.Term, log core.Timeline, retention time.Duration) error {
-	cutoff := core.FirstID(time.Now().Add(-retention))
+func expireLog(ctx context.Context, engine *timeline.Engine, term *timeline.Term, log timeline.RawTimeline, retention time.Duration) error {
+	cutoff := timeline.FirstID(time.Now().Add(-retention))
 	var floor uint64
-	through, err := core.Read(ctx, engine, func(v *core.View) (uint64, error) {
+	through, err := timeline.Read(ctx, engine, func(v *timeline.View) (uint64, error) {
 		head := log.Head(v)
 		floor = head.Floor
 		kept := func(i int) bool { return retention > 0 && log.Event(v, floor+1+uint64(i)).ID >= cutoff }
@@ -120,7 +120,7 @@ func expireLog(ctx context.Context, engine *core.Engine, term *core.Term, log co
 	})
 	for floor < through && err == nil {
 		var raised uint64
-		if err = term.Do(ctx, core.Plan{Lane: core.Bulk, Weight: 256, Frees: true}, func(tx *core.Tx) error {
+		if err = term.Do(ctx, timeline.Plan{Lane: timeline.Bulk, Weight: 256, Frees: true}, func(tx *timeline.Tx) error {
 			raised = log.Trim(tx, min(through, floor+1024))
 			return nil
 		}); err == nil {
@@ -132,16 +132,16 @@ func expireLog(ctx context.Context, engine *core.Engine, term *core.Term, log co
 
 // Missing returns the rows of a shard that the log last saw written and the store no longer has.
 // Nothing may write to the shard meanwhile.
-func Missing(ctx context.Context, store core.Store, shard int) (map[core.Key][]byte, error) {
+func Missing(ctx context.Context, store timeline.Store, shard int) (map[timeline.Key][]byte, error) {
 	log, gone := logOf(shard), absentRows{}
-	head, err := core.Read(ctx, store, func(v *core.View) (core.Head, error) { return log.Head(v), nil })
+	head, err := timeline.Read(ctx, store, func(v *timeline.View) (timeline.Head, error) { return log.Head(v), nil })
 	for after := head.Floor; after < head.Seq && err == nil; after += replayBatch {
-		_, err = core.Read(ctx, store, func(v *core.View) (any, error) {
+		_, err = timeline.Read(ctx, store, func(v *timeline.View) (any, error) {
 			gone.replay(v, log, store.Sharding().Since, after+1, min(after+replayBatch, head.Seq))
 			return nil, nil
 		})
 	}
-	missing := map[core.Key][]byte{}
+	missing := map[timeline.Key][]byte{}
 	for partition, rows := range gone {
 		for row, value := range rows {
 			missing[partition.Key(row)] = value
@@ -151,11 +151,11 @@ func Missing(ctx context.Context, store core.Store, shard int) (map[core.Key][]b
 }
 
 // absentRows holds the latest value, in the log so far, of each row that the store lacks.
-type absentRows map[core.Partition]map[string][]byte
+type absentRows map[timeline.Partition]map[string][]byte
 
-func (gone absentRows) replay(s core.Source, log core.Timeline, since core.ID, first, last uint64) {
+func (gone absentRows) replay(s timeline.Source, log timeline.RawTimeline, since timeline.ID, first, last uint64) {
 	events := log.Events(s, first, last)
-	var writes []core.Write
+	var writes []timeline.Write
 	trusted := last + 1 // the first event after which none is empty or lost
 	for i := len(events) - 1; i >= 0 && events[i].Seq == trusted-1 && len(events[i].Body) > 0 && events[i].ID > since; i-- {
 		trusted--
@@ -165,10 +165,10 @@ func (gone absentRows) replay(s core.Source, log core.Timeline, since core.ID, f
 	}
 	for _, e := range events {
 		if e.Seq >= trusted {
-			writes = append(writes, core.ReadWrites(e.Body)...)
+			writes = append(writes, timeline.ReadWrites(e.Body)...)
 		}
 	}
-	var keys []core.Key
+	var keys []timeline.Key
 	for _, w := range writes {
 		if w.Value != nil {
 			keys = append(keys, w.Key)
@@ -180,7 +180,7 @@ func (gone absentRows) replay(s core.Source, log core.Timeline, since core.ID, f
 	}
 }
 
-func (gone absentRows) apply(s core.Source, w core.Write) {
+func (gone absentRows) apply(s timeline.Source, w timeline.Write) {
 	rows := gone[w.Key.Partition]
 	switch {
 	case w.Until != "":

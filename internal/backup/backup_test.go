@@ -14,15 +14,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 type listedRows struct {
-	core.Store
-	rows []core.Write
+	timeline.Store
+	rows []timeline.Write
 }
 
-func (l listedRows) Walk(_ context.Context, visit func(core.Key, []byte) error) error {
+func (l listedRows) Walk(_ context.Context, visit func(timeline.Key, []byte) error) error {
 	for _, w := range l.rows {
 		if err := visit(w.Key, w.Value); err != nil {
 			return err
@@ -32,14 +32,14 @@ func (l listedRows) Walk(_ context.Context, visit func(core.Key, []byte) error) 
 }
 
 type held struct {
-	rows  []core.Write
+	rows  []timeline.Write
 	files map[string]string
 }
 
 func sample() held {
-	owner := core.NewOwner("user:张三")
+	owner := timeline.NewOwner("user:张三")
 	return held{
-		[]core.Write{{Key: owner.Key("row"), Value: []byte("value")}, {Key: owner.Lookup("empty"), Value: []byte{}}},
+		[]timeline.Write{{Key: owner.Key("row"), Value: []byte("value")}, {Key: owner.Lookup("empty"), Value: []byte{}}},
 		map[string]string{"files/a/b": "an upload"},
 	}
 }
@@ -47,7 +47,7 @@ func sample() held {
 func pack(t testing.TB, h held) []byte {
 	var packed bytes.Buffer
 	w, source := NewWriter(&packed), filepath.Join(t.TempDir(), "source")
-	err := errors.Join(w.Rows(t.Context(), listedRows{rows: h.rows}, func(core.Key) {}), w.File(source, "absent"))
+	err := errors.Join(w.Rows(t.Context(), listedRows{rows: h.rows}, func(timeline.Key) {}), w.File(source, "absent"))
 	for name, content := range h.files {
 		err = errors.Join(err, os.WriteFile(source, []byte(content), 0o600), w.File(source, name))
 	}
@@ -60,7 +60,7 @@ func pack(t testing.TB, h held) []byte {
 func unpack(packed []byte) (held, error) {
 	h := held{files: map[string]string{}}
 	_, err := Read(bytes.NewReader(packed), Sink{
-		Rows: func(writes []core.Write) error { h.rows = append(h.rows, writes...); return nil },
+		Rows: func(writes []timeline.Write) error { h.rows = append(h.rows, writes...); return nil },
 		File: func(path string, content io.Reader) error {
 			whole, err := io.ReadAll(content)
 			h.files[path] = string(whole)
@@ -100,7 +100,7 @@ func compress(archive []byte) []byte {
 func TestABackupOfManyChunksComesBack(t *testing.T) {
 	want := sample()
 	for _, row := range []string{"a", "b", "c"} {
-		want.rows = append(want.rows, core.Write{Key: core.NewOwner("big").Key(row), Value: bytes.Repeat([]byte(row), chunkBytes*2/3)})
+		want.rows = append(want.rows, timeline.Write{Key: timeline.NewOwner("big").Key(row), Value: bytes.Repeat([]byte(row), chunkBytes*2/3)})
 	}
 	if got, err := unpack(pack(t, want)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %d rows and %v, %v", len(got.rows), got.files, err)
@@ -158,7 +158,7 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 		for _, w := range got.rows {
-			if w.Value == nil || w.Key.Partition.Slot() >= core.Slots {
+			if w.Value == nil || w.Key.Partition.Slot() >= timeline.Slots {
 				t.Errorf("the row %q cannot be stored", w.Key)
 			}
 		}

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // maxChunkBytes leaves room for the largest row, and keeps a damaged size from using up the memory.
@@ -31,7 +31,7 @@ type Contents struct {
 // Sink takes what a backup holds. None of it is known to be sound until Read returns nil.
 // A nil function drops its part.
 type Sink struct {
-	Rows func([]core.Write) error
+	Rows func([]timeline.Write) error
 	// File is given a path that stays inside the data directory.
 	File func(path string, content io.Reader) error
 }
@@ -105,7 +105,7 @@ func (r *reader) entry(header *tar.Header, content io.Reader) error {
 		return r.rows(whole)
 	}
 	r.Taken = header.ModTime
-	_, err = core.ParseFormat("the backup", string(whole))
+	_, err = timeline.ParseFormat("the backup", string(whole))
 	return err
 }
 
@@ -122,9 +122,9 @@ func (r *reader) file(path string, content io.Reader) (err error) {
 }
 
 func (r *reader) rows(chunk codec.Reader) error {
-	var writes []core.Write
+	var writes []timeline.Write
 	for len(chunk) > 0 {
-		w := core.Write{Key: core.Partition(chunk.Text()).Key(chunk.Text()), Value: chunk.Bytes()}
+		w := timeline.Write{Key: timeline.Partition(chunk.Text()).Key(chunk.Text()), Value: chunk.Bytes()}
 		if !w.Key.Partition.Valid() || w.Value == nil {
 			return damaged(errors.New("a row is malformed"))
 		}

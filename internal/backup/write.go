@@ -27,8 +27,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 const (
@@ -56,8 +56,8 @@ func NewWriter(to io.Writer) *Writer {
 }
 
 // Rows writes every row, and tells seen of each. They are one moment's if the store's Walk is.
-func (w *Writer) Rows(ctx context.Context, store core.Store, seen func(core.Key)) error {
-	if err := w.add(formatEntry, []byte(strconv.Itoa(core.Format))); err != nil {
+func (w *Writer) Rows(ctx context.Context, store timeline.Store, seen func(timeline.Key)) error {
+	if err := w.add(formatEntry, []byte(strconv.Itoa(timeline.Format))); err != nil {
 		return err
 	}
 	chunk, chunks := codec.New(chunkBytes), 0
@@ -66,7 +66,7 @@ func (w *Writer) Rows(ctx context.Context, store core.Store, seen func(core.Key)
 		chunk, chunks = chunk[:0], chunks+1
 		return w.add(rowsPrefix+strconv.Itoa(chunks), full)
 	}
-	err := store.Walk(ctx, func(key core.Key, value []byte) error {
+	err := store.Walk(ctx, func(key timeline.Key, value []byte) error {
 		seen(key)
 		chunk = chunk.Text(string(key.Partition)).Text(key.Row).Bytes(value)
 		if len(chunk) < chunkBytes {

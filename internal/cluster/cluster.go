@@ -20,9 +20,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 const (
@@ -40,7 +40,7 @@ const (
 
 // Options are what a node is made from.
 type Options struct {
-	Engine   *core.Engine
+	Engine   *timeline.Engine
 	Registry Registry
 	// Listener takes the other nodes' connections, and the node closes it. Without one the node runs alone.
 	Listener net.Listener
@@ -264,7 +264,7 @@ func (n *Node) exchange(ctx context.Context) (view, error) {
 	n.beat++
 	self := member{
 		ID: n.id, Address: n.Address, Keys: n.identities.keys(),
-		Version: n.Version, Format: core.Format, Beat: n.beat, Rank: n.Rank,
+		Version: n.Version, Format: timeline.Format, Beat: n.beat, Rank: n.Rank,
 		Willing: n.willing.Load() && n.outvotedBy.Load() == nil, Shards: n.shards(), Unreachable: n.unreachable(),
 	}
 	record, err := json.Marshal(self)

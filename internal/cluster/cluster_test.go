@@ -18,14 +18,14 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/storage/cassandra"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/test/testproxy"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 const shards = 4
@@ -62,20 +62,20 @@ type testNode struct {
 	*Node
 	proxy *testproxy.Proxy
 	// count appends to its shard's timeline, and returns the event's number.
-	count *core.Command[request, uint64]
+	count *timeline.Command[request, uint64]
 	close func()
 }
 
 func newNode(t *testing.T, store *cassandra.Store, secret string, alone bool) *testNode {
 	log := zaptest.NewLogger(t, zaptest.Level(zap.InfoLevel))
-	engine := core.New(core.Options{Store: store, Hub: bus.NewHub(), Log: log, Metrics: prometheus.NewRegistry()})
-	n := &testNode{count: core.Define(engine, "count",
-		func(in *request) core.Plan { return core.Plan{Slot: core.Slot(in.Shard)} },
-		func(tx *core.Tx, in *request) (uint64, error) {
+	engine := timeline.NewEngine(timeline.EngineOptions{Store: store, Hub: bus.NewHub(), Log: log, Metrics: prometheus.NewRegistry()})
+	n := &testNode{count: timeline.Define(&timeline.DB{Engine: engine}, "count",
+		func(in *request) timeline.Plan { return timeline.Plan{Slot: timeline.Slot(in.Shard)} },
+		func(tx *timeline.Tx, in *request) (uint64, error) {
 			if in.Refuse {
 				return 0, &problem.Error{Code: problem.RateLimited, Message: "慢一点", RetryAfterMS: 7}
 			}
-			return core.Timeline{Owner: core.Slot(in.Shard).Owner("o"), Name: "log"}.Append(tx, nil).Seq, nil
+			return timeline.RawTimeline{Owner: timeline.Slot(in.Shard).Owner("o"), Name: "log"}.Append(tx, nil).Seq, nil
 		})}
 	o := Options{Engine: engine, Registry: &mortal{Registry: store}, Secrets: [][]byte{[]byte(secret)}, Report: func() []byte { return []byte(n.id) }, Log: log}
 	var err error

@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // Nodes of two stored formats never serve together. An upgrade leaves the new format's number among the
@@ -19,14 +19,14 @@ import (
 
 // AnnounceFormat makes every node of an earlier format stand down.
 func AnnounceFormat(ctx context.Context, r Registry) error {
-	return r.Announce(ctx, fmt.Sprint("format-", core.Format), []byte(strconv.Itoa(core.Format)), 0)
+	return r.Announce(ctx, fmt.Sprint("format-", timeline.Format), []byte(strconv.Itoa(timeline.Format)), 0)
 }
 
 // OlderNodes returns the IDs of the nodes of an earlier format that still serve.
 func OlderNodes(ctx context.Context, r Registry) (ids []string, _ error) {
 	members, format, err := readMembers(ctx, r)
 	for _, m := range members {
-		if m.isOlder() && format < core.Format {
+		if m.isOlder() && format < timeline.Format {
 			ids = append(ids, m.ID)
 		}
 	}
@@ -41,7 +41,7 @@ func readMembers(ctx context.Context, r Registry) (members view, format int, _ e
 	}
 	for _, record := range records {
 		if namesFormat(record) {
-			announced, err := core.ParseFormat("the keyspace", string(record))
+			announced, err := timeline.ParseFormat("the keyspace", string(record))
 			if err != nil {
 				return nil, 0, err
 			}
@@ -60,7 +60,7 @@ func readMembers(ctx context.Context, r Registry) (members view, format int, _ e
 // namesFormat tells a format's record from a member's, which is a JSON object.
 func namesFormat(record []byte) bool { return !bytes.HasPrefix(record, []byte("{")) }
 
-func (m member) isOlder() bool { return m.Format < core.Format }
+func (m member) isOlder() bool { return m.Format < timeline.Format }
 
 // withoutOlder drops the members that an upgrade has left behind.
 func (n *Node) withoutOlder(members view) view {

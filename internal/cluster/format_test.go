@@ -4,18 +4,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/problem"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 func TestALaterNodeIsNamedAndItsCommandsAreRefusedClearly(t *testing.T) {
 	store := openStore(t)
 	earlier, later := join(t, store), newNode(t, store, "secret", false)
 	later.Version = "v9"
-	novel := core.Define(later.Engine, "novel",
-		func(in *request) core.Plan { return core.Plan{Slot: core.Slot(in.Shard)} },
-		func(*core.Tx, *request) (bool, error) { return true, nil })
+	novel := timeline.Define(&timeline.DB{Engine: later.Engine}, "novel",
+		func(in *request) timeline.Plan { return timeline.Plan{Slot: timeline.Slot(in.Shard)} },
+		func(*timeline.Tx, *request) (bool, error) { return true, nil })
 	testenv.Must(t, later.Join(t.Context()))
 	awaitShare(t, earlier, later)
 	_, err := novel.Do(t.Context(), &request{Shard: earlier.leads()[0]})

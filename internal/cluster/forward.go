@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // A shard's calls that succeed commit in the order forwarded, because:
@@ -34,7 +34,7 @@ var (
 )
 
 type heldCall struct {
-	core.Call
+	timeline.Call
 	since time.Time
 }
 
@@ -58,7 +58,7 @@ type forwarder struct {
 }
 
 // add takes charge of a call, or returns its refusal.
-func (f *forwarder) add(c core.Call) error {
+func (f *forwarder) add(c timeline.Call) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {

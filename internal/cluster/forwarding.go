@@ -4,8 +4,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
 )
 
 // maxPause is how long a call waits for a change of sharding.
@@ -20,8 +20,8 @@ type forwarding struct {
 	stopped    bool
 }
 
-// Forward implements core.Forwarder.
-func (n *Node) Forward(c core.Call) {
+// Forward implements timeline.Forwarder.
+func (n *Node) Forward(c timeline.Call) {
 	var refusal error
 	n.forwardMu.Lock()
 	switch {

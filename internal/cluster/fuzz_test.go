@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imserver/imserver/internal/codec"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // recording is a connection that has already received all that it will.

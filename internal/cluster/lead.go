@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/journal"
+	"github.com/imserver/imserver/storage/journal"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // A node claims a shard in two steps: it announces the shard, and then sees that nobody else has. Of two
@@ -196,10 +196,10 @@ func (n *Node) lead(shard int, t *term) {
 }
 
 // probe ends the term of an idle writer that was deposed without this node's noticing.
-func probe(term *core.Term) func(context.Context) {
+func probe(term *timeline.Term) func(context.Context) {
 	return func(ctx context.Context) {
 		for clock.Sleep(ctx, probeEvery) {
-			_ = term.Do(ctx, core.Plan{Lane: core.Live}, func(*core.Tx) error { return nil }) // the writer acts on a failure
+			_ = term.Do(ctx, timeline.Plan{Lane: timeline.Live}, func(*timeline.Tx) error { return nil }) // the writer acts on a failure
 		}
 	}
 }

@@ -11,10 +11,10 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/test/simulated"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
 )
 
 func TestAMisfitMetLaterIsLeftOutAndLoggedOnce(t *testing.T) {
@@ -89,8 +89,8 @@ func TestOnlyAMemberThatIsSilentInBothWaysIsEvicted(t *testing.T) {
 	})
 }
 
-func idleEngine(t *testing.T) *core.Engine {
+func idleEngine(t *testing.T) *timeline.Engine {
 	machine, err := simulated.New(1, 1).Boot(t.Context(), "here")
 	testenv.Must(t, err)
-	return core.New(core.Options{Store: machine, Hub: bus.NewHub(), Log: zap.NewNop()})
+	return timeline.NewEngine(timeline.EngineOptions{Store: machine, Hub: bus.NewHub(), Log: zap.NewNop()})
 }

@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (

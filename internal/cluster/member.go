@@ -10,9 +10,9 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/journal"
+	"github.com/imserver/imserver/storage/journal"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // Registry is where nodes find each other. A read sees every write that returned before it began.
@@ -27,7 +27,7 @@ type Registry interface {
 
 // Store is one that several nodes share.
 type Store interface {
-	core.Store
+	timeline.Store
 	Registry
 	// Format reads the stored format, and RaiseFormat makes it this version's unless it has left the format from.
 	Format(ctx context.Context) (int, error)

@@ -7,10 +7,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/journal"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/storage/journal"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // The number of shards changes in the steps of journal.Phase, which every node reads at each beat.
@@ -138,11 +138,11 @@ func (n *Node) switchSharding(ctx context.Context, state journal.State) error {
 	if !drained {
 		return journals.Undo(ctx, state)
 	}
-	newest, err := core.NewestID(ctx, n.Engine, state.Sharding)
+	newest, err := timeline.NewestID(ctx, n.Engine, state.Sharding)
 	if err != nil {
 		return err
 	}
-	state.Sharding, state.Stamp, state.Phase, state.Wanted = core.NextSharding(state.Sharding, state.Wanted, newest), stamp, journal.Steady, 0
+	state.Sharding, state.Stamp, state.Phase, state.Wanted = timeline.NextSharding(state.Sharding, state.Wanted, newest), stamp, journal.Steady, 0
 	_, err = journals.Advance(ctx, state)
 	return err
 }

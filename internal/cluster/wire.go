@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // A frame is four bytes of length, a kind, the number of the request that it makes or answers, and a body.

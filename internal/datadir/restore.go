@@ -13,9 +13,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/internal/backup"
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/pebble"
+	"github.com/imserver/imserver/timeline"
 )
 
 // Restore makes a data directory from a backup. dir must be new or empty, and a failure leaves it so.
@@ -96,7 +96,7 @@ func unpack(ctx context.Context, dir string, from io.Reader, log *zap.Logger) (_
 		return backup.Contents{}, err
 	}
 	contents, err := backup.Read(from, backup.Sink{
-		Rows: func(writes []core.Write) error { return errors.Join(ctx.Err(), journal.Commit(ctx, writes)) },
+		Rows: func(writes []timeline.Write) error { return errors.Join(ctx.Err(), journal.Commit(ctx, writes)) },
 		File: func(name string, content io.Reader) error {
 			return errors.Join(ctx.Err(), writeFile(root, name, content))
 		},

@@ -15,18 +15,17 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/dispatch"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
 )
 
 // Options are what a Service is made from.
 type Options struct {
-	Dispatcher *dispatch.Dispatcher
+	Dispatcher *timeline.DB
 	// Store is walked once, for what format 1 stored.
 	Store    timeline.Store
 	Accounts *account.Registry
@@ -51,7 +50,7 @@ type Service struct {
 
 // New defines the commands and the job, before the DB starts. The caller must Close the service.
 func New(o Options) *Service {
-	db := (*timeline.DB)(o.Dispatcher)
+	db := o.Dispatcher
 	s := &Service{options: o, db: db, survey: newSurvey(db, o)}
 	s.parts = []personal.Part{{Name: "earlier writes", Erase: s.awaitDeliveries}, {Name: "survey", Erase: s.survey.step}}
 	s.preparing = len(s.parts)

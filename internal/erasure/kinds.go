@@ -8,10 +8,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
 )
@@ -29,13 +28,13 @@ type eventRun struct {
 	Footprint account.Footprint `json:"footprint"`
 }
 
-func timelineAt(f account.Footprint) core.Timeline {
+func timelineAt(f account.Footprint) timeline.RawTimeline {
 	owner, name, _ := strings.Cut(f.Name, "\x00")
-	return core.Timeline{Owner: core.Owner(owner), Name: name}
+	return timeline.RawTimeline{Owner: timeline.Owner(owner), Name: name}
 }
 
 // notedKey names the last run in which an author's footprint was noted.
-func notedKey(t core.Timeline, author string) timeline.Key {
+func notedKey(t timeline.RawTimeline, author string) timeline.Key {
 	return t.Owner.Part("author/" + author).Key(t.Name)
 }
 
@@ -49,13 +48,13 @@ type exportedEvent struct {
 }
 
 type kinds struct {
-	engine *core.Engine
+	engine *timeline.Engine
 	remove *timeline.Command[eventRun, api.Empty]
 }
 
 func ownKinds(db *timeline.DB, o Options) personal.Part {
-	k := &kinds{engine: o.Dispatcher.Engine()}
-	k.engine.OnAuthored(func(tx *core.Tx, t core.Timeline, seq uint64, author string) {
+	k := &kinds{engine: o.Dispatcher.Engine}
+	k.engine.OnAuthored(func(tx *timeline.Tx, t timeline.RawTimeline, seq uint64, author string) {
 		run := seq / eventsPerRun
 		if api.CheckID("author", author) == nil && codec.Decode[uint64](tx.Get(notedKey(t, author))) != run+1 {
 			tx.Put(notedKey(t, author), codec.Encode(run+1))
@@ -73,7 +72,7 @@ func ownKinds(db *timeline.DB, o Options) personal.Part {
 }
 
 // authored returns the user's events in a run.
-func (k *kinds) authored(s timeline.Source, user string, f account.Footprint) []core.Event {
+func (k *kinds) authored(s timeline.Source, user string, f account.Footprint) []timeline.RawEvent {
 	t := timelineAt(f)
 	kind, declared := k.engine.KindOf(t)
 	if !declared {
@@ -81,7 +80,7 @@ func (k *kinds) authored(s timeline.Source, user string, f account.Footprint) []
 		return nil
 	}
 	first, head := f.Number*eventsPerRun, t.Head(s)
-	return slices.DeleteFunc(t.Events(s, max(first, head.Floor+1), min(first+eventsPerRun-1, head.Seq)), func(e core.Event) bool {
+	return slices.DeleteFunc(t.Events(s, max(first, head.Floor+1), min(first+eventsPerRun-1, head.Seq)), func(e timeline.RawEvent) bool {
 		return len(e.Body) == 0 || kind.Author(s, t.Owner, e) != user
 	})
 }
@@ -89,7 +88,7 @@ func (k *kinds) authored(s timeline.Source, user string, f account.Footprint) []
 func (k *kinds) runRemove(tx *timeline.Tx, in *eventRun) (api.Empty, error) {
 	t := timelineAt(in.Footprint)
 	for _, e := range k.authored(tx, in.User, in.Footprint) {
-		t.Put(tx, core.Event{Seq: e.Seq, ID: e.ID})
+		t.Put(tx, timeline.RawEvent{Seq: e.Seq, ID: e.ID})
 	}
 	tx.Delete(notedKey(t, in.User))
 	return api.Empty{}, nil
@@ -98,7 +97,7 @@ func (k *kinds) runRemove(tx *timeline.Tx, in *eventRun) (api.Empty, error) {
 func (k *kinds) export(s timeline.Source, user string, f account.Footprint, write personal.Writer) error {
 	t := timelineAt(f)
 	for _, e := range k.authored(s, user, f) {
-		exported := exportedEvent{t.Name, strings.TrimPrefix(t.Owner.Name(), core.KeyedPrefix), e.Seq, e.ID, e.Body}
+		exported := exportedEvent{t.Name, strings.TrimPrefix(t.Owner.Name(), timeline.KeyedPrefix), e.Seq, e.ID, e.Body}
 		if jsontext.Value(e.Body).IsValid() {
 			exported.Value = jsontext.Value(e.Body)
 		}

@@ -10,10 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/dispatch"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
 )
@@ -125,7 +124,7 @@ func isOutage(err error) bool {
 // awaitDeliveries is done once all that was queued at its first step has landed.
 func (s *Service) awaitDeliveries(ctx context.Context, _, from string) (personal.Progress, error) {
 	return timeline.Read(ctx, s.db, func(v *timeline.View) (personal.Progress, error) {
-		queued := timeline.DecodeJSON[dispatch.Queued](v, []byte(from))
+		queued := timeline.DecodeJSON[timeline.Queued](v, []byte(from))
 		if from == "" {
 			queued = s.options.Dispatcher.Queued(v)
 		}

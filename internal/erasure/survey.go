@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"

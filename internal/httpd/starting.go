@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/problem"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 // startPatience is how long a request waits for a server that is starting.

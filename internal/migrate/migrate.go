@@ -15,22 +15,21 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/dispatch"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
-func unfinishedKey() core.Key { return core.ShardOwner(0).Key("migrating") }
+func unfinishedKey() timeline.Key { return timeline.ShardOwner(0).Key("migrating") }
 
 // Unfinished reports whether a migration into the store has begun and not ended.
-func Unfinished(ctx context.Context, store core.Reader) (bool, error) {
-	return core.Read(ctx, store, func(v *core.View) (bool, error) { return v.Get(unfinishedKey()) != nil, nil })
+func Unfinished(ctx context.Context, store timeline.Reader) (bool, error) {
+	return timeline.Read(ctx, store, func(v *timeline.View) (bool, error) { return v.Get(unfinishedKey()) != nil, nil })
 }
 
 // Options say what to copy. Nothing else writes to either store, and From's deliveries have all landed.
 type Options struct {
-	From, To core.Store
+	From, To timeline.Store
 	Log      *zap.Logger
 	// Upgrade brings To up to this version's stored format. It may depose its writers.
 	Upgrade func(context.Context) error
@@ -46,17 +45,17 @@ type Summary struct {
 	sum        uint64 // of their hashes, since stores walk in different orders
 }
 
-func (s *Summary) add(key core.Key, value []byte) {
-	if job, isJob := dispatch.PendingIn(key, value); isJob {
+func (s *Summary) add(key timeline.Key, value []byte) {
+	if job, isJob := timeline.PendingJobIn(key, value); isJob {
 		s.Jobs, s.sum = s.Jobs+1, s.sum+xxhash.Sum64String(job.String())
 	} else if !key.Partition.Owner().IsShard() {
-		s.Rows, s.sum = s.Rows+1, s.sum+xxhash.Sum64(core.AppendWrite(codec.New(128+len(value)), core.Write{Key: key, Value: value}))
+		s.Rows, s.sum = s.Rows+1, s.sum+xxhash.Sum64(timeline.AppendWrite(codec.New(128+len(value)), timeline.Write{Key: key, Value: value}))
 	}
 }
 
 type migration struct {
 	Options
-	journals []core.Journal // of the target
+	journals []timeline.Journal // of the target
 }
 
 // Run migrates, or goes on from where an earlier run stopped.
@@ -89,7 +88,7 @@ func (m *migration) begin(ctx context.Context) (resumed bool, err error) {
 	}
 	resumed, err = Unfinished(ctx, m.To)
 	if err == nil && !resumed {
-		err = m.To.Walk(ctx, func(core.Key, []byte) error { return errOccupied })
+		err = m.To.Walk(ctx, func(timeline.Key, []byte) error { return errOccupied })
 	}
 	if err == nil {
 		err = m.upgradeTarget(ctx) // only now, so that a target which is refused stays as it was
@@ -97,7 +96,7 @@ func (m *migration) begin(ctx context.Context) (resumed bool, err error) {
 	if err != nil || resumed {
 		return resumed, err
 	}
-	return false, m.journals[0].Commit(ctx, []core.Write{{Key: unfinishedKey(), Value: []byte{}}})
+	return false, m.journals[0].Commit(ctx, []timeline.Write{{Key: unfinishedKey(), Value: []byte{}}})
 }
 
 func (m *migration) claim(ctx context.Context) error {
@@ -121,12 +120,12 @@ func (m *migration) upgradeTarget(ctx context.Context) error {
 
 // prune deletes the jobs that an earlier run filed, and the rows that the source has dropped since.
 func (m *migration) prune(ctx context.Context) error {
-	keep := func(key core.Key, _ []byte) bool { return key != unfinishedKey() }
-	return m.pump(ctx, "compared", m.To, keep, func(ctx context.Context, rows []core.Write) (deletions []core.Write, _ error) {
+	keep := func(key timeline.Key, _ []byte) bool { return key != unfinishedKey() }
+	return m.pump(ctx, "compared", m.To, keep, func(ctx context.Context, rows []timeline.Write) (deletions []timeline.Write, _ error) {
 		source, err := m.From.Get(ctx, keysOf(rows)...)
 		for i, value := range source {
 			if key := rows[i].Key; value == nil || key.Partition.Owner().IsShard() {
-				deletions = append(deletions, core.Write{Key: key})
+				deletions = append(deletions, timeline.Write{Key: key})
 			}
 		}
 		return deletions, err
@@ -134,11 +133,11 @@ func (m *migration) prune(ctx context.Context) error {
 }
 
 func (m *migration) copyRows(ctx context.Context, resumed bool) (source Summary, _ error) {
-	keep := func(key core.Key, value []byte) bool {
+	keep := func(key timeline.Key, value []byte) bool {
 		source.add(key, value)
 		return !key.Partition.Owner().IsShard()
 	}
-	err := m.pump(ctx, "copied", m.From, keep, func(ctx context.Context, rows []core.Write) (differing []core.Write, _ error) {
+	err := m.pump(ctx, "copied", m.From, keep, func(ctx context.Context, rows []timeline.Write) (differing []timeline.Write, _ error) {
 		if !resumed {
 			return rows, nil
 		}
@@ -155,17 +154,17 @@ func (m *migration) copyRows(ctx context.Context, resumed bool) (source Summary,
 
 // carryIDs starts every shard after the newest ID of any, whatever the new machines' clocks say.
 func (m *migration) carryIDs(ctx context.Context) error {
-	newest, err := core.NewestID(ctx, m.From, m.From.Sharding())
+	newest, err := timeline.NewestID(ctx, m.From, m.From.Sharding())
 	for shard := 0; shard < len(m.journals) && err == nil; shard++ {
-		err = m.journals[shard].Commit(ctx, []core.Write{{Key: core.NewestIDKey(shard), Value: []byte(newest.Row())}})
+		err = m.journals[shard].Commit(ctx, []timeline.Write{{Key: timeline.NewestIDKey(shard), Value: []byte(newest.Row())}})
 	}
 	return err
 }
 
 // finish files the jobs through a dispatcher that knows no kind of job, and so runs none.
 func (m *migration) finish(ctx context.Context, source Summary) error {
-	engine := core.New(core.Options{Store: m.To, Hub: bus.NewHub(), Log: m.Log})
-	dispatcher := dispatch.New(engine, m.Log, nil)
+	engine := timeline.NewEngine(timeline.EngineOptions{Store: m.To, Hub: bus.NewHub(), Log: m.Log})
+	dispatcher := timeline.NewDB(engine, nil)
 	stop, err := engine.LeadAll(ctx)
 	if err != nil {
 		return err
@@ -180,12 +179,12 @@ func (m *migration) finish(ctx context.Context, source Summary) error {
 	if err := m.Besides(ctx); err != nil {
 		return err
 	}
-	return engine.Do(ctx, core.Plan{}, func(tx *core.Tx) error { tx.Delete(unfinishedKey()); return nil })
+	return engine.Do(ctx, timeline.Plan{}, func(tx *timeline.Tx) error { tx.Delete(unfinishedKey()); return nil })
 }
 
 func (m *migration) verify(ctx context.Context, source Summary) error {
 	var target Summary
-	err := m.To.Walk(ctx, func(key core.Key, value []byte) error {
+	err := m.To.Walk(ctx, func(key timeline.Key, value []byte) error {
 		target.add(key, value)
 		m.Progress("verified", target.Rows)
 		return ctx.Err()

@@ -6,8 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/dispatch"
+	"github.com/imserver/imserver/timeline"
 )
 
 // A commit to the target closes at either size.
@@ -18,25 +17,25 @@ const (
 )
 
 // translation turns some of one shard's rows into the writes that they call for.
-type translation func(context.Context, []core.Write) ([]core.Write, error)
+type translation func(context.Context, []timeline.Write) ([]timeline.Write, error)
 
 // pump walks a store and commits to all of the target's shards side by side.
-func (m *migration) pump(ctx context.Context, step string, walked core.Store, keep func(core.Key, []byte) bool, translate translation) error {
+func (m *migration) pump(ctx context.Context, step string, walked timeline.Store, keep func(timeline.Key, []byte) bool, translate translation) error {
 	all, ctx := errgroup.WithContext(ctx)
 	shards := make([]batcher, len(m.journals))
 	for shard, journal := range m.journals {
-		full := make(chan []core.Write, 1)
+		full := make(chan []timeline.Write, 1)
 		shards[shard].full = full
 		all.Go(func() error { return commitEach(ctx, journal, full, translate) })
 	}
 	rows := 0
-	err := walked.Walk(ctx, func(key core.Key, value []byte) error {
+	err := walked.Walk(ctx, func(key timeline.Key, value []byte) error {
 		if !keep(key, value) {
 			return nil
 		}
 		rows++
 		m.Progress(step, rows)
-		return shards[key.Partition.Slot().Shard(len(shards))].add(ctx, core.Write{Key: key, Value: value})
+		return shards[key.Partition.Slot().Shard(len(shards))].add(ctx, timeline.Write{Key: key, Value: value})
 	})
 	for shard := range shards {
 		err = cmp.Or(err, shards[shard].send(ctx))
@@ -45,7 +44,7 @@ func (m *migration) pump(ctx context.Context, step string, walked core.Store, ke
 	return cmp.Or(all.Wait(), err)
 }
 
-func commitEach(ctx context.Context, journal core.Journal, batches <-chan []core.Write, translate translation) error {
+func commitEach(ctx context.Context, journal timeline.Journal, batches <-chan []timeline.Write, translate translation) error {
 	for rows := range batches {
 		writes, err := translate(ctx, rows)
 		if err == nil && len(writes) > 0 {
@@ -59,12 +58,12 @@ func commitEach(ctx context.Context, journal core.Journal, batches <-chan []core
 }
 
 type batcher struct {
-	full  chan<- []core.Write
-	rows  []core.Write
+	full  chan<- []timeline.Write
+	rows  []timeline.Write
 	bytes int
 }
 
-func (b *batcher) add(ctx context.Context, row core.Write) error {
+func (b *batcher) add(ctx context.Context, row timeline.Write) error {
 	b.rows, b.bytes = append(b.rows, row), b.bytes+len(row.Key.Partition)+len(row.Key.Row)+len(row.Value)
 	if len(b.rows) < batchRows && b.bytes < batchBytes {
 		return nil
@@ -82,21 +81,21 @@ func (b *batcher) send(ctx context.Context) error {
 	}
 }
 
-func keysOf(rows []core.Write) []core.Key {
-	keys := make([]core.Key, len(rows))
+func keysOf(rows []timeline.Write) []timeline.Key {
+	keys := make([]timeline.Key, len(rows))
 	for i, row := range rows {
 		keys[i] = row.Key
 	}
 	return keys
 }
 
-func (m *migration) refile(ctx context.Context, engine *core.Engine, dispatcher *dispatch.Dispatcher) error {
+func (m *migration) refile(ctx context.Context, engine *timeline.Engine, dispatcher *timeline.DB) error {
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(refilers)
-	err := m.From.Walk(ctx, func(key core.Key, value []byte) error {
-		if job, isJob := dispatch.PendingIn(key, value); isJob {
+	err := m.From.Walk(ctx, func(key timeline.Key, value []byte) error {
+		if job, isJob := timeline.PendingJobIn(key, value); isJob {
 			all.Go(func() error {
-				return engine.Do(ctx, core.Plan{Slot: job.Slot()}, func(tx *core.Tx) error { dispatcher.Refile(tx, job); return nil })
+				return engine.Do(ctx, timeline.Plan{Slot: job.Slot()}, func(tx *timeline.Tx) error { dispatcher.Refile(tx, job); return nil })
 			})
 		}
 		return nil

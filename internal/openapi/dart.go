@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // dartNames are for the schemas whose own names Flutter or the client has taken.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // addSyncEvents defines Event, which the sync operation refers to.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // harmlessTwice are the writes without a client_id that a client may send again when their outcome is

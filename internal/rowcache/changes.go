@@ -6,8 +6,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // Each shard of a cluster stores how many times a cached row of its has changed, and the stripes of the latest
@@ -15,12 +15,12 @@ import (
 
 const (
 	listedChanges  = 256
-	stripesPerSlot = stripes / core.Slots
+	stripesPerSlot = stripes / timeline.Slots
 	stripeBytes    = 4
 )
 
-func countKey(shard int) core.Key   { return core.ShardOwner(shard).Key("changes/count") }
-func changesKey(shard int) core.Key { return core.ShardOwner(shard).Key("changes/latest") }
+func countKey(shard int) timeline.Key   { return timeline.ShardOwner(shard).Key("changes/count") }
+func changesKey(shard int) timeline.Key { return timeline.ShardOwner(shard).Key("changes/latest") }
 
 type changes struct {
 	count  uint64
@@ -28,15 +28,15 @@ type changes struct {
 }
 
 // stripeOf is the same on every node, and keeps a slot's stripes together.
-func stripeOf(key core.Key) uint32 {
+func stripeOf(key timeline.Key) uint32 {
 	hash := xxhash.Sum64String(string(key.Partition)) + uint64(len(key.Row))
 	return uint32(key.Partition.Slot())*stripesPerSlot + uint32(hash%stripesPerSlot)
 }
 
 // Record lists the changes of a commit to the command's shard. Every node's writers must run it before each.
-func (f *Follower) Record(tx *core.Tx) error {
+func (f *Follower) Record(tx *timeline.Tx) error {
 	var changed []byte
-	for w := range core.WritesOf(tx) {
+	for w := range timeline.WritesOf(tx) {
 		for _, row := range f.names {
 			if row == w.Key.Row || w.Key.Row < row && row < w.Until {
 				changed = binary.BigEndian.AppendUint32(changed, stripeOf(w.Key.Partition.Key(row)))
@@ -50,7 +50,7 @@ func (f *Follower) Record(tx *core.Tx) error {
 	c := codec.Decode[changes](tx.Get(changesKey(shard)))
 	c.count, c.latest = c.count+uint64(len(changed)/stripeBytes), slices.Concat(c.latest, changed)
 	c.latest = c.latest[max(len(c.latest)-listedChanges*stripeBytes, 0):]
-	core.Join(tx, core.Slot(shard), func() {
+	timeline.Join(tx, timeline.Slot(shard), func() {
 		tx.Put(changesKey(shard), codec.Encode(c))
 		tx.Put(countKey(shard), codec.Encode(c.count))
 	})

@@ -4,20 +4,20 @@ import (
 	"context"
 	"sync"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // flights has those who miss the same row at the same stamp share one read of it. One look releases
 // many readers at once, and they would otherwise each read a popular row that had changed.
 type flights struct {
-	store core.Reader
+	store timeline.Reader
 
 	mu       sync.Mutex
 	underWay map[stampedKey]*flight
 }
 
 type stampedKey struct {
-	core.Key
+	timeline.Key
 	stamp uint64
 }
 
@@ -29,7 +29,7 @@ type flight struct {
 
 func (all *flights) fetch(ctx context.Context, wanted []stampedKey) ([][]byte, error) {
 	boarded, own := all.board(wanted)
-	keys := make([]core.Key, len(own))
+	keys := make([]timeline.Key, len(own))
 	for n, i := range own {
 		keys[n] = wanted[i].Key
 	}

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 const (
@@ -19,17 +19,17 @@ const (
 	lookTimeout = 5 * time.Second
 )
 
-// Follower is the cache of a node in a cluster, and a core.Reader. A read first waits for a look at the shards'
+// Follower is the cache of a node in a cluster, and a timeline.Reader. A read first waits for a look at the shards'
 // changes that began after it did. One look serves all who are waiting.
 type Follower struct {
 	*cache
-	store core.Store
+	store timeline.Store
 	// sharding reads the present one, which this node may not have adopted yet.
-	sharding func(context.Context) (core.Sharding, error)
+	sharding func(context.Context) (timeline.Sharding, error)
 	names    []string
 
 	// These belong to the look that is under way.
-	followed core.Sharding
+	followed timeline.Sharding
 	counts   []uint64 // by shard
 
 	mu      sync.Mutex
@@ -43,10 +43,10 @@ type look struct {
 }
 
 // Follow keeps about this many bytes at most, of the rows that have one of some names.
-func Follow(store core.Store, sharding func(context.Context) (core.Sharding, error), bytes int, names []string) *Follower {
+func Follow(store timeline.Store, sharding func(context.Context) (timeline.Sharding, error), bytes int, names []string) *Follower {
 	f := &Follower{cache: newCache(store, bytes), store: store, sharding: sharding, names: names}
 	f.flights = &flights{store: store, underWay: map[stampedKey]*flight{}}
-	f.stamp = func(key core.Key) uint64 {
+	f.stamp = func(key timeline.Key) uint64 {
 		if !f.keeps(key) {
 			return writesUnsure
 		}
@@ -55,22 +55,22 @@ func Follow(store core.Store, sharding func(context.Context) (core.Sharding, err
 	return f
 }
 
-func (f *Follower) keeps(key core.Key) bool { return slices.Contains(f.names, key.Row) }
+func (f *Follower) keeps(key timeline.Key) bool { return slices.Contains(f.names, key.Row) }
 
-// Get implements core.Reader.
-func (f *Follower) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
+// Get implements timeline.Reader.
+func (f *Follower) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
 	return f.Begin().Get(ctx, keys...)
 }
 
-// Begin returns the reader of one core.View, which needs only one look.
-func (f *Follower) Begin() core.Reader { return &reading{Follower: f} }
+// Begin returns the reader of one timeline.View, which needs only one look.
+func (f *Follower) Begin() timeline.Reader { return &reading{Follower: f} }
 
 type reading struct {
 	*Follower
 	current bool
 }
 
-func (r *reading) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
+func (r *reading) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
 	if !r.current {
 		if !slices.ContainsFunc(keys, r.keeps) {
 			return r.store.Get(ctx, keys...)
@@ -125,7 +125,7 @@ func (f *Follower) lookWhileAwaited() {
 var errOtherSharding = errors.New("the sharding is another")
 
 func (f *Follower) look(ctx context.Context) error {
-	var sharding core.Sharding
+	var sharding timeline.Sharding
 	var both errgroup.Group
 	both.Go(func() (err error) { sharding, err = f.sharding(ctx); return err })
 	moved, err := f.movedShards(ctx)
@@ -158,7 +158,7 @@ func (f *Follower) movedShards(ctx context.Context) (moved []int, _ error) {
 	return moved, err
 }
 
-func keysOf(shards []int, key func(int) core.Key) (keys []core.Key) {
+func keysOf(shards []int, key func(int) timeline.Key) (keys []timeline.Key) {
 	for _, shard := range shards {
 		keys = append(keys, key(shard))
 	}
@@ -178,7 +178,7 @@ func (f *Follower) apply(shard int, c changes) {
 
 // forget outdates every row of one shard among so many.
 func (f *Follower) forget(shard, shards int) {
-	for slot := shard; slot < core.Slots; slot += shards {
+	for slot := shard; slot < timeline.Slots; slot += shards {
 		for i := range stripesPerSlot {
 			f.stamps[slot*stripesPerSlot+i].Add(writeBegun + writeEnded)
 		}

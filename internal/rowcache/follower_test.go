@@ -10,20 +10,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/internal/rowcache"
 	"github.com/imserver/imserver/test/simulated"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 // countedPosts counts the posts that are read from the store.
 type countedPosts struct {
-	core.Store
+	timeline.Store
 	reads atomic.Int64
 }
 
-func (c *countedPosts) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
+func (c *countedPosts) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
 	for _, key := range keys {
 		if key.Row == "post" {
 			c.reads.Add(1)
@@ -32,14 +32,14 @@ func (c *countedPosts) Get(ctx context.Context, keys ...core.Key) ([][]byte, err
 	return c.Store.Get(ctx, keys...)
 }
 
-func follow(m *simulated.Machine, store core.Store) *rowcache.Follower {
-	return rowcache.Follow(store, func(ctx context.Context) (core.Sharding, error) {
+func follow(m *simulated.Machine, store timeline.Store) *rowcache.Follower {
+	return rowcache.Follow(store, func(ctx context.Context) (timeline.Sharding, error) {
 		state, err := m.Journals().State(ctx)
 		return state.Sharding, err
 	}, 1<<20, []string{"post"})
 }
 
-func postKey(i int) core.Key { return core.Slot(i % 4).Owner(fmt.Sprint(i)).Key("post") }
+func postKey(i int) timeline.Key { return timeline.Slot(i % 4).Owner(fmt.Sprint(i)).Key("post") }
 
 func TestAFollowerShowsEveryAcknowledgedChange(t *testing.T) {
 	const seed, posts = 1, 8
@@ -64,7 +64,7 @@ func TestAFollowerShowsEveryAcknowledgedChange(t *testing.T) {
 					read(i)
 				}
 			})
-			testenv.Must(t, engine.Do(ctx, core.Plan{Slot: postKey(i).Partition.Slot()}, func(tx *core.Tx) error {
+			testenv.Must(t, engine.Do(ctx, timeline.Plan{Slot: postKey(i).Partition.Slot()}, func(tx *timeline.Tx) error {
 				if tx.Put(postKey(i), []byte(value)); value == "" {
 					tx.Delete(postKey(i))
 				}
@@ -87,7 +87,7 @@ func TestAFollowerShowsEveryAcknowledgedChange(t *testing.T) {
 			t.Error("a post that had not changed was read again")
 		}
 
-		testenv.Must(t, engine.Do(ctx, core.Plan{Slot: 3}, func(tx *core.Tx) error { tx.Put(postKey(3), []byte("popular")); return nil }))
+		testenv.Must(t, engine.Do(ctx, timeline.Plan{Slot: 3}, func(tx *timeline.Tx) error { tx.Put(postKey(3), []byte("popular")); return nil }))
 		var crowd sync.WaitGroup
 		for range 64 {
 			crowd.Go(func() { read(3) })
@@ -99,7 +99,7 @@ func TestAFollowerShowsEveryAcknowledgedChange(t *testing.T) {
 		stop()
 		state, err := writing.Journals().State(ctx)
 		testenv.Must(t, err)
-		state.Sharding = core.NextSharding(state.Sharding, 4, core.FirstID(time.Now()))
+		state.Sharding = timeline.NextSharding(state.Sharding, 4, timeline.FirstID(time.Now()))
 		state, err = writing.Journals().Advance(ctx, state)
 		testenv.Must(t, err)
 		writing.Journals().Adopt(state)

@@ -5,42 +5,42 @@ import (
 	"hash/maphash"
 	"sync/atomic"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // Store is one whose every commit this process makes, and notes. Its own reads are not cached: those of Reader are.
 type Store struct {
-	core.Store
+	timeline.Store
 	cache *cache
 }
 
 // New wraps a store, to keep about this many bytes of it at most.
-func New(store core.Store, bytes int) *Store {
+func New(store timeline.Store, bytes int) *Store {
 	s := &Store{store, newCache(store, bytes)}
-	s.cache.stamp = func(key core.Key) uint64 { return s.stamp(key.Partition).Load() }
+	s.cache.stamp = func(key timeline.Key) uint64 { return s.stamp(key.Partition).Load() }
 	return s
 }
 
 // Reader returns a reader that goes through the cache.
-func (s *Store) Reader() core.Reader { return s.cache }
+func (s *Store) Reader() timeline.Reader { return s.cache }
 
-func (s *Store) stamp(p core.Partition) *atomic.Uint64 {
+func (s *Store) stamp(p timeline.Partition) *atomic.Uint64 {
 	return &s.cache.stamps[maphash.String(s.cache.seed, string(p))%stripes]
 }
 
-// Claim implements core.Store.
-func (s *Store) Claim(ctx context.Context, shard int) (core.Journal, error) {
+// Claim implements timeline.Store.
+func (s *Store) Claim(ctx context.Context, shard int) (timeline.Journal, error) {
 	inner, err := s.Store.Claim(ctx, shard)
 	return &journal{inner: inner, store: s}, err
 }
 
 type journal struct {
-	inner   core.Journal
+	inner   timeline.Journal
 	store   *Store
 	touched []*atomic.Uint64
 }
 
-func (j *journal) Commit(ctx context.Context, writes []core.Write) error {
+func (j *journal) Commit(ctx context.Context, writes []timeline.Write) error {
 	j.touched = j.touched[:0]
 	for i := range writes {
 		if p := writes[i].Key.Partition; i == 0 || p != writes[i-1].Key.Partition {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // Rows hash to stripes. A stripe's stamp counts, in its low half, the writes to it that are being
@@ -21,21 +21,21 @@ const (
 	writesUnsure = 1<<32 - 1
 )
 
-// cache is a core.Reader. Its values are shared and must not be changed, and one Get may see a partition
+// cache is a timeline.Reader. Its values are shared and must not be changed, and one Get may see a partition
 // both before and after a commit.
 type cache struct {
-	core.Reader
+	timeline.Reader
 	seed   maphash.Seed
 	stamps []atomic.Uint64
 	// stamp returns that of a row, or writesUnsure for one that is not to be kept.
-	stamp   func(core.Key) uint64
+	stamp   func(timeline.Key) uint64
 	flights *flights // nil unless reads are round trips
 
 	mu   sync.RWMutex
 	rows rows
 }
 
-func newCache(reader core.Reader, bytes int) *cache {
+func newCache(reader timeline.Reader, bytes int) *cache {
 	return &cache{Reader: reader, seed: maphash.MakeSeed(), stamps: make([]atomic.Uint64, stripes), rows: rows{index: map[uint64]place{}, limit: bytes}}
 }
 
@@ -45,7 +45,7 @@ type lookup struct {
 	place       place
 }
 
-func (c *cache) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
+func (c *cache) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
 	values, lookups := make([][]byte, len(keys)), make([]lookup, len(keys))
 	misses := c.find(keys, lookups, values)
 	if len(misses) == 0 {
@@ -66,7 +66,7 @@ func (c *cache) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
 	return values, nil
 }
 
-func (c *cache) fetch(ctx context.Context, keys []core.Key, lookups []lookup, misses []int) ([][]byte, error) {
+func (c *cache) fetch(ctx context.Context, keys []timeline.Key, lookups []lookup, misses []int) ([][]byte, error) {
 	if c.flights != nil {
 		wanted := make([]stampedKey, len(misses))
 		for n, i := range misses {
@@ -74,7 +74,7 @@ func (c *cache) fetch(ctx context.Context, keys []core.Key, lookups []lookup, mi
 		}
 		return c.flights.fetch(ctx, wanted)
 	}
-	missing := make([]core.Key, len(misses))
+	missing := make([]timeline.Key, len(misses))
 	for n, i := range misses {
 		missing[n] = keys[i]
 	}
@@ -83,7 +83,7 @@ func (c *cache) fetch(ctx context.Context, keys []core.Key, lookups []lookup, mi
 
 // find fills in the values that are kept, and returns the positions of the others. Each step is taken
 // for all keys before the next, so that their waits for memory overlap.
-func (c *cache) find(keys []core.Key, lookups []lookup, values [][]byte) (misses []int) {
+func (c *cache) find(keys []timeline.Key, lookups []lookup, values [][]byte) (misses []int) {
 	for i, key := range keys {
 		lookups[i] = lookup{hash: maphash.Comparable(c.seed, key), stamp: c.stamp(key)}
 	}

@@ -7,18 +7,18 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/test/storetest"
+	"github.com/imserver/imserver/timeline"
 )
 
 // watched is a store that lets a test act in the middle of a read or a commit.
 type watched struct {
-	core.Store
+	timeline.Store
 	reads     int
 	afterRead func()
 }
 
-func (w *watched) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
+func (w *watched) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
 	values, err := w.Store.Get(ctx, keys...)
 	w.reads++
 	if act := w.afterRead; act != nil {
@@ -30,22 +30,22 @@ func (w *watched) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
 
 func TestARowIsKeptUntilItsPartitionIsWritten(t *testing.T) {
 	beforeCommit := func() {}
-	inner := &watched{Store: storetest.Faulty{Store: storetest.InMemory(t, 1), Next: func(int, []core.Write) storetest.Fault {
+	inner := &watched{Store: storetest.Faulty{Store: storetest.InMemory(t, 1), Next: func(int, []timeline.Write) storetest.Fault {
 		beforeCommit()
 		return storetest.NoFault
 	}}}
-	store, key := New(inner, 2*blockBytes), core.NewOwner("alice").Key("row")
+	store, key := New(inner, 2*blockBytes), timeline.NewOwner("alice").Key("row")
 	journal, err := store.Claim(t.Context(), 0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	commit := func(w core.Write) {
-		if err := journal.Commit(t.Context(), []core.Write{w}); err != nil {
+	commit := func(w timeline.Write) {
+		if err := journal.Commit(t.Context(), []timeline.Write{w}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	put := func(value string) { commit(core.Write{Key: key, Value: []byte(value)}) }
-	expect := func(key core.Key, want string) {
+	put := func(value string) { commit(timeline.Write{Key: key, Value: []byte(value)}) }
+	expect := func(key timeline.Key, want string) {
 		t.Helper()
 		if got, err := store.Reader().Get(t.Context(), key); err != nil || string(got[0]) != want {
 			t.Fatalf("read %q, %v; want %q", got, err, want)
@@ -64,7 +64,7 @@ func TestARowIsKeptUntilItsPartitionIsWritten(t *testing.T) {
 	inner.afterRead = func() { put("3") }
 	expect(key, "2")
 	expect(key, "3")
-	commit(core.Write{Key: key.Partition.Key("a"), Until: "z"})
+	commit(timeline.Write{Key: key.Partition.Key("a"), Until: "z"})
 	expect(key, "")
 
 	for i := range 4 * blockBytes / rowOverhead {
@@ -77,11 +77,11 @@ func TestARowIsKeptUntilItsPartitionIsWritten(t *testing.T) {
 
 func TestRowsAreThoseLastKeptAndStayWithinTheLimit(t *testing.T) {
 	const limit = 4 * blockBytes
-	kept, model := rows{index: map[uint64]place{}, limit: limit}, map[core.Key][]byte{}
+	kept, model := rows{index: map[uint64]place{}, limit: limit}, map[timeline.Key][]byte{}
 	random, hits := rand.New(rand.NewPCG(1, 1)), 0
 	for range 20_000 {
 		n := random.IntN(400)
-		key, hash := core.NewOwner("alice").Key(fmt.Sprint(n)), uint64(n/2) // every key shares its hash with another
+		key, hash := timeline.NewOwner("alice").Key(fmt.Sprint(n)), uint64(n/2) // every key shares its hash with another
 		if value, found := kept.at(kept.index[hash], key); found {
 			if hits++; !bytes.Equal(value, model[key]) || (value == nil) != (model[key] == nil) {
 				t.Fatalf("%v is %q, want %q", key, value, model[key])

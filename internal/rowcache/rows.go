@@ -1,7 +1,7 @@
 package rowcache
 
 import (
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 const (
@@ -37,7 +37,7 @@ type place struct {
 }
 
 // at returns the value at a place, unless the place is that of another key with the same hash.
-func (r *rows) at(p place, key core.Key) (value []byte, found bool) {
+func (r *rows) at(p place, key timeline.Key) (value []byte, found bool) {
 	if p.block == 0 {
 		return nil, false
 	}
@@ -51,7 +51,7 @@ func (r *rows) at(p place, key core.Key) (value []byte, found bool) {
 	return data[p.value:p.end:p.end], true
 }
 
-func (r *rows) keep(hash uint64, key core.Key, value []byte, stamp uint64) {
+func (r *rows) keep(hash uint64, key timeline.Key, value []byte, stamp uint64) {
 	size := len(key.Partition) + len(key.Row) + len(value)
 	if size > maxRowBytes {
 		return

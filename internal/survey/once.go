@@ -5,8 +5,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // Upgrade is a pass that is made once, over what earlier releases stored.
@@ -14,7 +14,7 @@ type Upgrade struct {
 	// Name is stored, and never changes.
 	Name string
 	// Done is the row that is written once the pass has finished.
-	Done core.Key
+	Done timeline.Key
 	Find Finder
 	// Finish runs after the last row, and before Done is written.
 	Finish func(context.Context) error
@@ -22,27 +22,27 @@ type Upgrade struct {
 
 type upgrader struct {
 	Upgrade
-	engine *core.Engine
-	store  core.Store
+	engine *timeline.Engine
+	store  timeline.Store
 	// isNew says that the store held nothing when this node started, and so needs no pass.
 	isNew bool
 	// touch is an empty command. Once a shard has answered it, all of that shard's earlier commits can be read.
-	touch *core.Command[core.Slot, struct{}]
+	touch *timeline.Command[timeline.Slot, struct{}]
 	// save stores the checkpoint, and finish the row at Done.
-	save   *core.Command[[]byte, struct{}]
-	finish *core.Command[struct{}, struct{}]
+	save   *timeline.Command[[]byte, struct{}]
+	finish *timeline.Command[struct{}, struct{}]
 }
 
 // Once has the leader of the first shard make the pass in the background. After a failure or a restart it goes
 // on from its checkpoint. Once is called before the engine leads any shard.
-func Once(ctx context.Context, engine *core.Engine, store core.Store, upgrade Upgrade) error {
-	newest, err := core.NewestID(ctx, store, store.Sharding())
+func Once(ctx context.Context, engine *timeline.Engine, store timeline.Store, upgrade Upgrade) error {
+	newest, err := timeline.NewestID(ctx, store, store.Sharding())
 	if err != nil {
 		return err
 	}
 	u := &upgrader{Upgrade: upgrade, engine: engine, store: store, isNew: newest == 0}
 	u.defineCommands()
-	engine.WhileLeading(func(term *core.Term) func(context.Context) {
+	engine.WhileLeading(func(term *timeline.Term) func(context.Context) {
 		return func(ctx context.Context) {
 			for wait := leadPoll; term.Shard == 0 && clock.Sleep(ctx, wait); {
 				if !engine.Leads(term.Shard) {
@@ -62,14 +62,16 @@ func Once(ctx context.Context, engine *core.Engine, store core.Store, upgrade Up
 
 // checkpointKey holds the partition that the pass has reached. It belongs to a shard so that a migration
 // leaves it behind, since another store walks in another order.
-func (u *upgrader) checkpointKey() core.Key { return core.ShardOwner(0).Key("upgrade/" + u.Name) }
+func (u *upgrader) checkpointKey() timeline.Key {
+	return timeline.ShardOwner(0).Key("upgrade/" + u.Name)
+}
 
 func (u *upgrader) defineCommands() {
 	prefix := "upgrade." + u.Name
-	u.touch = core.Define(u.engine, prefix+".touch", func(slot *core.Slot) core.Plan { return core.Plan{Slot: *slot, Lane: core.Bulk} },
-		func(*core.Tx, *core.Slot) (struct{}, error) { return struct{}{}, nil })
-	u.save = core.Define(u.engine, prefix+".save", func(*[]byte) core.Plan { return core.Plan{Lane: core.Bulk} },
-		func(tx *core.Tx, reached *[]byte) (struct{}, error) {
+	u.touch = timeline.Define(&timeline.DB{Engine: u.engine}, prefix+".touch", func(slot *timeline.Slot) timeline.Plan { return timeline.Plan{Slot: *slot, Lane: timeline.Bulk} },
+		func(*timeline.Tx, *timeline.Slot) (struct{}, error) { return struct{}{}, nil })
+	u.save = timeline.Define(&timeline.DB{Engine: u.engine}, prefix+".save", func(*[]byte) timeline.Plan { return timeline.Plan{Lane: timeline.Bulk} },
+		func(tx *timeline.Tx, reached *[]byte) (struct{}, error) {
 			if len(*reached) == 0 {
 				tx.Delete(u.checkpointKey())
 			} else {
@@ -77,8 +79,10 @@ func (u *upgrader) defineCommands() {
 			}
 			return struct{}{}, nil
 		})
-	u.finish = core.Define(u.engine, prefix+".finish", func(*struct{}) core.Plan { return core.Plan{Slot: u.Done.Partition.Slot(), Lane: core.Bulk} },
-		func(tx *core.Tx, _ *struct{}) (struct{}, error) {
+	u.finish = timeline.Define(&timeline.DB{Engine: u.engine}, prefix+".finish", func(*struct{}) timeline.Plan {
+		return timeline.Plan{Slot: u.Done.Partition.Slot(), Lane: timeline.Bulk}
+	},
+		func(tx *timeline.Tx, _ *struct{}) (struct{}, error) {
 			tx.Put(u.Done, nil)
 			return struct{}{}, nil
 		})
@@ -90,7 +94,7 @@ func (u *upgrader) run(ctx context.Context) error {
 		return err
 	}
 	if !u.isNew {
-		if err := u.pass(ctx, core.Partition(stored[1])); err != nil {
+		if err := u.pass(ctx, timeline.Partition(stored[1])); err != nil {
 			return err
 		}
 	}
@@ -98,15 +102,15 @@ func (u *upgrader) run(ctx context.Context) error {
 	return err
 }
 
-func (u *upgrader) pass(ctx context.Context, from core.Partition) error {
+func (u *upgrader) pass(ctx context.Context, from timeline.Partition) error {
 	log := u.engine.Log().With(zap.String("for", u.Name))
 	log.Info("passing once over what earlier releases stored", zap.Bool("resumed", from != ""))
 	for shard := range u.engine.Shards() {
-		if _, err := u.touch.Do(ctx, new(core.Slot(shard))); err != nil {
+		if _, err := u.touch.Do(ctx, new(timeline.Slot(shard))); err != nil {
 			return err
 		}
 	}
-	save := func(reached core.Partition) error {
+	save := func(reached timeline.Partition) error {
 		_, err := u.save.Do(ctx, new([]byte(reached)))
 		return err
 	}

@@ -9,9 +9,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 const (
@@ -36,7 +36,7 @@ type Survey struct {
 }
 
 // Finder is shown each row, and returns what to do about it, or nil. That must be safe to repeat.
-type Finder func(key core.Key, value []byte) func(context.Context) error
+type Finder func(key timeline.Key, value []byte) func(context.Context) error
 
 // pass is the record of the last pass that was completed.
 type pass struct {
@@ -46,14 +46,14 @@ type pass struct {
 
 type surveyor struct {
 	Survey
-	engine *core.Engine
-	store  core.Store
-	term   *core.Term
+	engine *timeline.Engine
+	store  timeline.Store
+	term   *timeline.Term
 }
 
 // Keep has the leader of the first shard make the passes.
-func Keep(engine *core.Engine, store core.Store, s Survey) {
-	engine.WhileLeading(func(term *core.Term) func(context.Context) {
+func Keep(engine *timeline.Engine, store timeline.Store, s Survey) {
+	engine.WhileLeading(func(term *timeline.Term) func(context.Context) {
 		return func(ctx context.Context) {
 			for wait := time.Duration(0); term.Shard == 0 && clock.Sleep(ctx, min(wait, longestSleep)); {
 				var err error
@@ -71,7 +71,7 @@ func (s surveyor) passIfDue(ctx context.Context) (time.Duration, error) {
 	if !s.engine.Leads(s.term.Shard) {
 		return leadPoll, nil
 	}
-	key, now := core.ShardOwner(0).Key("survey/"+s.Name), time.Now()
+	key, now := timeline.ShardOwner(0).Key("survey/"+s.Name), time.Now()
 	stored, err := s.store.Get(ctx, key)
 	if err != nil {
 		return retryAfter, err
@@ -80,10 +80,10 @@ func (s surveyor) passIfDue(ctx context.Context) (time.Duration, error) {
 	if since := now.Sub(time.UnixMilli(last.began)); last.age == s.Age && since >= 0 && since < s.Every {
 		return s.Every - since, nil
 	}
-	if err := walk(ctx, s.store, "", s.Find, func(core.Partition) error { return nil }); err != nil {
+	if err := walk(ctx, s.store, "", s.Find, func(timeline.Partition) error { return nil }); err != nil {
 		return max(retryAfter, time.Since(now)), err
 	}
-	return time.Second, s.term.Do(ctx, core.Plan{Lane: core.Bulk, Frees: true}, func(tx *core.Tx) error {
+	return time.Second, s.term.Do(ctx, timeline.Plan{Lane: timeline.Bulk, Frees: true}, func(tx *timeline.Tx) error {
 		tx.Put(key, codec.Encode(pass{s.Age, now.UnixMilli()}))
 		return nil
 	})
@@ -91,10 +91,10 @@ func (s surveyor) passIfDue(ctx context.Context) (time.Duration, error) {
 
 // walk does the work that find returns, a run of rows at a time. After each run it tells reached of the
 // partition that it is in: all work for the partitions before that one is done.
-func walk(ctx context.Context, store core.Store, from core.Partition, find Finder, reached func(core.Partition) error) error {
+func walk(ctx context.Context, store timeline.Store, from timeline.Partition, find Finder, reached func(timeline.Partition) error) error {
 	var works []func(context.Context) error
 	rows, runBegan := 0, time.Now()
-	err := store.WalkFrom(ctx, from, func(key core.Key, value []byte) error {
+	err := store.WalkFrom(ctx, from, func(key timeline.Key, value []byte) error {
 		if work := find(key, value); work != nil {
 			works = append(works, work)
 		}

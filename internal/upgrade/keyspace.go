@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
 	"github.com/imserver/imserver/internal/cluster"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 const pollEvery = 250 * time.Millisecond
@@ -20,7 +20,7 @@ const pollEvery = 250 * time.Millisecond
 // and raises the format. Any number of nodes may call it at once, and one may finish what another began.
 func Keyspace(ctx context.Context, store cluster.Store, log *zap.Logger) error {
 	from, err := store.Format(ctx)
-	if err != nil || from == core.Format {
+	if err != nil || from == timeline.Format {
 		return err
 	}
 	if err := awaitOlderNodes(ctx, store, log); err != nil {
@@ -33,7 +33,7 @@ func Keyspace(ctx context.Context, store cluster.Store, log *zap.Logger) error {
 		return fmt.Errorf("seal the journals: %w", err)
 	}
 	// An older node may have raised the format too meanwhile, from 1 to 2.
-	for stored := from; stored != core.Format; {
+	for stored := from; stored != timeline.Format; {
 		if err := store.RaiseFormat(ctx, stored); err != nil {
 			return err
 		}
@@ -42,14 +42,14 @@ func Keyspace(ctx context.Context, store cluster.Store, log *zap.Logger) error {
 		}
 	}
 	log.Info("the stored format is upgraded, and earlier versions can no longer run on this keyspace",
-		zap.Int("from", from), zap.Int("format", core.Format))
+		zap.Int("from", from), zap.Int("format", timeline.Format))
 	return nil
 }
 
 // RequireDone refuses a keyspace of an earlier format, for a tool that writes but must leave a way back.
 func RequireDone(ctx context.Context, store cluster.Store) error {
 	format, err := store.Format(ctx)
-	if err == nil && format != core.Format {
+	if err == nil && format != timeline.Format {
 		return fmt.Errorf("the keyspace is in format %d: use the version that wrote it, or upgrade it for good with serve or check --repair", format)
 	}
 	return err

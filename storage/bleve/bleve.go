@@ -16,7 +16,7 @@ import (
 	index "github.com/blevesearch/bleve_index_api"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
 )
 
 var checkpointKey = []byte("checkpoint")

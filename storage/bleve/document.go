@@ -7,7 +7,7 @@ import (
 	index "github.com/blevesearch/bleve_index_api"
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
 )
 
 const termsField, scopeField = "terms", "scope"

@@ -9,7 +9,7 @@ import (
 	index "github.com/blevesearch/bleve_index_api"
 	segment "github.com/blevesearch/scorch_segment_api/v2"
 
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
 )
 
 // idsPerLookup is about how many IDs can be read in the time that it takes to look up one term.

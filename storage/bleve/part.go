@@ -18,7 +18,7 @@ import (
 	index "github.com/blevesearch/bleve_index_api"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
 )
 
 // part is one shard's scorch index. After any failure it is opened afresh, which checks its files.

@@ -14,8 +14,8 @@ import (
 	segment "github.com/blevesearch/scorch_segment_api/v2"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // Scorch only marks a document as deleted. Its words stay in their segment's file until a merge, which a large

@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/test/testenv"
 )
 

@@ -20,9 +20,9 @@ import (
 	"github.com/gocql/gocql"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/journal"
+	"github.com/imserver/imserver/storage/journal"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 const (

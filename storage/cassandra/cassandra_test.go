@@ -13,8 +13,7 @@ import (
 	"github.com/gocql/gocql"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/journal"
+	"github.com/imserver/imserver/storage/journal"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/test/testproxy"
@@ -51,7 +50,7 @@ func leaveUnapplied(t *testing.T, s *Store, value string) (stamp int64) {
 	t.Helper()
 	last, err := journalTable{s}.Read(t.Context(), journal.RowID{})
 	testenv.Must(t, err)
-	next := journal.Row{Writer: last.Writer, Stamp: time.Now().Add(time.Hour).UnixMicro(), Entry: core.AppendWrite(nil, put(value)[0])}
+	next := journal.Row{Writer: last.Writer, Stamp: time.Now().Add(time.Hour).UnixMicro(), Entry: timeline.AppendWrite(nil, put(value)[0])}
 	if held, err := (journalTable{s}).Replace(t.Context(), journal.RowID{}, last, next); !held || err != nil {
 		t.Fatalf("the journal was not written: %v", err)
 	}
@@ -290,8 +289,8 @@ func TestARenewedPartitionIsScannedWithoutItsTombstones(t *testing.T) {
 	s, list := open(t, options(t)), owner.Part("list")
 	engine := storetest.Engine(s)
 	storetest.Lead(t, engine)
-	do := func(run func(*core.Tx)) {
-		testenv.Must(t, engine.Do(t.Context(), core.Plan{}, func(tx *core.Tx) error { run(tx); return nil }))
+	do := func(run func(*timeline.Tx)) {
+		testenv.Must(t, engine.Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error { run(tx); return nil }))
 	}
 	scanned := func(want string) {
 		t.Helper()
@@ -302,7 +301,7 @@ func TestARenewedPartitionIsScannedWithoutItsTombstones(t *testing.T) {
 			return query.Exec() == nil && strings.Contains(trace.String(), want)
 		})
 	}
-	do(func(tx *core.Tx) {
+	do(func(tx *timeline.Tx) {
 		for i := range 300 {
 			tx.Delete(list.Key(fmt.Sprint(i)))
 		}
@@ -310,7 +309,7 @@ func TestARenewedPartitionIsScannedWithoutItsTombstones(t *testing.T) {
 		tx.Put(list.Key("gone"), nil)
 	})
 	scanned("Read 2 live rows and 300 tombstone cells")
-	do(func(tx *core.Tx) {
+	do(func(tx *timeline.Tx) {
 		tx.Put(list.Key("before"), nil)
 		tx.Renew(list)
 		tx.Put(list.Key("after"), nil)

@@ -8,7 +8,7 @@ import (
 	"github.com/gocql/gocql"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // The driver goes on sending to a node for as long as its sockets are open, though it may be frozen. So all

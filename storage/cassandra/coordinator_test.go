@@ -11,7 +11,7 @@ import (
 	"github.com/gocql/gocql"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 func TestOnlyANodeFarBehindTheQuickestLags(t *testing.T) {

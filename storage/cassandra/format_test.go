@@ -7,8 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/journal"
+	"github.com/imserver/imserver/storage/journal"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
 )
@@ -23,9 +22,9 @@ func TestSealingShutsOutEarlierWriters(t *testing.T) {
 	leaveUnapplied(t, s, "before")
 	claimed, err := s.Claim(ctx, 1)
 	testenv.Must(t, err)
-	frozenShared := claimed.(core.Shareable).NewShared()
-	testenv.Must(t, frozenShared.Admit(ctx, 1, claimed.(core.Shareable)))
-	testenv.Must(t, frozenShared.Commit(ctx, []timeline.Write{{Key: core.ShardOwner(1).Key("row"), Value: []byte("shared")}}))
+	frozenShared := claimed.(timeline.Shareable).NewShared()
+	testenv.Must(t, frozenShared.Admit(ctx, 1, claimed.(timeline.Shareable)))
+	testenv.Must(t, frozenShared.Commit(ctx, []timeline.Write{{Key: timeline.ShardOwner(1).Key("row"), Value: []byte("shared")}}))
 
 	var both errgroup.Group
 	both.Go(func() error { return s.Journals().Seal(ctx) })
@@ -43,7 +42,7 @@ func TestSealingShutsOutEarlierWriters(t *testing.T) {
 		// Format 1 replays the first row as it claims. Format 2 goes on to the second, and gives up if that is the same.
 		first, err := journalTable{s}.Read(ctx, journal.RowID{Number: shard})
 		testenv.Must(t, err)
-		if err := (journalTable{s}).Write(ctx, core.ReadWrites(first.Entry), first.Stamp); err == nil {
+		if err := (journalTable{s}).Write(ctx, timeline.ReadWrites(first.Entry), first.Stamp); err == nil {
 			t.Fatalf("format 1 could claim shard %d", shard)
 		}
 		second, err := journalTable{s}.Read(ctx, journal.RowID{Number: -1 - shard})

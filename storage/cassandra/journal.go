@@ -3,7 +3,7 @@ package cassandra
 import (
 	"context"
 
-	"github.com/imserver/imserver/internal/journal"
+	"github.com/imserver/imserver/storage/journal"
 	"github.com/imserver/imserver/timeline"
 )
 

@@ -13,12 +13,12 @@ import (
 	"github.com/gocql/gocql"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // version is that of all that is stored: the tables here, and every record in them.
-const version = core.Format
+const version = timeline.Format
 
 const defaultShards = 16
 

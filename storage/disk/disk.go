@@ -13,7 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // abandonedAfter is how long an unfinished upload may go unwritten. Another node may share the directory.

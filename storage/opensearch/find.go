@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
 )
 
 // maxTerms is the most that OpenSearch takes in one terms query.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/search/words"
 )
 
 // mappings keep no copy of the terms.

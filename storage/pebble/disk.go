@@ -7,7 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // Pebble ends the process when its log cannot be written, so commits are refused well before the disk
@@ -22,7 +22,7 @@ const (
 // limits are sizes in bytes.
 type limits struct {
 	// needs is the free space below which a commit is refused, by its priority.
-	needs             [core.Freeing + 1]uint64
+	needs             [timeline.FreeingPriority + 1]uint64
 	reserve, memTable uint64
 }
 
@@ -36,9 +36,9 @@ func fitTo(disk, minFree uint64) limits {
 	if minFree == 0 {
 		minFree = floor
 	}
-	l.needs[core.Ordinary] = minFree
-	l.needs[core.Accepted] = min(minFree, floor) / 2
-	l.needs[core.Freeing] = min(minFree, floor) / 32
+	l.needs[timeline.OrdinaryPriority] = minFree
+	l.needs[timeline.AcceptedPriority] = min(minFree, floor) / 2
+	l.needs[timeline.FreeingPriority] = min(minFree, floor) / 32
 	return l
 }
 
@@ -49,22 +49,22 @@ func (s *Store) Disk() (free, floor uint64) {
 	if err != nil {
 		return 0, 0
 	}
-	return usage.AvailBytes, s.needs[core.Ordinary]
+	return usage.AvailBytes, s.needs[timeline.OrdinaryPriority]
 }
 
 // CheckRoom returns the refusal that an ordinary commit would get now, if the disk is nearly full.
-func (s *Store) CheckRoom() error { return s.checkRoom(s.needs[core.Ordinary]) }
+func (s *Store) CheckRoom() error { return s.checkRoom(s.needs[timeline.OrdinaryPriority]) }
 
 func (s *Store) checkRoom(need uint64) error {
 	if free, floor := s.Disk(); floor > 0 && free < need {
-		return fmt.Errorf("%w (%d MiB free, and this write needs %d MiB)", core.ErrFull, free>>20, need>>20)
+		return fmt.Errorf("%w (%d MiB free, and this write needs %d MiB)", timeline.ErrFull, free>>20, need>>20)
 	}
 	return nil
 }
 
 // roomFor returns the refusal of a commit that does not fit. The caller holds commitMu.
-func (s *Store) roomFor(priority core.Priority) error {
-	if priority == core.Freeing {
+func (s *Store) roomFor(priority timeline.Priority) error {
+	if priority == timeline.FreeingPriority {
 		return s.makeRoom(s.needs[priority])
 	}
 	return s.checkRoom(s.needs[priority])
@@ -82,7 +82,7 @@ func (s *Store) makeRoom(need uint64) error {
 
 // keepReserve sets room aside once there is some to spare. Where a file system cannot, the store does without.
 func (s *Store) keepReserve() {
-	if s.reserved || s.reserve == 0 || s.checkRoom(s.needs[core.Ordinary]+2*s.reserve) != nil {
+	if s.reserved || s.reserve == 0 || s.checkRoom(s.needs[timeline.OrdinaryPriority]+2*s.reserve) != nil {
 		return
 	}
 	s.reserved = true
@@ -115,7 +115,7 @@ type sparingFile struct {
 func (f *sparingFile) Write(p []byte) (int, error) {
 	f.allowance -= len(p)
 	if f.allowance < 0 {
-		if f.store.checkRoom(f.store.needs[core.Accepted]) != nil {
+		if f.store.checkRoom(f.store.needs[timeline.AcceptedPriority]) != nil {
 			time.Sleep(time.Second) // or Pebble would try again at once
 			return 0, errors.New("a compaction waits for room on the disk")
 		}

@@ -13,11 +13,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/record"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // ErrDamaged marks the refusal of a store whose files are damaged. Salvage keeps what can be read of it.
-var ErrDamaged = core.ErrDamaged
+var ErrDamaged = timeline.ErrDamaged
 
 const (
 	tableSuffix = ".sst"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/timeline/bus"
 )
 
 // logFiles follows the logs that Pebble has made since the store was opened, and has not yet removed.

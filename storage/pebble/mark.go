@@ -18,7 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // To Pebble, a log that is missing or cut short looks like one whose writes a crash cut off. The mark tells

@@ -16,8 +16,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
 )
 
 // Pebble deletes every file that its manifest does not account for. So a store is first opened for
@@ -92,7 +92,7 @@ func (s *Store) open(o Options) error {
 		s.untouched, s.limits = true, fitTo(0, 0)
 	}
 	if reading != nil {
-		s.needToOpen = flushSize(reading) + s.needs[core.Freeing]
+		s.needToOpen = flushSize(reading) + s.needs[timeline.FreeingPriority]
 		if err == nil && s.makeRoom(s.needToOpen) != nil {
 			s.log.Warn("the disk is full: serving reads only, until there is room")
 			s.db, s.readOnly = reading, reading
@@ -145,8 +145,8 @@ func (s *Store) openForWriting() error {
 	if err == nil && format == 0 { // a new store has nothing to purge
 		err = s.notePurge(time.Now())
 	}
-	if err == nil && format != core.Format {
-		err = db.Set([]byte(formatKey), []byte(strconv.Itoa(core.Format)), pebble.Sync)
+	if err == nil && format != timeline.Format {
+		err = db.Set([]byte(formatKey), []byte(strconv.Itoa(timeline.Format)), pebble.Sync)
 	}
 	if err == nil {
 		err = s.openMark()
@@ -165,7 +165,7 @@ func (s *Store) resumeWriting() error {
 		return err
 	}
 	if err := s.openForWriting(); err != nil {
-		return fmt.Errorf("%w: %w", core.ErrRefused, err)
+		return fmt.Errorf("%w: %w", timeline.ErrRefused, err)
 	}
 	s.show(s.newSnapshot())
 	s.startBackground()
@@ -189,7 +189,7 @@ func formatOf(db *pebble.DB) (int, error) {
 	} else if err != nil {
 		return 0, err
 	}
-	format, err := core.ParseFormat("the data", string(stored))
+	format, err := timeline.ParseFormat("the data", string(stored))
 	return format, errors.Join(err, closer.Close())
 }
 
@@ -239,7 +239,7 @@ func (s *Store) checkFlush() error {
 	if _, err := s.fs.Stat(s.path(lockFile)); err != nil {
 		return err
 	}
-	return s.checkRoom(flushSize(s.db) + s.needs[core.Freeing])
+	return s.checkRoom(flushSize(s.db) + s.needs[timeline.FreeingPriority])
 }
 
 func syncDir(in vfs.FS, path string) error {

@@ -10,7 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // Options say where the store is.
@@ -67,9 +67,9 @@ type Store struct {
 	damaged sync.Map // the paths that have been logged
 }
 
-// Sharding implements core.Store.
-func (s *Store) Sharding() core.Sharding {
-	return core.Sharding{Shards: s.shards, Widest: s.shards}
+// Sharding implements timeline.Store.
+func (s *Store) Sharding() timeline.Sharding {
+	return timeline.Sharding{Shards: s.shards, Widest: s.shards}
 }
 
 // Local implements timeline.Store.

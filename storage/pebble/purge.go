@@ -12,8 +12,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // Pebble keeps a deleted or replaced value until a compaction happens to meet it, and a log until it is
@@ -115,7 +115,7 @@ func (s *Store) compact(ctx context.Context, tables []pebble.SSTableInfo) (failu
 		if size < purgeStep && i < len(tables)-1 || bytes.Equal(from, until) {
 			continue
 		}
-		if err := errors.Join(ctx.Err(), s.checkFlush(), s.checkRoom(s.needs[core.Accepted])); err != nil {
+		if err := errors.Join(ctx.Err(), s.checkFlush(), s.checkRoom(s.needs[timeline.AcceptedPriority])); err != nil {
 			return err
 		}
 		failures = errors.Join(failures, s.db.Compact(ctx, from, until, false))
@@ -146,7 +146,7 @@ func (s *Store) rewriteLeftovers(ctx context.Context, newest pebble.SeqNum) erro
 func (s *Store) writeAgain(key []byte) error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
-	if err := s.checkRoom(s.needs[core.Accepted]); err != nil {
+	if err := s.checkRoom(s.needs[timeline.AcceptedPriority]); err != nil {
 		return err
 	}
 	value, closer, err := s.db.Get(key)

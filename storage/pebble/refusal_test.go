@@ -10,7 +10,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap/zaptest"
 
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
 )
@@ -109,22 +108,22 @@ func TestTheLastRoomGoesToWhatFreesSomeAndToAStart(t *testing.T) {
 		testenv.Must(t, err)
 	}
 	key := timeline.NewOwner("o").Key("row")
-	expect := func(free uint64, lowest core.Priority) {
+	expect := func(free uint64, lowest timeline.Priority) {
 		t.Helper()
 		disk.free.Store(free)
-		for priority := range core.Freeing + 1 {
+		for priority := range timeline.FreeingPriority + 1 {
 			journal, _ := store.Claim(t.Context(), 0)
-			err := journal.Commit(core.WithPriority(t.Context(), priority), []timeline.Write{{Key: key, Value: []byte("kept")}})
-			if priority >= lowest && err != nil || priority < lowest && !errors.Is(err, core.ErrFull) {
+			err := journal.Commit(timeline.WithPriority(t.Context(), priority), []timeline.Write{{Key: key, Value: []byte("kept")}})
+			if priority >= lowest && err != nil || priority < lowest && !errors.Is(err, timeline.ErrFull) {
 				t.Fatalf("with %d bytes free, priority %d got %v", free, priority, err)
 			}
 		}
 	}
-	const none = core.Freeing + 1
+	const none = timeline.FreeingPriority + 1
 	restart()
-	expect(200<<20, core.Accepted)
-	expect(100<<20, core.Freeing)
-	expect(0, core.Freeing) // which spends the reserve
+	expect(200<<20, timeline.AcceptedPriority)
+	expect(100<<20, timeline.FreeingPriority)
+	expect(0, timeline.FreeingPriority) // which spends the reserve
 	expect(0, none)
 
 	restart()
@@ -132,10 +131,10 @@ func TestTheLastRoomGoesToWhatFreesSomeAndToAStart(t *testing.T) {
 		t.Fatalf("a start with no room and no reserve read %q, %v", values, err)
 	}
 	expect(0, none)
-	expect(1<<30, core.Ordinary) // which sets it aside again
+	expect(1<<30, timeline.OrdinaryPriority) // which sets it aside again
 
 	disk.free.Store(0)
 	restart()
-	expect(disk.free.Load(), core.Freeing)
+	expect(disk.free.Load(), timeline.FreeingPriority)
 	testenv.Must(t, store.Close())
 }

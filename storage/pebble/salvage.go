@@ -14,7 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 const (
@@ -99,7 +99,7 @@ func (s *Store) load(ctx context.Context, entries iter.Seq[entry]) (err error) {
 	defer batch.Close()
 	commit := func() error {
 		defer batch.Reset()
-		if err := cmp.Or(ctx.Err(), s.checkRoom(s.needs[core.Accepted])); err != nil {
+		if err := cmp.Or(ctx.Err(), s.checkRoom(s.needs[timeline.AcceptedPriority])); err != nil {
 			return err
 		}
 		return batch.Commit(pebble.Sync)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -36,7 +35,7 @@ func (j *journal) Commit(ctx context.Context, writes []timeline.Write) error {
 	case len(writes) == 0:
 		return nil
 	}
-	if err := s.roomFor(core.PriorityOf(ctx)); err != nil {
+	if err := s.roomFor(timeline.PriorityOf(ctx)); err != nil {
 		return err
 	}
 	if s.db == s.readOnly {
@@ -50,7 +49,7 @@ func (j *journal) Commit(ctx context.Context, writes []timeline.Write) error {
 	if err == nil {
 		err = batch.Commit(pebble.Sync)
 	} else {
-		err = fmt.Errorf("%w: %w", core.ErrRefused, readError(err))
+		err = fmt.Errorf("%w: %w", timeline.ErrRefused, readError(err))
 	}
 	if err == nil {
 		s.show(s.newSnapshot())

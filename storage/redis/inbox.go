@@ -10,7 +10,6 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/imserver/imserver/feed/inbox"
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -53,9 +52,9 @@ func (s inboxes) Read(ctx context.Context, name inbox.Name, version uint64, befo
 	if len(packed) < 8 {
 		return inbox.Window{}, false, err
 	}
-	w := inbox.Window{Floor: core.RowID(packed[:8])}
+	w := inbox.Window{Floor: timeline.RowID(packed[:8])}
 	for ; len(packed) >= 16; packed = packed[:len(packed)-8] {
-		w.IDs = append(w.IDs, core.RowID(packed))
+		w.IDs = append(w.IDs, timeline.RowID(packed))
 	}
 	return w, true, nil
 }

@@ -10,8 +10,8 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // Each node keeps a hash of its own users' connection counts, and reads those of its live peers. So a

@@ -20,9 +20,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/bus"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/test/testproxy"
+	"github.com/imserver/imserver/timeline/bus"
 )
 
 // ear is a listener that a test can wait on.

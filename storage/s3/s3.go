@@ -20,7 +20,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/scratch"
+	"github.com/imserver/imserver/storage/scratch"
 )
 
 const (

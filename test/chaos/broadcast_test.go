@@ -21,10 +21,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/client"
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 var embeddedAudience = flag.Int("chaos.embedded-audience", 40_000, "users whom the embedded server's broadcast goes to")
@@ -98,8 +98,8 @@ func countUserTimelines(t *testing.T, data string) map[string]int {
 	testenv.Must(t, err)
 	defer func() { testenv.Must(t, store.Close()) }()
 	counts := map[string]int{}
-	testenv.Must(t, store.Walk(t.Context(), func(key core.Key, value []byte) error {
-		if line, ok := core.HeadOf(key); ok && strings.HasPrefix(line.Owner.Name(), "user:") {
+	testenv.Must(t, store.Walk(t.Context(), func(key timeline.Key, value []byte) error {
+		if line, ok := timeline.HeadOf(key); ok && strings.HasPrefix(line.Owner.Name(), "user:") {
 			head := codec.Reader(value)
 			counts[fmt.Sprint(line.Name, " of ", head.Uint())]++
 		}

@@ -15,9 +15,9 @@ import (
 
 	"github.com/gocql/gocql"
 
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/storage/cassandra"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 // What formats 1 and 2 stored is tested on fixtures, in test/e2e/operations. These tests are of the switch itself.
@@ -104,7 +104,7 @@ func TestNewNodesWaitForOlderOnesAndThenTakeOverUnderLoad(t *testing.T) {
 
 	testenv.Must(t, store.Withdraw(t.Context(), "first"))
 	d.awaitLog("the stored format is upgraded", d.nodes...)
-	expectFormat(t, store, core.Format)
+	expectFormat(t, store, timeline.Format)
 	testenv.Must(t, store.Announce(t.Context(), "second", []byte(olderRecords["second"]), time.Hour)) // it was only frozen
 	d.awaitLog("a node lacks the stored format", d.nodes...)
 	d.awaitSettled()
@@ -143,7 +143,7 @@ func TestUpgradeOfALoneNode(t *testing.T) {
 	expectFormat(t, store, 2)
 
 	d.start(n)
-	expectFormat(t, store, core.Format)
+	expectFormat(t, store, timeline.Format)
 	sent, err := n.admin.CreateBroadcast(t.Context(), toReaders())
 	testenv.Must(t, err)
 	awaitDelivered(t, n.admin, sent.ID, 3)
@@ -154,5 +154,5 @@ func TestUpgradeOfALoneNode(t *testing.T) {
 func TestUpgradeByARepair(t *testing.T) {
 	d, _, where := olderKeyspace(t, func(n *node) { tagReaders(t, n.admin, 3) })
 	expectExit(t, "", append([]string{"check", "--repair"}, where...)...)
-	expectFormat(t, d.openKeyspace(), core.Format)
+	expectFormat(t, d.openKeyspace(), timeline.Format)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/imserver/imserver/client"
-	"github.com/imserver/imserver/internal/clock"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/imserver/imserver/internal/core"
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/timeline"
 )
 
 type chatRun struct {
@@ -142,11 +142,11 @@ func (r *chatRun) checkList(user *Client) {
 	}
 	// With one item on the page, the rest of the total comes from the derived entries alone.
 	Expect(r.t, user.Get("/v1/conversations?limit=1"), M{"total_unread": total})
-	wasPinned, newer := true, core.ID(math.MaxInt64)
+	wasPinned, newer := true, timeline.ID(math.MaxInt64)
 	for _, got := range user.All("/v1/conversations?limit=2") {
 		Expect(r.t, got, want[got.At("conv").Str()])
 		delete(want, got.At("conv").Str())
-		var last core.ID
+		var last timeline.ID
 		_ = last.UnmarshalText([]byte(got.At("last_message", "id").Str())) // 0 with no message
 		pinned := got.At("pinned").Bool()
 		if pinned && !wasPinned || pinned == wasPinned && last.Compare(newer) > 0 {

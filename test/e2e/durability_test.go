@@ -11,10 +11,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/core"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 // expectOnceEach checks that a conversation's last n messages are m0, m1… and that each is in the user's
@@ -104,8 +104,8 @@ func TestCommitsOfUnknownOutcomeRepeatAndLoseNothing(t *testing.T) {
 	var faults [4]atomic.Int32
 	s := Start(t, Sharded, func(c *Config) {
 		c.Log = zap.NewNop() // each fault would be logged
-		c.Test.WrapStore = func(store core.Store) core.Store {
-			return storetest.Faulty{Store: store, Next: func(int, []core.Write) storetest.Fault {
+		c.Test.WrapStore = func(store timeline.Store) timeline.Store {
+			return storetest.Faulty{Store: store, Next: func(int, []timeline.Write) storetest.Fault {
 				mu.Lock()
 				defer mu.Unlock()
 				if fault := storetest.Fault(random.IntN(14)); failing.Load() && fault <= storetest.Refused {

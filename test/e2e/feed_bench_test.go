@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	. "github.com/imserver/imserver/test/servertest"
 )
 

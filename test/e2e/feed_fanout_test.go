@@ -17,9 +17,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/feed/inbox"
-	"github.com/imserver/imserver/internal/core"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
 )
 
@@ -52,7 +52,7 @@ func (f inboxesBehind) name(n inbox.Name) inbox.Name {
 	return inbox.Name{Feed: f.feed(n.Feed), User: n.User}
 }
 
-func (f inboxesBehind) Read(ctx context.Context, n inbox.Name, version uint64, before core.ID, limit int) (inbox.Window, bool, error) {
+func (f inboxesBehind) Read(ctx context.Context, n inbox.Name, version uint64, before timeline.ID, limit int) (inbox.Window, bool, error) {
 	if f.down.Load() {
 		return inbox.Window{}, false, errInboxesDown
 	}
@@ -70,7 +70,7 @@ func (f inboxesBehind) Complete(ctx context.Context, n inbox.Name, mark, version
 	return f.store.Complete(ctx, f.name(n), mark, version, built)
 }
 
-func (f inboxesBehind) Push(ctx context.Context, feed string, users []string, id core.ID, resting inbox.Treatment) (inbox.Outcome, error) {
+func (f inboxesBehind) Push(ctx context.Context, feed string, users []string, id timeline.ID, resting inbox.Treatment) (inbox.Outcome, error) {
 	if f.down.Load() {
 		return inbox.Outcome{}, errInboxesDown
 	}
@@ -83,7 +83,7 @@ func (f inboxesBehind) Push(ctx context.Context, feed string, users []string, id
 	return outcome, err
 }
 
-func (f inboxesBehind) Remove(ctx context.Context, n inbox.Name, ids []core.ID) error {
+func (f inboxesBehind) Remove(ctx context.Context, n inbox.Name, ids []timeline.ID) error {
 	return f.store.Remove(ctx, f.name(n), ids)
 }
 
@@ -242,12 +242,12 @@ func TestAPageOfLargePostsStopsAtAMebibyte(t *testing.T) {
 
 // unreadable is a store that cannot read one row while told so.
 type unreadable struct {
-	core.Store
-	key     core.Key
+	timeline.Store
+	key     timeline.Key
 	failing *atomic.Bool
 }
 
-func (u unreadable) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
+func (u unreadable) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
 	if u.failing.Load() && slices.Contains(keys, u.key) {
 		return nil, errors.New("injected failure")
 	}
@@ -258,7 +258,7 @@ func TestAFailedPullFailsThePage(t *testing.T) {
 	t.Parallel()
 	var failing atomic.Bool
 	s := Start(t, hotFollowers(0), quietLog, func(c *Config) {
-		c.Test.WrapStore = func(store core.Store) core.Store {
+		c.Test.WrapStore = func(store timeline.Store) timeline.Store {
 			return unreadable{store, account.Owner("star").Key("outbox/home"), &failing}
 		}
 	})
@@ -410,9 +410,9 @@ func TestPostsCommentsAndFriendsHaveWebhooks(t *testing.T) {
 
 func TestDeletingAPostErasesItsLikesAndComments(t *testing.T) {
 	t.Parallel()
-	var store core.Store
+	var store timeline.Store
 	s := Start(t, func(c *Config) {
-		c.Test.WrapStore = func(opened core.Store) core.Store { store = opened; return opened }
+		c.Test.WrapStore = func(opened timeline.Store) timeline.Store { store = opened; return opened }
 	})
 	author := s.User("author")
 	id := author.Post("/v1/posts", M{"feed": "home", "client_id": "secret", "text": "secret"}).At("id").Str()
@@ -423,7 +423,7 @@ func TestDeletingAPostErasesItsLikesAndComments(t *testing.T) {
 	}
 	socket.Do("post.delete", M{"post": id})
 	s.Settle()
-	err := store.Walk(t.Context(), func(key core.Key, value []byte) error {
+	err := store.Walk(t.Context(), func(key timeline.Key, value []byte) error {
 		if row := fmt.Sprintf("%s %s", key, value); strings.Contains(row, "secret") || strings.Contains(row, id) && (key.IsLookup() || key.IsEvent()) && !key.Partition.Owner().IsShard() {
 			return fmt.Errorf("%q is left", row)
 		}

@@ -4,9 +4,9 @@ import (
 	"math"
 	"testing"
 
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // A cursor's checksum holds no secret, so a client can write any position into one.
@@ -19,7 +19,7 @@ func TestNoCursorShowsANewcomerAnEarlierMessage(t *testing.T) {
 	alice.Do("PUT", path+"/members/bob", nil)
 	firstSeq := bob.Get(path).At("first_seq").Int()
 
-	list, edges, shown := core.List("messages\x00"+conv+"\x00bob"), []uint64{0, 1, 3, math.MaxInt64, math.MaxUint64}, 0
+	list, edges, shown := timeline.CursorList("messages\x00"+conv+"\x00bob"), []uint64{0, 1, 3, math.MaxInt64, math.MaxUint64}, 0
 	for _, forward := range []bool{false, true} {
 		for _, after := range edges {
 			for _, before := range edges {

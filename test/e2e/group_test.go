@@ -7,10 +7,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/imserver/imserver/internal/core"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 // newGroup returns a new group's name and the path of its routes.
@@ -22,7 +22,7 @@ func newGroup(owner *Client, members ...string) (conv, path string) {
 func shardOfGroup(t *testing.T, conv string, shards int) int {
 	id, err := strconv.ParseUint(strings.TrimPrefix(conv, "group:"), 10, 64)
 	testenv.Must(t, err)
-	return core.ID(id).Slot().Shard(shards)
+	return timeline.ID(id).Slot().Shard(shards)
 }
 
 // everythingShownTo returns all that a user can read of a conversation.
@@ -127,9 +127,9 @@ func TestAQueuedPushDoesNotCarryWhatWasHiddenMeanwhile(t *testing.T) {
 		var stall sync.RWMutex
 		stalled := make(chan struct{}, 100)
 		s := Start(t, Sharded, func(c *Config) {
-			c.Test.WrapStore = func(store core.Store) core.Store {
-				return storetest.Faulty{Store: store, Next: func(shard int, _ []core.Write) storetest.Fault {
-					if shard == core.NewOwner("user:bob").Slot().Shard(4) {
+			c.Test.WrapStore = func(store timeline.Store) timeline.Store {
+				return storetest.Faulty{Store: store, Next: func(shard int, _ []timeline.Write) storetest.Fault {
+					if shard == timeline.NewOwner("user:bob").Slot().Shard(4) {
 						if !stall.TryRLock() {
 							stalled <- struct{}{}
 							stall.RLock()
@@ -141,12 +141,12 @@ func TestAQueuedPushDoesNotCarryWhatWasHiddenMeanwhile(t *testing.T) {
 			}
 		})
 		owner := "owner"
-		for core.NewOwner("user:"+owner).Slot().Shard(4) == core.NewOwner("user:bob").Slot().Shard(4) {
+		for timeline.NewOwner("user:"+owner).Slot().Shard(4) == timeline.NewOwner("user:bob").Slot().Shard(4) {
 			owner += "+"
 		}
 		alice, bob := s.User(owner), s.User("bob")
 		conv, path := newGroup(alice, "bob")
-		for shardOfGroup(t, conv, 4) == core.NewOwner("user:bob").Slot().Shard(4) {
+		for shardOfGroup(t, conv, 4) == timeline.NewOwner("user:bob").Slot().Shard(4) {
 			conv, path = newGroup(alice, "bob")
 		}
 		s.Settle()

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/internal/hooks"
 	"github.com/imserver/imserver/internal/httpd"
 	"github.com/imserver/imserver/test/testenv"

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/imserver/imserver/internal/clock"
-	"github.com/imserver/imserver/internal/journal"
+	"github.com/imserver/imserver/storage/journal"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 const (

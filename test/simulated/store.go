@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/journal"
+	"github.com/imserver/imserver/storage/journal"
+	"github.com/imserver/imserver/timeline"
 )
 
 // partitions keep what Cassandra would: of two writes, the one with the higher stamp.
-type partitions map[core.Partition]*partition
+type partitions map[timeline.Partition]*partition
 
 type partition struct {
 	cells  map[string]stamped
@@ -22,7 +22,7 @@ type partition struct {
 }
 
 type stamped struct {
-	core.Write
+	timeline.Write
 	stamp int64
 }
 
@@ -44,7 +44,7 @@ func (all partitions) apply(w stamped) {
 	}
 }
 
-func (all partitions) cells(p core.Partition) map[string]stamped {
+func (all partitions) cells(p timeline.Partition) map[string]stamped {
 	if all[p] == nil {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (all partitions) cells(p core.Partition) map[string]stamped {
 }
 
 // Write implements journal.Table. Its partitions land in two lots, so that readers meet part of a stage.
-func (m *Machine) Write(ctx context.Context, writes []core.Write, stamp int64) error {
+func (m *Machine) Write(ctx context.Context, writes []timeline.Write, stamp int64) error {
 	var lots [2][]stamped
 	for _, w := range writes {
 		lot := (int64(w.Key.Partition.Slot()) + int64(len(w.Key.Partition)) + stamp) % 2
@@ -71,8 +71,8 @@ func (m *Machine) Write(ctx context.Context, writes []core.Write, stamp int64) e
 	return nil
 }
 
-// Get implements core.Reader.
-func (m *Machine) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
+// Get implements timeline.Reader.
+func (m *Machine) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
 	values := make([][]byte, len(keys))
 	err := m.read(ctx, func() {
 		for i, key := range keys {
@@ -85,20 +85,20 @@ func (m *Machine) Get(ctx context.Context, keys ...core.Key) ([][]byte, error) {
 	return values, nil
 }
 
-// Scan implements core.Reader.
-func (m *Machine) Scan(ctx context.Context, r core.Range) (rows []core.Row, _ error) {
+// Scan implements timeline.Reader.
+func (m *Machine) Scan(ctx context.Context, r timeline.Range) (rows []timeline.Row, _ error) {
 	err := m.read(ctx, func() {
 		rows = nil
 		for row, cell := range m.partitions.cells(r.Partition) {
 			if cell.Value != nil && row >= r.From && (r.Until == "" || row < r.Until) {
-				rows = append(rows, core.Row{Row: row, Value: bytes.Clone(cell.Value)})
+				rows = append(rows, timeline.Row{Row: row, Value: bytes.Clone(cell.Value)})
 			}
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	if slices.SortFunc(rows, func(a, b core.Row) int { return strings.Compare(a.Row, b.Row) }); r.Reverse {
+	if slices.SortFunc(rows, func(a, b timeline.Row) int { return strings.Compare(a.Row, b.Row) }); r.Reverse {
 		slices.Reverse(rows)
 	}
 	return rows[:min(len(rows), max(r.Limit, 0))], nil
@@ -179,38 +179,38 @@ func (m *Machine) Announced(ctx context.Context) (bodies [][]byte, err error) {
 // Journals implements cluster.Registry.
 func (m *Machine) Journals() *journal.Journals { return m.all }
 
-// Claim implements core.Store.
-func (m *Machine) Claim(ctx context.Context, shard int) (core.Journal, error) {
+// Claim implements timeline.Store.
+func (m *Machine) Claim(ctx context.Context, shard int) (timeline.Journal, error) {
 	return m.all.Claim(ctx, shard)
 }
 
-// Sharding implements core.Store.
-func (m *Machine) Sharding() core.Sharding { return m.all.Sharding() }
+// Sharding implements timeline.Store.
+func (m *Machine) Sharding() timeline.Sharding { return m.all.Sharding() }
 
 // Format implements cluster.Store. A world begins in the newest.
-func (*Machine) Format(context.Context) (int, error) { return core.Format, nil }
+func (*Machine) Format(context.Context) (int, error) { return timeline.Format, nil }
 
 // RaiseFormat implements cluster.Store.
 func (*Machine) RaiseFormat(context.Context, int) error { return errors.ErrUnsupported }
 
-// Walk implements core.Store, which needs it for search and the offline tools.
-func (*Machine) Walk(context.Context, func(core.Key, []byte) error) error {
+// Walk implements timeline.Store, which needs it for search and the offline tools.
+func (*Machine) Walk(context.Context, func(timeline.Key, []byte) error) error {
 	return errors.ErrUnsupported
 }
 
-// WalkFrom implements core.Store.
-func (*Machine) WalkFrom(context.Context, core.Partition, func(core.Key, []byte) error) error {
+// WalkFrom implements timeline.Store.
+func (*Machine) WalkFrom(context.Context, timeline.Partition, func(timeline.Key, []byte) error) error {
 	return errors.ErrUnsupported
 }
 
-// Local implements core.Reader.
+// Local implements timeline.Reader.
 func (*Machine) Local() bool { return false }
 
-// Atomic implements core.Store.
+// Atomic implements timeline.Store.
 func (*Machine) Atomic() bool { return false }
 
 // Replicated implements journal.Table.
 func (*Machine) Replicated() bool { return true }
 
-// Spill implements core.Store.
+// Spill implements timeline.Store.
 func (*Machine) Spill() {}

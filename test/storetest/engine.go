@@ -6,13 +6,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/storage/pebble"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
 )
 
 // InMemory returns an empty store that lasts until the test ends.
-func InMemory(t testing.TB, shards int) core.Store {
+func InMemory(t testing.TB, shards int) timeline.Store {
 	t.Helper()
 	store, err := pebble.Open(pebble.Options{Dir: "store", FS: vfs.NewMem(), Shards: shards, Log: zap.NewNop()})
 	if err != nil {
@@ -27,12 +27,12 @@ func InMemory(t testing.TB, shards int) core.Store {
 }
 
 // Engine returns an engine on a store, with no commands yet.
-func Engine(store core.Store) *core.Engine {
-	return core.New(core.Options{Store: store, Hub: bus.NewHub(), Log: zap.NewNop()})
+func Engine(store timeline.Store) *timeline.Engine {
+	return timeline.NewEngine(timeline.EngineOptions{Store: store, Hub: bus.NewHub(), Log: zap.NewNop()})
 }
 
 // Lead leads every shard until stop is called or the test ends.
-func Lead(t testing.TB, engine *core.Engine) (stop func()) {
+func Lead(t testing.TB, engine *timeline.Engine) (stop func()) {
 	t.Helper()
 	stop, err := engine.LeadAll(t.Context())
 	if err != nil {

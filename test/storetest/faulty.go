@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // Fault is what goes wrong with one commit.
@@ -26,30 +26,30 @@ var errTimeout = errors.New("injected timeout")
 // Faulty is a store whose commits go wrong when Next says so. Writers of all shards call Next, which
 // may block to hold a commit back.
 type Faulty struct {
-	core.Store
-	Next func(shard int, writes []core.Write) Fault
+	timeline.Store
+	Next func(shard int, writes []timeline.Write) Fault
 }
 
-// Claim implements core.Store.
-func (f Faulty) Claim(ctx context.Context, shard int) (core.Journal, error) {
+// Claim implements timeline.Store.
+func (f Faulty) Claim(ctx context.Context, shard int) (timeline.Journal, error) {
 	journal, err := f.Store.Claim(ctx, shard)
 	return faultyJournal{journal, f, shard}, err
 }
 
 type faultyJournal struct {
-	core.Journal
+	timeline.Journal
 	store Faulty
 	shard int
 }
 
-func (j faultyJournal) Commit(ctx context.Context, writes []core.Write) error {
+func (j faultyJournal) Commit(ctx context.Context, writes []timeline.Write) error {
 	switch j.store.Next(j.shard, writes) {
 	case Lost:
 		return errTimeout
 	case LandsButTimesOut:
 		return errors.Join(errTimeout, j.Journal.Commit(ctx, writes))
 	case Refused:
-		return core.ErrRefused
+		return timeline.ErrRefused
 	default:
 		return j.Journal.Commit(ctx, writes)
 	}

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/feed/inbox"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // base makes IDs too large for a double to tell apart.
-const base core.ID = 1<<62 + 1<<32 - 300
+const base timeline.ID = 1<<62 + 1<<32 - 300
 
 // inboxCheck calls one reader's inbox.
 type inboxCheck struct {
@@ -34,11 +34,11 @@ func (c inboxCheck) begin() uint64 {
 	return ticket
 }
 
-func (c inboxCheck) complete(ticket uint64, floor core.ID, ids ...core.ID) {
+func (c inboxCheck) complete(ticket uint64, floor timeline.ID, ids ...timeline.ID) {
 	c.must(c.store.Complete(c.t.Context(), c.name, ticket, 7, inbox.Window{IDs: ids, Floor: floor}))
 }
 
-func (c inboxCheck) push(id core.ID, resting inbox.Treatment, want inbox.Outcome) {
+func (c inboxCheck) push(id timeline.ID, resting inbox.Treatment, want inbox.Outcome) {
 	c.t.Helper()
 	got, err := c.store.Push(c.t.Context(), c.name.Feed, []string{"nobody", c.name.User}, id, resting)
 	c.must(err)
@@ -47,7 +47,7 @@ func (c inboxCheck) push(id core.ID, resting inbox.Treatment, want inbox.Outcome
 	}
 }
 
-func (c inboxCheck) expect(before core.ID, limit int, floor core.ID, ids ...core.ID) {
+func (c inboxCheck) expect(before timeline.ID, limit int, floor timeline.ID, ids ...timeline.ID) {
 	c.t.Helper()
 	got, found, err := c.store.Read(c.t.Context(), c.name, 7, before, limit)
 	c.must(err)
@@ -90,7 +90,7 @@ func checkBuilding(c inboxCheck) {
 	c.expect(math.MaxInt64, 10, base+1, base+5, base+4, base+3, base+2)
 	c.expectMissing(8)
 
-	c.must(c.store.Remove(c.t.Context(), c.name, []core.ID{base + 9, base + 4, base + 5}))
+	c.must(c.store.Remove(c.t.Context(), c.name, []timeline.ID{base + 9, base + 4, base + 5}))
 	c.expect(math.MaxInt64, 10, base+1, base+3, base+2)
 }
 
@@ -99,10 +99,10 @@ func checkCap(c inboxCheck) {
 	c.t.Log("seed", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
 	c.complete(c.begin(), 0)
-	var kept []core.ID // ascending
-	var floor core.ID
+	var kept []timeline.ID // ascending
+	var floor timeline.ID
 	for range 1500 {
-		id := base + core.ID(random.IntN(1200))
+		id := base + timeline.ID(random.IntN(1200))
 		at, found := slices.BinarySearch(kept, id)
 		want := inbox.Outcome{}
 		if !found && id > floor {

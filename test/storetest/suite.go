@@ -1,4 +1,4 @@
-// Package storetest holds the tests that every core.Store must pass, and a store that misbehaves.
+// Package storetest holds the tests that every timeline.Store must pass, and a store that misbehaves.
 package storetest
 
 import (
@@ -10,18 +10,18 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/timeline"
 )
 
 // Run tests an empty store.
-func Run(t *testing.T, store core.Store) {
+func Run(t *testing.T, store timeline.Store) {
 	t.Run("AgreesWithAMap", func(t *testing.T) { agreesWithAMap(t, store) })
 	t.Run("FencesTheFormerWriter", func(t *testing.T) { fencesTheFormerWriter(t, store) })
 	t.Run("ReadsManyRowsOfOneSlot", func(t *testing.T) { readsManyRowsOfOneSlot(t, store) })
 	t.Run("TakesALargeCommit", func(t *testing.T) { takesALargeCommit(t, store) })
 }
 
-func claim(t *testing.T, store core.Store) core.Journal {
+func claim(t *testing.T, store timeline.Store) timeline.Journal {
 	t.Helper()
 	journal, err := store.Claim(t.Context(), 0)
 	if err != nil {
@@ -30,14 +30,14 @@ func claim(t *testing.T, store core.Store) core.Journal {
 	return journal
 }
 
-func commit(t *testing.T, journal core.Journal, writes ...core.Write) {
+func commit(t *testing.T, journal timeline.Journal, writes ...timeline.Write) {
 	t.Helper()
 	if err := journal.Commit(t.Context(), writes); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func expect(t *testing.T, store core.Store, want map[core.Key][]byte, keys ...core.Key) {
+func expect(t *testing.T, store timeline.Store, want map[timeline.Key][]byte, keys ...timeline.Key) {
 	t.Helper()
 	values, err := store.Get(t.Context(), keys...)
 	if err != nil || len(values) != len(keys) {
@@ -50,39 +50,39 @@ func expect(t *testing.T, store core.Store, want map[core.Key][]byte, keys ...co
 	}
 }
 
-func agreesWithAMap(t *testing.T, store core.Store) {
+func agreesWithAMap(t *testing.T, store timeline.Store) {
 	const seed = 1
 	t.Log("seed", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
-	owner := core.Slot(0).Owner("a")
+	owner := timeline.Slot(0).Owner("a")
 	// Names that are prefixes of each other, and bytes at both ends of the order.
-	partitions := []core.Partition{owner.Home(), owner.Part("b"), owner.Part("b\xff"), core.Slot(0).Owner("ab").Home()}
+	partitions := []timeline.Partition{owner.Home(), owner.Part("b"), owner.Part("b\xff"), timeline.Slot(0).Owner("ab").Home()}
 	rows := []string{"", "\x00", "a", "a\x00", "ab", "b", "张", "\xff", "\xff\xff"}
-	var keys []core.Key
+	var keys []timeline.Key
 	for _, p := range partitions {
 		for _, row := range rows {
 			keys = append(keys, p.Key(row))
 		}
 	}
-	randomRange := func() core.Range {
-		return core.Range{
+	randomRange := func() timeline.Range {
+		return timeline.Range{
 			Partition: partitions[random.IntN(len(partitions))], From: rows[random.IntN(len(rows))], Until: rows[random.IntN(len(rows))],
 			Reverse: random.IntN(2) == 0, Limit: 1 + random.IntN(len(rows)),
 		}
 	}
 
-	model, journal := map[core.Key][]byte{}, claim(t, store)
+	model, journal := map[timeline.Key][]byte{}, claim(t, store)
 	for step := range 150 {
-		var writes []core.Write
+		var writes []timeline.Write
 		if r := randomRange(); step%10 == 9 && r.From < r.Until {
-			writes = append(writes, core.Write{Key: r.Partition.Key(r.From), Until: r.Until})
-			maps.DeleteFunc(model, func(k core.Key, _ []byte) bool { return within(r, k) })
+			writes = append(writes, timeline.Write{Key: r.Partition.Key(r.From), Until: r.Until})
+			maps.DeleteFunc(model, func(k timeline.Key, _ []byte) bool { return within(r, k) })
 		} else {
 			for _, i := range random.Perm(len(keys))[:random.IntN(8)] {
 				value := [][]byte{nil, {}, fmt.Append(nil, step), fmt.Append(nil, -step)}[random.IntN(4)]
-				writes, model[keys[i]] = append(writes, core.Write{Key: keys[i], Value: value}), value
+				writes, model[keys[i]] = append(writes, timeline.Write{Key: keys[i], Value: value}), value
 			}
-			maps.DeleteFunc(model, func(_ core.Key, value []byte) bool { return value == nil })
+			maps.DeleteFunc(model, func(_ timeline.Key, value []byte) bool { return value == nil })
 		}
 		commit(t, journal, writes...)
 		if step%40 == 39 {
@@ -92,8 +92,8 @@ func agreesWithAMap(t *testing.T, store core.Store) {
 		expectScan(t, store, model, keys, randomRange())
 	}
 
-	walked := map[core.Key][]byte{}
-	err := store.Walk(t.Context(), func(k core.Key, value []byte) error { walked[k] = value; return nil })
+	walked := map[timeline.Key][]byte{}
+	err := store.Walk(t.Context(), func(k timeline.Key, value []byte) error { walked[k] = value; return nil })
 	if err != nil || !maps.EqualFunc(walked, model, bytes.Equal) {
 		t.Fatalf("walked %q, want %q: %v", walked, model, err)
 	}
@@ -101,9 +101,9 @@ func agreesWithAMap(t *testing.T, store core.Store) {
 }
 
 // expectResumable checks that a walk from each partition visits just what a whole walk does from there on.
-func expectResumable(t *testing.T, store core.Store) {
-	walkFrom := func(from core.Partition) (keys []core.Key) {
-		if err := store.WalkFrom(t.Context(), from, func(k core.Key, _ []byte) error { keys = append(keys, k); return nil }); err != nil {
+func expectResumable(t *testing.T, store timeline.Store) {
+	walkFrom := func(from timeline.Partition) (keys []timeline.Key) {
+		if err := store.WalkFrom(t.Context(), from, func(k timeline.Key, _ []byte) error { keys = append(keys, k); return nil }); err != nil {
 			t.Fatal(err)
 		}
 		return keys
@@ -119,16 +119,16 @@ func expectResumable(t *testing.T, store core.Store) {
 	}
 }
 
-func within(r core.Range, k core.Key) bool {
+func within(r timeline.Range, k timeline.Key) bool {
 	return k.Partition == r.Partition && k.Row >= r.From && (r.Until == "" || k.Row < r.Until)
 }
 
-func expectScan(t *testing.T, store core.Store, model map[core.Key][]byte, ordered []core.Key, r core.Range) {
+func expectScan(t *testing.T, store timeline.Store, model map[timeline.Key][]byte, ordered []timeline.Key, r timeline.Range) {
 	t.Helper()
-	var want []core.Row
+	var want []timeline.Row
 	for _, k := range ordered {
 		if within(r, k) && model[k] != nil {
-			want = append(want, core.Row{Row: k.Row, Value: model[k]})
+			want = append(want, timeline.Row{Row: k.Row, Value: model[k]})
 		}
 	}
 	if r.Reverse {
@@ -136,7 +136,7 @@ func expectScan(t *testing.T, store core.Store, model map[core.Key][]byte, order
 	}
 	want = want[:min(len(want), r.Limit)]
 	got, err := store.Scan(t.Context(), r)
-	same := func(a, b core.Row) bool { return a.Row == b.Row && a.Value != nil && bytes.Equal(a.Value, b.Value) }
+	same := func(a, b timeline.Row) bool { return a.Row == b.Row && a.Value != nil && bytes.Equal(a.Value, b.Value) }
 	if err != nil || !slices.EqualFunc(got, want, same) {
 		t.Fatalf("scan %#v gave %q, want %q: %v", r, got, want, err)
 	}
@@ -144,19 +144,19 @@ func expectScan(t *testing.T, store core.Store, model map[core.Key][]byte, order
 
 // readsManyRowsOfOneSlot reads as bulk work does, in order and not, with absent, empty and deleted rows
 // in partitions whose names are short and long.
-func readsManyRowsOfOneSlot(t *testing.T, store core.Store) {
-	var keys []core.Key
-	var writes, deletions []core.Write
-	want := map[core.Key][]byte{}
+func readsManyRowsOfOneSlot(t *testing.T, store timeline.Store) {
+	var keys []timeline.Key
+	var writes, deletions []timeline.Write
+	want := map[timeline.Key][]byte{}
 	for i := range 600 {
-		key := core.Slot(0).Owner(fmt.Sprintf("many%*d", i/2%3*100, i/2)).Key([]string{"a", "a\x00"}[i%2])
+		key := timeline.Slot(0).Owner(fmt.Sprintf("many%*d", i/2%3*100, i/2)).Key([]string{"a", "a\x00"}[i%2])
 		keys = append(keys, key)
 		switch i % 5 {
 		case 0:
-			writes, deletions = append(writes, core.Write{Key: key, Value: []byte("gone")}), append(deletions, core.Write{Key: key})
+			writes, deletions = append(writes, timeline.Write{Key: key, Value: []byte("gone")}), append(deletions, timeline.Write{Key: key})
 		case 1, 2, 3:
 			want[key] = bytes.Repeat([]byte{byte(i)}, i%5-1)
-			writes = append(writes, core.Write{Key: key, Value: want[key]})
+			writes = append(writes, timeline.Write{Key: key, Value: want[key]})
 		}
 	}
 	journal := claim(t, store)
@@ -168,32 +168,32 @@ func readsManyRowsOfOneSlot(t *testing.T, store core.Store) {
 	expect(t, store, want, append(keys, keys...)...)
 }
 
-func fencesTheFormerWriter(t *testing.T, store core.Store) {
-	key := core.Slot(0).Owner("fence").Key("row")
-	for _, late := range [][]core.Write{{{Key: key, Value: []byte("late")}}, nil} {
+func fencesTheFormerWriter(t *testing.T, store timeline.Store) {
+	key := timeline.Slot(0).Owner("fence").Key("row")
+	for _, late := range [][]timeline.Write{{{Key: key, Value: []byte("late")}}, nil} {
 		former := claim(t, store)
-		commit(t, former, core.Write{Key: key, Value: []byte("former")})
+		commit(t, former, timeline.Write{Key: key, Value: []byte("former")})
 		current := claim(t, store)
-		if err := former.Commit(t.Context(), late); !errors.Is(err, core.ErrFenced) {
+		if err := former.Commit(t.Context(), late); !errors.Is(err, timeline.ErrFenced) {
 			t.Fatalf("a deposed writer's commit of %d writes gave %v", len(late), err)
 		}
-		expect(t, store, map[core.Key][]byte{key: []byte("former")}, key)
-		commit(t, current, core.Write{Key: key, Value: []byte("current")})
-		expect(t, store, map[core.Key][]byte{key: []byte("current")}, key)
+		expect(t, store, map[timeline.Key][]byte{key: []byte("former")}, key)
+		commit(t, current, timeline.Write{Key: key, Value: []byte("current")})
+		expect(t, store, map[timeline.Key][]byte{key: []byte("current")}, key)
 	}
 }
 
-func takesALargeCommit(t *testing.T, store core.Store) {
-	model := map[core.Key][]byte{}
-	var writes []core.Write
+func takesALargeCommit(t *testing.T, store timeline.Store) {
+	model := map[timeline.Key][]byte{}
+	var writes []timeline.Write
 	for i := range 2000 {
 		size := 20
 		if i%100 == 0 {
 			size = 128 << 10
 		}
-		key := core.Slot(0).Owner(fmt.Sprint("large", i%700)).Key(fmt.Sprint(i))
+		key := timeline.Slot(0).Owner(fmt.Sprint("large", i%700)).Key(fmt.Sprint(i))
 		model[key] = bytes.Repeat([]byte{byte(i)}, size)
-		writes = append(writes, core.Write{Key: key, Value: model[key]})
+		writes = append(writes, timeline.Write{Key: key, Value: model[key]})
 	}
 	commit(t, claim(t, store), writes...)
 	expect(t, store, model, slices.Collect(maps.Keys(model))...)

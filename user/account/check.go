@@ -1,8 +1,8 @@
 package account
 
 import (
-	"github.com/imserver/imserver/internal/check"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
 )
 
 // Rules returns what imserver check knows of accounts and the directory.

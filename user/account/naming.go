@@ -1,8 +1,8 @@
 package account
 
 import (
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // Naming is a user who was made, renamed or erased, on the way to the index of users.

@@ -3,9 +3,9 @@ package relation
 import (
 	"strings"
 
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 )
 

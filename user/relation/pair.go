@@ -5,9 +5,9 @@ package relation
 import (
 	"strings"
 
-	"github.com/imserver/imserver/internal/bus"
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 var (

@@ -6,8 +6,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/imserver/imserver/internal/bus"
+	"github.com/imserver/imserver/timeline/bus"
 )
 
 // Topic is where every node tells the others of a sample of its reads.

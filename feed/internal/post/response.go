@@ -1,8 +1,8 @@
 package post
 
 import (
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // A post's likes, comments and reposts are timelines of one shape. An event is emptied when it is taken back.

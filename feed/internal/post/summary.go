@@ -3,8 +3,8 @@ package post
 import (
 	"slices"
 
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // How many likes and comments a post shows. Its record lists as many of each as it shows of likes.

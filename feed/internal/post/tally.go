@@ -3,8 +3,8 @@ package post
 import (
 	"slices"
 
-	"github.com/imserver/imserver/internal/codec"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // An Addressee is a user whom a comment is for, and the kind of activity that it is to them.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // Inputs are what a formula sees of one post, for one reader.

@@ -11,22 +11,22 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/imserver/imserver"
-	"github.com/imserver/imserver/internal/core"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 // deployment is a server, and a look at the store beneath its archive.
 type deployment struct {
 	*Server
 	t     testing.TB
-	store atomic.Pointer[core.Store]
+	store atomic.Pointer[timeline.Store]
 }
 
 func start(t testing.TB, options ...Option) *deployment {
 	d := &deployment{t: t}
 	d.Server = Start(t, append(options, func(c *Config) {
-		c.Test.WrapStore = func(store core.Store) core.Store { d.store.Store(&store); return store }
+		c.Test.WrapStore = func(store timeline.Store) timeline.Store { d.store.Store(&store); return store }
 	})...)
 	return d
 }
@@ -61,7 +61,7 @@ func keptFor(age time.Duration) Option { return func(c *Config) { c.MessageReten
 
 // rows returns the keys of the stored rows whose key or value holds a text.
 func (d *deployment) rows(text string) (found []string) {
-	testenv.Must(d.t, (*d.store.Load()).Walk(d.t.Context(), func(key core.Key, value []byte) error {
+	testenv.Must(d.t, (*d.store.Load()).Walk(d.t.Context(), func(key timeline.Key, value []byte) error {
 		name := string(key.Partition) + " " + key.Row
 		if !key.Partition.Owner().IsShard() && strings.Contains(name+" "+string(value), text) {
 			found = append(found, fmt.Sprintf("%q", name))

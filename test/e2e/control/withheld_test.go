@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/imserver/imserver/internal/api"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
 	. "github.com/imserver/imserver/test/servertest"
 )

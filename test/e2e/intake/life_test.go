@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/storage/disk"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 // upload takes a name, which further parameters may follow.
@@ -184,9 +184,9 @@ func TestTheBytesOfAnUploadThatACrashCutOffAreFreed(t *testing.T) {
 	var cutOff atomic.Pointer[string]
 	s := Start(t, func(c *Config) {
 		c.Files, c.Test.UnusedFileLife = t.TempDir(), 3*time.Second
-		c.Test.WrapStore = func(store core.Store) core.Store { // which commits nothing from a file's record on
-			return storetest.Faulty{Store: store, Next: func(_ int, writes []core.Write) storetest.Fault {
-				if i := slices.IndexFunc(writes, func(w core.Write) bool { _, isFile := files.IDIn(w.Key); return isFile }); i >= 0 {
+		c.Test.WrapStore = func(store timeline.Store) timeline.Store { // which commits nothing from a file's record on
+			return storetest.Faulty{Store: store, Next: func(_ int, writes []timeline.Write) storetest.Fault {
+				if i := slices.IndexFunc(writes, func(w timeline.Write) bool { _, isFile := files.IDIn(w.Key); return isFile }); i >= 0 {
 					id, _ := files.IDIn(writes[i].Key)
 					cutOff.CompareAndSwap(nil, &id)
 				}

@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/imserver/imserver/internal/datadir"
+	"github.com/imserver/imserver/internal/repair"
 
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/client"
-	"github.com/imserver/imserver/internal/check"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 )
@@ -85,7 +85,7 @@ func TestABackupTakenUnderLoadRestoresWhole(t *testing.T) {
 	}
 	again.Settle()
 	frank.Fails("cursor_expired", "GET", "/v1/sync?cursor="+later, nil)
-	expectSound(t, runCheck(t, again, check.Options{}))
+	expectSound(t, runCheck(t, again, repair.Options{}))
 }
 
 func TestARestoreThatFailsLeavesNothing(t *testing.T) {

@@ -15,21 +15,21 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/internal/repair"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 // watchedWalks shows a test each row of a background pass, with the partition that the pass began at and its count of rows.
 type watchedWalks struct {
-	core.Store
-	see func(ctx context.Context, from core.Partition, rows int) error
+	timeline.Store
+	see func(ctx context.Context, from timeline.Partition, rows int) error
 }
 
-func (w watchedWalks) WalkFrom(ctx context.Context, from core.Partition, visit func(core.Key, []byte) error) error {
+func (w watchedWalks) WalkFrom(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
 	rows := 0
-	return w.Store.WalkFrom(ctx, from, func(key core.Key, value []byte) error {
+	return w.Store.WalkFrom(ctx, from, func(key timeline.Key, value []byte) error {
 		rows++
 		if err := w.see(ctx, from, rows); err != nil {
 			return err
@@ -38,9 +38,9 @@ func (w watchedWalks) WalkFrom(ctx context.Context, from core.Partition, visit f
 	})
 }
 
-func watchingPasses(see func(context.Context, core.Partition, int) error) Option {
+func watchingPasses(see func(context.Context, timeline.Partition, int) error) Option {
 	return func(c *Config) {
-		c.Test.WrapStore = func(store core.Store) core.Store { return watchedWalks{store, see} }
+		c.Test.WrapStore = func(store timeline.Store) timeline.Store { return watchedWalks{store, see} }
 	}
 }
 
@@ -110,11 +110,11 @@ func TestAReleasesFileGoesOnlyOnceItIsUsedAndTheUpgradeHasFinished(t *testing.T)
 			awaitUpgrade(t, s)
 			awaitSweeps(t, s)
 			expectServed(t, s.Bearer(""), upload)
-			expectSound(t, runCheck(t, s, check.Options{}))
+			expectSound(t, runCheck(t, s, repair.Options{}))
 		})
 		t.Run(name+"/recalled", func(t *testing.T) {
 			proceed := make(chan struct{})
-			s, upload := open(t, watchingPasses(func(ctx context.Context, _ core.Partition, _ int) error {
+			s, upload := open(t, watchingPasses(func(ctx context.Context, _ timeline.Partition, _ int) error {
 				select {
 				case <-proceed:
 				case <-ctx.Done():
@@ -135,8 +135,8 @@ func forgetCarriers(t *testing.T, s *Server) {
 	awaitUpgrade(t, s)
 	s.Settle()
 	deleteByHand(t, s, named("\x00carriers", "carriers-found"))
-	withStore(t, s.Config, func(store core.Store) {
-		for _, row := range rowsOf(t, store, func(key core.Key) bool { _, isFile := files.IDIn(key); return isFile }) {
+	withStore(t, s.Config, func(store timeline.Store) {
+		for _, row := range rowsOf(t, store, func(key timeline.Key) bool { _, isFile := files.IDIn(key); return isFile }) {
 			var record M
 			testenv.Must(t, json.Unmarshal(row.Value, &record))
 			for _, field := range []string{"tracked", "carriers", "reports", "used", "swept_since"} {
@@ -171,32 +171,32 @@ func TestTheUpgradeFindsEveryCarrierInTheArchiveTooAndResumes(t *testing.T) {
 		var lines strings.Builder
 		for i := range oneRun {
 			to, at := "filler", "2020-01-01T00:00:00Z"
-			if i < core.BucketSize {
+			if i < timeline.BucketSize {
 				to, at = "ann", time.Now().UTC().Format(time.RFC3339Nano)
 			}
 			fmt.Fprintf(&lines, `{"message":"%d","from":"ben","to":%q,"text":"filler","created_at":%q}`+"\n", i, to, at)
 		}
 		Expect(t, s.Admin().Post("/v1/admin/import", lines.String()), M{"failed": 0})
 
-		var store atomic.Pointer[core.Store]
+		var store atomic.Pointer[timeline.Store]
 		s.Restart(func(c *Config) {
 			c.Archive, c.ArchiveAfter = archive, time.Nanosecond
-			c.Test.WrapStore = func(beneath core.Store) core.Store { store.Store(&beneath); return beneath }
+			c.Test.WrapStore = func(beneath timeline.Store) timeline.Store { store.Store(&beneath); return beneath }
 		})
 		testenv.Eventually(t, "the forward to be archived", func() bool {
-			rows, err := (*store.Load()).Get(t.Context(), core.Timeline{Owner: core.NewOwner("conv:ann:ben"), Name: "msg"}.EventKey(1))
+			rows, err := (*store.Load()).Get(t.Context(), timeline.RawTimeline{Owner: timeline.NewOwner("conv:ann:ben"), Name: "msg"}.EventKey(1))
 			return err == nil && rows[0] == nil
 		})
 		forgetCarriers(t, s)
 
-		s.Restart(watchingPasses(func(_ context.Context, _ core.Partition, rows int) error {
+		s.Restart(watchingPasses(func(_ context.Context, _ timeline.Partition, rows int) error {
 			if rows > oneRun {
 				return errors.New("cut off")
 			}
 			return nil
 		}))
 		testenv.Eventually(t, "the pass's first checkpoint", func() bool {
-			checkpoint, err := s.DB().Get(t.Context(), core.ShardOwner(0).Key("upgrade/files"))
+			checkpoint, err := s.DB().Get(t.Context(), timeline.ShardOwner(0).Key("upgrade/files"))
 			return err == nil && checkpoint[0] != nil
 		})
 		for _, message := range own {
@@ -204,7 +204,7 @@ func TestTheUpgradeFindsEveryCarrierInTheArchiveTooAndResumes(t *testing.T) {
 		}
 		ann.Do(http.MethodDelete, reported, nil)
 		var resumed atomic.Bool
-		s.Restart(watchingPasses(func(_ context.Context, from core.Partition, _ int) error {
+		s.Restart(watchingPasses(func(_ context.Context, from timeline.Partition, _ int) error {
 			resumed.CompareAndSwap(false, from != "")
 			return nil
 		}))
@@ -228,7 +228,7 @@ func TestTheUpgradeFindsEveryCarrierInTheArchiveTooAndResumes(t *testing.T) {
 
 func TestANewStoreRunsNoUpgrade(t *testing.T) {
 	t.Parallel()
-	s := Start(t, watchingPasses(func(context.Context, core.Partition, int) error {
+	s := Start(t, watchingPasses(func(context.Context, timeline.Partition, int) error {
 		t.Error("a pass is running")
 		return errors.ErrUnsupported
 	}))
@@ -245,10 +245,10 @@ func TestCheckTellsAFileOfACarrierThatItHasLost(t *testing.T) {
 	link := uploadText(ann)
 	ann.Do(http.MethodPatch, "/v1/me", M{"avatar": link})
 	deleteByHand(t, s, named("\x00carriers"))
-	if found := said(runCheck(t, s, check.Options{}).Left); !strings.Contains(found, `something in "user:ann" carries it`) || !strings.Contains(found, "the count of what carries") {
+	if found := said(runCheck(t, s, repair.Options{}).Left); !strings.Contains(found, `something in "user:ann" carries it`) || !strings.Contains(found, "the count of what carries") {
 		t.Fatalf("check found:\n%s", found)
 	}
-	expectSound(t, runCheck(t, s, check.Options{Repair: true}))
+	expectSound(t, runCheck(t, s, repair.Options{Repair: true}))
 	s.Restart()
 	expectServed(t, s.Bearer(""), link)
 }

@@ -11,11 +11,11 @@ import (
 	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/imserver/imserver/internal/api"
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/internal/repair"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 const year = 365 * 24 * time.Hour
@@ -26,7 +26,7 @@ func expectDated(t *testing.T, message Value, ahead time.Duration) {
 	t.Helper()
 	id, err := strconv.ParseUint(message.At("id").Str(), 10, 64)
 	testenv.Must(t, err)
-	if at := core.ID(id).Time(); (time.Until(at) - ahead).Abs() > time.Hour {
+	if at := timeline.ID(id).Time(); (time.Until(at) - ahead).Abs() > time.Hour {
 		t.Fatalf("the ID is of %s", at)
 	}
 }
@@ -46,7 +46,7 @@ func TestAWrongClockRefusesWritesAndLeavesNothingBehind(t *testing.T) {
 		expectDated(t, as(s, alice).Post("/v1/messages", numbered(2)), 0)
 
 		s.Restart(clockAhead(year))
-		expectSound(t, runCheck(t, s, check.Options{AcceptClock: true}))
+		expectSound(t, runCheck(t, s, repair.Options{AcceptClock: true}))
 		s.Restart()
 		expectDated(t, as(s, alice).Post("/v1/messages", numbered(3)), year)
 	})
@@ -56,9 +56,9 @@ func TestAStoreWithIDsFrom1970GoesOn(t *testing.T) {
 	t.Parallel()
 	s := Start(t)
 	s.Stop()
-	const issued = core.ID(13_041_000_000_000_000_000) >> 22 << 22
-	withStore(t, s.Config, func(store core.Store) {
-		write(t, store, core.Write{Key: core.NewestIDKey(0), Value: []byte(issued.Row())})
+	const issued = timeline.ID(13_041_000_000_000_000_000) >> 22 << 22
+	withStore(t, s.Config, func(store timeline.Store) {
+		write(t, store, timeline.Write{Key: timeline.NewestIDKey(0), Value: []byte(issued.Row())})
 	})
 	s.Restart()
 	id := s.User(alice).Post("/v1/posts", M{"feed": "home", "text": "late"}).At("id").Str()
@@ -94,14 +94,14 @@ func TestMessagesExpireOnTimeAfterTheClockWasAhead(t *testing.T) {
 			}
 			early := as(s, alice).Post("/v1/messages", M{"to": bob, "text": "from the future"})
 			s.Stop()
-			withStore(t, s.Config, func(store core.Store) { // since clockAhead moves only IDs
+			withStore(t, s.Config, func(store timeline.Store) { // since clockAhead moves only IDs
 				row := rowsOf(t, store, named(event(direct, "msg", uint64(early.At("seq").Int()))))[0]
 				row.Value = bytes.Replace(row.Value, []byte(`"`+early.At("created_at").Str()+`"`), api.TimeOf(time.Now().Add(ahead)).AppendJSON(nil), 1)
 				write(t, store, row)
 			})
 
 			var logs *observer.ObservedLogs
-			var store core.Store
+			var store timeline.Store
 			s.Restart(clockAhead(0), loggingTo(&logs), watched(&store), func(c *Config) { c.MessageRetention = retention })
 			sent := as(s, alice).Post("/v1/messages", M{"to": bob, "text": "brief"})
 			expectDated(t, sent, ahead)
@@ -118,7 +118,7 @@ func TestMessagesExpireOnTimeAfterTheClockWasAhead(t *testing.T) {
 			if n := logs.FilterMessageSnippet("the clock is behind").Len(); n != 1 {
 				t.Errorf("the clock is logged %d times", n)
 			}
-			expectSound(t, runCheck(t, s, check.Options{}))
+			expectSound(t, runCheck(t, s, repair.Options{}))
 		})
 	}
 }
@@ -131,13 +131,13 @@ func TestARestartDoesNotEndTheGraceAfterALeap(t *testing.T) {
 		for i := range 3 {
 			s.Restart(clockAhead(0), loggingTo(&logs), func(c *Config) { c.MessageRetention = 30 * 24 * time.Hour })
 			as(s, alice).Post("/v1/messages", numbered(2+i))
-			if s.DB().MayExpire() || logs.FilterMessageSnippet("deletion for age waits").Len() == 0 {
+			if s.DB().MayExpire(time.Now()) || logs.FilterMessageSnippet("deletion for age waits").Len() == 0 {
 				t.Fatalf("start %d may delete, or has logged only %v", i+1, logs.All())
 			}
 		}
 		s.Restart(clockAhead(-100*24*time.Hour), func(c *Config) { c.MessageRetention = 0 })
 		Expect(t, as(s, bob).Get(Path("/v1/conversations/%s/messages/1", direct)), M{"seq": 1})
-		if !s.DB().MayExpire() {
+		if !s.DB().MayExpire(time.Now()) {
 			t.Error("the clock is back where it was, and nothing may be deleted")
 		}
 	}, clockAhead(-100*24*time.Hour))

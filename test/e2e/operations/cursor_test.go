@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/imserver/imserver/internal/codec"
-	"github.com/imserver/imserver/internal/core"
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // After a restore a cursor may point anywhere, and its checksum is no secret.
@@ -19,7 +19,7 @@ func TestNoPositionInACursorBreaksAList(t *testing.T) {
 	s := Start(t)
 	addSample(t, s)
 	post := as(s, alice).Get("/v1/feeds/home").At("items", 0, "id").Str()
-	numbers := []uint64{0, 1, 2, 3, 9, 512, core.Slots, 1<<16 - 1, 1 << 32, math.MaxInt64, math.MaxInt64 + 1, math.MaxUint64 - 1, math.MaxUint64}
+	numbers := []uint64{0, 1, 2, 3, 9, 512, timeline.Slots, 1<<16 - 1, 1 << 32, math.MaxInt64, math.MaxInt64 + 1, math.MaxUint64 - 1, math.MaxUint64}
 	for _, list := range []struct{ user, path, name string }{
 		{alice, "/v1/sync", "sync\x00alice"},
 		{alice, "/v1/conversations", "conversations\x00alice"},
@@ -35,7 +35,7 @@ func TestNoPositionInACursorBreaksAList(t *testing.T) {
 		{"", "/v1/admin/notices", "broadcasts"},
 		{"", "/v1/admin/parked", "parked"},
 	} {
-		reader, name := as(s, list.user), core.List(list.name)
+		reader, name := as(s, list.user), timeline.CursorList(list.name)
 		if _, err := name.Position(reader.Get(list.path).At("next_cursor").Str()); err != nil {
 			t.Fatalf("%s is not the list %q", list.path, name)
 		}

@@ -25,9 +25,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver"
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/words"
+	"github.com/imserver/imserver/internal/repair"
+	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/storage/bleve"
 	"github.com/imserver/imserver/storage/opensearch"
 	. "github.com/imserver/imserver/test/servertest"
@@ -166,8 +165,8 @@ var mayNameTheErased = regexp.MustCompile(strings.Join([]string{
 func expectNoTrace(t *testing.T, s *Server) {
 	t.Helper()
 	s.Stop()
-	withStore(t, s.Config, func(store core.Store) {
-		for _, row := range rowsOf(t, store, func(core.Key) bool { return true }) {
+	withStore(t, s.Config, func(store timeline.Store) {
+		for _, row := range rowsOf(t, store, func(timeline.Key) bool { return true }) {
 			name := strings.ReplaceAll(string(row.Key.Partition[2:])+" "+row.Key.Row, "\x00", " ")
 			if whole := name + string(row.Value); strings.Contains(whole, mark) {
 				t.Errorf("the mark is in %q: %q", name, row.Value)
@@ -214,11 +213,11 @@ func TestErasureLeavesNoMark(t *testing.T) {
 		if hits := hitsIn(t, s, mark, scopes...); hits > 0 {
 			t.Errorf("the index has the mark %d times", hits)
 		}
-		expectSound(t, runCheck(t, s, check.Options{}))
+		expectSound(t, runCheck(t, s, repair.Options{}))
 
 		s.Restart()
 		m.expectRemadeEmpty()
-		expectSound(t, runCheck(t, s, check.Options{}))
+		expectSound(t, runCheck(t, s, repair.Options{}))
 	}, withEverything)
 }
 
@@ -298,17 +297,17 @@ func TestADeletedConversationLeavesTheIndex(t *testing.T) {
 func holdingBack(held *atomic.Bool) Option {
 	return func(c *Config) {
 		c.Log = zap.NewNop()
-		c.Test.WrapStore = func(store core.Store) core.Store { return unlisting{store, held} }
+		c.Test.WrapStore = func(store timeline.Store) timeline.Store { return unlisting{store, held} }
 	}
 }
 
 // unlisting fails to list a user's footprints.
 type unlisting struct {
-	core.Store
+	timeline.Store
 	held *atomic.Bool
 }
 
-func (u unlisting) Scan(ctx context.Context, r core.Range) ([]core.Row, error) {
+func (u unlisting) Scan(ctx context.Context, r timeline.Range) ([]timeline.Row, error) {
 	if u.held.Load() && strings.Contains(string(r.Partition), "footprints/") {
 		return nil, errors.New("held back")
 	}
@@ -431,7 +430,7 @@ func TestAChatWithAnErasedUserTakesNoWritesAndPassesNothingOn(t *testing.T) {
 		later := ann.Post("/v1/messages", M{"conv": group, "text": "hidden by the second"}).At("seq")
 		testenv.Must(t, s.Call(t.Context(), "ben", "message.hide", M{"conv": group, "seq": later}, nil))
 		Expect(t, ben.Get(inGroup+hidden), M{"text": "hidden by the first ben"})
-		expectSound(t, runCheck(t, s, check.Options{}))
+		expectSound(t, runCheck(t, s, repair.Options{}))
 	})
 }
 
@@ -488,7 +487,7 @@ func TestErasureCostsByWhatTheUserWrote(t *testing.T) {
 	t.Parallel()
 	var touched sync.Map
 	s := Start(t, func(c *Config) {
-		c.Test.WrapStore = func(store core.Store) core.Store { return scanWatcher{store, &touched} }
+		c.Test.WrapStore = func(store timeline.Store) timeline.Store { return scanWatcher{store, &touched} }
 	})
 	ann, ben := s.User("ann"), s.User("ben")
 	conv := ann.Post("/v1/groups", M{"members": []string{"ben"}}).At("conv").Str()
@@ -502,7 +501,7 @@ func TestErasureCostsByWhatTheUserWrote(t *testing.T) {
 	}
 	s.Settle()
 	s.Stop()
-	withStore(t, s.Config, func(store core.Store) {
+	withStore(t, s.Config, func(store timeline.Store) {
 		if rows := rowsOf(t, store, named("user:ben\x00footprints/")); len(rows) != 2 {
 			t.Errorf("100 messages in two runs left %d footprints", len(rows))
 		}
@@ -510,10 +509,10 @@ func TestErasureCostsByWhatTheUserWrote(t *testing.T) {
 	s.Restart()
 	touched.Clear()
 	Expect(t, erase(t, s, "ben"), M{"progress": M{"erased": 100}})
-	if _, read := touched.Load(conv + " msg@" + core.ID(2).Row()); read {
+	if _, read := touched.Load(conv + " msg@" + timeline.ID(2).Row()); read {
 		t.Errorf("the erasure read a run of messages that has none of the user's")
 	}
-	if _, read := touched.Load(conv + "\x00msg@1 msg@" + core.ID(512).Row()); !read {
+	if _, read := touched.Load(conv + "\x00msg@1 msg@" + timeline.ID(512).Row()); !read {
 		t.Errorf("the store was not watched")
 	}
 	Expect(t, ann.Get("/v1/conversations"), M{"total_unread": 0})
@@ -521,11 +520,11 @@ func TestErasureCostsByWhatTheUserWrote(t *testing.T) {
 
 // scanWatcher keeps where each scan begins.
 type scanWatcher struct {
-	core.Store
+	timeline.Store
 	starts *sync.Map
 }
 
-func (w scanWatcher) Scan(ctx context.Context, r core.Range) ([]core.Row, error) {
+func (w scanWatcher) Scan(ctx context.Context, r timeline.Range) ([]timeline.Row, error) {
 	w.starts.Store(string(r.Partition[2:])+" "+r.From, true)
 	return w.Store.Scan(ctx, r)
 }
@@ -547,15 +546,15 @@ func TestWhatTheReleaseStoredIsExportedAndErased(t *testing.T) {
 		Expect(t, as(s, alice).Get("/v1/feeds/moments").At("items", 0), M{"like_count": 0, "comment_count": 1})
 		erase(t, s, alice)
 		s.Stop()
-		withStore(t, s.Config, func(store core.Store) {
+		withStore(t, s.Config, func(store timeline.Store) {
 			written := regexp.MustCompile(`message \d|edited|before|after[^"]|after"[^:]|another|private|liked|a reply|a comment|a\.txt|👍|!group`)
-			for _, row := range rowsOf(t, store, func(key core.Key) bool { return !key.Partition.Owner().IsShard() }) { // whose audit log is kept
+			for _, row := range rowsOf(t, store, func(key timeline.Key) bool { return !key.Partition.Owner().IsShard() }) { // whose audit log is kept
 				if found := written.FindString(string(row.Key.Partition) + strings.ReplaceAll(string(row.Value), "edited_at", "")); found != "" {
 					t.Errorf("%q is in %q", found, row.Key)
 				}
 			}
 		})
-		expectSound(t, runCheck(t, s, check.Options{}))
+		expectSound(t, runCheck(t, s, repair.Options{}))
 	}
 	t.Run("embedded", func(t *testing.T) {
 		t.Parallel()

@@ -19,7 +19,7 @@ import (
 
 	"github.com/gocql/gocql"
 
-	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/repair"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 )
@@ -118,7 +118,7 @@ func expectAsStored(t *testing.T, s *Server, want sample) {
 	want.expectIn(t, s)
 	expectStrandedDelivered(t, s)
 	deleteByHand(t, s, named(event(direct, "msg", 6))) // for the old audit log to put back
-	expectSound(t, runCheck(t, s, check.Options{Repair: true}))
+	expectSound(t, runCheck(t, s, repair.Options{Repair: true}))
 	s.Restart()
 	want.expectIn(t, s)
 	expectWritable(t, s)

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/imserver/imserver/internal/check"
+	"github.com/imserver/imserver/internal/repair"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 )
@@ -57,7 +57,7 @@ func TestWorkThatAKilledReleaseLeftQueuedIsFinished(t *testing.T) {
 					t.Fatalf("member %d has %d messages of %d", i, next-2, acked.Messages)
 				}
 			}
-			expectSound(t, runCheck(t, s, check.Options{}))
+			expectSound(t, runCheck(t, s, repair.Options{}))
 		})
 	}
 }

@@ -3,10 +3,9 @@ package operations
 import (
 	"testing"
 
-	"github.com/imserver/imserver/internal/core"
-	"github.com/imserver/imserver/internal/dispatch"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
 )
 
@@ -14,19 +13,19 @@ func TestEveryStoredEventIsOfADeclaredKindThatKnowsItsAuthor(t *testing.T) {
 	t.Parallel()
 	s := Start(t)
 	addSample(t, s)
-	engine := (*dispatch.Dispatcher)(s.DB()).Engine()
+	engine := s.DB().Engine
 	s.Stop()
 	written := map[string]bool{}
-	withStore(t, s.Config, func(store core.Store) {
-		for _, row := range rowsOf(t, store, func(key core.Key) bool { return key.IsEvent() && !key.Partition.Owner().IsShard() }) {
-			line, e, isEvent := core.EventOf(row.Key, row.Value)
+	withStore(t, s.Config, func(store timeline.Store) {
+		for _, row := range rowsOf(t, store, func(key timeline.Key) bool { return key.IsEvent() && !key.Partition.Owner().IsShard() }) {
+			line, e, isEvent := timeline.EventOf(row.Key, row.Value)
 			kind, declared := engine.KindOf(line)
 			if !isEvent {
 				continue
 			} else if !declared {
 				t.Fatalf("the kind %q is not declared", line.Name)
 			}
-			_, err := core.Read(t.Context(), store, func(v *core.View) (any, error) {
+			_, err := timeline.Read(t.Context(), store, func(v *timeline.View) (any, error) {
 				if author := kind.Author(v, line.Owner, e); author != "" {
 					written[line.Name] = true
 					if _, exists := account.Get(v, author); !exists {

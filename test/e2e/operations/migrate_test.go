@@ -13,19 +13,19 @@ import (
 	"time"
 
 	"github.com/imserver/imserver"
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/internal/repair"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 // park stores a parked job that, once retried, starts a broadcast that does not exist.
-func park(t *testing.T, s *Server, id core.ID) {
+func park(t *testing.T, s *Server, id timeline.ID) {
 	t.Helper()
-	withStore(t, s.Config, func(store core.Store) {
+	withStore(t, s.Config, func(store timeline.Store) {
 		write(t, store,
-			core.Write{Key: core.ShardOwner(0).Part("parked").Key(id.Row()), Value: []byte(`{"name":"broadcast.count","slot":` +
-				core.ID(id.Slot()).String() + `,"state":{"id":"1"},"due":1,"failures":12,"lane":3,"cause":"a test"}`)})
+			timeline.Write{Key: timeline.ShardOwner(0).Part("parked").Key(id.Row()), Value: []byte(`{"name":"broadcast.count","slot":` +
+				timeline.ID(id.Slot()).String() + `,"state":{"id":"1"},"due":1,"failures":12,"lane":3,"cause":"a test"}`)})
 	})
 }
 
@@ -45,7 +45,7 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 	want := addSample(t, old)
 	old.Restart(hooked)
 	strand(old)
-	parked := core.FirstID(time.Now()) | 7<<12
+	parked := timeline.FirstID(time.Now()) | 7<<12
 	park(t, old, parked)
 
 	config := old.Config
@@ -56,9 +56,9 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 		t.Fatalf("starting on half a migration gave %v", err)
 	}
 	interrupt(t, config, "verified")
-	withStore(t, config, func(store core.Store) { // as if the source had changed between the runs
-		write(t, store, core.Write{Key: core.NewOwner("gone").Key("row"), Value: []byte{}},
-			core.Write{Key: core.NewOwner(direct).Key("member/" + bob), Value: []byte{}})
+	withStore(t, config, func(store timeline.Store) { // as if the source had changed between the runs
+		write(t, store, timeline.Write{Key: timeline.NewOwner("gone").Key("row"), Value: []byte{}},
+			timeline.Write{Key: timeline.NewOwner(direct).Key("member/" + bob), Value: []byte{}})
 	})
 	elsewhere := filepath.Join(t.TempDir(), "uploads") // as if the old server had --files
 	testenv.Must(t, os.Rename(filepath.Join(config.Data, "files"), elsewhere))
@@ -86,7 +86,7 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 	s.Admin().Fails("not_found", "POST", "/v1/admin/parked/"+parked.String()+"/retry", nil)
 	s.Settle()
 	Expect(t, s.Admin().Get("/v1/admin/parked"), M{"items": []M{}, "has_more": false})
-	expectSound(t, runCheck(t, s, check.Options{}))
+	expectSound(t, runCheck(t, s, repair.Options{}))
 }
 
 func interrupt(t *testing.T, config Config, at string) {

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/imserver/imserver/internal/core"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/storetest"
+	"github.com/imserver/imserver/timeline"
 )
 
 const (
@@ -169,9 +169,9 @@ func expectWritable(t *testing.T, s *Server) {
 func strand(s *Server) {
 	var stalled atomic.Bool
 	s.Restart(func(c *Config) {
-		c.Test.WrapStore = func(store core.Store) core.Store {
-			return storetest.Faulty{Store: store, Next: func(_ int, writes []core.Write) storetest.Fault {
-				if stalled.Load() && slices.ContainsFunc(writes, func(w core.Write) bool { return strings.HasPrefix(w.Key.Row, "mark/") }) {
+		c.Test.WrapStore = func(store timeline.Store) timeline.Store {
+			return storetest.Faulty{Store: store, Next: func(_ int, writes []timeline.Write) storetest.Fault {
+				if stalled.Load() && slices.ContainsFunc(writes, func(w timeline.Write) bool { return strings.HasPrefix(w.Key.Row, "mark/") }) {
 					return storetest.Refused
 				}
 				return storetest.NoFault

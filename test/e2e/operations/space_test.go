@@ -13,15 +13,15 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/imserver/imserver/internal/check"
-	"github.com/imserver/imserver/internal/core"
+	"github.com/imserver/imserver/internal/repair"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
-func watched(store *core.Store) Option {
+func watched(store *timeline.Store) Option {
 	return func(c *Config) {
-		c.Test.WrapStore = func(opened core.Store) core.Store { *store = opened; return opened }
+		c.Test.WrapStore = func(opened timeline.Store) timeline.Store { *store = opened; return opened }
 	}
 }
 
@@ -44,7 +44,7 @@ func TestRetentionHidesSyncEventsAndThenDeletesThem(t *testing.T) {
 		early := as(s, bob).Get("/v1/sync?limit=1").At("next_cursor").Str()
 		caughtUp := as(s, bob).Get("/v1/sync?cursor=now").At("next_cursor").Str()
 
-		var store core.Store
+		var store timeline.Store
 		s.Restart(watched(&store), func(c *Config) { c.SyncRetention = time.Millisecond })
 		as(s, bob).Fails("cursor_expired", "GET", "/v1/sync?cursor="+early, nil)
 		Expect(t, as(s, bob).Get("/v1/sync"), M{"items": []M{}})
@@ -60,7 +60,7 @@ func TestRetentionHidesSyncEventsAndThenDeletesThem(t *testing.T) {
 		if kept := as(s, bob).All(Path("/v1/conversations/%s/messages?limit=500", direct)); len(kept) != sent+1 {
 			t.Fatalf("%d messages are left", len(kept))
 		}
-		expectSound(t, runCheck(t, s, check.Options{}))
+		expectSound(t, runCheck(t, s, repair.Options{}))
 	})
 }
 
@@ -68,11 +68,11 @@ func TestRecalledTextLeavesWithTheAuditLog(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	for _, retention := range []time.Duration{time.Millisecond, 0} {
-		var store core.Store
+		var store timeline.Store
 		s := Start(t, auditedFor(time.Hour), watched(&store))
 		holdsText := func() bool {
 			rows := rowsOf(t, store, named(""))
-			return slices.ContainsFunc(rows, func(row core.Write) bool { return bytes.Contains(row.Value, []byte("message 5")) })
+			return slices.ContainsFunc(rows, func(row timeline.Write) bool { return bytes.Contains(row.Value, []byte("message 5")) })
 		}
 		if addSample(t, s); !holdsText() {
 			t.Fatal("the log lacks the message")
@@ -182,7 +182,7 @@ func TestWhatFreesRoomFinishesOnANearlyFullDisk(t *testing.T) {
 	t.Parallel()
 	disk, dir := &fillingDisk{FS: vfs.NewMem()}, t.TempDir()
 	disk.free.Store(1 << 30)
-	var store core.Store
+	var store timeline.Store
 	s := Start(t, withEverything(t), watched(&store), func(c *Config) { c.Test.FS, c.Files, c.Search = disk, dir, "embedded" })
 	writeMarks(t, s)
 	author, admin := s.User(alice), s.Admin()
@@ -211,7 +211,7 @@ func TestWhatFreesRoomFinishesOnANearlyFullDisk(t *testing.T) {
 	author.Fails("unavailable", "POST", "/v1/messages", M{"conv": deleted, "text": "more"})
 	awaitGone := func(text string) {
 		testenv.Eventually(t, "the store to lose "+text, func() bool {
-			return !slices.ContainsFunc(rowsOf(t, store, named(" msg@", "post:")), func(row core.Write) bool { return bytes.Contains(row.Value, []byte(text)) })
+			return !slices.ContainsFunc(rowsOf(t, store, named(" msg@", "post:")), func(row timeline.Write) bool { return bytes.Contains(row.Value, []byte(text)) })
 		})
 	}
 	admin.Do("DELETE", Path("/v1/admin/conversations/%s", deleted), nil)

@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"github.com/imserver/imserver/internal/datadir"
+	"github.com/imserver/imserver/timeline"
 
 	"go.uber.org/zap"
 
-	"github.com/imserver/imserver/internal/core"
 	"github.com/imserver/imserver/storage/cassandra"
 	"github.com/imserver/imserver/storage/pebble"
 	. "github.com/imserver/imserver/test/servertest"
@@ -41,12 +41,12 @@ func eachStore(t *testing.T, test func(*testing.T, *Server), options ...Option) 
 }
 
 type closingStore interface {
-	core.Store
+	timeline.Store
 	Close() error
 }
 
 // withStore opens a stopped server's store, as an operator with a database shell would.
-func withStore(t *testing.T, c Config, use func(core.Store)) {
+func withStore(t *testing.T, c Config, use func(timeline.Store)) {
 	t.Helper()
 	var store closingStore
 	var err error
@@ -61,11 +61,11 @@ func withStore(t *testing.T, c Config, use func(core.Store)) {
 	use(store)
 }
 
-func rowsOf(t *testing.T, store core.Store, matches func(core.Key) bool) (rows []core.Write) {
+func rowsOf(t *testing.T, store timeline.Store, matches func(timeline.Key) bool) (rows []timeline.Write) {
 	t.Helper()
-	testenv.Must(t, store.Walk(t.Context(), func(key core.Key, value []byte) error {
+	testenv.Must(t, store.Walk(t.Context(), func(key timeline.Key, value []byte) error {
 		if matches(key) {
-			rows = append(rows, core.Write{Key: key, Value: value})
+			rows = append(rows, timeline.Write{Key: key, Value: value})
 		}
 		return nil
 	}))
@@ -75,17 +75,17 @@ func rowsOf(t *testing.T, store core.Store, matches func(core.Key) bool) (rows [
 // storedRows returns every key and value as one text. A cluster may be running meanwhile.
 func storedRows(t *testing.T, c Config) string {
 	var all strings.Builder
-	withStore(t, c, func(store core.Store) {
-		for _, row := range rowsOf(t, store, func(core.Key) bool { return true }) {
+	withStore(t, c, func(store timeline.Store) {
+		for _, row := range rowsOf(t, store, func(timeline.Key) bool { return true }) {
 			all.WriteString(string(row.Key.Partition) + " " + row.Key.Row + " " + string(row.Value))
 		}
 	})
 	return all.String()
 }
 
-func write(t *testing.T, store core.Store, writes ...core.Write) {
+func write(t *testing.T, store timeline.Store, writes ...timeline.Write) {
 	t.Helper()
-	byShard := map[int][]core.Write{}
+	byShard := map[int][]timeline.Write{}
 	for _, w := range writes {
 		shard := w.Key.Partition.Slot().Shard(store.Sharding().Shards)
 		byShard[shard] = append(byShard[shard], w)
@@ -98,10 +98,10 @@ func write(t *testing.T, store core.Store, writes ...core.Write) {
 }
 
 // deleteByHand stops the server and deletes rows behind its back.
-func deleteByHand(t *testing.T, s *Server, matches func(core.Key) bool) (deleted int) {
+func deleteByHand(t *testing.T, s *Server, matches func(timeline.Key) bool) (deleted int) {
 	t.Helper()
 	s.Stop()
-	withStore(t, s.Config, func(store core.Store) {
+	withStore(t, s.Config, func(store timeline.Store) {
 		rows := rowsOf(t, store, matches)
 		for i := range rows {
 			rows[i].Value = nil
@@ -116,8 +116,8 @@ func deleteByHand(t *testing.T, s *Server, matches func(core.Key) bool) (deleted
 }
 
 // named matches the rows whose partition and row hold any of these parts.
-func named(parts ...string) func(core.Key) bool {
-	return func(key core.Key) bool {
+func named(parts ...string) func(timeline.Key) bool {
+	return func(key timeline.Key) bool {
 		for _, part := range parts {
 			if strings.Contains(string(key.Partition[2:])+" "+key.Row, part) {
 				return true
@@ -128,5 +128,5 @@ func named(parts ...string) func(core.Key) bool {
 }
 
 func event(owner, name string, seq uint64) string {
-	return owner + " " + name + "@" + core.ID(seq).Row()
+	return owner + " " + name + "@" + timeline.ID(seq).Row()
 }

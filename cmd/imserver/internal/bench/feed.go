@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/client"
-	"github.com/imserver/imserver/internal/buffer"
+	"github.com/imserver/imserver/gateway/buffer"
 )
 
 // Feed compares ways of building the home feed, on one follow graph.

@@ -1,0 +1,136 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/imserver/imserver/timeline/problem"
+)
+
+// The limits on what a request may hold, in bytes of UTF-8 unless they are counts.
+const (
+	MaxIDBytes     = 128
+	MaxTextBytes   = 32 << 10
+	maxCustomBytes = 16 << 10
+	MaxNameBytes   = 1 << 10
+	MaxURLBytes    = 2 << 10
+	maxAttachments = 20
+)
+
+// Quote makes a client's words safe and short enough to repeat in an error.
+func Quote(s string) string {
+	if utf8.RuneCountInString(s) > 140 {
+		return fmt.Sprintf("%.140q…", s)
+	}
+	return fmt.Sprintf("%q", s)
+}
+
+// CheckID checks a user ID or a tag.
+func CheckID(field, id string) error {
+	switch {
+	case id == "":
+		return problem.Invalid.Errorf("%s is required", field)
+	case len(id) > MaxIDBytes:
+		return problem.Invalid.Errorf("%s may be at most %d bytes", field, MaxIDBytes)
+	case !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl):
+		return problem.Invalid.Errorf("%s must be UTF-8 without control characters", field)
+	case id == "." || id == "..":
+		return problem.Invalid.Errorf("%s may not be %q", field, id)
+	}
+	return nil
+}
+
+// CheckIDs checks a list of at most limit user IDs or tags.
+func CheckIDs(field string, ids []string, limit int) error {
+	if len(ids) > limit {
+		return problem.Invalid.Errorf("%s may hold at most %d", field, limit)
+	}
+	for _, id := range ids {
+		if err := CheckID("each of "+field, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ClientID is the optional key that makes a request safe to resend.
+type ClientID struct {
+	ClientID *string `json:"client_id,omitzero" is:"min=1,max=128" doc:"Makes the request safe to repeat."`
+}
+
+// Key returns the client_id, or "" if there is none.
+func (c ClientID) Key() (string, error) {
+	if c.ClientID == nil {
+		return "", nil
+	}
+	if *c.ClientID == "" || len(*c.ClientID) > MaxIDBytes {
+		return "", problem.Invalid.Errorf("client_id must be 1 to %d bytes", MaxIDBytes)
+	}
+	return *c.ClientID, nil
+}
+
+// CheckSize checks a field's length in bytes.
+func CheckSize(field string, size, limit int) error {
+	if size > limit {
+		return problem.TooLarge.Errorf("%s may be at most %d bytes (%d KiB)", field, limit, limit>>10)
+	}
+	return nil
+}
+
+// CheckText checks the text of a message, post, comment or notice.
+func CheckText(text string) error { return CheckSize("text", len(text), MaxTextBytes) }
+
+// CheckCustom checks that custom is an object, or absent.
+func CheckCustom(custom Custom) error {
+	if len(custom) > 0 && custom[0] != '{' {
+		return problem.Invalid.Errorf("custom must be a JSON object")
+	}
+	return CheckSize("custom", len(custom), maxCustomBytes)
+}
+
+// CheckProfile checks the name, avatar and custom of a user or a group.
+func CheckProfile(name, avatar string, custom Custom) error {
+	return cmp.Or(CheckSize("name", len(name), MaxNameBytes), CheckSize("avatar", len(avatar), MaxURLBytes), CheckCustom(custom))
+}
+
+// CheckContent checks the body of a message or a post, which needs at least one of its three parts.
+func CheckContent(text string, custom Custom, attachments []Attachment) error {
+	if text == "" && len(custom) == 0 && len(attachments) == 0 {
+		return problem.Invalid.Errorf("text, custom or an attachment is required")
+	}
+	if len(attachments) > maxAttachments {
+		return problem.Invalid.Errorf("attachments may hold at most %d", maxAttachments)
+	}
+	for _, a := range attachments {
+		if err := a.check(); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(CheckText(text), CheckCustom(custom))
+}
+
+func (a Attachment) check() error {
+	err := cmp.Or(
+		checkLink("an attachment's url", a.URL),
+		CheckSize("an attachment's name", len(a.Name), MaxNameBytes),
+		CheckSize("an attachment's mime", len(a.MIME), MaxNameBytes),
+	)
+	if err != nil || a.Thumbnail == "" {
+		return err
+	}
+	return checkLink("an attachment's thumbnail", a.Thumbnail)
+}
+
+func checkLink(field, address string) error {
+	link, err := url.Parse(address)
+	web := err == nil && (link.Scheme == "http" || link.Scheme == "https") && link.Host != ""
+	ours := err == nil && strings.HasPrefix(address, "/v1/files/")
+	if !web && !ours {
+		return problem.Invalid.Errorf("%s must be http(s), or a file uploaded to this server", field)
+	}
+	return CheckSize(field, len(address), MaxURLBytes)
+}

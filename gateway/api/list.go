@@ -1,0 +1,125 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/problem"
+)
+
+const (
+	defaultLimit = 50
+	// MaxLimit is the most items that a page holds.
+	MaxLimit = 500
+
+	maxWait = 55 * time.Second
+)
+
+// List is one page. Embed it to add fields.
+type List[T any] struct {
+	Items      []T    `json:"items"`
+	NextCursor string `json:"next_cursor"`
+	HasMore    bool   `json:"has_more"`
+	// Users is left out when nil.
+	Users map[string]Profile `json:"users,omitzero" doc:"Everyone whom the items mention, by user ID."`
+}
+
+// Profile is how a list shows a user.
+type Profile struct {
+	Name   string `json:"name"`
+	Avatar string `json:"avatar"`
+}
+
+// Schema names the type.
+func (Profile) Schema() Schema { return Schema{Name: "Profile"} }
+
+// Page is embedded in the request for a list.
+type Page struct {
+	Cursor string `json:"cursor" pattern:"^[A-Za-z0-9_-]*$" doc:"The next_cursor of the page before."`
+	Limit  uint64 `json:"limit" doc:"50 by default. More than 500 is served as 500."`
+}
+
+// Size returns how many items to serve.
+func (p Page) Size() int {
+	if p.Limit == 0 {
+		return defaultLimit
+	}
+	return int(min(p.Limit, MaxLimit))
+}
+
+// Rows reads one page of a partition's rows. item is as for timeline.Paginate.
+func Rows[Item any](s timeline.Source, cursors Cursors[string], p Page, partition timeline.Partition, item func(timeline.Row) (Item, int)) (List[Item], error) {
+	last, err := cursors.Parse(p.Cursor)
+	if err != nil {
+		return List[Item]{}, err
+	}
+	rows := s.Scan(timeline.Range{Partition: partition, Limit: p.Size() + 1}.After(last))
+	list, passed := Fill(s, rows[:min(len(rows), p.Size())], item)
+	if passed > 0 {
+		last = rows[passed-1].Row
+	}
+	list.NextCursor, list.HasMore = cursors.At(last), passed < len(rows)
+	return list, nil
+}
+
+// fillChunk bounds what Fill reads beyond a page's byte limit.
+const fillChunk = 64
+
+// Fill makes the items of a page until it has its bytes, and returns how many candidates it passed.
+// item is as for timeline.Paginate.
+func Fill[Candidate, Item any](s timeline.Source, candidates []Candidate, item func(Candidate) (Item, int)) (list List[Item], passed int) {
+	type sized struct {
+		item  Item
+		bytes int
+	}
+	bytes := 0
+	for some := range slices.Chunk(candidates, fillChunk) {
+		for _, made := range timeline.Map(s, some, func(c Candidate) (made sized) { made.item, made.bytes = item(c); return made }) {
+			if bytes >= timeline.MaxPageBytes {
+				return list, passed
+			}
+			if made.bytes > 0 {
+				list.Items = append(list.Items, made.item)
+			}
+			passed, bytes = passed+1, bytes+made.bytes
+		}
+	}
+	return list, passed
+}
+
+// Wait is embedded in a request that may long-poll.
+type Wait struct {
+	Seconds float64 `json:"wait" is:"min=0" doc:"Seconds to wait while there is nothing new. More than 55 is served as 55."`
+}
+
+// Waits tells the gateway that the request may sit idle, and can be cut short.
+func (w Wait) Waits() bool { return w.Seconds > 0 }
+
+// LongPoll repeats look, whenever the topic is published to, until it finds something or the wait is over.
+func LongPoll[T any](ctx context.Context, hub *bus.Hub, topic string, w Wait, look func(context.Context) (_ T, found bool, _ error)) (T, error) {
+	if !(w.Seconds >= 0) {
+		var none T
+		return none, problem.Invalid.Errorf("wait must be 0 to %.0f seconds", maxWait.Seconds())
+	}
+	waiting, stop := context.WithTimeout(ctx, time.Duration(min(w.Seconds, maxWait.Seconds())*float64(time.Second)))
+	defer stop()
+	bell := bus.NewBell()
+	if w.Waits() {
+		hub.Subscribe(ctx, topic, bell)
+		defer hub.Unsubscribe(topic, bell)
+	}
+	for {
+		result, found, err := look(context.WithoutCancel(ctx))
+		if found || err != nil || waiting.Err() != nil {
+			return result, err
+		}
+		select {
+		case <-bell:
+		case <-waiting.Done():
+			return result, nil
+		}
+	}
+}

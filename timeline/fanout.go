@@ -1,0 +1,193 @@
+package timeline
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// FanoutSpec says how one sort of payload lands in its targets.
+type FanoutSpec struct {
+	// Name is stored with each duty, so it never changes.
+	Name string
+	Lane Lane
+	// Owner returns whose timelines and records a target stands for.
+	Owner func(target string) Owner
+	// Land runs exactly once for each target, in the target's shard, and cannot refuse.
+	// preview is nil unless it was sent and is sure to be up to date.
+	Land func(tx *Tx, target string, payload, preview []byte)
+	// Preview may make a payload's preview afresh, for what SendFrom held back, and name targets that it is not right for.
+	Preview func(s Source, payload []byte) (preview []byte, except map[string]bool)
+	// Prompt lets Send land within its own commit on a cluster too, in the shards that share the sender's
+	// writer. Payloads must then refer only to owners that no prompt fan-out lands in.
+	Prompt bool
+	// Reads may append rows that Land is sure to read, as in a Plan.
+	Reads func(keys []Key, target string, payload []byte) []Key
+}
+
+// Fanout lands payloads in targets.
+type Fanout struct {
+	spec FanoutSpec
+	d    *DB
+}
+
+// NewFanout makes a fan-out, before the DB starts.
+func NewFanout(d *DB, spec FanoutSpec) *Fanout {
+	if d.fanouts[spec.Name] != nil {
+		panic("timeline: the fan-out " + spec.Name + " is registered twice")
+	}
+	d.fanouts[spec.Name] = &Fanout{spec, d}
+	return d.fanouts[spec.Name]
+}
+
+// maxDutyTargets slices a large send, so that no one delivery holds a writer for long.
+const maxDutyTargets = 128
+
+// Send commits, with the rest of tx, the duty to land a payload in each of a few targets. What one shard sends
+// on one fan-out lands in each target in the order sent.
+//
+// The payload is stored, so it holds references and never content that may be taken back. preview is the
+// event ready to push, so that targets need not read it. It is never stored, and may be nil.
+func (f *Fanout) Send(tx *Tx, targets []string, payload, preview []byte) {
+	if f.d.store.Atomic() || !f.spec.Prompt {
+		f.send(tx, targets, payload, preview, f.d.store.Atomic())
+		return
+	}
+	var elsewhere []string
+	for _, target := range targets {
+		if slot := f.spec.Owner(target).Slot(); f.canJoin(tx, slot) {
+			Join(tx, slot, func() { f.spec.Land(tx, target, payload, preview) })
+		} else {
+			elsewhere = append(elsewhere, target)
+		}
+	}
+	f.send(tx, elsewhere, payload, preview, false)
+}
+
+// LandsAtOnce reports whether Send lands in this target within tx itself.
+func (f *Fanout) LandsAtOnce(tx *Tx, target string) bool {
+	slot := f.spec.Owner(target).Slot()
+	if f.d.store.Atomic() {
+		return tx.Holds(slot)
+	}
+	return f.spec.Prompt && f.canJoin(tx, slot)
+}
+
+// canJoin reports whether a landing can be part of tx, and would overtake nothing of the fan-out's.
+func (f *Fanout) canJoin(tx *Tx, slot Slot) bool {
+	lanes := f.d.lanesOf(tx)
+	return lanes != nil && canJoin(tx, slot) &&
+		lanes.deliverers[f.spec.Lane].isClear(route{f, slot.Shard(shardingOf(tx).Shards)})
+}
+
+func (f *Fanout) send(tx *Tx, targets []string, payload, preview []byte, landHere bool) {
+	var elsewhere []string
+	isOnlyShard := shardingOf(tx).Shards == 1
+	for _, target := range targets {
+		if landHere && (isOnlyShard || tx.Holds(f.spec.Owner(target).Slot())) {
+			f.spec.Land(tx, target, payload, preview)
+		} else {
+			elsewhere = append(elsewhere, target)
+		}
+	}
+	for slice := range slices.Chunk(elsewhere, maxDutyTargets) {
+		f.enqueue(tx, &duty{dutyPart: dutyPart{Fanout: f.spec.Name, Targets: slice, Payload: payload, Preview: preview}})
+	}
+}
+
+func (f *Fanout) enqueue(tx *Tx, pending *duty) {
+	queue := deliveryQueue(tx.Shard(), f.spec.Lane)
+	f.admit(tx, pending.Targets)
+	pending.Seq, pending.queued = queue.Append(tx, pending.encode()).Seq, tx.Now()
+	lanes := f.d.lanesOf(tx)
+	if lanes == nil || tx.Failed() {
+		return
+	}
+	o := lanes.deliverers[f.spec.Lane]
+	f.d.place(pending, shardingOf(tx)).retractions = lanes.retractions.Load()
+	if f.spec.Prompt {
+		for _, shard := range pending.shards {
+			o.lastQueued[route{f, shard}] = max(o.lastQueued[route{f, shard}], pending.Seq)
+		}
+	}
+	tx.After(func() { o.add(pending) })
+}
+
+// othersBacklog is how many times its limit a queue may grow with what is for shards that are keeping up.
+// Nothing can be dropped from it meanwhile, since one of its streams is behind.
+const othersBacklog = 20
+
+// admit refuses a request that would add to a stream which is too far behind, and no other.
+func (f *Fanout) admit(tx *Tx, targets []string) {
+	head, lanes := deliveryQueue(tx.Shard(), f.spec.Lane).Head(tx), f.d.lanesOf(tx)
+	if head.Seq-head.Floor < f.d.maxBacklog || lanes == nil {
+		return
+	}
+	f.d.admit(tx, f.spec.Lane, (head.Seq-head.Floor)/othersBacklog)
+	for _, target := range targets {
+		shard := f.spec.Owner(target).Slot().Shard(f.d.Shards())
+		f.d.admit(tx, f.spec.Lane, head.Seq-lanes.deliverers[f.spec.Lane].sentTo(shard))
+	}
+}
+
+// addTo adds the work of landing a payload to a plan.
+func (f *Fanout) addTo(plan *Plan, targets []string, payload []byte) {
+	plan.Weight += len(targets)
+	if f.spec.Reads != nil {
+		for _, target := range targets {
+			plan.Reads = f.spec.Reads(plan.Reads, target, payload)
+		}
+	}
+}
+
+// Batch is a send that a job's turn has prepared. Batches keep their order among themselves.
+type Batch struct {
+	fanout  *Fanout
+	targets []string
+	payload []byte
+}
+
+// Batch prepares a send, for a Slice.
+func (f *Fanout) Batch(targets []string, payload []byte) Batch { return Batch{f, targets, payload} }
+
+// Send is Fanout.Send. The payload is older than tx and so refers to nothing in it, which lets the
+// targets of this shard join tx on any store.
+func (b Batch) Send(tx *Tx) {
+	if b.fanout.spec.Lane == Bulk {
+		Sweep(tx, len(b.targets))
+	}
+	b.fanout.send(tx, b.targets, b.payload, nil, true)
+}
+
+// retractQueued drops the previews of all that the shard has queued so far. A command that hides something
+// calls it, so that a push which leaves the queue after that command's reply is read afresh.
+func (d *DB) retractQueued(tx *Tx) {
+	if lanes := d.lanesOf(tx); lanes != nil {
+		lanes.retractions.Add(1)
+	}
+}
+
+// Landed reports whether all that any shard sent on a lane before some time has landed, SendFrom aside.
+// It says so a second or two late.
+func (d *DB) Landed(ctx context.Context, lane Lane, before time.Time) (bool, error) {
+	return Read(ctx, d.Engine, func(v *View) (bool, error) {
+		return !slices.Contains(Map(v, d.deliveryQueues(lane), func(queue RawTimeline) bool {
+			head := queue.Head(v)
+			return head.Floor < head.Seq && queue.Event(v, head.Floor+1).ID < FirstID(before)
+		}), true), nil
+	})
+}
+
+// deliveryQueues returns every shard's, for some lanes.
+func (d *DB) deliveryQueues(lanes ...Lane) (queues []RawTimeline) {
+	for shard := range d.Shards() {
+		for _, lane := range lanes {
+			queues = append(queues, deliveryQueue(shard, lane))
+		}
+	}
+	return queues
+}
+
+func deliveryQueue(shard int, lane Lane) RawTimeline {
+	return RawTimeline{Owner: ShardOwner(shard), Name: lane.String()}
+}

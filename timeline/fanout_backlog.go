@@ -1,0 +1,304 @@
+package timeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
+)
+
+// A lane's queue is first in, first out, so one source with many targets could fill it for everyone.
+// Such a source gets a backlog of its own instead, which a job feeds to the lane a slice at a time.
+//
+//   - While a source has a backlog, all that it sends joins it, and it has exactly one job.
+//   - A slice waits until the lane has delivered all that was queued before it. So sources take turns,
+//     and a slice may land in its own shard at once without overtaking anything of its source's.
+//   - A slice is a run of sends to some of their targets, so that one commit lands the whole run in a
+//     target. Each target is in one slice of the run, which keeps its order.
+//   - Where commits are slow, turns are rare, and slices of one size would starve the source. So a slice
+//     grows with its wait.
+
+const (
+	// A send takes the lane while it is this small, or while the lane holds few landings like its own.
+	fewTargets, fewLandings = 4, 256
+	// A longer list of targets is stored once for all the sends in a row that have it.
+	maxOwnTargets = 16
+
+	// A slice has this much for each sliceWait that it waited, up to maxSliceGrowth times.
+	sliceLandings, sliceSends = 512, 16
+	sliceWait, maxSliceGrowth = 64 * time.Millisecond, 16
+
+	// A backlog of up to this many landings is fed even while the disk is nearly full, since an erasure waits for its own.
+	shortBacklog = 16 << 10
+
+	maxRunBytes = 256 << 10 // of previews
+	// defaultMaxSourceBacklog is how many sends a source may have waiting before its requests are refused.
+	defaultMaxSourceBacklog = 10_000
+)
+
+// backlog is one source's waiting sends.
+type backlog struct{ RawTimeline }
+
+const backlogKind = "backlog"
+
+func backlogOf(source Owner) backlog {
+	return backlog{RawTimeline{Owner: source.Slot().Owner("backlog:" + source.Name()), Name: backlogKind}}
+}
+
+// backlogState lasts as long as the backlog has sends.
+type backlogState struct {
+	list, listDigest uint64 // of the newest shared list
+	retracted        uint64 // sends up to this one get no preview
+}
+
+func (b backlog) stateKey() Key { return b.Owner.Key("state") }
+
+// listKey names a shared list of targets, by the first send that had it.
+func (b backlog) listKey(list uint64) Key { return b.Owner.Lookup(fmt.Sprint("list/", list)) }
+
+// waitingSend is an event of a backlog. It has either a shared list or its own targets.
+type waitingSend struct {
+	fanout  string
+	payload []byte
+	list    uint64
+	targets []byte
+}
+
+func packTargets(targets []string) []byte {
+	w := codec.New(16 * len(targets))
+	for _, target := range targets {
+		w = w.Text(target)
+	}
+	return w
+}
+
+// unpackTargets cuts the targets from one string, since each slice of a run unpacks the whole list.
+func unpackTargets(r codec.Reader) (targets []string) {
+	for all := string(r); len(r) > 0; {
+		size := len(r.Bytes())
+		end := len(all) - len(r)
+		targets = append(targets, all[end-size:end])
+	}
+	return targets
+}
+
+// SendFrom is Send for a source, such as a group, that may have many targets. What one source sends lands
+// in each target in order, and however much that is, it delays other sources by one slice at most.
+// tx must hold the source, and all that it sends must go this way, on one lane.
+func (f *Fanout) SendFrom(tx *Tx, source Owner, targets []string, payload, preview []byte) {
+	if len(targets) == 0 {
+		return
+	}
+	b := backlogOf(source)
+	head := b.Head(tx)
+	if head.Seq == head.Floor && f.laneHasRoom(tx, len(targets)) {
+		f.send(tx, targets, payload, preview, false)
+		return
+	}
+	if head.Seq-head.Floor >= f.d.maxSourceBacklog && laneOf(tx) == Request {
+		tx.Fail(problem.Unavailable.Errorf("too much of what was sent here is still being delivered; resend with the same client_id"))
+	}
+	f.admit(tx, targets)
+	send := waitingSend{fanout: f.spec.Name, payload: payload, targets: packTargets(targets)}
+	if len(targets) > maxOwnTargets {
+		send.list, send.targets = f.shareList(tx, b, head.Seq+1, targets, xxhash.Sum64(send.targets)), nil
+	}
+	b.Append(tx, codec.Encode(send))
+	if head.Seq == head.Floor {
+		f.d.feeding.Start(tx, source.Slot(), feeding{Source: source})
+	}
+}
+
+func (f *Fanout) laneHasRoom(tx *Tx, targets int) bool {
+	lanes := f.d.lanesOf(tx)
+	if targets <= fewTargets || lanes == nil {
+		return targets <= fewTargets
+	}
+	waiting := deliveryQueue(tx.Shard(), f.spec.Lane).Head(tx).Seq - lanes.deliverers[f.spec.Lane].done()
+	return waiting < fewLandings && (int(waiting)+1)*targets <= fewLandings
+}
+
+// shareList stores a list unless it is the one before. It is sorted so that, under any shard count that is
+// a power of two, each shard's targets lie together.
+func (f *Fanout) shareList(tx *Tx, b backlog, seq uint64, targets []string, digest uint64) (list uint64) {
+	state := codec.Decode[backlogState](tx.Get(b.stateKey()))
+	if state.list != 0 && state.listDigest == digest {
+		return state.list
+	}
+	order := make([]uint64, len(targets)) // a target's slot backwards, and then its position
+	for i, target := range targets {
+		order[i] = uint64(bits.Reverse16(uint16(f.spec.Owner(target).Slot())))<<32 | uint64(i)
+	}
+	slices.Sort(order)
+	sorted := make([]string, len(targets))
+	for i, place := range order {
+		sorted[i] = targets[uint32(place)]
+	}
+	tx.Put(b.listKey(seq), packTargets(sorted))
+	state.list, state.listDigest = seq, digest
+	tx.Put(b.stateKey(), codec.Encode(state))
+	return seq
+}
+
+// Retract is Retract for a source that uses SendFrom.
+func (d *DB) Retract(tx *Tx, source Owner) {
+	d.retractQueued(tx)
+	b := backlogOf(source)
+	if head := b.Head(tx); head.Seq > head.Floor {
+		state := codec.Decode[backlogState](tx.Get(b.stateKey()))
+		state.retracted = head.Seq
+		tx.Put(b.stateKey(), codec.Encode(state))
+	}
+}
+
+// feeding is the state of a backlog's job. The run is the sends after the backlog's floor, through Last.
+type feeding struct {
+	Source Owner  `json:"source"`
+	Last   uint64 `json:"last,omitzero"` // 0 between runs
+	Offset int    `json:"offset,omitzero"`
+	// List is the shared list that was used last, which is deleted once another follows it.
+	List uint64 `json:"list,omitzero"`
+}
+
+// runSend is a send of the run, made ready.
+type runSend struct {
+	seq     uint64
+	fanout  *Fanout
+	payload []byte
+	shared  bool
+	targets []string
+
+	preview []byte
+	except  map[string]bool
+}
+
+// sliceAfter returns the size of a slice that has waited for the lane. It grows in sends and in targets alike:
+// more sends to a target are cheap, and more targets are in more shards, which land them side by side.
+func sliceAfter(wait time.Duration) (sends uint64, landings int) {
+	growth := min(max(float64(wait)/float64(sliceWait), 1), maxSliceGrowth)
+	return uint64(sliceSends * math.Sqrt(growth)), int(sliceLandings * growth)
+}
+
+func (d *DB) feed(ctx context.Context, at feeding) (Slice, error) {
+	began := time.Now()
+	if err := d.awaitDelivered(ctx, at.Source.Slot(), Live); err != nil {
+		return Slice{}, err
+	}
+	sends, landings := sliceAfter(time.Since(began))
+	return Read(ctx, d.Engine, func(v *View) (Slice, error) {
+		b, next := backlogOf(at.Source), at
+		run, last, list := d.readRun(v, b, at.Last, sends)
+		var everyone []string
+		if list != 0 {
+			everyone, next.List = unpackTargets(v.Get(b.listKey(list))), list
+		}
+		from := min(at.Offset, len(everyone))
+		next.Last, next.Offset = last, min(from+landings/max(len(run), 1), len(everyone))
+		weight := narrow(run, everyone, from, next.Offset)
+		if next.Offset == len(everyone) {
+			next.Last, next.Offset = 0, 0
+		}
+		head := b.Head(v)
+		isShort := (head.Seq-head.Floor)*uint64(max(len(everyone), maxOwnTargets)) <= shortBacklog
+		return Slice{Weight: weight, Frees: isShort, Commit: func(tx *Tx) error {
+			retracted := codec.Decode[backlogState](tx.Get(b.stateKey())).retracted
+			for _, send := range run {
+				send.commit(tx, send.seq > retracted)
+			}
+			if at.List != 0 && at.List != next.List {
+				tx.Delete(b.listKey(at.List))
+			}
+			d.goOn(tx, b, next, last)
+			return nil
+		}}, nil
+	})
+}
+
+// readRun returns the sends through last or, to begin a run, as many as may be in one, up to limit.
+func (d *DB) readRun(s Source, b backlog, last, limit uint64) (run []*runSend, through, list uint64) {
+	head := b.Head(s)
+	end := cmp.Or(last, min(head.Seq, head.Floor+limit))
+	events := b.Events(s, head.Floor+1, end)
+	if uint64(len(events)) != end-head.Floor || len(events) == 0 {
+		s.Fail(problem.Unavailable.Errorf("the backlog of %s cannot be read yet", b.Owner.Name()))
+	}
+	bytes := 0
+	for i, send := range Map(s, events, func(e RawEvent) *runSend { return d.ready(s, e) }) {
+		own := codec.Decode[waitingSend](events[i].Body).list
+		if own != 0 && list != 0 && own != list || last == 0 && bytes >= maxRunBytes {
+			break
+		}
+		through, list = events[i].Seq, cmp.Or(own, list)
+		if send != nil {
+			run, bytes = append(run, send), bytes+len(send.preview)
+		}
+	}
+	return run, through, list
+}
+
+// ready returns nil for a send that a repair has left blank.
+func (d *DB) ready(s Source, e RawEvent) *runSend {
+	stored := codec.Decode[waitingSend](e.Body)
+	f := d.fanouts[stored.fanout]
+	if f == nil {
+		if len(e.Body) > 0 {
+			s.Fail(problem.Later("the fan-out " + stored.fanout))
+		}
+		return nil
+	}
+	send := &runSend{seq: e.Seq, fanout: f, payload: stored.payload, shared: stored.list != 0, targets: unpackTargets(stored.targets)}
+	if send.shared && f.spec.Preview != nil {
+		send.preview, send.except = f.spec.Preview(s, stored.payload)
+	}
+	return send
+}
+
+// narrow leaves each send with its targets in everyone[from:to], and returns their number. Those that are
+// not in everyone at all go with the first slice.
+func narrow(run []*runSend, everyone []string, from, to int) (landings int) {
+	for _, send := range run {
+		if send.shared {
+			send.targets = everyone[from:to]
+		} else {
+			send.targets = slices.DeleteFunc(send.targets, func(target string) bool {
+				i := slices.Index(everyone, target)
+				return i < 0 && from > 0 || i >= 0 && (i < from || i >= to)
+			})
+		}
+		landings += len(send.targets)
+	}
+	return landings
+}
+
+func (send *runSend) commit(tx *Tx, withPreview bool) {
+	var plain, previewed []string
+	for _, target := range send.targets {
+		if withPreview && !send.except[target] {
+			previewed = append(previewed, target)
+		} else {
+			plain = append(plain, target)
+		}
+	}
+	send.fanout.send(tx, previewed, send.payload, send.preview, true)
+	send.fanout.send(tx, plain, send.payload, nil, true)
+}
+
+// goOn drops a run that has ended, and starts the next turn unless that leaves nothing.
+func (d *DB) goOn(tx *Tx, b backlog, next feeding, runEnd uint64) {
+	if next.Last != 0 || b.Trim(tx, runEnd) < b.Head(tx).Seq {
+		d.feeding.Start(tx, next.Source.Slot(), next)
+		return
+	}
+	tx.Delete(b.stateKey())
+	if next.List != 0 {
+		tx.Delete(b.listKey(next.List))
+	}
+}

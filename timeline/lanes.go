@@ -1,0 +1,130 @@
+package timeline
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/timeline/problem"
+)
+
+// Lanes returns every lane.
+func Lanes() []Lane {
+	return []Lane{Live, Feed, Bulk, Webhook, Notify}
+}
+
+const (
+	// defaultMaxBacklog is how far behind a target shard, or a lane's jobs, may be before the requests that feed it are refused.
+	defaultMaxBacklog = 500_000
+	// dropEvery is how often finished duties are dropped from the store. A takeover sees the rest again and skips them.
+	dropEvery = time.Second
+)
+
+// shardLanes is the dispatcher's state for one term of one shard.
+type shardLanes struct {
+	deliverers  map[Lane]*deliverer
+	runners     map[jobQueue]*runner
+	retractions atomic.Uint64
+}
+
+func (d *DB) beginTerm(term *Term) func(context.Context) {
+	lanes := &shardLanes{deliverers: map[Lane]*deliverer{}, runners: map[jobQueue]*runner{}}
+	for _, fanout := range d.fanouts {
+		lanes.deliverers[fanout.spec.Lane] = newDeliverer(d, term, fanout.spec.Lane, &lanes.retractions)
+	}
+	for _, kind := range d.jobs {
+		for _, shard := range term.HeldShards() {
+			if queue := (jobQueue{shard, kind.lane}); lanes.runners[queue] == nil {
+				lanes.runners[queue] = newRunner(d, term, queue)
+			}
+		}
+	}
+	d.shards[term.Shard].Store(lanes)
+	return func(ctx context.Context) {
+		defer d.shards[term.Shard].Store(nil)
+		if d.held {
+			<-ctx.Done()
+			return
+		}
+		var all sync.WaitGroup
+		for _, o := range lanes.deliverers {
+			all.Go(func() { o.run(ctx) })
+		}
+		for _, r := range lanes.runners {
+			all.Go(func() { r.run(ctx) })
+		}
+		if term.Sharding.Changed() {
+			d.moveParked(ctx, term)
+		}
+		all.Wait()
+	}
+}
+
+// lanesOf returns the state of the term that tx belongs to, or nil if the term is winding up.
+func (d *DB) lanesOf(tx *Tx) *shardLanes { return d.shards[tx.Shard()].Load() }
+
+// admit refuses a request that would add to a lane which is too far behind. Work that was already
+// accepted is never refused, and the webhook lane drops what grows old instead.
+func (d *DB) admit(tx *Tx, lane Lane, backlog uint64) {
+	if backlog >= d.maxBacklog && laneOf(tx) == Request && !callsOut(lane) {
+		tx.Fail(problem.Unavailable.Errorf("the %s lane is too far behind; resend with the same client_id", lane))
+	}
+}
+
+// persist repeats attempt, with backoff, until it succeeds. It reports false if ctx ended first.
+func (d *DB) persist(ctx context.Context, lane Lane, what string, attempt func() error) bool {
+	for failures, wait := 1, 20*time.Millisecond; ; failures, wait = failures+1, min(2*wait, 500*time.Millisecond) {
+		err := attempt()
+		if err == nil || ctx.Err() != nil {
+			return err == nil
+		}
+		d.laneMetrics.retries.WithLabelValues(lane.String()).Inc()
+		if failures%30 == 0 {
+			d.log.Error("a lane is stalled", zap.Stringer("lane", lane), zap.String("at", what), zap.Error(err))
+		}
+		if !clock.Sleep(ctx, wait) {
+			return false
+		}
+	}
+}
+
+// mustRead is Read for a loop that cannot go on without the answer.
+func mustRead[T any](ctx context.Context, d *DB, lane Lane, f func(*View) T) (result T, ok bool) {
+	ok = d.persist(ctx, lane, "reading its queue", func() (err error) {
+		result, err = Read(ctx, d.Engine, func(v *View) (T, error) { return f(v), nil })
+		return err
+	})
+	return result, ok
+}
+
+// readAtStart reads a term's starting point through its writer. The store might show it a queue's part of
+// the term's first commit before the rest, which those duties refer to.
+func (d *DB) readAtStart(ctx context.Context, term *Term, lane Lane, f func(Source)) bool {
+	return d.persist(ctx, lane, "reading its queue", func() error {
+		return term.Do(ctx, draining(Plan{Lane: Live}), func(tx *Tx) error { f(tx); return nil })
+	})
+}
+
+// dropFinished drops a queue's events as done reports them finished, until ctx ends.
+func dropFinished(ctx context.Context, term *Term, lane Lane, queue RawTimeline, floor uint64, done func() uint64) {
+	for wait := dropEvery; clock.Sleep(ctx, wait); {
+		if wait = dropEvery; term.Paused() {
+			wait /= 10 // a change of sharding is waiting for this
+		}
+		for through := done(); floor < through; {
+			var raised uint64
+			err := term.Do(ctx, draining(Plan{Lane: lane, Frees: true}), func(tx *Tx) error {
+				raised = queue.Trim(tx, through)
+				return nil
+			})
+			if err != nil {
+				break
+			}
+			floor = raised
+		}
+	}
+}
