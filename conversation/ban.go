@@ -52,7 +52,7 @@ func (s *Service) beginBan(ctx context.Context, caller api.Caller, r *banRequest
 	if err == nil && r.Until != 0 && r.Until <= api.TimeOf(time.Now()) {
 		err = problem.Invalid.Errorf("until must be in the future")
 	}
-	return s.addBan.Later(&banCommand{in.actor, r.User, r.Until}), err
+	return s.addBan.Bind(&banCommand{in.actor, r.User, r.Until}), err
 }
 
 func (s *Service) runBan(tx *timeline.Tx, in *banCommand) (banItem, error) {
@@ -83,7 +83,7 @@ func (s *Service) runBan(tx *timeline.Tx, in *banCommand) (banItem, error) {
 
 func (s *Service) beginUnban(ctx context.Context, caller api.Caller, r *memberRequest) (api.Pending, error) {
 	in, err := s.memberCommand(ctx, caller, *r)
-	return s.removeBan.Later(in), err
+	return s.removeBan.Bind(in), err
 }
 
 func runUnban(tx *timeline.Tx, in *memberCommand) (api.Empty, error) {

@@ -83,7 +83,7 @@ func (s *Service) beginEdit(ctx context.Context, caller api.Caller, r *editReque
 		in.NewMentions = new(mentions)
 		*in.NewMentions, err = s.readMentions(ctx, target.actor, r.Mentions.Value)
 	}
-	return s.edit.Later(in), err
+	return s.edit.Bind(in), err
 }
 
 func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, error) {
@@ -147,7 +147,7 @@ func (c conv) mentionedInChannel(s timeline.Source, seq uint64) []string {
 
 func (s *Service) beginRecall(ctx context.Context, caller api.Caller, r *messageRequest) (api.Pending, error) {
 	target, err := s.messageCommand(ctx, caller, *r)
-	return s.recall.Later(&target), err
+	return s.recall.Bind(&target), err
 }
 
 func (s *Service) recallAsBackend(ctx context.Context, r *messageRequest) (jsontext.Value, error) {

@@ -11,7 +11,7 @@ import (
 
 func (s *Service) beginHide(ctx context.Context, caller api.Caller, r *messageRequest) (api.Pending, error) {
 	target, err := s.messageCommand(ctx, caller, *r)
-	return s.hide.Later(&target), err
+	return s.hide.Bind(&target), err
 }
 
 func (s *Service) runHide(tx *timeline.Tx, in *messageCommand) (api.Empty, error) {

@@ -23,16 +23,16 @@ const (
 // invite is a row of its conversation's invites, named by its code. The code starts with the conversation's
 // slot, so that it alone leads there.
 type invite struct {
-	ID        timeline.ID    `json:"id"`
-	Code      string         `json:"code"`
-	Conv      conv           `json:"conv"`
-	CreatedBy string         `json:"created_by" is:"user"`
-	CreatedAt api.Time       `json:"created_at" is:"required"`
-	ExpiresAt api.Time       `json:"expires_at"`
-	MaxUses   uint64         `json:"max_uses" doc:"0 is any number."`
-	Uses      uint64         `json:"uses"`
-	Duplicate bool           `json:"duplicate,omitzero"`
-	Later     timeline.Later `json:",embed"`
+	ID        timeline.ID            `json:"id"`
+	Code      string                 `json:"code"`
+	Conv      conv                   `json:"conv"`
+	CreatedBy string                 `json:"created_by" is:"user"`
+	CreatedAt api.Time               `json:"created_at" is:"required"`
+	ExpiresAt api.Time               `json:"expires_at"`
+	MaxUses   uint64                 `json:"max_uses" doc:"0 is any number."`
+	Uses      uint64                 `json:"uses"`
+	Duplicate bool                   `json:"duplicate,omitzero"`
+	Later     timeline.UnknownFields `json:",embed"`
 }
 
 func (i invite) isGood(now time.Time) bool {

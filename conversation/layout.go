@@ -61,8 +61,8 @@ type details struct {
 	Avatar string     `json:"avatar,omitzero"`
 	Custom api.Custom `json:"custom,omitzero"`
 	// Members counts a group's. A channel's change too often, and are counted in its channelState.
-	Members int            `json:"members"`
-	Later   timeline.Later `json:",embed"`
+	Members int                    `json:"members"`
+	Later   timeline.UnknownFields `json:",embed"`
 }
 
 func (c conv) detailsKey() timeline.Key { return c.owner.Key("group") }

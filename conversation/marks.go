@@ -28,7 +28,7 @@ func (s *Service) beginMark(what newsType) func(context.Context, api.Caller, *ma
 		if r.Seq == nil {
 			return nil, problem.Invalid.Errorf("seq is required")
 		}
-		return s.thenView(ctx, who, s.mark.Later(&markCommand{who, what, *r.Seq})), nil
+		return s.thenView(ctx, who, s.mark.Bind(&markCommand{who, what, *r.Seq})), nil
 	}
 }
 

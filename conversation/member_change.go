@@ -67,7 +67,7 @@ func (s *Service) beginPutMember(ctx context.Context, caller api.Caller, r *putM
 	}
 	in.MutedUntil = r.MutedUntil
 	in.Refusal, err = s.checkInvitations(ctx, "user", in.Conv.kind, caller, []string{r.User})
-	return s.putMember.Later(in), err
+	return s.putMember.Bind(in), err
 }
 
 func (s *Service) runPutMember(tx *timeline.Tx, in *memberCommand) (memberItem, error) {
@@ -144,7 +144,7 @@ func (s *Service) beginRemoveMember(ctx context.Context, caller api.Caller, r *m
 	if err == nil && in.Target == in.User {
 		in.Unfit, err = s.unfitHeirs(ctx, in.Conv, []string{in.User})
 	}
-	return s.removeMember.Later(in), err
+	return s.removeMember.Bind(in), err
 }
 
 // unfitHeirs returns the heirs who are banned, if one of the users who are leaving is the owner.

@@ -30,8 +30,8 @@ type message struct {
 	Pinned   bool           `json:"pinned,omitzero"`
 	Thread   *threadSummary `json:"thread,omitzero"`
 	// Reactions is the last field, where withReactions finds it.
-	Reactions map[string]reaction `json:"reactions,omitempty" doc:"By emoji."`
-	Later     timeline.Later      `json:",embed"`
+	Reactions map[string]reaction    `json:"reactions,omitempty" doc:"By emoji."`
+	Later     timeline.UnknownFields `json:",embed"`
 }
 
 // content is all that a recall erases, reactions aside.

@@ -42,7 +42,7 @@ func (s *Service) beginPin(pinned bool) func(context.Context, api.Caller, *messa
 		if err == nil && pinned {
 			err = s.requireBoth(ctx, target.actor)
 		}
-		return s.pin.Later(&pinCommand{target, pinned}), err
+		return s.pin.Bind(&pinCommand{target, pinned}), err
 	}
 }
 

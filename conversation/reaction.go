@@ -88,7 +88,7 @@ func (s *Service) beginReact(add bool) func(context.Context, api.Caller, *reactR
 		if err == nil && add {
 			err = s.requireBoth(ctx, target.actor)
 		}
-		return s.react.Later(&reactCommand{target, r.Emoji, add}), cmp.Or(err, api.CheckID("emoji", r.Emoji))
+		return s.react.Bind(&reactCommand{target, r.Emoji, add}), cmp.Or(err, api.CheckID("emoji", r.Emoji))
 	}
 }
 

@@ -69,14 +69,14 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 	if caller.Vetting != nil {
 		return s.vettedSend(caller, r, in)
 	}
-	return s.send.Later(in), nil
+	return s.send.Bind(in), nil
 }
 
 // vettedSend makes a resend match what the client sent, whatever the hook has made of it.
 func (s *Service) vettedSend(caller api.Caller, r *sendRequest, in *sendCommand) (api.Pending, error) {
 	original, err := api.AsSent(caller, r).encodeContent()
 	in.Digest, in.Refusal = timeline.DigestOf(original), caller.Refusal()
-	return s.send.Later(in), err
+	return s.send.Bind(in), err
 }
 
 func (r *sendRequest) check() error {

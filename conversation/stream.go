@@ -167,7 +167,7 @@ func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *append
 	if err == nil && (r.Part == 0 || r.Part > maxParts) {
 		err = problem.Invalid.Errorf("part must be 1 to %d", maxParts)
 	}
-	return ss.append.Later(&appendCommand{target, r.partFields, r.Done, caller.Refusal()}), cmp.Or(err, api.CheckText(r.Text))
+	return ss.append.Bind(&appendCommand{target, r.partFields, r.Done, caller.Refusal()}), cmp.Or(err, api.CheckText(r.Text))
 }
 
 // textSoFar is what the hook is told of a part's message.

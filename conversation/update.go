@@ -74,7 +74,7 @@ func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateR
 		affected = append(affected, who.Conv.peer(who.User))
 	}
 	refusal, err := s.checkLimit(ctx, direct, affected...)
-	return s.thenView(ctx, who, s.update.Later(&updateCommand{who, r.ownEdit, r.detailsEdit, refusal})), err
+	return s.thenView(ctx, who, s.update.Bind(&updateCommand{who, r.ownEdit, r.detailsEdit, refusal})), err
 }
 
 func (s *Service) runUpdate(tx *timeline.Tx, in *updateCommand) (api.Empty, error) {

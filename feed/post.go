@@ -56,7 +56,7 @@ type content struct {
 // storedContent is content as an edit finds it.
 type storedContent struct {
 	content
-	Later timeline.Later `json:",embed"`
+	Later timeline.UnknownFields `json:",embed"`
 }
 
 // check lets only a repost have no content.

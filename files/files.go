@@ -66,8 +66,8 @@ type record struct {
 	// Deleted says that its uploader has deleted it, and that it stays only as evidence.
 	Deleted bool `json:"deleted,omitzero"`
 	// SweptSince is that of its latest sweep.
-	SweptSince api.Time       `json:"swept_since,omitzero"`
-	Later      timeline.Later `json:",embed"`
+	SweptSince api.Time               `json:"swept_since,omitzero"`
+	Later      timeline.UnknownFields `json:",embed"`
 }
 
 func owner(id string) timeline.Owner { return timeline.NewOwner(ownerPrefix + id) }

@@ -209,7 +209,7 @@ func (c *conn) Go(read func(context.Context)) {
 // node that knows the event.
 func (c *conn) Expired(err error) {
 	how := closeTooSlow
-	if errors.Is(err, problem.ErrLater) {
+	if errors.Is(err, problem.ErrNewerVersion) {
 		how = closeOutdated
 	}
 	c.refuse(nil, err, how)

@@ -62,8 +62,8 @@ type device struct {
 	// Registration is new with each device.put.
 	Registration timeline.ID `json:"registration,omitzero"`
 	// RevokedThrough is the account's at the registration. A later revocation changes that, and so ends the device.
-	RevokedThrough int64          `json:"revoked_through,omitzero"`
-	Later          timeline.Later `json:",embed"`
+	RevokedThrough int64                  `json:"revoked_through,omitzero"`
+	Later          timeline.UnknownFields `json:",embed"`
 }
 
 func (d device) address() provider.Address {

@@ -51,9 +51,9 @@ type queue struct {
 	// Hold is a time before which nothing is sent, however new.
 	Hold api.Time `json:"hold,omitzero"`
 	// Failures counts the attempts in a row that must be repeated, and Waits the turns in a row with no result.
-	Failures int            `json:"failures,omitzero"`
-	Waits    int            `json:"waits,omitzero"`
-	Later    timeline.Later `json:",embed"`
+	Failures int                    `json:"failures,omitzero"`
+	Waits    int                    `json:"waits,omitzero"`
+	Later    timeline.UnknownFields `json:",embed"`
 }
 
 func queueOf(s timeline.Source, to deviceRef) queue {

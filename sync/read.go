@@ -81,7 +81,7 @@ func (s *Service) read(v timeline.Source, user string, after timeline.Position, 
 func (s *Service) fill(v timeline.Source, user string, e timeline.Event[event]) item {
 	t := s.types[e.Value.name]
 	if t == nil {
-		v.Fail(problem.Later("the sync event " + e.Value.name))
+		v.Fail(problem.FromNewerVersion("the sync event " + e.Value.name))
 		return item{}
 	}
 	if t.Superseded != nil && t.Superseded(v, e.Value.ref) {

@@ -67,7 +67,7 @@ func TestAnEventFromALaterVersionIsRefusedAndLogged(t *testing.T) {
 	testenv.Must(t, err)
 	stream.Start()
 	stream.Take(nil)
-	if err := <-h.ended; !errors.Is(err, problem.ErrLater) || logs.Len() != 1 {
+	if err := <-h.ended; !errors.Is(err, problem.ErrNewerVersion) || logs.Len() != 1 {
 		t.Errorf("the stream ended with %v, after %d lines of log", err, logs.Len())
 	}
 }

@@ -121,7 +121,7 @@ func (st *Stream) catchUp(ctx context.Context) {
 		if ctx.Err() == nil && !problem.CursorExpired.Is(err) {
 			st.service.log.Warn("a connection cannot read its user's events", zap.Error(err))
 		}
-		if problem.CursorExpired.Is(err) || errors.Is(err, problem.ErrLater) {
+		if problem.CursorExpired.Is(err) || errors.Is(err, problem.ErrNewerVersion) {
 			st.host.Expired(err)
 			return
 		}

@@ -58,8 +58,8 @@ func (c *Command[In, Out]) Start(in *In, done func(Out, error)) {
 	}
 }
 
-// Later returns the command bound to its input, for a caller that starts it without knowing its types.
-func (c *Command[In, Out]) Later(in *In) func(done func(any, error)) {
+// Bind returns the command bound to its input, for a caller that starts it without knowing its types.
+func (c *Command[In, Out]) Bind(in *In) func(done func(any, error)) {
 	return func(done func(any, error)) { c.Start(in, func(out Out, err error) { done(out, err) }) }
 }
 
@@ -87,7 +87,7 @@ func (c *Command[In, Out]) receive(input []byte, reply func([]byte, error)) (Cal
 	in := new(In)
 	// Without a field that a later version added, the command could do something else than was asked.
 	if json.Unmarshal(input, in, json.RejectUnknownMembers(true)) != nil {
-		return nil, problem.Later("a field of the command " + c.name)
+		return nil, problem.FromNewerVersion("a field of the command " + c.name)
 	}
 	return &call[In, Out]{command: c, planned: c.plan(in), in: in, done: func(out Out, err error) {
 		if err != nil {

@@ -95,7 +95,7 @@ func (e *Engine) Decode(name string, input []byte, reply func(output []byte, err
 	receive := e.commands[name]
 	if receive == nil {
 		e.log.Warn("refused a command that this version does not have", zap.String("command", name))
-		return nil, problem.Later("the command " + name)
+		return nil, problem.FromNewerVersion("the command " + name)
 	}
 	return receive(input, reply)
 }

@@ -250,7 +250,7 @@ func (d *DB) ready(s Source, e RawEvent) *runSend {
 	f := d.fanouts[stored.fanout]
 	if f == nil {
 		if len(e.Body) > 0 {
-			s.Fail(problem.Later("the fan-out " + stored.fanout))
+			s.Fail(problem.FromNewerVersion("the fan-out " + stored.fanout))
 		}
 		return nil
 	}

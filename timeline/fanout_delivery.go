@@ -106,7 +106,7 @@ func (d *DB) land(tx *Tx, in *delivery) (struct{}, error) {
 		}
 		fanout := d.fanouts[p.Fanout]
 		if fanout == nil {
-			return struct{}{}, problem.Later("the fan-out " + p.Fanout)
+			return struct{}{}, problem.FromNewerVersion("the fan-out " + p.Fanout)
 		}
 		for _, target := range p.Targets {
 			fanout.spec.Land(tx, target, p.Payload, p.Preview)

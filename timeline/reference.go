@@ -31,7 +31,7 @@ func (r Reference[E]) Event(db *DB, s Source, reader string) (Event[E], bool) {
 	kind, _ := db.KindOf(to.timeline)
 	ts, declared := kind.declared.(*Timelines[E])
 	if !declared {
-		s.Fail(problem.Later("the kind " + to.timeline.Name))
+		s.Fail(problem.FromNewerVersion("the kind " + to.timeline.Name))
 		return Event[E]{}, false
 	}
 	e := ts.kind.Of(to.timeline.Owner).Event(s, to.seq)

@@ -138,9 +138,9 @@ func All(s Source, r Range) iter.Seq[Row] {
 	}
 }
 
-// Later keeps the fields that a later version added to a JSON record, so that rewriting it loses none.
+// UnknownFields keeps the fields that a later version added to a JSON record, so that rewriting it loses none.
 // A record that is ever rewritten has a field of it, tagged `json:",embed"`.
-type Later = jsontext.Value
+type UnknownFields = jsontext.Value
 
 // GetJSON returns the record at key, and whether there is one.
 func GetJSON[T any](s Source, key Key) (T, bool) {

@@ -31,9 +31,9 @@ type indexProgress struct {
 	// Passed has the last naming taken from each shard.
 	Passed []uint64 `json:"passed"`
 	// Slot and After are the place in the directory.
-	Slot  timeline.Slot  `json:"slot"`
-	After string         `json:"after"`
-	Later timeline.Later `json:",embed"`
+	Slot  timeline.Slot          `json:"slot"`
+	After string                 `json:"after"`
+	Later timeline.UnknownFields `json:",embed"`
 }
 
 func progressKey() timeline.Key { return indexOwner.Key("progress") }

@@ -17,15 +17,15 @@ const (
 
 // job is long work as the admin sees it. It is stored in the slot of its ID, for good.
 type job struct {
-	ID         timeline.ID    `json:"id"`
-	Kind       string         `json:"kind" is:"enum=erasure"`
-	State      string         `json:"state" is:"enum=running|done|failed"`
-	User       string         `json:"user" is:"user"`
-	Progress   progress       `json:"progress"`
-	CreatedAt  api.Time       `json:"created_at" is:"required"`
-	FinishedAt api.Time       `json:"finished_at"`
-	Error      string         `json:"error,omitzero" doc:"Why the last attempt did not get on. While the job is running, it tries again."`
-	Later      timeline.Later `json:",embed"`
+	ID         timeline.ID            `json:"id"`
+	Kind       string                 `json:"kind" is:"enum=erasure"`
+	State      string                 `json:"state" is:"enum=running|done|failed"`
+	User       string                 `json:"user" is:"user"`
+	Progress   progress               `json:"progress"`
+	CreatedAt  api.Time               `json:"created_at" is:"required"`
+	FinishedAt api.Time               `json:"finished_at"`
+	Error      string                 `json:"error,omitzero" doc:"Why the last attempt did not get on. While the job is running, it tries again."`
+	Later      timeline.UnknownFields `json:",embed"`
 }
 
 type progress struct {

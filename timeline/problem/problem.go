@@ -56,10 +56,10 @@ func From(err error) *Error {
 	return &Error{Code: Unavailable, Message: "the server could not finish this request; resend it with the same client_id"}
 }
 
-// ErrLater marks what a later version wrote or sent, which no retry on this node can read.
-var ErrLater = errors.New("from a later version")
+// ErrNewerVersion marks what a later version wrote or sent, which no retry on this node can read.
+var ErrNewerVersion = errors.New("from a later version")
 
-// Later is the refusal of such a thing.
-func Later(what string) error {
-	return errors.Join(Unavailable.Errorf("this node does not know %s: it must be upgraded, and until then another node may serve", what), ErrLater)
+// FromNewerVersion returns the error for what a newer version wrote or sent. It wraps ErrNewerVersion.
+func FromNewerVersion(what string) error {
+	return errors.Join(Unavailable.Errorf("this node does not know %s: it must be upgraded, and until then another node may serve", what), ErrNewerVersion)
 }

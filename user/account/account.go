@@ -25,8 +25,8 @@ type Account struct {
 	// Issuer names the provider that the user belongs to. Without it, that is the first one listed.
 	Issuer string `json:"issuer,omitzero"`
 	// RevokedThrough is the last second, in Unix time, whose tokens are refused.
-	RevokedThrough int64          `json:"revoked_through,omitzero"`
-	Later          timeline.Later `json:",embed"`
+	RevokedThrough int64                  `json:"revoked_through,omitzero"`
+	Later          timeline.UnknownFields `json:",embed"`
 }
 
 // IsBanned reports whether the user is banned at this time, for good or for a while.
