@@ -3,11 +3,9 @@ package conversation
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/clock"
 )
 
 // maxReaders bounds the connections that read the store at once, as all do after hints were lost.
@@ -19,7 +17,7 @@ type Followers struct {
 	life     context.Context
 	end      context.CancelFunc
 	tasks    sync.WaitGroup
-	turns    chan struct{}
+	turns    timeline.Turns
 
 	mu     sync.Mutex
 	live   map[string]*liveChannel
@@ -36,7 +34,7 @@ type follower struct {
 }
 
 func newFollowers(cs *channels) *Followers {
-	f := &Followers{channels: cs, turns: make(chan struct{}, maxReaders), live: map[string]*liveChannel{}, byConn: map[api.Connection]*follower{}}
+	f := &Followers{channels: cs, turns: make(timeline.Turns, maxReaders), live: map[string]*liveChannel{}, byConn: map[api.Connection]*follower{}}
 	f.life, f.end = context.WithCancel(context.Background())
 	return f
 }
@@ -86,7 +84,7 @@ func (f *Followers) subscribe(one *follower, c conv, at uint64) {
 		ch = &liveChannel{followers: f, conv: c, subscribers: map[*subscriber]struct{}{}}
 		f.live[c.name] = ch
 	}
-	sub := &subscriber{channel: ch, user: one.user, hash: hashOf(one.user), conn: one.conn, at: at, reading: true, behind: true}
+	sub := &subscriber{channel: ch, user: one.user, hash: hashOf(one.user), conn: one.conn, tail: timeline.NewTail(at)}
 	ch.users++
 	one.subscribers[c.name] = sub
 	ch.mu.Lock()
@@ -131,10 +129,13 @@ func (f *Followers) Refollow(user string, conn api.Connection) {
 func (f *Followers) refresh(one *follower) {
 	for f.nextRefresh(one) {
 		var joined []conv
-		for f.read(func(v *timeline.View) { joined = joinedChannels(v, one.user) }) != nil {
-			if !clock.Sleep(f.life, time.Second) {
-				return
-			}
+		done := f.turns.Do(f.life, func() bool {
+			var err error
+			joined, err = timeline.Read(f.life, f.channels.db, func(v *timeline.View) ([]conv, error) { return joinedChannels(v, one.user), nil })
+			return err == nil
+		})
+		if !done {
+			return
 		}
 		f.follow(one, joined)
 	}
@@ -179,7 +180,7 @@ func (f *Followers) follow(one *follower, joined []conv) {
 func (sub *subscriber) recheckIfOut() {
 	sub.channel.mu.Lock()
 	defer sub.channel.mu.Unlock()
-	if sub.reading || !sub.isMember {
+	if sub.tail.Reading() || !sub.isMember {
 		sub.catchUp()
 	}
 }

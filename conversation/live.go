@@ -1,33 +1,29 @@
 package conversation
 
 import (
-	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
-	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/codec"
 )
 
 // A node hears each change of a channel once, and builds one frame for all of its connections to it.
 //
-//   - A subscriber's standing is read from the store after the changes up to its position.
-//   - Each change names those whose standing changed since the one before. So a subscriber who is at the
+//   - A subscriber's membership is read from the store after the changes up to its position.
+//   - Each change names those whose membership changed since the one before. So a subscriber who is at the
 //     change before, and is not named, may have the shared frame.
-//   - In any other case it reads the store for itself. A removal, a lost hint and a slow connection are
-//     thus one case, and none can show anything that is hidden.
+//   - In any other case its [timeline.Tail] is behind, and it reads the store for itself. A removal, a lost
+//     hint and a slow connection are thus one case, and none can show anything that is hidden.
 
 const (
 	maxQueuedHints = 8 << 20 // bytes for one channel, past which its subscribers read the store
 	maxFrameBytes  = 64 << 10
 	maxHeldParts   = 256
 	// A connection that takes no frame is offered it this often, and then left to fill the gap itself.
-	maxOffers  = 5
-	offerPause = 500 * time.Millisecond
+	maxOffers = 5
 )
 
 // liveChannel is one node's subscribers to one channel.
@@ -47,19 +43,18 @@ type liveChannel struct {
 	subscribers map[*subscriber]struct{}
 }
 
-// subscriber is one connection's place in one channel. What can change is under the channel's mu.
+// subscriber is one connection's subscription to one channel.
 type subscriber struct {
 	channel *liveChannel
 	user    string
-	hash    uint32
 	conn    api.Connection
+	hash    uint32
 
-	at       uint64 // the last change that it was sent
-	standing member
-	isMember bool
-	reading  bool // its position and standing belong to a read of the store
-	behind   bool // another read must follow that one
-	parts    []channelHint
+	// Under the channel's mu, except that the first two belong to the tail's read while one runs.
+	isMember   bool
+	membership member
+	tail       timeline.Tail
+	parts      []channelHint // of streamed messages, held until the next read has checked them
 }
 
 // Receive implements bus.Listener. The channel's writer calls it, and must not wait for ten thousand pushes.
@@ -125,12 +120,12 @@ type batch struct {
 	part        *channelHint
 	lowestSeq   uint64 // of its messages
 	hasUpdates  bool
-	unsettled   func(hash uint32) bool
+	names       func(hash uint32) bool // whether its first change names a user, whose membership has changed
 }
 
 func (ch *liveChannel) nextBatch(hints []bus.Message) *batch {
 	first := codec.Decode[channelHint](hints[0].Data)
-	b := &batch{hints: 1, after: hints[0].Seq, last: hints[0].Seq, lowestSeq: first.seq, unsettled: first.unsettled.test()}
+	b := &batch{hints: 1, after: hints[0].Seq, last: hints[0].Seq, lowestSeq: first.seq, names: first.unsettled.test()}
 	if hints[0].Kind == bus.Frame {
 		b.frame, b.part = first.body, &first
 		return b
@@ -161,96 +156,79 @@ func (b *batch) suits(m *member) bool {
 
 // offer needs the channel's mu.
 func (b *batch) offer(sub *subscriber) {
-	switch {
-	case !sub.reading && (!sub.isMember || b.part == nil && b.last <= sub.at):
-	case !sub.reading && sub.at == b.after && !b.unsettled(sub.hash) && b.suits(&sub.standing):
-		if sub.conn.Push(b.frame) {
-			sub.at = b.last
-		} else if b.part == nil {
-			sub.catchUp()
-		}
-	default:
-		if b.part != nil && len(sub.parts) < maxHeldParts {
-			sub.parts = append(sub.parts, *b.part)
-		}
-		sub.catchUp()
+	if !sub.tail.Reading() && !sub.isMember {
+		return
 	}
+	sub.tail.Hint(b.after, b.last, func() bool {
+		if b.names(sub.hash) || !b.suits(&sub.membership) {
+			return false
+		}
+		return sub.conn.Push(b.frame) || b.part != nil // a part that finds no room is dropped
+	})
+	if b.part != nil && sub.tail.Behind() && len(sub.parts) < maxHeldParts {
+		sub.parts = append(sub.parts, *b.part)
+	}
+	sub.readIfBehind()
 }
 
 // catchUp needs the channel's mu.
 func (sub *subscriber) catchUp() {
-	sub.behind = true
-	if !sub.reading {
-		sub.reading = true
+	sub.tail.Missed()
+	sub.readIfBehind()
+}
+
+func (sub *subscriber) readIfBehind() {
+	if sub.tail.BeginRead() {
 		sub.channel.followers.tasks.Go(sub.readStore)
 	}
 }
 
+// readStore makes the read that the tail has begun.
 func (sub *subscriber) readStore() {
-	ch := sub.channel
-	for failures := 0; ; {
+	ch, offers := sub.channel, 0
+	sub.tail.Read(ch.followers.life, ch.followers.turns, &ch.mu, func(after uint64) bool {
 		ch.mu.Lock()
 		_, subscribed := ch.subscribers[sub]
-		parts, goOn := sub.parts, sub.behind && subscribed && ch.followers.life.Err() == nil
-		sub.parts, sub.behind, sub.reading = nil, false, goOn
+		parts := sub.parts
+		sub.parts = nil
 		ch.mu.Unlock()
-		if !goOn {
-			return
-		}
-		more, ok := sub.pushNext(parts, failures >= maxOffers)
-		failures++
-		if ok {
-			failures = 0
-		} else {
-			clock.Sleep(ch.followers.life, offerPause)
-		}
-		ch.mu.Lock()
-		sub.behind = sub.behind || more || !ok
-		ch.mu.Unlock()
-	}
+		offers++
+		return !subscribed || sub.pushNext(after, parts, offers > maxOffers)
+	})
 }
 
-// pushNext reads and pushes the changes after the subscriber's position, or with skip, passes over them.
-// Then it pushes the parts that came meanwhile.
-func (sub *subscriber) pushNext(parts []channelHint, skip bool) (more, ok bool) {
+// pushNext reads and pushes the changes after a position, or with skip, passes over them. Then it pushes
+// the parts that came meanwhile, and ends the tail's read. It reports false if it must be tried again.
+func (sub *subscriber) pushNext(after uint64, parts []channelHint, skip bool) bool {
 	f, who := sub.channel.followers, actor{sub.channel.conv, sub.user}
-	var page channelPage
 	var end timeline.Position
-	err := f.read(func(v *timeline.View) {
+	page, err := timeline.Read(f.life, f.channels.db, func(v *timeline.View) (page channelPage, _ error) {
 		head := who.Conv.changes().Head(v)
-		sub.standing, sub.isMember = who.Conv.findMember(v, sub.user)
-		end = timeline.Position{Seq: max(sub.at, sub.standing.JoinedAt, head.Floor)}
+		sub.membership, sub.isMember = who.Conv.findMember(v, sub.user)
+		end = timeline.Position{Seq: max(after, sub.membership.JoinedAt, head.Floor)}
 		if skip || !sub.isMember {
 			end.Seq, parts = head.Seq, nil
-			return
+			return page, nil
 		}
 		page, end = f.channels.read(v, who, end, api.MaxLimit)
-		parts = slices.DeleteFunc(parts, func(part channelHint) bool { return !who.shows(v, sub.standing, part.seq) })
+		parts = slices.DeleteFunc(parts, func(part channelHint) bool { return !who.shows(v, sub.membership, part.seq) })
+		return page, nil
 	})
 	if err != nil {
-		return false, false
+		return false
 	}
 	if len(page.Items) > 0 {
 		frame, err := channelPush.Frame(page)
 		if err != nil || !sub.conn.Push(frame) {
-			return false, false
+			return false
 		}
 	}
-	sub.at = end.Seq
 	for _, part := range parts {
 		sub.conn.Push(part.body)
 	}
-	return page.HasMore, true
-}
-
-// read is timeline.Read, for a few connections at a time.
-func (f *Followers) read(read func(*timeline.View)) error {
-	select {
-	case f.turns <- struct{}{}:
-		defer func() { <-f.turns }()
-	case <-f.life.Done():
-		return context.Canceled
-	}
-	_, err := timeline.Read(f.life, f.channels.db, func(v *timeline.View) (any, error) { read(v); return nil, nil })
-	return err
+	sub.channel.mu.Lock()
+	defer sub.channel.mu.Unlock()
+	sub.tail.EndRead(end.Seq, page.HasMore)
+	sub.readIfBehind()
+	return true
 }

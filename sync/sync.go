@@ -25,7 +25,7 @@ type Service struct {
 	log       *zap.Logger
 	timelines *timeline.Timelines[event]
 	types     map[string]*Type // fixed once the DB starts
-	catchUps  chan struct{}
+	catchUps  timeline.Turns
 }
 
 // New returns a service that keeps events for retention.
@@ -33,7 +33,7 @@ func New(db *timeline.DB, hub *bus.Hub, log *zap.Logger, retention time.Duration
 	kind := events
 	kind.Retention = retention
 	return &Service{
-		db: db, hub: hub, log: log, timelines: timeline.Declare(db, kind), types: map[string]*Type{}, catchUps: make(chan struct{}, maxCatchUps),
+		db: db, hub: hub, log: log, timelines: timeline.Declare(db, kind), types: map[string]*Type{}, catchUps: make(timeline.Turns, maxCatchUps),
 	}
 }
 

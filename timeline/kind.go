@@ -81,7 +81,7 @@ func Declare[E any](db *DB, kind Kind[E]) *Timelines[E] {
 	case kind.Layout != nil && kind.needsSweep() && (kind.Layout.Directory == nil || kind.Layout.Owner == nil):
 		panic("timeline: the kind " + kind.Name + " has a Retention, so its Layout needs a Directory and an Owner")
 	}
-	ts := &Timelines[E]{db: db, kind: &kind}
+	ts := &Timelines[E]{db: db, kind: &kind, watchTurns: make(Turns, maxWatchReads)}
 	declared := RawKind{declared: ts, Author: ts.authorOf, Retention: kind.Retention}
 	if layout := kind.Layout; layout != nil && layout.Time != nil {
 		declared.Time = func(e RawEvent) time.Time { return layout.Time(e.ID, layout.Decode(e.Body)) }

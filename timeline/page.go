@@ -3,9 +3,7 @@ package timeline
 import (
 	"cmp"
 	"context"
-	"iter"
 
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/codec"
 )
 
@@ -42,10 +40,16 @@ type Page[E any] struct {
 
 // Page reads from one timeline. Reading on from a cursor neither skips nor repeats an event.
 func (ts *Timelines[E]) Page(ctx context.Context, key string, q Query) (Page[E], error) {
+	page, _, err := ts.page(ctx, key, q)
+	return page, err
+}
+
+// page also returns the position that the page's Next stands for.
+func (ts *Timelines[E]) page(ctx context.Context, key string, q Query) (_ Page[E], end Position, _ error) {
 	if err := checkKey("key", key); err != nil {
-		return Page[E]{}, err
+		return Page[E]{}, end, err
 	}
-	return Read(ctx, ts.db, func(v *View) (Page[E], error) {
+	page, err := Read(ctx, ts.db, func(v *View) (Page[E], error) {
 		t := ts.Of(key)
 		from, err := ts.position(v, key, q)
 		if err != nil {
@@ -61,8 +65,10 @@ func (ts *Timelines[E]) Page(ctx context.Context, key string, q Query) (Page[E],
 			e.Cursor = ts.cursor(key, Position{Seq: stored.Seq, ID: stored.ID})
 			return e, size
 		})
-		return Page[E]{page.Items, ts.cursor(key, page.Rest.Last), page.More}, nil
+		end = page.Rest.Last
+		return Page[E]{page.Items, ts.cursor(key, end), page.More}, nil
 	})
+	return page, end, err
 }
 
 // position returns the place that a query starts beside.
@@ -104,35 +110,4 @@ func (t Timeline[E]) open(db *DB, s Source, reader string, stored Event[E]) (Eve
 		return e, 0
 	}
 	return e, e.bytes
-}
-
-// Watch yields each event after the query's cursor, in order and once, and then waits for more. It ends
-// with an error: that of ctx, or one after which it can be started again from the last event's Cursor.
-// A slow reader holds up nobody, since the events wait for it in the store.
-func (ts *Timelines[E]) Watch(ctx context.Context, key string, q Query) iter.Seq2[Event[E], error] {
-	return func(yield func(Event[E], error) bool) {
-		hub, grown, rest := ts.db.Hub(), bus.NewBell(), Query{Reader: q.Reader, Cursor: q.Cursor, Limit: q.Limit}
-		hub.Subscribe(ctx, ts.topic(key), grown)
-		defer hub.Unsubscribe(ts.topic(key), grown)
-		for ctx.Err() == nil {
-			page, err := ts.Page(ctx, key, rest)
-			if err != nil {
-				yield(Event[E]{}, err)
-				return
-			}
-			for _, e := range page.Events {
-				if !yield(e, nil) {
-					return
-				}
-			}
-			rest.Cursor = page.Next
-			if !page.More {
-				select {
-				case <-grown:
-				case <-ctx.Done():
-				}
-			}
-		}
-		yield(Event[E]{}, ctx.Err())
-	}
 }

@@ -25,6 +25,8 @@ type Timelines[E any] struct {
 	kind   *Kind[E]
 	spread func(tx *Tx, key string, seq uint64) // nil without a strategy
 
+	watchTurns Turns
+
 	append *Command[appending, appended]
 	remove *Command[removal, struct{}]
 }
