@@ -63,7 +63,8 @@ func TestCluster(t *testing.T) {
 }
 
 // endure goes through the faults in rounds, one at least, and then checks all that the crowd saw.
-func (d *deployment) endure(all func() []fault, enoughFaults int, enoughMessages int64) {
+// It returns the longest wait through each fault, by the fault's name.
+func (d *deployment) endure(all func() []fault, enoughFaults int, enoughMessages int64) (stalls map[string][]time.Duration) {
 	t := d.t
 	random, stalls, count := rand.New(rand.NewPCG(*seed, 0)), map[string][]time.Duration{}, 0
 	enough := func() bool { return count >= enoughFaults && d.crowd.acked.Load() >= enoughMessages }
@@ -91,6 +92,7 @@ func (d *deployment) endure(all func() []fault, enoughFaults int, enoughMessages
 	if !enough() {
 		t.Errorf("time ran out after %d faults and %d messages", count, d.crowd.acked.Load())
 	}
+	return stalls
 }
 
 func TestARedisPrimaryLost(t *testing.T) {

@@ -227,16 +227,22 @@ func (d *deployment) expectUnavailable(n *node) {
 	}
 }
 
-// reportStalls only reports: on a busy machine these are as much the machine's times as the server's.
+// stallTargets are the longest that a request should wait through each fault, under a light load.
+var stallTargets = map[string]time.Duration{
+	nodeKilled: 2 * time.Second, rollingRestart: 2 * time.Second, nodePaused: 3 * time.Second,
+	resharded: 10 * time.Second, regionLost: 10 * time.Second,
+}
+
+// reportStalls only reports: with real processes on a busy machine, these are as much the machine's times as the server's.
 func reportStalls(t testing.TB, stalls map[string][]time.Duration) {
-	targets := map[string]string{
-		nodeKilled: " (target: 2s)", nodePaused: " (target: 3s)", rollingRestart: " (target: 2s)",
-		resharded: " (target: 10s)", regionLost: " (target: 10s)",
-	}
 	report := "the longest wait for an answer, resends included:\n"
 	for _, name := range slices.Sorted(maps.Keys(stalls)) {
 		waits := slices.Sorted(slices.Values(stalls[name]))
-		report += fmt.Sprintf("%-40s %3d times, median %7v, worst %7v%s\n", name, len(waits), waits[len(waits)/2], waits[len(waits)-1], targets[name])
+		report += fmt.Sprintf("%-40s %3d times, median %7v, worst %7v", name, len(waits), waits[len(waits)/2], waits[len(waits)-1])
+		if target, has := stallTargets[name]; has {
+			report += fmt.Sprintf(" (target: %v)", target)
+		}
+		report += "\n"
 	}
 	t.Log(report)
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -38,6 +39,24 @@ type simulation struct {
 var regions = []string{"first", "second", "third"}
 
 func TestSimulation(t *testing.T) {
+	simulate(t, func(s *simulation) { s.endure(s.faults, *minFaults, 0) })
+}
+
+// On the fake clock a wait is the protocol's alone, so the targets can be asserted. Faults without one are left
+// out, since a write that they delay may land during the next.
+func TestSimulatedStallsMeetTheirTargets(t *testing.T) {
+	simulate(t, func(s *simulation) {
+		targeted := slices.DeleteFunc(s.faults(), func(f fault) bool { return stallTargets[f.name] == 0 })
+		stalls := s.endure(func() []fault { return targeted }, *minFaults, 0)
+		for _, f := range targeted {
+			if worst := slices.Max(stalls[f.name]); worst > stallTargets[f.name] {
+				s.t.Errorf("%s: a request waited %v, and the target is %v", f.name, worst, stallTargets[f.name])
+			}
+		}
+	})
+}
+
+func simulate(t *testing.T, run func(*simulation)) {
 	testenv.Slow(t)
 	t.Logf("seed %d", *seed)
 	logging.Disable()
@@ -45,7 +64,7 @@ func TestSimulation(t *testing.T) {
 	testenv.OnFakeClock(t, func(t *testing.T) {
 		s := startSimulation(t, noRedis)
 		s.crowd = gather(t, s.deployment)
-		s.endure(s.faults, *minFaults, 0)
+		run(s)
 	})
 }
 
@@ -94,7 +113,7 @@ func (s *simulation) launch(n *node, redis string) {
 		if with == syscall.SIGTERM {
 			err = server.Close()
 		}
-		machine.Suffer(simulated.CutOff)
+		machine.Kill()
 		_ = listener.Close()
 		for conn := range sockets.Range {
 			_ = conn.(net.Conn).Close()
@@ -110,6 +129,7 @@ func (s *simulation) faults() []fault {
 		{nodeKilled, s.killNode},
 		{rollingRestart, s.restartEach},
 		{"node restarted at once", s.restartAtOnce},
+		{nodePaused, s.freezeForGood},
 		{"node cut off", s.isolate(simulated.CutOff)},
 		{"node cut off from its peers", s.isolate(simulated.Faults{NoLinks: true})},
 		{"node deposed while it writes", s.isolate(simulated.Faults{NoLinks: true, NoRegistry: true})},
@@ -150,6 +170,14 @@ func (s *simulation) isolate(f simulated.Faults) func(*node) {
 		n := s.nodes[s.random.IntN(2)]
 		s.during(f, []*node{n}, func() { s.carryOnWithout(n) })
 	}
+}
+
+// freezeForGood is a node that falls silent with its links open, as in a power cut.
+func (s *simulation) freezeForGood(*node) {
+	n := s.nodes[s.random.IntN(2)]
+	s.machines[n].Suffer(simulated.CutOff)
+	s.carryOnWithout(n)
+	s.restartAtOnce(n)
 }
 
 func (s *simulation) loseRegion(*node) {

@@ -32,7 +32,7 @@ type user struct {
 
 	mu       sync.Mutex
 	convs    []*conv
-	streams  bool // the servers have them
+	streams  bool // the set-up is over
 	random   *rand.Rand
 	cursor   string
 	made     int
@@ -102,11 +102,16 @@ func (u *user) connect(ctx context.Context, n *node) {
 	writing.Go(func() {
 		ticker := time.NewTicker(time.Second * time.Duration(u.crowd.d.users) / time.Duration(u.crowd.d.rate))
 		defer ticker.Stop()
-		for ctx.Err() == nil {
-			for _, out := range u.due(s) {
+		for isTick := true; ctx.Err() == nil; {
+			for _, out := range u.due(s, isTick) {
 				_ = wsjson.Write(ctx, conn, out) // the reader sees the same failure
 			}
-			<-ticker.C
+			select {
+			case <-ticker.C:
+				isTick = true
+			case <-time.After(resendWait): // or a wait would be as much this user's pace as the server's
+				isTick = false
+			}
 			if u == u.crowd.users[0] && !n.listed.Load() { // or the working nodes might have no client at all
 				hangUp()
 			}
@@ -134,11 +139,11 @@ func (u *user) refused(op string, f frame) bool {
 	return f.Error != nil
 }
 
-// due makes one more request, and returns the frames to send.
-func (u *user) due(s *socket) (frames []map[string]any) {
+// due returns the frames to send, with one more request if it is asked to.
+func (u *user) due(s *socket, oneMore bool) (frames []map[string]any) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if len(u.pending) < maxPending && !u.crowd.quiet.Load() {
+	if oneMore && len(u.pending) < maxPending && !u.crowd.quiet.Load() {
 		u.pending = append(u.pending, u.invent()...)
 	}
 	for _, r := range u.pending {

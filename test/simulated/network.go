@@ -79,6 +79,9 @@ func (w *World) connect(ctx context.Context, from *Machine, address string) (net
 	if from != nil {
 		ends = []*Machine{from, l.machine}
 	}
+	for _, m := range ends {
+		context.AfterFunc(m.life, func() { _, _ = callerSide.Close(), answererSide.Close() }) // a pipe's never fails
+	}
 	go w.carry(callerSide, answererSide, ends)
 	go w.carry(answererSide, callerSide, ends)
 	return caller, nil

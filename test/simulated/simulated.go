@@ -78,11 +78,14 @@ type Machine struct {
 	listener *listener
 	all      *journal.Journals
 	faults   atomic.Pointer[Faults]
+	life     context.Context
+	end      context.CancelFunc
 }
 
 // Boot returns a machine that other machines reach at an address.
 func (w *World) Boot(ctx context.Context, address string) (m *Machine, err error) {
 	m = &Machine{World: w}
+	m.life, m.end = context.WithCancel(context.Background())
 	m.Suffer(Faults{})
 	m.listener = w.listen(address, m)
 	m.all, err = journal.Open(ctx, m, w.shards)
@@ -91,6 +94,13 @@ func (w *World) Boot(ctx context.Context, address string) (m *Machine, err error
 
 // Suffer replaces the machine's faults.
 func (m *Machine) Suffer(f Faults) { m.faults.Store(&f) }
+
+// Kill is the death of the machine's process, whose links the system resets.
+func (m *Machine) Kill() {
+	m.Suffer(CutOff)
+	m.end()
+	_ = m.listener.Close() // it never fails
+}
 
 func (m *Machine) latency() time.Duration { return m.upTo(usualLatency + m.faults.Load().Delay) }
 
