@@ -173,7 +173,12 @@ func (d *DB) Landed(ctx context.Context, lane Lane, before time.Time) (bool, err
 	return Read(ctx, d.Engine, func(v *View) (bool, error) {
 		return !slices.Contains(Map(v, d.deliveryQueues(lane), func(queue RawTimeline) bool {
 			head := queue.Head(v)
-			return head.Floor < head.Seq && queue.Event(v, head.Floor+1).ID < FirstID(before)
+			if head.Floor == head.Seq {
+				return false
+			}
+			// IDs stay ahead of a clock that was put right, and such an ID does not tell when it was issued.
+			sent := queue.Event(v, head.Floor+1).ID.Time()
+			return sent.Before(before) || sent.After(time.Now())
 		}), true), nil
 	})
 }

@@ -42,7 +42,7 @@ func newRig(t *testing.T, store timeline.Store) *rig {
 		Name: "test", Lane: timeline.Live, Owner: func(target string) timeline.Owner { return logOf(target).Owner },
 		Land: func(tx *timeline.Tx, target string, payload, _ []byte) { logOf(target).Append(tx, payload) },
 	})
-	r.command = timeline.Define(&timeline.DB{Engine: engine}, "test", func(*func(*timeline.Tx)) timeline.Plan { return timeline.Plan{} },
+	r.command = timeline.Define(r.DB, "test", func(*func(*timeline.Tx)) timeline.Plan { return timeline.Plan{} },
 		func(tx *timeline.Tx, run *func(*timeline.Tx)) (struct{}, error) { (*run)(tx); return struct{}{}, nil })
 	return r
 }
@@ -126,6 +126,28 @@ func TestAStalledTargetHoldsUpNoOtherAndTheBacklogIsBounded(t *testing.T) {
 		rows, err := store.Get(t.Context(), timeline.DeliveryQueue(0, timeline.Live).EventKey(600))
 		return err == nil && rows[0] == nil
 	})
+}
+
+func TestASendHasNotLandedJustBecauseItsIDIsAhead(t *testing.T) {
+	t.Parallel()
+	store := storetest.Faulty{Store: storetest.InMemory(t, 2), Next: func(shard int, _ []timeline.Write) storetest.Fault {
+		if shard == 1 {
+			return storetest.Refused
+		}
+		return storetest.NoFault
+	}}
+	r := newRig(t, store)
+	stop := storetest.Lead(t, r.Engine)
+	r.do(func(tx *timeline.Tx) {
+		tx.Put(timeline.NewestIDKey(0), []byte(timeline.FirstID(time.Now().Add(23*time.Hour)).Row()))
+	})
+	stop()
+	r = newRig(t, store)
+	storetest.Lead(t, r.Engine)
+	r.do(func(tx *timeline.Tx) { r.fanout.Send(tx, []string{"1"}, []byte("0"), nil) })
+	if landed, err := r.Landed(t.Context(), timeline.Live, time.Now().Add(time.Second)); landed || err != nil {
+		t.Errorf("a queued send counts as landed: %v, %v", landed, err)
+	}
 }
 
 // counter is a job that logs one number a turn.
