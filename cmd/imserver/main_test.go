@@ -101,7 +101,7 @@ func TestEveryFlagIsDocumentedAndItsVariableUpsetsNoOtherCommand(t *testing.T) {
 }
 
 func TestVersionNamesTheDataFormat(t *testing.T) {
-	expectSays(t, "version", "(data format 2, go1.", false)
+	expectSays(t, "version", "(data format 3, go1.", false)
 }
 
 func TestTheDemoRefusesAnOpenAddress(t *testing.T) {
