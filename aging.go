@@ -12,9 +12,9 @@ import (
 
 	"github.com/imserver/imserver/conversation"
 	"github.com/imserver/imserver/internal/archive"
-	"github.com/imserver/imserver/internal/survey"
 	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/s3"
+	"github.com/imserver/imserver/timeline"
 )
 
 // This file wires what becomes of old messages: they move to the archive, and they expire.
@@ -59,7 +59,7 @@ func (s *Server) wireAging(context.Context) error {
 	if c.MessageRetention > 0 {
 		// Sending sets a conversation's timer, so this finds only what was sent under another setting.
 		every := max(c.MessageRetention/10, time.Minute)
-		survey.Keep(s.engine, s.archive.Store, survey.Survey{Name: "retention", Age: c.MessageRetention, Every: every, Find: s.chat.ReviewExpiry})
+		s.engine.AddPass(timeline.Pass{Name: "retention", Store: s.archive.Store, Age: c.MessageRetention, Every: every, Visit: timeline.EachRow(s.chat.ReviewExpiry)})
 	}
 	return nil
 }

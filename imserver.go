@@ -35,8 +35,10 @@ import (
 	"github.com/imserver/imserver/internal/archive"
 	"github.com/imserver/imserver/internal/audit"
 	"github.com/imserver/imserver/internal/cluster"
+	"github.com/imserver/imserver/internal/erasure"
 	"github.com/imserver/imserver/internal/hooks"
 	"github.com/imserver/imserver/internal/migrate"
+	"github.com/imserver/imserver/internal/upgrade"
 	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/search"
 	"github.com/imserver/imserver/session"
@@ -83,6 +85,8 @@ type Server struct {
 	search                *search.Service // nil while it is off
 	sessions              *session.Service
 	files                 *files.Service
+	erasure               *erasure.Service
+	rebuild               *upgrade.Rebuild // nil offline
 	blobs                 files.Blobs
 	operations            []api.Operation
 	rules                 []check.Rules

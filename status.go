@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/internal/upgrade"
 	"github.com/imserver/imserver/search"
 	"github.com/imserver/imserver/timeline"
 )
@@ -34,6 +35,7 @@ type status struct {
 	MessagesTotal uint64                         `json:"messages_total"`
 	Lanes         map[string]timeline.LaneStatus `json:"lanes" doc:"By name: live, feed, bulk, webhook and push."`
 	Search        search.Status                  `json:"search,omitzero" doc:"Left out while search is off."`
+	Upgrade       *upgrade.Status                `json:"upgrade,omitzero" doc:"Left out unless a store of an earlier format is still being upgraded."`
 }
 
 func (nodeStatus) Schema() api.Schema { return api.Schema{Name: "Node"} }
@@ -115,6 +117,7 @@ func (s *Server) status(ctx context.Context, _ *api.Empty) (status, error) {
 		}
 		whole.Lanes[lane.String()] = sum
 	}
+	whole.Upgrade = s.rebuild.Status(ctx)
 	return whole, nil
 }
 

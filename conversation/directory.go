@@ -2,23 +2,18 @@ package conversation
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
-	"github.com/imserver/imserver/user/account"
 )
 
-// directory lists every group and channel, for the backend. Format 1 has no such list, so the first request
-// for it has the groups gathered from their members' entries.
+// directory lists every group and channel, for the backend.
 type directory struct {
-	db     *timeline.DB
-	note   *timeline.Fanout
-	gather *timeline.Job[gathering]
-	begin  *timeline.Command[api.Empty, api.Empty]
+	note *timeline.Fanout
 }
 
 var listingKind = timeline.Kind[string]{
@@ -27,26 +22,12 @@ var listingKind = timeline.Kind[string]{
 
 func directoryOwner() timeline.Owner { return timeline.NewOwner("conversations") }
 
-// gatheredKey is empty while the groups are being gathered, and has a value once they all are.
-func gatheredKey() timeline.Key { return directoryOwner().Key("gathered") }
-
 func newDirectory(db *timeline.DB) *directory {
 	timeline.Declare(db, listingKind)
-	d := &directory{db: db}
-	d.note = timeline.NewFanout(db, timeline.FanoutSpec{
+	return &directory{note: timeline.NewFanout(db, timeline.FanoutSpec{
 		Name: "conversation.list", Lane: timeline.Feed, Owner: func(string) timeline.Owner { return directoryOwner() },
 		Land: func(tx *timeline.Tx, name string, _, _ []byte) { listOnce(tx, name) },
-	})
-	d.gather = timeline.NewJob(db, "conversation.gather", timeline.Bulk, d.gatherSome)
-	d.begin = timeline.Define(db, "conversation.gather", func(*api.Empty) timeline.Plan { return timeline.Plan{Slot: directoryOwner().Slot()} },
-		func(tx *timeline.Tx, _ *api.Empty) (api.Empty, error) {
-			if tx.Get(gatheredKey()) == nil {
-				tx.Put(gatheredKey(), nil)
-				d.gather.Start(tx, directoryOwner().Slot(), gathering{})
-			}
-			return api.Empty{}, nil
-		})
-	return d
+	})}
 }
 
 func listOnce(tx *timeline.Tx, name string) {
@@ -63,62 +44,23 @@ func (d *directory) add(tx *timeline.Tx, c conv) {
 	d.note.Send(tx, []string{c.name}, nil, nil)
 }
 
-// gathering is the job's place among the users.
-type gathering struct {
-	Slot  timeline.Slot `json:"slot"`
-	After string        `json:"after,omitzero"`
-}
-
-// gatherReads is about how many scans one turn makes.
-const gatherReads = 256
-
-func (d *directory) gatherSome(ctx context.Context, at gathering) (timeline.Slice, error) {
-	names, err := timeline.Read(ctx, d.db, func(v *timeline.View) (names []string, _ error) {
-		for reads := 0; reads < gatherReads && len(names) < gatherReads && at.Slot < timeline.Slots; reads++ {
-			users := v.Scan(account.Directory(at.Slot).Prefix("", 1).After(at.After))
-			if len(users) == 0 {
-				at = gathering{Slot: at.Slot + 1}
-				continue
-			}
-			at.After = users[0].Row
-			for row := range timeline.All(v, account.Owner(at.After).Home().Prefix(entryPrefix+string(group), entriesPerScan)) {
-				names = append(names, row.Row[len(entryPrefix):])
-			}
+// Rebuild returns the step that puts each group in the directory. It is called before the DB starts.
+func (s *Service) Rebuild() timeline.Visitor {
+	isGroup := func(key timeline.Key, _ []byte) bool {
+		name := key.Partition.Owner().Name()
+		if !strings.HasPrefix(name, string(group)) {
+			return false
 		}
-		return distinct(names), nil
-	})
-	return timeline.Slice{Weight: len(names), Commit: func(tx *timeline.Tx) error {
-		for _, name := range names {
-			listOnce(tx, name)
-		}
-		if at.Slot < timeline.Slots {
-			d.gather.Start(tx, directoryOwner().Slot(), at)
-		} else {
-			tx.Put(gatheredKey(), []byte("all"))
-		}
-		return nil
-	}}, err
-}
-
-// gatherPatience is how long a request waits for the groups to be gathered.
-const gatherPatience = 20 * time.Second
-
-func (d *directory) awaitGathered(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, gatherPatience)
-	defer cancel()
-	for {
-		found, err := d.db.Get(ctx, gatheredKey())
-		if err == nil && found[0] == nil {
-			_, err = d.begin.Do(ctx, &api.Empty{})
-		}
-		if ctx.Err() == nil && (err != nil || len(found[0]) > 0) {
-			return err
-		}
-		if !clock.Sleep(ctx, 20*time.Millisecond) {
-			return problem.Unavailable.Errorf("the list of groups is being made, which happens once; ask again shortly")
-		}
+		c, err := parseConv(name)
+		return err == nil && key == c.detailsKey()
 	}
+	return timeline.Derive(s.options.DB, "conversation.relist", isGroup, func(tx *timeline.Tx, key timeline.Key, _ []byte) {
+		s.directory.add(tx, storedConv(tx, key.Partition.Owner().Name()))
+	})
 }
+
+// rebuildPatience is how long a request waits for the directory to be complete.
+const rebuildPatience = 20 * time.Second
 
 type directoryRequest struct {
 	User string `json:"user" is:"user" doc:"List this user's conversations, as they see them, in place of all groups and channels."`
@@ -133,8 +75,12 @@ func (s *Service) listAll(ctx context.Context, r *directoryRequest) (list api.Li
 		own, err := s.listConversations(ctx, api.Caller{User: r.User}, &r.listRequest)
 		return own.List, err
 	}
-	if err := s.directory.awaitGathered(ctx); err != nil {
+	complete, err := s.options.DB.AwaitRebuilt(ctx, rebuildPatience)
+	if err != nil {
 		return list, err
+	}
+	if !complete {
+		return list, problem.Unavailable.Errorf("the list of groups is being made, which happens once; ask again shortly")
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[*view], error) {
 		list, err := api.Events(v, api.CursorsOf[uint64]("listings"), r.Page, listingKind.Of(directoryOwner()), api.NewestFirst,

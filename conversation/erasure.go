@@ -39,7 +39,7 @@ func (s *Service) Personal() []personal.Part {
 	return []personal.Part{
 		{Name: "conversations", Erase: x.leaveNext, Export: s.exportConversations},
 		{Name: "channels", Erase: x.leaveNextChannel},
-		{Name: "messages", Erase: x.followNext, Export: personal.ExportAt(db, chatSort, exportRun), Survey: surveyGroups},
+		{Name: "messages", Erase: x.followNext, Export: personal.ExportAt(db, chatSort, exportRun), FindFootprints: findGroupFootprints},
 	}
 }
 

@@ -45,8 +45,8 @@ func (s *Service) noteStranger(tx *timeline.Tx, c conv, user string) {
 	s.options.Accounts.Note(tx, user, c.footprint(c.messages().Head(tx).Seq))
 }
 
-// surveyGroups finds the footprints of format 1, which has no channels or threads.
-func surveyGroups(s timeline.Source, key timeline.Key, _ []byte, found func(string, account.Footprint)) {
+// findGroupFootprints reports who made a group, or wrote or reacted in one. Channels and threads never lack footprints.
+func findGroupFootprints(s timeline.Source, key timeline.Key, value []byte, found func(string, account.Footprint)) {
 	owner := key.Partition.Owner()
 	if creator, isUser := account.UserOf(owner); isUser && strings.HasPrefix(string(key.Partition), string(owner.Part("!"+string(group)+"\x00"))) {
 		found(creator, account.Footprint{Sort: account.LoneRecords, Name: string(key.Partition)})
@@ -62,14 +62,7 @@ func surveyGroups(s timeline.Source, key timeline.Key, _ []byte, found func(stri
 		seq, _ := strconv.ParseUint(digits, 10, 64) // reactionParts wrote it
 		found(key.Row, c.footprint(seq))
 	}
-	if key != c.messages().HeadKey() {
-		return
-	}
-	noted := map[string]account.Footprint{}
-	for e := range c.messages().All(s) { // which, unlike the walk, meets those that are archived
-		if from, f := e.Value.from, c.footprint(e.Seq); from != backend && noted[from] != f {
-			noted[from] = f
-			found(from, f)
-		}
+	if e, isMessage := messageKind.EventAt(s, key, value); isMessage && e.Value.from != backend {
+		found(e.Value.from, c.footprint(e.Seq))
 	}
 }

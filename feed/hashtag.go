@@ -1,9 +1,9 @@
 package feed
 
 import (
-	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -15,10 +15,13 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 )
 
+const hashtagPatience = 10 * time.Second
+
 // hashtags lists public posts under their hashtags. A read checks each post, so a list may lag or hold too much.
 type hashtags struct {
 	listings *timeline.Fanout
-	backfill *backfill
+	// patientUntil is when reads stop waiting for a rebuild, which a small store finishes before.
+	patientUntil time.Time
 }
 
 type listing struct {
@@ -37,7 +40,7 @@ func newHashtags(o Options) *hashtags {
 			}
 		},
 	})
-	return &hashtags{listings, newBackfill(o.DB, listings)}
+	return &hashtags{listings, time.Now().Add(hashtagPatience)}
 }
 
 // follow brings the lists up to a change in a post's text.
@@ -49,6 +52,19 @@ func (h *hashtags) follow(tx *timeline.Tx, p *post.Post, was, now string) {
 	dropped := slices.DeleteFunc(hashtag.In(was), func(name string) bool { return slices.Contains(kept, name) })
 	h.listings.Send(tx, dropped, codec.Encode(listing{p.ID, true}), nil)
 	h.listings.Send(tx, kept, codec.Encode(listing{p.ID, false}), nil)
+}
+
+// Rebuild returns the step that lists each post under its hashtags. It is called before the DB starts.
+func (s *Service) Rebuild() timeline.Visitor {
+	isPost := func(key timeline.Key, value []byte) bool {
+		id, ofPost := post.IDOf(key.Partition.Owner())
+		return ofPost && key == post.Key(id) && !post.Deleted(value)
+	}
+	return timeline.Derive(s.db, "post.relist", isPost, func(tx *timeline.Tx, key timeline.Key, value []byte) {
+		id, _ := post.IDOf(key.Partition.Owner())
+		p, _ := post.Decode(id, value)
+		s.posts.hashtags.follow(tx, &p, "", textOf(tx, &p))
+	})
 }
 
 type hashtagRequest struct {
@@ -63,8 +79,13 @@ func (s *Service) listHashtag(ctx context.Context, c api.Caller, in *hashtagRequ
 	}
 	cursors := api.CursorsOf[timeline.ID]("hashtag", c.User, name)
 	before, err := cursors.Parse(in.Cursor)
-	if err := cmp.Or(err, s.posts.hashtags.backfill.ensure(ctx)); err != nil {
+	if err != nil {
 		return nil, err
+	}
+	if patience := time.Until(s.posts.hashtags.patientUntil); patience > 0 {
+		if _, err := s.db.AwaitRebuilt(ctx, patience); err != nil {
+			return nil, err
+		}
 	}
 	return readAs(ctx, s, c.User, func(r *reader) (jsontext.Value, error) {
 		listed := func(found *timeline.Merger, before timeline.ID) {

@@ -57,7 +57,7 @@ func (s *Service) Personal() []personal.Part {
 	}
 	deleteSome := timeline.Define(s.db, "post.erase", func(user *string) timeline.Plan { return personal.Plan(account.Slot(*user), 8*postsPerStep) }, s.posts.runErase)
 	return []personal.Part{
-		{Name: "comments", Erase: personal.EraseAt(s.db, commentSort, eraseResponse), Export: personal.ExportAt(s.db, commentSort, exportResponse), Survey: surveyResponses},
+		{Name: "comments", Erase: personal.EraseAt(s.db, commentSort, eraseResponse), Export: personal.ExportAt(s.db, commentSort, exportResponse), FindFootprints: findResponder},
 		{Name: "likes", Erase: personal.EraseAt(s.db, likeSort, eraseResponse), Export: personal.ExportAt(s.db, likeSort, exportResponse)},
 		{Name: "posts", Export: s.exportPosts, Erase: func(ctx context.Context, user, _ string) (personal.Progress, error) {
 			return deleteSome.Do(ctx, &user)
@@ -179,7 +179,7 @@ func exportResponse(s timeline.Source, user string, f account.Footprint, write p
 	return write("comment", showComment(postAt(f), e))
 }
 
-func surveyResponses(s timeline.Source, key timeline.Key, value []byte, found func(string, account.Footprint)) {
+func findResponder(s timeline.Source, key timeline.Key, value []byte, found func(string, account.Footprint)) {
 	id, isPost := post.IDOf(key.Partition.Owner())
 	if !isPost {
 		return

@@ -130,7 +130,7 @@ func (s *Service) applyCarriage(tx *timeline.Tx, id string, c Carrier, ended boo
 	if !exists || row == nil && !file.counts(c) {
 		return
 	}
-	// A carrier may end before the upgrade has found it, and was a use all the same.
+	// A carrier may end before a rebuild has found it, and was a use all the same.
 	if isNews := !ended || row == nil && !file.Tracked; isNews && (c.Imported || c.By == file.Uploader) {
 		file.Used = true
 	}
@@ -163,8 +163,22 @@ func (f *record) count(row []byte, n int64) {
 // Finder is shown a row of the store. If a feature's carrier is stored there, it returns that with its links.
 type Finder func(s timeline.Source, key timeline.Key, value []byte) (Carrier, []string)
 
-// SetFinders lets imserver check and the upgrade find carriers. It is called before the DB starts.
+// SetFinders lets imserver check and Rebuild find carriers. It is called before the DB starts.
 func (s *Service) SetFinders(finders ...Finder) { s.finders = finders }
+
+// Rebuild returns the step that tells files of their carriers. It is called before the DB starts.
+//
+// The step only adds carriers, so a file that it finds in nothing stays. It speaks from the carrier's own shard,
+// so a recall that races with it leaves no carrier behind.
+func (s *Service) Rebuild() timeline.Visitor {
+	return timeline.Derive(s.db, "file.find_carrier", mayCarry, func(tx *timeline.Tx, key timeline.Key, value []byte) {
+		carrier, links := s.carrierAt(tx, key, value)
+		s.Carry(tx, carrier, nil, links)
+	})
+}
+
+// knowsCarriers reports whether the file has heard of all its carriers. Until it has, it stays.
+func (f record) knowsCarriers(s timeline.Source) bool { return f.Tracked || timeline.Rebuilt(s) }
 
 // mayCarry tells nearly all rows apart from carriers without decoding them.
 func mayCarry(key timeline.Key, value []byte) bool {

@@ -17,7 +17,7 @@ func footprintOf(id string) account.Footprint { return account.Footprint{Sort: u
 // Personal returns what is kept of a user's uploads.
 func (s *Service) Personal() []personal.Part {
 	return []personal.Part{{
-		Name: "files", Erase: personal.EraseAt(s.db, uploadSort, s.eraseUpload), Export: personal.ExportAt(s.db, uploadSort, s.exportUpload), Survey: surveyUploads,
+		Name: "files", Erase: personal.EraseAt(s.db, uploadSort, s.eraseUpload), Export: personal.ExportAt(s.db, uploadSort, s.exportUpload), FindFootprints: findUploader,
 	}}
 }
 
@@ -44,7 +44,7 @@ func (s *Service) exportUpload(from timeline.Source, _ string, f account.Footpri
 	return write("file", uploaded{URL: s.linkTo(file.ID), Name: file.Name, MIME: file.MIME, Size: file.Size})
 }
 
-func surveyUploads(s timeline.Source, key timeline.Key, value []byte, found func(string, account.Footprint)) {
+func findUploader(s timeline.Source, key timeline.Key, value []byte, found func(string, account.Footprint)) {
 	if id, isFile := strings.CutPrefix(key.Partition.Owner().Name(), ownerPrefix); isFile && key == recordKey(id) {
 		found(timeline.DecodeJSON[record](s, value).Uploader, footprintOf(id))
 	}

@@ -25,6 +25,10 @@ func (f record) isOver() bool {
 	return f.Deleted || (f.Used || hasAttachedMark(f.ID)) && !f.Kept && f.Carriers == f.Reports
 }
 
+// hasAttachedMark reports whether a file's ID is a letter longer than most, which marks an upload with
+// attached=true that is not Tracked. Such a file ends with its last carrier, whoever's that is.
+func hasAttachedMark(id string) bool { return len(id) == idLength+1 }
+
 // isWithheld reports whether a file is gone for all but those who may read reports.
 func (f record) isWithheld(s timeline.Source) bool {
 	return f.Deleted || f.isOver() && f.Reports > 0 && f.knowsCarriers(s)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/user/account"
 )
 
 // catchUpFor is how long a search works on an index that is behind, before it makes do.
@@ -22,6 +23,14 @@ type accountPage struct {
 	Indexing bool `json:"indexing,omitzero" doc:"Some users may be missing, as just after an upgrade or a large import."`
 }
 
+// Rebuild returns the step that brings every user to the index. It is called before the DB starts.
+func (p *Profiles) Rebuild() timeline.Visitor {
+	return timeline.Derive(p.db, "user.announce", account.IsUnannounced, func(tx *timeline.Tx, key timeline.Key, _ []byte) {
+		a, _ := account.Get(tx, key.Row)
+		account.Namings(tx.Shard()).Append(tx, account.Naming{User: key.Row, Name: a.Name, New: true})
+	})
+}
+
 func (p *Profiles) find(ctx context.Context, r *findRequest) (page accountPage, _ error) {
 	if err := api.CheckSize("q", len(r.Q), api.MaxNameBytes); err != nil {
 		return page, err
@@ -31,9 +40,13 @@ func (p *Profiles) find(ctx context.Context, r *findRequest) (page accountPage, 
 	if err != nil {
 		return page, err
 	}
+	rebuilt, err := p.db.AwaitRebuilt(ctx, catchUpFor)
+	if err != nil {
+		return page, err
+	}
 	briefly, cancel := context.WithTimeout(ctx, catchUpFor)
 	defer cancel()
-	page.Indexing = p.index.catchUp(briefly) != nil // KeepIndex logs a failure that lasts
+	page.Indexing = p.index.catchUp(briefly) != nil || !rebuilt // KeepIndex logs a failure that lasts
 
 	entries, err := timeline.Read(ctx, p.db, func(v *timeline.View) (entries []string, _ error) {
 		entries, passed, page.HasMore = search(v, r.Q, passed, r.Size())

@@ -16,12 +16,11 @@ import (
 	"github.com/imserver/imserver/user/account"
 )
 
-// The index follows each shard's namings, and passes once over the directory for the users from before format 2.
+// The index follows each shard's namings.
 // Any node may prepare a step. It commits only if no other has since, so steps have one order.
 
 const (
 	stepUsers = 512
-	stepSlots = 128
 	// indexEvery is lazy, since a search catches up for itself.
 	indexEvery = 5 * time.Second
 )
@@ -30,10 +29,6 @@ type indexProgress struct {
 	Steps uint64 `json:"steps"`
 	// Passed has the last naming taken from each shard.
 	Passed []uint64 `json:"passed"`
-	// Slot and After are the place in the directory.
-	Slot  timeline.Slot          `json:"slot"`
-	After string                 `json:"after"`
-	Later timeline.UnknownFields `json:",embed"`
 }
 
 func progressKey() timeline.Key { return indexOwner.Key("progress") }
@@ -123,7 +118,7 @@ func (at indexProgress) isComplete(s timeline.Source) bool {
 			return false
 		}
 	}
-	return at.Slot == timeline.Slots
+	return true
 }
 
 // prepare returns the next step, or nil if there is none, and whether it is the last.
@@ -138,7 +133,6 @@ func (x *indexer) prepare(s timeline.Source) (_ *indexStep, last bool) {
 	if since := x.db.Sharding().Since; since == 0 || !step.addNamings(s, since) {
 		step.addNamings(s, math.MaxUint64)
 	}
-	step.addOlderUsers(s)
 	return step, to.isComplete(s)
 }
 
@@ -159,29 +153,6 @@ func (step *indexStep) addNamings(s timeline.Source, bound timeline.ID) bool {
 		step.To.Passed[shard] = last
 	}
 	return len(step.Namings) > 0
-}
-
-func (step *indexStep) addOlderUsers(s timeline.Source) {
-	var users []string
-	to, room := &step.To, stepUsers-len(step.Namings)
-	for scans, met := 0, 0; to.Slot < timeline.Slots && len(users) < room && scans < stepSlots && met < 16*stepUsers; scans++ {
-		limit := room - len(users)
-		rows := s.Scan(account.Directory(to.Slot).Prefix("", limit).After(to.After))
-		for _, row := range rows {
-			if account.PredatesNamings(row) {
-				users = append(users, row.Row)
-			}
-			to.After, met = row.Row, met+1
-		}
-		if len(rows) < limit {
-			to.Slot, to.After = to.Slot+1, ""
-		}
-	}
-	account.Prefetch(s, users)
-	for _, user := range users {
-		a, _ := account.Get(s, user)
-		step.Namings = append(step.Namings, account.Naming{User: user, Name: a.Name, New: true})
-	}
 }
 
 func applyStep(tx *timeline.Tx, step *indexStep) (applied bool, _ error) {
@@ -243,7 +214,7 @@ func (x *indexer) dropPassed(ctx context.Context) error {
 func (p *Profiles) Rules() check.Rules {
 	return check.Rules{Refilled: []string{"namings"}, Reconcile: func(s timeline.Source, key timeline.Key, value []byte) []check.Finding {
 		user, isUser := account.UserOf(key.Partition.Owner())
-		if !isUser || key != account.Key(user) || !p.index.progress(s).isComplete(s) {
+		if !isUser || key != account.Key(user) || !timeline.Rebuilt(s) || !p.index.progress(s).isComplete(s) {
 			return nil
 		}
 		entries := entriesOf(user, timeline.DecodeJSON[account.Account](s, value).Name)

@@ -57,7 +57,7 @@ func (r *Relations) Personal() []personal.Part {
 		r.listPart("follows", "following", relation.Following),
 		r.listPart("blocks", "block", relation.Blocked),
 		{Name: "followers", Erase: r.severFollowers, Export: r.exportFollowers},
-		{Name: "blockers", Survey: surveyBlocks, Erase: personal.EraseAt(r.db, blockersSort, func(ctx context.Context, user string, f account.Footprint) error {
+		{Name: "blockers", FindFootprints: findBlockers, Erase: personal.EraseAt(r.db, blockersSort, func(ctx context.Context, user string, f account.Footprint) error {
 			return r.sever(ctx, user, []string{f.Name}, false)
 		})},
 	}
@@ -136,7 +136,7 @@ func (r *Relations) exportFollowers(ctx context.Context, user string, write pers
 	})
 }
 
-func surveyBlocks(_ timeline.Source, key timeline.Key, value []byte, found func(string, account.Footprint)) {
+func findBlockers(_ timeline.Source, key timeline.Key, value []byte, found func(string, account.Footprint)) {
 	owner := key.Partition.Owner()
 	if key != relation.KeyIn(owner) {
 		return

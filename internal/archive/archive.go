@@ -19,7 +19,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/imserver/imserver/internal/survey"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -91,7 +90,7 @@ func (a *Archive) Keep(engine *timeline.Engine, age time.Duration) {
 			return err
 		}
 	}
-	survey.Keep(engine, a.Store, survey.Survey{Name: "archive", Age: age, Every: max(age/10, minInterval), Find: find})
+	engine.AddPass(timeline.Pass{Name: "archive", Store: a.Store, Age: age, Every: max(age/10, minInterval), Visit: timeline.EachRow(find)})
 }
 
 // Release implements timeline.Tier.

@@ -119,6 +119,7 @@ func (f *fixture) open(store timeline.Store) {
 	f.Archive = New(store, line.Name, f.blobs)
 	f.engine = storetest.Engine(f.Archive)
 	f.engine.SetTier(f.Archive)
+	f.engine.AddPass(timeline.Pass{Name: timeline.RebuildPass, Skip: true})
 	f.Keep(f.engine, time.Hour)
 	f.command = timeline.Define(&timeline.DB{Engine: f.engine}, "test", func(*func(*timeline.Tx)) timeline.Plan { return timeline.Plan{} },
 		func(tx *timeline.Tx, run *func(*timeline.Tx)) (struct{}, error) { (*run)(tx); return struct{}{}, nil })

@@ -28,7 +28,7 @@ const (
 	retryTime  = 2 * time.Second
 )
 
-var errWalking = errors.New("a walk of the store may still need a replaced object")
+var errWalking = errors.New("a walk of the store may still need what would be moved or removed")
 
 // worker does one shard's chores, one at a time. It is no job, since an archive that hangs would hold up a lane.
 type worker struct {
@@ -137,7 +137,14 @@ func (w *worker) write(ctx context.Context, b bucket, all events) (stubHeader, e
 }
 
 // copy gives a bucket a stub, which holds the events that have not changed since they were read.
+//
+// It waits for the store's rebuild, which must meet every event. A walk of Cassandra reads a partition in pages,
+// and could pass the place of the stub before it is written and those of the events after they have gone.
 func (w *worker) copy(ctx context.Context, b bucket) error {
+	rebuilt, err := timeline.Read(ctx, w.Store, func(v *timeline.View) (bool, error) { return timeline.Rebuilt(v), nil })
+	if !rebuilt {
+		return cmp.Or(err, errWalking)
+	}
 	all, err := w.readStored(ctx, b, b.span())
 	if err != nil {
 		return err

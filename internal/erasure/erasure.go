@@ -26,9 +26,7 @@ import (
 // Options are what a Service is made from.
 type Options struct {
 	Dispatcher *timeline.DB
-	// Store is walked once, for what format 1 stored.
-	Store    timeline.Store
-	Accounts *account.Registry
+	Accounts   *account.Registry
 	// Parts are erased and exported in their order.
 	Parts []personal.Part
 	Log   *zap.Logger
@@ -38,7 +36,6 @@ type Options struct {
 type Service struct {
 	options Options
 	db      *timeline.DB
-	survey  *survey
 	// parts is a whole lap. Its first few only prepare for the others.
 	parts     []personal.Part
 	preparing int
@@ -48,11 +45,11 @@ type Service struct {
 	laps   *timeline.Job[lap]
 }
 
-// New defines the commands and the job, before the DB starts. The caller must Close the service.
+// New defines the commands and the job, before the DB starts.
 func New(o Options) *Service {
 	db := o.Dispatcher
-	s := &Service{options: o, db: db, survey: newSurvey(db, o)}
-	s.parts = []personal.Part{{Name: "earlier writes", Erase: s.awaitDeliveries}, {Name: "survey", Erase: s.survey.step}}
+	s := &Service{options: o, db: db}
+	s.parts = []personal.Part{{Name: "earlier writes", Erase: s.awaitDeliveries}, {Name: "footprints", Erase: s.awaitFootprints}}
 	s.preparing = len(s.parts)
 	s.parts = slices.Concat(s.parts, o.Parts, []personal.Part{ownKinds(db, o), loneRecords(db), {Name: "deliveries", Erase: s.awaitDeliveries}})
 	s.begin = timeline.Define(db, "user.erase", timeline.Freeing(account.Plan), s.runBegin)
@@ -60,12 +57,6 @@ func New(o Options) *Service {
 	s.laps = timeline.NewJob(db, "user.erase", timeline.Bulk, s.turn)
 	o.Accounts.SetEraser(s)
 	return s
-}
-
-// Close ends a survey that is running. The next erasure or export begins it again.
-func (s *Service) Close() error {
-	s.survey.close()
-	return nil
 }
 
 // Operations returns the service's rows of the gateway's table.

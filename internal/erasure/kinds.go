@@ -22,12 +22,6 @@ const (
 	eventsPerRun = 128
 )
 
-// eventRun is such a footprint, as a command carries it.
-type eventRun struct {
-	User      string            `json:"user"`
-	Footprint account.Footprint `json:"footprint"`
-}
-
 func timelineAt(f account.Footprint) timeline.RawTimeline {
 	owner, name, _ := strings.Cut(f.Name, "\x00")
 	return timeline.RawTimeline{Owner: timeline.Owner(owner), Name: name}
@@ -49,7 +43,7 @@ type exportedEvent struct {
 
 type kinds struct {
 	engine *timeline.Engine
-	remove *timeline.Command[eventRun, api.Empty]
+	remove *timeline.Command[userFootprint, api.Empty]
 }
 
 func ownKinds(db *timeline.DB, o Options) personal.Part {
@@ -61,12 +55,12 @@ func ownKinds(db *timeline.DB, o Options) personal.Part {
 			o.Accounts.Note(tx, author, account.Footprint{Sort: eventsSort, Name: string(t.Owner) + "\x00" + t.Name, Number: run})
 		}
 	})
-	k.remove = timeline.Define(db, "user.erase_events", func(in *eventRun) timeline.Plan {
+	k.remove = timeline.Define(db, "user.erase_events", func(in *userFootprint) timeline.Plan {
 		return personal.Plan(timelineAt(in.Footprint).Owner.Slot(), eventsPerRun)
 	}, k.runRemove)
 	return personal.Part{Name: "events", Export: personal.ExportAt(db, eventsSort, k.export), Erase: personal.EraseAt(db, eventsSort,
 		func(ctx context.Context, user string, f account.Footprint) error {
-			_, err := k.remove.Do(ctx, &eventRun{User: user, Footprint: f})
+			_, err := k.remove.Do(ctx, &userFootprint{User: user, Footprint: f})
 			return err
 		})}
 }
@@ -85,7 +79,7 @@ func (k *kinds) authored(s timeline.Source, user string, f account.Footprint) []
 	})
 }
 
-func (k *kinds) runRemove(tx *timeline.Tx, in *eventRun) (api.Empty, error) {
+func (k *kinds) runRemove(tx *timeline.Tx, in *userFootprint) (api.Empty, error) {
 	t := timelineAt(in.Footprint)
 	for _, e := range k.authored(tx, in.User, in.Footprint) {
 		t.Put(tx, timeline.RawEvent{Seq: e.Seq, ID: e.ID})

@@ -19,7 +19,7 @@ var namingKind = timeline.Kind[Naming]{
 	Layout: &timeline.Layout[Naming]{Encode: codec.Encode[Naming], Decode: codec.Decode[Naming]},
 }
 
-// Namings returns what a shard has made or renamed since format 2. It is in the slot of the shard's number,
+// Namings returns what a shard has made or renamed. It is in the slot of the shard's number,
 // so an embedded server's is still the first after a move to a cluster.
 func Namings(shard int) timeline.Timeline[Naming] {
 	return namingKind.Of(timeline.Slot(shard).Owner("namings"))
@@ -28,5 +28,7 @@ func Namings(shard int) timeline.Timeline[Naming] {
 // announced is the value of a row of the Directory whose user was made with a Naming.
 const announced = "+"
 
-// PredatesNamings reports whether a row of the Directory is that of a user who was made without one.
-func PredatesNamings(listing timeline.Row) bool { return string(listing.Value) != announced }
+// IsUnannounced reports whether a row is the Directory's for a user who was made without a Naming.
+func IsUnannounced(key timeline.Key, value []byte) bool {
+	return key.Partition == Directory(key.Partition.Slot()) && string(value) != announced
+}

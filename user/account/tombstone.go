@@ -17,9 +17,9 @@ type Tombstone struct {
 	Job timeline.ID
 	// Unfinished lasts until the job is done. Again says that the user has gained something since its lap began.
 	Unfinished, Again bool
-	// Predates says that the user is from before footprints were kept.
-	Predates bool
-	later    codec.Rest
+	// LacksFootprints is what the function of that name said as the user was erased.
+	LacksFootprints bool
+	later           codec.Rest
 }
 
 // TombstoneKey names a user's tombstone.
@@ -43,9 +43,13 @@ func Erased(user string) error {
 	return &problem.Error{Code: problem.NotFound, Message: message, Erased: true}
 }
 
-// PredatesFootprints reports whether a user who exists may have written without leaving any.
-func PredatesFootprints(s timeline.Source, user string) bool {
-	return PredatesNamings(timeline.Row{Value: s.Get(Directory(Slot(user)).Key(user))})
+// LacksFootprints reports whether a user may have written without leaving any, as one may who was made without
+// a Naming. The store's rebuild finds theirs.
+func LacksFootprints(s timeline.Source, user string) bool {
+	if tombstone, erased := TombstoneOf(s, user); erased {
+		return tombstone.LacksFootprints && tombstone.Unfinished
+	}
+	return string(s.Get(Directory(Slot(user)).Key(user))) != announced
 }
 
 // ErasureTopic is where every node hears that some user no longer exists.
@@ -54,7 +58,7 @@ const ErasureTopic = "users:erased"
 // Delete replaces an account with the tombstone of a job, and closes the user's connections.
 func Delete(tx *timeline.Tx, user string, job timeline.ID) {
 	was, _ := Get(tx, user)
-	Tombstone{Job: job, Unfinished: true, Predates: PredatesFootprints(tx, user)}.Put(tx, user)
+	Tombstone{Job: job, Unfinished: true, LacksFootprints: LacksFootprints(tx, user)}.Put(tx, user)
 	Namings(tx.Shard()).Append(tx, Naming{User: user, Was: was.Name, Gone: true})
 	tx.Delete(Key(user))
 	tx.Delete(Directory(Slot(user)).Key(user))

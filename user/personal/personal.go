@@ -20,8 +20,8 @@ type Part struct {
 	Clear func(tx *timeline.Tx, user string)
 	// Export writes all that the user wrote or set.
 	Export func(ctx context.Context, user string, write Writer) error
-	// Survey is shown every row of the store, once, and finds the footprints that format 1 did not keep.
-	Survey func(s timeline.Source, key timeline.Key, value []byte, found func(user string, f account.Footprint))
+	// FindFootprints is shown any row of the store, and reports the footprints that must lead to it.
+	FindFootprints func(s timeline.Source, key timeline.Key, value []byte, found func(user string, f account.Footprint))
 }
 
 // Step does a bounded amount of work, and is safe to repeat. from is empty at first, and then the last Next.

@@ -87,8 +87,8 @@ func awaitSweeps(t *testing.T, s *Server) {
 func awaitUpgrade(t *testing.T, s *Server) {
 	t.Helper()
 	testenv.Eventually(t, "the pass to finish", func() bool {
-		done, err := s.DB().Get(t.Context(), files.UpgradedKey())
-		return err == nil && done[0] != nil
+		done, _ := s.DB().AwaitRebuilt(t.Context(), 0)
+		return done
 	})
 }
 
@@ -134,7 +134,7 @@ func TestAReleasesFileGoesOnlyOnceItIsUsedAndTheUpgradeHasFinished(t *testing.T)
 func forgetCarriers(t *testing.T, s *Server) {
 	awaitUpgrade(t, s)
 	s.Settle()
-	deleteByHand(t, s, named("\x00carriers", "carriers-found"))
+	deleteByHand(t, s, named("\x00carriers", "passes rebuild"))
 	withStore(t, s.Config, func(store timeline.Store) {
 		for _, row := range rowsOf(t, store, func(key timeline.Key) bool { _, isFile := files.IDIn(key); return isFile }) {
 			var record M
@@ -196,8 +196,7 @@ func TestTheUpgradeFindsEveryCarrierInTheArchiveTooAndResumes(t *testing.T) {
 			return nil
 		}))
 		testenv.Eventually(t, "the pass's first checkpoint", func() bool {
-			checkpoint, err := s.DB().Get(t.Context(), timeline.ShardOwner(0).Key("upgrade/files"))
-			return err == nil && checkpoint[0] != nil
+			return s.Admin().Get("/v1/admin/status").At("upgrade", "rows").Int() == oneRun
 		})
 		for _, message := range own {
 			ann.Do(http.MethodDelete, message, nil)
