@@ -1,8 +1,6 @@
 package conversation
 
 import (
-	"time"
-
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
@@ -57,41 +55,10 @@ func (m member) floor() uint64 { return max(m.Hidden, m.Cleared) }
 // settled is the last message that cannot be unread.
 func (m member) settled() uint64 { return max(m.Read, m.Cleared) }
 
-// memberKey gives each of a channel's members a partition. It is no lookup, so a reader who has seen a
-// change of the channel also sees every removal before it.
-func (c conv) memberKey(user string) timeline.Key {
-	if c.kind == channel {
-		return c.owner.Part("member/" + user).Key("member")
-	}
-	return c.owner.Key(memberPrefix + user)
-}
-
 const memberPrefix = "member/"
 
 func (c conv) putMember(tx *timeline.Tx, user string, m member) {
 	tx.Put(c.memberKey(user), codec.Encode(m))
-}
-
-// findMember returns a user's standing, and whether they are a member now. Whoever may read a thread's
-// parent message is a member of the thread, with the same role.
-func (c conv) findMember(s timeline.Source, user string) (member, bool) {
-	record := s.Get(c.memberKey(user))
-	m := codec.Decode[member](record)
-	switch c.kind {
-	case direct:
-		return m, user == c.a || user == c.b
-	case channel:
-		return m, !c.settings(s).Deleted && record != nil
-	case thread:
-		parent, exists := c.parent(s)
-		if !exists {
-			return m, false
-		}
-		above, found := parent.Conv.findMember(s, user)
-		m.Role, m.MutedUntil = above.Role, above.MutedUntil
-		return m, found && parent.Seq > above.Hidden && c.lasts(s, parent)
-	}
-	return m, record != nil
 }
 
 // findMembers is findMember for many users. It returns nil for those who are not members.
@@ -112,17 +79,6 @@ func (c conv) host(s timeline.Source) conv {
 		}
 	}
 	return c
-}
-
-func (c conv) exists(s timeline.Source) bool {
-	switch c.kind {
-	case direct:
-		return c.messages().Head(s).Seq > 0
-	case thread:
-		parent, exists := c.parent(s)
-		return exists && parent.Seq > parent.Conv.settings(s).Erased && c.lasts(s, parent)
-	}
-	return s.Get(c.detailsKey()) != nil && !c.settings(s).Deleted
 }
 
 func (c conv) notFound() error { return problem.NotFound.Errorf("%s does not exist", c.name) }
@@ -188,21 +144,6 @@ func noMessage(seq uint64) error {
 // pair returns what the two users of a direct conversation are to each other.
 func (a actor) pair(s timeline.Source) relation.Pair {
 	return relation.Decode(s.Get(relation.KeyIn(a.Conv.owner)), a.User, a.Conv.peer(a.User))
-}
-
-var errBlocked = problem.Forbidden.Errorf("one of the two users has blocked the other")
-
-// mayWrite refuses whatever would put new words before someone across a block, or from a member who is muted.
-// An operation that calls it also calls requireBoth, before its command.
-func (a actor) mayWrite(s timeline.Source, m member, now time.Time) error {
-	host := actor{a.Conv.host(s), a.User}
-	switch {
-	case m.MutedUntil > api.TimeOf(now):
-		return problem.Forbidden.Errorf("an admin has muted you until %s", m.MutedUntil.Time().Format(time.RFC3339))
-	case host.Conv.kind == direct && a.User != backend && host.pair(s).Blocked():
-		return errBlocked
-	}
-	return nil
 }
 
 // unblocked returns those of some users who have no block with one, either way.

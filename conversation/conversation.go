@@ -49,6 +49,8 @@ type Service struct {
 	webhooks  webhooks
 	observers []func(*timeline.Tx, Change)
 
+	partOperations []api.Operation
+
 	lists     *lists
 	channels  *channels
 	followers *Followers
@@ -63,8 +65,6 @@ type Service struct {
 	send   *timeline.Command[sendCommand, jsontext.Value]
 	edit   *timeline.Command[editCommand, jsontext.Value]
 	recall *timeline.Command[messageCommand, jsontext.Value]
-	react  *timeline.Command[reactCommand, jsontext.Value]
-	pin    *timeline.Command[pinCommand, jsontext.Value]
 	hide   *timeline.Command[messageCommand, api.Empty]
 
 	create   *timeline.Command[createCommand, createdGroup]
@@ -104,8 +104,6 @@ func New(o Options) *Service {
 	s.send = timeline.Define(db, "message.send", (*sendCommand).plan, s.runSend)
 	s.edit = timeline.Define(db, "message.edit", (*editCommand).plan, s.runEdit)
 	s.recall = timeline.Define(db, "message.recall", timeline.Freeing((*messageCommand).plan), s.runRecall)
-	s.react = timeline.Define(db, "message.react", (*reactCommand).crowdPlan, s.runReact)
-	s.pin = timeline.Define(db, "message.pin", (*pinCommand).plan, s.runPin)
 	s.hide = timeline.Define(db, "message.hide", (*messageCommand).plan, s.runHide)
 
 	s.create = timeline.Define(db, "group.create", (*createCommand).plan, s.runCreate)
@@ -125,6 +123,9 @@ func New(o Options) *Service {
 
 	s.importGroups = timeline.Define(db, "group.import", (*groupImport).plan, s.runImportGroups)
 	s.importMessages = timeline.Define(db, "message.import", (*messageImport).plan, s.runImportMessages)
+	for _, part := range allParts {
+		s.partOperations = append(s.partOperations, part.operations(s)...)
+	}
 	return s
 }
 

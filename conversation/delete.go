@@ -48,7 +48,7 @@ func (s *Service) runDelete(tx *timeline.Tx, by *actor) (api.Empty, error) {
 	}
 	// A direct conversation has no end: its two users can write again, and start afresh.
 	tx.Put(c.settingsKey(), codec.Encode(settings{Deleted: c.isJoined(), Erasing: c.isJoined(), Erased: last, Expiry: c.settings(tx).Expiry}))
-	tx.Delete(c.pinsKey())
+	c.eraseParts(tx)
 	switch c.kind {
 	case direct:
 		for _, user := range users {
@@ -107,12 +107,7 @@ func (s *Service) nextErasure(from timeline.Source, job erasing) func(*timeline.
 	c := job.Conv
 	if head := c.seats().Head(from); head.Floor < head.Seq {
 		last := min(head.Seq, head.Floor+seatsPerTurn)
-		var users []string
-		for _, e := range c.seats().Events(from, head.Floor+1, last) {
-			if !e.Empty {
-				users = append(users, e.Value)
-			}
-		}
+		users := c.firstListed(from, last-head.Floor)
 		return func(tx *timeline.Tx) {
 			s.turnOut(tx, c, users)
 			c.seats().Trim(tx, last)
@@ -134,31 +129,8 @@ func (s *Service) nextErasure(from timeline.Source, job erasing) func(*timeline.
 	last := min(job.Through, floor+messagesPerTurn)
 	return func(tx *timeline.Tx) {
 		for _, e := range c.messages().Each(tx, timeline.Span{First: c.messages().Head(tx).Floor + 1, Last: last}) {
-			m := e.Value.parse(tx)
-			s.eraseTraces(tx, c, m)
-			if m.Thread != nil {
-				s.deleteThread(tx, m.Thread.Conv)
-			}
+			s.endMessage(tx, c, e.Value.parse(tx), byDeletion)
 		}
 		c.messages().Trim(tx, last)
 	}
-}
-
-// eraseTraces drops what is stored of a message besides its event and its thread.
-func (s *Service) eraseTraces(tx *timeline.Tx, c conv, m *message) {
-	c.owner.Once(m.From, m.ClientID).Forget(tx)
-	s.releaseFiles(tx, m)
-	if m.Version > 1 || m.Streaming { // or it has had neither reactions nor parts
-		for _, part := range append(c.reactionParts(m.Seq), c.streamPartition(m.Seq)) {
-			tx.DeleteRange(part, "", "\xff")
-		}
-	}
-	if m.Pinned {
-		c.setPinned(tx, m.Seq, false)
-	}
-	if m.Recalled || m.isAnnouncement() {
-		c.quiet().put(tx, m.Seq, false)
-	}
-	c.forgetMentions(tx, m)
-	s.changed(tx, Rewritten, c, m.Seq, "")
 }

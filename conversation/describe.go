@@ -93,7 +93,7 @@ func (a actor) describe(s timeline.Source) (*view, error) {
 	expired := c.expired(s)
 	readable := expired.Outside(timeline.Span{First: m.floor() + 1, Last: last})
 	v := &view{
-		Conv: c.name, Kind: string(c.kind), Settings: c.host(s).rules(s), Role: m.Role.String(),
+		Conv: c.name, Kind: string(c.kind), Settings: c.host(s).rules(s), Role: m.Role.String(), MemberCount: c.size(s),
 		FirstSeq: last + 1, LastSeq: last, ReadSeq: m.Read, ClearedSeq: m.Cleared,
 		Unread: a.unreadWithout(s, m, expired), Mentioned: a.hasUnreadMention(s, m, expired),
 		Muted: m.Muted, Pinned: m.Pinned, Archived: m.Archived, MutedUntil: m.mutedUntil(),
@@ -112,7 +112,6 @@ func (a actor) describe(s timeline.Source) (*view, error) {
 func (a actor) describeKind(s timeline.Source, v *view) {
 	switch c := a.Conv; c.kind {
 	case direct:
-		v.MemberCount = len(c.roster(s))
 		if a.User != backend {
 			v.Peer = c.peer(a.User)
 			peer, _ := c.findMember(s, v.Peer)
@@ -120,19 +119,11 @@ func (a actor) describeKind(s timeline.Source, v *view) {
 		}
 	case thread:
 		parent, _ := c.parent(s)
-		v.Parent, v.MemberCount = &parent, len(c.roster(s))
+		v.Parent = &parent
 	default:
 		d := c.details(s)
-		v.Name, v.Avatar, v.Custom, v.MemberCount = &d.Name, &d.Avatar, d.Custom, c.size(s)
+		v.Name, v.Avatar, v.Custom = &d.Name, &d.Avatar, d.Custom
 	}
-}
-
-// size counts a group's or a channel's members.
-func (c conv) size(s timeline.Source) int {
-	if c.kind == channel {
-		return int(c.channelState(s).members)
-	}
-	return c.details(s).Members
 }
 
 // listedView returns a conversation for a page and its size there, which is 0 if the actor is not a member.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -28,7 +29,8 @@ type messageRequest struct {
 
 type messageCommand struct {
 	actor
-	Seq uint64 `json:"seq"`
+	Seq    uint64 `json:"seq"`
+	Permit permit `json:"permit,omitzero"`
 }
 
 func (s *Service) messageCommand(ctx context.Context, caller api.Caller, r messageRequest) (messageCommand, error) {
@@ -36,7 +38,16 @@ func (s *Service) messageCommand(ctx context.Context, caller api.Caller, r messa
 	if err == nil && r.Seq == 0 {
 		err = problem.Invalid.Errorf("seq must be 1 or more")
 	}
-	return messageCommand{who, r.Seq}, err
+	return messageCommand{actor: who, Seq: r.Seq}, err
+}
+
+// writeCommand is messageCommand with a permit, if the command adds something. Taking back needs none.
+func (s *Service) writeCommand(ctx context.Context, caller api.Caller, r messageRequest, adds bool) (messageCommand, error) {
+	in, err := s.messageCommand(ctx, caller, r)
+	if err == nil && adds {
+		in.Permit, err = s.permitWrite(ctx, in.actor)
+	}
+	return in, err
 }
 
 // open returns the caller's standing, and the message if they are shown it.
@@ -76,7 +87,7 @@ type editCommand struct {
 }
 
 func (s *Service) beginEdit(ctx context.Context, caller api.Caller, r *editRequest) (api.Pending, error) {
-	target, err := s.writeCommand(ctx, caller, r.messageRequest)
+	target, err := s.writeCommand(ctx, caller, r.messageRequest, true)
 	err = cmp.Or(err, api.CheckText(r.Text.Value), api.CheckCustom(r.Custom.Value), api.CheckIDs("mentions", r.Mentions.Value, maxMembers))
 	in := &editCommand{messageCommand: target, editFields: r.editFields}
 	if err == nil && r.Mentions.Set {
@@ -101,7 +112,7 @@ func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, err
 	case m.Streaming:
 		return nil, errStreaming
 	}
-	before, told := timeline.EncodeJSON(tx, m.content), c.mentionedInChannel(tx, in.Seq)
+	before, told := timeline.EncodeJSON(tx, m.content), c.delivery().missedByChanges(tx, c, in.Seq)
 	attached := m.Attachments
 	if err := in.apply(tx, m); err != nil {
 		return nil, err
@@ -109,15 +120,15 @@ func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, err
 	if bytes.Equal(before, timeline.EncodeJSON(tx, m.content)) {
 		return current.render(tx, c, in.User), nil
 	}
-	if err := cmp.Or(in.mayWrite(tx, caller, tx.Now()), api.CheckContent(m.Text, m.Custom, m.Attachments)); err != nil {
+	if err := cmp.Or(in.Permit.mayWrite(tx, in.actor, caller, tx.Now()), api.CheckContent(m.Text, m.Custom, m.Attachments)); err != nil {
 		return nil, err
 	}
 	m.EditedAt = api.TimeOf(tx.Now())
 	current = c.replace(tx, m)
 	c.dropEndedParts(tx, m.Seq)
-	s.exchangeFiles(tx, m, attached)
+	s.options.Files.Carry(tx, m.carrier(), files.Links(attached), files.Links(m.Attachments))
 	s.tellChanged(tx, c, current)
-	s.tellMentioned(tx, c, in.Seq, distinct(slices.Concat(told, c.mentionedInChannel(tx, in.Seq))))
+	s.tell(tx, c, distinct(slices.Concat(told, c.delivery().missedByChanges(tx, c, in.Seq))), news{what: wasChanged, seq: in.Seq}, nil)
 	s.changed(tx, Rewritten, c, in.Seq, "")
 	return current.render(tx, c, in.User), nil
 }
@@ -136,13 +147,6 @@ func (in *editCommand) apply(tx *timeline.Tx, m *message) error {
 	}
 	in.NewMentions.record(tx, in.Conv, m.Seq)
 	return nil
-}
-
-func (c conv) mentionedInChannel(s timeline.Source, seq uint64) []string {
-	if c.kind != channel {
-		return nil
-	}
-	return c.audience(s, seq)
 }
 
 func (s *Service) beginRecall(ctx context.Context, caller api.Caller, r *messageRequest) (api.Pending, error) {
@@ -185,23 +189,13 @@ func (s *Service) runRecall(tx *timeline.Tx, in *messageCommand) (jsontext.Value
 
 // erase leaves a message with nothing but its place, its author and its thread.
 func (s *Service) erase(tx *timeline.Tx, c conv, m *message) stored {
-	told := c.mentionedInChannel(tx, m.Seq)
-	if m.Streaming {
-		m.Version += c.dropParts(tx, m.Seq)
-	}
-	c.dropEndedParts(tx, m.Seq)
-	if m.Pinned {
-		c.setPinned(tx, m.Seq, false)
-	}
-	c.quiet().put(tx, m.Seq, true)
-	c.forgetMentions(tx, m)
-	s.releaseFiles(tx, m)
-	m.content, m.Reactions, m.Later, m.Pinned, m.Recalled = content{System: m.System}, nil, nil, false, true
+	told := c.delivery().missedByChanges(tx, c, m.Seq)
+	s.endMessage(tx, c, m, byRecall)
+	m.content, m.Later, m.Recalled = content{System: m.System}, nil, true
 	erased := c.replace(tx, m)
 	s.options.DB.Retract(tx, c.owner)
-	s.tellVersion(tx, c, erased, wasRecalled, c.whoHid(tx, m.Seq))
-	s.tellMentioned(tx, c, m.Seq, told)
+	c.delivery().changed(s, tx, c, wasRecalled, erased)
+	s.tell(tx, c, told, news{what: wasChanged, seq: m.Seq}, nil)
 	s.webhooks.updated.Emit(tx, c.owner.Slot(), messageRef{c, m.Seq})
-	s.changed(tx, Rewritten, c, m.Seq, "")
 	return erased
 }

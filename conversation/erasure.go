@@ -1,7 +1,6 @@
 package conversation
 
 import (
-	"bytes"
 	"context"
 	"math"
 	"slices"
@@ -127,12 +126,6 @@ func (c conv) nextMessages(s timeline.Source, after, last uint64) (_ []timeline.
 	return c.messages().Events(s, first, through), through
 }
 
-// hasReacted is also true of a recalled message, which keeps its reactions' rows.
-func (a actor) hasReacted(s timeline.Source, e timeline.Event[stored]) bool {
-	mayHave := e.Value.hasReactions || bytes.Contains(e.Value.json, []byte(`"recalled":true`))
-	return mayHave && s.Get(a.Conv.reactionsKey(e.Seq, a.User)) != nil
-}
-
 // unwriteSome erases some of the user's messages and reactions after a seq, and returns the seq that it has passed.
 // It waits while its earlier news is still on the way, which the conversation's next message would queue behind.
 func (x erasure) unwriteSome(ctx context.Context, who actor, after, last uint64) (progress personal.Progress, passed uint64, _ error) {
@@ -145,7 +138,10 @@ func (x erasure) unwriteSome(ctx context.Context, who actor, after, last uint64)
 		}
 		var events []timeline.Event[stored]
 		events, passed = c.nextMessages(s, after, last)
-		for i, own := range timeline.Map(s, events, func(e timeline.Event[stored]) bool { return e.Value.from == who.User || who.hasReacted(s, e) }) {
+		holdsUser := func(e timeline.Event[stored]) bool {
+			return e.Value.from == who.User || slices.ContainsFunc(allParts, func(part messagePart) bool { return part.holdsUser(s, who, storedOf(e)) })
+		}
+		for i, own := range timeline.Map(s, events, holdsUser) {
 			if own && len(in.Seqs) == room {
 				passed = events[i].Seq - 1
 				break
@@ -186,34 +182,24 @@ func (s *Service) runUnwrite(tx *timeline.Tx, in *unwriteCommand) (api.Empty, er
 	return api.Empty{}, nil
 }
 
-// unwrite takes a user's reactions off a message. If it is theirs, it is left recalled and from nobody; an
-// announcement only loses its author.
+// unwrite takes a user out of a message's parts. If the message is theirs, it is left recalled and from nobody;
+// an announcement only loses its author.
 func (s *Service) unwrite(tx *timeline.Tx, by actor, e timeline.Event[stored]) {
-	c, m := by.Conv, e.Value.parse(tx)
-	key := c.reactionsKey(e.Seq, by.User)
-	mine := splitByNUL(tx.Get(key))
-	if tx.Get(key) != nil {
-		tx.Delete(key)
-		removeReactions(m.Reactions, mine)
-	}
-	if m.From != by.User {
-		if len(mine) > 0 && !m.Recalled {
-			s.tellChanged(tx, c, c.replace(tx, m))
+	c, m, changed := by.Conv, e.Value.parse(tx), false
+	for _, part := range allParts {
+		if part.eraseUser(tx, by, m) {
+			changed = true
 		}
-		return
 	}
-	c.owner.Once(m.From, m.ClientID).Forget(tx)
-	m.From, m.ClientID = backend, ""
-	if m.Thread != nil {
-		m.Thread.Conv.dropFollower(tx, by.User)
+	isOwn := m.From == by.User
+	if isOwn {
+		c.owner.Once(m.From, m.ClientID).Forget(tx)
+		m.From, m.ClientID = backend, ""
 	}
-	if m.Recalled || m.isAnnouncement() {
-		s.tellChanged(tx, c, c.replace(tx, m))
-	} else {
+	switch {
+	case isOwn && !m.Recalled && !m.isAnnouncement():
 		s.erase(tx, c, m)
-	}
-	if tx.Get(c.streamKey(m.Seq)) != nil { // whose parts outlive its end for a while
-		c.dropParts(tx, m.Seq)
-		tx.Delete(c.streamKey(m.Seq))
+	case isOwn || changed:
+		s.tellChanged(tx, c, c.replace(tx, m))
 	}
 }

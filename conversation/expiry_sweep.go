@@ -176,11 +176,7 @@ func (w *sweeper) drop(tx *timeline.Tx, c conv, due stretch, by time.Time) bool 
 			due.Last = e.Seq - 1
 			break
 		}
-		m := e.Value.parse(tx)
-		w.service.eraseTraces(tx, c, m)
-		if m.Thread != nil {
-			w.service.orphan(tx, c, m)
-		}
+		w.service.endMessage(tx, c, e.Value.parse(tx), byExpiry)
 	}
 	if due.Len() == 0 {
 		return false

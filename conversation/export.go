@@ -22,11 +22,6 @@ type exportedConversation struct {
 	Invites  []invite `json:"invites,omitempty"`
 }
 
-type exportedReaction struct {
-	messageRef
-	Emoji []string `json:"emoji"`
-}
-
 // exportConversations writes those that a user is in, and their messages in the direct ones.
 func (s *Service) exportConversations(ctx context.Context, user string, write personal.Writer) error {
 	all, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (all []conv, _ error) {
@@ -82,7 +77,7 @@ func exportRun(s timeline.Source, user string, f account.Footprint, write person
 	}
 }
 
-// exportSome writes some of the user's messages and reactions after a seq, and returns the seq that it has passed.
+// exportSome writes some of the user's messages, and their parts in others', after a seq, and returns the seq that it has passed.
 func (a actor) exportSome(s timeline.Source, after, last uint64, write personal.Writer) (passed uint64, _ error) {
 	c := a.Conv
 	admin, err := actor{c, backend}.member(s)
@@ -92,20 +87,20 @@ func (a actor) exportSome(s timeline.Source, after, last uint64, write personal.
 	events, passed := c.nextMessages(s, max(after, admin.floor()), last)
 	expired := c.expired(s)
 	events = slices.DeleteFunc(events, func(e timeline.Event[stored]) bool { return expired.Has(e.Seq) })
-	reactions := timeline.Map(s, events, func(e timeline.Event[stored]) []string {
-		if !e.Value.hasReactions {
-			return nil
+	lines := timeline.Map(s, events, func(e timeline.Event[stored]) (lines []*exportLine) {
+		m := storedOf(e)
+		if m.from == a.User && m.parse(s).isWritten() {
+			lines = append(lines, &exportLine{"message", m.render(s, c, backend)})
 		}
-		return splitByNUL(s.Get(c.reactionsKey(e.Seq, a.User)))
+		for _, part := range allParts {
+			if line := part.export(s, a, m); line != nil {
+				lines = append(lines, line)
+			}
+		}
+		return lines
 	})
-	for i, e := range events {
-		if e.Value.from == a.User && e.Value.parse(s).isWritten() {
-			err = write("message", storedOf(e).render(s, c, backend))
-		}
-		if err == nil && len(reactions[i]) > 0 {
-			err = write("reaction", exportedReaction{messageRef{c, e.Seq}, reactions[i]})
-		}
-		if err != nil {
+	for _, line := range slices.Concat(lines...) {
+		if err := write(line.lineType, line.data); err != nil {
 			return after, err
 		}
 	}

@@ -4,14 +4,15 @@ import (
 	"bytes"
 
 	"github.com/imserver/imserver/files"
-	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 )
 
 func (m *message) carrier() files.Carrier { return files.Carrier{ID: m.ID, By: m.From} }
 
-// holdFiles keeps the files of a new message.
-func (s *Service) holdFiles(tx *timeline.Tx, sent stored, imported bool) {
+// filesPart keeps the uploads that a message's attachments link to, for as long as the message has them.
+type filesPart struct{ partDefaults }
+
+func (filesPart) added(s *Service, tx *timeline.Tx, _ conv, sent stored, imported bool) {
 	if bytes.Contains(sent.json, []byte(files.Path)) { // most messages need not be parsed
 		m := sent.parse(tx)
 		carrier := m.carrier()
@@ -20,14 +21,8 @@ func (s *Service) holdFiles(tx *timeline.Tx, sent stored, imported bool) {
 	}
 }
 
-// releaseFiles is for every way in which a message loses its content. It is safe to repeat.
-func (s *Service) releaseFiles(tx *timeline.Tx, m *message) {
+func (filesPart) erase(s *Service, tx *timeline.Tx, _ conv, m *message, _ ending) {
 	s.options.Files.Carry(tx, m.carrier(), files.Links(m.Attachments), nil)
-}
-
-// exchangeFiles is for an edit, before which the message had other attachments.
-func (s *Service) exchangeFiles(tx *timeline.Tx, m *message, before []api.Attachment) {
-	s.options.Files.Carry(tx, m.carrier(), files.Links(before), files.Links(m.Attachments))
 }
 
 // putDetails is for every change that may give a group or a channel another avatar.

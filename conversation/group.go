@@ -19,13 +19,6 @@ const (
 	maxChannelMembers = 1_000_000
 )
 
-func errFull(k kind) error {
-	if k == channel {
-		return problem.Invalid.Errorf("a channel may have at most %d members", maxChannelMembers)
-	}
-	return problem.Invalid.Errorf("a group may have at most %d members", maxMembers)
-}
-
 type groupFields struct {
 	Name     string        `json:"name" is:"name"`
 	Avatar   string        `json:"avatar" is:"url"`
@@ -85,8 +78,8 @@ func (s *Service) createCommand(ctx context.Context, caller api.Caller, k kind, 
 	clientID, err := r.Key()
 	err = cmp.Or(err, api.CheckProfile(r.Name, r.Avatar, r.Custom), r.Settings.check())
 	in := &createCommand{groupFields: r.forCreator(caller.User), Creator: caller.User, ClientID: clientID, Channel: k == channel}
-	if err == nil && len(in.Members) >= maxMembers {
-		err = errFull(group)
+	if err == nil { // a channel too begins with no more than a group holds
+		err = checkRoom(conv{kind: group}, 1+len(in.Members))
 	}
 	sent, encodeErr := json.Marshal(api.AsSent(caller, r).forCreator(caller.User))
 	if err := cmp.Or(err, encodeErr); err != nil {
@@ -156,11 +149,7 @@ func (s *Service) found(tx *timeline.Tx, founder actor, f groupFields) error {
 	if founder.User != backend {
 		c.storeRole(tx, founder.User, roleOwner)
 	}
-	if c.kind == channel {
-		s.announce(tx, founder, "created")
-	} else {
-		s.announce(tx, founder, "created", f.Members...)
-	}
+	c.delivery().membersChanged(s, tx, founder, "created", f.Members)
 	return nil
 }
 

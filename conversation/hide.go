@@ -37,25 +37,20 @@ func (s *Service) conceal(tx *timeline.Tx, who actor, m member, n news) {
 	c := who.Conv
 	c.putMember(tx, who.User, m)
 	s.options.DB.Retract(tx, c.owner)
-	if c.kind == channel {
-		c.unsettle(tx, who.User)
-	} else {
-		c.changeSettings(tx, func(set *settings) { set.Concealed = max(set.Concealed, n.seq) })
-	}
+	c.delivery().concealed(tx, who, n.seq)
 	n.unread = who.unread(tx, m)
 	s.tell(tx, c, []string{who.User}, n, nil)
 	s.changed(tx, Read, c, m.Read, who.User)
 }
 
-// whoHid returns the members who have hidden a message, and so no longer count it as unread.
-func (c conv) whoHid(s timeline.Source, seq uint64) map[string]bool {
+// whoHid returns those of some members who have hidden a message.
+func (c conv) whoHid(s timeline.Source, users []string, seq uint64) (hid []string) {
 	if seq > c.settings(s).Concealed {
 		return nil
 	}
-	users, hid := c.roster(s), map[string]bool{}
 	for i, m := range c.findMembers(s, users) {
 		if m != nil && seq <= m.LastHidden && c.hiddenFrom(users[i]).has(s, seq) {
-			hid[users[i]] = true
+			hid = append(hid, users[i])
 		}
 	}
 	return hid

@@ -182,7 +182,7 @@ func (s *Service) appendPast(tx *timeline.Tx, m *pastMessage) (seq uint64) {
 	if c.kind == direct {
 		m.noteWrote(tx)
 	}
-	s.holdFiles(tx, e.Value, true)
+	s.addParts(tx, c, e.Value, true)
 	s.changed(tx, Imported, c, e.Seq, "")
 	return e.Seq
 }

@@ -83,8 +83,8 @@ func (s *Service) importGroup(tx *timeline.Tx, c conv, g ImportedGroup, atLimit 
 	if err := c.mayPutKeyed(tx, joining, atLimit); err != nil {
 		return err
 	}
-	if c.size(tx)+len(joining) > maxMembers {
-		return errFull(group)
+	if err := checkRoom(c, c.size(tx)+len(joining)); err != nil {
+		return err
 	}
 	if !c.exists(tx) {
 		c.startAfresh(tx)

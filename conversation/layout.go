@@ -1,13 +1,8 @@
 package conversation
 
 import (
-	"bytes"
 	"slices"
-	"sort"
-	"strconv"
 	"strings"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
@@ -24,27 +19,6 @@ var messageKind = timeline.Kind[stored]{
 }
 
 func (c conv) messages() timeline.Timeline[stored] { return messageKind.Of(c.owner) }
-
-// channelReactionParts keeps a partition small when a million members react to one message.
-const channelReactionParts = 16
-
-// reactionParts have a row for each user who has reacted to a message, with their emoji split by NUL.
-func (c conv) reactionParts(seq uint64) []timeline.Partition {
-	name := "reactions/" + strconv.FormatUint(seq, 10)
-	if c.kind != channel {
-		return []timeline.Partition{c.owner.Part(name)}
-	}
-	parts := make([]timeline.Partition, channelReactionParts)
-	for i := range parts {
-		parts[i] = c.owner.Part(name + "/" + strconv.Itoa(i))
-	}
-	return parts
-}
-
-func (c conv) reactionsKey(seq uint64, user string) timeline.Key {
-	parts := c.reactionParts(seq)
-	return parts[xxhash.Sum64String(user)%uint64(len(parts))].Key(user)
-}
 
 // quiet holds the messages that never count as unread: announcements and recalled ones.
 func (c conv) quiet() seqSet { return seqSet{c.owner.Part("quiet")} }
@@ -72,20 +46,6 @@ func (c conv) details(s timeline.Source) details {
 	return d
 }
 
-// rosterKey names some users in the order that they came, split by NUL: one read for a whole fan-out.
-// They are a group's members, a thread's followers, or a channel's admins and owner.
-func (c conv) rosterKey() timeline.Key { return c.owner.Key("roster") }
-
-func (c conv) roster(s timeline.Source) []string {
-	switch {
-	case c.kind != direct:
-		return splitByNUL(s.Get(c.rosterKey()))
-	case c.a == c.b:
-		return []string{c.a}
-	}
-	return []string{c.a, c.b}
-}
-
 func splitByNUL(record []byte) []string {
 	if len(record) == 0 {
 		return nil
@@ -95,45 +55,13 @@ func splitByNUL(record []byte) []string {
 
 func joinByNUL(texts []string) []byte { return []byte(strings.Join(texts, "\x00")) }
 
-func (c conv) putRoster(tx *timeline.Tx, users []string) {
-	tx.Put(c.rosterKey(), joinByNUL(users))
-	if c.kind == group {
-		d := c.details(tx)
-		d.Members = len(users)
-		timeline.PutJSON(tx, c.detailsKey(), d)
+// without removes some users from a list, in place.
+func without(users []string, unwanted ...string) []string {
+	if len(unwanted) == 1 { // as it mostly is
+		return slices.DeleteFunc(users, func(user string) bool { return user == unwanted[0] })
 	}
-}
-
-func without(users []string, user string) []string {
-	return slices.DeleteFunc(users, func(other string) bool { return other == user })
-}
-
-// smallAudience is how many users may be told of every single change to a message.
-const smallAudience = 16
-
-func (c conv) isLarge(s timeline.Source) bool {
-	return c.kind == channel || c.kind != direct && bytes.Count(s.Get(c.rosterKey()), []byte{0}) >= smallAudience
-}
-
-// audience returns those whose sync has a message: the members who may read it, a thread's followers who
-// may, or those whom a channel's message mentions.
-func (c conv) audience(s timeline.Source, seq uint64) []string {
-	if c.kind == channel {
-		return c.whoMayRead(s, c.mentioned(s, seq), seq)
-	}
-	users := c.roster(s)
-	if c.kind != group || c.settings(s).HistoryWasOpen {
-		return c.whoMayRead(s, users, seq)
-	}
-	// Otherwise they joined before it, so they head the roster.
-	joinedLater := func(i int) bool {
-		m, _ := c.findMember(s, users[i])
-		return m.Hidden >= seq
-	}
-	if len(users) == 0 || !joinedLater(len(users)-1) {
-		return users
-	}
-	return users[:sort.Search(len(users), joinedLater)]
+	set := setOf(unwanted)
+	return slices.DeleteFunc(users, func(user string) bool { return set[user] })
 }
 
 func (c conv) whoMayRead(s timeline.Source, users []string, seq uint64) (readers []string) {
@@ -168,4 +96,12 @@ func distinct(users []string) []string {
 		seen[user] = true
 		return repeated
 	})
+}
+
+func setOf(users []string) map[string]bool {
+	set := make(map[string]bool, len(users))
+	for _, user := range users {
+		set[user] = true
+	}
+	return set
 }

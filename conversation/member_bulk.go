@@ -144,8 +144,7 @@ func (s *Service) runBulk(tx *timeline.Tx, in *bulkCommand) (bulkResult, error) 
 	if len(leaving) > 0 {
 		s.remove(tx, in.actor, leaving, "removed", in.Unfit)
 	}
-	full := setOf(in.AtLimit)
-	joining := slices.DeleteFunc(c.newcomers(tx, in.Add), func(user string) bool { return full[user] })
+	joining := without(c.newcomers(tx, in.Add), in.AtLimit...)
 	if err := s.join(tx, in.actor, joining); err != nil {
 		return bulkResult{}, err
 	}

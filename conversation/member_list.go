@@ -77,7 +77,7 @@ func (a actor) members(s timeline.Source, r *memberListRequest) (list api.List[m
 	last, err := cursors.Parse(r.Cursor)
 	users := c.roster(s)
 	if r.Role == "admin" || r.Role == "owner" {
-		users = c.admins(s)
+		users = c.joinable().admins(s, c)
 	}
 	users = slices.DeleteFunc(users, func(user string) bool { return user <= last })
 	slices.Sort(users)

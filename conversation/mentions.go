@@ -22,25 +22,15 @@ func (s *Service) readMentions(ctx context.Context, by actor, users []string) (m
 		return mentions{Mentions: users}, nil
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (mentions, error) {
-		open := setOf(unblocked(v, by.User, users))
-		return mentions{users, slices.DeleteFunc(slices.Clone(users), func(user string) bool { return open[user] })}, nil
+		return mentions{users, without(slices.Clone(users), unblocked(v, by.User, users)...)}, nil
 	})
-}
-
-func setOf(users []string) map[string]bool {
-	set := make(map[string]bool, len(users))
-	for _, user := range users {
-		set[user] = true
-	}
-	return set
 }
 
 func (ms mentions) heard() []string {
 	if len(ms.Blocked) == 0 {
 		return ms.Mentions
 	}
-	blocked := setOf(ms.Blocked)
-	return slices.DeleteFunc(slices.Clone(ms.Mentions), func(user string) bool { return blocked[user] })
+	return without(slices.Clone(ms.Mentions), ms.Blocked...)
 }
 
 func (ms mentions) check(tx *timeline.Tx, c conv) error {
@@ -60,6 +50,13 @@ func (ms mentions) record(tx *timeline.Tx, c conv, seq uint64) {
 		c.putMember(tx, user, named)
 		c.mentionsOf(user).put(tx, seq, true)
 	}
+}
+
+// mentionsPart has a bit for each user whom a message mentions.
+type mentionsPart struct{ partDefaults }
+
+func (mentionsPart) erase(_ *Service, tx *timeline.Tx, c conv, m *message, _ ending) {
+	c.forgetMentions(tx, m)
 }
 
 func (c conv) forgetMentions(tx *timeline.Tx, m *message) {

@@ -25,16 +25,13 @@ type message struct {
 	ClientID  string      `json:"client_id,omitzero"`
 	Parent    *messageRef `json:"parent,omitzero" doc:"The message whose thread this is in."`
 	content
-	EditedAt api.Time       `json:"edited_at,omitzero"`
-	Recalled bool           `json:"recalled,omitzero"`
-	Pinned   bool           `json:"pinned,omitzero"`
-	Thread   *threadSummary `json:"thread,omitzero"`
-	// Reactions is the last field, where withReactions finds it.
-	Reactions map[string]reaction    `json:"reactions,omitempty" doc:"By emoji."`
-	Later     timeline.UnknownFields `json:",embed"`
+	EditedAt api.Time `json:"edited_at,omitzero"`
+	Recalled bool     `json:"recalled,omitzero"`
+	parts
+	Later timeline.UnknownFields `json:",embed"`
 }
 
-// content is all that a recall erases, reactions aside.
+// content is what the author wrote, which a recall erases.
 type content struct {
 	Text        string           `json:"text,omitzero"`
 	Custom      api.Custom       `json:"custom,omitzero"`
@@ -193,25 +190,6 @@ func (c conv) replace(tx *timeline.Tx, m *message) stored {
 	next := stored{storedHeader{m.From, m.traits(), len(m.Reactions) > 0}, timeline.EncodeJSON(tx, m), m.Seq}
 	c.messages().Put(tx, timeline.Event[stored]{Seq: m.Seq, ID: m.ID, Value: next})
 	return next
-}
-
-// render returns the message as one user sees it.
-func (m stored) render(s timeline.Source, c conv, viewer string) jsontext.Value {
-	if m.is(isStreaming) {
-		m.json = timeline.EncodeJSON(s, c.streamedSoFar(s, m))
-	}
-	if !m.hasReactions || viewer == backend {
-		return m.json
-	}
-	mine := splitByNUL(s.Get(c.reactionsKey(m.seq, viewer)))
-	if len(mine) == 0 {
-		return m.json
-	}
-	reactions := m.reactions(s)
-	for emoji, r := range reactions {
-		reactions[emoji] = reaction{r.Count, slices.Contains(mine, emoji)}
-	}
-	return m.withReactions(s, reactions).json
 }
 
 // users appends everyone whom the message mentions in any way.

@@ -1,7 +1,6 @@
 package conversation
 
 import (
-	"slices"
 	"time"
 
 	"github.com/imserver/imserver/timeline"
@@ -29,6 +28,10 @@ const (
 	wasImported // messages, or the member. It makes no sync event
 )
 
+func (t newsType) carriesMessage() bool {
+	return t == wasSent || t == wasAnnounced || t == wasChanged || t == wasRecalled
+}
+
 // news is what flows from a conversation to a member. It reaches each in order and exactly once, which
 // is what lets a member's entry count unread messages by itself.
 type news struct {
@@ -53,6 +56,9 @@ func (n news) ref() []byte {
 
 // tell commits the duty to bring news to some of a conversation's members.
 func (s *Service) tell(tx *timeline.Tx, c conv, users []string, n news, preview []byte) {
+	if len(users) == 0 {
+		return
+	}
 	n.conv = c.name
 	if c.kind == direct {
 		s.toPair.Send(tx, users, codec.Encode(n), preview)
@@ -78,11 +84,13 @@ func (s *Service) land(tx *timeline.Tx, user string, payload, preview []byte) {
 func freshPreview(s timeline.Source, payload []byte) (preview []byte, except map[string]bool) {
 	n := codec.Decode[news](payload)
 	c := storedConv(s, n.conv)
-	if n.what > wasRecalled || c.kind != group || n.seq <= c.settings(s).Concealed || c.hasExpired(s, n.seq) {
+	if !n.what.carriesMessage() || c.kind != group || n.seq <= c.settings(s).Concealed || c.hasExpired(s, n.seq) {
 		return nil, nil
 	}
 	m := c.messages().Event(s, n.seq).Value
-	if m.is(isStreaming) || isSuperseded(s, seqRef{n.conv, n.seq, n.version}) {
+	butForReactions := m
+	butForReactions.hasReactions = false
+	if !butForReactions.isShownAsStored() || isSuperseded(s, seqRef{n.conv, n.seq, n.version}) {
 		return nil, nil
 	}
 	if m.hasReactions {
@@ -103,10 +111,10 @@ func updatesKey(ref messageRef) timeline.Key {
 
 // tellChanged tells of a message's new version: a small audience at once, and a large one of the latest.
 func (s *Service) tellChanged(tx *timeline.Tx, c conv, m stored) {
-	if c.isLarge(tx) {
+	if c.delivery().isLarge(tx, c) {
 		s.updates.Changed(tx, messageRef{c, m.seq})
 	} else {
-		s.tellVersion(tx, c, m, wasChanged, nil)
+		c.delivery().changed(s, tx, c, wasChanged, m)
 	}
 	s.webhooks.updated.Emit(tx, c.owner.Slot(), messageRef{c, m.seq})
 }
@@ -114,36 +122,9 @@ func (s *Service) tellChanged(tx *timeline.Tx, c conv, m stored) {
 func (s *Service) tellLatest(tx *timeline.Tx, ref messageRef) (version uint64) {
 	m := storedOf(ref.Conv.messages().Event(tx, ref.Seq))
 	if !ref.Conv.isGone(tx, m.seq) {
-		s.tellVersion(tx, ref.Conv, m, wasChanged, nil)
+		ref.Conv.delivery().changed(s, tx, ref.Conv, wasChanged, m)
 	}
 	return m.version()
-}
-
-// tellVersion gives the news to a message's audience. Those in already get it as a mere change.
-func (s *Service) tellVersion(tx *timeline.Tx, c conv, m stored, what newsType, already map[string]bool) {
-	if c.kind == channel {
-		s.channels.emit(tx, c, change{seq: m.seq, version: m.version()}, m)
-		return
-	}
-	var preview []byte
-	if !m.hasReactions && !m.is(isStreaming) && m.seq > c.settings(tx).Concealed { // or viewers see it differently
-		preview = m.json
-	}
-	n, users := news{what: what, user: m.from, seq: m.seq, version: m.version()}, c.audience(tx, m.seq)
-	if len(already) > 0 {
-		apart := n
-		apart.what = wasChanged
-		s.tell(tx, c, slices.DeleteFunc(slices.Clone(users), func(user string) bool { return !already[user] }), apart, nil)
-		users = slices.DeleteFunc(users, func(user string) bool { return already[user] })
-	}
-	s.tell(tx, c, users, n, preview)
-}
-
-// tellMentioned tells those whose sync has a channel's message that its content has changed.
-func (s *Service) tellMentioned(tx *timeline.Tx, c conv, seq uint64, users []string) {
-	if c.kind == channel {
-		s.tell(tx, c, users, news{what: wasChanged, seq: seq}, nil)
-	}
 }
 
 // isSuperseded reports whether news of a later version than this has been sent.

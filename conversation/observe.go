@@ -112,7 +112,7 @@ func Show(s timeline.Source, user, name string, seq uint64) (message jsontext.Va
 	if err != nil || user == backend {
 		return nil, nil
 	}
-	_, m, err := (&messageCommand{actor{c, user}, seq}).open(s)
+	_, m, err := (&messageCommand{actor: actor{c, user}, Seq: seq}).open(s)
 	if err != nil {
 		return nil, nil
 	}
@@ -159,7 +159,7 @@ func Scopes(s timeline.Source, user string) []Scope {
 func Audience(s timeline.Source, name string, seq uint64) []string {
 	c := storedConv(s, name)
 	from := c.messages().Event(s, seq).Value.from
-	return without(c.audience(s, seq), from)
+	return without(c.delivery().audience(s, c, seq), from)
 }
 
 // Standing is how one user stands to one message now.

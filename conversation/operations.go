@@ -18,7 +18,7 @@ var (
 
 // Operations returns chat's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
-	return api.Group("chat", slices.Concat(s.messageOperations(), s.conversationOperations(), s.memberOperations(), s.backendOperations())...)
+	return api.Group("chat", slices.Concat(s.messageOperations(), s.partOperations, s.conversationOperations(), s.memberOperations(), s.backendOperations())...)
 }
 
 func (s *Service) messageOperations() []api.Operation {
@@ -37,15 +37,6 @@ func (s *Service) messageOperations() []api.Operation {
 			Doc("Erase a message's content. For its author, even after leaving, or an admin of the group."),
 		api.Ordered("message.hide", "PUT"+oneMessage+"/hidden", s.beginHide).Returns(api.Empty{}).
 			Doc("Delete a message for the caller alone."),
-		api.Ordered("reaction.add", "PUT"+oneMessage+"/reactions/{emoji}", s.beginReact(true)).Returns(shownMessage{}).Shows(messageReaders...).
-			Doc("React to a message."),
-		api.Ordered("reaction.remove", "DELETE"+oneMessage+"/reactions/{emoji}", s.beginReact(false)).Returns(api.AnyOf{shownMessage{}, api.Empty{}}).Shows(messageReaders...).
-			Doc("Take a reaction back. The answer is empty if the caller may no longer see the message."),
-		api.Op("reaction.list", "GET"+oneMessage+"/reactions", s.listReactions).Doc("List who has reacted to a message."),
-		api.Ordered("pin.add", "PUT"+oneConv+"/pins/{seq}", s.beginPin(true)).Returns(shownMessage{}).Shows(messageReaders...).
-			Doc("Pin a message. For a group's admins, or either user of a direct chat."),
-		api.Ordered("pin.remove", "DELETE"+oneConv+"/pins/{seq}", s.beginPin(false)).Returns(shownMessage{}).Shows(messageReaders...).Doc("Unpin a message."),
-		api.Op("pin.list", "GET"+oneConv+"/pins", s.listPins).Returns(api.List[shownMessage]{}).Doc("List the pinned messages, newest first."),
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
 )
 
 // A thread outlives the expiry of its parent message for as long as any of its replies does. Once the parent
@@ -68,4 +69,14 @@ func (s *Service) nextOrphans(from timeline.Source, job erasing) (func(*timeline
 			s.deleteThread(tx, storedConv(tx, string(row.Value)))
 		}
 	}, job
+}
+
+// checkOrphan sees that a thread whose parent has been dropped is listed, unless it is being erased.
+func (c conv) checkOrphan(s timeline.Source) []check.Finding {
+	parent, exists := c.parent(s)
+	if !exists || c.settings(s).Erased > 0 || !parent.Conv.settings(s).Expiry.dropped().Has(parent.Seq) || s.Get(parent.orphanKey()) != nil {
+		return nil
+	}
+	return check.Found(c.owner, func(tx *timeline.Tx) { tx.Put(parent.orphanKey(), []byte(c.name)) },
+		"%q does not list %q, whose parent has expired", parent.Conv.name, c.name)
 }

@@ -94,35 +94,3 @@ func (s *Service) partDirect(tx *timeline.Tx, in *partingCommand, m member) {
 	pair.Mine, pair.Theirs = pair.Mine&^relation.Wrote, pair.Theirs&^relation.Wrote
 	relation.Put(tx, in.User, peer, pair)
 }
-
-// requireBoth refuses a write to a direct chat, or to a thread in one, while either of its users is erased.
-// Every write that mayWrite governs calls it before its command, which cannot read the accounts. One that races
-// with an erasure is caught by that job's next lap.
-func (s *Service) requireBoth(ctx context.Context, by actor) error {
-	c, active := by.Conv, s.active.Names()
-	if c.isJoined() || active.Has(c.name) {
-		return nil
-	}
-	if c.kind == direct {
-		return s.options.Accounts.Require(ctx, "conv", c.a, c.b)
-	}
-	host, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (conv, error) { return c.host(v), nil })
-	isStranger := host.kind == direct && by.User != backend && by.User != host.a && by.User != host.b
-	if err != nil || host.kind == thread || isStranger { // the command refuses these, and gives nothing away
-		return err
-	}
-	if err := s.requireBoth(ctx, actor{host, by.User}); err != nil {
-		return err
-	}
-	active.Add(c.name, struct{}{})
-	return nil
-}
-
-// writeCommand is messageCommand for such a write.
-func (s *Service) writeCommand(ctx context.Context, caller api.Caller, r messageRequest) (messageCommand, error) {
-	target, err := s.messageCommand(ctx, caller, r)
-	if err != nil {
-		return target, err
-	}
-	return target, s.requireBoth(ctx, target.actor)
-}

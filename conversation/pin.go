@@ -14,6 +14,36 @@ import (
 
 const maxPins = 100
 
+// pinPart marks a pinned message. The conversation lists those that are.
+type pinPart struct {
+	partDefaults
+	Pinned bool `json:"pinned,omitzero"`
+}
+
+func (pinPart) operations(s *Service) []api.Operation {
+	pin := timeline.Define(s.options.DB, "message.pin", (*pinCommand).plan, s.runPin)
+	begin := func(pinned bool) func(context.Context, api.Caller, *messageRequest) (api.Pending, error) {
+		return func(ctx context.Context, caller api.Caller, r *messageRequest) (api.Pending, error) {
+			target, err := s.writeCommand(ctx, caller, *r, pinned)
+			return pin.Bind(&pinCommand{target, pinned}), err
+		}
+	}
+	return []api.Operation{
+		api.Ordered("pin.add", "PUT"+oneConv+"/pins/{seq}", begin(true)).Returns(shownMessage{}).Shows(messageReaders...).
+			Doc("Pin a message. For a group's admins, or either user of a direct chat."),
+		api.Ordered("pin.remove", "DELETE"+oneConv+"/pins/{seq}", begin(false)).Returns(shownMessage{}).Shows(messageReaders...).Doc("Unpin a message."),
+		api.Op("pin.list", "GET"+oneConv+"/pins", s.listPins).Returns(api.List[shownMessage]{}).Doc("List the pinned messages, newest first."),
+	}
+}
+
+func (pinPart) erase(_ *Service, tx *timeline.Tx, c conv, m *message, _ ending) {
+	if m.Pinned {
+		c.setPinned(tx, m, false)
+	}
+}
+
+func (pinPart) eraseConversation(tx *timeline.Tx, c conv) { tx.Delete(c.pinsKey()) }
+
 // pinsKey names the seqs of the pinned messages, the highest first.
 func (c conv) pinsKey() timeline.Key { return c.owner.Key("pins") }
 
@@ -22,10 +52,11 @@ func (c conv) pins(s timeline.Source) []uint64 {
 	return pins
 }
 
-func (c conv) setPinned(tx *timeline.Tx, seq uint64, pinned bool) {
-	pins := slices.DeleteFunc(c.pins(tx), func(other uint64) bool { return other == seq })
+func (c conv) setPinned(tx *timeline.Tx, m *message, pinned bool) {
+	m.Pinned = pinned
+	pins := slices.DeleteFunc(c.pins(tx), func(seq uint64) bool { return seq == m.Seq })
 	if pinned {
-		pins = append(pins, seq)
+		pins = append(pins, m.Seq)
 	}
 	slices.SortFunc(pins, func(a, b uint64) int { return cmp.Compare(b, a) })
 	timeline.PutJSON(tx, c.pinsKey(), pins)
@@ -34,16 +65,6 @@ func (c conv) setPinned(tx *timeline.Tx, seq uint64, pinned bool) {
 type pinCommand struct {
 	messageCommand
 	Pinned bool `json:"pinned"`
-}
-
-func (s *Service) beginPin(pinned bool) func(context.Context, api.Caller, *messageRequest) (api.Pending, error) {
-	return func(ctx context.Context, caller api.Caller, r *messageRequest) (api.Pending, error) {
-		target, err := s.messageCommand(ctx, caller, *r)
-		if err == nil && pinned {
-			err = s.requireBoth(ctx, target.actor)
-		}
-		return s.pin.Bind(&pinCommand{target, pinned}), err
-	}
 }
 
 func (s *Service) runPin(tx *timeline.Tx, in *pinCommand) (jsontext.Value, error) {
@@ -63,12 +84,11 @@ func (s *Service) runPin(tx *timeline.Tx, in *pinCommand) (jsontext.Value, error
 	case in.Pinned && len(c.pins(tx)) >= maxPins:
 		return nil, problem.Invalid.Errorf("a conversation may have at most %d pinned messages", maxPins)
 	case in.Pinned:
-		if err := in.mayWrite(tx, caller, tx.Now()); err != nil {
+		if err := in.Permit.mayWrite(tx, in.actor, caller, tx.Now()); err != nil {
 			return nil, err
 		}
 	}
-	m.Pinned = in.Pinned
-	c.setPinned(tx, in.Seq, in.Pinned)
+	c.setPinned(tx, m, in.Pinned)
 	current = c.replace(tx, m)
 	s.tellChanged(tx, c, current)
 	return current.render(tx, c, in.User), nil

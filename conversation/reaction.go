@@ -9,16 +9,138 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/timeline/problem"
-	"github.com/imserver/imserver/user/account"
 )
 
 const maxReactionKinds = 50
+
+// reactionsPart counts a message's reactions. Who reacted is in a row for each user.
+type reactionsPart struct {
+	partDefaults
+	Reactions map[string]reaction `json:"reactions,omitempty" doc:"By emoji."`
+}
+
+func (reactionsPart) operations(s *Service) []api.Operation {
+	react := timeline.Define(s.options.DB, "message.react", (*reactCommand).crowdPlan, s.runReact)
+	begin := func(add bool) func(context.Context, api.Caller, *reactRequest) (api.Pending, error) {
+		return func(ctx context.Context, caller api.Caller, r *reactRequest) (api.Pending, error) {
+			target, err := s.writeCommand(ctx, caller, r.messageRequest, add)
+			return react.Bind(&reactCommand{target, r.Emoji, add}), cmp.Or(err, api.CheckID("emoji", r.Emoji))
+		}
+	}
+	return []api.Operation{
+		api.Ordered("reaction.add", "PUT"+oneMessage+"/reactions/{emoji}", begin(true)).Returns(shownMessage{}).Shows(messageReaders...).
+			Doc("React to a message."),
+		api.Ordered("reaction.remove", "DELETE"+oneMessage+"/reactions/{emoji}", begin(false)).Returns(api.AnyOf{shownMessage{}, api.Empty{}}).Shows(messageReaders...).
+			Doc("Take a reaction back. The answer is empty if the caller may no longer see the message."),
+		api.Op("reaction.list", "GET"+oneMessage+"/reactions", s.listReactions).Doc("List who has reacted to a message."),
+	}
+}
+
+func (reactionsPart) changesView(m stored) bool { return m.hasReactions }
+
+func (reactionsPart) show(from timeline.Source, viewer actor, m stored) stored {
+	mine := viewer.reactionsTo(from, m)
+	if len(mine) == 0 {
+		return m
+	}
+	reactions := m.reactions(from)
+	for emoji, r := range reactions {
+		reactions[emoji] = reaction{r.Count, slices.Contains(mine, emoji)}
+	}
+	return m.withReactions(from, reactions)
+}
+
+// erase leaves a recalled message its rows, which nothing shows, until it is dropped or their users are erased.
+func (reactionsPart) erase(_ *Service, tx *timeline.Tx, c conv, m *message, why ending) {
+	m.Reactions = nil
+	if why != byRecall && m.Version > 1 { // or it has never had any
+		for _, partition := range c.reactionParts(m.Seq) {
+			tx.DeleteRange(partition, "", "\xff")
+		}
+	}
+}
+
+func (reactionsPart) holdsUser(from timeline.Source, who actor, m stored) bool {
+	mayHave := m.hasReactions || bytes.Contains(m.json, []byte(`"recalled":true`))
+	return mayHave && from.Get(who.Conv.reactionsKey(m.seq, who.User)) != nil
+}
+
+func (reactionsPart) eraseUser(tx *timeline.Tx, who actor, m *message) bool {
+	key := who.Conv.reactionsKey(m.Seq, who.User)
+	row := tx.Get(key)
+	if row != nil {
+		tx.Delete(key)
+		removeReactions(m.Reactions, splitByNUL(row))
+	}
+	return len(row) > 0 && !m.Recalled
+}
+
+func (reactionsPart) export(from timeline.Source, who actor, m stored) *exportLine {
+	if mine := who.reactionsTo(from, m); len(mine) > 0 {
+		return &exportLine{"reaction", exportedReaction{messageRef{who.Conv, m.seq}, mine}}
+	}
+	return nil
+}
+
+func (reactionsPart) check(from timeline.Source, c conv, m stored) []check.Finding {
+	if !m.hasReactions {
+		return nil
+	}
+	want := map[string]reaction{}
+	for _, partition := range c.reactionParts(m.seq) {
+		for row := range timeline.All(from, partition.Prefix("", maxMembers)) {
+			for _, emoji := range splitByNUL(row.Value) {
+				want[emoji] = reaction{Count: want[emoji].Count + 1}
+			}
+		}
+	}
+	if maps.Equal(m.reactions(from), want) {
+		return nil
+	}
+	return check.Found(c.owner, func(tx *timeline.Tx) { c.put(tx, m.withReactions(tx, want)) },
+		"the reaction counts of message %d in %q are wrong", m.seq, c.name)
+}
+
+func (a actor) reactionsTo(s timeline.Source, m stored) []string {
+	if !m.hasReactions || a.User == backend {
+		return nil
+	}
+	return splitByNUL(s.Get(a.Conv.reactionsKey(m.seq, a.User)))
+}
+
+type exportedReaction struct {
+	messageRef
+	Emoji []string `json:"emoji"`
+}
+
+// channelReactionParts keeps a partition small when a million members react to one message.
+const channelReactionParts = 16
+
+// reactionParts have a row for each user who has reacted to a message, with their emoji split by NUL.
+func (c conv) reactionParts(seq uint64) []timeline.Partition {
+	name := "reactions/" + strconv.FormatUint(seq, 10)
+	if c.kind != channel {
+		return []timeline.Partition{c.owner.Part(name)}
+	}
+	parts := make([]timeline.Partition, channelReactionParts)
+	for i := range parts {
+		parts[i] = c.owner.Part(name + "/" + strconv.Itoa(i))
+	}
+	return parts
+}
+
+func (c conv) reactionsKey(seq uint64, user string) timeline.Key {
+	parts := c.reactionParts(seq)
+	return parts[xxhash.Sum64String(user)%uint64(len(parts))].Key(user)
+}
 
 type reaction struct {
 	Count uint64 `json:"count"`
@@ -82,16 +204,6 @@ type reactCommand struct {
 	Add   bool   `json:"add"`
 }
 
-func (s *Service) beginReact(add bool) func(context.Context, api.Caller, *reactRequest) (api.Pending, error) {
-	return func(ctx context.Context, caller api.Caller, r *reactRequest) (api.Pending, error) {
-		target, err := s.messageCommand(ctx, caller, r.messageRequest)
-		if err == nil && add {
-			err = s.requireBoth(ctx, target.actor)
-		}
-		return s.react.Bind(&reactCommand{target, r.Emoji, add}), cmp.Or(err, api.CheckID("emoji", r.Emoji))
-	}
-}
-
 // runReact lets a user take a reaction back even where they are no longer shown the message, and then
 // answers with nothing.
 func (s *Service) runReact(tx *timeline.Tx, in *reactCommand) (jsontext.Value, error) {
@@ -117,11 +229,11 @@ func (s *Service) runReact(tx *timeline.Tx, in *reactCommand) (jsontext.Value, e
 	reactions := m.reactions(tx)
 	if in.Add {
 		spelling, err := addReaction(reactions, in.Emoji)
-		if err := cmp.Or(err, in.mayWrite(tx, caller, tx.Now())); err != nil {
+		if err := cmp.Or(err, in.Permit.mayWrite(tx, in.actor, caller, tx.Now())); err != nil {
 			return nil, err
 		}
 		tx.Put(key, joinByNUL(append(mine, spelling)))
-		in.noteReacted(tx, caller)
+		c.delivery().personalised(tx, in.actor, caller)
 		s.noteFootprint(tx, in.actor, in.Seq)
 	} else {
 		removeReactions(reactions, slices.DeleteFunc(mine, func(emoji string) bool { return slices.Contains(others, emoji) }))
@@ -156,80 +268,4 @@ func removeReactions(reactions map[string]reaction, spellings []string) {
 			delete(reactions, emoji)
 		}
 	}
-}
-
-func (a actor) noteReacted(tx *timeline.Tx, m member) {
-	if a.Conv.kind == channel && !m.Reacted {
-		m.Reacted = true
-		a.Conv.putMember(tx, a.User, m)
-		a.Conv.unsettle(tx, a.User)
-	}
-}
-
-type reactionListRequest struct {
-	messageRequest
-	api.Page
-}
-
-type reactionItem struct {
-	User  string `json:"user" is:"user"`
-	Emoji string `json:"emoji"`
-}
-
-// reactionPosition is just after the first passed of one user's emoji, in one of a message's partitions.
-type reactionPosition struct {
-	part   uint64
-	user   string
-	passed uint64
-}
-
-func (s *Service) listReactions(ctx context.Context, caller api.Caller, r *reactionListRequest) (api.List[reactionItem], error) {
-	in, err := s.messageCommand(ctx, caller, r.messageRequest)
-	cursors := api.CursorsOf[reactionPosition]("reactions", r.Conv, strconv.FormatUint(r.Seq, 10), caller.User)
-	at, cursorErr := cursors.Parse(r.Cursor)
-	if err := cmp.Or(err, cursorErr); err != nil {
-		return api.List[reactionItem]{}, err
-	}
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (list api.List[reactionItem], _ error) {
-		_, m, err := in.open(v)
-		if err != nil {
-			return list, err
-		}
-		var found []foundReaction
-		if m.hasReactions {
-			found = findReactions(v, in.Conv.reactionParts(in.Seq), at, r.Size()+1)
-		}
-		list, passed := api.Fill(v, found[:min(len(found), r.Size())], func(f foundReaction) (reactionItem, int) {
-			if f.emoji == "" {
-				return reactionItem{}, 0
-			}
-			return reactionItem{f.user, f.emoji}, account.Size(v, f.user)
-		})
-		if passed > 0 {
-			at = found[passed-1].reactionPosition
-		}
-		list.NextCursor, list.HasMore = cursors.At(at), passed < len(found)
-		list.Users = account.ProfilesOf(v, list.Items, func(i reactionItem) string { return i.User })
-		return list, nil
-	})
-}
-
-// foundReaction has no emoji if its user has taken them all back.
-type foundReaction struct {
-	reactionPosition
-	emoji string
-}
-
-func findReactions(s timeline.Source, parts []timeline.Partition, after reactionPosition, n int) (found []foundReaction) {
-	for part := after.part; part < uint64(len(parts)) && len(found) < n; part++ {
-		for _, row := range s.Scan(timeline.Range{Partition: parts[part], From: after.user, Limit: n + 1}) {
-			for i, emoji := range strings.Split(string(row.Value), "\x00") {
-				if row.Row != after.user || uint64(i) >= after.passed {
-					found = append(found, foundReaction{reactionPosition{part, row.Row, uint64(i) + 1}, emoji})
-				}
-			}
-		}
-		after = reactionPosition{}
-	}
-	return found
 }

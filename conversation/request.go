@@ -29,7 +29,7 @@ func (s *Service) ask(tx *timeline.Tx, who actor) error {
 	tx.Put(c.requests().Key(who.User), nil)
 	c.changeSettings(tx, func(set *settings) { set.Requests++ })
 	s.noteStranger(tx, c, who.User)
-	s.tell(tx, c, c.admins(tx), news{what: wasRequested, user: who.User}, nil)
+	s.tell(tx, c, c.joinable().admins(tx, c), news{what: wasRequested, user: who.User}, nil)
 	return nil
 }
 

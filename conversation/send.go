@@ -31,6 +31,7 @@ type sendCommand struct {
 	Digest  timeline.Digest `json:"digest"`
 	ReplyTo uint64          `json:"reply_to,omitzero"`
 	Thread  uint64          `json:"thread,omitzero"`
+	Permit  permit          `json:"permit"`
 	mentions
 	// AtLimit is the answer if the conversation turns out to be new.
 	AtLimit *problem.Error `json:"no_room,omitzero"`
@@ -51,10 +52,11 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 		draft:   draft{actor: actor{c, caller.User}, ClientID: clientID, NamesOthers: len(r.Mentions) > 0, Streaming: r.Streaming},
 		ReplyTo: r.ReplyTo, Thread: r.Thread,
 	}
-	if c.kind == direct && !s.active.Names().Has(c.name) {
+	if c.kind != direct {
+		in.Permit, err = s.permitWrite(ctx, in.actor)
+	} else if in.Permit = permit(s.active.Names().Has(c.name)); !in.Permit {
 		in.AtLimit, err = s.checkOpening(ctx, in.actor, field)
-	} else if c.kind == thread {
-		err = s.requireBoth(ctx, in.actor)
+		in.Permit = err == nil
 	}
 	if err != nil {
 		return nil, err
@@ -147,7 +149,7 @@ func (in *sendCommand) check(tx *timeline.Tx, sender member) error {
 	if in.Refusal != nil {
 		return in.Refusal
 	}
-	if err := in.mayWrite(tx, sender, tx.Now()); err != nil {
+	if err := in.Permit.mayWrite(tx, in.actor, sender, tx.Now()); err != nil {
 		return err
 	}
 	last := in.Conv.messages().Head(tx).Seq
@@ -171,13 +173,7 @@ func (s *Service) sendNew(tx *timeline.Tx, in *sendCommand) stored {
 		c.addFollowers(tx, append([]string{in.User}, in.heard()...))
 	}
 	sent := s.publish(tx, &in.draft, wasSent)
-	s.holdFiles(tx, sent, false)
-	if c.kind == thread {
-		s.countReply(tx, c, seq)
-	}
-	if in.Streaming {
-		s.streams.begin(tx, messageRef{c, seq}, sent)
-	}
+	s.addParts(tx, c, sent, false)
 	return sent
 }
 
@@ -204,15 +200,7 @@ func (a actor) noteWrote(tx *timeline.Tx) {
 func (s *Service) publish(tx *timeline.Tx, d *draft, what newsType) stored {
 	c, e := d.Conv, d.stamp(tx, s.sweeper.admit(tx, d, tx.Now()))
 	s.noteFootprint(tx, d.actor, e.Seq)
-	n := news{what: what, user: d.User, seq: e.Seq, id: e.ID}
-	if c.kind == direct || c.kind == group {
-		s.tell(tx, c, c.roster(tx), n, e.Value.json)
-	} else {
-		s.tell(tx, c, c.audience(tx, e.Seq), n, e.Value.json)
-	}
-	if c.kind == channel {
-		s.channels.emit(tx, c, change{seq: e.Seq}, e.Value)
-	}
+	c.delivery().sent(s, tx, c, news{what: what, user: d.User, seq: e.Seq, id: e.ID}, e.Value)
 	s.webhooks.created.Emit(tx, c.owner.Slot(), messageRef{c, e.Seq})
 	if !d.Streaming {
 		s.changed(tx, Sent, c, e.Seq, "")
@@ -226,11 +214,7 @@ func (s *Service) publish(tx *timeline.Tx, d *draft, what newsType) stored {
 }
 
 // announce appends a system message.
-func (s *Service) announce(tx *timeline.Tx, by actor, event string, users ...string) {
-	s.announceAs(tx, by, &system{Type: event, Users: users})
-}
-
-func (s *Service) announceAs(tx *timeline.Tx, by actor, note *system) {
+func (s *Service) announce(tx *timeline.Tx, by actor, note *system) {
 	d := &draft{actor: by, Content: timeline.EncodeJSON(tx, content{System: note}), NamesOthers: true, isRetentionNotice: note.RetentionSeconds != nil}
 	if !tx.Failed() {
 		by.Conv.quiet().put(tx, s.publish(tx, d, wasAnnounced).seq, true)
@@ -250,7 +234,8 @@ func (s *Service) sendFromApp(ctx context.Context, r *appMessageRequest) (jsonte
 	if err := cmp.Or(err, nameErr, api.CheckContent(r.Text, r.Custom, nil)); err != nil {
 		return nil, err
 	}
-	if err := s.requireBoth(ctx, actor{c, backend}); err != nil {
+	granted, err := s.permitWrite(ctx, actor{c, backend})
+	if err != nil {
 		return nil, err
 	}
 	encoded, err := json.Marshal(content{Text: r.Text, Custom: r.Custom, System: &system{Type: fromApp}})
@@ -258,6 +243,6 @@ func (s *Service) sendFromApp(ctx context.Context, r *appMessageRequest) (jsonte
 		return nil, err
 	}
 	return s.send.Do(ctx, &sendCommand{
-		draft: draft{actor: actor{c, backend}, ClientID: clientID, Content: encoded, NamesOthers: true}, Digest: timeline.DigestOf(encoded),
+		draft: draft{actor: actor{c, backend}, ClientID: clientID, Content: encoded, NamesOthers: true}, Digest: timeline.DigestOf(encoded), Permit: granted,
 	})
 }

@@ -9,10 +9,8 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
-	"github.com/imserver/imserver/user/account"
 )
 
 // A streamed message keeps its first text, and each part is a row of its own, so a part costs the same
@@ -91,10 +89,43 @@ func newStreams(s *Service) *streams {
 	return ss
 }
 
-func (ss *streams) begin(tx *timeline.Tx, ref messageRef, first stored) {
-	state := streamState{bytes: uint64(len(first.parse(tx).Text)), lastAt: api.TimeOf(tx.Now())}
-	tx.Put(ref.Conv.streamKey(ref.Seq), codec.Encode(state))
-	ss.watch.StartAt(tx, ref.Conv.owner.Slot(), ref, tx.Now().Add(ss.silence))
+// streamPart is the chunks of a streamed message.
+type streamPart struct{ partDefaults }
+
+func (streamPart) added(s *Service, tx *timeline.Tx, c conv, first stored, _ bool) {
+	if first.is(isStreaming) {
+		state := streamState{bytes: uint64(len(first.parse(tx).Text)), lastAt: api.TimeOf(tx.Now())}
+		tx.Put(c.streamKey(first.seq), codec.Encode(state))
+		s.streams.watch.StartAt(tx, c.owner.Slot(), messageRef{c, first.seq}, tx.Now().Add(s.streams.silence))
+	}
+}
+
+func (streamPart) changesView(m stored) bool { return m.is(isStreaming) }
+
+func (streamPart) show(from timeline.Source, viewer actor, m stored) stored {
+	m.json = timeline.EncodeJSON(from, viewer.Conv.streamedSoFar(from, m))
+	return m
+}
+
+func (streamPart) erase(_ *Service, tx *timeline.Tx, c conv, m *message, why ending) {
+	switch {
+	case why == byRecall && m.Streaming:
+		m.Version += c.dropParts(tx, m.Seq) // readers have seen a version for each
+	case why == byRecall:
+		c.dropEndedParts(tx, m.Seq)
+	case m.Version > 1 || m.Streaming: // or it was never streamed
+		tx.DeleteRange(c.streamPartition(m.Seq), "", "\xff")
+	}
+}
+
+func (streamPart) eraseUser(tx *timeline.Tx, who actor, m *message) bool {
+	if key := who.Conv.streamKey(m.Seq); m.From == who.User && tx.Get(key) != nil {
+		if chunks := who.Conv.dropParts(tx, m.Seq); m.Streaming {
+			m.Version += chunks
+		}
+		tx.Delete(key)
+	}
+	return false
 }
 
 // lookAt ends a stream that has been silent, and drops the parts of one that has long ended.
@@ -123,7 +154,7 @@ func (ss *streams) end(tx *timeline.Tx, c conv, first stored, state streamState,
 	}
 	s := ss.service
 	s.tellChanged(tx, c, c.replace(tx, m))
-	s.tellMentioned(tx, c, m.Seq, c.mentionedInChannel(tx, m.Seq))
+	s.tell(tx, c, c.delivery().missedByChanges(tx, c, m.Seq), news{what: wasChanged, seq: m.Seq}, nil)
 	s.changed(tx, Sent, c, m.Seq, "")
 }
 
@@ -163,7 +194,7 @@ type partData struct {
 const partPush api.Push[partData] = "part"
 
 func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *appendRequest) (api.Pending, error) {
-	target, err := ss.service.writeCommand(ctx, caller, r.messageRequest)
+	target, err := ss.service.writeCommand(ctx, caller, r.messageRequest, true)
 	if err == nil && (r.Part == 0 || r.Part > maxParts) {
 		err = problem.Invalid.Errorf("part must be 1 to %d", maxParts)
 	}
@@ -211,31 +242,16 @@ func (ss *streams) runAppend(tx *timeline.Tx, in *appendCommand) (appended, erro
 		return appended{}, in.Refusal
 	}
 	state.parts, state.bytes, state.lastAt = in.Part, state.bytes+uint64(len(in.Text)), api.TimeOf(tx.Now())
-	if err := cmp.Or(in.mayWrite(tx, caller, tx.Now()), api.CheckSize("the whole text", int(state.bytes), api.MaxTextBytes)); err != nil {
+	if err := cmp.Or(in.Permit.mayWrite(tx, in.actor, caller, tx.Now()), api.CheckSize("the whole text", int(state.bytes), api.MaxTextBytes)); err != nil {
 		return appended{}, err
 	}
 	tx.Put(c.partKey(in.Seq, in.Part), []byte(in.Text))
 	tx.Put(c.streamKey(in.Seq), codec.Encode(state))
-	ss.push(tx, partData{ref, in.Part, in.Text})
+	frame, err := partPush.Frame(partData{ref, in.Part, in.Text})
+	tx.Fail(err)
+	c.delivery().streamed(ss.service, tx, c, in.Seq, frame)
 	if in.Done {
 		ss.end(tx, c, m, state, 0)
 	}
 	return appended{ref, in.Part, version + 1, false}, nil
-}
-
-// push sends a part to those who are connected. It is not stored, since any read has the text so far.
-func (ss *streams) push(tx *timeline.Tx, part partData) {
-	c := part.Conv
-	frame, err := partPush.Frame(part)
-	tx.Fail(err)
-	if c.kind == channel {
-		ss.service.channels.emitPart(tx, c, part.Seq, frame)
-		return
-	}
-	concealed := part.Seq <= c.settings(tx).Concealed
-	for _, user := range c.audience(tx, part.Seq) {
-		if !concealed || (actor{c, user}).maySee(tx, part.Seq) {
-			tx.Publish(bus.Message{Topic: account.Topic(user), Kind: bus.Frame, Data: frame})
-		}
-	}
 }

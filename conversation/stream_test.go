@@ -27,9 +27,9 @@ func TestASilentStreamEndsByItselfAndLeavesNoParts(t *testing.T) {
 		Committed: func() {}, StreamSilence: time.Millisecond,
 	})
 	c := directConv("bot", "bot")
-	ref := messageCommand{actor{c, "bot"}, 1}
+	ref := messageCommand{actor{c, "bot"}, 1, true}
 	storetest.Start(t, db)(func(tx *timeline.Tx) { // one commit, so that the silence cannot come first
-		_, err := s.runSend(tx, &sendCommand{draft: draft{actor: ref.actor, Content: []byte(`{"text":"a","streaming":true}`), Streaming: true}})
+		_, err := s.runSend(tx, &sendCommand{draft: draft{actor: ref.actor, Content: []byte(`{"text":"a","streaming":true}`), Streaming: true}, Permit: true})
 		tx.Fail(err)
 		_, err = s.streams.runAppend(tx, &appendCommand{messageCommand: ref, partFields: partFields{1, "b"}})
 		tx.Fail(err)

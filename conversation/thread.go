@@ -5,6 +5,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
 )
@@ -14,6 +15,56 @@ import (
 
 // maxFollowers bounds a thread's fan-out. Later writers can read it, and are not told of replies.
 const maxFollowers = maxMembers
+
+// threadPart sums up the thread that hangs from a message.
+type threadPart struct {
+	partDefaults
+	Thread *threadSummary `json:"thread,omitzero"`
+}
+
+// added counts a reply in its parent message. Nobody is told of a parent that has expired.
+func (threadPart) added(s *Service, tx *timeline.Tx, c conv, reply stored, _ bool) {
+	if c.kind != thread {
+		return
+	}
+	ref, _ := c.parent(tx)
+	e := ref.Conv.messages().Event(tx, ref.Seq)
+	if e.Seq == 0 {
+		return
+	}
+	parent := e.Value.parse(tx)
+	parent.Thread = &threadSummary{c, reply.seq, api.TimeOf(tx.Now())}
+	if tx.Failed() {
+		return
+	}
+	if counted := ref.Conv.replace(tx, parent); !ref.Conv.hasExpired(tx, ref.Seq) {
+		s.tellChanged(tx, ref.Conv, counted)
+	}
+}
+
+// erase leaves a recalled message its thread: the replies are other people's.
+func (threadPart) erase(s *Service, tx *timeline.Tx, c conv, m *message, why ending) {
+	switch {
+	case m.Thread != nil && why == byExpiry:
+		s.orphan(tx, c, m)
+	case m.Thread != nil && why == byDeletion:
+		s.deleteThread(tx, m.Thread.Conv)
+	}
+}
+
+func (threadPart) eraseUser(tx *timeline.Tx, who actor, m *message) bool {
+	if m.Thread != nil && m.From == who.User {
+		m.Thread.Conv.dropFollower(tx, who.User)
+	}
+	return false
+}
+
+func (threadPart) checkConversation(from timeline.Source, c conv) []check.Finding {
+	if c.kind != thread {
+		return nil
+	}
+	return slices.Concat(c.checkParent(from), c.checkOrphan(from))
+}
 
 type threadSummary struct {
 	Conv    conv     `json:"conv"`
@@ -83,24 +134,6 @@ func (c conv) dropFollower(tx *timeline.Tx, user string) {
 	}
 }
 
-// countReply brings the parent message's summary up to a thread's new reply. Nobody is told of a parent that
-// has expired.
-func (s *Service) countReply(tx *timeline.Tx, t conv, replies uint64) {
-	ref, _ := t.parent(tx)
-	e := ref.Conv.messages().Event(tx, ref.Seq)
-	if e.Seq == 0 {
-		return
-	}
-	parent := e.Value.parse(tx)
-	parent.Thread = &threadSummary{t, replies, api.TimeOf(tx.Now())}
-	if tx.Failed() {
-		return
-	}
-	if counted := ref.Conv.replace(tx, parent); !ref.Conv.hasExpired(tx, ref.Seq) {
-		s.tellChanged(tx, ref.Conv, counted)
-	}
-}
-
 // deleteThread starts the job that erases a thread's replies, and then the thread.
 func (s *Service) deleteThread(tx *timeline.Tx, t conv) {
 	last := t.messages().Head(tx).Seq
@@ -115,9 +148,33 @@ func (s *Service) eraseThread(tx *timeline.Tx, t conv) {
 	for seq, last := uint64(0), t.messages().Head(tx).Seq; seq <= last; seq += messagesPerRun {
 		s.options.Accounts.Unnote(tx, followers, t.footprint(seq))
 	}
-	for _, key := range []timeline.Key{t.parentKey(), t.rosterKey(), t.settingsKey(), t.pinsKey(), t.messages().HeadKey()} {
+	for _, key := range []timeline.Key{t.parentKey(), t.rosterKey(), t.settingsKey(), t.messages().HeadKey()} {
 		tx.Delete(key)
 	}
+	t.eraseParts(tx)
 	marks := t.owner.Home().Prefix(memberPrefix, 0)
 	tx.DeleteRange(marks.Partition, marks.From, marks.Until)
+}
+
+// checkParent compares a thread with its parent message, which its own messages name.
+func (t conv) checkParent(from timeline.Source) []check.Finding {
+	last := t.messages().Event(from, t.messages().Head(from).Seq)
+	reply := last.Value.parse(from)
+	if reply.Parent == nil { // it has been erased, or its last message lost
+		return nil
+	}
+	ref := *reply.Parent
+	e := ref.Conv.messages().Event(from, ref.Seq)
+	summed := e.Value.parse(from).Thread
+	if from.Get(t.parentKey()) != nil && (e.Seq == 0 || summed != nil && summed.Replies == last.Seq) {
+		return nil
+	}
+	return check.Found(t.owner, func(tx *timeline.Tx) {
+		tx.Put(t.parentKey(), codec.Encode(seqRef{conv: ref.Conv.name, seq: ref.Seq}))
+		if parent := ref.Conv.messages().Event(tx, ref.Seq).Value.parse(tx); parent.Seq != 0 {
+			parent.Thread = &threadSummary{t, last.Seq, reply.CreatedAt}
+			parent.Version-- // so that it keeps its version, since nobody is told of the repair
+			ref.Conv.replace(tx, parent)
+		}
+	}, "%q and its parent message disagree", t.name)
 }

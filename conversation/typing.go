@@ -17,13 +17,14 @@ const typingPush api.Push[actor] = "typing"
 // typing tells the other members who are connected now, or a thread's followers. Nothing is stored.
 func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest) (api.Empty, error) {
 	who, err := s.actor(ctx, caller, r.Conv)
+	var granted permit
 	if err == nil {
-		err = s.requireBoth(ctx, who)
+		granted, err = s.permitWrite(ctx, who)
 	}
 	if err != nil {
 		return api.Empty{}, err
 	}
-	told, err := timeline.Read(ctx, s.options.DB, who.toldOfTyping)
+	told, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]string, error) { return who.toldOfTyping(v, granted) })
 	if err != nil {
 		return api.Empty{}, err
 	}
@@ -34,13 +35,13 @@ func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest)
 	return api.Empty{}, err
 }
 
-func (a actor) toldOfTyping(v *timeline.View) ([]string, error) {
+func (a actor) toldOfTyping(v *timeline.View, granted permit) ([]string, error) {
 	m, err := a.member(v)
-	if err := cmp.Or(err, a.mayWrite(v, m, time.Now())); err != nil {
+	if err := cmp.Or(err, granted.mayWrite(v, a, m, time.Now())); err != nil {
 		return nil, err
 	}
 	if a.Conv.kind == channel {
 		return nil, problem.Invalid.Errorf("a channel has no typing")
 	}
-	return unblocked(v, a.User, without(a.Conv.audience(v, a.Conv.messages().Head(v).Seq+1), a.User)), nil
+	return unblocked(v, a.User, without(a.Conv.delivery().audience(v, a.Conv, a.Conv.messages().Head(v).Seq+1), a.User)), nil
 }

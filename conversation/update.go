@@ -49,6 +49,7 @@ type updateCommand struct {
 	actor
 	ownEdit
 	detailsEdit
+	Permit permit `json:"permit,omitzero"`
 	// AtLimit is the answer if the settings would be the first thing stored of the conversation.
 	AtLimit *problem.Error `json:"no_room,omitzero"`
 }
@@ -66,15 +67,15 @@ func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateR
 	case who.Conv.kind == thread && (r.Pinned.Set || r.Archived.Set):
 		return nil, problem.Invalid.Errorf("a thread cannot be pinned or archived")
 	}
-	affected := []string{who.User}
+	in, affected := &updateCommand{actor: who, ownEdit: r.ownEdit, detailsEdit: r.detailsEdit}, []string{who.User}
 	if r.isSet() && who.Conv.kind == direct {
-		if err := s.requireBoth(ctx, who); err != nil {
+		if in.Permit, err = s.permitWrite(ctx, who); err != nil {
 			return nil, err
 		}
 		affected = append(affected, who.Conv.peer(who.User))
 	}
-	refusal, err := s.checkLimit(ctx, direct, affected...)
-	return s.thenView(ctx, who, s.update.Bind(&updateCommand{who, r.ownEdit, r.detailsEdit, refusal})), err
+	in.AtLimit, err = s.checkLimit(ctx, direct, affected...)
+	return s.thenView(ctx, who, s.update.Bind(in)), err
 }
 
 func (s *Service) runUpdate(tx *timeline.Tx, in *updateCommand) (api.Empty, error) {
@@ -113,7 +114,7 @@ func (s *Service) runUpdate(tx *timeline.Tx, in *updateCommand) (api.Empty, erro
 // editDirect changes a direct chat's retention, which may begin the chat.
 func (s *Service) editDirect(tx *timeline.Tx, in *updateCommand, caller member) error {
 	c := in.Conv
-	if err := in.mayWrite(tx, caller, tx.Now()); err != nil {
+	if err := in.Permit.mayWrite(tx, in.actor, caller, tx.Now()); err != nil {
 		return err
 	}
 	before := c.settings(tx)
@@ -134,7 +135,7 @@ func (s *Service) announceRetention(tx *timeline.Tx, by actor) {
 	if set.RetentionSeconds != 0 && len(set.Expiry.periods()) >= maxPeriods {
 		tx.Fail(errTooManyPeriods)
 	}
-	s.announceAs(tx, by, &system{Type: "retention", RetentionSeconds: &set.RetentionSeconds})
+	s.announce(tx, by, &system{Type: "retention", RetentionSeconds: &set.RetentionSeconds})
 }
 
 // editDetails tells a group's members. Of a channel's it tells only the admins, since it may have a million.
@@ -157,7 +158,7 @@ func (s *Service) editDetails(tx *timeline.Tx, by actor, e *detailsEdit) {
 		s.announceRetention(tx, by)
 	}
 	if d.Name != oldName {
-		s.announce(tx, by, "renamed")
+		s.announce(tx, by, &system{Type: "renamed"})
 	}
 	s.tell(tx, c, c.roster(tx), news{what: wasUpdated}, nil)
 }

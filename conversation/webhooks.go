@@ -45,7 +45,7 @@ type recipient struct {
 
 // forBackend returns a message as no user in particular sees it, or nil if it has been erased.
 func (ref messageRef) forBackend(s timeline.Source) jsontext.Value {
-	return (&messageCommand{actor{ref.Conv, backend}, ref.Seq}).unseen(s).render(s, ref.Conv, backend)
+	return (&messageCommand{actor: actor{ref.Conv, backend}, Seq: ref.Seq}).unseen(s).render(s, ref.Conv, backend)
 }
 
 func (s *Service) fillCreatedWebhook(ctx context.Context, ref messageRef) (any, error) {
