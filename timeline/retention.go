@@ -23,9 +23,9 @@ func (ts *Timelines[E]) beginSweep(term *Term) func(context.Context) {
 	for slot := term.Shard; slot < Slots; slot += term.Sharding.Shards {
 		slots = append(slots, Slot(slot))
 	}
-	lap := min(max(ts.kind.Retention/30, 5*time.Second), 24*time.Hour)
+	cycle := min(max(ts.kind.Retention/30, 5*time.Second), 24*time.Hour)
 	return func(ctx context.Context) {
-		for i := rand.IntN(len(slots)); clock.Sleep(ctx, lap/time.Duration(len(slots))); i++ {
+		for i := rand.IntN(len(slots)); clock.Sleep(ctx, cycle/time.Duration(len(slots))); i++ {
 			if err := ts.sweepSlot(ctx, term, slots[i%len(slots)]); err != nil && ctx.Err() == nil {
 				ts.db.Log().Warn("expired events stay until the next sweep", zap.String("kind", ts.kind.Name), zap.Error(err))
 			}

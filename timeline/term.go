@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 )
 
-// Term is one spell of leading a shard.
+// Term is one unbroken period in which a node leads a shard.
 type Term struct {
 	Shard    int
 	Sharding Sharding

@@ -89,7 +89,7 @@ type Node struct {
 
 	forwarding
 	leadership
-	detour
+	fallback
 }
 
 // New returns a node that forwards the engine's calls. It leads nothing before Join.
@@ -100,7 +100,7 @@ func New(o Options) (*Node, error) {
 	}
 	o.Network = cmp.Or[Dialer](o.Network, &net.Dialer{})
 	n := &Node{Options: o, id: strings.ToLower(rand.Text()[:12]), identities: identities, wake: bus.NewBell(), links: map[string]*link{}}
-	n.forwarders, n.terms, n.hearers = map[int]*forwarder{}, map[int]*term{}, map[*wire]hearer{}
+	n.forwarders, n.terms, n.subscribers = map[int]*forwarder{}, map[int]*term{}, map[*wire]subscription{}
 	n.announced.Store(&time.Time{})
 	n.life, n.end = context.WithCancel(context.Background())
 	o.Engine.SetForwarder(n)

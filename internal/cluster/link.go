@@ -25,8 +25,8 @@ var errLinkLost = problem.Unavailable.Errorf("the node that writes this data did
 
 // link is this node's connection to one other, on which it asks and that one answers.
 type link struct {
-	end    context.CancelFunc
-	onName func(topic string)
+	end     context.CancelFunc
+	onTopic func(topic string)
 
 	mu        sync.Mutex
 	wire      *wire // nil while down
@@ -38,7 +38,7 @@ type link struct {
 
 func (n *Node) connect(address string, as *identity) *link {
 	ctx, end := context.WithCancel(n.life)
-	l := &link{end: end, onName: n.onName, downSince: time.Now(), heard: time.Now()}
+	l := &link{end: end, onTopic: n.onTopic, downSince: time.Now(), heard: time.Now()}
 	n.running.Go(func() {
 		for told := false; ctx.Err() == nil; clock.Sleep(ctx, redialWait) {
 			conn, err := n.dial(ctx, address, as)
@@ -95,8 +95,8 @@ func (l *link) receive(k kind, request uint64, body codec.Reader) {
 	l.mu.Unlock()
 	if done != nil {
 		done(decodeAnswer(k, body))
-	} else if k == nameFrame {
-		l.onName(string(body))
+	} else if k == topicFrame {
+		l.onTopic(string(body))
 	}
 }
 

@@ -46,8 +46,8 @@ func (n *Node) serve(plain net.Conn) {
 			n.wake.Ring()
 		case reportFrame:
 			answer(outputFrame, n.Report())
-		case overhearFrame:
-			answer(outputFrame, []byte(n.admitHearer(w)))
+		case subscribeFrame:
+			answer(outputFrame, []byte(n.addSubscriber(w)))
 		case callFrame:
 			shard, run, name := body.Uint(), body.Uint(), body.Text()
 			call, err := n.Engine.Decode(name, body, func(output []byte, err error) { answer(encodeAnswer(output, err)) })

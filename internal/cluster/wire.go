@@ -41,9 +41,9 @@ const (
 	// bounceFrame answers that the call was not run, since this node does not lead its shard.
 	bounceFrame
 
-	// overhearFrame asks for a nameFrame for each topic that is published on.
-	overhearFrame
-	nameFrame
+	// subscribeFrame asks for a topicFrame for each topic that is published on.
+	subscribeFrame
+	topicFrame
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 //     may have been lost.
 //   - A node that sees a new token, has had to subscribe again, or hears nothing from a peer (or from
 //     itself) tells its listeners to look in the store.
-//   - While a peer's silence lasts, it names its topics by a detour, and only their listeners look. Without
+//   - While a peer's silence lasts, it names its topics by a fallback, and only their listeners look. Without
 //     that, all of them do so again and again.
 
 const (
@@ -29,17 +29,17 @@ const (
 	catchUpRest   = time.Second
 )
 
-// Peers is the other nodes, and the detour to them.
+// Peers is the other nodes, and the fallback that reaches them without Redis.
 type Peers interface {
 	// Peers lists the IDs of those that are alive.
 	Peers() []string
-	// Overhear has a peer pass on what it is told by Name, for the next few seconds. It returns the same spell
-	// for as long as nothing of that is lost, and "" if the peer cannot be overheard.
-	Overhear(ctx context.Context, peer string) (spell string)
-	// Name never blocks. The empty topic stands for all.
-	Name(topic string)
-	// OnName sets what is done with the names that are overheard.
-	OnName(func(topic string))
+	// SubscribeTo has a peer send this node its topics for the next few seconds. Two calls return the same epoch
+	// only if no topic was lost between them, and "" means that the peer cannot be reached.
+	SubscribeTo(ctx context.Context, peer string) (epoch string)
+	// SendTopic tells subscribers that a topic has changed, and never blocks. The empty topic stands for all.
+	SendTopic(topic string)
+	// OnTopic sets what is done with the topics that peers send.
+	OnTopic(func(topic string))
 }
 
 // relay implements bus.Relay.
@@ -52,7 +52,7 @@ type relay struct {
 type partRelay struct {
 	*publisher
 	*subscriber
-	overhearing atomic.Bool
+	usingFallback atomic.Bool
 }
 
 // Relay joins hub to those of the other nodes until stop. node is this node's ID.
@@ -70,7 +70,7 @@ func (c *Client) Relay(hub *bus.Hub, node string, peers Peers) (stop func()) {
 			catchUp(ctx, p.missed, func() { hub.MissedAmong(func(topic string) bool { return c.partOf(topic) == i }) })
 		})
 	}
-	peers.OnName(r.overheard)
+	peers.OnTopic(r.topicChanged)
 	hub.Join(r)
 	return func() { cancel(); all.Wait() }
 }
@@ -84,7 +84,7 @@ func (r *relay) Unsubscribe(topic string) { r.of(topic).Unsubscribe(topic) }
 func (r *relay) Publish(m bus.Message) {
 	r.of(m.Topic).Publish(m)
 	if m.Kind != bus.Frame { // of which the store has nothing
-		r.peers.Name(m.Topic)
+		r.peers.SendTopic(m.Topic)
 	}
 }
 
@@ -92,29 +92,29 @@ func (r *relay) Interrupt() {
 	for _, part := range r.parts {
 		part.Interrupt()
 	}
-	r.peers.Name("")
+	r.peers.SendTopic("")
 }
 
-func (r *relay) overheard(topic string) {
+func (r *relay) topicChanged(topic string) {
 	if topic == "" {
 		for _, part := range r.parts {
 			part.missed.Ring()
 		}
-	} else if part := r.of(topic); part.overhearing.Load() {
+	} else if part := r.of(topic); part.usingFallback.Load() {
 		part.hub.MissedOn(topic)
 	}
 }
 
 func (p *partRelay) watchSilence(ctx context.Context, peers Peers) {
-	var spells map[string]string // by peer
+	var epochs map[string]string // by peer
 	for clock.Sleep(ctx, silence*2/3) {
-		unheard, earlier := p.unheard(peers.Peers()), spells
-		p.overhearing.Store(len(unheard) > 0)
-		spells = map[string]string{}
+		unheard, earlier := p.unheard(peers.Peers()), epochs
+		p.usingFallback.Store(len(unheard) > 0)
+		epochs = map[string]string{}
 		asking, stop := context.WithTimeout(ctx, beatEvery)
 		for _, peer := range unheard {
-			spells[peer] = peers.Overhear(asking, peer)
-			if spells[peer] == "" || spells[peer] != earlier[peer] {
+			epochs[peer] = peers.SubscribeTo(asking, peer)
+			if epochs[peer] == "" || epochs[peer] != earlier[peer] {
 				p.missed.Ring()
 			}
 		}

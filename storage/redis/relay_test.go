@@ -78,13 +78,13 @@ func (e ear) awaitFlow(t *testing.T, from *bus.Hub, topic string) {
 	t.Fatal("no message gets through")
 }
 
-// farPeer is another node, to which there is no detour.
+// farPeer is another node, to which there is no fallback.
 type farPeer string
 
-func (p farPeer) Peers() []string                       { return []string{string(p)} }
-func (farPeer) Overhear(context.Context, string) string { return "" }
-func (farPeer) Name(string)                             {}
-func (farPeer) OnName(func(string))                     {}
+func (p farPeer) Peers() []string                          { return []string{string(p)} }
+func (farPeer) SubscribeTo(context.Context, string) string { return "" }
+func (farPeer) SendTopic(string)                           {}
+func (farPeer) OnTopic(func(string))                       {}
 
 func relayed(t *testing.T, url, keyspace, node, peer string) *bus.Hub {
 	t.Helper()
