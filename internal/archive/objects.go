@@ -20,14 +20,14 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/timeline/recent"
 )
 
 const (
-	readTimeout  = 5 * time.Second
-	writeTimeout = time.Minute
-	maxDownloads = 16
-	// generationBytes is half of what the cache may hold.
-	generationBytes = 32 << 20
+	readTimeout           = 5 * time.Second
+	writeTimeout          = time.Minute
+	maxDownloads          = 16
+	cacheBytes, cacheLife = 64 << 20, time.Hour
 )
 
 var (
@@ -77,35 +77,19 @@ type objects struct {
 	blobs     Blobs
 	flights   singleflight.Group
 	downloads *semaphore.Weighted
-
-	mu         sync.Mutex
-	young, old map[string]events
-	youngBytes int
+	cache     *recent.Map[events] // by the object's name
 }
 
 func newObjects(blobs Blobs) *objects {
-	return &objects{blobs: blobs, downloads: semaphore.NewWeighted(maxDownloads), young: map[string]events{}}
+	return &objects{blobs: blobs, downloads: semaphore.NewWeighted(maxDownloads), cache: recent.Sized(cacheLife, cacheBytes, events.size)}
 }
 
-func (o *objects) cached(name string) events {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if found := o.young[name]; found != nil {
-		return found
-	}
-	return o.old[name]
-}
-
-func (o *objects) keep(name string, all events) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.youngBytes > generationBytes {
-		o.young, o.old, o.youngBytes = map[string]events{}, o.young, 0
-	}
-	o.young[name] = all
+// size is about what the events take in memory.
+func (all events) size() (bytes int) {
 	for _, row := range all {
-		o.youngBytes += len(row) + 48
+		bytes += len(row) + 48
 	}
+	return bytes
 }
 
 // get returns an object's events, which the caller must not change. A writer does not wait for them.
@@ -113,7 +97,7 @@ func (o *objects) get(ctx context.Context, st stubHeader) (events, error) {
 	if o.blobs == nil {
 		return nil, errUnset
 	}
-	found := o.cached(st.object)
+	found, _ := o.cache.Get(st.object)
 	err := timeline.Defer(ctx, st.object, found != nil, func(ctx context.Context) error {
 		_, err := o.fetch(ctx, st)
 		return err
@@ -129,7 +113,7 @@ func (o *objects) fetch(ctx context.Context, st stubHeader) (events, error) {
 	flight := o.flights.DoChan(st.object, func() (any, error) {
 		all, err := o.download(context.WithoutCancel(ctx), st)
 		if err == nil {
-			o.keep(st.object, all)
+			o.cache.Add(st.object, all)
 		}
 		return all, err
 	})
@@ -194,10 +178,7 @@ func (o *objects) put(ctx context.Context, name string, all events) (stubHeader,
 }
 
 func (o *objects) remove(ctx context.Context, name string) error {
-	o.mu.Lock()
-	delete(o.young, name)
-	delete(o.old, name)
-	o.mu.Unlock()
+	o.cache.Remove(name)
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	return o.blobs.Remove(ctx, name)

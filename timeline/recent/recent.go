@@ -10,21 +10,29 @@ import (
 // Life is how long a cache keeps what nobody uses, which is past the pauses of a conversation.
 const Life = 2 * time.Minute
 
-// maxYoung bounds a generation, whatever its age.
+// maxYoung bounds the entries of one generation of a map from New, whatever its age.
 const maxYoung = 1 << 16
 
 // Map is a cache in two generations. Using an entry moves it to the young one. Rather than add to one that
 // is full or has had its life, the map forgets the old one and starts another. It is safe for concurrent use.
 type Map[V any] struct {
 	life time.Duration
+	room int // of one generation
+	size func(V) int
 
 	mu         sync.RWMutex
 	young, old map[string]V
 	born       time.Time // of young
+	youngSize  int
 }
 
 // New returns a map that keeps an unused entry for at least life, while it has room.
-func New[V any](life time.Duration) *Map[V] { return &Map[V]{life: life} }
+func New[V any](life time.Duration) *Map[V] { return Sized(life, 2*maxYoung, func(V) int { return 1 }) }
+
+// Sized is New for entries of unlike sizes, which may add up to about total.
+func Sized[V any](life time.Duration, total int, size func(V) int) *Map[V] {
+	return &Map[V]{life: life, room: total / 2, size: size}
+}
 
 // Get returns an entry, and whether there is one.
 func (m *Map[V]) Get(key string) (V, bool) {
@@ -54,9 +62,17 @@ func (m *Map[V]) Add(key string, value V) V {
 	if first, raced := m.young[key]; raced {
 		return first
 	}
-	if now := time.Now(); len(m.young) >= maxYoung || now.Sub(m.born) >= m.life {
-		m.young, m.old, m.born = map[string]V{}, m.young, now
+	if now := time.Now(); m.youngSize >= m.room || now.Sub(m.born) >= m.life {
+		m.young, m.old, m.born, m.youngSize = map[string]V{}, m.young, now, 0
 	}
-	m.young[key] = value
+	m.young[key], m.youngSize = value, m.youngSize+m.size(value)
 	return value
+}
+
+// Remove forgets an entry.
+func (m *Map[V]) Remove(key string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.young, key)
+	delete(m.old, key)
 }

@@ -43,3 +43,19 @@ func TestTheFirstToAddWins(t *testing.T) {
 		t.Errorf("got %d and %d", first, second)
 	}
 }
+
+func TestSizesAreBoundedAndAnEntryCanBeRemoved(t *testing.T) {
+	m := Sized(time.Hour, 100, func(size int) int { return size })
+	for i := range 20 {
+		m.Add(strconv.Itoa(i), 25)
+	}
+	if kept := len(m.young) + len(m.old); kept != 4 {
+		t.Errorf("%d entries of 25 are kept in 100", kept)
+	}
+	for _, key := range []string{"16", "19"} { // one of each generation
+		m.Remove(key)
+		if m.Has(key) {
+			t.Errorf("%s is still there", key)
+		}
+	}
+}
