@@ -5,19 +5,25 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/timeline"
 )
-
-// parallelPulls bounds the outbox timelines that one read searches at once.
-const parallelPulls = 8
 
 // pull is the part of an outbox that a read wants.
 type pull struct {
 	outbox *post.Outbox
 	before timeline.ID
+}
+
+// Ceiling implements timeline.Pullable, for the posts that the outbox's record is too short to list.
+func (p pull) Ceiling() timeline.ID { return min(p.outbox.Horizon(), p.before-1) }
+
+// Newest implements timeline.Pullable.
+func (p pull) Newest(s timeline.Source, n int) (ids []timeline.ID) {
+	for _, e := range post.Timeline(p.outbox.Feed, p.outbox.Author).Older(s, p.before, n) {
+		ids = append(ids, e.ID)
+	}
+	return ids
 }
 
 // merge adds the pulls' posts. Most come from the outboxes' own records, and a timeline is searched
@@ -26,28 +32,7 @@ func merge(ctx context.Context, found *timeline.Merger, store timeline.Reader, p
 	for _, p := range pulls {
 		found.AddBelow(p.before, p.outbox.Recent)
 	}
-	pulls = slices.DeleteFunc(pulls, func(p pull) bool { return min(p.outbox.Horizon(), p.before-1) <= found.Bar() })
-	if len(pulls) == 0 {
-		return nil
-	}
-	older := make([][]timeline.ID, len(pulls))
-	all, ctx := errgroup.WithContext(ctx)
-	all.SetLimit(parallelPulls)
-	for i, p := range pulls {
-		all.Go(func() (err error) {
-			older[i], err = timeline.Read(ctx, store, func(v *timeline.View) ([]timeline.ID, error) {
-				return p.outbox.Older(v, p.before, found.Limit), nil
-			})
-			return err
-		})
-	}
-	if err := all.Wait(); err != nil {
-		return err
-	}
-	for i, ids := range older {
-		found.AddBelow(pulls[i].before, ids)
-	}
-	return nil
+	return timeline.Pull(ctx, store, found, pulls)
 }
 
 // source finds the candidates of a list: the newest IDs below before that fit in found.

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/imserver/imserver/timeline/codec"
 )
 
@@ -47,8 +49,47 @@ func (m *Merger) AddBelow(before ID, ids []ID) {
 	}
 }
 
+// Pullable is a list of IDs that takes a read of the store to merge.
+type Pullable interface {
+	// Ceiling is at or above all of its IDs.
+	Ceiling() ID
+	// Newest reads its first n IDs, newest first. Several lists are read at once, each from its own Source.
+	Newest(s Source, n int) []ID
+}
+
+// parallelPulls is how many lists one merge reads at once.
+const parallelPulls = 8
+
+// Pull adds the IDs of some lists, whose slice it overwrites. It reads the highest first, and a list only
+// if it could still change the result.
+func Pull[List Pullable](ctx context.Context, reader Reader, m *Merger, lists []List) error {
+	for {
+		lists = slices.DeleteFunc(lists, func(l List) bool { return l.Ceiling() <= m.Bar() })
+		if len(lists) == 0 {
+			return nil
+		}
+		slices.SortFunc(lists, func(a, b List) int { return cmp.Compare(b.Ceiling(), a.Ceiling()) })
+		found := make([][]ID, min(len(lists), parallelPulls))
+		var reads errgroup.Group
+		for i := range found {
+			list, n := lists[i], m.Limit
+			reads.Go(func() (err error) {
+				found[i], err = Read(ctx, reader, func(v *View) ([]ID, error) { return list.Newest(v, n), nil })
+				return err
+			})
+		}
+		if err := reads.Wait(); err != nil {
+			return err
+		}
+		for _, ids := range found {
+			m.AddBelow(math.MaxInt64, ids)
+		}
+		lists = lists[len(found):]
+	}
+}
+
 // Merge reads several timelines as one, newest first: an inbox, say, and the authors who are not pushed
-// into it. A pushed event takes its place by when it arrived. If the timeline that it was written to is
+// into it. A pushed event is ordered by when it arrived. If the timeline that it was written to is
 // merged as well, it is shown once, from there.
 func Merge[E any](ctx context.Context, db *DB, q Query, timelines ...Timeline[E]) (Page[E], error) {
 	list, before := CursorList("merge\x00"+q.Reader), ID(math.MaxInt64)
@@ -59,75 +100,58 @@ func Merge[E any](ctx context.Context, db *DB, q Query, timelines ...Timeline[E]
 		}
 		before = codec.Decode[ID](position)
 	}
-	return Read(ctx, db, func(v *View) (page Page[E], _ error) {
-		m := newMerge(db, v, q.Reader, timelines)
-		for scanned, bytes, ended := 0, 0, false; !ended && !page.More && !v.Failed(); {
-			wanted := min(q.limit()+1+scanned-2*len(page.Events), pageChunk)
-			found := m.below(before, wanted)
-			ended = len(found) < wanted
-			for _, c := range found {
-				page.More = c.bytes > 0 && (len(page.Events) == q.limit() || bytes >= MaxPageBytes) || scanned == maxScanned
-				if page.More {
-					break
-				}
-				before, scanned, bytes = c.place, scanned+1, bytes+c.bytes
-				if c.bytes > 0 {
-					c.event.Cursor = list.Cursor(codec.Encode(before))
-					page.Events = append(page.Events, c.event)
+	merged := map[RawTimeline]bool{}
+	for _, t := range timelines {
+		merged[t.raw] = true
+	}
+	return Read(ctx, db, func(v *View) (Page[E], error) {
+		page := filling[Event[E]]{limit: q.limit()}
+		for ended := false; !ended && !page.full && !v.Failed(); {
+			found := Merger{Limit: page.wanted()}
+			parts := Map(v, timelines, func(t Timeline[E]) *mergePart[E] {
+				return &mergePart[E]{timeline: t, before: before, ceiling: min(t.Head(v).ID.Rank(), before)}
+			})
+			v.Fail(Pull(ctx, db, &found, slices.Clone(parts)))
+			byRank := map[ID]*mergePart[E]{}
+			for _, part := range parts {
+				for rank := range part.events {
+					byRank[rank] = part
 				}
 			}
+			passed := fill(v, &page, found.IDs, func(rank ID) (Event[E], int) {
+				t, stored := byRank[rank].timeline, byRank[rank].events[rank]
+				if stored.reference != nil && merged[stored.reference.timeline()] {
+					return stored, 0
+				}
+				e, size := t.open(db, v, q.Reader, stored)
+				e.Cursor = list.Cursor(codec.Encode(rank))
+				return e, size
+			})
+			if passed > 0 {
+				before = found.IDs[passed-1]
+			}
+			ended = len(found.IDs) < found.Limit
 		}
-		page.Next = list.Cursor(codec.Encode(before))
-		return page, nil
+		return Page[E]{page.items, list.Cursor(codec.Encode(before)), page.full}, nil
 	})
 }
 
-type merge[E any] struct {
-	db        *DB
-	source    Source
-	reader    string
-	timelines []Timeline[E] // the one with the newest event first
-	merged    map[RawTimeline]bool
+// mergePart is the events of one timeline that rank below before. Merge orders events by the Rank of their IDs.
+type mergePart[E any] struct {
+	timeline        Timeline[E]
+	before, ceiling ID
+	events          map[ID]Event[E] // those that Newest read, by rank
 }
 
-func newMerge[E any](db *DB, s Source, reader string, timelines []Timeline[E]) *merge[E] {
-	m := &merge[E]{db, s, reader, slices.Clone(timelines), map[RawTimeline]bool{}}
-	Map(s, timelines, func(t Timeline[E]) Head { return t.Head(s) })
-	slices.SortFunc(m.timelines, func(a, b Timeline[E]) int { return b.Head(s).ID.Compare(a.Head(s).ID) })
-	for _, t := range timelines {
-		m.merged[t.raw] = true
-	}
-	return m
-}
+func (p *mergePart[E]) Ceiling() ID { return p.ceiling }
 
-// candidate is an event at its place in a merge, which is the rank of the ID that it has there.
-// It has no bytes if the reader is not shown it there.
-type candidate[E any] struct {
-	place ID
-	event Event[E]
-	bytes int
-}
-
-// below returns the newest n candidates below a place.
-func (m *merge[E]) below(before ID, n int) []candidate[E] {
-	found, stored, from := Merger{Limit: n}, map[ID]Event[E]{}, map[ID]Timeline[E]{}
-	for _, t := range m.timelines {
-		if t.Head(m.source).ID.Rank() <= found.Bar() {
+func (p *mergePart[E]) Newest(s Source, n int) (ranks []ID) {
+	p.events = map[ID]Event[E]{}
+	for _, e := range p.timeline.Older(s, FirstOfRank(p.before, p.timeline.Owner().Slot()), n) {
+		if e.ID < p.timeline.kind.cutoff() {
 			break
 		}
-		for _, e := range t.Older(m.source, FirstOfRank(before, t.Owner().Slot()), n) {
-			place := e.ID.Rank()
-			if e.ID < t.kind.cutoff() || !found.Add(place) {
-				break
-			}
-			stored[place], from[place] = e, t
-		}
+		p.events[e.ID.Rank()], ranks = e, append(ranks, e.ID.Rank())
 	}
-	return Map(m.source, found.IDs, func(place ID) candidate[E] {
-		c := candidate[E]{place: place}
-		if r := stored[place].reference; r == nil || !m.merged[r.timeline()] {
-			c.event, c.bytes = from[place].open(m.db, m.source, m.reader, stored[place])
-		}
-		return c
-	})
+	return ranks
 }

@@ -5,15 +5,6 @@ import (
 	"slices"
 )
 
-const (
-	// MaxPageBytes is the size past which a page takes no further item.
-	MaxPageBytes = 1 << 20
-	// maxScanned bounds the events that one page looks at, however few of them it keeps.
-	maxScanned = 2000
-	// pageChunk bounds what a page reads beyond its limits.
-	pageChunk = 100
-)
-
 // Window is the part of a timeline that is still to be listed: the events between two numbers, both exclusive.
 type Window struct {
 	Forward       bool
@@ -82,17 +73,12 @@ func Paginate[E, Item any](s Source, t Timeline[E], w Window, limit int, item fu
 
 // PaginateWithout is Paginate for a timeline of which some events are gone. They are not read.
 func PaginateWithout[E, Item any](s Source, t Timeline[E], gone Spans, w Window, limit int, item func(Event[E]) (Item, int)) Paginated[Item] {
-	type sized struct {
-		item  Item
-		bytes int
-	}
-	head, cutoff, page := t.Head(s), t.kind.cutoff(), Paginated[Item]{Rest: w}
+	head, cutoff, page := t.Head(s), t.kind.cutoff(), filling[Item]{limit: limit}
 	if w.Forward && w.After < head.Floor && !gone.Has(head.Floor) {
 		s.Fail(ErrCursorExpired)
 	}
-	for scanned, bytes := 0, 0; !s.Failed(); {
-		// One item past the page tells whether there are more. The more were left out, the more are read.
-		first, last := page.Rest.next(head, gone, min(limit+1+scanned-2*len(page.Items), pageChunk))
+	for expired := false; !expired && !page.full && !s.Failed(); {
+		first, last := w.next(head, gone, page.wanted())
 		if first > last {
 			break
 		}
@@ -102,21 +88,13 @@ func PaginateWithout[E, Item any](s Source, t Timeline[E], gone Spans, w Window,
 		}
 		if !w.Forward {
 			slices.Reverse(events)
+			if i := slices.IndexFunc(events, func(e Event[E]) bool { return e.ID < cutoff }); i >= 0 {
+				events, expired = events[:i], true
+			}
 		}
-		for i, made := range Map(s, events, func(e Event[E]) (made sized) { made.item, made.bytes = item(e); return made }) {
-			if !w.Forward && events[i].ID < cutoff {
-				return page
-			}
-			page.More = made.bytes > 0 && (len(page.Items) == limit || bytes >= MaxPageBytes) || scanned == maxScanned
-			if page.More {
-				return page
-			}
-			if made.bytes > 0 {
-				page.Items = append(page.Items, made.item)
-			}
-			page.Rest.pass(Position{Seq: events[i].Seq, ID: events[i].ID})
-			scanned, bytes = scanned+1, bytes+made.bytes
+		if passed := fill(s, &page, events, item); passed > 0 {
+			w.pass(Position{Seq: events[passed-1].Seq, ID: events[passed-1].ID})
 		}
 	}
-	return page
+	return Paginated[Item]{Items: page.items, Rest: w, More: page.full}
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/imserver/imserver/timeline"
@@ -65,28 +64,9 @@ func Rows[Item any](s timeline.Source, cursors Cursors[string], p Page, partitio
 	return list, nil
 }
 
-// fillChunk bounds what Fill reads beyond a page's byte limit.
-const fillChunk = 64
-
-// Fill makes the items of a page until it has its bytes, and returns how many candidates it passed.
-// item is as for timeline.Paginate.
+// Fill is timeline.Fill, for a List.
 func Fill[Candidate, Item any](s timeline.Source, candidates []Candidate, item func(Candidate) (Item, int)) (list List[Item], passed int) {
-	type sized struct {
-		item  Item
-		bytes int
-	}
-	bytes := 0
-	for some := range slices.Chunk(candidates, fillChunk) {
-		for _, made := range timeline.Map(s, some, func(c Candidate) (made sized) { made.item, made.bytes = item(c); return made }) {
-			if bytes >= timeline.MaxPageBytes {
-				return list, passed
-			}
-			if made.bytes > 0 {
-				list.Items = append(list.Items, made.item)
-			}
-			passed, bytes = passed+1, bytes+made.bytes
-		}
-	}
+	list.Items, passed = timeline.Fill(s, candidates, item)
 	return list, passed
 }
 

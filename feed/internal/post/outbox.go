@@ -124,14 +124,6 @@ func (o *Outbox) Horizon() timeline.ID {
 	return o.Recent[len(o.Recent)-1] - 1
 }
 
-// Older returns the newest n posts below before, newest first.
-func (o *Outbox) Older(s timeline.Source, before timeline.ID, n int) (ids []timeline.ID) {
-	for _, e := range Timeline(o.Feed, o.Author).Older(s, before, n) {
-		ids = append(ids, e.ID)
-	}
-	return ids
-}
-
 // DropThrough drops an author's posts up to one, all of which are deleted, from their timeline and outbox.
 func DropThrough(tx *timeline.Tx, feed Feed, author string, last timeline.Event[struct{}]) {
 	Timeline(feed, author).Trim(tx, last.Seq)
