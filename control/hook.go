@@ -171,7 +171,7 @@ func withContext(ctx context.Context, op *api.Operation, caller api.Caller, requ
 // replaceIn leaves alone a field that the request does not have, and all of them if one is past its limit.
 func (a HookAnswer) replaceIn(request any) error {
 	var content struct {
-		Text   string     `json:"text"`
+		Text   string     `json:"text" is:"text"`
 		Custom api.Custom `json:"custom"`
 	}
 	members, err := json.Marshal(struct {
@@ -184,7 +184,7 @@ func (a HookAnswer) replaceIn(request any) error {
 	if err := api.Decode(members, &content); err != nil {
 		return err
 	}
-	if err := cmp.Or(api.CheckText(content.Text), api.CheckCustom(content.Custom)); err != nil {
+	if err := api.Validate(&content); err != nil {
 		return err
 	}
 	return json.Unmarshal(members, request)

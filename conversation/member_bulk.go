@@ -55,6 +55,9 @@ func (s *Service) serveBulk(w http.ResponseWriter, r *http.Request, caller api.C
 		return err
 	}
 	request.Conv = r.PathValue("conv")
+	if err := api.Validate(&request); err != nil {
+		return err
+	}
 	result, err := s.changeMembers(r.Context(), caller, &request)
 	if err != nil {
 		return err

@@ -69,6 +69,9 @@ func appendParsed[T item](all []parsed[T], l *line, text []byte) []parsed[T] {
 	p := parsed[T]{line: l}
 	l.err = decode(text, &p.item)
 	if l.err == nil {
+		l.err = api.Validate(&p.item)
+	}
+	if l.err == nil {
 		l.err = p.item.Check()
 	}
 	if l.err != nil {

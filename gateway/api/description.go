@@ -1,11 +1,13 @@
 package api
 
 import (
+	"reflect"
+
 	"github.com/go-json-experiment/json"
 )
 
 // Description is what package openapi needs to know of an operation, besides its row. Request and Response
-// are values whose types describe the JSON. Their fields take these tags, which describe and check nothing:
+// are values whose types describe the JSON. Their fields take these tags, which Validate enforces on a request:
 //
 //	doc:"A sentence."
 //	pattern:"^[a-z]+$"
@@ -16,6 +18,7 @@ import (
 //	required         a request must give it, and not empty; in a response it is never null
 //	optional         a response may lack it, as omitzero also says
 //	query            it is in the query, though the method has a body
+//	parsed           the handler parses it, so its pattern only describes
 //	user, id         a user ID, or another string that CheckID takes
 //	text, name, url  a string within the limit of its sort
 //	enum=a|b         one of these
@@ -52,10 +55,28 @@ func (o Operation) Doc(text string) Operation { o.Description.Text = text; retur
 func (o Operation) ID(id string) Operation { o.Description.ID = id; return o }
 
 // Takes describes the parameters and JSON body of a Raw route by a value's type.
-func (o Operation) Takes(request any) Operation { o.Description.Request = request; return o }
+func (o Operation) Takes(request any) Operation {
+	o.Description.Request = withSoundTags(request)
+	return o
+}
 
 // Returns describes the response by a value's type, where the handler's own type does not.
-func (o Operation) Returns(response any) Operation { o.Description.Response = response; return o }
+func (o Operation) Returns(response any) Operation {
+	o.Description.Response = withSoundTags(response)
+	return o
+}
+
+// withSoundTags panics now on a mistake in the tags of a value's type, so that no request has to find it.
+func withSoundTags(value any) any {
+	if alternatives, ok := value.(AnyOf); ok {
+		for _, one := range alternatives {
+			withSoundTags(one)
+		}
+	} else if value != nil {
+		ruleFor(reflect.TypeOf(value))
+	}
+	return value
+}
 
 // Uploads gives the media types of a Raw route's body.
 func (o Operation) Uploads(types ...string) Operation { o.Description.Uploads = types; return o }

@@ -9,18 +9,16 @@ import (
 
 // Imported is what a message and a post have in common in an import.
 type Imported struct {
-	Text        string       `json:"text,omitzero"`
+	Text        string       `json:"text,omitzero" is:"text"`
 	Custom      Custom       `json:"custom,omitzero"`
-	Attachments []Attachment `json:"attachments,omitempty"`
-	CreatedAt   Time         `json:"created_at"`
+	Attachments []Attachment `json:"attachments,omitempty" is:"max=20"`
+	CreatedAt   Time         `json:"created_at" is:"required"`
 }
 
 // CheckImported checks an item, whose ID in the old system is in a field.
 func (i Imported) CheckImported(field, id string) error {
 	var timeErr error
 	switch {
-	case i.CreatedAt == 0:
-		timeErr = problem.Invalid.Errorf("created_at is required")
 	case i.CreatedAt == 1: // which is what any earlier time is read as
 		timeErr = problem.Invalid.Errorf("created_at must be after the start of 1970")
 	case i.CreatedAt > TimeOf(time.Now()):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"reflect"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -18,7 +19,6 @@ const (
 	maxCustomBytes = 16 << 10
 	MaxNameBytes   = 1 << 10
 	MaxURLBytes    = 2 << 10
-	maxAttachments = 20
 )
 
 // Quote makes a client's words safe and short enough to repeat in an error.
@@ -62,6 +62,14 @@ type ClientID struct {
 	ClientID *string `json:"client_id,omitzero" is:"min=1,max=128" doc:"Makes the request safe to repeat."`
 }
 
+// IdempotencyKey returns the client_id, or "" if there is none.
+func (c ClientID) IdempotencyKey() string {
+	if c.ClientID == nil {
+		return ""
+	}
+	return *c.ClientID
+}
+
 // Key returns the client_id, or "" if there is none.
 func (c ClientID) Key() (string, error) {
 	if c.ClientID == nil {
@@ -85,11 +93,13 @@ func CheckSize(field string, size, limit int) error {
 func CheckText(text string) error { return CheckSize("text", len(text), MaxTextBytes) }
 
 // CheckCustom checks that custom is an object, or absent.
-func CheckCustom(custom Custom) error {
+func CheckCustom(custom Custom) error { return checkCustom("custom", custom) }
+
+func checkCustom(field string, custom Custom) error {
 	if len(custom) > 0 && custom[0] != '{' {
-		return problem.Invalid.Errorf("custom must be a JSON object")
+		return problem.Invalid.Errorf("%s must be a JSON object", field)
 	}
-	return CheckSize("custom", len(custom), maxCustomBytes)
+	return CheckSize(field, len(custom), maxCustomBytes)
 }
 
 // CheckProfile checks the name, avatar and custom of a user or a group.
@@ -97,29 +107,18 @@ func CheckProfile(name, avatar string, custom Custom) error {
 	return cmp.Or(CheckSize("name", len(name), MaxNameBytes), CheckSize("avatar", len(avatar), MaxURLBytes), CheckCustom(custom))
 }
 
-// CheckContent checks the body of a message or a post, which needs at least one of its three parts.
+// CheckContent checks that a message or a post has at least one of its three parts.
 func CheckContent(text string, custom Custom, attachments []Attachment) error {
 	if text == "" && len(custom) == 0 && len(attachments) == 0 {
 		return problem.Invalid.Errorf("text, custom or an attachment is required")
 	}
-	if len(attachments) > maxAttachments {
-		return problem.Invalid.Errorf("attachments may hold at most %d", maxAttachments)
-	}
-	for _, a := range attachments {
-		if err := a.check(); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(CheckText(text), CheckCustom(custom))
+	return nil
 }
 
-func (a Attachment) check() error {
-	err := cmp.Or(
-		checkLink("an attachment's url", a.URL),
-		CheckSize("an attachment's name", len(a.Name), MaxNameBytes),
-		CheckSize("an attachment's mime", len(a.MIME), MaxNameBytes),
-	)
-	if err != nil || a.Thumbnail == "" {
+// checkLinks parses an Attachment's URLs, of which their pattern sees only the start.
+func checkLinks(v reflect.Value) error {
+	a, _ := reflect.TypeAssert[Attachment](v)
+	if err := checkLink("an attachment's url", a.URL); err != nil || a.Thumbnail == "" {
 		return err
 	}
 	return checkLink("an attachment's thumbnail", a.Thumbnail)
@@ -132,5 +131,5 @@ func checkLink(field, address string) error {
 	if !web && !ours {
 		return problem.Invalid.Errorf("%s must be http(s), or a file uploaded to this server", field)
 	}
-	return CheckSize(field, len(address), MaxURLBytes)
+	return nil
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
-	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (
@@ -37,7 +36,7 @@ func (Profile) Schema() Schema { return Schema{Name: "Profile"} }
 
 // Page is embedded in the request for a list.
 type Page struct {
-	Cursor string `json:"cursor" pattern:"^[A-Za-z0-9_-]*$" doc:"The next_cursor of the page before."`
+	Cursor string `json:"cursor" is:"parsed" pattern:"^[A-Za-z0-9_-]*$" doc:"The next_cursor of the page before."`
 	Limit  uint64 `json:"limit" doc:"50 by default. More than 500 is served as 500."`
 }
 
@@ -80,10 +79,6 @@ func (w Wait) Waits() bool { return w.Seconds > 0 }
 
 // LongPoll repeats look, whenever the topic is published to, until it finds something or the wait is over.
 func LongPoll[T any](ctx context.Context, hub *bus.Hub, topic string, w Wait, look func(context.Context) (_ T, found bool, _ error)) (T, error) {
-	if !(w.Seconds >= 0) {
-		var none T
-		return none, problem.Invalid.Errorf("wait must be 0 to %.0f seconds", maxWait.Seconds())
-	}
 	waiting, stop := context.WithTimeout(ctx, time.Duration(min(w.Seconds, maxWait.Seconds())*float64(time.Second)))
 	defer stop()
 	bell := bus.NewBell()

@@ -5,6 +5,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"reflect"
 	"strings"
 )
 
@@ -79,20 +80,27 @@ func (o Operation) For(access Access) Operation { o.Access = access; return o }
 
 // Op declares a user operation. One connection's calls of it may run side by side.
 func Op[Request, Response any](name, route string, handle func(context.Context, Caller, *Request) (Response, error)) Operation {
-	return Operation{
-		Name: name, Route: route, NewRequest: func() any { return new(Request) },
-		Description: Description{Request: new(Request), Response: *new(Response)},
-		Call:        func(ctx context.Context, c Caller, r any) (any, error) { return handle(ctx, c, r.(*Request)) },
-	}
+	call := func(ctx context.Context, c Caller, r *Request) (any, error) { return handle(ctx, c, r) }
+	op := Operation{Name: name, Route: route, NewRequest: func() any { return new(Request) }, Call: validated(call)}
+	return op.Takes(new(Request)).Returns(*new(Response))
 }
 
 // Ordered declares a user operation whose writes start in the order that one connection sent them.
 // The connection reads nothing more until begin returns. Describe its response with Returns.
 func Ordered[Request any](name, route string, begin func(context.Context, Caller, *Request) (Pending, error)) Operation {
-	return Operation{
-		Name: name, Route: route, NewRequest: func() any { return new(Request) },
-		Description: Description{Request: new(Request)},
-		Begin:       func(ctx context.Context, c Caller, r any) (Pending, error) { return begin(ctx, c, r.(*Request)) },
+	op := Operation{Name: name, Route: route, NewRequest: func() any { return new(Request) }, Begin: validated(begin)}
+	return op.Takes(new(Request))
+}
+
+// validated puts the rules of a request's tags in front of its handler. Every transport comes through here,
+// and does so after the hook has replaced any content.
+func validated[Request, Result any](handle func(context.Context, Caller, *Request) (Result, error)) func(context.Context, Caller, any) (Result, error) {
+	check := ruleFor(reflect.TypeFor[*Request]())
+	return func(ctx context.Context, c Caller, request any) (none Result, _ error) {
+		if err := check(reflect.ValueOf(request)); err != nil {
+			return none, err
+		}
+		return handle(ctx, c, request.(*Request))
 	}
 }
 

@@ -2,51 +2,20 @@ package openapi
 
 import (
 	"cmp"
-	"encoding"
-	"maps"
 	"reflect"
 	"regexp"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/gateway/api/tags"
 	"github.com/imserver/imserver/timeline"
 )
 
-// field is a member of a JSON object, with the tags that api.Description explains.
-type field struct {
-	reflect.StructField
-	name    string
-	omitted bool // from a response, when it is empty
-	is      map[string]string
-}
+// field is a member of a JSON object.
+type field = tags.Field
 
-func fieldsOf(t reflect.Type) (fields []field) {
-	for f := range t.Fields() {
-		name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
-		switch {
-		case f.Anonymous && name == "":
-			fields = append(fields, fieldsOf(valueType(f.Type))...)
-		case f.IsExported() && name != "-" && options != "embed":
-			is := map[string]string{}
-			for word := range strings.FieldsFuncSeq(f.Tag.Get("is"), func(r rune) bool { return r == ',' }) {
-				key, value, _ := strings.Cut(word, "=")
-				is[key] = value
-			}
-			fields = append(fields, field{f, cmp.Or(name, f.Name), strings.Contains(options, "omit"), is})
-		}
-	}
-	return fields
-}
-
-func (f field) has(word string) bool {
-	_, found := f.is[word]
-	return found
-}
-
-func (f field) required(d direction) bool {
-	return f.has("required") || d == response && !f.omitted && !f.has("optional")
+func isRequired(f field, d direction) bool {
+	return f.Required || d == response && !f.Omitted && !f.Optional
 }
 
 // property describes a field with the empty values that it may have.
@@ -54,11 +23,11 @@ func (g *schemas) property(f field, d direction) *schema {
 	s := g.value(f, d)
 	hasNull := f.Type.Kind() == reflect.Pointer || f.Type == reflect.TypeFor[api.Time]() || f.Type == reflect.TypeFor[api.Custom]()
 	switch {
-	case f.has("required"):
+	case f.Required:
 		return s
 	case d == request:
-		return g.orEmpty(f, s, &schema{Type: "null", tolerated: !isGeneric(f.Type, "Optional")})
-	case hasNull && !f.omitted:
+		return g.orEmpty(f, s, &schema{Type: "null", tolerated: !tags.IsGeneric(f.Type, "Optional")})
+	case hasNull && !f.Omitted:
 		return either(s, &schema{Type: "null"})
 	}
 	return s
@@ -90,59 +59,46 @@ func either(s *schema, others ...*schema) *schema {
 func (g *schemas) value(f field, d direction) *schema {
 	s := g.of(f.Type, d)
 	item := cmp.Or(s.Items, s)
-	doc := f.Tag.Get("doc")
-	for _, word := range slices.Sorted(maps.Keys(f.is)) {
-		switch argument := f.is[word]; word {
-		case "required", "optional", "query", "min", "max":
-		case "user":
-			*item = *g.ref("UserID")
-		case "as":
-			*item = *g.ref(argument)
-		case "id":
-			*item = *idSchema()
-		case "text", "name", "url":
-			limit := map[string]uint64{"text": api.MaxTextBytes, "name": api.MaxNameBytes, "url": api.MaxURLBytes}[word]
-			item.MaxLength = &limit
-			doc = sentences(doc, "At most "+strconv.FormatUint(limit>>10, 10)+" KiB of UTF-8.")
-		case "enum":
-			if values := strings.Split(argument, "|"); d == request {
-				*item = *oneOfStrings(values...)
-			} else { // a later server may have more, which a generated client must not refuse
-				doc = sentences(doc, "One of "+quoted(values)+".")
-			}
-		default:
-			g.fail("the field %s has the unknown word %q in its tag", f.name, word)
-		}
+	doc := f.Doc
+	if f.As != "" {
+		*item = *g.ref(f.As)
 	}
-	if d == request && f.has("required") && f.Type == reflect.TypeFor[timeline.ID]() {
+	if f.Enum != nil && d == request {
+		*item = *oneOfStrings(f.Enum...)
+	} else if f.Enum != nil { // a later server may have more, which a generated client must not refuse
+		doc = sentences(doc, "One of "+quoted(f.Enum)+".")
+	}
+	switch f.Format {
+	case "user":
+		*item = *g.ref("UserID")
+	case "id":
+		*item = *idSchema()
+	case "text", "name", "url":
+		limit := map[string]uint64{"text": api.MaxTextBytes, "name": api.MaxNameBytes, "url": api.MaxURLBytes}[f.Format]
+		item.MaxLength = &limit
+		doc = sentences(doc, "At most "+strconv.FormatUint(limit>>10, 10)+" KiB of UTF-8.")
+	}
+	if d == request && f.Required && f.Type == reflect.TypeFor[timeline.ID]() {
 		s.Not = &schema{Type: "string", Pattern: "^0+$"} // which a handler cannot tell from none
 	}
-	item.Pattern = cmp.Or(f.Tag.Get("pattern"), item.Pattern)
+	item.Pattern = cmp.Or(f.Pattern, item.Pattern)
 	s.Description = cmp.Or(doc, s.Description)
-	g.bound(f, s, d)
+	bound(f, s, d)
 	return s
 }
 
-func (g *schemas) bound(f field, s *schema, d direction) {
+func bound(f field, s *schema, d direction) {
 	least, most := &s.Minimum, &s.Maximum
 	switch s.Type {
 	case "array":
 		least, most = &s.MinItems, &s.MaxItems
 	case "string":
 		least, most = &s.MinLength, &s.MaxLength
-		if d == request && f.has("required") && s.Enum == nil {
+		if d == request && f.Required && s.Enum == nil {
 			s.MinLength = new(uint64(1))
 		}
 	}
-	for word, bound := range map[string]**uint64{"min": least, "max": most} {
-		if f.has(word) {
-			n, err := strconv.ParseUint(f.is[word], 10, 64)
-			if err != nil {
-				g.fail("the field %s: %w", f.name, err)
-			}
-			*bound = &n
-		}
-	}
+	*least, *most = cmp.Or(f.Min, *least), cmp.Or(f.Max, *most)
 }
 
 // idSchema is what api.CheckID takes, but that a schema counts characters and not bytes.
@@ -153,51 +109,13 @@ func idSchema() *schema {
 	}
 }
 
-// valueType looks through pointers and api.Optional.
-func valueType(t reflect.Type) reflect.Type {
-	if t.Kind() == reflect.Pointer {
-		return valueType(t.Elem())
-	}
-	if isGeneric(t, "Optional") {
-		value, _ := t.FieldByName("Value")
-		return valueType(value.Type)
-	}
-	return t
-}
-
-func isGeneric(t reflect.Type, name string) bool {
-	return t.PkgPath() == reflect.TypeFor[api.Empty]().PkgPath() && strings.HasPrefix(t.Name(), name+"[")
-}
-
-func isText(t reflect.Type) bool { return t.Implements(reflect.TypeFor[encoding.TextMarshaler]()) }
-
-func isObject(t reflect.Type) bool { return t.Kind() == reflect.Struct && !isText(t) }
-
-// declared returns what a type's own Schema method says.
-func declared(t reflect.Type) api.Schema {
-	of := func(t reflect.Type) (s api.Schema) {
-		if describer, ok := reflect.New(t).Interface().(interface{ Schema() api.Schema }); ok {
-			s = describer.Schema()
-		}
-		return s
-	}
-	if t.Kind() == reflect.Struct {
-		for f := range t.Fields() {
-			if f.Anonymous && reflect.DeepEqual(of(valueType(f.Type)), of(t)) {
-				return api.Schema{}
-			}
-		}
-	}
-	return of(t)
-}
-
 // nameOf returns a type's name in the document, if it has one. A list is named for its items.
 func nameOf(t reflect.Type) string {
-	if isGeneric(t, "List") {
+	if tags.IsGeneric(t, "List") {
 		items, _ := t.FieldByName("Items")
-		if name := nameOf(valueType(items.Type.Elem())); name != "" {
+		if name := nameOf(tags.ValueType(items.Type.Elem())); name != "" {
 			return name + "Page"
 		}
 	}
-	return declared(t).Name
+	return tags.Declared[api.Schema](t).Name
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/gateway/api/tags"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -136,7 +137,7 @@ func (g *generator) addOperation(op api.Operation) {
 	if d.Response != nil || d.Downloads == nil && id != socketID {
 		answer = g.ofValue(id, d.Response)
 	}
-	takes := valueType(reflect.TypeOf(d.Request))
+	takes := tags.ValueType(reflect.TypeOf(d.Request))
 	if op.Name != "" {
 		g.calls[op.Name] = call{g.spell(takes, request), answer}
 	}
@@ -184,7 +185,7 @@ func (g *generator) addRoute(op api.Operation, id string, takes reflect.Type, an
 	if more != "" {
 		route["description"] = more
 	}
-	parameters, inBody := g.parameters(op.Route, fieldsOf(takes))
+	parameters, inBody := g.parameters(op.Route, tags.Fields(takes))
 	switch op.Access {
 	case api.ForAnyone:
 		route["security"] = []node{}
@@ -197,7 +198,7 @@ func (g *generator) addRoute(op api.Operation, id string, takes reflect.Type, an
 		route["parameters"] = parameters
 	}
 	if uploads := op.Description.Uploads; inBody != nil {
-		body := g.ofFields(declared(takes), inBody, request)
+		body := g.ofFields(tags.Declared[api.Schema](takes), inBody, request)
 		route["requestBody"] = node{"required": body.Required != nil || body.AllOf != nil, "content": content(body, uploads...)}
 	} else if uploads != nil {
 		route["requestBody"] = node{"content": content(nil, uploads...)}
@@ -211,15 +212,15 @@ func (g *generator) addRoute(op api.Operation, id string, takes reflect.Type, an
 // parameters describes the fields that are in the path, in its order, and in the query. It returns the others.
 func (g *generator) parameters(route string, fields []field) (parameters []node, inBody []field) {
 	add := func(f field, in string, s *schema) {
-		p := node{"name": f.name, "in": in, "required": f.has("required"), "schema": s}
+		p := node{"name": f.Name, "in": in, "required": f.Required, "schema": s}
 		if s.Description != "" {
 			p["description"], s.Description = s.Description, ""
 		}
 		parameters = append(parameters, p)
 	}
 	for segment := range strings.SplitSeq(route, "/") {
-		if i := slices.IndexFunc(fields, func(f field) bool { return segment == "{"+f.name+"}" }); i >= 0 {
-			fields[i].is["required"] = ""
+		if i := slices.IndexFunc(fields, func(f field) bool { return segment == "{"+f.Name+"}" }); i >= 0 {
+			fields[i].Required = true
 			add(fields[i], "path", g.value(fields[i], request))
 			fields = slices.Delete(fields, i, i+1)
 		} else if strings.HasPrefix(segment, "{") {
@@ -229,9 +230,9 @@ func (g *generator) parameters(route string, fields []field) (parameters []node,
 	hasBody := !strings.HasPrefix(route, "GET ") && !strings.HasPrefix(route, "DELETE ")
 	for _, f := range fields {
 		switch {
-		case hasBody && !f.has("query"):
+		case hasBody && !f.Query:
 			inBody = append(inBody, f)
-		case f.has("required"):
+		case f.Required:
 			add(f, "query", g.value(f, request))
 		default:
 			add(f, "query", g.orEmpty(f, g.value(f, request)))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/gateway/api/tags"
 )
 
 // harmlessTwice are the writes without a client_id that a client may send again when their outcome is
@@ -35,12 +36,12 @@ func (g *generator) addClientRoute(op api.Operation, id string, takes reflect.Ty
 		admin: op.Access == api.ForAdmin, onSocket: op.Name != "", uploads: op.Description.Uploads != nil,
 	}
 	hasJSONBody := false
-	for _, f := range fieldsOf(takes) {
+	for _, f := range tags.Fields(takes) {
 		switch {
-		case r.inPath(f.name):
-			r.request.Required = append(r.request.Required, f.name)
-		case f.has("query"):
-			r.query = append(r.query, f.name)
+		case r.inPath(f.Name):
+			r.request.Required = append(r.request.Required, f.Name)
+		case f.Query:
+			r.query = append(r.query, f.Name)
 		default:
 			hasJSONBody = true
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/gateway/api/tags"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -120,7 +121,7 @@ func (g *schemas) ofValue(what string, value any) *schema {
 }
 
 func (g *schemas) of(t reflect.Type, d direction) *schema {
-	t = valueType(t)
+	t = tags.ValueType(t)
 	switch t {
 	case reflect.TypeFor[timeline.ID]():
 		return g.ref("ID")
@@ -138,7 +139,7 @@ func (g *schemas) of(t reflect.Type, d direction) *schema {
 	if name == "" {
 		return g.spell(t, d)
 	}
-	if d == request && isObject(t) {
+	if d == request && tags.IsObject(t) {
 		name += "Input"
 	}
 	if g.owners[name] != t {
@@ -149,11 +150,11 @@ func (g *schemas) of(t reflect.Type, d direction) *schema {
 }
 
 func (g *schemas) spell(t reflect.Type, d direction) *schema {
-	own := declared(t)
+	own := tags.Declared[api.Schema](t)
 	switch kind := t.Kind(); {
-	case isObject(t):
-		return g.ofFields(own, fieldsOf(t), d)
-	case kind == reflect.String || isText(t):
+	case tags.IsObject(t):
+		return g.ofFields(own, tags.Fields(t), d)
+	case kind == reflect.String || tags.IsText(t):
 		s := oneOfStrings(own.Enum...)
 		s.Pattern, s.Description = own.Pattern, own.Doc
 		return s
@@ -180,9 +181,9 @@ func (g *schemas) spell(t reflect.Type, d direction) *schema {
 func (g *schemas) ofFields(own api.Schema, fields []field, d direction) *schema {
 	s := &schema{Type: "object", Description: own.Doc, Properties: map[string]*schema{}, exclusive: own.OneOf}
 	for _, f := range fields {
-		s.Properties[f.name] = g.property(f, d)
-		if f.required(d) {
-			s.Required = append(s.Required, f.name)
+		s.Properties[f.Name] = g.property(f, d)
+		if isRequired(f, d) {
+			s.Required = append(s.Required, f.Name)
 		}
 	}
 	if d == response {
