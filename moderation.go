@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/internal/upgrade"
 	"github.com/imserver/imserver/moderation"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user"
@@ -14,6 +15,7 @@ import (
 
 func (s *Server) wireWebhooks(context.Context) (err error) {
 	s.webhooks, err = webhook.New(s.db, s.config.WebhookURL, s.config.WebhookSecret, s.config.OldWebhookSecret)
+	upgrade.WebhookJobs(s.db, s.webhooks)
 	return err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/push/internal/provider"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 const (
@@ -129,7 +130,7 @@ func (q *queue) advance(now time.Time, r result, state flightState) {
 
 // backOff doubles with each try, and adds up to a quarter so that queues which failed together part.
 func backOff(first, last time.Duration, tries int) time.Duration {
-	wait := min(first<<min(tries, 16), last)
+	wait := clock.Backoff(first, last, tries)
 	return wait + rand.N(wait/4)
 }
 

@@ -14,7 +14,7 @@ import (
 const (
 	// sortEvery lets a busy shard's changes share a turn.
 	sortEvery = 100 * time.Millisecond
-	// A turn reads sortChunk changes at a time, until it has sortChanges or has looked at sortUsers.
+	// A turn sorts sortChunk changes at a time, until it has done sortChanges or has looked at sortUsers.
 	sortChunk, sortChanges, sortUsers = 32, 1024, 2048
 	// trimEvery is how many sorted changes are dropped together.
 	trimEvery = 256
@@ -32,19 +32,19 @@ var changeKind = timeline.Kind[change]{
 	Layout: &timeline.Layout[change]{Encode: codec.Encode[change], Decode: codec.Decode[change]},
 }
 
-// sorter finds who is to be pushed for each change. While a shard has changes it has the sorting row
-// and exactly one job, so a message that is for nobody's device costs one small row and a share of a turn.
+// sorter finds who is to be pushed for each change. It consumes one log for each shard,
+// so a message that is for nobody's device costs one small row and a share of a turn.
 type sorter struct {
-	db     *timeline.DB
-	online func(context.Context, []string) []bool
-	delay  time.Duration
-	queues *queues
-	job    *timeline.Job[progress]
+	db       *timeline.DB
+	online   func(context.Context, []string) []bool
+	delay    time.Duration
+	queues   *queues
+	consumer *timeline.Consumer[change, checkpoint]
 	// delayed looks again at those who were connected, once they have had time to mark their messages.
 	delayed *timeline.Job[[]parcel]
 }
 
-type progress struct {
+type checkpoint struct {
 	Slot   timeline.Slot `json:"slot"`
 	Sorted uint64        `json:"sorted"`
 }
@@ -58,7 +58,14 @@ type parcel struct {
 func newSorter(o Options, queues *queues) *sorter {
 	timeline.Declare(o.DB, changeKind)
 	s := &sorter{db: o.DB, online: o.Online, delay: cmp.Or(o.Delay, DefaultDelay), queues: queues}
-	s.job = timeline.NewJob(o.DB, "push.sort", timeline.Feed, s.sortSome) // not Notify, which may drop a job
+	s.consumer = timeline.NewConsumer(o.DB, timeline.ConsumerSpec[change, checkpoint]{
+		Name: "push.sort", Turn: s.sortSome, TrimEvery: trimEvery,
+		Lane: timeline.Feed, // not Notify, which may drop a job
+		Log: func(_ timeline.Source, at checkpoint) (timeline.Timeline[change], uint64) {
+			return changesIn(at.Slot), at.Sorted
+		},
+		Flag: func(at checkpoint) timeline.Key { return sortingKey(at.Slot) },
+	})
 	s.delayed = timeline.NewJob(o.DB, "push.delayed", timeline.Notify, s.lookAgain)
 	return s
 }
@@ -75,10 +82,7 @@ func (s *sorter) note(tx *timeline.Tx, c conversation.Change) {
 	}
 	slot := firstSlot(tx)
 	seq := changesIn(slot).Append(tx, noted).Seq
-	if tx.Get(sortingKey(slot)) == nil {
-		tx.Put(sortingKey(slot), nil)
-		s.job.Start(tx, slot, progress{slot, seq - 1})
-	}
+	s.consumer.Wake(tx, checkpoint{slot, seq - 1})
 }
 
 // sorted is what one or more changes come to.
@@ -88,59 +92,48 @@ type sorted struct {
 	readers []string
 	// latest is when the last alert's message was sent.
 	latest time.Time
-	looked int
+	// last is the last change that was sorted, if any was.
+	last uint64
 }
 
-func (s *sorter) sortSome(ctx context.Context, at progress) (timeline.Slice, error) {
-	changes, from, behind := changesIn(at.Slot), at.Sorted, false
+func (s *sorter) sortSome(ctx context.Context, at checkpoint) (timeline.Step[checkpoint], error) {
+	step := timeline.Step[checkpoint]{Next: at}
 	found, err := timeline.Read(ctx, s.db, func(v *timeline.View) (sorted, error) {
-		head := changes.Head(v).Seq
-		found := sortThrough(v, &at, min(head, from+sortChanges))
-		behind = at.Sorted < head
+		found := sortFirst(v, s.consumer.Batch(v, at, sortChanges))
+		if found.last > 0 && found.last == changesIn(at.Slot).Head(v).Seq {
+			step.Wait = sortEvery
+		}
 		return found, nil
 	})
 	if err != nil {
-		return timeline.Slice{}, err
+		return step, err
 	}
 	now, later := s.splitByPresence(ctx, found.alerts)
 	now = append(now, parcel{item{Type: badgeItem}, slices.Compact(slices.Sorted(slices.Values(found.readers)))})
-	return timeline.Slice{Weight: weigh(now), Commit: func(tx *timeline.Tx) error {
+	step.Next.Sorted, step.Weight = max(at.Sorted, found.last), weigh(now)
+	step.Commit = func(tx *timeline.Tx) error {
 		s.queues.send(tx, now)
 		if len(later) > 0 {
 			s.delayed.StartAt(tx, at.Slot, later, found.latest.Add(s.delay))
 		}
-		head := changes.Head(tx)
-		if at.Sorted >= head.Floor+trimEvery {
-			changes.Trim(tx, at.Sorted)
-		}
-		switch {
-		case behind:
-			s.job.Start(tx, at.Slot, at)
-		case head.Seq > from:
-			s.job.StartAt(tx, at.Slot, at, tx.Now().Add(sortEvery))
-		default:
-			tx.Delete(sortingKey(at.Slot))
-		}
 		return nil
-	}}, nil
+	}
+	return step, nil
 }
 
-// sortThrough sorts changes up to last, or as many as one turn may, and moves at past them.
-func sortThrough(v *timeline.View, at *progress, last uint64) (all sorted) {
-	for at.Sorted < last && !v.Failed() {
-		through := min(last, at.Sorted+sortChunk)
-		events := changesIn(at.Slot).Events(v, at.Sorted+1, through)
-		audiences := timeline.Map(v, events, func(e timeline.Event[change]) audience { return audienceOf(v, e) })
+// sortFirst sorts as many of the changes as one turn may.
+func sortFirst(v *timeline.View, changes []timeline.Event[change]) (all sorted) {
+	users := 0
+	for chunk := range slices.Chunk(changes, sortChunk) {
+		audiences := timeline.Map(v, chunk, func(e timeline.Event[change]) audience { return audienceOf(v, e) })
 		taken := 0
-		for ; taken < len(events) && all.looked < sortUsers; taken++ {
-			all.looked += len(audiences[taken].members)
+		for ; taken < len(chunk) && users < sortUsers; taken++ {
+			users, all.last = users+len(audiences[taken].members), chunk[taken].Seq
 		}
 		all.add(v, audiences[:taken])
-		if taken < len(events) {
-			at.Sorted = events[taken].Seq - 1
+		if users >= sortUsers || v.Failed() {
 			break
 		}
-		at.Sorted = through
 	}
 	return all
 }

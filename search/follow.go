@@ -147,7 +147,7 @@ func (f *follower) step(ctx context.Context) (more bool, _ error) {
 	}
 	applied := next.end.at.Seq
 	f.note(func() { f.applied, f.state = applied, Status{Ready: 1} })
-	if applied-next.floor >= trimEvery {
+	if next.needsTrim {
 		plan := f.plan()
 		plan.Frees = true
 		err = f.term.Do(ctx, plan, func(tx *timeline.Tx) error { f.log.Trim(tx, applied); return nil })
@@ -155,12 +155,12 @@ func (f *follower) step(ctx context.Context) (more bool, _ error) {
 	return applied < logged, err
 }
 
-// changes is a stretch of the log.
+// changes is a batch of the log.
 type changes struct {
-	subjects []subject
-	contents []content // beside subjects
-	end      checkpoint
-	floor    uint64 // of the log
+	subjects  []subject
+	contents  []content // beside subjects
+	end       checkpoint
+	needsTrim bool
 }
 
 func (f *follower) changesAfter(s timeline.Source, from checkpoint, logged uint64) (changes, error) {
@@ -169,10 +169,10 @@ func (f *follower) changesAfter(s timeline.Source, from checkpoint, logged uint6
 	if !b.done || from.build != b.id || from.wordsVersion != words.Version || !f.log.Holds(s, from.at) {
 		return changes{}, errStale
 	}
-	next := changes{end: from, floor: f.log.Head(s).Floor}
-	last := min(max(logged, from.at.Seq), from.at.Seq+changesPerStep)
-	events := f.log.Events(s, from.at.Seq+1, last)
-	if uint64(len(events)) < last-from.at.Seq || slices.ContainsFunc(events, func(e timeline.Event[subject]) bool { return e.Empty }) {
+	committed := timeline.Span{First: from.at.Seq + 1, Last: logged}
+	events, covered := f.log.EventsAfter(s, from.at.Seq, min(committed.Len(), changesPerStep))
+	next := changes{end: from, needsTrim: f.log.NeedsTrim(s, covered.Last, trimEvery)}
+	if uint64(len(events)) < covered.Len() || slices.ContainsFunc(events, func(e timeline.Event[subject]) bool { return e.Empty }) {
 		return changes{}, errStale
 	}
 	seen := map[subject]bool{}

@@ -42,7 +42,8 @@ type DB struct {
 	laneMetrics                  laneMetrics
 	maxBacklog, maxSourceBacklog uint64
 	workerSlots                  map[Lane]chan struct{}
-	feeding                      *Job[feeding]
+	feeding                      *Consumer[waitingSend, feeding]
+	laneReports                  []func(Lane, *LaneStatus)
 	firstRetry                   time.Duration
 	moves                        *Fanout
 	held                         bool
@@ -75,7 +76,7 @@ func NewDB(engine *Engine, registry prometheus.Registerer) *DB {
 		d.workerSlots[lane] = make(chan struct{}, max(workersOf(lane), 2*engine.Shards()))
 	}
 	engine.declare(backlogKind, RawKind{Author: func(Source, Owner, RawEvent) string { return "" }})
-	d.feeding = NewJob(d, "dispatch.feed", Live, d.feed)
+	d.feeding = d.newBacklogConsumer()
 	d.moves = NewFanout(d, FanoutSpec{Name: "dispatch.move", Lane: Live, Owner: moveOwner, Land: d.landMove})
 	d.laneMetrics = newLaneMetrics(d, registry)
 	d.deliver = Define(d, "dispatch.deliver", d.planDelivery, d.land)

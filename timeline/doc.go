@@ -17,7 +17,7 @@
 // [Push] says where else an event goes.
 //
 // A feature with rules of its own writes a [Command] instead. That changes timelines and records in one
-// commit through a [Tx], and leaves further work to a [Fanout] or a [Job].
+// commit through a [Tx], and leaves further work to a [Fanout], a [Job] or a [Consumer].
 //
 // All declarations come before [DB.Start], from one goroutine. After it, everything may be used concurrently.
 package timeline

@@ -16,9 +16,9 @@ import (
 )
 
 // A lane's queue is first in, first out, so one source with many targets could fill it for everyone.
-// Such a source gets a backlog of its own instead, which a job feeds to the lane a slice at a time.
+// Such a source gets a backlog of its own instead, which a consumer feeds to the lane a slice at a time.
 //
-//   - While a source has a backlog, all that it sends joins it, and it has exactly one job.
+//   - While a source has a backlog, all that it sends joins it.
 //   - A slice waits until the lane has delivered all that was queued before it. So sources take turns,
 //     and a slice may land in its own shard at once without overtaking anything of its source's.
 //   - A slice is a run of sends to some of their targets, so that one commit lands the whole run in a
@@ -45,12 +45,16 @@ const (
 )
 
 // backlog is one source's waiting sends.
-type backlog struct{ RawTimeline }
+type backlog struct{ Timeline[waitingSend] }
 
 const backlogKind = "backlog"
 
+var waitingSends = Kind[waitingSend]{
+	Name: backlogKind, Layout: &Layout[waitingSend]{Encode: codec.Encode[waitingSend], Decode: codec.Decode[waitingSend]},
+}
+
 func backlogOf(source Owner) backlog {
-	return backlog{RawTimeline{Owner: source.Slot().Owner("backlog:" + source.Name()), Name: backlogKind}}
+	return backlog{waitingSends.Of(source.Slot().Owner("backlog:" + source.Name()))}
 }
 
 // backlogState lasts as long as the backlog has sends.
@@ -59,10 +63,10 @@ type backlogState struct {
 	retracted        uint64 // sends up to this one get no preview
 }
 
-func (b backlog) stateKey() Key { return b.Owner.Key("state") }
+func (b backlog) stateKey() Key { return b.Owner().Key("state") }
 
 // listKey names a shared list of targets, by the first send that had it.
-func (b backlog) listKey(list uint64) Key { return b.Owner.Lookup(fmt.Sprint("list/", list)) }
+func (b backlog) listKey(list uint64) Key { return b.Owner().Lookup(fmt.Sprint("list/", list)) }
 
 // waitingSend is an event of a backlog. It has either a shared list or its own targets.
 type waitingSend struct {
@@ -111,10 +115,8 @@ func (f *Fanout) SendFrom(tx *Tx, source Owner, targets []string, payload, previ
 	if len(targets) > maxOwnTargets {
 		send.list, send.targets = f.shareList(tx, b, head.Seq+1, targets, xxhash.Sum64(send.targets)), nil
 	}
-	b.Append(tx, codec.Encode(send))
-	if head.Seq == head.Floor {
-		f.d.feeding.Start(tx, source.Slot(), feeding{Source: source})
-	}
+	b.Append(tx, send)
+	f.d.feeding.Wake(tx, feeding{Source: source})
 }
 
 func (f *Fanout) laneHasRoom(tx *Tx, targets int) bool {
@@ -139,8 +141,8 @@ func (f *Fanout) shareList(tx *Tx, b backlog, seq uint64, targets []string, dige
 	}
 	slices.Sort(order)
 	sorted := make([]string, len(targets))
-	for i, place := range order {
-		sorted[i] = targets[uint32(place)]
+	for i, key := range order {
+		sorted[i] = targets[uint32(key)]
 	}
 	tx.Put(b.listKey(seq), packTargets(sorted))
 	state.list, state.listDigest = seq, digest
@@ -159,13 +161,31 @@ func (d *DB) Retract(tx *Tx, source Owner) {
 	}
 }
 
-// feeding is the state of a backlog's job. The run is the sends after the backlog's floor, through Last.
+// feeding is a backlog's checkpoint. The run is the sends after the backlog's floor, through Last.
 type feeding struct {
 	Source Owner  `json:"source"`
 	Last   uint64 `json:"last,omitzero"` // 0 between runs
 	Offset int    `json:"offset,omitzero"`
 	// List is the shared list that was used last, which is deleted once another follows it.
 	List uint64 `json:"list,omitzero"`
+	// consumed is the end of a run that a turn has finished. It is stored as the backlog's floor.
+	consumed uint64
+}
+
+func (d *DB) newBacklogConsumer() *Consumer[waitingSend, feeding] {
+	return NewConsumer(d, ConsumerSpec[waitingSend, feeding]{
+		Name: "dispatch.feed", Lane: Live, Turn: d.feed, TrimEvery: 1,
+		Log: func(_ Source, at feeding) (Timeline[waitingSend], uint64) {
+			return backlogOf(at.Source).Timeline, at.consumed
+		},
+		OnIdle: func(tx *Tx, at feeding) {
+			b := backlogOf(at.Source)
+			tx.Delete(b.stateKey())
+			if at.List != 0 {
+				tx.Delete(b.listKey(at.List))
+			}
+		},
+	})
 }
 
 // runSend is a send of the run, made ready.
@@ -187,15 +207,15 @@ func sliceAfter(wait time.Duration) (sends uint64, landings int) {
 	return uint64(sliceSends * math.Sqrt(growth)), int(sliceLandings * growth)
 }
 
-func (d *DB) feed(ctx context.Context, at feeding) (Slice, error) {
+func (d *DB) feed(ctx context.Context, at feeding) (Step[feeding], error) {
 	began := time.Now()
 	if err := d.awaitDelivered(ctx, at.Source.Slot(), Live); err != nil {
-		return Slice{}, err
+		return Step[feeding]{}, err
 	}
 	sends, landings := sliceAfter(time.Since(began))
-	return Read(ctx, d.Engine, func(v *View) (Slice, error) {
+	return Read(ctx, d.Engine, func(v *View) (Step[feeding], error) {
 		b, next := backlogOf(at.Source), at
-		run, last, list := d.readRun(v, b, at.Last, sends)
+		run, last, list := d.readRun(v, at, sends)
 		var everyone []string
 		if list != 0 {
 			everyone, next.List = unpackTargets(v.Get(b.listKey(list))), list
@@ -204,11 +224,11 @@ func (d *DB) feed(ctx context.Context, at feeding) (Slice, error) {
 		next.Last, next.Offset = last, min(from+landings/max(len(run), 1), len(everyone))
 		weight := narrow(run, everyone, from, next.Offset)
 		if next.Offset == len(everyone) {
-			next.Last, next.Offset = 0, 0
+			next.Last, next.Offset, next.consumed = 0, 0, last
 		}
 		head := b.Head(v)
 		isShort := (head.Seq-head.Floor)*uint64(max(len(everyone), maxOwnTargets)) <= shortBacklog
-		return Slice{Weight: weight, Frees: isShort, Commit: func(tx *Tx) error {
+		return Step[feeding]{Next: next, Slice: Slice{Weight: weight, Frees: isShort, Commit: func(tx *Tx) error {
 			retracted := codec.Decode[backlogState](tx.Get(b.stateKey())).retracted
 			for _, send := range run {
 				send.commit(tx, send.seq > retracted)
@@ -216,24 +236,23 @@ func (d *DB) feed(ctx context.Context, at feeding) (Slice, error) {
 			if at.List != 0 && at.List != next.List {
 				tx.Delete(b.listKey(at.List))
 			}
-			d.goOn(tx, b, next, last)
 			return nil
-		}}, nil
+		}}}, nil
 	})
 }
 
-// readRun returns the sends through last or, to begin a run, as many as may be in one, up to limit.
-func (d *DB) readRun(s Source, b backlog, last, limit uint64) (run []*runSend, through, list uint64) {
-	head := b.Head(s)
-	end := cmp.Or(last, min(head.Seq, head.Floor+limit))
-	events := b.Events(s, head.Floor+1, end)
-	if uint64(len(events)) != end-head.Floor || len(events) == 0 {
-		s.Fail(problem.Unavailable.Errorf("the backlog of %s cannot be read yet", b.Owner.Name()))
+// readRun returns the sends of the checkpoint's run or, to begin a run, as many as may be in one, up to limit.
+func (d *DB) readRun(s Source, at feeding, limit uint64) (run []*runSend, through, list uint64) {
+	if at.Last != 0 {
+		limit = at.Last - backlogOf(at.Source).Head(s).Floor
 	}
-	bytes := 0
-	for i, send := range Map(s, events, func(e RawEvent) *runSend { return d.ready(s, e) }) {
-		own := codec.Decode[waitingSend](events[i].Body).list
-		if own != 0 && list != 0 && own != list || last == 0 && bytes >= maxRunBytes {
+	events, bytes := d.feeding.Batch(s, at, limit), 0
+	if len(events) == 0 {
+		s.Fail(problem.Unavailable.Errorf("the backlog of %s cannot be read yet", at.Source.Name()))
+	}
+	for i, send := range Map(s, events, func(e Event[waitingSend]) *runSend { return d.ready(s, e) }) {
+		own := events[i].Value.list
+		if own != 0 && list != 0 && own != list || at.Last == 0 && bytes >= maxRunBytes {
 			break
 		}
 		through, list = events[i].Seq, cmp.Or(own, list)
@@ -245,11 +264,11 @@ func (d *DB) readRun(s Source, b backlog, last, limit uint64) (run []*runSend, t
 }
 
 // ready returns nil for a send that a repair has left blank.
-func (d *DB) ready(s Source, e RawEvent) *runSend {
-	stored := codec.Decode[waitingSend](e.Body)
+func (d *DB) ready(s Source, e Event[waitingSend]) *runSend {
+	stored := e.Value
 	f := d.fanouts[stored.fanout]
 	if f == nil {
-		if len(e.Body) > 0 {
+		if !e.Empty {
 			s.Fail(problem.FromNewerVersion("the fan-out " + stored.fanout))
 		}
 		return nil
@@ -289,16 +308,4 @@ func (send *runSend) commit(tx *Tx, withPreview bool) {
 	}
 	send.fanout.send(tx, previewed, send.payload, send.preview, true)
 	send.fanout.send(tx, plain, send.payload, nil, true)
-}
-
-// goOn drops a run that has ended, and starts the next turn unless that leaves nothing.
-func (d *DB) goOn(tx *Tx, b backlog, next feeding, runEnd uint64) {
-	if next.Last != 0 || b.Trim(tx, runEnd) < b.Head(tx).Seq {
-		d.feeding.Start(tx, next.Source.Slot(), next)
-		return
-	}
-	tx.Delete(b.stateKey())
-	if next.List != 0 {
-		tx.Delete(b.listKey(next.List))
-	}
 }

@@ -28,10 +28,10 @@ const (
 	// worryingFailures of one job are logged, once a minute for each shard and lane.
 	worryingFailures = 3
 
-	// maxOutageDoublings keeps retries 4 s apart while a store is away, so that work resumes soon after its return.
-	maxOutageDoublings = 2
-	// maxFullDiskDoublings keeps them a minute apart while the disk is nearly full, since recording each takes room.
-	maxFullDiskDoublings = 6
+	// outageRetryFactor keeps retries 4 s apart while a store is away, so that work resumes soon after its return.
+	outageRetryFactor = 4
+	// fullDiskRetryFactor keeps them a minute apart while the disk is nearly full, since recording each takes room.
+	fullDiskRetryFactor = 64
 )
 
 // workersOf is how many of a lane's jobs one node runs at once, over the shards that it leads.
@@ -228,15 +228,15 @@ func (r *runner) failed(tx *Tx, job storedJob, cause error) {
 	job.Failures++
 	known, isProblem := errors.AsType[*problem.Error](cause)
 	outage := isProblem && known.Code == problem.Unavailable || r.lane == Live // chat is never parked for failing often
-	doublings := 20
+	longest := maxRetryWait
 	switch {
 	case callsOut(r.lane):
 	case errors.Is(cause, ErrFull):
-		doublings = maxFullDiskDoublings
+		longest = fullDiskRetryFactor * r.d.firstRetry
 	case outage:
-		doublings = maxOutageDoublings
+		longest = outageRetryFactor * r.d.firstRetry
 	}
-	next := tx.Now().Add(min(r.d.firstRetry<<min(job.Failures-1, doublings), maxRetryWait))
+	next := tx.Now().Add(clock.Backoff(r.d.firstRetry, min(longest, maxRetryWait), job.Failures-1))
 	hopeless := errors.Is(cause, errPermanent) || job.Failures >= maxFailures && !outage && !callsOut(r.lane)
 	counter := r.d.laneMetrics.retries
 	switch {

@@ -36,7 +36,20 @@ func (d *DB) LaneStatus(lane Lane) (status LaneStatus) {
 			}
 		}
 	}
+	for _, report := range d.laneReports {
+		report(lane, &status)
+	}
 	return status
+}
+
+// ExtendLaneStatus lets a feature add what waits in a queue of its own. It is called before the DB starts.
+func (d *DB) ExtendLaneStatus(report func(Lane, *LaneStatus)) {
+	d.laneReports = append(d.laneReports, report)
+}
+
+// LaneCounters returns a lane's metrics, for a feature that retries and drops its own events.
+func (d *DB) LaneCounters(lane Lane) (retries, drops prometheus.Counter) {
+	return d.laneMetrics.retries.WithLabelValues(lane.String()), d.laneMetrics.drops.WithLabelValues(lane.String())
 }
 
 type laneMetrics struct{ retries, parkings, drops *prometheus.CounterVec }

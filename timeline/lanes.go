@@ -77,7 +77,7 @@ func (d *DB) admit(tx *Tx, lane Lane, backlog uint64) {
 
 // persist repeats attempt, with backoff, until it succeeds. It reports false if ctx ended first.
 func (d *DB) persist(ctx context.Context, lane Lane, what string, attempt func() error) bool {
-	for failures, wait := 1, 20*time.Millisecond; ; failures, wait = failures+1, min(2*wait, 500*time.Millisecond) {
+	for failures := 1; ; failures++ {
 		err := attempt()
 		if err == nil || ctx.Err() != nil {
 			return err == nil
@@ -86,7 +86,7 @@ func (d *DB) persist(ctx context.Context, lane Lane, what string, attempt func()
 		if failures%30 == 0 {
 			d.log.Error("a lane is stalled", zap.Stringer("lane", lane), zap.String("at", what), zap.Error(err))
 		}
-		if !clock.Sleep(ctx, wait) {
+		if !clock.Sleep(ctx, clock.Backoff(20*time.Millisecond, 500*time.Millisecond, failures-1)) {
 			return false
 		}
 	}

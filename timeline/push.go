@@ -40,13 +40,12 @@ type push[E any] struct {
 	targets Targets[E]
 }
 
-// A timeline is its own queue. While it has events to push, it has a flag and exactly one job, whose state
-// is the checkpoint. A turn's landings, or the duties for them, commit together with its next state.
+// pusher consumes the timelines of one kind, each of which is its own queue.
 type pusher[E any] struct {
 	push[E]
-	source *Timelines[E]
-	fanout *Fanout
-	job    *Job[checkpoint]
+	source   *Timelines[E]
+	fanout   *Fanout
+	consumer *Consumer[E, checkpoint]
 }
 
 // checkpoint is what is to be pushed next: the event at Seq, to those of the slice From that sort after Past.
@@ -71,51 +70,46 @@ func (s push[E]) attach(source *Timelines[E]) func(*Tx, string, uint64) {
 	p.fanout = NewFanout(source.db, FanoutSpec{Name: name, Lane: Feed, Owner: s.into.Owner, Land: func(tx *Tx, target string, payload, _ []byte) {
 		s.into.Land(tx, target, payload)
 	}})
-	p.job = NewJob(source.db, name, Feed, p.turn)
-	return p.wake
+	p.consumer = NewConsumer(source.db, ConsumerSpec[E, checkpoint]{
+		Name: name, Lane: Feed, Turn: p.turn,
+		Log:  func(_ Source, at checkpoint) (Timeline[E], uint64) { return source.Of(at.Key), at.Seq - 1 },
+		Flag: func(at checkpoint) Key { return source.Owner(at.Key).Key(source.kind.Name + ">") },
+	})
+	return func(tx *Tx, key string, seq uint64) { p.consumer.Wake(tx, checkpoint{Key: key, Seq: seq}) }
 }
 
-func (p *pusher[E]) flag(key string) Key { return p.source.Owner(key).Key(p.source.kind.Name + ">") }
-
-func (p *pusher[E]) wake(tx *Tx, key string, seq uint64) {
-	if tx.Get(p.flag(key)) == nil {
-		tx.Put(p.flag(key), nil)
-		p.job.Start(tx, p.source.Owner(key).Slot(), checkpoint{Key: key, Seq: seq})
-	}
-}
-
-func (p *pusher[E]) turn(ctx context.Context, at checkpoint) (Slice, error) {
-	t := p.source.Of(at.Key)
+func (p *pusher[E]) turn(ctx context.Context, at checkpoint) (Step[checkpoint], error) {
 	if at.From != "" || at.Past != "" {
-		if err := p.source.db.awaitDelivered(ctx, t.Owner().Slot(), Feed); err != nil {
-			return Slice{}, err
+		if err := p.source.db.awaitDelivered(ctx, p.source.Owner(at.Key).Slot(), Feed); err != nil {
+			return Step[checkpoint]{}, err
 		}
 	}
 	batches, err := Read(ctx, p.source.db, func(v *View) ([]Batch, error) { return p.prepare(ctx, v, &at) })
-	return Slice{Batches: batches, Commit: func(tx *Tx) error {
+	return Step[checkpoint]{Next: at, Slice: Slice{Batches: batches, Commit: func(tx *Tx) error {
 		for _, b := range batches {
 			b.Send(tx)
 		}
-		if at.Seq > t.Head(tx).Seq {
-			tx.Delete(p.flag(at.Key))
-		} else {
-			p.job.Start(tx, t.Owner().Slot(), at)
-		}
 		return nil
-	}}, err
+	}}}, err
 }
 
 // prepare returns one turn's batches, and moves the checkpoint past them.
 func (p *pusher[E]) prepare(ctx context.Context, s Source, at *checkpoint) (batches []Batch, _ error) {
-	t := p.source.Of(at.Key)
-	head, room := t.Head(s), turnTargets
-	for asked := 0; asked < turnSlices && room > 0 && at.Seq <= head.Seq && !s.Failed(); asked++ {
-		seq := at.Seq
-		targets, err := p.nextTargets(ctx, t.Event(s, seq), at, room)
-		if err != nil {
-			return nil, err
+	t, room := p.source.Of(at.Key), turnTargets
+	for _, e := range p.consumer.Batch(s, *at, turnSlices) {
+		if at.Seq < e.Seq { // retention has taken the events between
+			*at = checkpoint{Key: at.Key, Seq: e.Seq}
 		}
-		batches, room = append(batches, p.fanout.Batch(targets, t.referenceTo(seq))), room-len(targets)
+		for at.Seq == e.Seq {
+			if len(batches) == turnSlices || room == 0 || s.Failed() {
+				return batches, nil
+			}
+			targets, err := p.nextTargets(ctx, e, at, room)
+			if err != nil {
+				return nil, err
+			}
+			batches, room = append(batches, p.fanout.Batch(targets, t.referenceTo(e.Seq))), room-len(targets)
+		}
 	}
 	return batches, nil
 }
@@ -123,7 +117,7 @@ func (p *pusher[E]) prepare(ctx context.Context, s Source, at *checkpoint) (batc
 // nextTargets sorts a slice, so that one which is too long for a turn can be taken up again by name.
 func (p *pusher[E]) nextTargets(ctx context.Context, e Event[E], at *checkpoint, room int) (targets []string, err error) {
 	var next string
-	if !e.Empty { // as it is once removed or trimmed
+	if !e.Empty { // as it is once removed
 		targets, next, err = p.targets(ctx, e, at.From)
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -42,15 +43,20 @@ var endpointName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 type endpoint struct {
 	Endpoint
 	signers []*standardwebhooks.Webhook
-	client  *http.Client
+	// receive makes one attempt to hand over an event, which is JSON. After an error it is made again.
+	receive func(ctx context.Context, id string, body []byte) error
 }
 
+// newEndpoint returns an endpoint that receives by HTTP.
 func newEndpoint(config Endpoint) *endpoint {
-	return &endpoint{Endpoint: config, client: &http.Client{
+	client := &http.Client{
 		Timeout:       attemptTimeout,
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: maxInFlight, IdleConnTimeout: time.Minute},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	}
+	e := &endpoint{Endpoint: config}
+	e.receive = func(ctx context.Context, id string, body []byte) error { return e.post(ctx, client, id, body) }
+	return e
 }
 
 func isWebURL(text string) bool {

@@ -38,7 +38,7 @@ func (e *endpoint) status(s timeline.Source) endpointStatus {
 	link, _ := url.Parse(e.URL) // it was checked at the start
 	status := endpointStatus{
 		Name: e.Name, URL: link.Redacted(), Events: e.Events, State: "enabled", Dropped: state.Dropped, LastError: state.LastError,
-		Backlog: max(queueOf(e.Name).Head(s).Seq, state.Passed) - state.Passed + state.Retrying,
+		Backlog: max(queueOf(e.Name).Head(s).Seq, state.Consumed) - state.Consumed + state.Retrying,
 	}
 	if state.Disabled {
 		status.State = "disabled"
@@ -48,9 +48,9 @@ func (e *endpoint) status(s timeline.Source) endpointStatus {
 	return status
 }
 
-// statuses are those of the endpoints that have queues.
+// statuses leaves out the main URL while it is the only endpoint, since the lane's figures are then its own.
 func (s *Sender) statuses(ctx context.Context) ([]endpointStatus, error) {
-	if !s.usesQueues() {
+	if len(s.endpoints) == 1 && s.endpoints[0].Name == mainName {
 		return nil, nil
 	}
 	return timeline.Read(ctx, s.db, func(v *timeline.View) ([]endpointStatus, error) {
@@ -79,7 +79,7 @@ func (s *Sender) enable(ctx context.Context, r *endpointRequest) (endpointStatus
 	if e == nil {
 		return endpointStatus{}, problem.NotFound.Errorf("no webhook endpoint is named %s", api.Quote(r.Name))
 	}
-	if _, err := s.queues.enable.Do(ctx, &r.Name); err != nil {
+	if _, err := s.resume.Do(ctx, &r.Name); err != nil {
 		return endpointStatus{}, err
 	}
 	return timeline.Read(ctx, s.db, func(v *timeline.View) (endpointStatus, error) { return e.status(v), nil })

@@ -43,14 +43,14 @@ func (e *endpoint) deliver(ctx context.Context, t *eventType, what event) error 
 	if e.OmitRecipients {
 		data, err = withoutRecipients(data)
 		if err != nil {
-			return timeline.Permanent(err)
+			return err
 		}
 	}
 	body, err := json.Marshal(payload{what.ID, t.name, what.Created, data})
 	if err != nil {
-		return timeline.Permanent(err)
+		return err
 	}
-	return e.post(ctx, what.ID.String(), body)
+	return e.receive(ctx, what.ID.String(), body)
 }
 
 func withoutRecipients(data any) (jsontext.Value, error) {
@@ -69,7 +69,7 @@ func withoutRecipients(data any) (jsontext.Value, error) {
 	return json.Marshal(parts)
 }
 
-func (e *endpoint) post(ctx context.Context, id string, body []byte) error {
+func (e *endpoint) post(ctx context.Context, client *http.Client, id string, body []byte) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL, bytes.NewReader(body))
 	if err != nil {
 		return err
@@ -86,7 +86,7 @@ func (e *endpoint) post(ctx context.Context, id string, body []byte) error {
 	request.Header.Set("Webhook-Timestamp", strconv.FormatInt(now.Unix(), 10))
 	request.Header.Set("Webhook-Signature", strings.Join(signatures, " "))
 
-	response, err := e.client.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}

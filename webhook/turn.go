@@ -12,6 +12,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 const (
@@ -25,42 +26,42 @@ var errTooOld = errors.New("the event is a day old")
 
 // attempt is what became of one event in a turn.
 type attempt struct {
-	event queued
+	event event
 	err   error
 }
 
 // turn sends the front of a queue.
-func (q *queues) turn(ctx context.Context, job sending) (timeline.Slice, error) {
+func (s *Sender) turn(ctx context.Context, job sending) (timeline.Step[sending], error) {
 	var state queueState
-	queue := queueOf(job.Endpoint)
-	waiting, err := timeline.Read(ctx, q.sender.db, func(v *timeline.View) ([]timeline.Event[queued], error) {
+	step := timeline.Step[sending]{Next: job}
+	waiting, err := timeline.Read(ctx, s.db, func(v *timeline.View) ([]timeline.Event[event], error) {
 		state = stateOf(v, job.Endpoint)
-		last := min(queue.Head(v).Seq, state.Passed+turnEvents)
-		if state.Job != job.Job || last <= state.Passed {
-			return nil, nil
-		}
-		events := queue.Events(v, state.Passed+1, last)
-		if uint64(len(events)) != last-state.Passed {
-			return nil, fmt.Errorf("the queue of the endpoint %s has a hole after %d", job.Endpoint, state.Passed)
-		}
-		return events, nil
+		return s.consumer.Batch(v, job, turnEvents), nil
 	})
 	if err != nil {
-		return timeline.Slice{}, err
+		return step, err
 	}
-	to := q.sender.endpoint(job.Endpoint)
-	if state.holdsBack(time.Now()) {
+	to, now := s.endpoint(job.Endpoint), time.Now()
+	if state.holdsBack(now) {
 		to = nil
 	}
-	attempts := q.attemptSome(ctx, to, waiting)
-	return timeline.Slice{Weight: len(attempts) / 8, Commit: func(tx *timeline.Tx) error {
-		q.record(tx, job, attempts, to == nil && len(attempts) < len(waiting))
+	attempts := s.attemptSome(ctx, to, waiting)
+	if to == nil && len(attempts) < len(waiting) {
+		step.Wait = heldBackEvery
+		if pause := state.PausedUntil.Time().Sub(now); pause > 0 {
+			step.Wait = min(pause, heldBackEvery)
+		}
+	}
+	step.Weight = len(attempts) / 8
+	step.Commit = func(tx *timeline.Tx) error {
+		s.record(tx, job.Endpoint, attempts)
 		return nil
-	}}, nil
+	}
+	return step, nil
 }
 
 // attemptSome returns the outcomes of the first of the events. With no endpoint to send to, it only passes old ones.
-func (q *queues) attemptSome(ctx context.Context, to *endpoint, waiting []timeline.Event[queued]) []attempt {
+func (s *Sender) attemptSome(ctx context.Context, to *endpoint, waiting []timeline.Event[event]) []attempt {
 	var running sync.WaitGroup
 	defer running.Wait()
 	var askedToStop atomic.Bool
@@ -76,7 +77,7 @@ func (q *queues) attemptSome(ctx context.Context, to *endpoint, waiting []timeli
 			return attempts[:i]
 		}
 		running.Go(func() {
-			attempts[i].err = q.attempt(ctx, to, e.Value)
+			attempts[i].err = s.attempt(ctx, to, e.Value)
 			if gone, retryAt := demandsOf(to.Name, attempts[i].err); gone || retryAt.After(time.Now()) {
 				askedToStop.Store(true)
 			}
@@ -86,17 +87,17 @@ func (q *queues) attemptSome(ctx context.Context, to *endpoint, waiting []timeli
 	return attempts
 }
 
-func (q *queues) attempt(ctx context.Context, to *endpoint, e queued) (err error) {
+func (s *Sender) attempt(ctx context.Context, to *endpoint, e event) (err error) {
 	defer func() { // it runs beside the turn, where the lane would not catch a panic
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
-	t := q.sender.types[e.Type]
+	t := s.types[e.Type]
 	if t == nil {
 		return fmt.Errorf("this version has no event %q", e.Type)
 	}
-	return to.deliver(ctx, t, event{e.ID, e.Created, e.Ref})
+	return to.deliver(ctx, t, e)
 }
 
 // demandsOf returns what an endpoint's answer asks for. The main URL's answers ask for nothing.
@@ -108,46 +109,40 @@ func demandsOf(endpoint string, err error) (gone bool, retryAt time.Time) {
 	return answer.status == http.StatusGone, answer.retryAt
 }
 
-// record ends a turn. heldBack says that it stopped at an event which it was not to send.
-func (q *queues) record(tx *timeline.Tx, job sending, attempts []attempt, heldBack bool) {
-	state, queue := stateOf(tx, job.Endpoint), queueOf(job.Endpoint)
-	if state.Job != job.Job {
-		return
-	}
+// record moves a queue's checkpoint past the events of a turn.
+func (s *Sender) record(tx *timeline.Tx, endpoint string, attempts []attempt) {
+	state := stateOf(tx, endpoint)
 	for _, a := range attempts {
 		if a.err == nil {
 			state.LastError = ""
 		} else {
-			q.failed(tx, job.Endpoint, &state, a)
+			s.failed(tx, endpoint, &state, a)
 		}
 	}
-	state.Passed += uint64(len(attempts))
-	if state.Passed >= queue.Head(tx).Floor+trimEvery {
-		queue.Trim(tx, state.Passed)
-	}
-	next := tx.Now()
-	if heldBack {
-		next = next.Add(maxRest)
-		if state.PausedUntil > api.TimeOf(tx.Now().Add(-turnTime)) && state.PausedUntil < api.TimeOf(next) {
-			next = state.PausedUntil.Time()
-		}
-	}
-	q.schedule(tx, job.Endpoint, state, next)
+	state.Consumed, state.LastTurn = state.Consumed+uint64(len(attempts)), api.TimeOf(tx.Now())
+	putState(tx, endpoint, state)
 }
 
 // failed retries or drops an event.
-func (q *queues) failed(tx *timeline.Tx, endpoint string, state *queueState, a attempt) {
+func (s *Sender) failed(tx *timeline.Tx, endpoint string, state *queueState, a attempt) {
 	gone, retryAt := demandsOf(endpoint, a.err)
 	state.Disabled, state.PausedUntil = state.Disabled || gone, max(state.PausedUntil, api.TimeOf(retryAt))
 	if !errors.Is(a.err, errTooOld) {
 		state.LastError = strings.ToValidUTF8(fmt.Sprintf("%.500s", a.err), "?")
 	}
-	next := tx.Now().Add(min(time.Second<<min(a.event.Failures, 20), maxRetryWait))
-	if next.Sub(a.event.Created.Time()) > maxAge {
+	next := tx.Now().Add(clock.Backoff(time.Second, maxRetryWait, int(a.event.Failures)))
+	expires := next.Sub(a.event.Created.Time()) > maxAge
+	if endpoint == mainName {
+		tx.After(func() { s.countMainURLFailure(expires) })
+	}
+	if expires {
 		state.Dropped++
 		return
 	}
+	if state.Retrying == 0 || a.event.Created < state.FailingSince {
+		state.FailingSince = a.event.Created
+	}
 	state.Retrying++
 	a.event.Failures++
-	q.retry.StartAt(tx, ownerOf(endpoint).Slot(), retrying{endpoint, a.event}, next)
+	s.retry.StartAt(tx, ownerOf(endpoint).Slot(), retrying{endpoint, a.event}, next)
 }

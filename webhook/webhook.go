@@ -2,8 +2,8 @@
 // Webhooks specification says. What is stored of an event is only a reference, so what is sent is the
 // state at the time of sending.
 //
-// While the main URL is the only endpoint, each event is a job on the webhook lane. A receiver that hangs
-// then takes all of the lane's workers, so once there are others, every endpoint has a queue of its own.
+// Every endpoint has a queue of its own, so one that hangs holds up no other. The main URL, which is
+// --webhook-url, is an endpoint too.
 package webhook
 
 import (
@@ -17,6 +17,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 )
 
 // mainTypes are all that the main URL is ever sent, since its receivers may know no others.
@@ -25,28 +26,32 @@ var mainTypes = []string{"message.created", "message.updated", "post.created", "
 // Sender posts events to endpoints. It does not change once the DB has started.
 type Sender struct {
 	db        *timeline.DB
-	main      *endpoint   // nil without a main URL
-	endpoints []*endpoint // the main one among them
+	endpoints []*endpoint // the main URL first, if there is one
 	types     map[string]*eventType
 	events    []api.Event
-	queues    *queues
+
+	fanout   *timeline.Fanout
+	consumer *timeline.Consumer[event, sending]
+	retry    *timeline.Job[retrying]
+	resume   *timeline.Command[string, api.Empty]
 }
 
 // New returns a sender whose main URL is mainURL, unless that is empty. Each secret that is not empty signs its requests.
 func New(db *timeline.DB, mainURL, secret string, oldSecrets ...string) (*Sender, error) {
 	s := &Sender{db: db, types: map[string]*eventType{}}
-	s.queues = newQueues(s)
+	s.defineQueues()
 	if mainURL == "" {
 		return s, nil
 	}
 	if !isWebURL(mainURL) {
 		return nil, errors.New("--webhook-url must be an http or https URL")
 	}
-	s.main = newEndpoint(Endpoint{Name: mainName, URL: mainURL, Events: mainTypes})
-	s.endpoints = []*endpoint{s.main}
-	if !s.main.signWith(secret, oldSecrets...) {
+	main := newEndpoint(Endpoint{Name: mainName, URL: mainURL, Events: mainTypes})
+	if !main.signWith(secret, oldSecrets...) {
 		return nil, errors.New("--webhook-secret" + secretAdvice)
 	}
+	s.endpoints = []*endpoint{main}
+	db.ExtendLaneStatus(s.reportMainURL)
 	return s, nil
 }
 
@@ -61,14 +66,6 @@ type eventType struct {
 	fill func(ctx context.Context, ref jsontext.Value) (any, error)
 	// endpoints name those that take it.
 	endpoints []string
-	// job is nil unless the main URL may take it.
-	job *timeline.Job[event]
-}
-
-type event struct {
-	ID      timeline.ID    `json:"id"`
-	Created api.Time       `json:"created"`
-	Ref     jsontext.Value `json:"ref"`
 }
 
 // Define registers a type of event. data is a value whose type describes the event's data, as
@@ -77,17 +74,12 @@ func Define[Ref any](s *Sender, name string, data any, fill func(context.Context
 	t := &eventType{name: name, fill: func(ctx context.Context, stored jsontext.Value) (any, error) {
 		var ref Ref
 		if err := json.Unmarshal(stored, &ref); err != nil {
-			return nil, timeline.Permanent(err)
+			return nil, err
 		}
 		return fill(ctx, ref)
 	}}
-	if slices.Contains(mainTypes, name) {
-		t.job = timeline.NewJob(s.db, "webhook."+name, timeline.Webhook, func(ctx context.Context, e event) (timeline.Slice, error) {
-			return s.sendToMain(ctx, t, e)
-		})
-		if s.main != nil {
-			t.endpoints = []string{mainName}
-		}
+	if slices.Contains(mainTypes, name) && s.endpoint(mainName) != nil {
+		t.endpoints = []string{mainName}
 	}
 	s.types[name] = t
 	s.events = append(s.events, api.Event{By: api.ByWebhook, Name: name, Data: data})
@@ -102,30 +94,13 @@ func (t *Type[Ref]) Emit(tx *timeline.Tx, slot timeline.Slot, ref Ref) {
 	if len(t.endpoints) == 0 {
 		return
 	}
-	e := event{tx.NewID(slot), api.TimeOf(tx.Now()), timeline.EncodeJSON(tx, ref)}
-	if t.sender.usesQueues() {
-		t.sender.queues.send(tx, t.endpoints, t.name, e)
-	} else if t.endpoints[0] == mainName {
-		t.job.Start(tx, slot, e)
-	}
+	e := event{Type: t.name, ID: tx.NewID(slot), Created: api.TimeOf(tx.Now()), Ref: timeline.EncodeJSON(tx, ref)}
+	t.sender.fanout.Send(tx, t.endpoints, codec.Encode(e), nil)
 }
 
-func (s *Sender) usesQueues() bool {
-	return len(s.endpoints) > 0 && s.endpoints[len(s.endpoints)-1] != s.main
-}
-
-// sendToMain is the turn of one event's job. A job from before there were queues joins its queue.
-func (s *Sender) sendToMain(ctx context.Context, t *eventType, e event) (timeline.Slice, error) {
-	switch {
-	case s.main == nil:
-		return timeline.Slice{}, errors.New("no --webhook-url is set")
-	case s.usesQueues():
-		return timeline.Slice{Commit: func(tx *timeline.Tx) error {
-			s.queues.send(tx, []string{mainName}, t.name, e)
-			return nil
-		}}, nil
-	}
-	return timeline.Slice{}, s.main.deliver(ctx, t, e)
+// QueueForMainURL is Emit for an event that already has its ID and time, and is for the main URL alone.
+func (s *Sender) QueueForMainURL(tx *timeline.Tx, eventType string, id timeline.ID, created api.Time, ref jsontext.Value) {
+	s.fanout.Send(tx, []string{mainName}, codec.Encode(event{Type: eventType, ID: id, Created: created, Ref: ref}), nil)
 }
 
 func (s *Sender) endpoint(name string) *endpoint {

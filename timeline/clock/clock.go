@@ -15,3 +15,13 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+// Backoff returns how long to wait after a failure that follows so many others in a row: first, then twice
+// as long each time, up to longest.
+func Backoff(first, longest time.Duration, earlierFailures int) time.Duration {
+	doublings := max(earlierFailures, 0)
+	if first > longest>>doublings { // which, unlike doubling first, cannot overflow
+		return longest
+	}
+	return first << doublings
+}

@@ -174,7 +174,7 @@ func TestEndpointsThatHangDelayNoOther(t *testing.T) {
 		}
 	}
 	s.Restart(func(c *Config) { c.WebhookURL, c.WebhookSecret = main.url, secretA })
-	say("as jobs")
+	say("alone")
 	s.Restart(func(c *Config) {
 		c.Webhooks = []webhook.Endpoint{stuck.endpoint("stuck", "*"), well.endpoint("well", "*")}
 	})

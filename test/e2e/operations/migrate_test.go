@@ -3,11 +3,13 @@ package operations
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -32,10 +34,14 @@ func park(t *testing.T, s *Server, id timeline.ID) {
 func TestAMigrationCarriesEverythingOver(t *testing.T) {
 	t.Parallel()
 	cluster := onCassandra(t)
-	var listening, heard atomic.Bool
-	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if heard.Store(listening.Load()); !listening.Load() {
-			w.WriteHeader(http.StatusServiceUnavailable)
+	var listening atomic.Bool
+	var heard sync.Map // by ID
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if listening.Load() {
+			heard.Store(r.Header.Get("Webhook-Id"), true)
+		} else {
+			<-r.Context().Done() // so the webhooks stay in their queue, which has one job
 		}
 	}))
 	defer receiver.Close()
@@ -66,8 +72,8 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 		t.Fatalf("migrating without the uploads gave %v", err)
 	}
 	copied, err := imserver.Migrate(config.Context(t.Context()), config.Config, elsewhere, func(string, int) {})
-	if testenv.Must(t, err); copied.Jobs != 4 {
-		t.Fatalf("%d jobs were copied, want two webhooks, a scheduled broadcast and a parked job", copied.Jobs)
+	if testenv.Must(t, err); copied.Jobs != 3 {
+		t.Fatalf("%d jobs were copied, want that of the webhooks' queue, a scheduled broadcast and a parked job", copied.Jobs)
 	}
 	if _, err := imserver.Migrate(config.Context(t.Context()), config.Config, "", func(string, int) {}); err == nil || !strings.Contains(err.Error(), "already holds data") {
 		t.Fatalf("migrating onto data gave %v", err)
@@ -75,7 +81,13 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 
 	listening.Store(true)
 	s := Start(t, cluster, hooked, func(c *Config) { c.Files, c.Test.ClockBehind = config.Files, time.Hour })
-	testenv.Eventually(t, "a webhook from before the move", heard.Load)
+	testenv.Eventually(t, "both webhooks from before the move", func() bool {
+		ids := 0
+		for range heard.Range {
+			ids++
+		}
+		return ids == 2
+	})
 	want.expectIn(t, s)
 	want.expectUploadIn(t, s)
 	expectStrandedDelivered(t, s)
