@@ -55,7 +55,7 @@ func (s *Service) listActivity(ctx context.Context, c api.Caller, in *api.Page) 
 	})
 }
 
-// openActivity is one request's hold on the reader's activity.
+// openActivity is the reader's activity, as one request has read it.
 type openActivity struct {
 	r       *reader
 	mark    timeline.ID
@@ -69,7 +69,7 @@ func (r *reader) openActivity() *openActivity {
 	return list
 }
 
-// addFollows makes a group of the reader's list of followers, which has all that it needs.
+// addFollows adds the group of follows. It is not stored, but made from the reader's list of followers.
 func (a *openActivity) addFollows() {
 	followers, group := relation.Followers(a.r.user), activity.Group{Kind: kindFollow}
 	end := followers.Head(a.r.view).Seq
@@ -93,7 +93,7 @@ func (a *openActivity) addFollows() {
 	}
 }
 
-// fill adds groups to a page, and returns how many it passed. It goes on while nothing is left of any.
+// fill adds groups to a page, and returns how many it passed. It goes on while the reader is shown none of them.
 func (a *openActivity) fill(page *api.List[shownGroup], groups []activity.Group, size int) (passed int) {
 	for passed < len(groups) && len(page.Items) == 0 {
 		var more int
@@ -119,11 +119,6 @@ func (a *openActivity) unread() (count int) {
 // show returns a group, with no users if nothing of it is left for the reader. It is called as by timeline.Map.
 func (a *openActivity) show(g activity.Group) shownGroup {
 	sum, feed := a.sumUp(g)
-	var keys []timeline.Key
-	for _, one := range sum.Latest {
-		keys = append(keys, account.Key(one.User), relation.Key(a.r.user, one.User))
-	}
-	a.r.view.Prefetch(keys...)
 	sum.Omit(func(user string) bool { return user == a.r.user || !feed.Shows(a.r.view, a.r.user, user) })
 
 	shown := shownGroup{Kind: g.Kind, Count: sum.Count, LastAt: api.TimeOf(g.Last.Time()), Read: true}

@@ -10,20 +10,20 @@ import (
 	"github.com/imserver/imserver/user/relation"
 )
 
-// member stands for a user in one feed. It is a hash under a seed that never leaves the process.
-type member uint64
+// userHash stands for a user in one feed. It is a hash under a seed that never leaves the process.
+type userHash uint64
 
 // circle is the authors of one reader's feed: those they follow, or their friends. It never changes.
 type circle struct {
 	version uint64
-	members []member     // in order
+	hashes  []userHash   // in order
 	authors cost.Authors // of a home feed
 }
 
-func (c *circle) size() int { return 120 + 8*len(c.members) + cap(c.authors) }
+func (c *circle) size() int { return 120 + 8*len(c.hashes) + cap(c.authors) }
 
-func (c *circle) has(m member) bool {
-	_, found := slices.BinarySearch(c.members, m)
+func (c *circle) has(author userHash) bool {
+	_, found := slices.BinarySearch(c.hashes, author)
 	return found
 }
 
@@ -36,8 +36,8 @@ type circles struct {
 
 func newCircles(bytes int) *circles { return &circles{maphash.MakeSeed(), newCache[*circle](bytes)} }
 
-func (cs *circles) member(feed post.Feed, user string) member {
-	hash := member(maphash.String(cs.seed, user))
+func (cs *circles) hash(feed post.Feed, user string) userHash {
+	hash := userHash(maphash.String(cs.seed, user))
 	if feed == post.Moments {
 		return ^hash
 	}
@@ -48,7 +48,7 @@ func (cs *circles) member(feed post.Feed, user string) member {
 func (cs *circles) cached(feed post.Feed, user string) *circle {
 	cs.cache.RLock()
 	defer cs.cache.RUnlock()
-	return cs.cache.entries[cs.member(feed, user)]
+	return cs.cache.entries[cs.hash(feed, user)]
 }
 
 // current returns a user's circle as it is now.
@@ -61,20 +61,20 @@ func (cs *circles) current(v *timeline.View, feed post.Feed, user string) *circl
 	if known := cs.cached(feed, user); known != nil && known.version == version {
 		return known
 	}
-	c := &circle{version: version, members: make([]member, 0, size)}
+	c := &circle{version: version, hashes: make([]userHash, 0, size)}
 	if size > 0 {
 		for _, author := range authorsOf(v, feed, user) {
-			c.members = append(c.members, cs.member(feed, author))
+			c.hashes = append(c.hashes, cs.hash(feed, author))
 			if feed == post.Home {
 				c.authors = c.authors.With(author)
 			}
 		}
-		slices.Sort(c.members)
+		slices.Sort(c.hashes)
 	}
 	if !v.Failed() {
 		cs.cache.Lock()
 		defer cs.cache.Unlock()
-		cs.cache.put(cs.member(feed, user), c)
+		cs.cache.put(cs.hash(feed, user), c)
 	}
 	return c
 }

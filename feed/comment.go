@@ -137,7 +137,7 @@ func (rs *responses) addNewComment(tx *timeline.Tx, p *post.Post, in *newComment
 	post.Count(tx, p.ID, e)
 	rs.accounts.Note(tx, in.User, footprintOn(p.ID, commentSort, e.Seq))
 	for _, to := range told {
-		rs.tell(tx, to.User, in.User, deed{p.ID, to.Kind, e.Seq})
+		rs.notify(tx, to.User, in.User, activityRef{p.ID, to.Kind, e.Seq})
 		if to.Kind != kindMention {
 			rs.affinities.move(tx, in.User, to.User, commentWeight)
 		}

@@ -32,16 +32,17 @@ type fanOut struct {
 	store        timeline.Reader
 	inboxes      inbox.Store
 	sides        *sides
-	small, large *timeline.Job[progress]
+	small, large *timeline.Job[pushCheckpoint]
 	writes       prometheus.Counter
 }
 
-type progress struct {
+// pushCheckpoint is how far the push of one post has got.
+type pushCheckpoint struct {
 	Post   timeline.ID `json:"post"`
 	Began  api.Time    `json:"began"`
 	Large  bool        `json:"large,omitzero"`
 	Passed uint64      `json:"passed,omitzero"` // seq among the author's followers
-	// Skipped says that this pass has left resting inboxes for another, and Second that it is that one.
+	// Skipped says that this pass has left resting inboxes for another, and Second that this is that other pass.
 	Skipped bool `json:"skipped,omitzero"`
 	Second  bool `json:"second,omitzero"`
 	// Quiet wakes no reader.
@@ -65,18 +66,18 @@ func (f *fanOut) start(tx *timeline.Tx, p *post.Post, began time.Time) {
 		readers = totals.Friends
 	}
 	if readers > 0 {
-		f.queue(tx, progress{Post: p.ID, Began: api.TimeOf(began), Large: readers > bulkFollowers})
+		f.queue(tx, pushCheckpoint{Post: p.ID, Began: api.TimeOf(began), Large: readers > bulkFollowers})
 	}
 }
 
 // startQuietly is for an imported moment, which counts as late.
 func (f *fanOut) startQuietly(tx *timeline.Tx, p *post.Post) {
 	if relation.GetTotals(tx, p.Author).Friends > 0 {
-		f.queue(tx, progress{Post: p.ID, Large: true, Quiet: true})
+		f.queue(tx, pushCheckpoint{Post: p.ID, Large: true, Quiet: true})
 	}
 }
 
-func (f *fanOut) queue(tx *timeline.Tx, next progress) {
+func (f *fanOut) queue(tx *timeline.Tx, next pushCheckpoint) {
 	job := f.small
 	if next.Large {
 		job = f.large
@@ -84,21 +85,21 @@ func (f *fanOut) queue(tx *timeline.Tx, next progress) {
 	job.Start(tx, next.Post.Slot(), next)
 }
 
-// slice is the readers of one turn.
-type slice struct {
+// pushBatch is the readers of one turn.
+type pushBatch struct {
 	post    post.Post
 	readers []string
 	last    bool
 }
 
-func readSlice(s timeline.Source, at progress) *slice {
+func readPushBatch(s timeline.Source, at pushCheckpoint) *pushBatch {
 	p, exists := post.Get(s, at.Post)
 	switch {
 	case !exists:
 		return nil
 	case p.Feed == post.Moments:
 		friends := relation.FriendIDs(s, p.Author)
-		return &slice{p, slices.DeleteFunc(friends, func(friend string) bool { return !p.Audience.Admits(friend) }), true}
+		return &pushBatch{p, slices.DeleteFunc(friends, func(friend string) bool { return !p.Audience.Admits(friend) }), true}
 	}
 	followers := relation.Followers(p.Author)
 	end := followers.Head(s).Seq
@@ -109,10 +110,10 @@ func readSlice(s timeline.Source, at progress) *slice {
 			readers = append(readers, e.Value)
 		}
 	}
-	return &slice{p, readers, end <= at.Passed+followerSlice}
+	return &pushBatch{p, readers, end <= at.Passed+followerSlice}
 }
 
-func (at progress) treatment(last bool) inbox.Treatment {
+func (at pushCheckpoint) treatment(last bool) inbox.Treatment {
 	switch {
 	case time.Since(at.Began.Time()) > lateAfter:
 		return inbox.Drop
@@ -122,9 +123,9 @@ func (at progress) treatment(last bool) inbox.Treatment {
 	return inbox.Skip
 }
 
-func (f *fanOut) turn(ctx context.Context, at progress) (timeline.Slice, error) {
+func (f *fanOut) turn(ctx context.Context, at pushCheckpoint) (timeline.Slice, error) {
 	began := time.Now()
-	part, err := timeline.Read(ctx, f.store, func(v *timeline.View) (*slice, error) { return readSlice(v, at), nil })
+	part, err := timeline.Read(ctx, f.store, func(v *timeline.View) (*pushBatch, error) { return readPushBatch(v, at), nil })
 	if part == nil {
 		return timeline.Slice{}, err
 	}
@@ -151,7 +152,7 @@ func (f *fanOut) turn(ctx context.Context, at progress) (timeline.Slice, error) 
 			announceDelivered(tx, &part.post)
 		}
 		if at.Skipped {
-			f.queue(tx, progress{Post: at.Post, Began: at.Began, Large: at.Large, Second: true})
+			f.queue(tx, pushCheckpoint{Post: at.Post, Began: at.Began, Large: at.Large, Second: true})
 		}
 		return nil
 	}}, nil

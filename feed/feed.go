@@ -40,7 +40,7 @@ type Options struct {
 	Metrics  prometheus.Registerer
 	// HotFollowers is the most followers that an author can have and still be pushed. With 0, nobody is.
 	HotFollowers uint64
-	// ByCost has measured costs decide in its place.
+	// ByCost lets measured costs decide who is pushed, and HotFollowers is ignored.
 	ByCost bool
 	// CacheBytes is for readers' circles and authors' outboxes.
 	CacheBytes int
@@ -77,7 +77,7 @@ func New(o Options) *Service {
 	s.outboxes = newOutboxes(o.Reader, s.circles, o.CacheBytes*2/5)
 	s.inboxes = newInboxes(o, s.outboxes)
 	s.hints = startHints(o, s.circles)
-	t := newTeller(o)
+	t := newNotifier(o)
 	s.posts = newPosts(o, newFanOut(o, s.sides), t, s.fillPostWebhook)
 	s.responses = newResponses(o, t)
 	s.markRead = timeline.Define(o.DB, "activity.read", account.Plan, runMarkRead)

@@ -90,7 +90,7 @@ func (r *rig) post(author string, feed post.Feed, text string) timeline.ID {
 // read pages through a feed, and returns its posts' IDs.
 func (r *rig) read(user string, feed post.Feed, limit uint64) (ids []timeline.ID) {
 	r.t.Helper()
-	for page := (api.List[made]{HasMore: true}); page.HasMore; {
+	for page := (api.List[createResult]{HasMore: true}); page.HasMore; {
 		encoded, err := r.listFeed(r.t.Context(), api.Caller{User: user}, &feedRequest{Feed: feed, Page: api.Page{Cursor: page.NextCursor, Limit: limit}})
 		testenv.Must(r.t, err)
 		testenv.Must(r.t, json.Unmarshal(encoded, &page))
@@ -159,8 +159,8 @@ func TestAMomentShowsOnlyTheLikesOfTheReadersFriends(t *testing.T) {
 func TestACacheStaysWithinItsBytes(t *testing.T) {
 	c := newCache[*circle](10_000)
 	for i := range 1000 {
-		c.put(member(i), &circle{members: make([]member, i%50)})
-		if c.bytes > c.limit || c.entries[member(i)] == nil {
+		c.put(userHash(i), &circle{hashes: make([]userHash, i%50)})
+		if c.bytes > c.limit || c.entries[userHash(i)] == nil {
 			t.Fatalf("entry %d left %d bytes", i, c.bytes)
 		}
 	}

@@ -43,8 +43,8 @@ func newHashtags(o Options) *hashtags {
 	return &hashtags{listings, time.Now().Add(hashtagPatience)}
 }
 
-// follow brings the lists up to a change in a post's text.
-func (h *hashtags) follow(tx *timeline.Tx, p *post.Post, was, now string) {
+// update brings the lists up to date with a change in a post's text.
+func (h *hashtags) update(tx *timeline.Tx, p *post.Post, was, now string) {
 	if p.Feed != post.Home {
 		return
 	}
@@ -63,7 +63,7 @@ func (s *Service) Rebuild() timeline.Visitor {
 	return timeline.Derive(s.db, "post.relist", isPost, func(tx *timeline.Tx, key timeline.Key, value []byte) {
 		id, _ := post.IDOf(key.Partition.Owner())
 		p, _ := post.Decode(id, value)
-		s.posts.hashtags.follow(tx, &p, "", textOf(tx, &p))
+		s.posts.hashtags.update(tx, &p, "", textOf(tx, &p))
 	})
 }
 

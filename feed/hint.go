@@ -21,8 +21,8 @@ const (
 	// After a round, hints rest for ten times as long as it took, within these bounds.
 	minHintRest = 200 * time.Millisecond
 	maxHintRest = time.Second
-	// maxNews bounds the posts that wait for a round. More than that wake nobody.
-	maxNews = 1 << 16
+	// maxWaitingPosts bounds the posts that wait for a round. More than that wake nobody.
+	maxWaitingPosts = 1 << 16
 	// recheckedCircles is how many cached circles a round checks against the store. The rest are
 	// trusted until their turn, since a hint shows nothing.
 	recheckedCircles = 256
@@ -39,15 +39,15 @@ type hints struct {
 	stop    func()
 
 	mu      sync.Mutex
-	waiting map[post.Feed]news
+	waiting map[post.Feed]postsByAuthor
 	count   int
 }
 
-// news is the posts that have reached one feed, by author.
-type news map[member][]timeline.ID
+// postsByAuthor is the posts that have reached one feed, by author.
+type postsByAuthor map[userHash][]timeline.ID
 
 func startHints(o Options, cs *circles) *hints {
-	h := &hints{store: o.Reader, hub: o.Hub, log: o.Log, circles: cs, arrived: bus.NewBell(), waiting: map[post.Feed]news{}}
+	h := &hints{store: o.Reader, hub: o.Hub, log: o.Log, circles: cs, arrived: bus.NewBell(), waiting: map[post.Feed]postsByAuthor{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { h.run(ctx) })
@@ -58,14 +58,14 @@ func startHints(o Options, cs *circles) *hints {
 // Receive implements bus.Listener.
 func (h *hints) Receive(m bus.Message) {
 	feed, name := announced(m)
-	author := h.circles.member(feed, name)
+	author := h.circles.hash(feed, name)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.waiting[feed] == nil {
-		h.waiting[feed] = news{}
+		h.waiting[feed] = postsByAuthor{}
 	}
 	h.count++
-	if h.count <= maxNews {
+	if h.count <= maxWaitingPosts {
 		h.waiting[feed][author] = append(h.waiting[feed][author], timeline.ID(m.Seq))
 	}
 	h.arrived.Ring()
@@ -83,12 +83,12 @@ func (h *hints) run(ctx context.Context) {
 		}
 		h.mu.Lock()
 		waiting := h.waiting
-		h.waiting, h.count = map[post.Feed]news{}, 0
+		h.waiting, h.count = map[post.Feed]postsByAuthor{}, 0
 		h.mu.Unlock()
 
 		began := time.Now()
 		for feed, posts := range waiting {
-			if err := h.tell(ctx, feed, posts); err != nil && ctx.Err() == nil {
+			if err := h.push(ctx, feed, posts); err != nil && ctx.Err() == nil {
 				h.log.Warn("could not tell readers of new posts", zap.Error(err))
 			}
 		}
@@ -102,8 +102,8 @@ type feedHint struct {
 
 const feedPush api.Push[feedHint] = "feed"
 
-// tell pushes to each of this node's listeners who has something new in the feed.
-func (h *hints) tell(ctx context.Context, feed post.Feed, posts news) error {
+// push sends the feed hint to each of this node's listeners who has something new in the feed.
+func (h *hints) push(ctx context.Context, feed post.Feed, posts postsByAuthor) error {
 	frame, err := feedPush.Frame(feedHint{feed})
 	if err != nil {
 		return err
@@ -139,9 +139,9 @@ func momentAdmits(s timeline.Source, id timeline.ID, friend string) bool {
 }
 
 // reach reports whether an author in the circle has a post that admits accepts.
-func (n news) reach(c *circle, admits func(timeline.ID) bool) bool {
-	if len(n) > len(c.members)/8 {
-		return slices.ContainsFunc(c.members, func(m member) bool { return slices.ContainsFunc(n[m], admits) })
+func (n postsByAuthor) reach(c *circle, admits func(timeline.ID) bool) bool {
+	if len(n) > len(c.hashes)/8 {
+		return slices.ContainsFunc(c.hashes, func(m userHash) bool { return slices.ContainsFunc(n[m], admits) })
 	}
 	for author, posts := range n {
 		if c.has(author) && slices.ContainsFunc(posts, admits) {

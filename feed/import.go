@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -75,15 +74,10 @@ func mayFollow(s timeline.Source, feed post.Feed, p *post.Post) error {
 }
 
 // appendPast leaves a public post to be pulled. A moment is always pushed.
-func (ps *posts) appendPast(tx *timeline.Tx, p *post.Post, said content) {
-	p.Content = timeline.EncodeJSON(tx, said)
+func (ps *posts) appendPast(tx *timeline.Tx, p *post.Post, body content) {
 	p.ID = post.AppendAt(tx, p.Feed, p.Author, p.Backdated.Time(), p.Feed == post.Moments)
-	p.Put(tx)
-	tx.Publish(announcement(postedTopic, p))
+	ps.putNew(tx, p, body)
 	if p.Feed == post.Moments {
 		ps.fanOut.startQuietly(tx, p)
 	}
-	ps.files.Carry(tx, carrierOf(p), nil, files.Links(said.Attachments))
-	ps.hashtags.follow(tx, p, "", said.Text)
-	ps.changed(tx, p.ID)
 }

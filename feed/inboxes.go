@@ -40,7 +40,7 @@ func newInboxes(o Options, boxes *outboxes) *inboxes {
 	}
 }
 
-// openInbox is one request's hold on an inbox.
+// openInbox is an inbox as one request reads it, which builds it at most once.
 type openInbox struct {
 	r     *reader
 	feed  post.Feed
@@ -58,7 +58,7 @@ func (in *openInbox) below(before timeline.ID, limit int) inbox.Window {
 		if found {
 			return window
 		}
-		r.inboxes.note(r.ctx, err)
+		r.inboxes.logFailure(r.ctx, err)
 		window, err = in.rebuild(c.version, err == nil)
 		r.view.Fail(err)
 		in.built = &window
@@ -81,7 +81,7 @@ func (in *openInbox) rebuild(version uint64, keep bool) (inbox.Window, error) {
 	if keep {
 		var err error
 		ticket, err = all.store.Begin(r.ctx, in.name())
-		all.note(r.ctx, err)
+		all.logFailure(r.ctx, err)
 		keep = err == nil
 	}
 	boxes, err := all.outboxes.read(r.ctx, in.feed, authorsOf(r.view, in.feed, r.user))
@@ -90,7 +90,7 @@ func (in *openInbox) rebuild(version uint64, keep bool) (inbox.Window, error) {
 	}
 	window := pushedPosts(boxes)
 	if keep {
-		all.note(r.ctx, all.store.Complete(r.ctx, in.name(), ticket, version, window))
+		all.logFailure(r.ctx, all.store.Complete(r.ctx, in.name(), ticket, version, window))
 	}
 	return window, nil
 }
@@ -116,12 +116,12 @@ func pushedPosts(boxes []*post.Outbox) inbox.Window {
 // forget drops the references to deleted posts that a read met.
 func (in *openInbox) forget(deleted []timeline.ID) {
 	if len(deleted) > 0 && in.built == nil {
-		in.r.inboxes.note(in.r.ctx, in.r.inboxes.store.Remove(in.r.ctx, in.name(), deleted))
+		in.r.inboxes.logFailure(in.r.ctx, in.r.inboxes.store.Remove(in.r.ctx, in.name(), deleted))
 	}
 }
 
-// note logs a failure of the inbox store, which a read can do without.
-func (all *inboxes) note(ctx context.Context, err error) {
+// logFailure logs a failure of the inbox store, which a read can do without.
+func (all *inboxes) logFailure(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
 		all.logging.Do(func() { all.log.Warn("reading feeds without their inboxes", zap.Error(err)) })
 	}

@@ -38,7 +38,7 @@ func (s *Service) liking(liked bool) func(context.Context, api.Caller, *postRequ
 		if _, err := s.responses.like.Do(ctx, &like{byUser{in.Post, c.User}, liked}); err != nil {
 			return nil, err
 		}
-		shown, err := s.showPost(ctx, c.User, made{ID: in.Post})
+		shown, err := s.showPost(ctx, c.User, createResult{ID: in.Post})
 		if !liked && problem.NotFound.Is(err) {
 			return json.Marshal(unliked{ID: in.Post})
 		}
@@ -64,7 +64,7 @@ func (rs *responses) addLike(tx *timeline.Tx, in byUser) error {
 	e := p.Respond(tx, &post.LikeKind, post.Comment{Author: in.User})
 	tx.Put(post.LikeKey(in.Post, in.User), codec.Encode(e.Seq))
 	rs.accounts.Note(tx, in.User, footprintOn(p.ID, likeSort, 0))
-	rs.tell(tx, p.Author, in.User, deed{p.ID, kindLike, e.Seq})
+	rs.notify(tx, p.Author, in.User, activityRef{p.ID, kindLike, e.Seq})
 	rs.affinities.move(tx, in.User, p.Author, likeWeight)
 	return nil
 }

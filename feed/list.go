@@ -13,10 +13,10 @@ import (
 	"github.com/imserver/imserver/user/relation"
 )
 
-// place is a position in a list of posts. It names IDs, so posts that arrive meanwhile cannot shift it.
-type place struct {
+// feedPosition is a position in a feed. It names IDs, so posts that arrive meanwhile cannot shift it.
+type feedPosition struct {
 	before timeline.ID
-	head   head // of the first page, in a feed
+	head   head // of the first page
 }
 
 type postsRequest struct {
@@ -51,7 +51,7 @@ func (s *Service) listFeed(ctx context.Context, c api.Caller, in *feedRequest) (
 	if in.Ranking != "" {
 		return s.listRanked(ctx, c.User, in)
 	}
-	cursors := api.CursorsOf[place]("feed", string(in.Feed), c.User)
+	cursors := api.CursorsOf[feedPosition]("feed", string(in.Feed), c.User)
 	at, err := cursors.Parse(in.Cursor)
 	if err := cmp.Or(checkFeed(in.Feed), err); err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func (s *Service) listFeed(ctx context.Context, c api.Caller, in *feedRequest) (
 			w.wanted = headDepth
 		}
 		p := r.newPage(in.Size())
-		next := place{p.fill(w), at.head}
+		next := feedPosition{p.fill(w), at.head}
 		if at.before == 0 {
 			next.head = w.head(max(in.Size(), headDepth))
 		}
@@ -76,7 +76,7 @@ func (s *Service) listFeed(ctx context.Context, c api.Caller, in *feedRequest) (
 // inFeed reports whether a post belongs in the reader's feed now. A block needs no check of its own,
 // since it empties both circles of the other user.
 func (r *reader) inFeed(p *post.Post) bool {
-	return p.Author == r.user || r.circle(p.Feed).has(r.circles.member(p.Feed, p.Author)) && p.Audience.Admits(r.user)
+	return p.Author == r.user || r.circle(p.Feed).has(r.circles.hash(p.Feed, p.Author)) && p.Audience.Admits(r.user)
 }
 
 // inView reports whether the reader may see a post of any author.

@@ -20,7 +20,7 @@ func (r *reader) narrow(posts []post.Post) {
 		for _, kind := range post.ResponseKinds {
 			sum := posts[i].Summary(kind)
 			if posts[i].Feed == post.Moments {
-				r.narrowToCompany(&posts[i], kind)
+				r.narrowToFriends(&posts[i], kind)
 			}
 			sum.Latest = newest(sum.Latest, maxScreened)
 			for _, response := range sum.Latest {
@@ -31,7 +31,7 @@ func (r *reader) narrow(posts []post.Post) {
 	if len(users) == 0 {
 		return
 	}
-	r.meet(users)
+	r.loadAccounts(users)
 	for i := range posts {
 		for _, kind := range post.ResponseKinds {
 			posts[i].Summary(kind).Omit(r.hidden)
@@ -39,9 +39,9 @@ func (r *reader) narrow(posts []post.Post) {
 	}
 }
 
-func (r *reader) narrowToCompany(p *post.Post, kind *timeline.Kind[post.Comment]) {
+func (r *reader) narrowToFriends(p *post.Post, kind *timeline.Kind[post.Comment]) {
 	sum := p.Summary(kind)
-	sum.Latest = slices.DeleteFunc(post.RosterOf(p.ID, kind).All(r.view, *sum), func(one post.Response) bool { return !r.inCompany(p, one.User) })
+	sum.Latest = slices.DeleteFunc(post.RosterOf(p.ID, kind).All(r.view, *sum), func(one post.Response) bool { return !r.countsResponsesOf(p, one.User) })
 	sum.Count = uint64(len(sum.Latest))
 }
 
@@ -71,7 +71,7 @@ func (r *reader) cards(posts []post.Post) []card {
 		cards[i] = card{Post: p, liked: slices.ContainsFunc(p.Likes.Latest, func(like post.Response) bool { return like.User == r.user })}
 		p.Likes.Latest, p.Comments.Latest = newest(p.Likes.Latest, post.RecentLikes), newest(p.Comments.Latest, post.RecentComments)
 	}
-	r.meet(mentioned)
+	r.loadAccounts(mentioned)
 	return timeline.Map(r.view, cards, func(c card) card {
 		for _, comment := range c.Comments.Latest {
 			post.Comments(c.ID).Event(r.view, comment.Seq)

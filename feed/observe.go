@@ -36,8 +36,8 @@ type Content struct {
 // ContentOf returns a post's content, unless it is deleted.
 func ContentOf(s timeline.Source, id timeline.ID) (Content, bool) {
 	p, exists := post.Get(s, id)
-	said := timeline.DecodeJSON[content](s, p.Content)
-	return Content{id, p.Author, said.Text, said.Attachments, p.Feed == post.Home}, exists
+	body := timeline.DecodeJSON[content](s, p.Content)
+	return Content{id, p.Author, body.Text, body.Attachments, p.Feed == post.Home}, exists
 }
 
 // ContentAt is ContentOf for a row that a walk of the store has met, which may be no post at all.

@@ -71,7 +71,7 @@ func (o *outboxes) Receive(m bus.Message) {
 	feed, author := announced(m)
 	o.cache.Lock()
 	defer o.cache.Unlock()
-	o.cache.put(o.circles.member(feed, author), cachedOutbox{outbox: &post.Outbox{Feed: feed, Author: author}, at: time.Since(o.began), stale: true})
+	o.cache.put(o.circles.hash(feed, author), cachedOutbox{outbox: &post.Outbox{Feed: feed, Author: author}, at: time.Since(o.began), stale: true})
 }
 
 // Missed implements bus.Listener.
@@ -102,22 +102,22 @@ func (o *outboxes) read(ctx context.Context, feed post.Feed, authors []string) (
 	o.cache.Lock()
 	defer o.cache.Unlock()
 	for _, box := range boxes {
-		if key := o.circles.member(feed, box.Author); o.cache.entries[key].at < at {
+		if key := o.circles.hash(feed, box.Author); o.cache.entries[key].at < at {
 			o.cache.put(key, cachedOutbox{outbox: box, at: at, unpushed: box.Unpushed})
 		}
 	}
 	return boxes, nil
 }
 
-// lookUp sorts members into those with a good entry, those with an old one, and those with none.
-func (o *outboxes) lookUp(members []member, above timeline.ID, pushedToo bool) (boxes []*post.Outbox, old []string, unknown []member) {
+// lookUp sorts authors into those with a good entry, those with an old one, and those with none.
+func (o *outboxes) lookUp(authors []userHash, above timeline.ID, pushedToo bool) (boxes []*post.Outbox, old []string, unknown []userHash) {
 	o.cache.RLock()
 	defer o.cache.RUnlock()
 	goodSince := max(o.missed, time.Since(o.began)-outboxLife)
-	for _, m := range members {
-		switch entry, ok := o.cache.entries[m]; {
+	for _, author := range authors {
+		switch entry, ok := o.cache.entries[author]; {
 		case !ok:
-			unknown = append(unknown, m)
+			unknown = append(unknown, author)
 		case entry.stale || entry.at <= goodSince:
 			old = append(old, entry.outbox.Author)
 		case pushedToo || entry.unpushed > above:
@@ -133,10 +133,10 @@ func (r *reader) circleOutboxes(feed post.Feed, above timeline.ID, pushedToo boo
 	if feed == post.Moments && !pushedToo {
 		return nil
 	}
-	boxes, missing, unknown := r.outboxes.lookUp(r.circle(feed).members, above, pushedToo)
+	boxes, missing, unknown := r.outboxes.lookUp(r.circle(feed).hashes, above, pushedToo)
 	if len(unknown) > 0 {
 		for _, author := range authorsOf(r.view, feed, r.user) {
-			if _, found := slices.BinarySearch(unknown, r.circles.member(feed, author)); found {
+			if _, found := slices.BinarySearch(unknown, r.circles.hash(feed, author)); found {
 				missing = append(missing, author)
 			}
 		}

@@ -89,7 +89,7 @@ func (rs *responses) runErase(tx *timeline.Tx, in *responseErasure) (api.Empty, 
 // runErase deletes a user's oldest posts, and drops them from their outbox.
 func (ps *posts) runErase(tx *timeline.Tx, user *string) (progress personal.Progress, _ error) {
 	for _, feed := range []post.Feed{post.Home, post.Moments} {
-		events := oldestPosts(tx, feed, *user, 0)
+		events := oldestEvents(tx, post.Timeline(feed, *user), 0, postsPerStep)
 		if len(events) == 0 {
 			continue
 		}
@@ -110,12 +110,11 @@ func (ps *posts) runErase(tx *timeline.Tx, user *string) (progress personal.Prog
 	return personal.Progress{Done: true}, nil
 }
 
-// oldestPosts returns a few of an author's posts after a seq, deleted ones among them.
-func oldestPosts(s timeline.Source, feed post.Feed, author string, after uint64) []timeline.Event[struct{}] {
-	t := post.Timeline(feed, author)
+// oldestEvents returns the first n events that a timeline holds after a seq, empty ones among them.
+func oldestEvents[E any](s timeline.Source, t timeline.Timeline[E], after, n uint64) []timeline.Event[E] {
 	head := t.Head(s)
 	after = max(after, head.Floor)
-	return t.Events(s, after+1, min(head.Seq, after+postsPerStep))
+	return t.Events(s, after+1, min(head.Seq, after+n))
 }
 
 // exportedPost leaves out what others have written of it.
@@ -135,7 +134,7 @@ func (s *Service) exportPosts(ctx context.Context, user string, write personal.W
 	for _, feed := range []post.Feed{post.Home, post.Moments} {
 		for after, more := uint64(0), true; more; {
 			err := personal.Read(ctx, s.db, func(from timeline.Source) error {
-				events := oldestPosts(from, feed, user, after)
+				events := oldestEvents(from, post.Timeline(feed, user), after, postsPerStep)
 				more = len(events) > 0
 				if more {
 					after = events[len(events)-1].Seq
@@ -155,8 +154,8 @@ func exportSomePosts(s timeline.Source, events []timeline.Event[struct{}], write
 		if p.ID == 0 {
 			continue
 		}
-		said := timeline.DecodeJSON[content](s, p.Content)
-		if err := write("post", exportedPost{p.ID, p.Feed, p.Author, api.TimeOf(p.ID.Time()), said, p.EditedAt, p.Audience, p.Mentions, p.RepostOf}); err != nil {
+		body := timeline.DecodeJSON[content](s, p.Content)
+		if err := write("post", exportedPost{p.ID, p.Feed, p.Author, api.TimeOf(p.ID.Time()), body, p.EditedAt, p.Audience, p.Mentions, p.RepostOf}); err != nil {
 			return err
 		}
 	}

@@ -18,7 +18,7 @@ const maxAudience = 5000
 
 // posts holds the commands that make, change and delete posts.
 type posts struct {
-	*teller
+	*notifier
 	fanOut           *fanOut
 	files            *files.Service
 	reposts          *reposts
@@ -28,15 +28,15 @@ type posts struct {
 	purge            *timeline.Job[timeline.ID]
 	observers        []func(*timeline.Tx, timeline.ID)
 
-	create *timeline.Command[creation, made]
+	create *timeline.Command[creation, createResult]
 	edit   *timeline.Command[edit, api.Empty]
 	delete *timeline.Command[byUser, api.Empty]
 
 	importSome *timeline.Command[[]ImportedPost, []*problem.Error]
 }
 
-func newPosts(o Options, f *fanOut, t *teller, fillWebhook func(context.Context, timeline.ID) (any, error)) *posts {
-	ps := &posts{teller: t, fanOut: f, files: o.Files, reposts: newReposts(o, t), hashtags: newHashtags(o), purge: newPurge(o)}
+func newPosts(o Options, f *fanOut, t *notifier, fillWebhook func(context.Context, timeline.ID) (any, error)) *posts {
+	ps := &posts{notifier: t, fanOut: f, files: o.Files, reposts: newReposts(o, t), hashtags: newHashtags(o), purge: newPurge(o)}
 	ps.created = webhook.Define(o.Webhooks, "post.created", shownPost{}, fillWebhook)
 	ps.updated = webhook.Define(o.Webhooks, "post.updated", shownPost{}, fillWebhook)
 	ps.deleted = defineFact[deletedPost](o, "post.deleted")
@@ -72,7 +72,7 @@ type postRequest struct {
 }
 
 func (s *Service) getPost(ctx context.Context, c api.Caller, in *postRequest) (jsontext.Value, error) {
-	return s.showPost(ctx, c.User, made{ID: in.Post})
+	return s.showPost(ctx, c.User, createResult{ID: in.Post})
 }
 
 // byUser is a command on a post that the user was just seen to have access to.

@@ -30,13 +30,13 @@ type edit struct {
 }
 
 func (s *Service) editPost(ctx context.Context, c api.Caller, in *editRequest) (jsontext.Value, error) {
-	if err := s.mustSee(ctx, c.User, in.Post); err != nil {
+	if _, err := s.postFor(ctx, c.User, in.Post); err != nil {
 		return nil, err
 	}
 	if _, err := s.posts.edit.Do(ctx, &edit{byUser{in.Post, c.User}, in.changes}); err != nil {
 		return nil, err
 	}
-	return s.showPost(ctx, c.User, made{ID: in.Post})
+	return s.showPost(ctx, c.User, createResult{ID: in.Post})
 }
 
 func (ps *posts) runEdit(tx *timeline.Tx, in *edit) (api.Empty, error) {
@@ -60,7 +60,7 @@ func (ps *posts) runEdit(tx *timeline.Tx, in *edit) (api.Empty, error) {
 	rewritten := !bytes.Equal(was.Content, p.Content)
 	if rewritten {
 		p.EditedAt = api.TimeOf(tx.Now())
-		ps.hashtags.follow(tx, &p, oldText, edited.Text)
+		ps.hashtags.update(tx, &p, oldText, edited.Text)
 	}
 	in.Visibility.Apply(&p.Audience)
 	p.Put(tx)
@@ -80,7 +80,7 @@ func sameAudience(a, b post.Audience) bool {
 }
 
 func (s *Service) deletePost(ctx context.Context, c api.Caller, in *postRequest) (api.Empty, error) {
-	p, err := readAs(ctx, s, c.User, func(r *reader) (post.Post, error) { return r.visiblePost(in.Post) })
+	p, err := s.postFor(ctx, c.User, in.Post)
 	if err != nil {
 		return api.Empty{}, err
 	}
@@ -90,7 +90,7 @@ func (s *Service) deletePost(ctx context.Context, c api.Caller, in *postRequest)
 func (ps *posts) deleteAs(ctx context.Context, user string, p *post.Post) error {
 	_, err := ps.delete.Do(ctx, &byUser{p.ID, user})
 	if err == nil {
-		ps.reposts.hasten(ctx, p, true)
+		ps.reposts.countNow(ctx, p, true)
 	}
 	return err
 }
@@ -107,9 +107,9 @@ func (ps *posts) runDelete(tx *timeline.Tx, in *byUser) (api.Empty, error) {
 func (ps *posts) remove(tx *timeline.Tx, p *post.Post) {
 	post.Delete(tx, p.ID)
 	ps.reposts.send(tx, p, true)
-	said := timeline.DecodeJSON[content](tx, p.Content)
-	ps.hashtags.follow(tx, p, said.Text, "")
-	ps.files.Carry(tx, carrierOf(p), files.Links(said.Attachments), nil)
+	body := timeline.DecodeJSON[content](tx, p.Content)
+	ps.hashtags.update(tx, p, body.Text, "")
+	ps.files.Carry(tx, carrierOf(p), files.Links(body.Attachments), nil)
 	ps.changed(tx, p.ID)
 	postOnce(p.Author, p.ClientID).Forget(tx)
 	ps.deleted.Emit(tx, p.ID.Slot(), deletedPost{p.ID, p.Feed, p.Author})

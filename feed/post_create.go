@@ -61,8 +61,8 @@ type creation struct {
 	Reached []string `json:"reached,omitempty"`
 }
 
-// made is what a command with a client_id answers.
-type made struct {
+// createResult is what a command with a client_id answers.
+type createResult struct {
 	ID        timeline.ID `json:"id"`
 	Duplicate bool        `json:"duplicate"`
 }
@@ -96,7 +96,7 @@ func (s *Service) createPost(ctx context.Context, c api.Caller, in *createReques
 	if err != nil {
 		return nil, err
 	}
-	s.posts.reposts.hasten(ctx, command.post(result.ID), false)
+	s.posts.reposts.countNow(ctx, command.post(result.ID), false)
 	// IDs of different slots are ordered only to the millisecond. Once it is over, any later post sorts after this one.
 	time.Sleep(min(time.Until(result.ID.Time().Add(time.Millisecond)), time.Millisecond))
 	return s.showPost(ctx, c.User, result)
@@ -117,7 +117,7 @@ func (s *Service) address(ctx context.Context, in *creation) error {
 	return err
 }
 
-func (s *Service) showPost(ctx context.Context, user string, m made) (jsontext.Value, error) {
+func (s *Service) showPost(ctx context.Context, user string, m createResult) (jsontext.Value, error) {
 	return readAs(ctx, s, user, func(r *reader) (jsontext.Value, error) { return r.showPost(m.ID, m.Duplicate) })
 }
 
@@ -127,35 +127,40 @@ func postOnce(author, clientID string) timeline.Once {
 
 func (in *creation) plan() timeline.Plan { return account.Plan(&in.Author) }
 
-func (ps *posts) runCreate(tx *timeline.Tx, in *creation) (made, error) {
+func (ps *posts) runCreate(tx *timeline.Tx, in *creation) (createResult, error) {
 	if account.IsErased(tx, in.Author) {
-		return made{}, account.Erased(in.Author)
+		return createResult{}, account.Erased(in.Author)
 	}
 	id, duplicate, err := in.once(tx, postOnce(in.Author, in.ClientID), in.digest(), func() (uint64, error) {
 		return uint64(ps.publish(tx, in)), nil
 	})
-	return made{timeline.ID(id), duplicate}, err
+	return createResult{timeline.ID(id), duplicate}, err
 }
 
 func (ps *posts) publish(tx *timeline.Tx, in *creation) timeline.ID {
 	p := in.post(0)
-	p.Content = timeline.EncodeJSON(tx, in.Content)
 	pushed := ps.fanOut.sides.pushes(tx, p)
 	p.ID = post.Append(tx, p.Feed, p.Author, pushed)
-	p.Put(tx)
-	tx.Publish(announcement(postedTopic, p))
+	ps.putNew(tx, p, in.Content)
 	if pushed {
 		ps.fanOut.start(tx, p, p.ID.Time())
 	} else {
 		announceDelivered(tx, p)
 	}
-	ps.files.Carry(tx, carrierOf(p), nil, files.Links(in.Content.Attachments))
 	ps.reposts.send(tx, p, false)
-	ps.hashtags.follow(tx, p, "", in.Content.Text)
 	for _, user := range in.Reached {
-		ps.tell(tx, user, p.Author, deed{post: p.ID, kind: kindMention})
+		ps.notify(tx, user, p.Author, activityRef{post: p.ID, kind: kindMention})
 	}
-	ps.changed(tx, p.ID)
 	ps.created.Emit(tx, p.ID.Slot(), p.ID)
 	return p.ID
+}
+
+// putNew stores a post that was just made or imported, with all that leads to it.
+func (ps *posts) putNew(tx *timeline.Tx, p *post.Post, body content) {
+	p.Content = timeline.EncodeJSON(tx, body)
+	p.Put(tx)
+	tx.Publish(announcement(postedTopic, p))
+	ps.files.Carry(tx, carrierOf(p), nil, files.Links(body.Attachments))
+	ps.hashtags.update(tx, p, "", body.Text)
+	ps.changed(tx, p.ID)
 }

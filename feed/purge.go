@@ -14,7 +14,7 @@ func newPurge(o Options) (job *timeline.Job[timeline.ID]) {
 	job = timeline.NewJob(o.DB, "post.purge", timeline.Bulk, func(ctx context.Context, id timeline.ID) (timeline.Slice, error) {
 		return timeline.Read(ctx, o.DB, func(v *timeline.View) (timeline.Slice, error) {
 			for _, kind := range post.ResponseKinds {
-				if events := oldestEvents(v, kind.Of(post.Owner(id))); len(events) > 0 {
+				if events := oldestEvents(v, kind.Of(post.Owner(id)), 0, purgeSlice); len(events) > 0 {
 					return timeline.Slice{Weight: len(events), Frees: true, Commit: func(tx *timeline.Tx) error {
 						eraseResponses(tx, id, kind, events)
 						job.Start(tx, id.Slot(), id)
@@ -26,11 +26,6 @@ func newPurge(o Options) (job *timeline.Job[timeline.ID]) {
 		})
 	})
 	return job
-}
-
-func oldestEvents(s timeline.Source, t timeline.Timeline[post.Comment]) []post.Event {
-	head := t.Head(s)
-	return t.Events(s, head.Floor+1, min(head.Seq, head.Floor+purgeSlice))
 }
 
 func eraseResponses(tx *timeline.Tx, id timeline.ID, kind *timeline.Kind[post.Comment], events []post.Event) {

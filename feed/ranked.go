@@ -20,9 +20,9 @@ const (
 	rankedBytes = 32 << 20
 )
 
-// rankedPlace is a position in a ranked feed. The first page fixes the order and each cursor carries the rest
+// rankedPosition is a position in a ranked feed. The first page fixes the order and each cursor carries the rest
 // of it, so paging needs nothing from any node's memory, and no change of score can disturb it.
-type rankedPlace struct {
+type rankedPosition struct {
 	rankedAt api.Time
 	// rest packs the ranked posts that are still to come. After them come those below before, by time.
 	rest   []byte
@@ -31,7 +31,7 @@ type rankedPlace struct {
 }
 
 func (s *Service) listRanked(ctx context.Context, user string, in *feedRequest) (jsontext.Value, error) {
-	cursors := api.CursorsOf[rankedPlace]("ranked", string(in.Feed), user, in.Ranking)
+	cursors := api.CursorsOf[rankedPosition]("ranked", string(in.Feed), user, in.Ranking)
 	at, err := cursors.Parse(in.Cursor)
 	if err := cmp.Or(checkFeed(in.Feed), err); err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (s *Service) listRanked(ctx context.Context, user string, in *feedRequest) 
 		p.ranker = r.ranker(formula, at.rankedAt.Time())
 		ranked := unpackIDs(at.rest)
 		if in.Cursor == "" {
-			ranked = p.ranker.recall(box, &at)
+			ranked = p.ranker.rankNewest(box, &at)
 		}
 		last := p.fill(r.walkThrough(ranked, r.inFeed))
 		at.rest = nil
@@ -68,8 +68,8 @@ func (s *Service) listRanked(ctx context.Context, user string, in *feedRequest) 
 	})
 }
 
-// recall returns the feed's newest posts in ranked order, and notes where they end and what the feed held.
-func (k *ranker) recall(box *openInbox, at *rankedPlace) []timeline.ID {
+// rankNewest returns the feed's newest posts in ranked order, and notes where they end and what the feed held.
+func (k *ranker) rankNewest(box *openInbox, at *rankedPosition) []timeline.ID {
 	w := k.r.walkBelow(0, k.r.feedSource(box, true), k.r.inFeed)
 	w.wanted, w.chunk, w.spareBytes = rankedPosts, rankedPosts/2, rankedBytes
 	all := make([]scored, 0, rankedPosts)

@@ -80,8 +80,8 @@ func (k *ranker) eachInputs(posts []post.Post, visit func(i int, in *rank.Inputs
 			AuthorFollowers: followers[p.Author], Affinity: weights.Affinity(p.Author),
 		}
 		if needsContent {
-			said := timeline.DecodeJSON[content](view, p.Content)
-			in.HasMedia, in.Custom = len(said.Attachments) > 0, said.Custom
+			body := timeline.DecodeJSON[content](view, p.Content)
+			in.HasMedia, in.Custom = len(body.Attachments) > 0, body.Custom
 		}
 		visit(i, &in)
 	}

@@ -19,7 +19,7 @@ type reader struct {
 	user string
 
 	following, friends *circle           // nil until needed
-	met                map[string][]byte // accounts, by user
+	accountRecords     map[string][]byte // by user
 }
 
 func readAs[T any](ctx context.Context, s *Service, user string, read func(*reader) (T, error)) (T, error) {
@@ -44,25 +44,25 @@ func (r *reader) circle(feed post.Feed) *circle {
 	return *kept
 }
 
-// meet reads many users' accounts at once. They may repeat.
-func (r *reader) meet(users []string) {
-	if r.met == nil {
-		r.met = make(map[string][]byte, len(users))
+// loadAccounts reads many users' accounts at once. They may repeat.
+func (r *reader) loadAccounts(users []string) {
+	if r.accountRecords == nil {
+		r.accountRecords = make(map[string][]byte, len(users))
 	}
-	strangers, keys := make([]string, 0, len(users)), make([]timeline.Key, 0, len(users))
+	unread, keys := make([]string, 0, len(users)), make([]timeline.Key, 0, len(users))
 	for _, user := range users {
-		if _, known := r.met[user]; !known {
-			r.met[user] = nil
-			strangers, keys = append(strangers, user), append(keys, account.Key(user))
+		if _, known := r.accountRecords[user]; !known {
+			r.accountRecords[user] = nil
+			unread, keys = append(unread, user), append(keys, account.Key(user))
 		}
 	}
 	for i, record := range r.view.GetAll(keys) {
-		r.met[strangers[i]] = record
+		r.accountRecords[unread[i]] = record
 	}
 }
 
 func (r *reader) account(user string) []byte {
-	if record, known := r.met[user]; known {
+	if record, known := r.accountRecords[user]; known {
 		return record
 	}
 	return r.view.Get(account.Key(user))
@@ -110,18 +110,18 @@ func (r *reader) visiblePosts(ids []timeline.ID) []post.Post {
 	return slices.DeleteFunc(posts, func(p post.Post) bool { return p.ID == 0 })
 }
 
-// mustSee checks that a user may see a post.
-func (s *Service) mustSee(ctx context.Context, user string, id timeline.ID) error {
-	_, err := readAs(ctx, s, user, func(r *reader) (post.Post, error) { return r.visiblePost(id) })
-	return err
+// postFor returns a post that a user may see.
+func (s *Service) postFor(ctx context.Context, user string, id timeline.ID) (post.Post, error) {
+	return readAs(ctx, s, user, func(r *reader) (post.Post, error) { return r.visiblePost(id) })
 }
 
 // seesResponse reports whether the reader is shown a user's like of a post, or comment on it.
 func (r *reader) seesResponse(p *post.Post, user string) bool {
-	return r.inCompany(p, user) && !r.hidden(user)
+	return r.countsResponsesOf(p, user) && !r.hidden(user)
 }
 
-// inCompany reports whether a user is among those whose responses to a post are for the reader.
-func (r *reader) inCompany(p *post.Post, user string) bool {
-	return p.Feed == post.Home || user == p.Author || user == r.user || r.circle(post.Moments).has(r.circles.member(post.Moments, user))
+// countsResponsesOf reports whether the reader may know of a user's responses to a post. On a moment, those
+// are only the author's, the reader's own and their friends'.
+func (r *reader) countsResponsesOf(p *post.Post, user string) bool {
+	return p.Feed == post.Home || user == p.Author || user == r.user || r.circle(post.Moments).has(r.circles.hash(post.Moments, user))
 }

@@ -10,31 +10,32 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-// reposts keeps each original's count of its public reposts. One to moments is not counted, which would show it.
+// reposts keeps each original's count of its public reposts. A repost to moments is not counted, since the
+// count would reveal it.
 //
 // A repost and its original have different writers, so the repost commits with the duty to be counted. Its
 // request also does that and waits, so that its answer and the next read agree. The second time changes nothing.
 type reposts struct {
-	*teller
+	*notifier
 	duties *timeline.Fanout
-	count  *timeline.Command[sharing, api.Empty]
+	count  *timeline.Command[repostChange, api.Empty]
 }
 
-type sharing struct {
+type repostChange struct {
 	Original timeline.ID `json:"original"`
 	Repost   timeline.ID `json:"repost"`
 	User     string      `json:"user"`
 	Deleted  bool        `json:"deleted"`
 }
 
-func newReposts(o Options, t *teller) *reposts {
-	rs := &reposts{teller: t}
+func newReposts(o Options, t *notifier) *reposts {
+	rs := &reposts{notifier: t}
 	rs.duties = timeline.NewFanout(o.DB, timeline.FanoutSpec{
 		Name: "post.repost", Lane: timeline.Feed, Owner: func(target string) timeline.Owner { return timeline.Owner(target) },
-		Land: func(tx *timeline.Tx, _ string, payload, _ []byte) { rs.land(tx, codec.Decode[sharing](payload)) },
+		Land: func(tx *timeline.Tx, _ string, payload, _ []byte) { rs.land(tx, codec.Decode[repostChange](payload)) },
 	})
-	rs.count = timeline.Define(o.DB, "post.repost", func(in *sharing) timeline.Plan { return timeline.Plan{Slot: in.Original.Slot()} },
-		func(tx *timeline.Tx, in *sharing) (api.Empty, error) {
+	rs.count = timeline.Define(o.DB, "post.repost", func(in *repostChange) timeline.Plan { return timeline.Plan{Slot: in.Original.Slot()} },
+		func(tx *timeline.Tx, in *repostChange) (api.Empty, error) {
 			rs.land(tx, *in)
 			return api.Empty{}, nil
 		})
@@ -45,17 +46,17 @@ func counted(p *post.Post) bool { return p.RepostOf != 0 && p.Feed == post.Home 
 
 func (rs *reposts) send(tx *timeline.Tx, p *post.Post, deleted bool) {
 	if counted(p) {
-		rs.duties.Send(tx, []string{string(post.Owner(p.RepostOf))}, codec.Encode(sharing{p.RepostOf, p.ID, p.Author, deleted}), nil)
+		rs.duties.Send(tx, []string{string(post.Owner(p.RepostOf))}, codec.Encode(repostChange{p.RepostOf, p.ID, p.Author, deleted}), nil)
 	}
 }
 
-func (rs *reposts) hasten(ctx context.Context, p *post.Post, deleted bool) {
+func (rs *reposts) countNow(ctx context.Context, p *post.Post, deleted bool) {
 	if counted(p) {
-		_, _ = rs.count.Do(ctx, &sharing{p.RepostOf, p.ID, p.Author, deleted}) // the duty stands
+		_, _ = rs.count.Do(ctx, &repostChange{p.RepostOf, p.ID, p.Author, deleted}) // if this fails, the duty still counts it
 	}
 }
 
-func (rs *reposts) land(tx *timeline.Tx, in sharing) {
+func (rs *reposts) land(tx *timeline.Tx, in repostChange) {
 	key := post.RepostKey(in.Original, in.Repost)
 	original, exists := post.Get(tx, in.Original)
 	switch {
@@ -68,7 +69,7 @@ func (rs *reposts) land(tx *timeline.Tx, in sharing) {
 	case tx.Get(key) == nil:
 		e := original.Respond(tx, &post.RepostKind, post.Comment{Author: in.User, ReplyTo: in.Repost})
 		tx.Put(key, codec.Encode(e.Seq))
-		rs.tell(tx, original.Author, in.User, deed{original.ID, kindRepost, e.Seq})
+		rs.notify(tx, original.Author, in.User, activityRef{original.ID, kindRepost, e.Seq})
 	}
 }
 

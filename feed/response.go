@@ -13,7 +13,7 @@ import (
 
 // responses holds the commands for likes and comments, and tells users of them.
 type responses struct {
-	*teller
+	*notifier
 	accounts    *account.Registry
 	affinities  affinities
 	commented   *webhook.Type[commentRequest]
@@ -24,8 +24,8 @@ type responses struct {
 	deleteComment *timeline.Command[commentDeletion, api.Empty]
 }
 
-func newResponses(o Options, t *teller) *responses {
-	rs := &responses{teller: t, accounts: o.Accounts, affinities: newAffinities(o)}
+func newResponses(o Options, t *notifier) *responses {
+	rs := &responses{notifier: t, accounts: o.Accounts, affinities: newAffinities(o)}
 	rs.commented = webhook.Define(o.Webhooks, "comment.created", comment{}, func(ctx context.Context, ref commentRequest) (any, error) {
 		return timeline.Read(ctx, o.DB, func(v *timeline.View) (any, error) { return fillCommentWebhook(v, ref), nil })
 	})

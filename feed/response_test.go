@@ -29,7 +29,7 @@ func (r *rig) decode(encoded jsontext.Value, err error) (shown shownPost) {
 
 func (r *rig) get(user string, id timeline.ID) shownPost {
 	r.t.Helper()
-	return r.decode(r.showPost(r.t.Context(), user, made{ID: id}))
+	return r.decode(r.showPost(r.t.Context(), user, createResult{ID: id}))
 }
 
 func (r *rig) like(user string, id timeline.ID, liked bool) shownPost {

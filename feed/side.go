@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// fallbackHotFollowers stands in for costs until every node reports its reads.
-	fallbackHotFollowers = 10_000
 	// fewFollowers are too few to be worth weighing.
 	fewFollowers = 8
 	// pacePosts is how many of an author's last posts say how often they post.
@@ -52,7 +50,7 @@ type sides struct {
 func newSides(o Options) *sides {
 	s := &sides{hotFollowers: o.HotFollowers, prices: cost.NewPrices()}
 	if o.ByCost {
-		s.hotFollowers, s.demand = fallbackHotFollowers, cost.NewDemand(o.Hub)
+		s.demand = cost.NewDemand(o.Hub)
 		o.Hub.Subscribe(context.Background(), cost.Topic, s.demand)
 	}
 	return s

@@ -14,7 +14,7 @@ const (
 	maxReadBytes = 8 << 20
 
 	postChunk = 64
-	minRun    = 16
+	minBatch  = 16
 
 	// top is above every ID.
 	top = timeline.ID(math.MaxInt64)
@@ -33,7 +33,7 @@ type walk struct {
 	waiting    []timeline.ID // candidates below it
 	drained    bool          // the source has nothing beyond waiting
 	shown      []timeline.ID // all that next has returned
-	wasted     int           // the skipped and the discarded
+	skipped    int           // candidates that were deleted, hidden or discarded
 	spareBytes int
 	deleted    []timeline.ID
 }
@@ -56,9 +56,9 @@ func (w *walk) ended() bool { return w.drained && len(w.waiting) == 0 }
 // next returns some more posts. It returns none at the list's end, or once the request's
 // budget is spent.
 func (w *walk) next() (posts []post.Post) {
-	for len(posts) == 0 && !w.ended() && w.wasted < maxSkipped && w.spareBytes > 0 && !w.r.view.Failed() {
+	for len(posts) == 0 && !w.ended() && w.skipped < maxSkipped && w.spareBytes > 0 && !w.r.view.Failed() {
 		if len(w.waiting) == 0 {
-			w.findCandidates(w.run())
+			w.findCandidates(w.batchSize())
 		}
 		posts = w.fetch()
 	}
@@ -68,14 +68,15 @@ func (w *walk) next() (posts []post.Post) {
 
 // discard says that some posts from next were of no use.
 func (w *walk) discard(n int) {
-	w.wasted += n
+	w.skipped += n
 	w.wanted += n
 }
 
-// run is how many candidates to take at once: the more have been skipped the more, since each step has its cost.
-func (w *walk) run() int {
-	if w.wasted > 0 {
-		return max(w.wanted, minRun, w.wasted)
+// batchSize is how many candidates to take at once. It grows with those skipped, so that a long run
+// of hidden posts takes few reads.
+func (w *walk) batchSize() int {
+	if w.skipped > 0 {
+		return max(w.wanted, minBatch, w.skipped)
 	}
 	return max(w.wanted, 1)
 }
@@ -87,7 +88,7 @@ func (w *walk) findCandidates(limit int) {
 }
 
 func (w *walk) fetch() []post.Post {
-	ids := w.waiting[:min(len(w.waiting), w.run(), w.chunk)]
+	ids := w.waiting[:min(len(w.waiting), w.batchSize(), w.chunk)]
 	w.waiting = w.waiting[len(ids):]
 	keys := make([]timeline.Key, len(ids))
 	for i, id := range ids {
@@ -100,12 +101,12 @@ func (w *walk) fetch() []post.Post {
 			posts, authors = append(posts, p), append(authors, p.Author)
 			continue
 		}
-		w.wasted++
+		w.skipped++
 		if post.Deleted(record) {
 			w.deleted = append(w.deleted, ids[i])
 		}
 	}
-	w.r.meet(authors)
+	w.r.loadAccounts(authors)
 	return w.admitted(posts)
 }
 
@@ -119,7 +120,7 @@ func (w *walk) admitted(posts []post.Post) []post.Post {
 		if admitted {
 			kept, w.shown = append(kept, posts[i]), append(w.shown, posts[i].ID)
 		} else {
-			w.wasted++
+			w.skipped++
 		}
 	}
 	return kept

@@ -1,11 +1,13 @@
 package inbox
 
 import (
-	"container/list"
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/imserver/imserver/timeline"
 )
@@ -21,15 +23,12 @@ type Memory struct {
 	limit int
 
 	mu      sync.Mutex
-	boxes   map[Name]*box
-	byRead  list.List // of *box, the last read first
+	boxes   *simplelru.LRU[Name, *box] // by when they were read, and bounded by bytes alone
 	bytes   int
 	tickets uint64
 }
 
 type box struct {
-	name     Name
-	place    *list.Element
 	readAt   time.Time
 	ticket   uint64 // 0 once complete
 	version  uint64
@@ -39,29 +38,27 @@ type box struct {
 }
 
 // NewMemory returns a store of about this many bytes at most.
-func NewMemory(bytes int) *Memory { return &Memory{limit: bytes, boxes: map[Name]*box{}} }
+func NewMemory(bytes int) *Memory {
+	m := &Memory{limit: bytes}
+	m.boxes, _ = simplelru.NewLRU(math.MaxInt, func(_ Name, b *box) { m.bytes -= b.reserved }) // it refuses only a size below 1
+	return m
+}
 
 func (m *Memory) find(name Name, now time.Time) *box {
-	b := m.boxes[name]
+	b, _ := m.boxes.Peek(name)
 	if b != nil && now.Sub(b.readAt) > Life {
-		m.drop(b)
+		m.boxes.Remove(name)
 		return nil
 	}
 	return b
 }
 
-func (m *Memory) drop(b *box) {
-	delete(m.boxes, b.name)
-	m.byRead.Remove(b.place)
-	m.bytes -= b.reserved
-}
-
-// account notes a change in an inbox's size, and makes room for it.
-func (m *Memory) account(b *box) {
+// resize notes a change in an inbox's size, and makes room for it.
+func (m *Memory) resize(b *box) {
 	size := boxOverhead + 8*cap(b.ids)
 	m.bytes, b.reserved = m.bytes+size-b.reserved, size
 	for m.bytes > m.limit {
-		m.drop(m.byRead.Back().Value.(*box))
+		m.boxes.RemoveOldest()
 	}
 }
 
@@ -96,7 +93,7 @@ func (m *Memory) Read(_ context.Context, name Name, version uint64, before timel
 		return Window{}, false, nil
 	}
 	b.readAt = now
-	m.byRead.MoveToFront(b.place)
+	m.boxes.Get(name) // which makes it the last to be dropped
 	end, _ := slices.BinarySearch(b.ids, before)
 	ids := slices.Clone(b.ids[max(end-limit, 0):end])
 	slices.Reverse(ids)
@@ -107,13 +104,11 @@ func (m *Memory) Read(_ context.Context, name Name, version uint64, before timel
 func (m *Memory) Begin(_ context.Context, name Name) (uint64, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if old := m.boxes[name]; old != nil {
-		m.drop(old)
-	}
+	m.boxes.Remove(name)
 	m.tickets++
-	b := &box{name: name, readAt: time.Now(), ticket: m.tickets}
-	m.boxes[name], b.place = b, m.byRead.PushFront(b)
-	m.account(b)
+	b := &box{readAt: time.Now(), ticket: m.tickets}
+	m.boxes.Add(name, b)
+	m.resize(b)
 	return m.tickets, nil
 }
 
@@ -123,7 +118,7 @@ func (m *Memory) Complete(_ context.Context, name Name, ticket, version uint64, 
 	slices.Reverse(ids)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	b := m.boxes[name]
+	b, _ := m.boxes.Peek(name)
 	if b == nil || b.ticket != ticket {
 		return nil
 	}
@@ -133,7 +128,7 @@ func (m *Memory) Complete(_ context.Context, name Name, ticket, version uint64, 
 	for _, id := range pushed {
 		b.add(id)
 	}
-	m.account(b)
+	m.resize(b)
 	return nil
 }
 
@@ -148,11 +143,11 @@ func (m *Memory) Push(_ context.Context, feed string, users []string, id timelin
 			case resting != Feed && now.Sub(b.readAt) > RestAfter:
 				outcome.Resting++
 				if resting == Drop {
-					m.drop(b)
+					m.boxes.Remove(Name{feed, user})
 				}
 			case b.add(id):
 				outcome.Fed++
-				m.account(b)
+				m.resize(b)
 			}
 		}
 		m.mu.Unlock()
@@ -164,7 +159,7 @@ func (m *Memory) Push(_ context.Context, feed string, users []string, id timelin
 func (m *Memory) Remove(_ context.Context, name Name, ids []timeline.ID) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if b := m.boxes[name]; b != nil {
+	if b, _ := m.boxes.Peek(name); b != nil {
 		for _, id := range ids {
 			if at, found := slices.BinarySearch(b.ids, id); found {
 				b.ids = slices.Delete(b.ids, at, at+1)

@@ -14,30 +14,30 @@ import (
 )
 
 const (
-	// lookEvery bounds what looks cost the store, however many reads there are.
-	lookEvery   = 10 * time.Millisecond
-	lookTimeout = 5 * time.Second
+	// pollEvery bounds what polls cost the store, however many reads there are.
+	pollEvery   = 10 * time.Millisecond
+	pollTimeout = 5 * time.Second
 )
 
-// Follower is the cache of a node in a cluster, and a timeline.Reader. A read first waits for a look at the shards'
-// changes that began after it did. One look serves all who are waiting.
+// Follower is the cache of a node in a cluster, and a timeline.Reader. A read first waits for a poll of the shards'
+// changes that began after it did. One poll serves all who are waiting.
 type Follower struct {
 	*cache
 	store timeline.Store
-	// sharding reads the present one, which this node may not have adopted yet.
+	// sharding reads the stored sharding, which this node may not have adopted yet.
 	sharding func(context.Context) (timeline.Sharding, error)
 	names    []string
 
-	// These belong to the look that is under way.
+	// These belong to the poll that is under way.
 	followed timeline.Sharding
 	counts   []uint64 // by shard
 
 	mu      sync.Mutex
-	next    *look
-	looking bool
+	next    *poll
+	polling bool
 }
 
-type look struct {
+type poll struct {
 	done chan struct{}
 	err  error
 }
@@ -45,10 +45,10 @@ type look struct {
 // Follow keeps about this many bytes at most, of the rows that have one of some names.
 func Follow(store timeline.Store, sharding func(context.Context) (timeline.Sharding, error), bytes int, names []string) *Follower {
 	f := &Follower{cache: newCache(store, bytes), store: store, sharding: sharding, names: names}
-	f.flights = &flights{store: store, underWay: map[stampedKey]*flight{}}
+	f.sharedReads = &sharedReads{store: store, running: map[stampedKey]*sharedRead{}}
 	f.stamp = func(key timeline.Key) uint64 {
 		if !f.keeps(key) {
-			return writesUnsure
+			return pendingWrites
 		}
 		return f.stamps[stripeOf(key)].Load()
 	}
@@ -62,7 +62,7 @@ func (f *Follower) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, err
 	return f.Begin().Get(ctx, keys...)
 }
 
-// Begin returns the reader of one timeline.View, which needs only one look.
+// Begin returns the reader of one timeline.View, which needs only one poll.
 func (f *Follower) Begin() timeline.Reader { return &reading{Follower: f} }
 
 type reading struct {
@@ -75,7 +75,7 @@ func (r *reading) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, erro
 		if !slices.ContainsFunc(keys, r.keeps) {
 			return r.store.Get(ctx, keys...)
 		}
-		if err := r.awaitLook(ctx); err != nil {
+		if err := r.awaitPoll(ctx); err != nil {
 			return nil, err
 		}
 		r.current = true
@@ -83,15 +83,15 @@ func (r *reading) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, erro
 	return r.cache.Get(ctx, keys...)
 }
 
-func (f *Follower) awaitLook(ctx context.Context) error {
+func (f *Follower) awaitPoll(ctx context.Context) error {
 	f.mu.Lock()
 	if f.next == nil {
-		f.next = &look{done: make(chan struct{})}
+		f.next = &poll{done: make(chan struct{})}
 	}
 	next := f.next
-	if !f.looking {
-		f.looking = true
-		go f.lookWhileAwaited()
+	if !f.polling {
+		f.polling = true
+		go f.pollWhileAwaited()
 	}
 	f.mu.Unlock()
 	select {
@@ -102,29 +102,29 @@ func (f *Follower) awaitLook(ctx context.Context) error {
 	}
 }
 
-func (f *Follower) lookWhileAwaited() {
+func (f *Follower) pollWhileAwaited() {
 	for {
 		f.mu.Lock()
 		next := f.next
-		f.next, f.looking = nil, next != nil
+		f.next, f.polling = nil, next != nil
 		f.mu.Unlock()
 		if next == nil {
 			return
 		}
 		began := time.Now()
-		ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), pollTimeout)
 		for next.err = errOtherSharding; errors.Is(next.err, errOtherSharding); {
-			next.err = f.look(ctx)
+			next.err = f.poll(ctx)
 		}
 		cancel()
 		close(next.done)
-		time.Sleep(lookEvery - time.Since(began))
+		time.Sleep(pollEvery - time.Since(began))
 	}
 }
 
-var errOtherSharding = errors.New("the sharding is another")
+var errOtherSharding = errors.New("the sharding has changed")
 
-func (f *Follower) look(ctx context.Context) error {
+func (f *Follower) poll(ctx context.Context) error {
 	var sharding timeline.Sharding
 	var both errgroup.Group
 	both.Go(func() (err error) { sharding, err = f.sharding(ctx); return err })

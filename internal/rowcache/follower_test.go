@@ -105,6 +105,6 @@ func TestAFollowerShowsEveryAcknowledgedChange(t *testing.T) {
 		writing.Journals().Adopt(state)
 		storetest.Lead(t, engine)
 		change(3, 0, "in a shard that the reader has not heard of")
-		time.Sleep(time.Second) // for the last look's rest
+		time.Sleep(time.Second) // for the last poll's rest
 	})
 }

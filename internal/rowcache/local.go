@@ -8,7 +8,8 @@ import (
 	"github.com/imserver/imserver/timeline"
 )
 
-// Store is one whose every commit this process makes, and notes. Its own reads are not cached: those of Reader are.
+// Store wraps a store that only this process writes, and outdates cached rows as it commits.
+// Only reads through its Reader are cached.
 type Store struct {
 	timeline.Store
 	cache *cache

@@ -15,10 +15,10 @@ import (
 // read, only if nothing was being committed then, and is good while the stamp stays. So a commit pays
 // two additions a write, and never takes the lock.
 const (
-	stripes      = 1 << 18
-	writeBegun   = 1
-	writeEnded   = 1<<32 - writeBegun
-	writesUnsure = 1<<32 - 1
+	stripes       = 1 << 18
+	writeBegun    = 1
+	writeEnded    = 1<<32 - writeBegun
+	pendingWrites = 1<<32 - 1
 )
 
 // cache is a timeline.Reader. Its values are shared and must not be changed, and one Get may see a partition
@@ -27,22 +27,22 @@ type cache struct {
 	timeline.Reader
 	seed   maphash.Seed
 	stamps []atomic.Uint64
-	// stamp returns that of a row, or writesUnsure for one that is not to be kept.
-	stamp   func(timeline.Key) uint64
-	flights *flights // nil unless reads are round trips
+	// stamp returns the stamp of a row's stripe, or writesUnsure for one that is not to be kept.
+	stamp       func(timeline.Key) uint64
+	sharedReads *sharedReads // nil unless reads are round trips
 
 	mu   sync.RWMutex
 	rows rows
 }
 
 func newCache(reader timeline.Reader, bytes int) *cache {
-	return &cache{Reader: reader, seed: maphash.MakeSeed(), stamps: make([]atomic.Uint64, stripes), rows: rows{index: map[uint64]place{}, limit: bytes}}
+	return &cache{Reader: reader, seed: maphash.MakeSeed(), stamps: make([]atomic.Uint64, stripes), rows: rows{index: map[uint64]location{}, limit: bytes}}
 }
 
 // A lookup is the state of one key in a Get.
 type lookup struct {
 	hash, stamp uint64
-	place       place
+	location    location
 }
 
 func (c *cache) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
@@ -59,7 +59,7 @@ func (c *cache) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error)
 	defer c.mu.Unlock()
 	for n, i := range misses {
 		values[i] = read[n]
-		if l := lookups[i]; l.stamp&writesUnsure == 0 {
+		if l := lookups[i]; l.stamp&pendingWrites == 0 {
 			c.rows.keep(l.hash, keys[i], read[n], l.stamp)
 		}
 	}
@@ -67,12 +67,12 @@ func (c *cache) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error)
 }
 
 func (c *cache) fetch(ctx context.Context, keys []timeline.Key, lookups []lookup, misses []int) ([][]byte, error) {
-	if c.flights != nil {
+	if c.sharedReads != nil {
 		wanted := make([]stampedKey, len(misses))
 		for n, i := range misses {
 			wanted[n] = stampedKey{keys[i], lookups[i].stamp}
 		}
-		return c.flights.fetch(ctx, wanted)
+		return c.sharedReads.fetch(ctx, wanted)
 	}
 	missing := make([]timeline.Key, len(misses))
 	for n, i := range misses {
@@ -90,10 +90,10 @@ func (c *cache) find(keys []timeline.Key, lookups []lookup, values [][]byte) (mi
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for i := range lookups {
-		lookups[i].place = c.rows.index[lookups[i].hash]
+		lookups[i].location = c.rows.index[lookups[i].hash]
 	}
 	for i, l := range lookups {
-		if value, found := c.rows.at(l.place, keys[i]); found && l.place.stamp == l.stamp {
+		if value, found := c.rows.at(l.location, keys[i]); found && l.location.stamp == l.stamp {
 			values[i] = value
 		} else {
 			misses = append(misses, i)

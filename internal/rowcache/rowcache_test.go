@@ -77,7 +77,7 @@ func TestARowIsKeptUntilItsPartitionIsWritten(t *testing.T) {
 
 func TestRowsAreThoseLastKeptAndStayWithinTheLimit(t *testing.T) {
 	const limit = 4 * blockBytes
-	kept, model := rows{index: map[uint64]place{}, limit: limit}, map[timeline.Key][]byte{}
+	kept, model := rows{index: map[uint64]location{}, limit: limit}, map[timeline.Key][]byte{}
 	random, hits := rand.New(rand.NewPCG(1, 1)), 0
 	for range 20_000 {
 		n := random.IntN(400)

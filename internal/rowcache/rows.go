@@ -15,7 +15,7 @@ const (
 // rows lays rows end to end in blocks, and forgets the oldest block first. Its index has no pointers, so the
 // collector passes it over, and a row's key and value are fetched from memory together.
 type rows struct {
-	index        map[uint64]place // by the key's hash
+	index        map[uint64]location // by the key's hash
 	blocks       []block
 	forgotten    uint32 // how many blocks came before them
 	bytes, limit int
@@ -27,8 +27,8 @@ type block struct {
 	hashes []uint64
 }
 
-// place says where the parts of a row start and end. Its block counts from 1, so the zero place is nowhere.
-type place struct {
+// location says where the parts of a row start and end. Its block counts from 1, so the zero location is nowhere.
+type location struct {
 	stamp                 uint64
 	block                 uint32
 	partition, row, value uint16
@@ -36,8 +36,8 @@ type place struct {
 	exists                bool
 }
 
-// at returns the value at a place, unless the place is that of another key with the same hash.
-func (r *rows) at(p place, key timeline.Key) (value []byte, found bool) {
+// at returns the value at a location, unless the location is that of another key with the same hash.
+func (r *rows) at(p location, key timeline.Key) (value []byte, found bool) {
 	if p.block == 0 {
 		return nil, false
 	}
@@ -61,7 +61,7 @@ func (r *rows) keep(hash uint64, key timeline.Key, value []byte, stamp uint64) {
 		r.bytes += blockBytes
 	}
 	b := &r.blocks[len(r.blocks)-1]
-	p := place{stamp: stamp, block: r.forgotten + uint32(len(r.blocks)), partition: uint16(len(b.data)), exists: value != nil}
+	p := location{stamp: stamp, block: r.forgotten + uint32(len(r.blocks)), partition: uint16(len(b.data)), exists: value != nil}
 	b.data = append(b.data, key.Partition...)
 	p.row = uint16(len(b.data))
 	b.data = append(b.data, key.Row...)

@@ -24,14 +24,14 @@ type Group struct {
 	// Last was issued when it last grew. These are all from the user's slot, so they and the mark have one order.
 	Last timeline.ID
 	// FirstNew is the seq of the first response since the mark before Last.
-	FirstNew uint64
-	later    codec.Rest
+	FirstNew      uint64
+	unknownFields codec.Rest
 }
 
 type state struct {
-	mark   timeline.ID
-	groups uint64
-	later  codec.Rest
+	mark          timeline.ID
+	groups        uint64
+	unknownFields codec.Rest
 }
 
 func stateKey(user string) timeline.Key { return account.Owner(user).Key("activity") }

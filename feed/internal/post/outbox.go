@@ -46,8 +46,8 @@ type Outbox struct {
 	// Recent are the last posts, newest first.
 	Recent []timeline.ID
 	// IdlePercent is how many of the followers had no inbox when last pushed to.
-	IdlePercent uint64
-	later       []byte
+	IdlePercent   uint64
+	unknownFields []byte
 }
 
 // OutboxKey names an author's outbox.
@@ -68,7 +68,7 @@ func DecodeOutbox(feed Feed, author string, r codec.Reader) *Outbox {
 		o.Recent[i] = timeline.ID(r.Uint())
 	}
 	o.IdlePercent = r.Uint()
-	o.later = bytes.Clone(r) // an outbox is cached, and must not hold on to the memory that it was read from
+	o.unknownFields = bytes.Clone(r) // an outbox is cached, and must not hold on to the memory that it was read from
 	return o
 }
 
@@ -99,7 +99,7 @@ func (o *Outbox) Put(tx *timeline.Tx) {
 	for _, id := range o.Recent {
 		w = w.Uint(uint64(id))
 	}
-	tx.Put(OutboxKey(o.Feed, o.Author), append(w.Uint(o.IdlePercent), o.later...))
+	tx.Put(OutboxKey(o.Feed, o.Author), append(w.Uint(o.IdlePercent), o.unknownFields...))
 }
 
 // SumUp makes an outbox from the timeline. That does not say which home posts were pushed, so all are pulled.

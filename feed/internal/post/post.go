@@ -39,8 +39,8 @@ type Post struct {
 	Reposts  Responses
 	Mentions []string
 	// Backdated is an imported post's own time, which its ID may be a little past.
-	Backdated api.Time
-	later     []byte
+	Backdated     api.Time
+	unknownFields []byte
 }
 
 // Audience narrows a moment to some of its author's friends. The zero Audience is all of them.
@@ -94,7 +94,7 @@ func Decode(id timeline.ID, r codec.Reader) (Post, bool) {
 	p.Likes, p.Comments = readResponses(&r), readResponses(&r)
 	p.RepostOf, p.Reposts, p.Mentions = timeline.ID(r.Uint()), readResponses(&r), readUsers(&r)
 	p.Backdated = api.Time(r.Uint())
-	p.later = r
+	p.unknownFields = r
 	return p, true
 }
 
@@ -112,7 +112,7 @@ func (p *Post) Put(tx *timeline.Tx) {
 	w = appendUsers(appendUsers(w, p.Audience.Only), p.Audience.Except)
 	w = p.Comments.append(p.Likes.append(w))
 	w = appendUsers(p.Reposts.append(w.Uint(uint64(p.RepostOf))), p.Mentions).Uint(uint64(p.Backdated))
-	tx.Put(Key(p.ID), append(w, p.later...))
+	tx.Put(Key(p.ID), append(w, p.unknownFields...))
 }
 
 // Delete erases a post.

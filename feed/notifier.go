@@ -25,24 +25,24 @@ const (
 // maxMentions is how many users a post or a comment may name.
 const maxMentions = 100
 
-// A deed refers to a response that a user is told of. A mention in the post itself has no seq.
-type deed struct {
+// activityRef refers to a response that a user is told of. A mention in the post itself has no seq.
+type activityRef struct {
 	post timeline.ID
 	kind string
 	seq  uint64
 }
 
-// teller brings deeds to their users' sync and activity.
-type teller struct{ deeds *timeline.Fanout }
+// notifier adds responses and mentions to the sync and the activity of the users whom they concern.
+type notifier struct{ duties *timeline.Fanout }
 
-func newTeller(o Options) *teller {
+func newNotifier(o Options) *notifier {
 	// Clients that were written for post.activity take it to have no other kinds than its three.
-	responded := o.Sync.Define(imsync.Type{Name: "post.activity", Data: shownActivity{}, Fill: fillDeed})
-	referred := o.Sync.Define(imsync.Type{Name: "post.referral", Data: referral{}, Fill: fillDeed})
-	return &teller{timeline.NewFanout(o.DB, timeline.FanoutSpec{
+	responded := o.Sync.Define(imsync.Type{Name: "post.activity", Data: shownActivity{}, Fill: fillActivity})
+	referred := o.Sync.Define(imsync.Type{Name: "post.referral", Data: referral{}, Fill: fillActivity})
+	return &notifier{timeline.NewFanout(o.DB, timeline.FanoutSpec{
 		Name: "post.activity", Lane: timeline.Feed, Owner: account.Owner,
 		Land: func(tx *timeline.Tx, user string, payload, _ []byte) {
-			d, event := codec.Decode[deed](payload), responded
+			d, event := codec.Decode[activityRef](payload), responded
 			if d.kind == kindRepost || d.kind == kindMention {
 				event = referred
 			}
@@ -52,9 +52,9 @@ func newTeller(o Options) *teller {
 	})}
 }
 
-func (t *teller) tell(tx *timeline.Tx, user, actor string, d deed) {
+func (t *notifier) notify(tx *timeline.Tx, user, actor string, d activityRef) {
 	if user != actor {
-		t.deeds.Send(tx, []string{user}, codec.Encode(d), nil)
+		t.duties.Send(tx, []string{user}, codec.Encode(d), nil)
 	}
 }
 
@@ -72,8 +72,8 @@ type referral struct {
 	Comment comment     `json:"comment,omitzero" doc:"The comment that has the mention, if one has."`
 }
 
-func fillDeed(s timeline.Source, user string, ref []byte) []byte {
-	d := codec.Decode[deed](ref)
+func fillActivity(s timeline.Source, user string, ref []byte) []byte {
+	d := codec.Decode[activityRef](ref)
 	p, exists := post.Get(s, d.post)
 	data := shownActivity{Post: d.post, Kind: d.kind}
 	switch {
