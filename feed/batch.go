@@ -20,9 +20,6 @@ type batchRequest struct {
 }
 
 func (in *batchRequest) posts() ([]timeline.ID, error) {
-	if len(in.IDs) > maxBatch {
-		return nil, problem.Invalid.Errorf("id may hold at most %d", maxBatch)
-	}
 	ids := make([]timeline.ID, len(in.IDs))
 	for i, text := range in.IDs {
 		if err := ids[i].UnmarshalText([]byte(text)); err != nil {

@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -64,16 +63,10 @@ type newComment struct {
 }
 
 func (s *Service) addComment(ctx context.Context, c api.Caller, in *addCommentRequest) (comment, error) {
-	clientID, err := in.Key()
-	if err := cmp.Or(err, api.CheckText(in.Text), api.CheckIDs("mentions", in.Mentions, maxMentions)); err != nil {
-		return comment{}, err
-	}
-	if in.Text == "" {
-		return comment{}, problem.Invalid.Errorf("text is required")
-	}
+	clientID := in.IdempotencyKey()
 	command := &newComment{byUser: byUser{in.Post, c.User}, ClientID: clientID, Text: in.Text, ReplyTo: in.ReplyTo, Mentions: distinct(in.Mentions)}
 	command.verdict = verdictOf(c, func() timeline.Digest { return api.AsSent(c, in).stored(c.User, clientID).Digest() })
-	_, err = readAs(ctx, s, c.User, func(r *reader) (api.Empty, error) { return api.Empty{}, r.address(command) })
+	_, err := readAs(ctx, s, c.User, func(r *reader) (api.Empty, error) { return api.Empty{}, r.address(command) })
 	if err != nil {
 		return comment{}, err
 	}

@@ -68,9 +68,6 @@ type countResponse struct {
 }
 
 func (s *Service) countNew(ctx context.Context, c api.Caller, in *countRequest) (countResponse, error) {
-	if err := checkFeed(in.Feed); err != nil {
-		return countResponse{}, err
-	}
 	since, err := headsOf(in.Feed, c.User).Parse(in.Since)
 	if err != nil || in.Since == "" {
 		return countResponse{}, problem.Invalid.Errorf("since must be the head that this feed gave to this user")

@@ -102,10 +102,3 @@ func (s *Service) Close() error {
 func postNotFound(id timeline.ID) error {
 	return problem.NotFound.Errorf("post %s does not exist, or is not shown to this user", id)
 }
-
-func checkFeed(feed post.Feed) error {
-	if feed != post.Home && feed != post.Moments {
-		return problem.Invalid.Errorf("feed must be %q or %q", post.Home, post.Moments)
-	}
-	return nil
-}

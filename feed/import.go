@@ -15,15 +15,13 @@ import (
 // ImportedPost is a line of an import.
 type ImportedPost struct {
 	ID     string    `json:"post"`
-	Author string    `json:"author"`
-	Feed   post.Feed `json:"feed"`
+	Author string    `json:"author" is:"required,user"`
+	Feed   post.Feed `json:"feed" is:"required"`
 	api.Imported
 }
 
 // Check refuses a line that is not well formed.
-func (p ImportedPost) Check() error {
-	return cmp.Or(p.CheckImported("post", p.ID), api.CheckID("author", p.Author), checkFeed(p.Feed))
-}
+func (p ImportedPost) Check() error { return p.CheckImported("post", p.ID) }
 
 // Users returns those whom the line names.
 func (p ImportedPost) Users() []string { return []string{p.Author} }

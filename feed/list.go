@@ -29,7 +29,10 @@ func (s *Service) listPosts(ctx context.Context, c api.Caller, in *postsRequest)
 	feed := cmp.Or(in.Feed, post.Home)
 	cursors := api.CursorsOf[timeline.ID]("posts", string(feed), c.User, in.User)
 	before, err := cursors.Parse(in.Cursor)
-	if err := cmp.Or(checkFeed(feed), err, s.accounts.Require(ctx, "user", in.User)); err != nil {
+	if err == nil {
+		err = s.accounts.Require(ctx, "user", in.User)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return readAs(ctx, s, c.User, func(r *reader) (jsontext.Value, error) {
@@ -53,7 +56,7 @@ func (s *Service) listFeed(ctx context.Context, c api.Caller, in *feedRequest) (
 	}
 	cursors := api.CursorsOf[feedPosition]("feed", string(in.Feed), c.User)
 	at, err := cursors.Parse(in.Cursor)
-	if err := cmp.Or(checkFeed(in.Feed), err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return readAs(ctx, s, c.User, func(r *reader) (jsontext.Value, error) {

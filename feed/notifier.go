@@ -22,9 +22,6 @@ const (
 	kindFollow  = "follow"
 )
 
-// maxMentions is how many users a post or a comment may name.
-const maxMentions = 100
-
 // activityRef refers to a response that a user is told of. A mention in the post itself has no seq.
 type activityRef struct {
 	post timeline.ID

@@ -13,9 +13,6 @@ import (
 	"github.com/imserver/imserver/webhook"
 )
 
-// maxAudience is how many users a visibility may name: as many as there can be friends.
-const maxAudience = 5000
-
 // posts holds the commands that make, change and delete posts.
 type posts struct {
 	*notifier
@@ -57,14 +54,6 @@ type content struct {
 type storedContent struct {
 	content
 	Later timeline.UnknownFields `json:",embed"`
-}
-
-// check lets only a repost have no content.
-func (c content) check(repostOf timeline.ID) error {
-	if repostOf != 0 && c.Text == "" && len(c.Custom) == 0 && len(c.Attachments) == 0 {
-		return nil
-	}
-	return api.CheckContent(c.Text, c.Custom, c.Attachments)
 }
 
 type postRequest struct {

@@ -48,12 +48,11 @@ func (ps *posts) runEdit(tx *timeline.Tx, in *edit) (api.Empty, error) {
 	oldText := edited.Text
 	in.Text.Apply(&edited.Text)
 	in.Custom.Apply(&edited.Custom)
-	err = edited.check(p.RepostOf)
-	if err == nil && in.Visibility.Set && !in.Visibility.Null {
-		err = checkAudience(p.Feed, in.Visibility.Value)
-	}
-	if err != nil {
+	if err := api.CheckContent(edited.Text, edited.Custom, edited.Attachments); err != nil && p.RepostOf == 0 { // a repost needs none
 		return api.Empty{}, err
+	}
+	if in.Visibility.Set && !in.Visibility.Null && p.Feed != post.Moments {
+		return api.Empty{}, errPublicVisibility
 	}
 	was := p
 	p.Content = timeline.EncodeJSON(tx, edited)

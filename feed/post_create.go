@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -67,25 +66,12 @@ type createResult struct {
 	Duplicate bool        `json:"duplicate"`
 }
 
-func checkAudience(feed post.Feed, a post.Audience) error {
-	switch {
-	case feed != post.Moments:
-		return problem.Invalid.Errorf("visibility is only for moments: a post to home is public")
-	case (a.Only == nil) == (a.Except == nil):
-		return problem.Invalid.Errorf("visibility takes either only or except")
-	}
-	return cmp.Or(api.CheckIDs("visibility.only", a.Only, maxAudience), api.CheckIDs("visibility.except", a.Except, maxAudience))
-}
+var errPublicVisibility = problem.Invalid.Errorf("visibility is only for moments: a post to home is public")
 
 func (s *Service) createPost(ctx context.Context, c api.Caller, in *createRequest) (jsontext.Value, error) {
-	clientID, err := in.Key()
-	if err := cmp.Or(err, checkFeed(in.Feed), in.check(in.Repost), api.CheckIDs("mentions", in.Mentions, maxMentions)); err != nil {
-		return nil, err
-	}
-	if in.Visibility != nil {
-		if err := checkAudience(in.Feed, *in.Visibility); err != nil {
-			return nil, err
-		}
+	clientID := in.IdempotencyKey()
+	if in.Visibility != nil && in.Feed != post.Moments {
+		return nil, errPublicVisibility
 	}
 	command := &creation{draft: in.draft(c.User, clientID)}
 	command.verdict = verdictOf(c, func() timeline.Digest { return api.AsSent(c, in).draft(c.User, clientID).digest() })

@@ -33,7 +33,7 @@ type rankedPosition struct {
 func (s *Service) listRanked(ctx context.Context, user string, in *feedRequest) (jsontext.Value, error) {
 	cursors := api.CursorsOf[rankedPosition]("ranked", string(in.Feed), user, in.Ranking)
 	at, err := cursors.Parse(in.Cursor)
-	if err := cmp.Or(checkFeed(in.Feed), err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if turns := s.rankings.turns; turns != nil {

@@ -86,19 +86,11 @@ func (rs *rankings) formula(s timeline.Source, name string) (*rank.Formula, erro
 	return rs.compiled.Add(score, formula), nil
 }
 
-func (in rankingRequest) check() error {
-	switch {
-	case in.Name == topName:
-		return problem.Invalid.Errorf("%q is built in, and cannot be changed", topName)
-	case !rankingName.MatchString(in.Name):
-		return problem.Invalid.Errorf("name must be 1 to 64 ASCII letters, digits, _, - or ., and not start with a dot")
-	}
-	return nil
-}
+var errBuiltIn = problem.Invalid.Errorf("%q is built in, and cannot be changed", topName)
 
 func (rs *rankings) putRanking(ctx context.Context, in *ranking) (ranking, error) {
-	if err := in.check(); err != nil {
-		return ranking{}, err
+	if in.Name == topName {
+		return ranking{}, errBuiltIn
 	}
 	if _, err := rank.Compile(in.Score); err != nil {
 		return ranking{}, problem.Invalid.Errorf("score: %v", err)
@@ -108,8 +100,8 @@ func (rs *rankings) putRanking(ctx context.Context, in *ranking) (ranking, error
 }
 
 func (rs *rankings) deleteRanking(ctx context.Context, in *rankingRequest) (api.Empty, error) {
-	if err := in.check(); err != nil {
-		return api.Empty{}, err
+	if in.Name == topName {
+		return api.Empty{}, errBuiltIn
 	}
 	return rs.put.Do(ctx, &ranking{rankingRequest: *in})
 }

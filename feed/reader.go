@@ -7,7 +7,6 @@ import (
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 )
 
@@ -91,9 +90,6 @@ func (r *reader) profile(user string) []byte {
 
 // visiblePost returns a post that the reader may see.
 func (r *reader) visiblePost(id timeline.ID) (post.Post, error) {
-	if id == 0 {
-		return post.Post{}, problem.Invalid.Errorf("post is required")
-	}
 	p, exists := post.Get(r.view, id)
 	if !exists || !p.VisibleTo(r.view, r.user) {
 		return post.Post{}, postNotFound(id)
