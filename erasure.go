@@ -14,7 +14,7 @@ func (s *Server) addPersonal(f interface{ Personal() []personal.Part }) {
 
 // wireErasure follows every feature that keeps anything of users.
 func (s *Server) wireErasure(context.Context) error {
-	s.erasure = erasure.New(erasure.Options{Dispatcher: s.db, Accounts: s.accounts, Parts: s.personal, Log: s.config.Log})
+	s.erasure = erasure.New(erasure.Options{DB: s.db, Accounts: s.accounts, Parts: s.personal, Log: s.config.Log})
 	s.add(s.erasure.Operations())
 	return nil
 }

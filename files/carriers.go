@@ -50,8 +50,8 @@ func (c Carrier) key(file string) timeline.Key {
 	return carriersOf(file).Key(c.ID.Row())
 }
 
-// carriage tells a file that a carrier has begun or ended. It is stored, so fields are added only at its end.
-type carriage struct {
+// carrierChange tells a file that a carrier has begun or ended. It is stored, so fields are added only at its end.
+type carrierChange struct {
 	id               timeline.ID
 	ended            bool
 	avatarOf         timeline.Owner
@@ -59,8 +59,8 @@ type carriage struct {
 	imported, report bool
 }
 
-func (c Carrier) carriage(ended bool) carriage {
-	return carriage{c.ID, ended, c.AvatarOf, c.By, c.Imported, c.Report}
+func (c Carrier) change(ended bool) carrierChange {
+	return carrierChange{c.ID, ended, c.AvatarOf, c.By, c.Imported, c.Report}
 }
 
 // Links returns the URLs in some attachments.
@@ -78,8 +78,8 @@ func (s *Service) Carry(tx *timeline.Tx, c Carrier, before, after []string) {
 	if len(had)+len(has) == 0 {
 		return
 	}
-	s.carry.Send(tx, lacking(has, had), codec.Encode(c.carriage(false)), nil)
-	s.carry.Send(tx, lacking(had, has), codec.Encode(c.carriage(true)), nil)
+	s.carry.Send(tx, lacking(has, had), codec.Encode(c.change(false)), nil)
+	s.carry.Send(tx, lacking(had, has), codec.Encode(c.change(true)), nil)
 }
 
 // AwaitCarried waits until the files know of a new carrier, so that a deletion which follows finds it.
@@ -115,12 +115,12 @@ func idsIn(links []string) (ids []string) {
 	return ids
 }
 
-func (s *Service) landCarriage(tx *timeline.Tx, id string, payload, _ []byte) {
-	c := codec.Decode[carriage](payload)
-	s.applyCarriage(tx, id, Carrier{c.id, c.avatarOf, c.by, c.imported, c.report}, c.ended)
+func (s *Service) landCarrierChange(tx *timeline.Tx, id string, payload, _ []byte) {
+	c := codec.Decode[carrierChange](payload)
+	s.applyCarrierChange(tx, id, Carrier{c.id, c.avatarOf, c.by, c.imported, c.report}, c.ended)
 }
 
-func (s *Service) applyCarriage(tx *timeline.Tx, id string, c Carrier, ended bool) {
+func (s *Service) applyCarrierChange(tx *timeline.Tx, id string, c Carrier, ended bool) {
 	key := c.key(id)
 	row := tx.Get(key)
 	if ended && row != nil {
@@ -131,7 +131,7 @@ func (s *Service) applyCarriage(tx *timeline.Tx, id string, c Carrier, ended boo
 		return
 	}
 	// A carrier may end before a rebuild has found it, and was a use all the same.
-	if isNews := !ended || row == nil && !file.Tracked; isNews && (c.Imported || c.By == file.Uploader) {
+	if showsUse := !ended || row == nil && !file.Tracked; showsUse && (c.Imported || c.By == file.Uploader) {
 		file.Used = true
 	}
 	if row != nil {

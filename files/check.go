@@ -70,7 +70,7 @@ func (s *Service) checkKnown(from timeline.Source, key timeline.Key, value []byt
 	for _, id := range idsIn(links) {
 		file, exists := timeline.GetJSON[record](from, recordKey(id))
 		if exists && file.counts(carrier) && file.knowsCarriers(from) && from.Get(carrier.key(id)) == nil {
-			mend := func(tx *timeline.Tx) { s.applyCarriage(tx, id, carrier, false) }
+			mend := func(tx *timeline.Tx) { s.applyCarrierChange(tx, id, carrier, false) }
 			found = append(found, check.Found(owner(id), mend, "the file %s does not know that something in %q carries it", id, key.Partition.Owner().Name())...)
 		}
 	}

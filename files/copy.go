@@ -27,7 +27,7 @@ func IDIn(key timeline.Key) (string, bool) {
 // Copy copies the blob of every file in a store, unless to has it already. It counts those that to then
 // has, and those that neither has, as when the server kept its uploads in a third place.
 func Copy(ctx context.Context, store timeline.Store, from, to Blobs) (present, absent int64, _ error) {
-	var copied, passed atomic.Int64
+	var copied, missing atomic.Int64
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(copiers)
 	err := store.Walk(ctx, func(key timeline.Key, _ []byte) error {
@@ -35,7 +35,7 @@ func Copy(ctx context.Context, store timeline.Store, from, to Blobs) (present, a
 			all.Go(func() error {
 				err := copyBlob(ctx, id, from, to)
 				if errors.Is(err, fs.ErrNotExist) {
-					passed.Add(1)
+					missing.Add(1)
 					return nil
 				}
 				copied.Add(1)
@@ -47,7 +47,7 @@ func Copy(ctx context.Context, store timeline.Store, from, to Blobs) (present, a
 	if failed := all.Wait(); failed != nil {
 		return 0, 0, fmt.Errorf("copy the uploads: %w", failed)
 	}
-	return copied.Load(), passed.Load(), err
+	return copied.Load(), missing.Load(), err
 }
 
 // copyBlob can trust a blob that is there, because Put keeps all of one or none.

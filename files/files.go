@@ -65,7 +65,7 @@ type record struct {
 	Kept bool `json:"kept,omitzero"`
 	// Deleted says that its uploader has deleted it, and that it stays only as evidence.
 	Deleted bool `json:"deleted,omitzero"`
-	// SweptSince is that of its latest sweep.
+	// SweptSince is the Since of its latest sweepJob, which supersedes any earlier one.
 	SweptSince api.Time               `json:"swept_since,omitzero"`
 	Later      timeline.UnknownFields `json:",embed"`
 }
@@ -106,10 +106,10 @@ type Service struct {
 	quotas   *quotas
 	finders  []Finder
 	begin    *timeline.Command[record, api.Empty]
-	keep     *timeline.Command[keeping, api.Empty]
+	keep     *timeline.Command[finishedUpload, api.Empty]
 	forget   *timeline.Command[deletion, forgotten]
 	carry    *timeline.Fanout
-	sweep    *timeline.Job[sweeping]
+	sweep    *timeline.Job[sweepJob]
 	abandon  *timeline.Job[string]
 	erase    *timeline.Job[string]
 }
@@ -118,11 +118,11 @@ type Service struct {
 func New(db *timeline.DB, o Options) *Service {
 	s := &Service{db: db, options: o, pictures: picture.NewExaminer(), quotas: newQuotas(db, o.Quota)}
 	s.begin = timeline.Define(db, "file.begin", (*record).plan, s.beginUpload)
-	s.keep = timeline.Define(db, "file.keep", func(k *keeping) timeline.Plan { return k.File.plan() }, s.keepFile)
+	s.keep = timeline.Define(db, "file.keep", func(k *finishedUpload) timeline.Plan { return k.File.plan() }, s.keepFile)
 	s.forget = timeline.Define(db, "file.forget", func(d *deletion) timeline.Plan {
 		return timeline.Plan{Slot: owner(d.ID).Slot(), Frees: true}
 	}, s.forgetFile)
-	s.carry = timeline.NewFanout(db, timeline.FanoutSpec{Name: "file.carry", Lane: timeline.Feed, Owner: owner, Land: s.landCarriage})
+	s.carry = timeline.NewFanout(db, timeline.FanoutSpec{Name: "file.carry", Lane: timeline.Feed, Owner: owner, Land: s.landCarrierChange})
 	s.sweep = timeline.NewJob(db, "file.sweep", timeline.Feed, s.sweepFile)
 	s.abandon = timeline.NewJob(db, "file.abandon", timeline.Feed, func(_ context.Context, id string) (timeline.Slice, error) {
 		return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error { s.abandonUpload(tx, id); return nil }}, nil
@@ -145,7 +145,7 @@ func isID(id string) bool {
 	return id != "" && len(id) <= api.MaxIDBytes && strings.Trim(id, idAlphabet) == ""
 }
 
-type removeRequest struct {
+type fileRequest struct {
 	File string `json:"file" is:"required"`
 }
 
@@ -162,7 +162,7 @@ type forgotten struct {
 }
 
 // remove gives an admin who acts as a user only that user's rights.
-func (s *Service) remove(ctx context.Context, c api.Caller, r *removeRequest) (api.Empty, error) {
+func (s *Service) remove(ctx context.Context, c api.Caller, r *fileRequest) (api.Empty, error) {
 	if !isID(r.File) {
 		return api.Empty{}, errNoFile
 	}

@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	"strings"
 
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -45,7 +44,7 @@ func (s *Service) exportUpload(from timeline.Source, _ string, f account.Footpri
 }
 
 func findUploader(s timeline.Source, key timeline.Key, value []byte, found func(string, account.Footprint)) {
-	if id, isFile := strings.CutPrefix(key.Partition.Owner().Name(), ownerPrefix); isFile && key == recordKey(id) {
+	if id, isFile := IDIn(key); isFile && key == recordKey(id) {
 		found(timeline.DecodeJSON[record](s, value).Uploader, footprintOf(id))
 	}
 }

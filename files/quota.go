@@ -112,7 +112,7 @@ func (q *quotas) reserve(ctx context.Context, file record) error {
 	return err
 }
 
-// hastenRefund frees a file's bytes before its deletion is answered. A duty or a job makes sure of it.
+// hastenRefund frees a file's bytes before its deletion is answered. If that fails, a fan-out or a job does it later.
 func (q *quotas) hastenRefund(ctx context.Context, user, id string) {
 	if q.applies() {
 		_, _ = q.charge.Do(ctx, &charge{User: user, File: id})

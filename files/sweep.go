@@ -44,8 +44,8 @@ func (s *Service) putAndReview(tx *timeline.Tx, file record) {
 	timeline.PutJSON(tx, recordKey(file.ID), file)
 }
 
-// sweeping is the job that deletes a file unless something keeps it.
-type sweeping struct {
+// sweepJob is the job that deletes a file unless something keeps it.
+type sweepJob struct {
 	ID string `json:"id"`
 	// Since is when it may have lost its last carrier.
 	Since api.Time `json:"since"`
@@ -54,13 +54,13 @@ type sweeping struct {
 func (s *Service) sweepAfter(tx *timeline.Tx, id string, delay time.Duration) (since api.Time) {
 	due := tx.Now().Add(delay)
 	since = api.TimeOf(due.Add(-sweepDelay / 2))
-	s.sweep.StartAt(tx, owner(id).Slot(), sweeping{id, since}, due)
+	s.sweep.StartAt(tx, owner(id).Slot(), sweepJob{id, since}, due)
 	return since
 }
 
 // sweepFile is also the day's limit of attached=true, which counts as the uploader's use. Any other sweep
 // is of a file that has been used or deleted already.
-func (s *Service) sweepFile(ctx context.Context, job sweeping) (timeline.Slice, error) {
+func (s *Service) sweepFile(ctx context.Context, job sweepJob) (timeline.Slice, error) {
 	ready, err := timeline.Read(ctx, s.db, func(v *timeline.View) (bool, error) {
 		file, _ := timeline.GetJSON[record](v, recordKey(job.ID))
 		return file.knowsCarriers(v), nil

@@ -150,7 +150,7 @@ func (s *Service) record(ctx context.Context, file *record, shown picture.Pictur
 		_, err = s.options.Blobs.Put(ctx, thumbnailBlob(file.ID), bytes.NewReader(shown.Thumbnail))
 	}
 	if err == nil {
-		_, err = s.keep.Do(ctx, &keeping{*file, attached})
+		_, err = s.keep.Do(ctx, &finishedUpload{*file, attached})
 	}
 	if err != nil {
 		s.quotas.hastenRefund(ctx, file.Uploader, file.ID)
@@ -158,12 +158,12 @@ func (s *Service) record(ctx context.Context, file *record, shown picture.Pictur
 	return err
 }
 
-type keeping struct {
+type finishedUpload struct {
 	File     record `json:"file"`
 	Attached bool   `json:"attached"`
 }
 
-func (s *Service) keepFile(tx *timeline.Tx, in *keeping) (api.Empty, error) {
+func (s *Service) keepFile(tx *timeline.Tx, in *finishedUpload) (api.Empty, error) {
 	file := in.File
 	if tx.Get(pendingKey(file.ID)) == nil {
 		return api.Empty{}, problem.Conflict.Errorf("the upload was given up, because it took too long or its user was erased")

@@ -85,8 +85,8 @@ func (r *Relations) ImportUsers(ctx context.Context, lines []ImportedLine, other
 			changed = append(changed, importedUser{User: user})
 		}
 	}
-	return len(absent), byShard(r.db, changed, func(u importedUser) timeline.Slot { return account.Slot(u.User) }, func(run []importedUser) error {
-		_, err := r.importUsers.Do(ctx, &run)
+	return len(absent), timeline.ByShard(r.db, changed, func(u importedUser) timeline.Slot { return account.Slot(u.User) }, func(batch []importedUser) error {
+		_, err := r.importUsers.Do(ctx, &batch)
 		return err
 	})
 }
@@ -101,16 +101,16 @@ func (r *Relations) absent(ctx context.Context, users []string) ([]string, error
 // ImportRelations stores those in some checked lines, whose users exist. It answers for each line.
 func (r *Relations) ImportRelations(ctx context.Context, lines []ImportedLine) ([]*problem.Error, error) {
 	var relations []change
-	var places []int
+	var lineOf []int
 	for i, line := range lines {
 		if c, field := line.change(); field != "" {
-			relations, places = append(relations, c), append(places, i)
+			relations, lineOf = append(relations, c), append(lineOf, i)
 		}
 	}
 	results, err := r.changeAll(ctx, relations, true)
 	refusals := make([]*problem.Error, len(lines))
 	for i, result := range results {
-		refusals[places[i]] = result.Refusal
+		refusals[lineOf[i]] = result.Refusal
 	}
 	return refusals, err
 }

@@ -130,8 +130,8 @@ func holdsEntry(s timeline.Source, entry string) (held bool) {
 	return held
 }
 
-// walk reads the index in order, for one page.
-type walk struct {
+// indexCursor reads the index in order, for one page.
+type indexCursor struct {
 	source timeline.Source
 	limit  int
 	found  []string
@@ -143,14 +143,14 @@ type walk struct {
 // spareLinks is how many nodes a page may find emptied before it ends early.
 const spareLinks = 256
 
-// openNode is a node's rows that a walk has yet to meet.
+// openNode is a node's rows that an indexCursor has yet to meet.
 type openNode struct {
 	rows []timeline.Row
 	rest timeline.Range // whose Limit is 0 once it has no more
 }
 
 // through goes on through the entries that start with prefix. It reports whether the page ended before they did.
-func (w *walk) through(prefix string) (more bool) {
+func (w *indexCursor) through(prefix string) (more bool) {
 	within := func(node string) *openNode {
 		return &openNode{rest: nodeOf(node).Prefix(prefix, w.limit+1).After(w.passed)}
 	}
@@ -201,7 +201,7 @@ func (n *openNode) fill(s timeline.Source) bool {
 
 // search returns the next page of the entries of those whose ID or name starts with q: IDs first, and then names.
 func search(s timeline.Source, q, after string, limit int) (found []string, passed string, more bool) {
-	term, w := termOf(q), walk{source: s, limit: limit, passed: after}
+	term, w := termOf(q), indexCursor{source: s, limit: limit, passed: after}
 	var roots []timeline.Key
 	for section := range len(term) + 1 {
 		roots = append(roots, sizeKey(inSection(section, "")))

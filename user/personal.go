@@ -47,8 +47,8 @@ func (p *Profiles) unindex(ctx context.Context, _, _ string) (personal.Progress,
 // blockersSort is that of the footprints of those who have blocked a user, whom no list of the user's names.
 const blockersSort = "blocker"
 
-// relationsPerStep is one command's worth.
-const relationsPerStep = commandSize
+// relationsPerStep is how many an erasure ends at a time.
+const relationsPerStep = 256
 
 // Personal returns what is kept of a user's relations.
 func (r *Relations) Personal() []personal.Part {

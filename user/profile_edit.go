@@ -11,7 +11,6 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
-	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 )
@@ -153,20 +152,18 @@ func (e *profileEdit) applyBan(a *account.Account) {
 	}
 }
 
-// recheck has the user's connections, on every node, look at their standing.
+// recheck has the user's connections, on every node, check again whether the user may stay connected.
 func recheck(tx *timeline.Tx, user string) {
 	tx.Publish(bus.Message{Topic: account.Topic(user), Kind: bus.Recheck})
 }
 
-// serveRevoke returns after the last second that it refuses, so that the next token to be issued is good.
 func (p *Profiles) serveRevoke(ctx context.Context, r *otherUser) (api.Empty, error) {
 	if err := api.CheckID("user", r.User); err != nil {
 		return api.Empty{}, err
 	}
 	through, err := p.revoke.Do(ctx, &r.User)
 	if err == nil {
-		const longest = 2 * time.Second // however far ahead the writer's clock is
-		clock.Sleep(ctx, min(time.Until(time.Unix(through+1, 0)), longest))
+		account.AwaitRevoked(ctx, through)
 	}
 	return api.Empty{}, err
 }

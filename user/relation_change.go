@@ -2,9 +2,6 @@ package user
 
 import (
 	"context"
-	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
@@ -60,14 +57,14 @@ func (c change) applyTo(p relation.Pair) (relation.Pair, error) {
 	return p, nil
 }
 
-// changes is a command's worth of changes, all in one shard.
-type changes struct {
+// changeBatch is a command's worth of changes, all in one shard.
+type changeBatch struct {
 	All      []change `json:"all"`
 	Imported bool     `json:"imported"`
 }
 
-// changed is the outcome of a change.
-type changed struct {
+// changeResult is the outcome of a change.
+type changeResult struct {
 	Pair    relation.Pair  `json:"pair"`
 	Refusal *problem.Error `json:"refusal"`
 	// Elsewhere are those of the two users whose lists another shard holds.
@@ -81,7 +78,7 @@ func laneOf(imported bool) timeline.Lane {
 	return timeline.Request
 }
 
-func planChanges(in *changes) timeline.Plan {
+func planChanges(in *changeBatch) timeline.Plan {
 	plan := timeline.Plan{Slot: in.All[0].slot(), Lane: laneOf(in.Imported), Weight: len(in.All), Reads: make([]timeline.Key, 0, 9*len(in.All))}
 	plan.Frees = in.All[0].Verb == block || in.All[0].Verb == sever // which come with no other
 	for _, c := range in.All {
@@ -91,8 +88,8 @@ func planChanges(in *changes) timeline.Plan {
 	return plan
 }
 
-func (r *Relations) runChanges(tx *timeline.Tx, in *changes) ([]changed, error) {
-	results := make([]changed, len(in.All))
+func (r *Relations) runChanges(tx *timeline.Tx, in *changeBatch) ([]changeResult, error) {
+	results := make([]changeResult, len(in.All))
 	for i, c := range in.All {
 		was := relation.Get(tx, c.Me, c.Them)
 		now, err := c.applyTo(was)
@@ -119,8 +116,8 @@ func (r *Relations) runChanges(tx *timeline.Tx, in *changes) ([]changed, error) 
 }
 
 // changeAll makes changes in any shards, and returns once the lists of every user concerned show them.
-func (r *Relations) changeAll(ctx context.Context, all []change, imported bool) ([]changed, error) {
-	results, err := timeline.Read(ctx, r.db, func(v *timeline.View) ([]changed, error) { return checkLimits(v, all), nil })
+func (r *Relations) changeAll(ctx context.Context, all []change, imported bool) ([]changeResult, error) {
+	results, err := timeline.Read(ctx, r.db, func(v *timeline.View) ([]changeResult, error) { return checkLimits(v, all), nil })
 	if err != nil {
 		return nil, err
 	}
@@ -130,8 +127,8 @@ func (r *Relations) changeAll(ctx context.Context, all []change, imported bool) 
 			allowed = append(allowed, i)
 		}
 	}
-	err = byShard(r.db, allowed, func(i int) timeline.Slot { return all[i].slot() }, func(indexes []int) error {
-		in := &changes{Imported: imported}
+	err = timeline.ByShard(r.db, allowed, func(i int) timeline.Slot { return all[i].slot() }, func(indexes []int) error {
+		in := &changeBatch{Imported: imported}
 		for _, i := range indexes {
 			in.All = append(in.All, all[i])
 		}
@@ -151,28 +148,4 @@ func (r *Relations) changeAll(ctx context.Context, all []change, imported bool) 
 		}
 	}
 	return results, r.mirrors.await(ctx, behind, imported)
-}
-
-// commandSize bounds how long one command of an import holds a writer.
-const commandSize = 256
-
-// byShard splits items into runs that one command can take, and gives each shard's runs to do in order.
-func byShard[T any](db *timeline.DB, items []T, slot func(T) timeline.Slot, do func([]T) error) error {
-	shards := map[int][]T{}
-	for _, item := range items {
-		shard := slot(item).Shard(db.Shards())
-		shards[shard] = append(shards[shard], item)
-	}
-	var all errgroup.Group
-	for _, ofShard := range shards {
-		all.Go(func() error {
-			for run := range slices.Chunk(ofShard, commandSize) {
-				if err := do(run); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return all.Wait()
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/imserver/imserver/user/relation"
 )
 
-// quota is one of a user's limited lists.
-type quota struct {
+// limitedList is one of a user's limited lists.
+type limitedList struct {
 	user, what string
 	limit      uint64
 }
@@ -20,7 +20,7 @@ const (
 	blocksQuota   = "blocks"
 )
 
-func (q quota) used(s timeline.Source) uint64 {
+func (q limitedList) used(s timeline.Source) uint64 {
 	totals := relation.GetTotals(s, q.user)
 	switch q.what {
 	case followsQuota:
@@ -34,29 +34,29 @@ func (q quota) used(s timeline.Source) uint64 {
 }
 
 // quotas returns the lists that the change would lengthen.
-func (c change) quotas(was relation.Pair) (lengthened []quota) {
+func (c change) quotas(was relation.Pair) (lengthened []limitedList) {
 	now, _ := c.applyTo(was) // a refusal changes nothing
 	mine, theirs := now.Mine&^was.Mine, now.Theirs&^was.Theirs
 	if mine.Has(relation.Follows) {
-		lengthened = append(lengthened, quota{c.Me, followsQuota, maxFollows})
+		lengthened = append(lengthened, limitedList{c.Me, followsQuota, maxFollows})
 	}
 	if mine.Has(relation.Blocks) {
-		lengthened = append(lengthened, quota{c.Me, blocksQuota, maxBlocks})
+		lengthened = append(lengthened, limitedList{c.Me, blocksQuota, maxBlocks})
 	}
 	if mine.Has(relation.Befriends) {
-		lengthened = append(lengthened, quota{c.Me, friendsQuota, maxFriends})
+		lengthened = append(lengthened, limitedList{c.Me, friendsQuota, maxFriends})
 	}
 	if theirs.Has(relation.Befriends) {
-		lengthened = append(lengthened, quota{c.Them, friendsQuota, maxFriends})
+		lengthened = append(lengthened, limitedList{c.Them, friendsQuota, maxFriends})
 	}
 	if mine.Has(relation.Befriends) && !now.Friends() {
-		lengthened = append(lengthened, quota{c.Them, requestsQuota, maxRequests})
+		lengthened = append(lengthened, limitedList{c.Them, requestsQuota, maxRequests})
 	}
 	return lengthened
 }
 
 // checkLimits returns an outcome for each change, with a refusal in those that would pass a limit.
-func checkLimits(s timeline.Source, all []change) []changed {
+func checkLimits(s timeline.Source, all []change) []changeResult {
 	var keys []timeline.Key
 	for _, c := range all {
 		for _, q := range c.quotas(relation.Pair{}) {
@@ -77,9 +77,9 @@ func checkLimits(s timeline.Source, all []change) []changed {
 	return results
 }
 
-func countChanges(s timeline.Source, all []change, pairOf func(change) relation.Pair) (results []changed, refused bool) {
-	results = make([]changed, len(all))
-	added, counted := map[quota]uint64{}, map[change]bool{}
+func countChanges(s timeline.Source, all []change, pairOf func(change) relation.Pair) (results []changeResult, refused bool) {
+	results = make([]changeResult, len(all))
+	added, counted := map[limitedList]uint64{}, map[change]bool{}
 	for i, c := range all {
 		if counted[c] {
 			continue

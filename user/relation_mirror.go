@@ -106,8 +106,8 @@ func planMirrors(in *mirrorBatch) timeline.Plan {
 
 // await returns once each user's lists show their pair.
 func (ms *mirrors) await(ctx context.Context, all []mirror, imported bool) error {
-	return byShard(ms.db, all, func(m mirror) timeline.Slot { return account.Slot(m.Me) }, func(run []mirror) error {
-		_, err := ms.apply.Do(ctx, &mirrorBatch{run, imported})
+	return timeline.ByShard(ms.db, all, func(m mirror) timeline.Slot { return account.Slot(m.Me) }, func(batch []mirror) error {
+		_, err := ms.apply.Do(ctx, &mirrorBatch{batch, imported})
 		return err
 	})
 }

@@ -29,7 +29,7 @@ type Relations struct {
 	mirrors       *mirrors
 	friendWebhook *webhook.Type[[2]string]
 	followWebhook *webhook.Type[[2]string]
-	change        *timeline.Command[changes, []changed]
+	change        *timeline.Command[changeBatch, []changeResult]
 	importUsers   *timeline.Command[[]importedUser, api.Empty]
 }
 

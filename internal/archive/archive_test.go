@@ -126,6 +126,15 @@ func (f *fixture) open(store timeline.Store) {
 	f.stop = storetest.Lead(f.t, f.engine)
 }
 
+func TestNothingIsCopiedUntilTheStoreIsRebuilt(t *testing.T) {
+	f := newFixture(t)
+	testenv.Eventually(t, "the rebuild", func() bool { rebuilt, _ := f.engine.AwaitRebuilt(t.Context(), 0); return rebuilt })
+	f.do(func(tx *timeline.Tx) { tx.Delete(timeline.Slot(0).Owner("passes").Key(timeline.RebuildPass)) })
+	if err := f.workers[0].Load().copy(t.Context(), bucketOf(line, 1)); !errors.Is(err, errWalking) {
+		t.Errorf("copying a bucket gave %v", err)
+	}
+}
+
 func (f *fixture) restart() {
 	f.stop()
 	f.open(f.Store)

@@ -1,23 +1,21 @@
 // Package erasure erases and exports users, through the parts that the features declare.
 //
 //   - One commit replaces the account with a tombstone and starts a job. From then on the user cannot write.
-//   - A lap of the job waits for what was on its way to the user's rows, and then takes each part in turn.
+//   - A round of the job waits for what was on its way to the user's rows, and then takes each part in turn.
 //     The parts find their work in those rows: the user's lists, and their footprints.
-//   - Whatever reaches those rows later causes another lap, even after the job was done. So a write that
+//   - Whatever reaches those rows later causes another round, even after the job was done. So a write that
 //     raced with the erasure is erased too.
-//   - The ID can be remade only while no lap is running.
+//   - The ID can be remade only while no round is running.
 package erasure
 
 import (
 	"context"
 	"slices"
-	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
@@ -25,8 +23,8 @@ import (
 
 // Options are what a Service is made from.
 type Options struct {
-	Dispatcher *timeline.DB
-	Accounts   *account.Registry
+	DB       *timeline.DB
+	Accounts *account.Registry
 	// Parts are erased and exported in their order.
 	Parts []personal.Part
 	Log   *zap.Logger
@@ -36,25 +34,25 @@ type Options struct {
 type Service struct {
 	options Options
 	db      *timeline.DB
-	// parts is a whole lap. Its first few only prepare for the others.
+	// parts is a whole round. The first few, which preparing counts, only wait until the others can find everything.
 	parts     []personal.Part
 	preparing int
 
 	begin  *timeline.Command[string, job]
 	remake *timeline.Command[string, int64]
-	laps   *timeline.Job[lap]
+	rounds *timeline.Job[checkpoint]
 }
 
 // New defines the commands and the job, before the DB starts.
 func New(o Options) *Service {
-	db := o.Dispatcher
+	db := o.DB
 	s := &Service{options: o, db: db}
 	s.parts = []personal.Part{{Name: "earlier writes", Erase: s.awaitDeliveries}, {Name: "footprints", Erase: s.awaitFootprints}}
 	s.preparing = len(s.parts)
-	s.parts = slices.Concat(s.parts, o.Parts, []personal.Part{ownKinds(db, o), loneRecords(db), {Name: "deliveries", Erase: s.awaitDeliveries}})
+	s.parts = slices.Concat(s.parts, o.Parts, []personal.Part{ownKinds(db, o.Accounts), loneRecords(db), {Name: "deliveries", Erase: s.awaitDeliveries}})
 	s.begin = timeline.Define(db, "user.erase", timeline.Freeing(account.Plan), s.runBegin)
 	s.remake = timeline.Define(db, "user.remake", account.Plan, s.runRemake)
-	s.laps = timeline.NewJob(db, "user.erase", timeline.Bulk, s.turn)
+	s.rounds = timeline.NewJob(db, "user.erase", timeline.Bulk, s.turn)
 	o.Accounts.SetEraser(s)
 	return s
 }
@@ -85,7 +83,7 @@ func (s *Service) erase(ctx context.Context, r *userRequest) (job, error) {
 func (s *Service) runBegin(tx *timeline.Tx, user *string) (job, error) {
 	if tombstone, erased := account.TombstoneOf(tx, *user); erased {
 		if jobOf(tx, tombstone.Job).State == failed {
-			s.startLap(tx, *user, jobOf(tx, tombstone.Job))
+			s.startRound(tx, *user, jobOf(tx, tombstone.Job))
 		}
 		return jobOf(tx, tombstone.Job).shown(), nil
 	}
@@ -99,15 +97,15 @@ func (s *Service) runBegin(tx *timeline.Tx, user *string) (job, error) {
 	}
 	id := tx.NewID(account.Slot(*user))
 	account.Delete(tx, *user, id)
-	s.startLap(tx, *user, job{ID: id, Kind: "erasure", User: *user, CreatedAt: api.TimeOf(tx.Now())})
+	s.startRound(tx, *user, job{ID: id, Kind: "erasure", User: *user, CreatedAt: api.TimeOf(tx.Now())})
 	return jobOf(tx, id), nil
 }
 
-func (s *Service) startLap(tx *timeline.Tx, user string, j job) {
+func (s *Service) startRound(tx *timeline.Tx, user string, j job) {
 	j.State, j.FinishedAt, j.Error = running, 0, ""
 	j.Progress.Step, j.Progress.StepsDone, j.Progress.Steps = s.parts[0].Name, 0, len(s.parts)
 	j.put(tx)
-	s.laps.Start(tx, account.Slot(user), lap{User: user})
+	s.rounds.Start(tx, account.Slot(user), checkpoint{User: user})
 }
 
 // Resume implements account.Eraser.
@@ -117,12 +115,12 @@ func (s *Service) Resume(tx *timeline.Tx, user string) {
 		tombstone.Again = true
 	} else {
 		tombstone.Unfinished = true
-		s.startLap(tx, user, jobOf(tx, tombstone.Job))
+		s.startRound(tx, user, jobOf(tx, tombstone.Job))
 	}
 	tombstone.Put(tx, user)
 }
 
-// Remake implements account.Eraser. Like a revocation, it returns after the last second whose tokens it refuses.
+// Remake implements account.Eraser. It revokes the tokens of the user who was erased.
 func (s *Service) Remake(ctx context.Context, user string) error {
 	tombstone, err := s.db.Get(ctx, account.TombstoneKey(user))
 	if err != nil || tombstone[0] == nil {
@@ -130,8 +128,7 @@ func (s *Service) Remake(ctx context.Context, user string) error {
 	}
 	through, err := s.remake.Do(ctx, &user)
 	if err == nil {
-		const longest = 2 * time.Second // however far ahead the writer's clock is
-		clock.Sleep(ctx, min(time.Until(time.Unix(through+1, 0)), longest))
+		account.AwaitRevoked(ctx, through)
 	}
 	return err
 }

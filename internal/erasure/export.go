@@ -63,7 +63,7 @@ func (s *Service) serveExport(w http.ResponseWriter, r *http.Request, _ api.Call
 // prepareExport returns once the user's rows lead to all that they have written.
 func (s *Service) prepareExport(ctx context.Context, user string) error {
 	deadline := time.Now().Add(exportPatience)
-	for did := (stretch{}); did.next < s.preparing; {
+	for did := (turnResult{}); did.next < s.preparing; {
 		s.step(ctx, user, &did)
 		if did.err != nil {
 			return did.err

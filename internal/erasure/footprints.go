@@ -2,6 +2,7 @@ package erasure
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/imserver/imserver/gateway/api"
@@ -9,8 +10,6 @@ import (
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
 )
-
-const footprintsPerCommand = 256
 
 // userFootprint is a footprint as a command carries it.
 type userFootprint struct {
@@ -24,23 +23,19 @@ func (s *Service) Rebuild() timeline.Visitor {
 		return personal.Plan(account.Slot((*all)[0].User), len(*all))
 	}, s.putFootprints)
 	return func(ctx context.Context, rows []timeline.Write) error {
-		byShard, err := timeline.Read(ctx, s.db, func(v *timeline.View) (map[int][]userFootprint, error) { return s.findFootprints(v, rows), nil })
+		found, err := timeline.Read(ctx, s.db, func(v *timeline.View) ([]userFootprint, error) { return s.findFootprints(v, rows), nil })
 		if err != nil {
 			return err
 		}
-		for _, found := range byShard {
-			for some := range slices.Chunk(found, footprintsPerCommand) {
-				if _, err := put.Do(ctx, &some); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
+		return timeline.ByShard(s.db, found, func(f userFootprint) timeline.Slot { return account.Slot(f.User) }, func(batch []userFootprint) error {
+			_, err := put.Do(ctx, &batch)
+			return err
+		})
 	}
 }
 
-// findFootprints returns each footprint of some rows once, by its user's shard.
-func (s *Service) findFootprints(from timeline.Source, rows []timeline.Write) map[int][]userFootprint {
+// findFootprints returns each footprint of some rows once.
+func (s *Service) findFootprints(from timeline.Source, rows []timeline.Write) []userFootprint {
 	found := map[userFootprint]bool{}
 	keep := func(user string, f account.Footprint) { found[userFootprint{user, f}] = true }
 	for _, part := range s.parts {
@@ -51,12 +46,7 @@ func (s *Service) findFootprints(from timeline.Source, rows []timeline.Write) ma
 			part.FindFootprints(from, row.Key, row.Value, keep)
 		}
 	}
-	byShard := map[int][]userFootprint{}
-	for one := range found {
-		shard := account.Slot(one.User).Shard(s.db.Shards())
-		byShard[shard] = append(byShard[shard], one)
-	}
-	return byShard
+	return slices.Collect(maps.Keys(found))
 }
 
 func (s *Service) putFootprints(tx *timeline.Tx, all *[]userFootprint) (api.Empty, error) {

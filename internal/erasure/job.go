@@ -21,14 +21,14 @@ type job struct {
 	Kind       string                 `json:"kind" is:"enum=erasure"`
 	State      string                 `json:"state" is:"enum=running|done|failed"`
 	User       string                 `json:"user" is:"user"`
-	Progress   progress               `json:"progress"`
+	Progress   jobProgress            `json:"progress"`
 	CreatedAt  api.Time               `json:"created_at" is:"required"`
 	FinishedAt api.Time               `json:"finished_at"`
 	Error      string                 `json:"error,omitzero" doc:"Why the last attempt did not get on. While the job is running, it tries again."`
 	Later      timeline.UnknownFields `json:",embed"`
 }
 
-type progress struct {
+type jobProgress struct {
 	Step      string `json:"step,omitzero" doc:"What it is working on."`
 	StepsDone int    `json:"steps_done"`
 	Steps     int    `json:"steps"`

@@ -46,13 +46,13 @@ type kinds struct {
 	remove *timeline.Command[userFootprint, api.Empty]
 }
 
-func ownKinds(db *timeline.DB, o Options) personal.Part {
-	k := &kinds{engine: o.Dispatcher.Engine}
+func ownKinds(db *timeline.DB, accounts *account.Registry) personal.Part {
+	k := &kinds{engine: db.Engine}
 	k.engine.OnAuthored(func(tx *timeline.Tx, t timeline.RawTimeline, seq uint64, author string) {
 		run := seq / eventsPerRun
 		if api.CheckID("author", author) == nil && codec.Decode[uint64](tx.Get(notedKey(t, author))) != run+1 {
 			tx.Put(notedKey(t, author), codec.Encode(run+1))
-			o.Accounts.Note(tx, author, account.Footprint{Sort: eventsSort, Name: string(t.Owner) + "\x00" + t.Name, Number: run})
+			accounts.Note(tx, author, account.Footprint{Sort: eventsSort, Name: string(t.Owner) + "\x00" + t.Name, Number: run})
 		}
 	})
 	k.remove = timeline.Define(db, "user.erase_events", func(in *userFootprint) timeline.Plan {

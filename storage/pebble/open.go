@@ -148,6 +148,9 @@ func (s *Store) openForWriting() error {
 	if err == nil && format != timeline.Format {
 		err = db.Set([]byte(formatKey), []byte(strconv.Itoa(timeline.Format)), pebble.Sync)
 	}
+	if err == nil && format != 0 && format != timeline.Format {
+		s.log.Info("the stored format is upgraded, and earlier versions can no longer open this directory", zap.Int("from", format), zap.Int("format", timeline.Format))
+	}
 	if err == nil {
 		err = s.openMark()
 	}

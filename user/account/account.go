@@ -9,6 +9,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -78,6 +79,12 @@ func Put(tx *timeline.Tx, user string, a Account) {
 		tx.Put(Directory(Slot(user)).Key(user), listing)
 	}
 	timeline.PutJSON(tx, Key(user), a)
+}
+
+// AwaitRevoked returns after the last second whose tokens are refused, so that the next token to be issued is good.
+func AwaitRevoked(ctx context.Context, through int64) {
+	const longest = 2 * time.Second // however far ahead the writer's clock is
+	clock.Sleep(ctx, min(time.Until(time.Unix(through+1, 0)), longest))
 }
 
 // Create makes a user unless they exist.

@@ -15,7 +15,7 @@ import (
 // Tombstone stands in the place of an erased user's account, until the ID is remade.
 type Tombstone struct {
 	Job timeline.ID
-	// Unfinished lasts until the job is done. Again says that the user has gained something since its lap began.
+	// Unfinished lasts until the job is done. Again says that the user has gained something since its round began.
 	Unfinished, Again bool
 	// LacksFootprints is what the function of that name said as the user was erased.
 	LacksFootprints bool

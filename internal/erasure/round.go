@@ -26,33 +26,33 @@ const (
 	maxRetryWait = 30 * time.Second
 )
 
-// lap is the place of a user's job. The zero lap of a user is its start.
-type lap struct {
+// checkpoint is where a user's job goes on from. With only a User, it is the start of a round.
+type checkpoint struct {
 	User     string `json:"user"`
 	Part     string `json:"part,omitzero"`
 	From     []byte `json:"from,omitzero"`
 	Failures int    `json:"failures,omitzero"`
 }
 
-// stretch is what one turn did.
-type stretch struct {
-	first, next int // parts
+// turnResult is what one turn did.
+type turnResult struct {
+	first, next int // the indexes of the part that it began at, and of the one to go on with
 	from        string
 	erased      int
 	wait        bool
 	err         error
 }
 
-func (s *Service) turn(ctx context.Context, at lap) (timeline.Slice, error) {
-	var did stretch
-	// A part that this version does not know starts the lap again.
+func (s *Service) turn(ctx context.Context, at checkpoint) (timeline.Slice, error) {
+	var did turnResult
+	// A part that this version does not know starts the round again.
 	if i := slices.IndexFunc(s.parts, func(p personal.Part) bool { return p.Name == at.Part }); i >= 0 {
-		did = stretch{first: i, next: i, from: string(at.From)}
+		did = turnResult{first: i, next: i, from: string(at.From)}
 	}
 	for began := time.Now(); did.next < len(s.parts) && !did.wait && did.err == nil && time.Since(began) < turnTime; {
 		s.step(ctx, at.User, &did)
 		if did.first < s.preparing && did.next == s.preparing {
-			break // for record to note that the parts begin
+			break // so that record clears Again before any feature looks
 		}
 	}
 	return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error {
@@ -61,7 +61,7 @@ func (s *Service) turn(ctx context.Context, at lap) (timeline.Slice, error) {
 	}}, nil
 }
 
-func (s *Service) step(ctx context.Context, user string, did *stretch) {
+func (s *Service) step(ctx context.Context, user string, did *turnResult) {
 	got := personal.Progress{Done: true}
 	if erase := s.parts[did.next].Erase; erase != nil {
 		got, did.err = erase(ctx, user, did.from)
@@ -75,17 +75,17 @@ func (s *Service) step(ctx context.Context, user string, did *stretch) {
 	}
 }
 
-// record ends a turn.
-func (s *Service) record(tx *timeline.Tx, at lap, did stretch) {
+// record ends a turn: it schedules the next, starts another round, or finishes the job.
+func (s *Service) record(tx *timeline.Tx, at checkpoint, did turnResult) {
 	tombstone, _ := account.TombstoneOf(tx, at.User)
 	j := jobOf(tx, tombstone.Job)
 	j.Progress.Erased += did.erased
 	switch {
 	case did.next < len(s.parts):
-		tombstone.Again = tombstone.Again && did.first >= s.preparing // the parts have yet to look
-		s.goOn(tx, at, did, j)
+		tombstone.Again = tombstone.Again && did.first >= s.preparing // a feature that has yet to look will find what was gained
+		s.scheduleNext(tx, at, did, j)
 	case tombstone.Again:
-		s.startLap(tx, at.User, j)
+		s.startRound(tx, at.User, j)
 	default:
 		s.clear(tx, at.User)
 		account.DropFootprints(tx, at.User)
@@ -97,8 +97,8 @@ func (s *Service) record(tx *timeline.Tx, at lap, did stretch) {
 	tombstone.Put(tx, at.User)
 }
 
-func (s *Service) goOn(tx *timeline.Tx, at lap, did stretch, j job) {
-	next, wait := lap{User: at.User, Part: s.parts[did.next].Name, From: []byte(did.from)}, time.Duration(0)
+func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, j job) {
+	next, wait := checkpoint{User: at.User, Part: s.parts[did.next].Name, From: []byte(did.from)}, time.Duration(0)
 	j.Progress.Step, j.Progress.StepsDone, j.Progress.Steps, j.Error = next.Part, did.next, len(s.parts), ""
 	if did.wait {
 		wait = pause
@@ -111,7 +111,7 @@ func (s *Service) goOn(tx *timeline.Tx, at lap, did stretch, j job) {
 		j.State, j.FinishedAt = failed, api.TimeOf(tx.Now())
 		tx.After(func() { s.options.Log.Error("an erasure has failed", zap.Stringer("job", j.ID), zap.Error(did.err)) })
 	} else {
-		s.laps.StartAt(tx, account.Slot(at.User), next, tx.Now().Add(wait))
+		s.rounds.StartAt(tx, account.Slot(at.User), next, tx.Now().Add(wait))
 	}
 	j.put(tx)
 }
@@ -126,9 +126,9 @@ func (s *Service) awaitDeliveries(ctx context.Context, _, from string) (personal
 	return timeline.Read(ctx, s.db, func(v *timeline.View) (personal.Progress, error) {
 		queued := timeline.DecodeJSON[timeline.Queued](v, []byte(from))
 		if from == "" {
-			queued = s.options.Dispatcher.Queued(v)
+			queued = s.db.Queued(v)
 		}
-		return personal.Progress{Next: string(timeline.EncodeJSON(v, queued)), Wait: true, Done: s.options.Dispatcher.Delivered(v, queued)}, nil
+		return personal.Progress{Next: string(timeline.EncodeJSON(v, queued)), Wait: true, Done: s.db.Delivered(v, queued)}, nil
 	})
 }
 
