@@ -56,7 +56,7 @@ func checkCount(s timeline.Source, slot timeline.Slot) []check.Finding {
 
 // checkSwitches is for a store in which somebody has a device.
 func (s *Service) checkSwitches(src timeline.Source) (found []check.Finding) {
-	for _, shard := range firstSlots(s.devices.power.db.Shards()) {
+	for _, shard := range firstSlots(s.devices.switches.db.Shards()) {
 		if src.Get(switchKey(shard)) == nil {
 			turnOn := func(tx *timeline.Tx) { _, _ = changeSwitch(tx, &switchChange{Shard: shard}) } // it fails only through tx
 			found = append(found, check.Found(slotOwners[shard], turnOn, "push is off in shard %d, though there are devices", shard)...)

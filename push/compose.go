@@ -13,9 +13,9 @@ import (
 	"github.com/imserver/imserver/user/relation"
 )
 
-// life is how long a push is worth trying, and then worth keeping for a device that is away, unless what it
+// maxAge is how long a push is worth trying, and then worth keeping for a device that is away, unless what it
 // shows expires sooner.
-const life = 24 * time.Hour
+const maxAge = 24 * time.Hour
 
 // What an alert says in place of text that it may not show, or that there is none of.
 const (
@@ -38,7 +38,7 @@ func awaits(s timeline.Source, user string, message item) bool {
 // compose reads an item as its user may see it now, and reports whether there is still anything to tell.
 // shown is the badge that the device has.
 func compose(s timeline.Source, user string, d device, it item, shown uint64) (p provider.Push, due bool) {
-	p.Expires = it.ID.Time().Add(life)
+	p.Expires = it.ID.Time().Add(maxAge)
 	if isBanned(s, user) {
 		return p, false
 	}

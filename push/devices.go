@@ -15,17 +15,17 @@ import (
 
 const maxDevices = 20
 
-// devices changes who has which. A device is in its user's slot and its token's holder in another, so a
+// devices registers and removes devices. A device is in its user's slot and its token's holder in another, so a
 // registration stores the one and then claims the other. A device counts only while both agree, and
 // whichever of them is left over is cleared away by a fan-out.
 type devices struct {
-	db     *timeline.DB
-	power  *power
-	store  *timeline.Command[registration, device]
-	claim  *timeline.Command[claim, api.Empty]
-	remove *timeline.Command[deviceRef, api.Empty]
-	// dispossess tells a user that their token is another's, and release tells a token that its device is gone.
-	dispossess, release *timeline.Fanout
+	db       *timeline.DB
+	switches *switches
+	store    *timeline.Command[registration, device]
+	claim    *timeline.Command[claim, api.Empty]
+	remove   *timeline.Command[deviceRef, api.Empty]
+	// evict tells a user that their token is another's, and release tells a token that its device is gone.
+	evict, release *timeline.Fanout
 }
 
 type registration struct {
@@ -46,7 +46,7 @@ type deviceRef struct {
 }
 
 func newDevices(db *timeline.DB) *devices {
-	ds := &devices{db: db, power: newPower(db)}
+	ds := &devices{db: db, switches: newSwitches(db)}
 	ds.store = timeline.Define(db, "device.put", func(in *registration) timeline.Plan { return account.Plan(&in.User) }, ds.runStore)
 	ds.claim = timeline.Define(db, "device.claim", func(in *claim) timeline.Plan { return timeline.Plan{Slot: tokenOwner(in.Digest).Slot()} }, ds.runClaim)
 	ds.remove = timeline.Define(db, "device.remove", func(in *deviceRef) timeline.Plan { return account.Plan(&in.User) },
@@ -54,7 +54,7 @@ func newDevices(db *timeline.DB) *devices {
 			ds.drop(tx, in.User, func(d device) bool { return d.Name == in.Device })
 			return api.Empty{}, nil
 		})
-	ds.dispossess = timeline.NewFanout(db, timeline.FanoutSpec{
+	ds.evict = timeline.NewFanout(db, timeline.FanoutSpec{
 		Name: "device.dispossess", Lane: timeline.Live, Owner: account.Owner,
 		Land: func(tx *timeline.Tx, user string, payload, _ []byte) {
 			ds.end(tx, user, codec.Decode[holder](payload).Registration)
@@ -85,7 +85,7 @@ func (ds *devices) register(ctx context.Context, user string, d device) (device,
 	if _, err := ds.claim.Do(ctx, &claim{d.digest(), holder{user, d.Name, d.Registration}}); err != nil {
 		return d, err
 	}
-	return d, ds.power.turnOn(ctx, false)
+	return d, ds.switches.turnOn(ctx, false)
 }
 
 func (ds *devices) runStore(tx *timeline.Tx, in *registration) (device, error) {
@@ -120,7 +120,7 @@ func (ds *devices) runClaim(tx *timeline.Tx, in *claim) (api.Empty, error) {
 	}
 	tx.Put(holderKey(in.Digest), codec.Encode(in.Holder))
 	if was.User != "" && !was.sameDevice(in.Holder) {
-		ds.dispossess.Send(tx, []string{was.User}, codec.Encode(was), nil)
+		ds.evict.Send(tx, []string{was.User}, codec.Encode(was), nil)
 	}
 	return api.Empty{}, nil
 }
@@ -150,11 +150,11 @@ func (ds *devices) drop(tx *timeline.Tx, user string, unwanted func(device) bool
 func (ds *devices) put(tx *timeline.Tx, user string, all []device) {
 	if len(all) == 0 {
 		tx.Delete(devicesKey(user))
-		ds.power.count(tx, account.Slot(user), -1)
+		ds.switches.count(tx, account.Slot(user), -1)
 		return
 	}
 	if tx.Get(devicesKey(user)) == nil {
-		ds.power.count(tx, account.Slot(user), +1)
+		ds.switches.count(tx, account.Slot(user), +1)
 	}
 	timeline.PutJSON(tx, devicesKey(user), all)
 }

@@ -3,9 +3,9 @@
 // A message reaches a device in four steps, each durable and each holding only references:
 //
 //  1. Its command notes it in its shard's list of changes, if anybody at all has a device (switch.go).
-//  2. One job for each shard sorts those in batches, and finds who is to be pushed (sort.go).
+//  2. A consumer reads those in batches, and finds who is to be pushed (sort.go).
 //  3. A fan-out adds it to the queue of each of their devices (queue.go).
-//  4. A job for each queue has it read afresh and sent, off the lane's workers (send.go, flights.go).
+//  4. A job for each queue has it read afresh and sent, off the lane's workers (send.go, calls.go).
 package push
 
 import (
@@ -33,9 +33,9 @@ const (
 )
 
 type (
-	// APNsConfig is an app's standing with Apple.
+	// APNsConfig has an app's credentials for Apple.
 	APNsConfig = provider.APNsConfig
-	// FCMConfig is an app's standing with Google.
+	// FCMConfig has an app's credentials for Google.
 	FCMConfig = provider.FCMConfig
 )
 

@@ -90,8 +90,8 @@ func newQueues(db *timeline.DB, metrics metrics, turn func(context.Context, queu
 	return qs
 }
 
-func (qs *queues) send(tx *timeline.Tx, parcels []parcel) {
-	for _, p := range parcels {
+func (qs *queues) send(tx *timeline.Tx, deliveries []delivery) {
+	for _, p := range deliveries {
 		qs.fanout.Send(tx, p.Users, codec.Encode(p.Item), nil)
 	}
 }

@@ -20,7 +20,7 @@ const (
 	maxTokenBytes = 1 << 10
 	// testPatience is short of a request's own time limit, so that a provider which hangs is named.
 	testPatience = 8 * time.Second
-	testLife     = 5 * time.Minute
+	testMaxAge   = 5 * time.Minute
 )
 
 // tokenPattern keeps a token to one segment of a path. Neither provider promises more of its form.
@@ -141,7 +141,7 @@ func (s *Service) test(ctx context.Context, r *testRequest) (testResponse, error
 	if err := s.accounts.Require(ctx, "user", r.User); err != nil {
 		return testResponse{}, err
 	}
-	p := provider.Push{Title: "imserver", Body: "This is a test push.", Expires: time.Now().Add(testLife)}
+	p := provider.Push{Title: "imserver", Body: "This is a test push.", Expires: time.Now().Add(testMaxAge)}
 	all, err := timeline.Read(ctx, s.db, func(v *timeline.View) ([]device, error) {
 		if isBanned(v, r.User) {
 			return nil, problem.Forbidden.Errorf("this user is banned, so their devices are suspended")

@@ -17,14 +17,14 @@ import (
 )
 
 const (
-	// flightTime is how long a flight goes on to further items. A crash repeats all that it had sent.
-	flightTime = time.Second
+	// callTime is how long a call goes on to further items. A crash repeats all that it had sent.
+	callTime = time.Second
 	// claimTime is far longer than a registration takes to claim its token.
 	claimTime = time.Minute
 
-	firstRetry, lastRetry = time.Second, time.Hour
-	// A queue looks for its flight's result, or for room for a flight, at growing intervals.
-	firstLook, lastLook, lastLookForRoom = 100 * time.Millisecond, 2 * time.Second, 30 * time.Second
+	firstRetry, longestRetry = time.Second, time.Hour
+	// A queue looks for its call's result, or for room for a call, at growing intervals.
+	firstPoll, longestPoll, longestPollForRoom = 100 * time.Millisecond, 2 * time.Second, 30 * time.Second
 )
 
 // sender empties devices' queues.
@@ -36,13 +36,13 @@ type sender struct {
 	warnings  map[string]*rate.Sometimes // by provider
 	devices   *devices
 	queues    *queues
-	flights   *flights[result]
+	calls     *callPool[result]
 }
 
 func newSender(o Options, providers map[string]provider.Sender, devices *devices) *sender {
 	s := &sender{
 		db: o.DB, log: o.Log, metrics: newMetrics(o.Metrics), providers: providers, warnings: map[string]*rate.Sometimes{},
-		devices: devices, flights: newFlights[result](),
+		devices: devices, calls: newCallPool[result](),
 	}
 	for _, name := range []string{apns, fcm, webPush} {
 		s.warnings[name] = &rate.Sometimes{Interval: time.Minute}
@@ -52,13 +52,13 @@ func newSender(o Options, providers map[string]provider.Sender, devices *devices
 }
 
 func (s *sender) close() {
-	s.flights.close()
+	s.calls.close()
 	for _, p := range s.providers {
 		p.Close()
 	}
 }
 
-// result is what came of a flight.
+// result is what came of a call.
 type result struct {
 	// done are the items that were sent, refused, or no longer due.
 	done  []timeline.ID
@@ -70,7 +70,7 @@ type result struct {
 	gone timeline.ID
 }
 
-// turn starts a queue's flight, or takes the result of the one that an earlier turn started.
+// turn starts a queue's call, or takes the result of the one that an earlier turn started.
 func (s *sender) turn(ctx context.Context, job queueJob) (timeline.Slice, error) {
 	var q queue
 	d, err := timeline.Read(ctx, s.db, func(v *timeline.View) (device, error) {
@@ -82,7 +82,7 @@ func (s *sender) turn(ctx context.Context, job queueJob) (timeline.Slice, error)
 	if err != nil || q.Job != job.ID || d.Name == "" {
 		return timeline.Slice{}, err
 	}
-	r, state := s.flights.fly(job.User+"\x00"+d.Name+"\x00"+d.digest(), d.route(), func(ctx context.Context) result {
+	r, state := s.calls.poll(job.User+"\x00"+d.Name+"\x00"+d.digest(), d.route(), func(ctx context.Context) result {
 		return s.sendDue(ctx, job.deviceRef, q)
 	})
 	return timeline.Slice{Commit: func(tx *timeline.Tx) error {
@@ -105,14 +105,14 @@ func (d device) route() route {
 }
 
 // advance ends a turn.
-func (q *queue) advance(now time.Time, r result, state flightState) {
+func (q *queue) advance(now time.Time, r result, state callState) {
 	q.Job, q.JobAt, q.Hold = 0, 0, 0
-	if state != landed {
-		longest := lastLook
+	if state != finished {
+		longest := longestPoll
 		if state == noRoom {
-			longest = lastLookForRoom
+			longest = longestPollForRoom
 		}
-		q.Hold, q.Waits = api.TimeOf(now.Add(backOff(firstLook, longest, q.Waits))), q.Waits+1
+		q.Hold, q.Waits = api.TimeOf(now.Add(jitteredBackoff(firstPoll, longest, q.Waits))), q.Waits+1
 		return
 	}
 	q.Items = slices.DeleteFunc(q.Items, func(it item) bool { return slices.Contains(r.done, it.ID) })
@@ -121,16 +121,16 @@ func (q *queue) advance(now time.Time, r result, state flightState) {
 		q.Failures = 0
 		return
 	}
-	wait := max(backOff(firstRetry, lastRetry, q.Failures), r.answer.DeviceWait)
+	wait := max(jitteredBackoff(firstRetry, longestRetry, q.Failures), r.answer.DeviceWait)
 	q.Hold, q.Failures = api.TimeOf(now.Add(wait)), q.Failures+1
 	if i := slices.IndexFunc(q.Items, func(it item) bool { return it.ID == r.failed }); i >= 0 {
 		q.Items[i].Due = api.TimeOf(now.Add(r.answer.PushWait))
 	}
 }
 
-// backOff doubles with each try, and adds up to a quarter so that queues which failed together part.
-func backOff(first, last time.Duration, tries int) time.Duration {
-	wait := clock.Backoff(first, last, tries)
+// jitteredBackoff adds up to a quarter to the wait, so that queues which failed together do not retry together.
+func jitteredBackoff(first, longest time.Duration, tries int) time.Duration {
+	wait := clock.Backoff(first, longest, tries)
 	return wait + rand.N(wait/4)
 }
 
@@ -147,7 +147,7 @@ func (s *sender) sendDue(ctx context.Context, to deviceRef, q queue) result {
 			break
 		}
 		r.done = append(r.done, it.ID)
-		if r.gone != 0 || time.Since(began) > flightTime {
+		if r.gone != 0 || time.Since(began) > callTime {
 			break
 		}
 	}
@@ -163,7 +163,7 @@ func (s *sender) sendItem(ctx context.Context, to deviceRef, it item, r *result)
 		d, due = findDevice(v, to.User, to.Device)
 		switch {
 		case !due:
-		case time.Since(it.ID.Time()) > life:
+		case time.Since(it.ID.Time()) > maxAge:
 			s.metrics.dropped.WithLabelValues(d.Provider).Inc()
 		case d.revoked(v, to.User), !d.heldBy(v, to.User) && time.Since(d.Registration.Time()) > claimTime:
 			r.gone = d.Registration

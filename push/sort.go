@@ -41,7 +41,7 @@ type sorter struct {
 	queues   *queues
 	consumer *timeline.Consumer[change, checkpoint]
 	// delayed looks again at those who were connected, once they have had time to mark their messages.
-	delayed *timeline.Job[[]parcel]
+	delayed *timeline.Job[[]delivery]
 }
 
 type checkpoint struct {
@@ -49,8 +49,8 @@ type checkpoint struct {
 	Sorted uint64        `json:"sorted"`
 }
 
-// parcel is an item and the users whom it is for.
-type parcel struct {
+// delivery is an item and the users whom it is for.
+type delivery struct {
 	Item  item     `json:"item"`
 	Users []string `json:"users"`
 }
@@ -66,7 +66,7 @@ func newSorter(o Options, queues *queues) *sorter {
 		},
 		Flag: func(at checkpoint) timeline.Key { return sortingKey(at.Slot) },
 	})
-	s.delayed = timeline.NewJob(o.DB, "push.delayed", timeline.Notify, s.lookAgain)
+	s.delayed = timeline.NewJob(o.DB, "push.delayed", timeline.Notify, s.recheck)
 	return s
 }
 
@@ -87,7 +87,7 @@ func (s *sorter) note(tx *timeline.Tx, c conversation.Change) {
 
 // sorted is what one or more changes come to.
 type sorted struct {
-	alerts []parcel
+	alerts []delivery
 	// readers have less unread than they had, and a badge that may show more.
 	readers []string
 	// latest is when the last alert's message was sent.
@@ -109,7 +109,7 @@ func (s *sorter) sortSome(ctx context.Context, at checkpoint) (timeline.Step[che
 		return step, err
 	}
 	now, later := s.splitByPresence(ctx, found.alerts)
-	now = append(now, parcel{item{Type: badgeItem}, slices.Compact(slices.Sorted(slices.Values(found.readers)))})
+	now = append(now, delivery{item{Type: badgeItem}, slices.Compact(slices.Sorted(slices.Values(found.readers)))})
 	step.Next.Sorted, step.Weight = max(at.Sorted, found.last), weigh(now)
 	step.Commit = func(tx *timeline.Tx) error {
 		s.queues.send(tx, now)
@@ -148,7 +148,7 @@ type audience struct {
 
 func audienceOf(s timeline.Source, e timeline.Event[change]) audience {
 	c := e.Value
-	if e.Empty || c.reader != "" || time.Since(e.ID.Time()) > life {
+	if e.Empty || c.reader != "" || time.Since(e.ID.Time()) > maxAge {
 		return audience{reader: c.reader}
 	}
 	content, pushed := pushedContent(s, c.conv, c.seq)
@@ -159,10 +159,10 @@ func audienceOf(s timeline.Source, e timeline.Event[change]) audience {
 }
 
 func (all *sorted) add(v *timeline.View, audiences []audience) {
-	var alerts []parcel
+	var alerts []delivery
 	for _, a := range audiences {
 		if len(a.members) > 0 {
-			alerts, all.latest = append(alerts, parcel{a.item, a.members}), a.sent
+			alerts, all.latest = append(alerts, delivery{a.item, a.members}), a.sent
 		}
 	}
 	all.alerts = append(all.alerts, stillDue(v, alerts)...)
@@ -174,13 +174,13 @@ func (all *sorted) add(v *timeline.View, audiences []audience) {
 }
 
 // stillDue keeps, of each message's users, those who have a device and are to be pushed.
-func stillDue(v *timeline.View, alerts []parcel) (due []parcel) {
+func stillDue(v *timeline.View, alerts []delivery) (due []delivery) {
 	type pair struct {
 		alert int
 		user  string
 	}
 	var pairs []pair
-	kept := make([]parcel, len(alerts))
+	kept := make([]delivery, len(alerts))
 	for i, alert := range alerts {
 		kept[i].Item = alert.Item
 		for _, user := range alert.Users {
@@ -195,10 +195,10 @@ func stillDue(v *timeline.View, alerts []parcel) (due []parcel) {
 			kept[p.alert].Users = append(kept[p.alert].Users, p.user)
 		}
 	}
-	return slices.DeleteFunc(kept, func(p parcel) bool { return len(p.Users) == 0 })
+	return slices.DeleteFunc(kept, func(p delivery) bool { return len(p.Users) == 0 })
 }
 
-func (s *sorter) splitByPresence(ctx context.Context, alerts []parcel) (away, connected []parcel) {
+func (s *sorter) splitByPresence(ctx context.Context, alerts []delivery) (away, connected []delivery) {
 	if len(alerts) == 0 || s.delay < 0 {
 		return alerts, nil
 	}
@@ -213,21 +213,21 @@ func (s *sorter) splitByPresence(ctx context.Context, alerts []parcel) (away, co
 			byPresence[online[i]] = append(byPresence[online[i]], user)
 		}
 		online = online[len(alert.Users):]
-		away = append(away, parcel{alert.Item, byPresence[false]})
+		away = append(away, delivery{alert.Item, byPresence[false]})
 		if len(byPresence[true]) > 0 {
-			connected = append(connected, parcel{alert.Item, byPresence[true]})
+			connected = append(connected, delivery{alert.Item, byPresence[true]})
 		}
 	}
 	return away, connected
 }
 
-func (s *sorter) lookAgain(ctx context.Context, alerts []parcel) (timeline.Slice, error) {
-	due, err := timeline.Read(ctx, s.db, func(v *timeline.View) ([]parcel, error) { return stillDue(v, alerts), nil })
+func (s *sorter) recheck(ctx context.Context, alerts []delivery) (timeline.Slice, error) {
+	due, err := timeline.Read(ctx, s.db, func(v *timeline.View) ([]delivery, error) { return stillDue(v, alerts), nil })
 	return timeline.Slice{Weight: weigh(due), Commit: func(tx *timeline.Tx) error { s.queues.send(tx, due); return nil }}, err
 }
 
-func weigh(parcels []parcel) (users int) {
-	for _, p := range parcels {
+func weigh(deliveries []delivery) (users int) {
+	for _, p := range deliveries {
 		users += len(p.Users)
 	}
 	return users

@@ -17,7 +17,7 @@ import (
 //   - A registration stores its device, and then turns on each switch that is not plainly on.
 //   - To turn them off, a job marks them as its own, sees that there is no device, and then turns off those
 //     that still have its mark. A registration that it did not see comes after the marks, and undoes them.
-type power struct {
+type switches struct {
 	db     *timeline.DB
 	change *timeline.Command[switchChange, api.Empty]
 	review *timeline.Job[review]
@@ -43,9 +43,9 @@ type review struct {
 	ID timeline.ID `json:"id"`
 }
 
-func newPower(db *timeline.DB) *power {
-	p := &power{db: db}
-	p.change = timeline.Define(db, "push.switch", func(in *switchChange) timeline.Plan {
+func newSwitches(db *timeline.DB) *switches {
+	sw := &switches{db: db}
+	sw.change = timeline.Define(db, "push.switch", func(in *switchChange) timeline.Plan {
 		return timeline.Plan{Slot: in.Shard, Weight: timeline.Slots / db.Shards() / 8}
 	}, func(tx *timeline.Tx, in *switchChange) (api.Empty, error) {
 		if in.Of != db.Shards() {
@@ -53,10 +53,10 @@ func newPower(db *timeline.DB) *power {
 		}
 		return changeSwitch(tx, in)
 	})
-	p.review = timeline.NewJob(db, "push.review", timeline.Notify, func(ctx context.Context, r review) (timeline.Slice, error) {
-		return timeline.Slice{}, p.settle(ctx, r.ID)
+	sw.review = timeline.NewJob(db, "push.review", timeline.Notify, func(ctx context.Context, r review) (timeline.Slice, error) {
+		return timeline.Slice{}, sw.runReview(ctx, r.ID)
 	})
-	return p
+	return sw
 }
 
 func firstSlot(tx *timeline.Tx) timeline.Slot { return timeline.Slot(tx.Shard()) }
@@ -81,12 +81,12 @@ func changeSwitch(tx *timeline.Tx, in *switchChange) (api.Empty, error) {
 }
 
 // count changes how many of a slot's users have devices.
-func (p *power) count(tx *timeline.Tx, slot timeline.Slot, change int64) {
+func (sw *switches) count(tx *timeline.Tx, slot timeline.Slot, change int64) {
 	was := usersIn(tx, slot)
 	now := max(was+change, 0)
 	putUsers(tx, slot, now)
 	if was == 0 || now == 0 {
-		p.review.Start(tx, slot, review{tx.NewID(slot)})
+		sw.review.Start(tx, slot, review{tx.NewID(slot)})
 	}
 }
 
@@ -106,25 +106,25 @@ func firstSlots(n int) (all []timeline.Slot) {
 	return all
 }
 
-func (p *power) changeAll(ctx context.Context, shards []timeline.Slot, change switchChange) error {
+func (sw *switches) changeAll(ctx context.Context, shards []timeline.Slot, change switchChange) error {
 	var commands errgroup.Group
 	for _, shard := range shards {
 		in := change
 		in.Shard = shard
-		commands.Go(func() error { _, err := p.change.Do(ctx, &in); return err })
+		commands.Go(func() error { _, err := sw.change.Do(ctx, &in); return err })
 	}
 	return commands.Wait()
 }
 
-// turnOn looks at each shard's switch. A review is thorough, since a change of sharding between two commands
-// can leave a shard's copies unlike.
-func (p *power) turnOn(ctx context.Context, thorough bool) error {
-	sharding := p.db.Sharding()
+// turnOn looks at each shard's switch. A thorough look reads every slot's copy, since a change of sharding
+// between two commands can leave one shard's copies different.
+func (sw *switches) turnOn(ctx context.Context, thorough bool) error {
+	sharding := sw.db.Sharding()
 	looked := sharding.Shards
 	if thorough && sharding.Changed() {
 		looked = timeline.Slots
 	}
-	doubtful, err := timeline.Read(ctx, p.db, func(v *timeline.View) (shards []timeline.Slot, _ error) {
+	doubtful, err := timeline.Read(ctx, sw.db, func(v *timeline.View) (shards []timeline.Slot, _ error) {
 		for slot, state := range timeline.Map(v, firstSlots(looked), func(slot timeline.Slot) []byte { return v.Get(switchKey(slot)) }) {
 			if state == nil || codec.Decode[switchState](state).closer != 0 {
 				shards = append(shards, timeline.Slot(slot%sharding.Shards))
@@ -135,17 +135,17 @@ func (p *power) turnOn(ctx context.Context, thorough bool) error {
 	if err != nil {
 		return err
 	}
-	return p.changeAll(ctx, doubtful, switchChange{Of: sharding.Shards})
+	return sw.changeAll(ctx, doubtful, switchChange{Of: sharding.Shards})
 }
 
 // anyDevice looks at the slots a few at a time, from one that is likely to have some.
-func (p *power) anyDevice(ctx context.Context, from timeline.Slot) (bool, error) {
+func (sw *switches) anyDevice(ctx context.Context, from timeline.Slot) (bool, error) {
 	keys := make([]timeline.Key, timeline.Slots)
 	for i := range timeline.Slot(timeline.Slots) {
 		keys[i] = usersKey((from + i) % timeline.Slots)
 	}
 	for some := range slices.Chunk(keys, 32) {
-		counts, err := p.db.Get(ctx, some...)
+		counts, err := sw.db.Get(ctx, some...)
 		if err != nil || slices.ContainsFunc(counts, func(count []byte) bool { return count != nil }) {
 			return true, err
 		}
@@ -153,20 +153,20 @@ func (p *power) anyDevice(ctx context.Context, from timeline.Slot) (bool, error)
 	return false, nil
 }
 
-func (p *power) settle(ctx context.Context, id timeline.ID) error {
-	shards := p.db.Shards()
-	needed, err := p.anyDevice(ctx, id.Slot())
+func (sw *switches) runReview(ctx context.Context, id timeline.ID) error {
+	shards := sw.db.Shards()
+	needed, err := sw.anyDevice(ctx, id.Slot())
 	if err == nil && !needed {
-		if err := p.changeAll(ctx, firstSlots(shards), switchChange{Of: shards, Closer: id}); err != nil {
+		if err := sw.changeAll(ctx, firstSlots(shards), switchChange{Of: shards, Closer: id}); err != nil {
 			return err
 		}
-		needed, err = p.anyDevice(ctx, id.Slot())
+		needed, err = sw.anyDevice(ctx, id.Slot())
 	}
 	switch {
 	case err != nil:
 		return err
 	case needed:
-		return p.turnOn(ctx, true)
+		return sw.turnOn(ctx, true)
 	}
-	return p.changeAll(ctx, firstSlots(shards), switchChange{Of: shards, Closer: id, Off: true})
+	return sw.changeAll(ctx, firstSlots(shards), switchChange{Of: shards, Closer: id, Off: true})
 }

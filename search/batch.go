@@ -38,7 +38,7 @@ func (b *batcher) flush(ctx context.Context) error {
 	return b.follower.options.Index.Apply(ctx, b.follower.number, full)
 }
 
-// pace has catching up give way to chat.
+// pace slows a follower that is catching up, so that it leaves the processor to chat.
 type pace struct {
 	service *Service
 	began   time.Time
@@ -47,8 +47,8 @@ type pace struct {
 
 func (s *Service) startPace() pace { return pace{s, time.Now(), s.writes.Load()} }
 
-// rest waits as long as the work took, if users wrote during it.
-func (p pace) rest(ctx context.Context) {
+// yield waits as long as the work took, if users wrote during it.
+func (p pace) yield(ctx context.Context) {
 	if p.service.writes.Load() != p.writes {
 		clock.Sleep(ctx, min(time.Since(p.began), gatherTime))
 	}

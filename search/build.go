@@ -3,6 +3,7 @@ package search
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,12 +13,8 @@ import (
 	"github.com/imserver/imserver/timeline/codec"
 )
 
-const (
-	// A walk reads the contents of this many rows at a time, or of this many bytes.
-	rowsPerRead, bytesPerRead = 4096, 4 << 20
-	// joinTime is how long a walk waits for one more shard to share it.
-	joinTime = 20 * time.Millisecond
-)
+// joinTime is how long a walk waits for one more shard to share it.
+const joinTime = 20 * time.Millisecond
 
 var errAllEnded = errors.New("no shard needs the rest of the walk")
 
@@ -52,7 +49,10 @@ func (s *Service) Build(ctx context.Context) {
 	for ctx.Err() == nil {
 		w := walk{Service: s, parts: map[int]*building{}}
 		w.gather(ctx)
-		err := w.run(ctx)
+		if len(w.parts) == 0 {
+			continue
+		}
+		err := timeline.WalkBatches(ctx, s.options.Store, "", w.indexRows)
 		for _, b := range w.parts {
 			if err != nil {
 				w.end(b, err)
@@ -67,8 +67,6 @@ func (s *Service) Build(ctx context.Context) {
 type walk struct {
 	*Service
 	parts map[int]*building // by shard, until each ends
-	rows  []timeline.Write
-	bytes int
 }
 
 func (w *walk) end(b *building, err error) {
@@ -94,40 +92,21 @@ func (w *walk) gather(ctx context.Context) {
 	}
 }
 
-func (w *walk) run(ctx context.Context) error {
-	if len(w.parts) == 0 {
-		return errAllEnded
-	}
-	err := w.options.Store.Walk(ctx, func(key timeline.Key, value []byte) error {
-		if !key.Partition.Valid() || w.partOf(key) == nil {
-			return nil
-		}
-		w.rows, w.bytes = append(w.rows, timeline.Write{Key: key, Value: value}), w.bytes+len(value)
-		if len(w.rows) < rowsPerRead && w.bytes < bytesPerRead {
-			return nil
-		}
-		return w.indexRows(ctx)
-	})
-	if err != nil {
-		return err
-	}
-	return w.indexRows(ctx)
-}
-
 func (w *walk) partOf(key timeline.Key) *building {
 	return w.parts[key.Partition.Slot().Shard(w.options.DB.Shards())]
 }
 
-func (w *walk) indexRows(ctx context.Context) error {
+func (w *walk) indexRows(ctx context.Context, rows []timeline.Write) error {
+	rows = slices.DeleteFunc(rows, func(row timeline.Write) bool { return w.partOf(row.Key) == nil })
 	pace := w.startPace()
 	contents, err := timeline.Read(ctx, w.options.DB, func(v *timeline.View) ([]content, error) {
-		return timeline.Map(v, w.rows, func(row timeline.Write) content { return contentAt(v, row) }), nil
+		return timeline.Map(v, rows, func(row timeline.Write) content { return contentAt(v, row) }), nil
 	})
 	if err != nil {
 		return err
 	}
 	for i, c := range contents {
-		b := w.partOf(w.rows[i].Key)
+		b := w.partOf(rows[i].Key)
 		d, hasWords := c.document()
 		if b == nil || !hasWords {
 			continue
@@ -140,8 +119,7 @@ func (w *walk) indexRows(ctx context.Context) error {
 	if len(w.parts) == 0 {
 		return errAllEnded
 	}
-	w.rows, w.bytes = w.rows[:0], 0
-	pace.rest(ctx)
+	pace.yield(ctx)
 	return nil
 }
 

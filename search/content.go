@@ -95,6 +95,6 @@ func (c content) document() (words.Document, bool) {
 	if inThread := c.subject.conv != "" && c.subject.conv != c.scope.Conv; inThread {
 		terms = append(terms, threadTerm(c.subject.conv))
 	}
-	place := words.Place{Time: max(int64(c.created), 0), Tie: int64(c.id.Rank())}
-	return words.Document{Hit: words.Hit{Key: c.subject.key(), Place: place}, Scope: c.scope.Conv, Seq: c.scope.Seq, Terms: terms}, true
+	sortKey := words.SortKey{Time: max(int64(c.created), 0), Tie: int64(c.id.Rank())}
+	return words.Document{Hit: words.Hit{Key: c.subject.key(), SortKey: sortKey}, Scope: c.scope.Conv, Seq: c.scope.Seq, Terms: terms}, true
 }

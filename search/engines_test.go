@@ -36,7 +36,7 @@ func TestOpenSearchIsAnIndex(t *testing.T) {
 
 func document(key string, n int, scope string, terms ...string) words.Document {
 	return words.Document{
-		Hit: words.Hit{Key: key, Place: words.Place{Time: int64(n / 2), Tie: 1<<62 + int64(n)}}, Scope: scope, Seq: uint64(n), Terms: terms,
+		Hit: words.Hit{Key: key, SortKey: words.SortKey{Time: int64(n / 2), Tie: 1<<62 + int64(n)}}, Scope: scope, Seq: uint64(n), Terms: terms,
 	}
 }
 
@@ -95,7 +95,7 @@ func testIndex(t *testing.T, x words.Index) {
 		many[fmt.Sprint("other", n)] = n
 	}
 	expectHits(t, x, words.Query{Terms: all}, "ab d c b")
-	expectHits(t, x, words.Query{Terms: all, Before: long.Place}, "b a")
+	expectHits(t, x, words.Query{Terms: all, Before: long.SortKey}, "b a")
 	expectHits(t, x, words.Query{Terms: all, Since: 2}, "ab d")
 	expectHits(t, x, words.Query{Terms: all, Scopes: map[string]uint64{"s": 3, "t": 6}}, "d c")
 	expectHits(t, x, words.Query{Terms: all, Scopes: map[string]uint64{"crowd0": 0}}, "398 396 394 392")

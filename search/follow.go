@@ -29,29 +29,30 @@ const (
 
 var errStale = errors.New("the index does not follow from this store")
 
-// checkpoint is what a part holds: a build's walk, and then the log up to a position.
+// checkpoint says what a part of the index holds: all that a build found, and the log up to a position.
 type checkpoint struct {
 	wordsVersion uint64
 	build        timeline.ID
 	at           timeline.Position
 }
 
-// follower keeps up one shard's part for one term.
+// follower applies one shard's log to its part of the index, for one term. It cannot be a timeline.Consumer,
+// since its checkpoint is in the index.
 type follower struct {
 	*Service
 	shard
-	term Term
+	term *timeline.Term
 	bell bus.Bell
 	// logged is the last change that is wholly committed. The log's head may show before its message does.
 	logged atomic.Uint64
 
 	mu      sync.Mutex
 	applied uint64
-	state   Status // but for its Backlog
+	state   Status // without its Backlog, which status works out
 }
 
 // Follow is called before a term's first command. It returns the work to do until the term ends.
-func (s *Service) Follow(number int, term Term) func(context.Context) {
+func (s *Service) Follow(number int, term *timeline.Term) func(context.Context) {
 	f := &follower{Service: s, shard: s.possible[number], term: term, bell: bus.NewBell()}
 	s.followers[number].Store(f)
 	return func(ctx context.Context) {
@@ -104,7 +105,7 @@ func (f *follower) run(ctx context.Context) {
 			err = f.rebuild(ctx)
 		case err != nil:
 		case more:
-			pace.rest(ctx)
+			pace.yield(ctx)
 		default:
 			f.awaitChanges(ctx)
 		}

@@ -44,8 +44,8 @@ func (sh shard) plan() timeline.Plan {
 	return timeline.Plan{Slot: sh.buildKey.Partition.Slot(), Lane: timeline.Live}
 }
 
-// outdate has the part built anew.
-func (sh shard) outdate(tx *timeline.Tx) {
+// invalidate deletes the build's record, so that the part is built anew.
+func (sh shard) invalidate(tx *timeline.Tx) {
 	if tx.Get(sh.buildKey) != nil {
 		tx.Delete(sh.buildKey)
 	}
@@ -55,12 +55,12 @@ func (sh shard) outdate(tx *timeline.Tx) {
 func (s *Service) changed(tx *timeline.Tx, what subject) {
 	sh := s.possible[tx.Shard()]
 	if s.options.Index == nil {
-		sh.outdate(tx)
+		sh.invalidate(tx)
 		return
 	}
 	b, head := sh.build(tx), sh.log.Head(tx)
 	if b.id == 0 || head.Seq >= max(head.Floor, b.from)+maxBacklog {
-		sh.outdate(tx)
+		sh.invalidate(tx)
 		return
 	}
 	seq := sh.log.Append(tx, what).Seq
@@ -72,14 +72,14 @@ func (s *Service) changed(tx *timeline.Tx, what subject) {
 // Rules returns what imserver check knows of search. A follower that meets a blank in its log builds anew.
 func (s *Service) Rules() check.Rules { return check.Rules{Refilled: []string{logKind.Name}} }
 
-// WatchRepairs has each mend of another feature's rules outdate the index, since mends pass no observer.
+// WatchRepairs makes each repair by another feature's rules invalidate the index, since no observer hears of repairs.
 func (s *Service) WatchRepairs(rules check.Rules) check.Rules {
 	watched := rules
 	watched.Patches = map[string]check.Patch{}
 	for name, patch := range rules.Patches {
 		watched.Patches[name] = func(tx *timeline.Tx, h check.Hole) {
 			patch(tx, h)
-			s.possible[tx.Shard()].outdate(tx)
+			s.possible[tx.Shard()].invalidate(tx)
 		}
 	}
 	if rules.Reconcile == nil {
@@ -91,7 +91,7 @@ func (s *Service) WatchRepairs(rules check.Rules) check.Rules {
 			if f.Mend != nil {
 				found[i].Mend = func(tx *timeline.Tx) {
 					f.Mend(tx)
-					s.possible[tx.Shard()].outdate(tx)
+					s.possible[tx.Shard()].invalidate(tx)
 				}
 			}
 		}

@@ -81,7 +81,7 @@ func (p *page) collect(ctx context.Context) error {
 func (p *page) take(hits []words.Hit, items []item) {
 	for i, it := range items {
 		if it.json == nil {
-			p.rest.Before = hits[i].Place
+			p.rest.Before = hits[i].SortKey
 			continue
 		}
 		if len(p.Items) == p.size || p.shownBytes >= timeline.MaxPageBytes {
@@ -89,12 +89,12 @@ func (p *page) take(hits []words.Hit, items []item) {
 			return
 		}
 		p.Items, p.users = append(p.Items, it.json), append(p.users, it.users...)
-		p.rest.Before, p.shownBytes = hits[i].Place, p.shownBytes+len(it.json)
+		p.rest.Before, p.shownBytes = hits[i].SortKey, p.shownBytes+len(it.json)
 	}
 	p.HasMore = p.checkedBytes >= maxBytes
 }
 
-// check holds hits against what the store has now, and what the user may see of it.
+// check reads each hit from the store, and shows it if it still matches and the user may see it.
 func (p *page) check(ctx context.Context, hits []words.Hit) ([]item, error) {
 	return timeline.Read(ctx, p.options.DB, func(v *timeline.View) ([]item, error) {
 		contents := timeline.Map(v, hits, func(hit words.Hit) content { return subjectOf(hit.Key).content(v) })
@@ -120,16 +120,16 @@ func (p *page) check(ctx context.Context, hits []words.Hit) ([]item, error) {
 
 func (p *page) showPosts(ctx context.Context, contents []content) ([]item, error) {
 	var ids []timeline.ID
-	var places []int
+	var indexes []int
 	for i, c := range contents {
 		if c.id != 0 {
-			ids, places = append(ids, c.id), append(places, i)
+			ids, indexes = append(ids, c.id), append(indexes, i)
 		}
 	}
 	shown, err := p.options.Feeds.Show(ctx, p.user, ids)
 	items := make([]item, len(contents))
 	for i, post := range shown {
-		items[places[i]] = item{post.Post, post.Users}
+		items[indexes[i]] = item{post.Post, post.Users}
 	}
 	return items, err
 }

@@ -81,7 +81,7 @@ func (s *Service) search(ctx context.Context, caller api.Caller, r *request) (re
 	if s.options.Index == nil {
 		return results{}, errOff
 	}
-	cursors := api.CursorsOf[words.Place]("search", caller.User, cmp.Or(r.In, "messages"), r.Q)
+	cursors := api.CursorsOf[words.SortKey]("search", caller.User, cmp.Or(r.In, "messages"), r.Q)
 	last, err := cursors.Parse(r.Cursor)
 	if err := cmp.Or(r.check(), err); err != nil {
 		return results{}, err
@@ -109,7 +109,7 @@ func (s *Service) search(ctx context.Context, caller api.Caller, r *request) (re
 
 // query asks only about what the user may read, so that not even a page's length tells of anything else.
 func (r *request) query(s timeline.Source, user string, pattern words.Pattern) (words.Query, error) {
-	q := words.Query{Scopes: map[string]uint64{}, Before: words.Place{Time: math.MaxInt64 - 1}}
+	q := words.Query{Scopes: map[string]uint64{}, Before: words.SortKey{Time: math.MaxInt64 - 1}}
 	q.Terms, q.Prefixes = pattern.Terms()
 	if r.From != "" {
 		q.Terms = append(q.Terms, fromTerm(r.From))

@@ -12,7 +12,6 @@
 package search
 
 import (
-	"context"
 	"sync/atomic"
 
 	"go.uber.org/zap"
@@ -72,10 +71,4 @@ func (s *Service) shards() []shard { return s.possible[:s.options.DB.Shards()] }
 func (s *Service) Operations() []api.Operation {
 	return api.Group("search", api.Op("search", "GET /v1/search", s.search).Returns(api.AnyOf{messageResults{}, postResults{}}).
 		Doc("Find messages or posts by their words, newest first. Only what the caller may read now is found."))
-}
-
-// Term is one spell of leading a shard.
-type Term interface {
-	// Do runs a command, unless the term is over.
-	Do(context.Context, timeline.Plan, func(*timeline.Tx) error) error
 }

@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"errors"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/user/account"
 )
 
@@ -69,8 +69,7 @@ func (p Provider) Check() error {
 		return errors.New("with several URLs in --jwks-url, --jwt-issuer must give the issuer of each, in the same order")
 	}
 	for _, text := range urls {
-		link, err := url.Parse(text)
-		if err != nil || link.Host == "" || link.Scheme != "http" && link.Scheme != "https" {
+		if !api.IsWebURL(text) {
 			return errors.New("--jwks-url must be an http or https URL")
 		}
 	}

@@ -140,34 +140,45 @@ func (r *passRunner) walk(ctx context.Context, at *passCheckpoint) error {
 	if err := r.awaitWriters(ctx); err != nil {
 		return err
 	}
+	began := time.Now()
+	err := WalkBatches(ctx, r.Store, at.reached, func(ctx context.Context, rows []Write) error {
+		if err := r.Visit(ctx, rows); err != nil {
+			return err
+		}
+		at.reached, at.rows = rows[len(rows)-1].Key.Partition, at.rows+uint64(len(rows))
+		if err := r.save(ctx, *at); err != nil {
+			return err
+		}
+		clock.Sleep(ctx, time.Since(began))
+		began = time.Now()
+		return ctx.Err()
+	})
+	if err != nil || r.Finish == nil {
+		return err
+	}
+	return r.Finish(ctx)
+}
+
+// WalkBatches shows visit a store's rows from a partition on, as [Store.WalkFrom] finds them, in batches that
+// are bounded and never empty. It is the walk of a [Pass], for a caller that keeps no checkpoint.
+func WalkBatches(ctx context.Context, store Store, from Partition, visit Visitor) error {
 	var batch []Write
-	size, began := 0, time.Now()
-	err := r.Store.WalkFrom(ctx, at.reached, func(key Key, value []byte) error {
+	size := 0
+	err := store.WalkFrom(ctx, from, func(key Key, value []byte) error {
 		if key.Partition.Valid() {
 			batch, size = append(batch, Write{Key: key, Value: value}), size+len(value)
 		}
 		if len(batch) < passBatchRows && size < passBatchBytes {
 			return ctx.Err()
 		}
-		if err := r.Visit(ctx, batch); err != nil {
-			return err
-		}
-		at.reached, at.rows = key.Partition, at.rows+uint64(len(batch))
-		if err := r.save(ctx, *at); err != nil {
-			return err
-		}
-		clock.Sleep(ctx, time.Since(began))
-		batch, size, began = nil, 0, time.Now()
-		return ctx.Err()
+		full := batch
+		batch, size = nil, 0
+		return visit(ctx, full)
 	})
-	if err != nil {
+	if err != nil || len(batch) == 0 {
 		return err
 	}
-	at.rows += uint64(len(batch))
-	if err := r.Visit(ctx, batch); err != nil || r.Finish == nil {
-		return err
-	}
-	return r.Finish(ctx)
+	return visit(ctx, batch)
 }
 
 // awaitWriters returns once every shard has a writer. The first shard is led before the others are, so for a

@@ -139,18 +139,15 @@ func (x *indexer) prepare(s timeline.Source) (_ *indexStep, last bool) {
 // addNamings takes those with IDs below a bound, and reports whether there were any.
 func (step *indexStep) addNamings(s timeline.Source, bound timeline.ID) bool {
 	for shard, passed := range step.To.Passed {
-		namings := account.Namings(shard)
-		head := namings.Head(s)
-		passed = min(max(passed, head.Floor), head.Seq)
-		last := min(head.Seq, passed+uint64(stepUsers-len(step.Namings)))
-		for _, e := range namings.Events(s, passed+1, last) {
+		namings, covered := account.Namings(shard).EventsAfter(s, passed, uint64(stepUsers-len(step.Namings)))
+		step.To.Passed[shard] = covered.Last
+		for _, e := range namings {
 			if e.ID >= bound {
-				last = e.Seq - 1
+				step.To.Passed[shard] = e.Seq - 1
 				break
 			}
 			step.Namings = append(step.Namings, e.Value)
 		}
-		step.To.Passed[shard] = last
 	}
 	return len(step.Namings) > 0
 }
@@ -193,7 +190,7 @@ func (x *indexer) dropPassed(ctx context.Context) error {
 	for {
 		trims, err := timeline.Read(ctx, x.db, func(v *timeline.View) (trims []namingsThrough, _ error) {
 			for shard, passed := range x.progress(v).Passed {
-				if head := account.Namings(shard).Head(v); head.Floor < min(passed, head.Seq) {
+				if account.Namings(shard).NeedsTrim(v, passed, 1) {
 					trims = append(trims, namingsThrough{shard, passed})
 				}
 			}

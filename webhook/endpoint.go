@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // Endpoint is one receiver of events.
@@ -42,52 +41,36 @@ var endpointName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 type endpoint struct {
 	Endpoint
-	signers []*standardwebhooks.Webhook
 	// receive makes one attempt to hand over an event, which is JSON. After an error it is made again.
 	receive func(ctx context.Context, id string, body []byte) error
 }
 
 // newEndpoint returns an endpoint that receives by HTTP.
-func newEndpoint(config Endpoint) *endpoint {
+func newEndpoint(config Endpoint, signer Signer) *endpoint {
 	client := &http.Client{
 		Timeout:       attemptTimeout,
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: maxInFlight, IdleConnTimeout: time.Minute},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	e := &endpoint{Endpoint: config}
-	e.receive = func(ctx context.Context, id string, body []byte) error { return e.post(ctx, client, id, body) }
-	return e
-}
-
-func isWebURL(text string) bool {
-	link, err := url.Parse(text)
-	return err == nil && link.Host != "" && (link.Scheme == "http" || link.Scheme == "https")
-}
-
-// signWith reports whether the secrets are well formed. Old ones may be empty.
-func (e *endpoint) signWith(secret string, old ...string) bool {
-	for i, text := range append([]string{secret}, old...) {
-		if i > 0 && text == "" {
-			continue
+	return &endpoint{config, func(ctx context.Context, id string, body []byte) error {
+		request, err := signer.Request(ctx, config.URL, id, body)
+		if err != nil {
+			return err
 		}
-		signer, err := standardwebhooks.NewWebhook(text)
-		if err != nil || !strings.HasPrefix(text, "whsec_") {
-			return false
-		}
-		e.signers = append(e.signers, signer)
-	}
-	return true
+		return post(client, request)
+	}}
 }
 
-func (s *Sender) add(e *endpoint) error {
+func (s *Sender) add(e Endpoint) error {
+	signer, wellFormed := NewSigner(e.Secret, e.OldSecret)
 	switch {
 	case !endpointName.MatchString(e.Name):
 		return errors.New("name must be 1 to 64 letters, digits, - or _")
 	case e.Name == mainName || s.endpoint(e.Name) != nil:
 		return errors.New("that name is taken")
-	case !isWebURL(e.URL):
+	case !api.IsWebURL(e.URL):
 		return errors.New("url must be an http or https URL")
-	case !e.signWith(e.Secret, e.OldSecret):
+	case !wellFormed:
 		return errors.New("secret" + secretAdvice)
 	case len(e.Events) == 0:
 		return errors.New(`events must list the types that it takes, or be ["*"]`)
@@ -97,7 +80,7 @@ func (s *Sender) add(e *endpoint) error {
 			return fmt.Errorf("%q matches none of the types %s", pattern, strings.Join(slices.Sorted(maps.Keys(s.types)), ", "))
 		}
 	}
-	s.endpoints = append(s.endpoints, e)
+	s.endpoints = append(s.endpoints, newEndpoint(e, signer))
 	return nil
 }
 

@@ -1,12 +1,10 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -69,42 +67,19 @@ func withoutRecipients(data any) (jsontext.Value, error) {
 	return json.Marshal(parts)
 }
 
-func (e *endpoint) post(ctx context.Context, client *http.Client, id string, body []byte) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	now, signatures := time.Now(), make([]string, len(e.signers))
-	for i, signer := range e.signers {
-		signatures[i], err = signer.Sign(id, now, body)
-		if err != nil {
-			return err
-		}
-	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("Webhook-Id", id)
-	request.Header.Set("Webhook-Timestamp", strconv.FormatInt(now.Unix(), 10))
-	request.Header.Set("Webhook-Signature", strings.Join(signatures, " "))
-
+func post(client *http.Client, request *http.Request) error {
 	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}
 	_, _ = io.CopyN(io.Discard, response.Body, 4<<10) // only so that the connection can be reused
 	_ = response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		return &refusal{response.StatusCode, retryAt(response.Header.Get("Retry-After"), time.Now())}
+	if response.StatusCode/100 == 2 {
+		return nil
 	}
-	return nil
-}
-
-// retryAt reads a Retry-After, which is seconds or a date. No event would outlive a longer wait than maxAge.
-func retryAt(header string, now time.Time) time.Time {
-	if seconds, err := strconv.ParseUint(header, 10, 64); err == nil {
-		return now.Add(time.Duration(min(seconds, uint64(maxAge.Seconds()))) * time.Second)
+	refused := &refusal{status: response.StatusCode}
+	if wait, asked := api.RetryAfter(response); asked {
+		refused.retryAt = time.Now().Add(wait)
 	}
-	if date, err := http.ParseTime(header); err == nil {
-		return now.Add(min(date.Sub(now), maxAge))
-	}
-	return time.Time{}
+	return refused
 }

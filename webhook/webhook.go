@@ -43,14 +43,14 @@ func New(db *timeline.DB, mainURL, secret string, oldSecrets ...string) (*Sender
 	if mainURL == "" {
 		return s, nil
 	}
-	if !isWebURL(mainURL) {
+	if !api.IsWebURL(mainURL) {
 		return nil, errors.New("--webhook-url must be an http or https URL")
 	}
-	main := newEndpoint(Endpoint{Name: mainName, URL: mainURL, Events: mainTypes})
-	if !main.signWith(secret, oldSecrets...) {
+	signer, wellFormed := NewSigner(secret, oldSecrets...)
+	if !wellFormed {
 		return nil, errors.New("--webhook-secret" + secretAdvice)
 	}
-	s.endpoints = []*endpoint{main}
+	s.endpoints = []*endpoint{newEndpoint(Endpoint{Name: mainName, URL: mainURL, Events: mainTypes}, signer)}
 	db.ExtendLaneStatus(s.reportMainURL)
 	return s, nil
 }
@@ -118,7 +118,7 @@ func (s *Sender) AddEndpoints(endpoints []Endpoint) error {
 		return fmt.Errorf("--webhooks may have at most %d endpoints", maxEndpoints)
 	}
 	for _, config := range endpoints {
-		if err := s.add(newEndpoint(config)); err != nil {
+		if err := s.add(config); err != nil {
 			return fmt.Errorf("--webhooks, endpoint %q: %w", config.Name, err)
 		}
 	}

@@ -47,15 +47,15 @@ type Document struct {
 // Hit names a document.
 type Hit struct {
 	// Key has no NUL.
-	Key   string
-	Place Place
+	Key     string
+	SortKey SortKey
 }
 
-// Place orders documents, and no two share one. Neither number is negative.
-type Place struct{ Time, Tie int64 }
+// SortKey orders documents, and no two share one. Neither number is negative.
+type SortKey struct{ Time, Tie int64 }
 
 // Compare puts the older first.
-func (p Place) Compare(other Place) int {
+func (p SortKey) Compare(other SortKey) int {
 	return cmp.Or(cmp.Compare(p.Time, other.Time), cmp.Compare(p.Tie, other.Tie))
 }
 
@@ -65,8 +65,8 @@ type Query struct {
 	Terms, Prefixes []string
 	// Scopes has each scope that is asked about, with the lowest Seq to find in it.
 	Scopes map[string]uint64
-	// Since is the earliest Time, and Before is above every Place.
+	// Since is the earliest Time, and Before is above every SortKey.
 	Since  int64
-	Before Place
+	Before SortKey
 	Limit  int
 }

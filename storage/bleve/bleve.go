@@ -35,7 +35,7 @@ type Index struct {
 	parts       []*part
 	checkRoom   func() error
 	analysis    *index.AnalysisQueue
-	searching   chan struct{} // has a place for each search that may run, so that they leave cores to chat
+	searching   chan struct{} // a semaphore, so that searches leave cores to chat
 	stopPurging func()
 }
 
@@ -117,7 +117,7 @@ func deleteKey(batch *index.Batch, snapshot *scorch.IndexSnapshot, key string) e
 // Checkpoint implements words.Index.
 func (x *Index) Checkpoint(_ context.Context, shard int) (checkpoint []byte, _ error) {
 	p := x.parts[shard]
-	p.revive()
+	p.reopenIfNeeded()
 	err := p.use(func(_ index.Index, snapshot *scorch.IndexSnapshot) (err error) {
 		checkpoint, err = snapshot.GetInternal(checkpointKey)
 		return err

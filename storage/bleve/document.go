@@ -22,7 +22,7 @@ const (
 // tail is the end of an ID.
 type tail struct {
 	scope, seq uint64
-	place      words.Place
+	sortKey    words.SortKey
 }
 
 func scopeNumber(scope string) uint64 { return xxhash.Sum64String(scope) }
@@ -31,7 +31,7 @@ func scopeTerm(scope uint64) []byte { return binary.BigEndian.AppendUint64(nil, 
 
 func idOf(d words.Document) string {
 	id := append(make([]byte, 0, len(d.Key)+len(keyEnd)+tailBytes), d.Key+keyEnd...)
-	for _, n := range []uint64{scopeNumber(d.Scope), d.Seq, uint64(d.Place.Time), uint64(d.Place.Tie)} {
+	for _, n := range []uint64{scopeNumber(d.Scope), d.Seq, uint64(d.SortKey.Time), uint64(d.SortKey.Tie)} {
 		id = binary.BigEndian.AppendUint64(id, n)
 	}
 	return string(id)
@@ -40,7 +40,7 @@ func idOf(d words.Document) string {
 func parseID(id []byte) (key []byte, _ tail) {
 	start := len(id) - tailBytes
 	number := func(i int) uint64 { return binary.BigEndian.Uint64(id[start+8*i:]) }
-	return id[:start-len(keyEnd)], tail{number(0), number(1), words.Place{Time: int64(number(2)), Tie: int64(number(3))}}
+	return id[:start-len(keyEnd)], tail{number(0), number(1), words.SortKey{Time: int64(number(2)), Tie: int64(number(3))}}
 }
 
 func newDocument(d words.Document) *document.Document {

@@ -20,8 +20,8 @@ type search struct {
 	words.Query
 	firstSeqs map[uint64]uint64 // by scopeNumber
 	hits      []words.Hit
-	// bar is the place that a hit must be above, since enough are.
-	bar words.Place
+	// cutoff is what a hit must be above, since enough better ones have been found.
+	cutoff words.SortKey
 }
 
 // Find implements words.Index.
@@ -32,7 +32,7 @@ func (x *Index) Find(ctx context.Context, q words.Query) ([]words.Hit, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	s := &search{Query: q, firstSeqs: make(map[uint64]uint64, len(q.Scopes)), bar: words.Place{Time: q.Since, Tie: -1}}
+	s := &search{Query: q, firstSeqs: make(map[uint64]uint64, len(q.Scopes)), cutoff: words.SortKey{Time: q.Since, Tie: -1}}
 	for scope, first := range q.Scopes {
 		s.firstSeqs[scopeNumber(scope)] = first
 	}
@@ -58,7 +58,7 @@ func (s *search) inPart(_ index.Index, snapshot *scorch.IndexSnapshot) error {
 		if err != nil {
 			return err
 		}
-		for numbers := matches.ReverseIterator(); numbers.HasNext(); { // later ones tend to be newer, and raise the bar
+		for numbers := matches.ReverseIterator(); numbers.HasNext(); { // later ones tend to be newer, and raise the cutoff
 			id, err := seg.DocID(uint64(numbers.Next()))
 			if err != nil {
 				return err
@@ -70,22 +70,22 @@ func (s *search) inPart(_ index.Index, snapshot *scorch.IndexSnapshot) error {
 }
 
 func (s *search) consider(key []byte, t tail) {
-	if t.place.Compare(s.bar) <= 0 || t.place.Compare(s.Before) >= 0 {
+	if t.sortKey.Compare(s.cutoff) <= 0 || t.sortKey.Compare(s.Before) >= 0 {
 		return
 	}
 	first, asked := s.firstSeqs[t.scope]
 	if !asked || t.seq < first {
 		return
 	}
-	s.hits = append(s.hits, words.Hit{Key: string(key), Place: t.place})
+	s.hits = append(s.hits, words.Hit{Key: string(key), SortKey: t.sortKey})
 	if len(s.hits) == 2*s.Limit {
 		s.prune()
-		s.bar = s.hits[s.Limit-1].Place
+		s.cutoff = s.hits[s.Limit-1].SortKey
 	}
 }
 
 func (s *search) prune() {
-	slices.SortFunc(s.hits, func(a, b words.Hit) int { return b.Place.Compare(a.Place) })
+	slices.SortFunc(s.hits, func(a, b words.Hit) int { return b.SortKey.Compare(a.SortKey) })
 	s.hits = s.hits[:min(len(s.hits), s.Limit)]
 }
 

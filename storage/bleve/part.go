@@ -39,7 +39,7 @@ func (p *part) use(f func(index.Index, *scorch.IndexSnapshot) error) error {
 	if p.engine == nil {
 		return words.ErrMissing
 	}
-	err := survive(func() error {
+	err := recovering(func() error {
 		reader, err := p.engine.Reader()
 		if err != nil {
 			return err
@@ -52,8 +52,8 @@ func (p *part) use(f func(index.Index, *scorch.IndexSnapshot) error) error {
 	return err
 }
 
-// survive turns a panic into an error. Scorch trusts its files, and maps them into memory.
-func survive(f func() error) (err error) {
+// recovering turns a panic into an error. Scorch trusts its files, and maps them into memory.
+func recovering(f func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -63,17 +63,17 @@ func survive(f func() error) (err error) {
 	return f()
 }
 
-// revive opens a part that is closed, or in trouble. One that cannot be opened stays missing.
-func (p *part) revive() {
+// reopenIfNeeded opens a part that is closed, or has failed. One that cannot be opened stays missing.
+func (p *part) reopenIfNeeded() {
 	p.mu.RLock()
-	well := p.isWell()
+	healthy := p.isHealthy()
 	p.mu.RUnlock()
-	if well {
+	if healthy {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.isWell() {
+	if p.isHealthy() {
 		return
 	}
 	_ = p.close() // it has failed already
@@ -86,7 +86,7 @@ func (p *part) revive() {
 	}
 }
 
-func (p *part) isWell() bool {
+func (p *part) isHealthy() bool {
 	if p.engine == nil || p.failed.Load() {
 		return false
 	}
@@ -96,7 +96,7 @@ func (p *part) isWell() bool {
 }
 
 func (p *part) open() error {
-	return survive(func() error {
+	return recovering(func() error {
 		engine, err := scorch.NewScorch(scorch.Name, map[string]any{"path": p.dir, "bolt_timeout": "1s"}, p.analysis)
 		if err == nil {
 			err = engine.Open()
@@ -115,7 +115,7 @@ func (p *part) close() error {
 		return nil
 	}
 	p.engine = nil
-	return survive(engine.Close)
+	return recovering(engine.Close)
 }
 
 // dropDamagedSegments removes the files whose checksums, which scorch writes and never reads, are wrong.

@@ -45,7 +45,7 @@ func (x *Index) Find(ctx context.Context, q words.Query) ([]words.Hit, error) {
 	}
 	var hits []words.Hit
 	for _, hit := range answer.Hits.Hits {
-		hits = append(hits, words.Hit{Key: hit.Source.Key, Place: words.Place{Time: hit.Sort[0], Tie: hit.Sort[1]}})
+		hits = append(hits, words.Hit{Key: hit.Source.Key, SortKey: words.SortKey{Time: hit.Sort[0], Tie: hit.Sort[1]}})
 	}
 	return hits, nil
 }

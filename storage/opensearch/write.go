@@ -50,7 +50,7 @@ func (x *Index) Apply(ctx context.Context, shard int, b words.Batch) error {
 	var lines []any
 	for _, d := range b.Put {
 		lines = append(lines, action("index", idOf(d.Key)),
-			object{"key": d.Key, "terms": d.Terms, "scope": d.Scope, "seq": d.Seq, "time": d.Place.Time, "tie": d.Place.Tie})
+			object{"key": d.Key, "terms": d.Terms, "scope": d.Scope, "seq": d.Seq, "time": d.SortKey.Time, "tie": d.SortKey.Tie})
 	}
 	for _, key := range b.Delete {
 		lines = append(lines, action("delete", idOf(key)))

@@ -12,15 +12,17 @@ import (
 	"github.com/sideshow/apns2"
 	"github.com/sideshow/apns2/payload"
 	"github.com/sideshow/apns2/token"
+
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // Apple's rules for a provider.
 const (
-	apnsRestAfterFault = 15 * time.Minute // before a payload that met a 5xx is sent again
+	apnsWaitAfterFault = 15 * time.Minute // before a payload that met a 5xx is sent again
 	apnsMinTokenLife   = 20 * time.Minute
 )
 
-// APNsConfig is an app's standing with Apple.
+// APNsConfig has an app's credentials for Apple.
 type APNsConfig struct {
 	// KeyFile is a signing key's .p8 file, and Topic the app's bundle ID.
 	KeyFile, KeyID, TeamID, Topic string
@@ -53,7 +55,7 @@ func NewAPNs(c APNsConfig) (Sender, error) {
 		host = apns2.HostDevelopment
 	}
 	host = strings.TrimRight(cmp.Or(c.URL, host), "/")
-	if !isWebURL(host) {
+	if !api.IsWebURL(host) {
 		return nil, errors.New("--push-apns-url must be an http or https URL")
 	}
 	var onlyHTTP2 http.Protocols
@@ -85,7 +87,7 @@ func (a *apns) Send(ctx context.Context, to Address, p Push) Answer {
 		a.expireToken()
 		answer.Outcome = Retry
 	case status >= http.StatusInternalServerError:
-		answer.Outcome, answer.PushWait = Retry, apnsRestAfterFault
+		answer.Outcome, answer.PushWait = Retry, apnsWaitAfterFault
 	case status == http.StatusTooManyRequests, response.Reason == apns2.ReasonIdleTimeout,
 		status == http.StatusForbidden && response.Reason != apns2.ReasonForbidden:
 		answer.Outcome = Retry

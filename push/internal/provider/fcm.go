@@ -19,6 +19,8 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/jwt"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // Google's waits, for an answer with no Retry-After.
@@ -27,7 +29,7 @@ const (
 	fcmFaultWait = 10 * time.Second
 )
 
-// FCMConfig is an app's standing with Google.
+// FCMConfig has an app's credentials for Google.
 type FCMConfig struct {
 	// CredentialsFile is a service account's JSON key, which names the project and where tokens come from.
 	CredentialsFile string
@@ -58,11 +60,11 @@ func NewFCM(c FCMConfig) (Sender, error) {
 		PEM      string `json:"private_key"`
 		TokenURL string `json:"token_uri"`
 	}
-	if json.Unmarshal(file, &key) != nil || key.Project == "" || key.Email == "" || key.PEM == "" || !isWebURL(key.TokenURL) {
+	if json.Unmarshal(file, &key) != nil || key.Project == "" || key.Email == "" || key.PEM == "" || !api.IsWebURL(key.TokenURL) {
 		return nil, errors.New("--push-fcm-credentials must be a service account's JSON key, with project_id, client_email, private_key and token_uri")
 	}
 	host := strings.TrimRight(cmp.Or(c.URL, "https://fcm.googleapis.com"), "/")
-	if !isWebURL(host) {
+	if !api.IsWebURL(host) {
 		return nil, errors.New("--push-fcm-url must be an http or https URL")
 	}
 	return &fcm{

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // Sender is one provider. It may be used concurrently.
@@ -89,12 +91,9 @@ type Answer struct {
 }
 
 const (
-	// Timeout bounds one attempt.
-	Timeout = 15 * time.Second
-
+	attemptTimeout   = 15 * time.Second
 	maxResponseBytes = 16 << 10
 	maxReasonBytes   = 500
-	maxWait          = 24 * time.Hour
 )
 
 // unreached leaves out the URL, which holds a device's token.
@@ -110,11 +109,11 @@ func reason(text string) string {
 }
 
 func newClient(transport *http.Transport) *http.Client {
-	transport.ForceAttemptHTTP2, transport.IdleConnTimeout, transport.TLSHandshakeTimeout = true, time.Hour, Timeout
+	transport.ForceAttemptHTTP2, transport.IdleConnTimeout, transport.TLSHandshakeTimeout = true, time.Hour, attemptTimeout
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.MaxResponseHeaderBytes = 256, 64, maxResponseBytes
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: time.Minute}
 	return &http.Client{
-		Transport: transport, Timeout: Timeout,
+		Transport: transport, Timeout: attemptTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
@@ -126,19 +125,9 @@ func drain(response *http.Response) []byte {
 	return body
 }
 
-// retryAfter reads the header in either of its forms.
 func retryAfter(response *http.Response, otherwise time.Duration) time.Duration {
-	value := response.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		return min(time.Duration(seconds)*time.Second, maxWait)
-	}
-	if at, err := http.ParseTime(value); err == nil {
-		return min(time.Until(at), maxWait)
+	if wait, asked := api.RetryAfter(response); asked {
+		return wait
 	}
 	return otherwise
-}
-
-func isWebURL(text string) bool {
-	link, err := url.Parse(text)
-	return err == nil && link.Hostname() != "" && (link.Scheme == "https" || link.Scheme == "http")
 }

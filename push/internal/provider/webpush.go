@@ -15,6 +15,8 @@ import (
 	"code.dny.dev/ssrf"
 	webpush "github.com/SherClockHolmes/webpush-go"
 	"github.com/go-json-experiment/json"
+
+	"github.com/imserver/imserver/gateway/api"
 )
 
 const (
@@ -52,7 +54,7 @@ func NewWebPush(contact string, allowPrivate bool, key func(context.Context) (VA
 		return nil, errors.New("--push-contact must be a mailto: or https: URL")
 	}
 	w := &WebPush{contact: strings.TrimPrefix(contact, "mailto:"), key: key} // the library puts it back
-	dialer := &net.Dialer{Timeout: Timeout}
+	dialer := &net.Dialer{Timeout: attemptTimeout}
 	if !allowPrivate {
 		w.guard = ssrf.New(ssrf.WithAnyPort())
 		dialer.Control = w.guard.Safe
@@ -69,10 +71,10 @@ var localName = regexp.MustCompile(`\.(localhost|local|internal|home\.arpa)$`)
 
 // Check refuses a subscription that is sure to fail. It looks up no name, since the answer could change.
 func (w *WebPush) Check(to Address) error {
-	if !isWebURL(to.Token) {
+	if !api.IsWebURL(to.Token) {
 		return errors.New("its endpoint must be an https URL")
 	}
-	endpoint, _ := url.Parse(to.Token) // isWebURL has parsed it
+	endpoint, _ := url.Parse(to.Token) // api.IsWebURL has parsed it
 	if w.guard != nil && (endpoint.Scheme != "https" || !w.mayBePublic(endpoint.Hostname())) {
 		return errors.New("its endpoint must be an https URL at a public address, unless the server has --push-private-endpoints")
 	}

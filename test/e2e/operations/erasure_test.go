@@ -107,7 +107,7 @@ func withIndex(t *testing.T, s *Server, scopes []string, use func(hits func(word
 	s.Stop()
 	index := indexOf(t, s.Config)
 	defer func() { testenv.Must(t, index.Close()) }()
-	query := words.Query{Scopes: map[string]uint64{}, Before: words.Place{Time: math.MaxInt64 - 1}, Limit: 100}
+	query := words.Query{Scopes: map[string]uint64{}, Before: words.SortKey{Time: math.MaxInt64 - 1}, Limit: 100}
 	for _, scope := range scopes {
 		query.Scopes[scope] = 0
 	}
