@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/check"
@@ -14,39 +16,38 @@ import (
 // Rules returns what imserver check knows of chat.
 func (s *Service) Rules() check.Rules {
 	return check.Rules{
-		Reconcile: s.reconcile, Patches: map[string]check.Patch{messageKind.Name: announceLoss}, Refilled: []string{seatKind.Name},
-		Gaps: map[string]func(timeline.Source, timeline.Owner) timeline.Spans{messageKind.Name: gapsIn},
+		Reconcile: s.reconcile, Patches: map[string]check.Patch{conv.MessageKind.Name: announceLoss}, Refilled: []string{membership.ListKind.Name},
+		Gaps: map[string]func(timeline.Source, timeline.Owner) timeline.Spans{conv.MessageKind.Name: gapsIn},
 	}
 }
 
 func (s *Service) reconcile(from timeline.Source, key timeline.Key, value []byte) []check.Finding {
-	owner := key.Partition.Owner()
-	if user, isUser := account.UserOf(owner); isUser {
-		return s.lists.reconcile(from, user, key)
+	if user, isUser := account.UserOf(key.Partition.Owner()); isUser {
+		return s.lists.Reconcile(from, user, key)
 	}
-	c, err := parseConv(owner.Name())
-	if err != nil || c.owner != owner || c.settings(from).Deleted {
+	c, isConv := conv.OwnerOf(key)
+	if !isConv || c.Settings(from).Deleted {
 		return nil
 	}
-	if e, isMessage := messageKind.EventAt(from, key, value); isMessage {
-		found := c.checkQuiet(from, storedOf(e))
+	if e, isMessage := conv.MessageKind.EventAt(from, key, value); isMessage {
+		found := checkNeverUnread(from, c, conv.StoredOf(e))
 		for _, part := range allParts {
-			found = append(found, part.check(from, c, storedOf(e))...)
+			found = append(found, part.check(from, c, conv.StoredOf(e))...)
 		}
 		return found
 	}
-	if e, isSeat := seatKind.EventAt(from, key, value); isSeat {
-		return c.checkSeat(from, e)
+	if e, isListed := membership.ListKind.EventAt(from, key, value); isListed {
+		return membership.CheckPosition(from, c, e)
 	}
-	if user, isMember := c.memberAt(key); isMember {
-		return slices.Concat(s.lists.checkEntry(from, c, user), c.checkSeated(from, user))
+	if user, isMember := membership.UserAt(c, key); isMember {
+		return slices.Concat(s.lists.CheckEntry(from, c, user), membership.CheckListed(from, c, user))
 	}
-	if key != c.messages().HeadKey() {
+	if key != c.Messages().HeadKey() {
 		return nil
 	}
-	found := c.store().check(from, c)
-	if c.kind == direct { // whose users may have no record
-		found = slices.Concat(s.lists.checkEntry(from, c, c.a), s.lists.checkEntry(from, c, c.b))
+	found := membership.StoreOf(c).Check(from, c)
+	if c.Kind == conv.Direct { // whose users may have no record
+		found = slices.Concat(s.lists.CheckEntry(from, c, c.A), s.lists.CheckEntry(from, c, c.B))
 	}
 	for _, part := range allParts {
 		found = append(found, part.checkConversation(from, c)...)
@@ -54,28 +55,28 @@ func (s *Service) reconcile(from timeline.Source, key timeline.Key, value []byte
 	return found
 }
 
-func (c conv) checkQuiet(s timeline.Source, m stored) []check.Finding {
-	quiet := bytes.Contains(m.json, []byte(`"recalled":true`)) || bytes.Contains(m.json, []byte(`"system":`))
+func checkNeverUnread(s timeline.Source, c conv.Conv, m conv.Stored) []check.Finding {
+	quiet := bytes.Contains(m.JSON, []byte(`"recalled":true`)) || bytes.Contains(m.JSON, []byte(`"system":`))
 	if quiet { // or its custom has such a field
-		parsed := m.parse(s)
+		parsed := parseMessage(s, m)
 		quiet = parsed.Recalled || parsed.isAnnouncement()
 	}
-	if quiet == c.quiet().has(s, m.seq) {
+	if quiet == c.NeverUnread().Has(s, m.Seq) {
 		return nil
 	}
-	return check.Found(c.owner, func(tx *timeline.Tx) { c.quiet().put(tx, m.seq, quiet) },
-		"the unread counts of %q are wrong about message %d", c.name, m.seq)
+	return check.Found(c.Owner, func(tx *timeline.Tx) { c.NeverUnread().Put(tx, m.Seq, quiet) },
+		"the unread counts of %q are wrong about message %d", c.Name, m.Seq)
 }
 
 // announceLoss keeps seq whole with a system message, from nobody, in the place of each that is lost.
 func announceLoss(tx *timeline.Tx, h check.Hole) {
-	c := storedConv(tx, h.Owner.Name())
-	t := c.messages()
+	c := conv.ParseStored(tx, h.Owner.Name())
+	t := c.Messages()
 	when := cmp.Or(t.Event(tx, h.First-1).ID, t.Event(tx, h.Last+1).ID, t.Head(tx).ID).Time()
 	for seq := h.First; seq <= h.Last; seq++ {
-		c.replace(tx, &message{
-			ID: h.StandInID(tx, seq), Conv: c.name, Seq: seq, CreatedAt: api.TimeOf(when), content: content{System: &system{Type: "lost"}},
+		replaceMessage(tx, c, &message{
+			ID: h.StandInID(tx, seq), Conv: c.Name, Seq: seq, CreatedAt: api.TimeOf(when), content: content{System: &system{Type: "lost"}},
 		})
-		c.quiet().put(tx, seq, true)
+		c.NeverUnread().Put(tx, seq, true)
 	}
 }

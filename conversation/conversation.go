@@ -1,5 +1,9 @@
 // Package conversation is chat. Each conversation is a timeline of messages: a direct one's, a group's and
-// a thread's flow into their members' sync timelines and lists, and a channel's are pulled.
+// a thread's are pushed into their members' sync timelines and lists, and a channel's are pulled (delivery.go).
+// What a message has besides its content is listed in parts.go.
+//
+// This package has the operations and their commands. Beneath it, from the bottom up, are conv (names and records),
+// expiry, membership, chatlist (each user's list) and channel (changes, and their live delivery).
 package conversation
 
 import (
@@ -8,6 +12,11 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/conversation/internal/channel"
+	"github.com/imserver/imserver/conversation/internal/chatlist"
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/expiry"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/gateway/tracing"
@@ -51,15 +60,15 @@ type Service struct {
 
 	partOperations []api.Operation
 
-	lists     *lists
-	channels  *channels
-	followers *Followers
+	lists     *chatlist.Lists
+	channels  *channel.Service
+	followers *channel.Followers
 	streams   *streams
 	directory *directory
-	sweeper   *sweeper
+	sweeper   *expiry.Sweeper
 
 	toPair, toMany *timeline.Fanout
-	updates        *timeline.Throttle[messageRef]
+	updates        *timeline.Throttle[conv.MessageRef]
 	eraser         *timeline.Job[erasing]
 
 	send   *timeline.Command[sendCommand, jsontext.Value]
@@ -71,13 +80,13 @@ type Service struct {
 	putKeyed *timeline.Command[keyedCommand, api.Empty]
 	mark     *timeline.Command[markCommand, api.Empty]
 	update   *timeline.Command[updateCommand, api.Empty]
-	delete   *timeline.Command[actor, api.Empty]
+	delete   *timeline.Command[membership.Actor, api.Empty]
 
-	putMember               *timeline.Command[memberCommand, memberItem]
+	putMember               *timeline.Command[memberCommand, membership.Item]
 	removeMember, removeBan *timeline.Command[memberCommand, api.Empty]
 	bulk                    *timeline.Command[bulkCommand, bulkResult]
 	addBan                  *timeline.Command[banCommand, banItem]
-	addInvite               *timeline.Command[inviteCommand, invite]
+	addInvite               *timeline.Command[inviteCommand, membership.Invite]
 	removeInvite, useInvite *timeline.Command[codeCommand, api.Empty]
 
 	importGroups   *timeline.Command[groupImport, []*problem.Error]
@@ -87,39 +96,40 @@ type Service struct {
 // New declares chat's kinds, commands and events. The caller must Close its Followers.
 func New(o Options) *Service {
 	db := o.DB
-	messages := messageKind
+	messages := conv.MessageKind
 	messages.Retention = o.MessageRetention
 	timeline.Declare(db, messages)
+	timeline.Declare(db, membership.ListKind)
 	s := &Service{
 		options: o, active: o.Accounts.NewMemo(), events: defineSyncTypes(o.Sync),
-		lists: newLists(db, o.Accounts), channels: newChannels(o), directory: newDirectory(db),
+		lists: chatlist.New(db, o.Accounts), channels: channel.New(db, o.Hub, o.Retention, toldMessage), directory: newDirectory(db),
 	}
-	s.webhooks, s.followers, s.streams = s.defineWebhooks(), newFollowers(s.channels), newStreams(s)
-	s.sweeper = newSweeper(s)
+	s.webhooks, s.followers, s.streams = s.defineWebhooks(), channel.NewFollowers(s.channels), newStreams(s)
+	s.sweeper = expiry.NewSweeper(db, expiry.Hooks{Erase: s.eraseExpired, Dropped: s.afterExpiry})
 	s.toPair = timeline.NewFanout(db, timeline.FanoutSpec{Name: "chat.direct", Lane: timeline.Live, Owner: account.Owner, Land: s.land, Prompt: true})
 	s.toMany = timeline.NewFanout(db, timeline.FanoutSpec{Name: "chat.group", Lane: timeline.Live, Owner: account.Owner, Land: s.land, Preview: freshPreview})
-	s.updates = timeline.NewThrottle(db, "message.updates", updateEvery, updatesKey, s.tellLatest)
+	s.updates = timeline.NewThrottle(db, "message.updates", updateEvery, conv.UpdatesKey, s.tellLatest)
 	s.eraser = timeline.NewJob(db, "conversation.erase", timeline.Bulk, s.eraseSome)
 
 	s.send = timeline.Define(db, "message.send", (*sendCommand).plan, s.runSend)
-	s.edit = timeline.Define(db, "message.edit", (*editCommand).plan, s.runEdit)
-	s.recall = timeline.Define(db, "message.recall", timeline.Freeing((*messageCommand).plan), s.runRecall)
-	s.hide = timeline.Define(db, "message.hide", (*messageCommand).plan, s.runHide)
+	s.edit = timeline.Define(db, "message.edit", (*editCommand).Plan, s.runEdit)
+	s.recall = timeline.Define(db, "message.recall", timeline.Freeing((*messageCommand).Plan), s.runRecall)
+	s.hide = timeline.Define(db, "message.hide", (*messageCommand).Plan, s.runHide)
 
 	s.create = timeline.Define(db, "group.create", (*createCommand).plan, s.runCreate)
 	s.putKeyed = timeline.Define(db, "group.put", (*keyedCommand).plan, s.runPutKeyed)
-	s.mark = timeline.Define(db, "conversation.mark", (*markCommand).crowdPlan, s.runMark)
-	s.update = timeline.Define(db, "conversation.update", (*updateCommand).plan, s.runUpdate)
-	s.delete = timeline.Define(db, "conversation.delete", timeline.Freeing((*actor).plan), s.runDelete)
+	s.mark = timeline.Define(db, "conversation.mark", (*markCommand).CrowdPlan, s.runMark)
+	s.update = timeline.Define(db, "conversation.update", (*updateCommand).Plan, s.runUpdate)
+	s.delete = timeline.Define(db, "conversation.delete", timeline.Freeing((*membership.Actor).Plan), s.runDelete)
 
 	s.putMember = timeline.Define(db, "member.put", (*memberCommand).plan, s.runPutMember)
 	s.removeMember = timeline.Define(db, "member.remove", timeline.Freeing((*memberCommand).plan), s.runRemoveMember)
 	s.bulk = timeline.Define(db, "member.bulk", (*bulkCommand).plan, s.runBulk)
-	s.addBan = timeline.Define(db, "ban.add", timeline.Freeing((*banCommand).plan), s.runBan)
+	s.addBan = timeline.Define(db, "ban.add", timeline.Freeing((*banCommand).Plan), s.runBan)
 	s.removeBan = timeline.Define(db, "ban.remove", (*memberCommand).plan, runUnban)
-	s.addInvite = timeline.Define(db, "invite.create", (*inviteCommand).plan, s.runCreateInvite)
-	s.removeInvite = timeline.Define(db, "invite.remove", (*codeCommand).plan, runRemoveInvite)
-	s.useInvite = timeline.Define(db, "invite.accept", (*codeCommand).plan, s.runAcceptInvite)
+	s.addInvite = timeline.Define(db, "invite.create", (*inviteCommand).Plan, s.runCreateInvite)
+	s.removeInvite = timeline.Define(db, "invite.remove", (*codeCommand).Plan, runRemoveInvite)
+	s.useInvite = timeline.Define(db, "invite.accept", (*codeCommand).Plan, s.runAcceptInvite)
 
 	s.importGroups = timeline.Define(db, "group.import", (*groupImport).plan, s.runImportGroups)
 	s.importMessages = timeline.Define(db, "message.import", (*messageImport).plan, s.runImportMessages)
@@ -130,4 +140,4 @@ func New(o Options) *Service {
 }
 
 // Followers returns what pushes channels to connections.
-func (s *Service) Followers() *Followers { return s.followers }
+func (s *Service) Followers() *channel.Followers { return s.followers }

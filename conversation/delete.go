@@ -3,6 +3,8 @@ package conversation
 import (
 	"context"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
@@ -14,21 +16,21 @@ import (
 // members, and erases the messages and their threads.
 
 const (
-	seatsPerTurn    = 256
+	membersPerTurn  = 256
 	messagesPerTurn = 64
 )
 
 // erasing is the job. It drops a conversation's messages through one seq.
 type erasing struct {
-	Conv    conv   `json:"conv"`
-	Through uint64 `json:"through"`
-	// OrphanPart is the first part of the conversation's list of orphans that may still have any.
-	OrphanPart uint64 `json:"orphan_part,omitzero"`
+	Conv    conv.Conv `json:"conv"`
+	Through uint64    `json:"through"`
+	// OrphanPartition is the first part of the conversation's list of orphans that may still have any.
+	OrphanPartition uint64 `json:"orphan_part,omitzero"`
 }
 
 func (s *Service) deleteConversation(ctx context.Context, r *convRequest) (api.Empty, error) {
 	who, err := s.actor(ctx, api.Caller{Admin: true}, r.Conv)
-	if err == nil && who.Conv.kind == thread {
+	if err == nil && who.Conv.Kind == conv.Thread {
 		err = problem.Invalid.Errorf("a thread goes with its parent's conversation; recall its messages instead")
 	}
 	if err != nil {
@@ -37,45 +39,45 @@ func (s *Service) deleteConversation(ctx context.Context, r *convRequest) (api.E
 	return s.delete.Do(ctx, &who)
 }
 
-func (s *Service) runDelete(tx *timeline.Tx, by *actor) (api.Empty, error) {
+func (s *Service) runDelete(tx *timeline.Tx, by *membership.Actor) (api.Empty, error) {
 	c := by.Conv
-	if _, err := by.member(tx); err != nil {
+	if _, err := by.Member(tx); err != nil {
 		return api.Empty{}, err
 	}
-	last, users := c.messages().Head(tx).Seq, c.roster(tx)
-	if c.kind == direct && c.settings(tx).Erased == last {
+	last, users := c.Messages().Head(tx).Seq, membership.Roster(tx, c)
+	if c.Kind == conv.Direct && c.Settings(tx).Erased == last {
 		return api.Empty{}, nil
 	}
 	// A direct conversation has no end: its two users can write again, and start afresh.
-	tx.Put(c.settingsKey(), codec.Encode(settings{Deleted: c.isJoined(), Erasing: c.isJoined(), Erased: last, Expiry: c.settings(tx).Expiry}))
-	c.eraseParts(tx)
-	switch c.kind {
-	case direct:
+	tx.Put(c.SettingsKey(), codec.Encode(conv.Settings{Deleted: c.IsJoined(), Erasing: c.IsJoined(), Erased: last, Expiry: c.Settings(tx).Expiry}))
+	eraseParts(tx, c)
+	switch c.Kind {
+	case conv.Direct:
 		for _, user := range users {
-			c.putMember(tx, user, member{Hidden: last, Read: last, Delivered: last})
+			membership.Put(tx, c, user, membership.Member{Hidden: last, Read: last, Delivered: last})
 		}
-		s.options.DB.Retract(tx, c.owner)
-		s.tell(tx, c, users, news{what: wasRemoved}, nil)
-	case group:
-		s.turnOut(tx, c, users)
+		s.options.DB.Retract(tx, c.Owner)
+		s.tell(tx, c, users, conv.News{What: conv.WasRemoved}, nil)
+	case conv.Group:
+		s.removeAll(tx, c, users)
 	default:
-		c.changeChannelState(tx, func(state *channelState) { state.unsettled = everyone })
-		s.options.DB.Retract(tx, c.owner)
+		membership.ChangeChannelState(tx, c, func(state *membership.ChannelState) { state.Stale = membership.Everyone })
+		s.options.DB.Retract(tx, c.Owner)
 	}
-	if c.isJoined() {
-		s.putDetails(tx, c, details{}, files.Carrier{})
-		c.endInvites(tx)
+	if c.IsJoined() {
+		s.putDetails(tx, c, conv.Details{}, files.Carrier{})
+		membership.EndInvites(tx, c)
 	}
-	s.eraser.Start(tx, c.owner.Slot(), erasing{Conv: c, Through: last})
+	s.eraser.Start(tx, c.Owner.Slot(), erasing{Conv: c, Through: last})
 	return api.Empty{}, nil
 }
 
-func (s *Service) turnOut(tx *timeline.Tx, c conv, users []string) {
+func (s *Service) removeAll(tx *timeline.Tx, c conv.Conv, users []string) {
 	for _, user := range users {
-		tx.Delete(c.memberKey(user))
+		tx.Delete(membership.Key(c, user))
 	}
 	if len(users) > 0 {
-		s.unseat(tx, actor{c, backend}, users)
+		s.afterRemoval(tx, membership.Actor{Conv: c, User: conv.Backend}, users)
 	}
 }
 
@@ -86,17 +88,17 @@ func (s *Service) eraseSome(ctx context.Context, job erasing) (timeline.Slice, e
 		if erase == nil {
 			erase, next = s.nextOrphans(v, job)
 		}
-		return timeline.Slice{Weight: seatsPerTurn, Frees: true, Commit: func(tx *timeline.Tx) error {
-			if erase == nil && c.kind == thread {
+		return timeline.Slice{Weight: membersPerTurn, Frees: true, Commit: func(tx *timeline.Tx) error {
+			if erase == nil && c.Kind == conv.Thread {
 				s.eraseThread(tx, c)
 				return nil
 			}
 			if erase == nil {
-				c.changeSettings(tx, func(set *settings) { set.Erasing = false })
+				c.ChangeSettings(tx, func(set *conv.Settings) { set.Erasing = false })
 				return nil
 			}
 			erase(tx)
-			s.eraser.Start(tx, c.owner.Slot(), next)
+			s.eraser.Start(tx, c.Owner.Slot(), next)
 			return nil
 		}}, nil
 	})
@@ -105,16 +107,16 @@ func (s *Service) eraseSome(ctx context.Context, job erasing) (timeline.Slice, e
 // nextErasure returns the next step, or nil if nothing is left.
 func (s *Service) nextErasure(from timeline.Source, job erasing) func(*timeline.Tx) {
 	c := job.Conv
-	if head := c.seats().Head(from); head.Floor < head.Seq {
-		last := min(head.Seq, head.Floor+seatsPerTurn)
-		users := c.firstListed(from, last-head.Floor)
+	if head := membership.ChannelList(c).Head(from); head.Floor < head.Seq {
+		last := min(head.Seq, head.Floor+membersPerTurn)
+		users := membership.FirstListed(from, c, last-head.Floor)
 		return func(tx *timeline.Tx) {
-			s.turnOut(tx, c, users)
-			c.seats().Trim(tx, last)
+			s.removeAll(tx, c, users)
+			membership.ChannelList(c).Trim(tx, last)
 		}
 	}
-	for _, list := range []timeline.Partition{c.bans(), c.requests()} {
-		if rows := from.Scan(list.Prefix("", seatsPerTurn)); len(rows) > 0 {
+	for _, list := range []timeline.Partition{membership.Bans(c), membership.Requests(c)} {
+		if rows := from.Scan(list.Prefix("", membersPerTurn)); len(rows) > 0 {
 			return func(tx *timeline.Tx) {
 				for _, row := range rows {
 					tx.Delete(list.Key(row.Row))
@@ -122,15 +124,15 @@ func (s *Service) nextErasure(from timeline.Source, job erasing) func(*timeline.
 			}
 		}
 	}
-	floor := c.messages().Head(from).Floor
+	floor := c.Messages().Head(from).Floor
 	if floor >= job.Through {
 		return nil
 	}
 	last := min(job.Through, floor+messagesPerTurn)
 	return func(tx *timeline.Tx) {
-		for _, e := range c.messages().Each(tx, timeline.Span{First: c.messages().Head(tx).Floor + 1, Last: last}) {
-			s.endMessage(tx, c, e.Value.parse(tx), byDeletion)
+		for _, e := range c.Messages().Each(tx, timeline.Span{First: c.Messages().Head(tx).Floor + 1, Last: last}) {
+			s.endMessage(tx, c, parseMessage(tx, e.Value), byDeletion)
 		}
-		c.messages().Trim(tx, last)
+		c.Messages().Trim(tx, last)
 	}
 }

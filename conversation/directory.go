@@ -2,9 +2,10 @@ package conversation
 
 import (
 	"context"
-	"strings"
 	"time"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
@@ -37,25 +38,21 @@ func listOnce(tx *timeline.Tx, name string) {
 	}
 }
 
-func (d *directory) add(tx *timeline.Tx, c conv) {
-	if c.kind == channel {
-		tx.Put(channelsIn(c.owner.Slot()).Key(c.name), nil)
+func (d *directory) add(tx *timeline.Tx, c conv.Conv) {
+	if c.Kind == conv.Channel {
+		tx.Put(conv.ChannelsIn(c.Owner.Slot()).Key(c.Name), nil)
 	}
-	d.note.Send(tx, []string{c.name}, nil, nil)
+	d.note.Send(tx, []string{c.Name}, nil, nil)
 }
 
 // Rebuild returns the step that puts each group in the directory. It is called before the DB starts.
 func (s *Service) Rebuild() timeline.Visitor {
 	isGroup := func(key timeline.Key, _ []byte) bool {
-		name := key.Partition.Owner().Name()
-		if !strings.HasPrefix(name, string(group)) {
-			return false
-		}
-		c, err := parseConv(name)
-		return err == nil && key == c.detailsKey()
+		c, isConv := conv.OwnerOf(key)
+		return isConv && c.Kind == conv.Group && key == c.DetailsKey()
 	}
 	return timeline.Derive(s.options.DB, "conversation.relist", isGroup, func(tx *timeline.Tx, key timeline.Key, _ []byte) {
-		s.directory.add(tx, storedConv(tx, key.Partition.Owner().Name()))
+		s.directory.add(tx, conv.ParseStored(tx, key.Partition.Owner().Name()))
 	})
 }
 
@@ -88,7 +85,7 @@ func (s *Service) listAll(ctx context.Context, r *directoryRequest) (list api.Li
 				if e.Empty {
 					return nil, 0
 				}
-				return actor{storedConv(v, e.Value), backend}.listedView(v)
+				return listedView(v, membership.Actor{Conv: conv.ParseStored(v, e.Value), User: conv.Backend})
 			})
 		list.Users = profilesIn(v, list.Items)
 		return list, err

@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
@@ -28,44 +30,41 @@ type messageRequest struct {
 }
 
 type messageCommand struct {
-	actor
+	membership.Actor
 	Seq    uint64 `json:"seq"`
 	Permit permit `json:"permit,omitzero"`
 }
 
 func (s *Service) messageCommand(ctx context.Context, caller api.Caller, r messageRequest) (messageCommand, error) {
 	who, err := s.actor(ctx, caller, r.Conv)
-	if err == nil && r.Seq == 0 {
-		err = problem.Invalid.Errorf("seq must be 1 or more")
-	}
-	return messageCommand{actor: who, Seq: r.Seq}, err
+	return messageCommand{Actor: who, Seq: r.Seq}, err
 }
 
 // writeCommand is messageCommand with a permit, if the command adds something. Taking back needs none.
 func (s *Service) writeCommand(ctx context.Context, caller api.Caller, r messageRequest, adds bool) (messageCommand, error) {
 	in, err := s.messageCommand(ctx, caller, r)
 	if err == nil && adds {
-		in.Permit, err = s.permitWrite(ctx, in.actor)
+		in.Permit, err = s.permitWrite(ctx, in.Actor)
 	}
 	return in, err
 }
 
-// open returns the caller's standing, and the message if they are shown it.
-func (in *messageCommand) open(s timeline.Source) (member, stored, error) {
-	caller, err := in.member(s)
+// open returns the caller's record, and the message if they are shown it.
+func (in *messageCommand) open(s timeline.Source) (membership.Member, conv.Stored, error) {
+	caller, err := in.Member(s)
 	if err != nil {
-		return caller, stored{}, err
+		return caller, conv.Stored{}, err
 	}
-	m, err := in.shown(s, caller, in.Seq)
+	m, err := in.Shown(s, caller, in.Seq)
 	return caller, m, err
 }
 
 // unseen returns the message whether or not the caller is shown it, for taking back what they did to it.
-func (in *messageCommand) unseen(s timeline.Source) stored {
-	if !in.Conv.exists(s) || in.Conv.isGone(s, in.Seq) {
-		return stored{}
+func (in *messageCommand) unseen(s timeline.Source) conv.Stored {
+	if !membership.Exists(s, in.Conv) || isGone(s, in.Conv, in.Seq) {
+		return conv.Stored{}
 	}
-	return storedOf(in.Conv.messages().Event(s, in.Seq))
+	return conv.StoredOf(in.Conv.Messages().Event(s, in.Seq))
 }
 
 type editFields struct {
@@ -88,11 +87,10 @@ type editCommand struct {
 
 func (s *Service) beginEdit(ctx context.Context, caller api.Caller, r *editRequest) (api.Pending, error) {
 	target, err := s.writeCommand(ctx, caller, r.messageRequest, true)
-	err = cmp.Or(err, api.CheckText(r.Text.Value), api.CheckCustom(r.Custom.Value), api.CheckIDs("mentions", r.Mentions.Value, maxMembers))
 	in := &editCommand{messageCommand: target, editFields: r.editFields}
 	if err == nil && r.Mentions.Set {
 		in.NewMentions = new(mentions)
-		*in.NewMentions, err = s.readMentions(ctx, target.actor, r.Mentions.Value)
+		*in.NewMentions, err = s.readMentions(ctx, target.Actor, r.Mentions.Value)
 	}
 	return s.edit.Bind(in), err
 }
@@ -103,7 +101,7 @@ func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, err
 	if err != nil {
 		return nil, err
 	}
-	m := current.parse(tx)
+	m := parseMessage(tx, current)
 	switch {
 	case m.From != in.User || m.System != nil:
 		return nil, problem.Forbidden.Errorf("only its author may edit a message")
@@ -112,25 +110,25 @@ func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, err
 	case m.Streaming:
 		return nil, errStreaming
 	}
-	before, told := timeline.EncodeJSON(tx, m.content), c.delivery().missedByChanges(tx, c, in.Seq)
+	before, told := timeline.EncodeJSON(tx, m.content), deliveryOf(c).missedByChanges(tx, c, in.Seq)
 	attached := m.Attachments
 	if err := in.apply(tx, m); err != nil {
 		return nil, err
 	}
 	if bytes.Equal(before, timeline.EncodeJSON(tx, m.content)) {
-		return current.render(tx, c, in.User), nil
+		return render(tx, current, c, in.User), nil
 	}
-	if err := cmp.Or(in.Permit.mayWrite(tx, in.actor, caller, tx.Now()), api.CheckContent(m.Text, m.Custom, m.Attachments)); err != nil {
+	if err := cmp.Or(in.Permit.mayWrite(tx, in.Actor, caller, tx.Now()), api.CheckContent(m.Text, m.Custom, m.Attachments)); err != nil {
 		return nil, err
 	}
 	m.EditedAt = api.TimeOf(tx.Now())
-	current = c.replace(tx, m)
-	c.dropEndedParts(tx, m.Seq)
+	current = replaceMessage(tx, c, m)
+	dropEndedChunks(tx, c, m.Seq)
 	s.options.Files.Carry(tx, m.carrier(), files.Links(attached), files.Links(m.Attachments))
 	s.tellChanged(tx, c, current)
-	s.tell(tx, c, distinct(slices.Concat(told, c.delivery().missedByChanges(tx, c, in.Seq))), news{what: wasChanged, seq: in.Seq}, nil)
+	s.tell(tx, c, conv.Distinct(slices.Concat(told, deliveryOf(c).missedByChanges(tx, c, in.Seq))), conv.News{What: conv.WasChanged, Seq: in.Seq}, nil)
 	s.changed(tx, Rewritten, c, in.Seq, "")
-	return current.render(tx, c, in.User), nil
+	return render(tx, current, c, in.User), nil
 }
 
 func (in *editCommand) apply(tx *timeline.Tx, m *message) error {
@@ -140,7 +138,7 @@ func (in *editCommand) apply(tx *timeline.Tx, m *message) error {
 	if in.NewMentions == nil || slices.Equal(in.NewMentions.Mentions, m.Mentions) {
 		return nil
 	}
-	in.Conv.forgetMentions(tx, m)
+	forgetMentions(tx, in.Conv, m)
 	m.Mentions = in.NewMentions.Mentions
 	if err := in.NewMentions.check(tx, in.Conv); err != nil {
 		return err
@@ -167,35 +165,35 @@ func (s *Service) runRecall(tx *timeline.Tx, in *messageCommand) (jsontext.Value
 	caller, current, refusal := in.open(tx)
 	if refusal != nil {
 		current = in.unseen(tx)
-		if in.User == backend || current.from != in.User {
+		if in.User == conv.Backend || current.From != in.User {
 			return nil, refusal
 		}
 	}
-	m := current.parse(tx)
+	m := parseMessage(tx, current)
 	switch {
-	case m.System != nil && (m.isAnnouncement() || caller.Role != roleBackend):
+	case m.System != nil && (m.isAnnouncement() || caller.Role != membership.RoleBackend):
 		return nil, cmp.Or(refusal, problem.Forbidden.Errorf("a system message cannot be recalled"))
-	case m.From != in.User && caller.Role < roleAdmin:
+	case m.From != in.User && caller.Role < membership.RoleAdmin:
 		return nil, problem.Forbidden.Errorf("only its author or a group admin may recall a message")
 	case !m.Recalled:
-		current = s.erase(tx, in.Conv, m)
+		current = s.recallMessage(tx, in.Conv, m)
 	}
 	if refusal != nil {
 		m.Thread = nil
 		return timeline.EncodeJSON(tx, m), nil
 	}
-	return current.json, nil
+	return current.JSON, nil
 }
 
-// erase leaves a message with nothing but its place, its author and its thread.
-func (s *Service) erase(tx *timeline.Tx, c conv, m *message) stored {
-	told := c.delivery().missedByChanges(tx, c, m.Seq)
+// recallMessage leaves a message with nothing but its seq, its author and its thread.
+func (s *Service) recallMessage(tx *timeline.Tx, c conv.Conv, m *message) conv.Stored {
+	told := deliveryOf(c).missedByChanges(tx, c, m.Seq)
 	s.endMessage(tx, c, m, byRecall)
-	m.content, m.Later, m.Recalled = content{System: m.System}, nil, true
-	erased := c.replace(tx, m)
-	s.options.DB.Retract(tx, c.owner)
-	c.delivery().changed(s, tx, c, wasRecalled, erased)
-	s.tell(tx, c, told, news{what: wasChanged, seq: m.Seq}, nil)
-	s.webhooks.updated.Emit(tx, c.owner.Slot(), messageRef{c, m.Seq})
+	m.content, m.Unknown, m.Recalled = content{System: m.System}, nil, true
+	erased := replaceMessage(tx, c, m)
+	s.options.DB.Retract(tx, c.Owner)
+	deliveryOf(c).changed(s, tx, c, conv.WasRecalled, erased)
+	s.tell(tx, c, told, conv.News{What: conv.WasChanged, Seq: m.Seq}, nil)
+	s.webhooks.updated.Emit(tx, c.Owner.Slot(), conv.MessageRef{Conv: c, Seq: m.Seq})
 	return erased
 }

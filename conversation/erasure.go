@@ -6,11 +6,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imserver/imserver/conversation/internal/chatlist"
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
+	"github.com/imserver/imserver/user/relation"
 )
 
 const (
@@ -23,17 +28,17 @@ const (
 // erasure takes an erased user out of conversations: first those that they are in, and then those that have their footprints.
 type erasure struct {
 	*Service
-	part    *timeline.Command[partingCommand, api.Empty]
-	unwrite *timeline.Command[unwriteCommand, api.Empty]
+	eraseMember   *timeline.Command[eraseMemberCommand, api.Empty]
+	eraseMessages *timeline.Command[eraseMessagesCommand, api.Empty]
 }
 
 // Personal defines the commands of an erasure, and returns what chat keeps of a user.
 func (s *Service) Personal() []personal.Part {
 	db := s.options.DB
 	x := erasure{
-		Service: s,
-		part:    timeline.Define(db, "conversation.erase_member", (*partingCommand).plan, s.runParting),
-		unwrite: timeline.Define(db, "message.erase", (*unwriteCommand).plan, s.runUnwrite),
+		Service:       s,
+		eraseMember:   timeline.Define(db, "conversation.erase_member", (*eraseMemberCommand).plan, s.runEraseMember),
+		eraseMessages: timeline.Define(db, "message.erase", (*eraseMessagesCommand).plan, s.runEraseMessages),
 	}
 	return []personal.Part{
 		{Name: "conversations", Erase: x.leaveNext, Export: s.exportConversations},
@@ -42,72 +47,72 @@ func (s *Service) Personal() []personal.Part {
 	}
 }
 
-// erasurePlace is past the entry or the footprint at after, and past the message at seq in the one at place.
-type erasurePlace struct {
-	after, place string
-	seq          uint64
+// erasureCheckpoint is past the entry or the footprint at after, and past the message at seq in the one at current.
+type erasureCheckpoint struct {
+	after, current string
+	seq            uint64
 }
 
-func (p erasurePlace) next() string { return string(codec.Encode(p)) }
+func (p erasureCheckpoint) next() string { return string(codec.Encode(p)) }
 
 func (x erasure) leaveNext(ctx context.Context, user, from string) (personal.Progress, error) {
-	at := codec.Decode[erasurePlace]([]byte(from))
-	rows, err := x.options.DB.Scan(ctx, account.Owner(user).Home().Prefix(entryPrefix, 1).After(at.after))
+	at := codec.Decode[erasureCheckpoint]([]byte(from))
+	rows, err := x.options.DB.Scan(ctx, account.Owner(user).Home().Prefix(chatlist.EntryPrefix, 1).After(at.after))
 	if err != nil || len(rows) == 0 {
 		return personal.Progress{Done: true}, err
 	}
-	c, err := parseConv(strings.TrimPrefix(rows[0].Row, entryPrefix))
+	c, err := conv.Parse(strings.TrimPrefix(rows[0].Row, chatlist.EntryPrefix))
 	if err != nil {
 		return personal.Progress{}, err
 	}
-	if at.place != rows[0].Row { // it is another than the last step had
-		at.place, at.seq = rows[0].Row, 0
+	if at.current != rows[0].Row { // it is another than the last step had
+		at.current, at.seq = rows[0].Row, 0
 	}
-	who, progress := actor{c, user}, personal.Progress{Done: true}
-	if c.kind == direct {
-		progress, at.seq, err = x.unwriteSome(ctx, who, at.seq, math.MaxInt64)
+	who, progress := membership.Actor{Conv: c, User: user}, personal.Progress{Done: true}
+	if c.Kind == conv.Direct {
+		progress, at.seq, err = x.eraseSomeMessages(ctx, who, at.seq, math.MaxInt64)
 	}
 	if err == nil && progress.Done {
-		err = x.leave(ctx, partingCommand{actor: who, Through: at.seq})
-		at = erasurePlace{after: rows[0].Row}
+		err = x.leave(ctx, eraseMemberCommand{Actor: who, Through: at.seq})
+		at = erasureCheckpoint{after: rows[0].Row}
 	}
 	progress.Next, progress.Done = at.next(), false
 	return progress, err
 }
 
 func (x erasure) leaveNextChannel(ctx context.Context, user, from string) (personal.Progress, error) {
-	rows, err := x.options.DB.Scan(ctx, channelsOf(user).Prefix("", 1).After(from))
+	rows, err := x.options.DB.Scan(ctx, chatlist.ChannelsOf(user).Prefix("", 1).After(from))
 	if err != nil || len(rows) == 0 {
 		return personal.Progress{Done: true}, err
 	}
-	c, err := parseConv(rows[0].Row)
+	c, err := conv.Parse(rows[0].Row)
 	if err == nil {
-		err = x.leave(ctx, partingCommand{actor: actor{c, user}})
+		err = x.leave(ctx, eraseMemberCommand{Actor: membership.Actor{Conv: c, User: user}})
 	}
 	return personal.Progress{Next: rows[0].Row}, err
 }
 
 func (x erasure) followNext(ctx context.Context, user, from string) (personal.Progress, error) {
-	at := codec.Decode[erasurePlace]([]byte(from))
+	at := codec.Decode[erasureCheckpoint]([]byte(from))
 	found, next, err := account.Footprints(ctx, x.options.DB, user, chatSort, at.after, 1)
 	if err != nil || len(found) == 0 {
 		return personal.Progress{Done: true}, err
 	}
-	c, err := parseConv(found[0].Name)
+	c, err := conv.Parse(found[0].Name)
 	if err != nil {
 		return personal.Progress{}, err
 	}
-	if at.place != next { // it is another than the last step had
-		at.place, at.seq = next, 0
-		if err := x.leave(ctx, partingCommand{actor: actor{c, user}}); err != nil {
+	if at.current != next { // it is another than the last step had
+		at.current, at.seq = next, 0
+		if err := x.leave(ctx, eraseMemberCommand{Actor: membership.Actor{Conv: c, User: user}}); err != nil {
 			return personal.Progress{}, err
 		}
 	}
 	after, last := runOf(found[0])
-	progress, seq, err := x.unwriteSome(ctx, actor{c, user}, max(at.seq, after), last)
+	progress, seq, err := x.eraseSomeMessages(ctx, membership.Actor{Conv: c, User: user}, max(at.seq, after), last)
 	at.seq = seq
 	if progress.Done {
-		at = erasurePlace{after: next}
+		at = erasureCheckpoint{after: next}
 	}
 	progress.Next, progress.Done = at.next(), false
 	return progress, err
@@ -119,27 +124,27 @@ func runOf(f account.Footprint) (after, last uint64) {
 }
 
 // nextMessages returns some of the messages after a seq and through last, and the seq that they reach. None are left if that is after itself.
-func (c conv) nextMessages(s timeline.Source, after, last uint64) (_ []timeline.Event[stored], through uint64) {
-	head := c.messages().Head(s)
+func nextMessages(s timeline.Source, c conv.Conv, after, last uint64) (_ []timeline.Event[conv.Stored], through uint64) {
+	head := c.Messages().Head(s)
 	first := max(after, head.Floor) + 1
 	through = max(after, min(last, head.Seq, first+messagesPerRead-1))
-	return c.messages().Events(s, first, through), through
+	return c.Messages().Events(s, first, through), through
 }
 
-// unwriteSome erases some of the user's messages and reactions after a seq, and returns the seq that it has passed.
+// eraseSomeMessages erases some of the user's messages and reactions after a seq, and returns the seq that it has passed.
 // It waits while its earlier news is still on the way, which the conversation's next message would queue behind.
-func (x erasure) unwriteSome(ctx context.Context, who actor, after, last uint64) (progress personal.Progress, passed uint64, _ error) {
-	c, in := who.Conv, &unwriteCommand{actor: who}
+func (x erasure) eraseSomeMessages(ctx context.Context, who membership.Actor, after, last uint64) (progress personal.Progress, passed uint64, _ error) {
+	c, in := who.Conv, &eraseMessagesCommand{Actor: who}
 	err := personal.Read(ctx, x.options.DB, func(s timeline.Source) error {
-		room := min(max(newsPerCommand/(len(c.roster(s))+1), 1), erasedPerCommand)
-		if x.toMany.Backlog(s, c.owner) > uint64(room) {
+		room := min(max(newsPerCommand/(len(membership.Roster(s, c))+1), 1), erasedPerCommand)
+		if x.toMany.Backlog(s, c.Owner) > uint64(room) {
 			progress.Wait, passed = true, after
 			return nil
 		}
-		var events []timeline.Event[stored]
-		events, passed = c.nextMessages(s, after, last)
-		holdsUser := func(e timeline.Event[stored]) bool {
-			return e.Value.from == who.User || slices.ContainsFunc(allParts, func(part messagePart) bool { return part.holdsUser(s, who, storedOf(e)) })
+		var events []timeline.Event[conv.Stored]
+		events, passed = nextMessages(s, c, after, last)
+		holdsUser := func(e timeline.Event[conv.Stored]) bool {
+			return e.Value.From == who.User || slices.ContainsFunc(allParts, func(part messagePart) bool { return part.holdsUser(s, who, conv.StoredOf(e)) })
 		}
 		for i, own := range timeline.Map(s, events, holdsUser) {
 			if own && len(in.Seqs) == room {
@@ -149,43 +154,43 @@ func (x erasure) unwriteSome(ctx context.Context, who actor, after, last uint64)
 				in.Seqs = append(in.Seqs, events[i].Seq)
 			}
 		}
-		progress.Erased, progress.Done = len(in.Seqs), passed >= min(last, c.messages().Head(s).Seq)
+		progress.Erased, progress.Done = len(in.Seqs), passed >= min(last, c.Messages().Head(s).Seq)
 		return nil
 	})
 	if err == nil && len(in.Seqs) > 0 {
-		_, err = x.unwrite.Do(ctx, in)
+		_, err = x.eraseMessages.Do(ctx, in)
 	}
 	return progress, passed, err
 }
 
-type unwriteCommand struct {
-	actor
+type eraseMessagesCommand struct {
+	membership.Actor
 	Seqs []uint64 `json:"seqs"`
 }
 
-func (in *unwriteCommand) plan() timeline.Plan {
-	return personal.Plan(in.Conv.owner.Slot(), 4*len(in.Seqs))
+func (in *eraseMessagesCommand) plan() timeline.Plan {
+	return personal.Plan(in.Conv.Owner.Slot(), 4*len(in.Seqs))
 }
 
-func (s *Service) runUnwrite(tx *timeline.Tx, in *unwriteCommand) (api.Empty, error) {
+func (s *Service) runEraseMessages(tx *timeline.Tx, in *eraseMessagesCommand) (api.Empty, error) {
 	c := in.Conv
 	var keys []timeline.Key
 	for _, seq := range in.Seqs {
-		keys = append(keys, c.reactionsKey(seq, in.User), c.streamKey(seq), updatesKey(messageRef{c, seq}))
+		keys = append(keys, reactionsKey(c, seq, in.User), streamKey(c, seq), conv.UpdatesKey(conv.MessageRef{Conv: c, Seq: seq}))
 	}
 	tx.Prefetch(keys...)
-	for _, e := range c.messages().Events(tx, in.Seqs[0], in.Seqs[len(in.Seqs)-1]) {
+	for _, e := range c.Messages().Events(tx, in.Seqs[0], in.Seqs[len(in.Seqs)-1]) {
 		if slices.Contains(in.Seqs, e.Seq) {
-			s.unwrite(tx, in.actor, e)
+			s.eraseFromMessage(tx, in.Actor, e)
 		}
 	}
 	return api.Empty{}, nil
 }
 
-// unwrite takes a user out of a message's parts. If the message is theirs, it is left recalled and from nobody;
+// eraseFromMessage takes a user out of a message's parts. If the message is theirs, it is left recalled and from nobody;
 // an announcement only loses its author.
-func (s *Service) unwrite(tx *timeline.Tx, by actor, e timeline.Event[stored]) {
-	c, m, changed := by.Conv, e.Value.parse(tx), false
+func (s *Service) eraseFromMessage(tx *timeline.Tx, by membership.Actor, e timeline.Event[conv.Stored]) {
+	c, m, changed := by.Conv, parseMessage(tx, e.Value), false
 	for _, part := range allParts {
 		if part.eraseUser(tx, by, m) {
 			changed = true
@@ -193,13 +198,86 @@ func (s *Service) unwrite(tx *timeline.Tx, by actor, e timeline.Event[stored]) {
 	}
 	isOwn := m.From == by.User
 	if isOwn {
-		c.owner.Once(m.From, m.ClientID).Forget(tx)
-		m.From, m.ClientID = backend, ""
+		c.Owner.Once(m.From, m.ClientID).Forget(tx)
+		m.From, m.ClientID = conv.Backend, ""
 	}
 	switch {
 	case isOwn && !m.Recalled && !m.isAnnouncement():
-		s.erase(tx, c, m)
+		s.recallMessage(tx, c, m)
 	case isOwn || changed:
-		s.tellChanged(tx, c, c.replace(tx, m))
+		s.tellChanged(tx, c, replaceMessage(tx, c, m))
 	}
+}
+
+// eraseMemberCommand takes an erased user out of a conversation, and leaves it nothing that a new user of the ID
+// would inherit. A repeat changes nothing.
+type eraseMemberCommand struct {
+	membership.Actor
+	// Through is how far a direct chat has been searched for their messages.
+	Through uint64   `json:"through,omitzero"`
+	Unfit   []string `json:"unfit,omitempty"`
+}
+
+func (in *eraseMemberCommand) plan() timeline.Plan { return personal.Plan(in.Conv.Owner.Slot(), 16) }
+
+func (x erasure) leave(ctx context.Context, in eraseMemberCommand) (err error) {
+	if in.Conv.IsJoined() {
+		in.Unfit, err = x.unfitSuccessors(ctx, in.Conv, []string{in.User})
+	}
+	if err == nil {
+		_, err = x.eraseMember.Do(ctx, &in)
+	}
+	return err
+}
+
+func (s *Service) runEraseMember(tx *timeline.Tx, in *eraseMemberCommand) (api.Empty, error) {
+	c, user := in.Conv, in.User
+	m, isMember := membership.Find(tx, c, user)
+	switch {
+	case c.Kind == conv.Direct:
+		s.eraseFromDirect(tx, in, m)
+	case c.Kind == conv.Thread:
+		dropFollower(tx, c, user)
+		tx.Delete(membership.Key(c, user))
+	case isMember:
+		s.remove(tx, membership.Actor{Conv: c, User: conv.Backend}, []string{user}, "left", in.Unfit)
+	}
+	if !isMember || !c.IsJoined() { // or remove has told them
+		s.tell(tx, c, []string{user}, conv.News{What: conv.WasRemoved}, nil)
+	}
+	membership.Forget(tx, c, user, m)
+	s.clearIfAbandoned(tx, c)
+	return api.Empty{}, nil
+}
+
+// clearIfAbandoned drops the name, avatar and custom of a group or a channel that users made and that has no
+// member left. While it has members those are theirs, but now nobody could change what the erased user wrote there.
+func (s *Service) clearIfAbandoned(tx *timeline.Tx, c conv.Conv) {
+	if c.IsJoined() && !c.IsKeyed() && membership.Exists(tx, c) && membership.Size(tx, c) == 0 {
+		s.putDetails(tx, c, conv.Details{}, files.Carrier{})
+	}
+}
+
+// eraseFromDirect hides all that the chat holds from whoever has the ID next, and turns its retention off. The peer keeps
+// the messages.
+func (s *Service) eraseFromDirect(tx *timeline.Tx, in *eraseMemberCommand, m membership.Member) {
+	c, peer := in.Conv, in.Conv.Peer(in.User)
+	head := c.Messages().Head(tx)
+	for seq := max(in.Through, head.Floor) + 1; seq <= head.Seq; seq++ { // which have come since the search
+		if e := c.Messages().Event(tx, seq); !e.Empty {
+			s.eraseFromMessage(tx, in.Actor, e)
+		}
+	}
+	if head.Seq == 0 {
+		tx.Delete(membership.Key(c, in.User))
+		return
+	}
+	membership.Put(tx, c, in.User, membership.Member{Hidden: head.Seq, Cleared: head.Seq, Read: m.Read, Delivered: m.Delivered})
+	if c.Settings(tx).RetentionSeconds != 0 { // with no announcement, which would be a new message to the erased user
+		c.ChangeSettings(tx, func(set *conv.Settings) { set.RetentionSeconds = 0 })
+		s.tell(tx, c, conv.Without(membership.Roster(tx, c), in.User), conv.News{What: conv.WasUpdated}, nil)
+	}
+	pair := in.Pair(tx)
+	pair.Mine, pair.Theirs = pair.Mine&^relation.Wrote, pair.Theirs&^relation.Wrote
+	relation.Put(tx, in.User, peer, pair)
 }

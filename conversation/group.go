@@ -7,16 +7,13 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
-)
-
-const (
-	maxMembers        = 2000
-	maxChannelMembers = 1_000_000
 )
 
 type groupFields struct {
@@ -29,7 +26,7 @@ type groupFields struct {
 
 // forCreator returns the fields with each member once, and without the creator.
 func (f groupFields) forCreator(creator string) groupFields {
-	f.Members = without(distinct(f.Members), creator)
+	f.Members = conv.Without(conv.Distinct(f.Members), creator)
 	return f
 }
 
@@ -52,11 +49,11 @@ type createCommand struct {
 }
 
 type createdGroup struct {
-	Conv      conv `json:"conv"`
-	Duplicate bool `json:"duplicate"`
+	Conv      conv.Conv `json:"conv"`
+	Duplicate bool      `json:"duplicate"`
 }
 
-func (s *Service) creating(k kind) func(context.Context, api.Caller, *createRequest) (*view, error) {
+func (s *Service) creating(k conv.Kind) func(context.Context, api.Caller, *createRequest) (*view, error) {
 	return func(ctx context.Context, caller api.Caller, r *createRequest) (*view, error) {
 		in, err := s.createCommand(ctx, caller, k, r)
 		if err != nil {
@@ -66,7 +63,7 @@ func (s *Service) creating(k kind) func(context.Context, api.Caller, *createRequ
 		if err != nil {
 			return nil, err
 		}
-		described, err := s.view(ctx, actor{created.Conv, caller.User})
+		described, err := s.view(ctx, membership.Actor{Conv: created.Conv, User: caller.User})
 		if err == nil {
 			described.Duplicate = created.Duplicate
 		}
@@ -74,18 +71,17 @@ func (s *Service) creating(k kind) func(context.Context, api.Caller, *createRequ
 	}
 }
 
-func (s *Service) createCommand(ctx context.Context, caller api.Caller, k kind, r *createRequest) (*createCommand, error) {
+func (s *Service) createCommand(ctx context.Context, caller api.Caller, k conv.Kind, r *createRequest) (*createCommand, error) {
 	clientID, err := r.Key()
-	err = cmp.Or(err, api.CheckProfile(r.Name, r.Avatar, r.Custom), r.Settings.check())
-	in := &createCommand{groupFields: r.forCreator(caller.User), Creator: caller.User, ClientID: clientID, Channel: k == channel}
+	in := &createCommand{groupFields: r.forCreator(caller.User), Creator: caller.User, ClientID: clientID, Channel: k == conv.Channel}
 	if err == nil { // a channel too begins with no more than a group holds
-		err = checkRoom(conv{kind: group}, 1+len(in.Members))
+		err = membership.CheckRoom(conv.Conv{Kind: conv.Group}, 1+len(in.Members))
 	}
 	sent, encodeErr := json.Marshal(api.AsSent(caller, r).forCreator(caller.User))
 	if err := cmp.Or(err, encodeErr); err != nil {
 		return nil, err
 	}
-	refusal, err := s.checkInvitations(ctx, "members", k, caller, append([]string{caller.User}, in.Members...))
+	refusal, err := s.lists.CheckInvitations(ctx, "members", k, caller, append([]string{caller.User}, in.Members...))
 	in.Digest, in.Refusal = timeline.DigestOf(sent), cmp.Or(caller.Refusal(), refusal)
 	if err != nil {
 		return in, err
@@ -100,11 +96,11 @@ func (s *Service) createCommand(ctx context.Context, caller api.Caller, k kind, 
 	})
 }
 
-func (in *createCommand) kind() kind {
+func (in *createCommand) kind() conv.Kind {
 	if in.Channel {
-		return channel
+		return conv.Channel
 	}
-	return group
+	return conv.Group
 }
 
 func (in *createCommand) slot() timeline.Slot {
@@ -132,24 +128,24 @@ func (s *Service) runCreate(tx *timeline.Tx, in *createCommand) (createdGroup, e
 		}
 		s.options.Accounts.NoteRecords(tx, in.Creator, in.once().Keys()...)
 		id := tx.NewID(in.slot())
-		return uint64(id), s.found(tx, actor{numberedConv(in.kind(), id), in.Creator}, in.groupFields)
+		return uint64(id), s.establish(tx, membership.Actor{Conv: conv.Numbered(in.kind(), id), User: in.Creator}, in.groupFields)
 	})
-	return createdGroup{numberedConv(in.kind(), timeline.ID(id)), duplicate}, err
+	return createdGroup{conv.Numbered(in.kind(), timeline.ID(id)), duplicate}, err
 }
 
-// found makes a group or a channel, which its founder owns unless that is the backend.
-func (s *Service) found(tx *timeline.Tx, founder actor, f groupFields) error {
+// establish makes a group or a channel, which its founder owns unless that is the backend.
+func (s *Service) establish(tx *timeline.Tx, founder membership.Actor, f groupFields) error {
 	c := founder.Conv
-	s.putDetails(tx, c, details{Name: f.Name, Avatar: f.Avatar, Custom: f.Custom}, files.Carrier{By: founder.User})
-	c.changeSettings(tx, f.Settings.applyTo)
+	s.putDetails(tx, c, conv.Details{Name: f.Name, Avatar: f.Avatar, Custom: f.Custom}, files.Carrier{By: founder.User})
+	c.ChangeSettings(tx, f.Settings.applyTo)
 	s.directory.add(tx, c)
-	if err := s.seat(tx, founder, without(append([]string{founder.User}, f.Members...), backend)); err != nil {
+	if err := s.addMembers(tx, founder, conv.Without(append([]string{founder.User}, f.Members...), conv.Backend)); err != nil {
 		return err
 	}
-	if founder.User != backend {
-		c.storeRole(tx, founder.User, roleOwner)
+	if founder.User != conv.Backend {
+		membership.PutRole(tx, c, founder.User, membership.RoleOwner)
 	}
-	c.delivery().membersChanged(s, tx, founder, "created", f.Members)
+	deliveryOf(c).membersChanged(s, tx, founder, "created", f.Members)
 	return nil
 }
 
@@ -160,54 +156,51 @@ type keyedRequest struct {
 }
 
 type keyedCommand struct {
-	actor
+	membership.Actor
 	detailsEdit
 	Members []string `json:"members"`
 	// AtLimit is the answer for each user who is not a member yet, and cannot become one.
 	AtLimit map[string]*problem.Error `json:"at_limit,omitempty"`
 }
 
-func (s *Service) puttingKeyed(k kind) func(context.Context, *keyedRequest) (*view, error) {
+func (s *Service) puttingKeyed(k conv.Kind) func(context.Context, *keyedRequest) (*view, error) {
 	return func(ctx context.Context, r *keyedRequest) (*view, error) {
-		if err := cmp.Or(api.CheckID("key", r.Key), r.check(), api.CheckIDs("members", r.Members, maxMembers)); err != nil {
-			return nil, err
-		}
 		if err := s.options.Accounts.Require(ctx, "members", r.Members...); err != nil {
 			return nil, err
 		}
-		in := &keyedCommand{actor: actor{keyedConv(k, r.Key), backend}, detailsEdit: r.detailsEdit, Members: distinct(r.Members)}
+		in := &keyedCommand{Actor: membership.Actor{Conv: conv.Keyed(k, r.Key), User: conv.Backend}, detailsEdit: r.detailsEdit, Members: conv.Distinct(r.Members)}
 		var err error
-		in.AtLimit, err = s.whoIsAtLimit(ctx, k, in.Members)
+		in.AtLimit, err = s.lists.WhoIsAtLimit(ctx, k, in.Members)
 		if err == nil {
 			_, err = s.putKeyed.Do(ctx, in)
 		}
 		if err != nil {
 			return nil, err
 		}
-		return s.view(ctx, in.actor)
+		return s.view(ctx, in.Actor)
 	}
 }
 
 func (in *keyedCommand) plan() timeline.Plan {
-	return timeline.Plan{Slot: in.Conv.owner.Slot(), Weight: 1 + len(in.Members)/4}
+	return timeline.Plan{Slot: in.Conv.Owner.Slot(), Weight: 1 + len(in.Members)/4}
 }
 
 func (s *Service) runPutKeyed(tx *timeline.Tx, in *keyedCommand) (api.Empty, error) {
 	c := in.Conv
-	joining := c.newcomers(tx, in.Members)
-	if err := c.mayPutKeyed(tx, joining, in.AtLimit); err != nil {
+	joining := membership.Newcomers(tx, c, in.Members)
+	if err := mayPutKeyed(tx, c, joining, in.AtLimit); err != nil {
 		return api.Empty{}, err
 	}
-	if c.exists(tx) {
-		s.editDetails(tx, in.actor, &in.detailsEdit)
-		return api.Empty{}, s.join(tx, in.actor, joining)
+	if membership.Exists(tx, c) {
+		s.editDetails(tx, in.Actor, &in.detailsEdit)
+		return api.Empty{}, s.join(tx, in.Actor, joining)
 	}
-	c.startAfresh(tx)
-	return api.Empty{}, s.found(tx, in.actor, groupFields{in.Name.Value, in.Avatar.Value, in.Custom.Value, joining, in.Settings})
+	startAfresh(tx, c)
+	return api.Empty{}, s.establish(tx, in.Actor, groupFields{in.Name.Value, in.Avatar.Value, in.Custom.Value, joining, in.Settings})
 }
 
-func (c conv) mayPutKeyed(s timeline.Source, joining []string, atLimit map[string]*problem.Error) error {
-	if c.settings(s).Erasing {
+func mayPutKeyed(s timeline.Source, c conv.Conv, joining []string, atLimit map[string]*problem.Error) error {
+	if c.Settings(s).Erasing {
 		return problem.Conflict.Errorf("the conversation of this key was deleted, and is still being erased")
 	}
 	for _, user := range joining {
@@ -219,6 +212,6 @@ func (c conv) mayPutKeyed(s timeline.Source, joining []string, atLimit map[strin
 }
 
 // startAfresh forgets the settings of any earlier conversation of the same key.
-func (c conv) startAfresh(tx *timeline.Tx) {
-	c.changeSettings(tx, func(set *settings) { *set = settings{Erased: set.Erased, Expiry: set.Expiry} })
+func startAfresh(tx *timeline.Tx, c conv.Conv) {
+	c.ChangeSettings(tx, func(set *conv.Settings) { *set = conv.Settings{Erased: set.Erased, Expiry: set.Expiry} })
 }

@@ -3,6 +3,8 @@ package conversation
 import (
 	"context"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 )
@@ -16,40 +18,40 @@ func (s *Service) beginHide(ctx context.Context, caller api.Caller, r *messageRe
 
 func (s *Service) runHide(tx *timeline.Tx, in *messageCommand) (api.Empty, error) {
 	c := in.Conv
-	m, err := in.member(tx)
+	m, err := in.Member(tx)
 	switch {
 	case err != nil:
 		return api.Empty{}, err
-	case in.Seq <= m.Hidden || in.Seq > c.messages().Head(tx).Seq:
-		return api.Empty{}, noMessage(in.Seq)
-	case !in.shows(tx, m, in.Seq):
+	case in.Seq <= m.Hidden || in.Seq > c.Messages().Head(tx).Seq:
+		return api.Empty{}, conv.NoMessage(in.Seq)
+	case !in.Shows(tx, m, in.Seq):
 		return api.Empty{}, nil
 	}
-	c.hiddenFrom(in.User).put(tx, in.Seq, true)
-	c.mentionsOf(in.User).put(tx, in.Seq, false)
+	c.HiddenFrom(in.User).Put(tx, in.Seq, true)
+	c.MentionsOf(in.User).Put(tx, in.Seq, false)
 	m.LastHidden = max(m.LastHidden, in.Seq)
-	s.conceal(tx, in.actor, m, news{what: wasHidden, seq: in.Seq})
+	s.conceal(tx, in.Actor, m, conv.News{What: conv.WasHidden, Seq: in.Seq})
 	return api.Empty{}, nil
 }
 
 // conceal stores a member who has hidden or cleared messages, and sees that no copy of those is pushed to them.
-func (s *Service) conceal(tx *timeline.Tx, who actor, m member, n news) {
+func (s *Service) conceal(tx *timeline.Tx, who membership.Actor, m membership.Member, n conv.News) {
 	c := who.Conv
-	c.putMember(tx, who.User, m)
-	s.options.DB.Retract(tx, c.owner)
-	c.delivery().concealed(tx, who, n.seq)
-	n.unread = who.unread(tx, m)
+	membership.Put(tx, c, who.User, m)
+	s.options.DB.Retract(tx, c.Owner)
+	deliveryOf(c).concealed(tx, who, n.Seq)
+	n.Unread = who.Unread(tx, m)
 	s.tell(tx, c, []string{who.User}, n, nil)
 	s.changed(tx, Read, c, m.Read, who.User)
 }
 
 // whoHid returns those of some members who have hidden a message.
-func (c conv) whoHid(s timeline.Source, users []string, seq uint64) (hid []string) {
-	if seq > c.settings(s).Concealed {
+func whoHid(s timeline.Source, c conv.Conv, users []string, seq uint64) (hid []string) {
+	if seq > c.Settings(s).Concealed {
 		return nil
 	}
-	for i, m := range c.findMembers(s, users) {
-		if m != nil && seq <= m.LastHidden && c.hiddenFrom(users[i]).has(s, seq) {
+	for i, m := range membership.FindAll(s, c, users) {
+		if m != nil && seq <= m.LastHidden && c.HiddenFrom(users[i]).Has(s, seq) {
 			hid = append(hid, users[i])
 		}
 	}

@@ -7,6 +7,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/conversation/internal/channel"
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/expiry"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -23,40 +27,40 @@ type historyRequest struct {
 
 func (s *Service) listMessages(ctx context.Context, caller api.Caller, r *historyRequest) (page api.List[jsontext.Value], _ error) {
 	who, err := s.actor(ctx, caller, r.Conv)
-	if err == nil && r.Around != nil && (*r.Around == 0 || r.Before != nil || r.After != nil) {
-		err = problem.Invalid.Errorf("around must be a seq, and goes with neither before nor after")
+	if err == nil && r.Around != nil && (r.Before != nil || r.After != nil) {
+		err = problem.Invalid.Errorf("around goes with neither before nor after")
 	}
 	if err != nil {
 		return page, err
 	}
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[jsontext.Value], error) { return who.history(v, r) })
+	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[jsontext.Value], error) { return history(v, who, r) })
 }
 
-func (a actor) history(s timeline.Source, r *historyRequest) (list api.List[jsontext.Value], _ error) {
-	c, cursors := a.Conv, api.CursorsOf[timeline.Window]("messages", a.Conv.name, a.User)
-	s.Prefetch(c.memberKey(a.User), c.settingsKey(), c.messages().HeadKey())
-	reader, err := a.member(s)
+func history(s timeline.Source, a membership.Actor, r *historyRequest) (list api.List[jsontext.Value], _ error) {
+	c, cursors := a.Conv, api.CursorsOf[timeline.Window]("messages", a.Conv.Name, a.User)
+	s.Prefetch(membership.Key(c, a.User), c.SettingsKey(), c.Messages().HeadKey())
+	reader, err := a.Member(s)
 	w, cursorErr := cursors.Parse(r.Cursor)
 	if err := cmp.Or(err, cursorErr); err != nil {
 		return list, err
 	}
-	expired := c.expired(s)
+	expired := expiry.Expired(s, c)
 	if r.Cursor == "" {
-		w = a.firstWindow(s, reader, r)
+		w = firstWindow(s, a, reader, r)
 	}
-	if w.Last.Seq > reader.Hidden && !expired.Has(w.Last.Seq) && !c.messages().Holds(s, w.Last) {
+	if w.Last.Seq > reader.Hidden && !expired.Has(w.Last.Seq) && !c.Messages().Holds(s, w.Last) {
 		return list, problem.CursorExpired.Errorf("a restore has replaced the messages at this cursor: list again")
 	}
-	w.After = max(w.After, reader.floor())
-	page := timeline.PaginateWithout(s, c.messages(), expired, w, r.Size(), func(e timeline.Event[stored]) (listedMessage, int) { return a.listed(s, reader, e) })
+	w.After = max(w.After, reader.Floor())
+	page := timeline.PaginateWithout(s, c.Messages(), expired, w, r.Size(), func(e timeline.Event[conv.Stored]) (listedMessage, int) { return listMessage(s, a, reader, e) })
 	return messageList(s, page.Items, cursors.At(page.Rest), page.More), nil
 }
 
-func (a actor) firstWindow(s timeline.Source, reader member, r *historyRequest) timeline.Window {
+func firstWindow(s timeline.Source, a membership.Actor, reader membership.Member, r *historyRequest) timeline.Window {
 	w := timeline.Before(0)
 	switch {
 	case r.Around != nil:
-		w.Before = a.lastOfHalf(s, reader, min(*r.Around, math.MaxInt64-1), (r.Size()-1)/2) + 1
+		w.Before = lastOfHalf(s, a, reader, min(*r.Around, math.MaxInt64-1), (r.Size()-1)/2) + 1
 	case r.After != nil:
 		w = timeline.After(*r.After)
 	}
@@ -67,14 +71,14 @@ func (a actor) firstWindow(s timeline.Source, reader member, r *historyRequest) 
 }
 
 // lastOfHalf returns the last of up to n messages after seq that fill no more than half a page.
-func (a actor) lastOfHalf(s timeline.Source, reader member, seq uint64, n int) uint64 {
+func lastOfHalf(s timeline.Source, a membership.Actor, reader membership.Member, seq uint64, n int) uint64 {
 	type sized struct {
 		seq   uint64
 		bytes int
 	}
-	after := timeline.After(max(seq, reader.floor()))
-	newer := timeline.PaginateWithout(s, a.Conv.messages(), a.Conv.expired(s), after, n, func(e timeline.Event[stored]) (sized, int) {
-		_, bytes := a.listed(s, reader, e)
+	after := timeline.After(max(seq, reader.Floor()))
+	newer := timeline.PaginateWithout(s, a.Conv.Messages(), expiry.Expired(s, a.Conv), after, n, func(e timeline.Event[conv.Stored]) (sized, int) {
+		_, bytes := listMessage(s, a, reader, e)
 		return sized{e.Seq, bytes}, bytes
 	})
 	bytes := 0
@@ -94,12 +98,12 @@ type listedMessage struct {
 	users []string
 }
 
-// listed returns an unexpired message for a page and its size there, which is 0 if the reader is not shown it.
-func (a actor) listed(s timeline.Source, reader member, e timeline.Event[stored]) (listedMessage, int) {
-	if !a.keeps(s, reader, e.Seq) {
+// listMessage returns an unexpired message for a page and its size there, which is 0 if the reader is not shown it.
+func listMessage(s timeline.Source, a membership.Actor, reader membership.Member, e timeline.Event[conv.Stored]) (listedMessage, int) {
+	if !a.Keeps(s, reader, e.Seq) {
 		return listedMessage{}, 0
 	}
-	m := listedMessage{storedOf(e).render(s, a.Conv, a.User), e.Value.users(s, nil)}
+	m := listedMessage{render(s, conv.StoredOf(e), a.Conv, a.User), usersIn(s, e.Value)}
 	return m, len(m.json) + account.Size(s, m.users...)
 }
 
@@ -120,6 +124,23 @@ func (s *Service) getMessage(ctx context.Context, caller api.Caller, r *messageR
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (jsontext.Value, error) {
 		_, m, err := in.open(v)
-		return m.render(v, in.Conv, in.User), err
+		return render(v, m, in.Conv, in.User), err
 	})
+}
+
+type channelSyncRequest struct {
+	convRequest
+	api.Page
+	api.Wait
+}
+
+func (s *Service) syncChannel(ctx context.Context, caller api.Caller, r *channelSyncRequest) (channel.Page, error) {
+	who, err := s.actor(ctx, caller, r.Conv)
+	if err == nil && who.Conv.Kind != conv.Channel {
+		err = problem.Invalid.Errorf("only a channel has a sync of its own")
+	}
+	if err != nil {
+		return channel.Page{}, err
+	}
+	return s.channels.Sync(ctx, who, r.Page, r.Wait)
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -50,23 +52,21 @@ func (m ImportedMessage) Users() []string {
 	return []string{m.From, m.To}
 }
 
-func (m ImportedMessage) conv() conv {
+func (m ImportedMessage) conv() conv.Conv {
 	if m.To == "" {
-		return keyedConv(group, m.Group)
+		return conv.Keyed(conv.Group, m.Group)
 	}
-	return directConv(m.From, m.To)
+	return conv.Between(m.From, m.To)
 }
 
 // Slot returns that of the message's conversation.
-func (m ImportedMessage) Slot() timeline.Slot { return m.conv().owner.Slot() }
+func (m ImportedMessage) Slot() timeline.Slot { return m.conv().Owner.Slot() }
 
 type pastMessage struct {
 	draft
 	CreatedAt api.Time        `json:"created_at"`
 	Digest    timeline.Digest `json:"digest"`
 }
-
-func (m *pastMessage) once() timeline.Once { return m.Conv.owner.Once(m.User, m.ClientID) }
 
 type messageImport struct {
 	Messages []pastMessage `json:"messages"`
@@ -83,13 +83,13 @@ func (s *Service) ImportMessages(ctx context.Context, messages []ImportedMessage
 		if err != nil {
 			return nil, err
 		}
-		d := draft{actor: actor{m.conv(), m.From}, ClientID: api.ImportedClientID(m.ID), Content: said}
+		d := draft{Actor: membership.Actor{Conv: m.conv(), User: m.From}, ClientID: api.ImportedClientID(m.ID), Content: said}
 		in.Messages[i] = pastMessage{d, m.CreatedAt, timeline.DigestOf(said) + timeline.Digest(m.CreatedAt)}
 		if m.To != "" {
 			users = append(users, m.From, m.To)
 		}
 	}
-	in.AtLimit, err = s.whoIsAtLimit(ctx, direct, distinct(users))
+	in.AtLimit, err = s.lists.WhoIsAtLimit(ctx, conv.Direct, conv.Distinct(users))
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (s *Service) ImportMessages(ctx context.Context, messages []ImportedMessage
 }
 
 func (in *messageImport) plan() timeline.Plan {
-	return timeline.Plan{Slot: in.Messages[0].Conv.owner.Slot(), Lane: timeline.Bulk, Weight: len(in.Messages)}
+	return timeline.Plan{Slot: in.Messages[0].Conv.Owner.Slot(), Lane: timeline.Bulk, Weight: len(in.Messages)}
 }
 
 // reads returns most of the rows that the command needs.
@@ -106,15 +106,15 @@ func (in *messageImport) reads() (keys []timeline.Key) {
 	for i := range in.Messages {
 		m, c := &in.Messages[i], in.Messages[i].Conv
 		keys = append(keys, m.once().Keys()...)
-		if met[c.name] {
+		if met[c.Name] {
 			continue
 		}
-		met[c.name] = true
-		keys = append(keys, c.messages().HeadKey(), c.settingsKey())
-		if c.kind == direct {
-			keys = append(keys, c.memberKey(c.a), c.memberKey(c.b), relation.KeyIn(c.owner))
+		met[c.Name] = true
+		keys = append(keys, c.Messages().HeadKey(), c.SettingsKey())
+		if c.Kind == conv.Direct {
+			keys = append(keys, membership.Key(c, c.A), membership.Key(c, c.B), relation.KeyIn(c.Owner))
 		} else {
-			keys = append(keys, c.detailsKey(), c.rosterKey())
+			keys = append(keys, c.DetailsKey(), membership.RosterKey(c))
 		}
 	}
 	return keys
@@ -122,21 +122,21 @@ func (in *messageImport) reads() (keys []timeline.Key) {
 
 func (s *Service) runImportMessages(tx *timeline.Tx, in *messageImport) (refusals []*problem.Error, _ error) {
 	tx.Prefetch(in.reads()...)
-	var grown []conv
+	var grown []conv.Conv
 	latest, members := map[string]api.Time{}, 0
 	for i := 0; i < len(in.Messages) && members < membersPerImport && !tx.Failed(); i++ {
 		m, c := &in.Messages[i], in.Messages[i].Conv
 		_, _, err := m.once().Do(tx, m.Digest, func() (uint64, error) {
-			previous, hasGrown := latest[c.name]
+			previous, hasGrown := latest[c.Name]
 			if !hasGrown || m.CreatedAt < previous {
 				if err := m.check(tx, in.AtLimit); err != nil {
 					return 0, err
 				}
 			}
 			if !hasGrown {
-				grown, members = append(grown, c), members+len(c.roster(tx))
+				grown, members = append(grown, c), members+len(membership.Roster(tx, c))
 			}
-			latest[c.name] = m.CreatedAt
+			latest[c.Name] = m.CreatedAt
 			return s.appendPast(tx, m), nil
 		})
 		refusals = append(refusals, api.ImportRefusal("message", err))
@@ -149,14 +149,14 @@ func (s *Service) runImportMessages(tx *timeline.Tx, in *messageImport) (refusal
 
 func (m *pastMessage) check(s timeline.Source, atLimit map[string]*problem.Error) error {
 	c := m.Conv
-	head := c.messages().Head(s)
-	full := cmp.Or(atLimit[c.a], atLimit[c.b])
+	head := c.Messages().Head(s)
+	full := cmp.Or(atLimit[c.A], atLimit[c.B])
 	switch {
-	case c.kind == group && !c.exists(s):
+	case c.Kind == conv.Group && !membership.Exists(s, c):
 		return problem.NotFound.Errorf(`no group has this key; a line such as {"group": "KEY", "members": […]} makes one`)
 	case head.Seq == 0 && full != nil:
 		return full
-	case head.Seq > 0 && !c.mayFollow(s, head, m.CreatedAt):
+	case head.Seq > 0 && !mayFollow(s, c, head, m.CreatedAt):
 		return problem.Invalid.Errorf("the message is older than the last in its conversation, which is of %s", head.ID.Time().UTC().Format(time.RFC3339Nano))
 	}
 	return nil
@@ -164,44 +164,34 @@ func (m *pastMessage) check(s timeline.Source, atLimit map[string]*problem.Error
 
 // mayFollow reports whether a message of some time may come after the last. One of the same time may not if
 // the last is erased, since it could be that very message again.
-func (c conv) mayFollow(s timeline.Source, head timeline.Head, at api.Time) bool {
+func mayFollow(s timeline.Source, c conv.Conv, head timeline.Head, at api.Time) bool {
 	const furthestSpill = time.Minute // of an ID past its message's time
 	earlier := head.ID.Time().Sub(at.Time())
 	if earlier < 0 || earlier > furthestSpill {
 		return earlier < 0
 	}
-	last := c.messages().Event(s, head.Seq).Value
-	return last.from != backend && head.Seq > c.settings(s).Erased && at >= last.parse(s).CreatedAt
+	last := c.Messages().Event(s, head.Seq).Value
+	return last.From != conv.Backend && head.Seq > c.Settings(s).Erased && at >= parseMessage(s, last).CreatedAt
 }
 
 func (s *Service) appendPast(tx *timeline.Tx, m *pastMessage) (seq uint64) {
 	c := m.Conv
-	retentionSeconds := s.sweeper.admit(tx, &m.draft, m.CreatedAt.Time())
-	e := m.stampAs(tx, c.messages().NextAt(tx, m.CreatedAt.Time()), m.CreatedAt, retentionSeconds)
-	s.noteFootprint(tx, m.actor, e.Seq)
-	if c.kind == direct {
-		m.noteWrote(tx)
-	}
+	retentionSeconds := s.sweeper.Admit(tx, c, m.CreatedAt.Time(), false)
+	e := m.stamp(tx, c.Messages().NextAt(tx, m.CreatedAt.Time()), m.CreatedAt, retentionSeconds)
+	s.noteFootprint(tx, m.Actor, e.Seq)
+	m.NoteWrote(tx)
 	s.addParts(tx, c, e.Value, true)
 	s.changed(tx, Imported, c, e.Seq, "")
 	return e.Seq
 }
 
-func (s *Service) markAllRead(tx *timeline.Tx, c conv) {
-	head, users := c.messages().Head(tx), c.roster(tx)
-	c.prefetchMembers(tx, users)
+func (s *Service) markAllRead(tx *timeline.Tx, c conv.Conv) {
+	head, users := c.Messages().Head(tx), membership.Roster(tx, c)
+	membership.Prefetch(tx, c, users)
 	for _, user := range users {
-		m, _ := c.findMember(tx, user)
+		m, _ := membership.Find(tx, c, user)
 		m.Read, m.Delivered = head.Seq, head.Seq
-		c.putMember(tx, user, m)
+		membership.Put(tx, c, user, m)
 	}
-	s.tell(tx, c, users, news{what: wasImported, seq: head.Seq, id: head.ID}, nil)
-}
-
-func (c conv) prefetchMembers(s timeline.Source, users []string) {
-	keys := make([]timeline.Key, len(users))
-	for i, user := range users {
-		keys[i] = c.memberKey(user)
-	}
-	s.Prefetch(keys...)
+	s.tell(tx, c, users, conv.News{What: conv.WasImported, Seq: head.Seq, ID: head.ID}, nil)
 }

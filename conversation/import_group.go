@@ -5,6 +5,8 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
@@ -23,14 +25,14 @@ type ImportedGroup struct {
 
 // Check refuses a line that is not well formed.
 func (g ImportedGroup) Check() error {
-	return cmp.Or(api.CheckID("group", g.Key), api.CheckProfile(g.Name.Value, g.Avatar.Value, g.Custom.Value), api.CheckIDs("members", g.Members, maxMembers))
+	return cmp.Or(api.CheckID("group", g.Key), api.CheckProfile(g.Name.Value, g.Avatar.Value, g.Custom.Value), api.CheckIDs("members", g.Members, membership.MaxMembers))
 }
 
 // Users returns those whom the line names.
 func (g ImportedGroup) Users() []string { return g.Members }
 
 // Slot returns the group's.
-func (g ImportedGroup) Slot() timeline.Slot { return keyedConv(group, g.Key).owner.Slot() }
+func (g ImportedGroup) Slot() timeline.Slot { return conv.Keyed(conv.Group, g.Key).Owner.Slot() }
 
 type groupImport struct {
 	Groups []ImportedGroup `json:"groups"`
@@ -48,7 +50,7 @@ func (s *Service) ImportGroups(ctx context.Context, groups []ImportedGroup) (ref
 		in.Groups, users = groups[:i+1], append(users, groups[i].Members...)
 	}
 	in.Weight = len(in.Groups) + len(users)
-	in.AtLimit, err = s.whoIsAtLimit(ctx, group, distinct(users))
+	in.AtLimit, err = s.lists.WhoIsAtLimit(ctx, conv.Group, conv.Distinct(users))
 	if err != nil {
 		return nil, err
 	}
@@ -62,9 +64,9 @@ func (in *groupImport) plan() timeline.Plan {
 func (s *Service) runImportGroups(tx *timeline.Tx, in *groupImport) ([]*problem.Error, error) {
 	refusals := make([]*problem.Error, len(in.Groups))
 	for i, g := range in.Groups {
-		c := keyedConv(group, g.Key)
+		c := conv.Keyed(conv.Group, g.Key)
 		// Without this record, a repeat would bring back members who have since left.
-		done := c.owner.Lookup("imported/" + strconv.FormatUint(uint64(timeline.DigestOf(timeline.EncodeJSON(tx, g))), 16))
+		done := c.Owner.Lookup("imported/" + strconv.FormatUint(uint64(timeline.DigestOf(timeline.EncodeJSON(tx, g))), 16))
 		if tx.Get(done) != nil {
 			continue
 		}
@@ -78,30 +80,30 @@ func (s *Service) runImportGroups(tx *timeline.Tx, in *groupImport) ([]*problem.
 }
 
 // importGroup writes nothing if it refuses.
-func (s *Service) importGroup(tx *timeline.Tx, c conv, g ImportedGroup, atLimit map[string]*problem.Error) error {
-	joining := c.newcomers(tx, distinct(g.Members))
-	if err := c.mayPutKeyed(tx, joining, atLimit); err != nil {
+func (s *Service) importGroup(tx *timeline.Tx, c conv.Conv, g ImportedGroup, atLimit map[string]*problem.Error) error {
+	joining := membership.Newcomers(tx, c, conv.Distinct(g.Members))
+	if err := mayPutKeyed(tx, c, joining, atLimit); err != nil {
 		return err
 	}
-	if err := checkRoom(c, c.size(tx)+len(joining)); err != nil {
+	if err := membership.CheckRoom(c, membership.Size(tx, c)+len(joining)); err != nil {
 		return err
 	}
-	if !c.exists(tx) {
-		c.startAfresh(tx)
+	if !membership.Exists(tx, c) {
+		startAfresh(tx, c)
 		s.directory.add(tx, c)
 	}
-	d := c.details(tx)
+	d := c.Details(tx)
 	g.Name.Apply(&d.Name)
 	g.Avatar.Apply(&d.Avatar)
 	g.Custom.Apply(&d.Custom)
 	s.putDetails(tx, c, d, files.Carrier{Imported: true})
 
-	head, erased := c.messages().Head(tx), c.settings(tx).Erased
-	c.enrol(tx, joining, member{Hidden: erased, Read: head.Seq, Delivered: head.Seq})
-	n := news{what: wasImported}
+	head, erased := c.Messages().Head(tx), c.Settings(tx).Erased
+	membership.Add(tx, c, joining, membership.Member{Hidden: erased, Read: head.Seq, Delivered: head.Seq})
+	n := conv.News{What: conv.WasImported}
 	if head.Seq > erased && len(joining) > 0 {
-		n.seq, n.id = head.Seq, head.ID
-		c.changeSettings(tx, func(set *settings) { set.HistoryWasOpen = true })
+		n.Seq, n.ID = head.Seq, head.ID
+		c.ChangeSettings(tx, func(set *conv.Settings) { set.HistoryWasOpen = true })
 	}
 	s.tell(tx, c, joining, n, nil)
 	return nil

@@ -4,86 +4,18 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/imserver/imserver/conversation/internal/chatlist"
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 )
-
-const (
-	maxInvites       = 1000
-	maxMemberInvites = 20 // of one who is no admin
-)
-
-// invite is a row of its conversation's invites, named by its code. The code starts with the conversation's
-// slot, so that it alone leads there.
-type invite struct {
-	ID        timeline.ID            `json:"id"`
-	Code      string                 `json:"code"`
-	Conv      conv                   `json:"conv"`
-	CreatedBy string                 `json:"created_by" is:"user"`
-	CreatedAt api.Time               `json:"created_at" is:"required"`
-	ExpiresAt api.Time               `json:"expires_at"`
-	MaxUses   uint64                 `json:"max_uses" doc:"0 is any number."`
-	Uses      uint64                 `json:"uses"`
-	Duplicate bool                   `json:"duplicate,omitzero"`
-	Later     timeline.UnknownFields `json:",embed"`
-}
-
-func (i invite) isGood(now time.Time) bool {
-	return i.Code != "" && (i.ExpiresAt == 0 || i.ExpiresAt > api.TimeOf(now)) && (i.MaxUses == 0 || i.Uses < i.MaxUses)
-}
-
-func (c conv) invites() timeline.Partition { return c.owner.Part("invites") }
-
-func (c conv) allInvites(s timeline.Source) (all []invite) {
-	for _, row := range s.Scan(c.invites().Prefix("", maxInvites)) {
-		all = append(all, timeline.DecodeJSON[invite](s, row.Value))
-	}
-	return all
-}
-
-var codePattern = regexp.MustCompile(`^[0-9a-v]{2}[a-z2-7]{26}$`)
-
-// codeKey names the record of which conversation a code is for.
-func codeKey(code string) timeline.Key {
-	return timeline.Partition(code).Slot().Owner("invites").Lookup(code)
-}
-
-var errNoInvite = problem.NotFound.Errorf("there is no such invitation; it may be spent, expired or removed")
-
-func findInvite(s timeline.Source, code string, now time.Time) (invite, error) {
-	if !codePattern.MatchString(code) || s.Get(codeKey(code)) == nil {
-		return invite{}, errNoInvite
-	}
-	found, _ := timeline.GetJSON[invite](s, storedConv(s, string(s.Get(codeKey(code)))).invites().Key(code))
-	if !found.isGood(now) {
-		return invite{}, errNoInvite
-	}
-	return found, nil
-}
-
-func (c conv) dropInvite(tx *timeline.Tx, code string) {
-	tx.Delete(c.invites().Key(code))
-	tx.Delete(codeKey(code))
-}
-
-// endInvites drops those that are of no more use, or whose makers have lost the right to invite, and returns the rest.
-func (c conv) endInvites(tx *timeline.Tx) []invite {
-	return slices.DeleteFunc(c.allInvites(tx), func(i invite) bool {
-		maker, isMember := c.findMember(tx, i.CreatedBy)
-		ended := !i.isGood(tx.Now()) || !isMember || !c.mayInvite(tx, maker)
-		if ended {
-			c.dropInvite(tx, i.Code)
-		}
-		return ended
-	})
-}
 
 type inviteFields struct {
 	ExpiresAt api.Time `json:"expires_at,omitzero"`
@@ -97,92 +29,74 @@ type inviteRequest struct {
 }
 
 type inviteCommand struct {
-	actor
+	membership.Actor
 	inviteFields
 	ClientID string `json:"client_id,omitzero"`
 	Code     string `json:"code"`
 }
 
-func (s *Service) createInvite(ctx context.Context, caller api.Caller, r *inviteRequest) (invite, error) {
+func (s *Service) createInvite(ctx context.Context, caller api.Caller, r *inviteRequest) (membership.Invite, error) {
 	who, err := s.joinedActor(ctx, caller, r.Conv)
 	clientID, keyErr := r.Key()
 	if err := cmp.Or(err, keyErr); err != nil {
-		return invite{}, err
+		return membership.Invite{}, err
 	}
-	code := string(who.Conv.owner.Slot().Owner("")) + strings.ToLower(rand.Text())
+	code := string(who.Conv.Owner.Slot().Owner("")) + strings.ToLower(rand.Text())
 	return s.addInvite.Do(ctx, &inviteCommand{who, r.inviteFields, clientID, code})
 }
 
-func (s *Service) runCreateInvite(tx *timeline.Tx, in *inviteCommand) (invite, error) {
+func (s *Service) runCreateInvite(tx *timeline.Tx, in *inviteCommand) (membership.Invite, error) {
 	c := in.Conv
-	maker, err := in.member(tx)
-	if err == nil && !c.mayInvite(tx, maker) {
+	maker, err := in.Member(tx)
+	if err == nil && !membership.MayInvite(tx, c, maker) {
 		err = problem.Forbidden.Errorf("only a group admin may invite")
 	}
 	if err != nil {
-		return invite{}, err
+		return membership.Invite{}, err
 	}
-	all := c.endInvites(tx)
+	all := membership.EndInvites(tx, c)
 	digest := timeline.DigestOf(timeline.EncodeJSON(tx, in.inviteFields))
-	once := c.owner.Once("invite\x00"+in.User, in.ClientID)
+	once := c.Owner.Once("invite\x00"+in.User, in.ClientID)
 	id, duplicate, err := once.Do(tx, digest, func() (uint64, error) {
-		made := invite{ID: tx.NewID(c.owner.Slot()), Code: in.Code, Conv: c, CreatedBy: in.User, CreatedAt: api.TimeOf(tx.Now()), ExpiresAt: in.ExpiresAt, MaxUses: in.MaxUses}
-		if err := made.check(tx, all, maker); err != nil {
+		made := membership.Invite{ID: tx.NewID(c.Owner.Slot()), Code: in.Code, Conv: c, CreatedBy: in.User, CreatedAt: api.TimeOf(tx.Now()), ExpiresAt: in.ExpiresAt, MaxUses: in.MaxUses}
+		if err := made.Check(tx, all, maker); err != nil {
 			return 0, err
 		}
-		timeline.PutJSON(tx, c.invites().Key(in.Code), made)
-		tx.Put(codeKey(in.Code), []byte(c.name))
+		timeline.PutJSON(tx, membership.Invites(c).Key(in.Code), made)
+		tx.Put(membership.CodeKey(in.Code), []byte(c.Name))
 		maker.MadeInvites = true
-		c.putMember(tx, in.User, maker)
+		membership.Put(tx, c, in.User, maker)
 		s.options.Accounts.NoteRecords(tx, in.User, once.Keys()...)
 		all = append(all, made)
 		return uint64(made.ID), nil
 	})
-	i := slices.IndexFunc(all, func(made invite) bool { return made.ID == timeline.ID(id) })
+	i := slices.IndexFunc(all, func(made membership.Invite) bool { return made.ID == timeline.ID(id) })
 	if err != nil || i < 0 {
-		return invite{}, cmp.Or(err, errNoInvite)
+		return membership.Invite{}, cmp.Or(err, membership.ErrNoInvite)
 	}
 	all[i].Duplicate = duplicate
 	return all[i], nil
 }
 
-func (i invite) check(tx *timeline.Tx, others []invite, maker member) error {
-	own := 0
-	for _, other := range others {
-		if other.CreatedBy == i.CreatedBy {
-			own++
-		}
-	}
-	switch {
-	case !i.isGood(tx.Now()):
-		return problem.Invalid.Errorf("expires_at must be in the future")
-	case len(others) >= maxInvites:
-		return problem.Invalid.Errorf("a conversation may have at most %d invitations", maxInvites)
-	case maker.Role < roleAdmin && own >= maxMemberInvites:
-		return problem.Invalid.Errorf("a member may have at most %d invitations", maxMemberInvites)
-	}
-	return nil
-}
-
-func (s *Service) listInvites(ctx context.Context, caller api.Caller, r *convListRequest) (list api.List[invite], _ error) {
+func (s *Service) listInvites(ctx context.Context, caller api.Caller, r *convListRequest) (list api.List[membership.Invite], _ error) {
 	who, err := s.joinedActor(ctx, caller, r.Conv)
 	cursors := api.CursorsOf[timeline.ID]("invites", r.Conv, caller.User)
 	last, cursorErr := cursors.Parse(r.Cursor)
 	if err := cmp.Or(err, cursorErr); err != nil {
 		return list, err
 	}
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[invite], error) {
-		reader, err := who.member(v)
-		all := slices.DeleteFunc(who.Conv.allInvites(v), func(i invite) bool {
-			return !i.isGood(time.Now()) || reader.Role < roleAdmin && i.CreatedBy != who.User || last != 0 && i.ID >= last
+	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[membership.Invite], error) {
+		reader, err := who.Member(v)
+		all := slices.DeleteFunc(membership.AllInvites(v, who.Conv), func(i membership.Invite) bool {
+			return !i.IsGood(time.Now()) || reader.Role < membership.RoleAdmin && i.CreatedBy != who.User || last != 0 && i.ID >= last
 		})
-		slices.SortFunc(all, func(a, b invite) int { return cmp.Compare(b.ID, a.ID) })
-		list, passed := api.Fill(v, all[:min(len(all), r.Size())], func(i invite) (invite, int) { return i, 256 + account.Size(v, i.CreatedBy) })
+		slices.SortFunc(all, func(a, b membership.Invite) int { return cmp.Compare(b.ID, a.ID) })
+		list, passed := api.Fill(v, all[:min(len(all), r.Size())], func(i membership.Invite) (membership.Invite, int) { return i, 256 + account.Size(v, i.CreatedBy) })
 		if passed > 0 {
 			last = all[passed-1].ID
 		}
 		list.NextCursor, list.HasMore = cursors.At(last), passed < len(all)
-		list.Users = account.ProfilesOf(v, list.Items, func(i invite) string { return i.CreatedBy })
+		list.Users = account.ProfilesOf(v, list.Items, func(i membership.Invite) string { return i.CreatedBy })
 		return list, err
 	})
 }
@@ -197,7 +111,7 @@ type removeInviteRequest struct {
 }
 
 type codeCommand struct {
-	actor
+	membership.Actor
 	codeRequest
 	// Refusal is the answer if the user is not a member yet.
 	Refusal *problem.Error `json:"refusal,omitzero"`
@@ -208,23 +122,23 @@ func (s *Service) deleteInvite(ctx context.Context, caller api.Caller, r *remove
 	if err != nil {
 		return api.Empty{}, err
 	}
-	return s.removeInvite.Do(ctx, &codeCommand{actor: who, codeRequest: r.codeRequest})
+	return s.removeInvite.Do(ctx, &codeCommand{Actor: who, codeRequest: r.codeRequest})
 }
 
 func runRemoveInvite(tx *timeline.Tx, in *codeCommand) (api.Empty, error) {
-	caller, err := in.member(tx)
+	caller, err := in.Member(tx)
 	if err != nil {
 		return api.Empty{}, err
 	}
-	if !codePattern.MatchString(in.Code) {
-		return api.Empty{}, errNoInvite
+	if !membership.CodePattern.MatchString(in.Code) {
+		return api.Empty{}, membership.ErrNoInvite
 	}
-	switch found, exists := timeline.GetJSON[invite](tx, in.Conv.invites().Key(in.Code)); {
+	switch found, exists := timeline.GetJSON[membership.Invite](tx, membership.Invites(in.Conv).Key(in.Code)); {
 	case !exists:
-	case found.CreatedBy != in.User && caller.Role < roleAdmin:
+	case found.CreatedBy != in.User && caller.Role < membership.RoleAdmin:
 		return api.Empty{}, problem.Forbidden.Errorf("only its maker or a group admin may remove an invitation")
 	default:
-		in.Conv.dropInvite(tx, in.Code)
+		membership.DropInvite(tx, in.Conv, in.Code)
 	}
 	return api.Empty{}, nil
 }
@@ -238,19 +152,19 @@ type invitePreview struct {
 
 func (s *Service) previewInvite(ctx context.Context, _ api.Caller, r *codeRequest) (invitePreview, error) {
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (invitePreview, error) {
-		found, err := findInvite(v, r.Code, time.Now())
+		found, err := membership.FindInvite(v, r.Code, time.Now())
 		if err != nil {
 			return invitePreview{}, err
 		}
-		d := found.Conv.details(v)
-		return invitePreview{string(found.Conv.kind), d.Name, d.Avatar, found.Conv.size(v)}, nil
+		d := found.Conv.Details(v)
+		return invitePreview{string(found.Conv.Kind), d.Name, d.Avatar, membership.Size(v, found.Conv)}, nil
 	})
 }
 
 func (s *Service) acceptInvite(ctx context.Context, caller api.Caller, r *codeRequest) (*view, error) {
 	in, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (*codeCommand, error) {
-		found, err := findInvite(v, r.Code, time.Now())
-		return &codeCommand{actor{found.Conv, caller.User}, *r, atLimit(v, caller.User, found.Conv.kind, backend)}, err
+		found, err := membership.FindInvite(v, r.Code, time.Now())
+		return &codeCommand{membership.Actor{Conv: found.Conv, User: caller.User}, *r, chatlist.AtLimit(v, caller.User, found.Conv.Kind, conv.Backend)}, err
 	})
 	if err == nil {
 		_, err = s.useInvite.Do(ctx, in)
@@ -258,17 +172,17 @@ func (s *Service) acceptInvite(ctx context.Context, caller api.Caller, r *codeRe
 	if err != nil {
 		return nil, err
 	}
-	return s.view(ctx, in.actor)
+	return s.view(ctx, in.Actor)
 }
 
 // runAcceptInvite takes no use from an invitation for one who is a member already.
 func (s *Service) runAcceptInvite(tx *timeline.Tx, in *codeCommand) (api.Empty, error) {
-	found, err := findInvite(tx, in.Code, tx.Now())
-	if _, isMember := in.Conv.findMember(tx, in.User); isMember || err != nil {
+	found, err := membership.FindInvite(tx, in.Code, tx.Now())
+	if _, isMember := membership.Find(tx, in.Conv, in.User); isMember || err != nil {
 		return api.Empty{}, err
 	}
 	found.Uses++
-	timeline.PutJSON(tx, in.Conv.invites().Key(in.Code), found)
-	joining := &memberCommand{actor: in.actor, Target: in.User, Refusal: in.Refusal}
-	return api.Empty{}, cmp.Or(joining.checkNewcomer(tx), s.join(tx, in.actor, []string{in.User}))
+	timeline.PutJSON(tx, membership.Invites(in.Conv).Key(in.Code), found)
+	joining := &memberCommand{Actor: in.Actor, Target: in.User, Refusal: in.Refusal}
+	return api.Empty{}, s.admit(tx, joining)
 }

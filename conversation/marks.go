@@ -3,9 +3,10 @@ package conversation
 import (
 	"context"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/problem"
 )
 
 type markRequest struct {
@@ -14,48 +15,42 @@ type markRequest struct {
 }
 
 type markCommand struct {
-	actor
-	What newsType `json:"what"`
-	Seq  uint64   `json:"seq"`
+	membership.Actor
+	What conv.NewsType `json:"what"`
+	Seq  uint64        `json:"seq"`
 }
 
-func (s *Service) beginMark(what newsType) func(context.Context, api.Caller, *markRequest) (api.Pending, error) {
+func (s *Service) beginMark(what conv.NewsType) func(context.Context, api.Caller, *markRequest) (api.Pending, error) {
 	return func(ctx context.Context, caller api.Caller, r *markRequest) (api.Pending, error) {
 		who, err := s.actor(ctx, caller, r.Conv)
-		if err != nil {
-			return nil, err
-		}
-		if r.Seq == nil {
-			return nil, problem.Invalid.Errorf("seq is required")
-		}
-		return s.thenView(ctx, who, s.mark.Bind(&markCommand{who, what, *r.Seq})), nil
+		return s.thenView(ctx, who, s.mark.Bind(&markCommand{who, what, *r.Seq})), err
 	}
 }
 
 func (s *Service) runMark(tx *timeline.Tx, in *markCommand) (api.Empty, error) {
 	c := in.Conv
-	m, err := in.member(tx)
+	m, err := in.Member(tx)
 	if err != nil {
 		return api.Empty{}, err
 	}
-	n, mark := news{what: in.What, user: in.User, seq: min(in.Seq, c.messages().Head(tx).Seq)}, &m.Delivered
-	if in.What == wasRead {
+	n, mark := conv.News{What: in.What, User: in.User, Seq: min(in.Seq, c.Messages().Head(tx).Seq)}, &m.Delivered
+	if in.What == conv.WasRead {
 		mark = &m.Read
 	}
-	if n.seq <= *mark {
+	if n.Seq <= *mark {
 		return api.Empty{}, nil
 	}
-	*mark = n.seq
-	c.putMember(tx, in.User, m)
-	if in.What == wasRead {
-		n.unread = in.unread(tx, m)
-		s.changed(tx, Read, c, n.seq, in.User)
+	*mark = n.Seq
+	membership.Put(tx, c, in.User, m)
+	if in.What == conv.WasRead {
+		n.Unread = in.Unread(tx, m)
+		s.changed(tx, Read, c, n.Seq, in.User)
 	}
 	// Telling a whole group of each member's mark would cost the square of its size.
 	told := []string{in.User}
-	if c.kind == direct {
-		told = c.roster(tx)
+	if c.Kind == conv.Direct {
+		told = membership.Roster(tx, c)
 	}
-	s.tell(tx, c, told, n, timeline.EncodeJSON(tx, markData{c.name, n.seq, in.User}))
+	s.tell(tx, c, told, n, timeline.EncodeJSON(tx, markData{c.Name, n.Seq, in.User}))
 	return api.Empty{}, nil
 }

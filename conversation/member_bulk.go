@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 
+	"github.com/imserver/imserver/conversation/internal/chatlist"
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -35,10 +39,10 @@ type bulkResult struct {
 }
 
 type bulkCommand struct {
-	actor
-	Add    []string `json:"add,omitempty"`
-	Remove []string `json:"remove,omitempty"`
-	Role   *role    `json:"role,omitzero"`
+	membership.Actor
+	Add    []string         `json:"add,omitempty"`
+	Remove []string         `json:"remove,omitempty"`
+	Role   *membership.Role `json:"role,omitzero"`
 	// AtLimit are those in Add who cannot become members.
 	AtLimit []string `json:"at_limit,omitempty"`
 	Unfit   []string `json:"unfit,omitempty"`
@@ -69,30 +73,26 @@ func (r *bulkRequest) check() error {
 	if len(r.Add)+len(r.Remove) > maxBulkUsers {
 		return problem.Invalid.Errorf("add and remove may hold at most %d users between them", maxBulkUsers)
 	}
-	if r.Role != nil && *r.Role != "admin" && *r.Role != "member" {
-		return problem.Invalid.Errorf("role must be admin or member")
-	}
-	removed := setOf(r.Remove)
+	removed := conv.SetOf(r.Remove)
 	if i := slices.IndexFunc(r.Add, func(user string) bool { return removed[user] }); i >= 0 {
 		return problem.Invalid.Errorf("%s is in both add and remove", api.Quote(r.Add[i]))
 	}
-	return cmp.Or(api.CheckIDs("add", r.Add, maxBulkUsers), api.CheckIDs("remove", r.Remove, maxBulkUsers))
+	return nil
 }
 
 func (s *Service) changeMembers(ctx context.Context, caller api.Caller, r *bulkRequest) (total bulkResult, _ error) {
 	who, err := s.joinedActor(ctx, caller, r.Conv)
-	newRole, roleErr := parseRole(r.Role)
-	if err := cmp.Or(err, r.check(), roleErr); err != nil {
+	if err := cmp.Or(err, r.check()); err != nil {
 		return total, err
 	}
-	add, remove, size := distinct(r.Add), distinct(r.Remove), bulkSlice
-	if who.Conv.kind == group {
+	add, remove, size := conv.Distinct(r.Add), conv.Distinct(r.Remove), bulkSlice
+	if who.Conv.Kind == conv.Group {
 		size = maxBulkUsers
 	}
 	for first := true; first || len(add)+len(remove) > 0; first = false {
 		removing := min(len(remove), size)
 		adding := min(len(add), size-removing)
-		in := &bulkCommand{actor: who, Add: add[:adding], Remove: remove[:removing], Role: newRole}
+		in := &bulkCommand{Actor: who, Add: add[:adding], Remove: remove[:removing], Role: membership.ParseRole(r.Role)}
 		add, remove = add[adding:], remove[removing:]
 		unknown, err := s.readUsers(ctx, in)
 		if err != nil {
@@ -114,47 +114,43 @@ func (s *Service) readUsers(ctx context.Context, in *bulkCommand) (unknown int, 
 		account.Prefetch(v, slices.Concat(in.Add, in.Remove))
 		absent := func(user string) bool { return v.Get(account.Key(user)) == nil }
 		in.Add, in.Remove = slices.DeleteFunc(in.Add, absent), slices.DeleteFunc(in.Remove, absent)
-		for i, refusal := range timeline.Map(v, in.Add, func(user string) *problem.Error { return atLimit(v, user, in.Conv.kind, backend) }) {
-			if refusal != nil {
-				in.AtLimit = append(in.AtLimit, in.Add[i])
-			}
-		}
+		in.AtLimit = slices.Collect(maps.Keys(chatlist.RefusalsAtLimit(v, in.Conv.Kind, in.Add)))
 		return asked - len(in.Add) - len(in.Remove), nil
 	})
 	if err == nil {
-		in.Unfit, err = s.unfitHeirs(ctx, in.Conv, in.Remove)
+		in.Unfit, err = s.unfitSuccessors(ctx, in.Conv, in.Remove)
 	}
 	return unknown, err
 }
 
 func (in *bulkCommand) plan() timeline.Plan {
-	plan := timeline.Plan{Slot: in.Conv.owner.Slot(), Lane: timeline.Bulk, Weight: len(in.Add) + len(in.Remove)}
+	plan := timeline.Plan{Slot: in.Conv.Owner.Slot(), Lane: timeline.Bulk, Weight: len(in.Add) + len(in.Remove)}
 	for _, user := range in.Add {
-		plan.Reads = append(plan.Reads, in.Conv.memberKey(user), in.Conv.traceKey(user))
+		plan.Reads = append(plan.Reads, membership.Key(in.Conv, user), membership.FormerKey(in.Conv, user))
 	}
 	return plan
 }
 
 func (s *Service) runBulk(tx *timeline.Tx, in *bulkCommand) (bulkResult, error) {
 	c := in.Conv
-	if _, err := in.member(tx); err != nil {
+	if _, err := in.Member(tx); err != nil {
 		return bulkResult{}, err
 	}
 	leaving := slices.DeleteFunc(slices.Clone(in.Remove), func(user string) bool {
-		_, isMember := c.findMember(tx, user)
+		_, isMember := membership.Find(tx, c, user)
 		return !isMember
 	})
 	if len(leaving) > 0 {
-		s.remove(tx, in.actor, leaving, "removed", in.Unfit)
+		s.remove(tx, in.Actor, leaving, "removed", in.Unfit)
 	}
-	joining := without(c.newcomers(tx, in.Add), in.AtLimit...)
-	if err := s.join(tx, in.actor, joining); err != nil {
+	joining := conv.Without(membership.Newcomers(tx, c, in.Add), in.AtLimit...)
+	if err := s.join(tx, in.Actor, joining); err != nil {
 		return bulkResult{}, err
 	}
 	for _, user := range in.Add {
-		if m, isMember := c.findMember(tx, user); isMember && in.Role != nil && m.Role != *in.Role && m.Role != roleOwner {
+		if m, isMember := membership.Find(tx, c, user); isMember && in.Role != nil && m.Role != *in.Role && m.Role != membership.RoleOwner {
 			s.setRole(tx, c, user, *in.Role)
 		}
 	}
-	return bulkResult{Added: len(joining), Removed: len(leaving), Size: c.size(tx)}, nil
+	return bulkResult{Added: len(joining), Removed: len(leaving), Size: membership.Size(tx, c)}, nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -17,12 +19,12 @@ type mentions struct {
 }
 
 // readMentions reads the blocks, which belong to other shards than the command's.
-func (s *Service) readMentions(ctx context.Context, by actor, users []string) (mentions, error) {
-	if len(users) == 0 || by.Conv.kind == direct {
+func (s *Service) readMentions(ctx context.Context, by membership.Actor, users []string) (mentions, error) {
+	if len(users) == 0 || by.Conv.Kind == conv.Direct {
 		return mentions{Mentions: users}, nil
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (mentions, error) {
-		return mentions{users, without(slices.Clone(users), unblocked(v, by.User, users)...)}, nil
+		return mentions{users, conv.Without(slices.Clone(users), membership.Unblocked(v, by.User, users)...)}, nil
 	})
 }
 
@@ -30,37 +32,52 @@ func (ms mentions) heard() []string {
 	if len(ms.Blocked) == 0 {
 		return ms.Mentions
 	}
-	return without(slices.Clone(ms.Mentions), ms.Blocked...)
+	return conv.Without(slices.Clone(ms.Mentions), ms.Blocked...)
 }
 
-func (ms mentions) check(tx *timeline.Tx, c conv) error {
+func (ms mentions) check(tx *timeline.Tx, c conv.Conv) error {
 	if len(ms.Mentions) == 0 {
 		return nil
 	}
-	if i := slices.Index(c.findMembers(tx, ms.Mentions), nil); i >= 0 {
+	if i := slices.Index(membership.FindAll(tx, c, ms.Mentions), nil); i >= 0 {
 		return problem.Invalid.Errorf("mentions names %s, who is not a member", api.Quote(ms.Mentions[i]))
 	}
 	return nil
 }
 
-func (ms mentions) record(tx *timeline.Tx, c conv, seq uint64) {
+func (ms mentions) record(tx *timeline.Tx, c conv.Conv, seq uint64) {
 	for _, user := range ms.heard() {
-		named, _ := c.findMember(tx, user)
+		named, _ := membership.Find(tx, c, user)
 		named.LastMention = max(named.LastMention, seq)
-		c.putMember(tx, user, named)
-		c.mentionsOf(user).put(tx, seq, true)
+		membership.Put(tx, c, user, named)
+		c.MentionsOf(user).Put(tx, seq, true)
 	}
 }
 
 // mentionsPart has a bit for each user whom a message mentions.
 type mentionsPart struct{ partDefaults }
 
-func (mentionsPart) erase(_ *Service, tx *timeline.Tx, c conv, m *message, _ ending) {
-	c.forgetMentions(tx, m)
+func (mentionsPart) erase(_ *Service, tx *timeline.Tx, c conv.Conv, m *message, _ ending) {
+	forgetMentions(tx, c, m)
 }
 
-func (c conv) forgetMentions(tx *timeline.Tx, m *message) {
+func forgetMentions(tx *timeline.Tx, c conv.Conv, m *message) {
 	for _, user := range m.Mentions {
-		c.mentionsOf(user).put(tx, m.Seq, false)
+		c.MentionsOf(user).Put(tx, m.Seq, false)
 	}
+}
+
+// mentionedIn returns those who have a message among their mentions.
+func mentionedIn(s timeline.Source, c conv.Conv, seq uint64) (users []string) {
+	m := c.Messages().Event(s, seq).Value
+	if !m.Is(conv.NamesOthers) {
+		return nil
+	}
+	named := conv.Distinct(parseMessage(s, m).Mentions)
+	for i, has := range timeline.Map(s, named, func(user string) bool { return c.MentionsOf(user).Has(s, seq) }) {
+		if has {
+			users = append(users, named[i])
+		}
+	}
+	return users
 }

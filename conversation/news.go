@@ -1,80 +1,47 @@
 package conversation
 
 import (
+	"fmt"
 	"time"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/expiry"
+	"github.com/imserver/imserver/conversation/internal/membership"
+	"github.com/imserver/imserver/gateway/api"
+	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
 )
 
-// newsType says what has happened. The numbers are stored.
-type newsType uint8
-
-const (
-	wasSent newsType = iota + 1
-	wasAnnounced
-	wasChanged
-	wasRecalled
-	wasRead
-	wasDelivered
-	wasConfigured // the member's own settings
-	wasUpdated    // the group, or the member's role in it
-	wasRemoved
-	wasJoined // a channel
-	wasHidden
-	wasCleared
-	wasRequested
-	wasExpired  // some messages, or a whole thread. It makes no sync event
-	wasImported // messages, or the member. It makes no sync event
-)
-
-func (t newsType) carriesMessage() bool {
-	return t == wasSent || t == wasAnnounced || t == wasChanged || t == wasRecalled
-}
-
-// news is what flows from a conversation to a member. It reaches each in order and exactly once, which
-// is what lets a member's entry count unread messages by itself.
-type news struct {
-	conv string
-	seq  uint64
-	user string // the message's author, whose mark it is, who added the member, or who asks to join
-	what newsType
-	id   timeline.ID // of a new message
-
-	unread                  uint64 // after a read mark, hiding, clearing or expiry
-	muted, pinned, archived bool
-	version                 uint64 // of a changed message, if later news may supersede this
-}
-
-// ref returns the reference of the news's sync event.
-func (n news) ref() []byte {
-	if n.what == wasRead || n.what == wasDelivered || n.what == wasRequested {
-		return codec.Encode(markData{n.conv, n.seq, n.user})
+// syncRef returns the reference of the news's sync event.
+func syncRef(n conv.News) []byte {
+	if n.What == conv.WasRead || n.What == conv.WasDelivered || n.What == conv.WasRequested {
+		return codec.Encode(markData{n.Conv, n.Seq, n.User})
 	}
-	return codec.Encode(seqRef{n.conv, n.seq, n.version})
+	return codec.Encode(conv.SeqRef{Conv: n.Conv, Seq: n.Seq, Version: n.Version})
 }
 
 // tell commits the duty to bring news to some of a conversation's members.
-func (s *Service) tell(tx *timeline.Tx, c conv, users []string, n news, preview []byte) {
+func (s *Service) tell(tx *timeline.Tx, c conv.Conv, users []string, n conv.News, preview []byte) {
 	if len(users) == 0 {
 		return
 	}
-	n.conv = c.name
-	if c.kind == direct {
+	n.Conv = c.Name
+	if c.Kind == conv.Direct {
 		s.toPair.Send(tx, users, codec.Encode(n), preview)
 	} else {
-		s.toMany.SendFrom(tx, c.owner, users, codec.Encode(n), preview)
+		s.toMany.SendFrom(tx, c.Owner, users, codec.Encode(n), preview)
 	}
 }
 
 func (s *Service) land(tx *timeline.Tx, user string, payload, preview []byte) {
-	n := codec.Decode[news](payload)
-	s.lists.update(tx, user, n)
-	if n.what != wasExpired && n.what != wasImported {
-		s.events[n.what].Append(tx, user, n.ref(), preview)
+	n := codec.Decode[conv.News](payload)
+	s.lists.Update(tx, user, n)
+	if n.What != conv.WasExpired && n.What != conv.WasImported {
+		s.events[n.What].Append(tx, user, syncRef(n), preview)
 	}
-	if tracer := s.options.Tracer; tracer != nil && n.what == wasSent {
-		id, began := uint64(n.id), tx.Now()
+	if tracer := s.options.Tracer; tracer != nil && n.What == conv.WasSent {
+		id, began := uint64(n.ID), tx.Now()
 		tx.After(func() { tracer.Landed(id, user, began) })
 	}
 }
@@ -82,60 +49,124 @@ func (s *Service) land(tx *timeline.Tx, user string, payload, preview []byte) {
 // freshPreview is for news that has waited in a backlog. It leaves out those who see their own reactions.
 // A thread's has none: a removal from its parent could not take it back.
 func freshPreview(s timeline.Source, payload []byte) (preview []byte, except map[string]bool) {
-	n := codec.Decode[news](payload)
-	c := storedConv(s, n.conv)
-	if !n.what.carriesMessage() || c.kind != group || n.seq <= c.settings(s).Concealed || c.hasExpired(s, n.seq) {
+	n := codec.Decode[conv.News](payload)
+	c := conv.ParseStored(s, n.Conv)
+	if !n.What.CarriesMessage() || c.Kind != conv.Group || n.Seq <= c.Settings(s).Concealed || expiry.HasExpired(s, c, n.Seq) {
 		return nil, nil
 	}
-	m := c.messages().Event(s, n.seq).Value
+	m := c.Messages().Event(s, n.Seq).Value
 	butForReactions := m
-	butForReactions.hasReactions = false
-	if !butForReactions.isShownAsStored() || isSuperseded(s, seqRef{n.conv, n.seq, n.version}) {
+	butForReactions.HasReactions = false
+	if !isShownAsStored(butForReactions) || conv.IsSuperseded(s, conv.SeqRef{Conv: n.Conv, Seq: n.Seq, Version: n.Version}) {
 		return nil, nil
 	}
-	if m.hasReactions {
+	if m.HasReactions {
 		except = map[string]bool{}
-		for row := range timeline.All(s, c.reactionParts(n.seq)[0].Prefix("", 2*maxMembers)) {
+		for row := range timeline.All(s, reactionPartitions(c, n.Seq)[0].Prefix("", 2*membership.MaxMembers)) {
 			except[row.Row] = len(row.Value) > 0
 		}
 	}
-	return m.json, except
+	return m.JSON, except
 }
 
 // updateEvery is how often a large audience is told of a message that keeps changing.
 const updateEvery = 400 * time.Millisecond
 
-func updatesKey(ref messageRef) timeline.Key {
-	return ref.Conv.owner.Part("updates").Key(timeline.ID(ref.Seq).Row())
-}
-
 // tellChanged tells of a message's new version: a small audience at once, and a large one of the latest.
-func (s *Service) tellChanged(tx *timeline.Tx, c conv, m stored) {
-	if c.delivery().isLarge(tx, c) {
-		s.updates.Changed(tx, messageRef{c, m.seq})
+func (s *Service) tellChanged(tx *timeline.Tx, c conv.Conv, m conv.Stored) {
+	if deliveryOf(c).isLarge(tx, c) {
+		s.updates.Changed(tx, conv.MessageRef{Conv: c, Seq: m.Seq})
 	} else {
-		c.delivery().changed(s, tx, c, wasChanged, m)
+		deliveryOf(c).changed(s, tx, c, conv.WasChanged, m)
 	}
-	s.webhooks.updated.Emit(tx, c.owner.Slot(), messageRef{c, m.seq})
+	s.webhooks.updated.Emit(tx, c.Owner.Slot(), conv.MessageRef{Conv: c, Seq: m.Seq})
 }
 
-func (s *Service) tellLatest(tx *timeline.Tx, ref messageRef) (version uint64) {
-	m := storedOf(ref.Conv.messages().Event(tx, ref.Seq))
-	if !ref.Conv.isGone(tx, m.seq) {
-		ref.Conv.delivery().changed(s, tx, ref.Conv, wasChanged, m)
+func (s *Service) tellLatest(tx *timeline.Tx, ref conv.MessageRef) (version uint64) {
+	m := conv.StoredOf(ref.Conv.Messages().Event(tx, ref.Seq))
+	if !isGone(tx, ref.Conv, m.Seq) {
+		deliveryOf(ref.Conv).changed(s, tx, ref.Conv, conv.WasChanged, m)
 	}
-	return m.version()
+	return m.Version()
 }
 
-// isSuperseded reports whether news of a later version than this has been sent.
-func isSuperseded(s timeline.Source, ref seqRef) bool {
-	c := storedConv(s, ref.conv)
-	if ref.version == 0 || c.messages().Event(s, ref.seq).Value.version() <= ref.version {
-		return false
+// What follows fills in chat's references on their way out to sync. Permission is checked then, against the
+// conversation as it is.
+
+// syncTypes has the type of the event that each sort of news lands as.
+type syncTypes [conv.WasRequested + 1]*imsync.Type
+
+func defineSyncTypes(s *imsync.Service) syncTypes {
+	created := s.Define(imsync.Type{Name: conv.MessageCreated, Data: shownMessage{}, Fill: fillMessage})
+	changed := s.Define(imsync.Type{Name: conv.MessageUpdated, Data: shownMessage{}, Fill: fillMessage, Superseded: func(from timeline.Source, ref []byte) bool {
+		return conv.IsSuperseded(from, codec.Decode[conv.SeqRef](ref))
+	}})
+	updated := s.Define(imsync.Type{Name: "conversation.updated", Data: view{}, Fill: fillConversation})
+	return syncTypes{
+		conv.WasSent: created, conv.WasAnnounced: created, conv.WasChanged: changed, conv.WasRecalled: changed,
+		conv.WasConfigured: updated, conv.WasUpdated: updated, conv.WasJoined: updated, conv.WasCleared: updated,
+		conv.WasRead:      s.Define(imsync.Type{Name: "conversation.read", Data: markData{}, Fill: fillMark}),
+		conv.WasDelivered: s.Define(imsync.Type{Name: "conversation.delivered", Data: markData{}, Fill: fillMark}),
+		conv.WasRemoved:   s.Define(imsync.Type{Name: "conversation.removed", Data: convRequest{}, Fill: fillRemoval}),
+		conv.WasHidden:    s.Define(imsync.Type{Name: "message.hidden", Data: conv.MessageRef{}, Fill: fillHidden}),
+		conv.WasRequested: s.Define(imsync.Type{Name: "member.requested", Data: membership.Actor{}, Fill: fillRequest}),
 	}
-	if c.kind == direct {
-		return true
-	}
-	sent, holding := timeline.Held(s, updatesKey(messageRef{c, ref.seq}))
-	return !holding || sent > ref.version
 }
+
+func fillMessage(s timeline.Source, user string, ref []byte) []byte {
+	to := codec.Decode[conv.SeqRef](ref)
+	return toldMessage(s, membership.Actor{Conv: conv.ParseStored(s, to.Conv), User: user}, to.Seq)
+}
+
+// toldMessage returns a message that the actor was told of, or nil if they are no longer shown it.
+func toldMessage(s timeline.Source, a membership.Actor, seq uint64) []byte {
+	e := a.Conv.Messages().Event(s, seq)
+	if !a.MaySee(s, seq) {
+		return nil
+	}
+	if e.Seq == 0 { // which must not pass for redacted: the cursor would move on without it
+		s.Fail(fmt.Errorf("%s lacks message %d", a.Conv.Name, seq))
+	}
+	return render(s, conv.StoredOf(e), a.Conv, a.User)
+}
+
+type markData struct {
+	Conv string `json:"conv" is:"as=Conv"`
+	Seq  uint64 `json:"seq"`
+	User string `json:"user" is:"user"`
+}
+
+func fillMark(s timeline.Source, user string, ref []byte) []byte {
+	mark := codec.Decode[markData](ref)
+	if m, found := membership.Find(s, conv.ParseStored(s, mark.Conv), user); !found || mark.Seq <= m.Hidden {
+		return nil
+	}
+	return timeline.EncodeJSON(s, mark)
+}
+
+func fillConversation(s timeline.Source, user string, ref []byte) []byte {
+	v, err := describe(s, membership.Actor{Conv: conv.ParseStored(s, codec.Decode[conv.SeqRef](ref).Conv), User: user})
+	if err != nil {
+		return nil
+	}
+	return timeline.EncodeJSON(s, v)
+}
+
+func fillRemoval(s timeline.Source, _ string, ref []byte) []byte {
+	return timeline.EncodeJSON(s, convRequest{codec.Decode[conv.SeqRef](ref).Conv})
+}
+
+func fillHidden(s timeline.Source, _ string, ref []byte) []byte {
+	to := codec.Decode[conv.SeqRef](ref)
+	return timeline.EncodeJSON(s, conv.MessageRef{Conv: conv.ParseStored(s, to.Conv), Seq: to.Seq})
+}
+
+func fillRequest(s timeline.Source, user string, ref []byte) []byte {
+	asked := codec.Decode[markData](ref)
+	c := conv.ParseStored(s, asked.Conv)
+	if m, found := membership.Find(s, c, user); !found || m.Role < membership.RoleAdmin {
+		return nil
+	}
+	return timeline.EncodeJSON(s, membership.Actor{Conv: c, User: asked.User})
+}
+func (markData) Schema() api.Schema { return api.Schema{Name: "Mark"} }

@@ -7,6 +7,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/conversation/internal/chatlist"
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/expiry"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 )
@@ -43,9 +47,9 @@ func (s *Service) Observe(observer func(*timeline.Tx, Change)) {
 	s.observers = append(s.observers, observer)
 }
 
-func (s *Service) changed(tx *timeline.Tx, what ChangeType, c conv, seq uint64, user string) {
+func (s *Service) changed(tx *timeline.Tx, what ChangeType, c conv.Conv, seq uint64, user string) {
 	for _, observer := range s.observers {
-		observer(tx, Change{what, c.owner.Slot(), c.name, seq, user})
+		observer(tx, Change{what, c.Owner.Slot(), c.Name, seq, user})
 	}
 }
 
@@ -73,27 +77,27 @@ type Scope struct {
 
 // ContentOf returns a message's content, unless it is recalled, erased, expired or still being streamed.
 func ContentOf(s timeline.Source, name string, seq uint64) (Content, bool) {
-	c := storedConv(s, name)
-	return c.contentOf(s, c.messages().Event(s, seq))
+	c := conv.ParseStored(s, name)
+	return contentOf(s, c, c.Messages().Event(s, seq))
 }
 
 // ContentAt is ContentOf for a row that a walk of the store has met, which may be no message at all.
 func ContentAt(s timeline.Source, key timeline.Key, value []byte) (Content, bool) {
-	e, isMessage := messageKind.EventAt(s, key, value)
-	c, err := parseConv(e.Key)
-	if !isMessage || err != nil || c.owner != key.Partition.Owner() {
+	e, isMessage := conv.MessageKind.EventAt(s, key, value)
+	c, isConv := conv.OwnerOf(key)
+	if !isMessage || !isConv {
 		return Content{}, false
 	}
-	return c.contentOf(s, e)
+	return contentOf(s, c, e)
 }
 
-func (c conv) contentOf(s timeline.Source, e timeline.Event[stored]) (Content, bool) {
-	if e.Empty || c.hasExpired(s, e.Seq) {
+func contentOf(s timeline.Source, c conv.Conv, e timeline.Event[conv.Stored]) (Content, bool) {
+	if e.Empty || expiry.HasExpired(s, c, e.Seq) {
 		return Content{}, false
 	}
-	m := e.Value.parse(s)
-	said := Content{m.ID, c.name, m.Seq, m.From, m.Text, m.Attachments, m.CreatedAt.Time(), "", Scope{c.name, m.Seq}, m.ExpiresAt}
-	if retention := c.messages().Retention(s); retention != 0 {
+	m := parseMessage(s, e.Value)
+	said := Content{m.ID, c.Name, m.Seq, m.From, m.Text, m.Attachments, m.CreatedAt.Time(), "", Scope{c.Name, m.Seq}, m.ExpiresAt}
+	if retention := c.Messages().Retention(s); retention != 0 {
 		latest := api.TimeOf(said.CreatedAt.Add(retention))
 		said.ExpiresAt = min(cmp.Or(said.ExpiresAt, latest), latest)
 	}
@@ -101,53 +105,48 @@ func (c conv) contentOf(s timeline.Source, e timeline.Event[stored]) (Content, b
 		said.System = m.System.Type
 	}
 	if m.Parent != nil {
-		said.Scope = Scope{m.Parent.Conv.name, m.Parent.Seq}
+		said.Scope = Scope{m.Parent.Conv.Name, m.Parent.Seq}
 	}
-	return said, !m.Recalled && !m.Streaming && (m.Parent == nil || c.exists(s))
+	return said, !m.Recalled && !m.Streaming && (m.Parent == nil || membership.Exists(s, c))
 }
 
 // Show returns a Message as a user sees it now, and everyone whom it names; or nil if they may not see it.
 func Show(s timeline.Source, user, name string, seq uint64) (message jsontext.Value, users []string) {
-	c, err := parseOwn(user, name)
-	if err != nil || user == backend {
+	c, err := membership.ParseOwn(user, name)
+	if err != nil || user == conv.Backend {
 		return nil, nil
 	}
-	_, m, err := (&messageCommand{actor: actor{c, user}, Seq: seq}).open(s)
+	_, m, err := (&messageCommand{Actor: membership.Actor{Conv: c, User: user}, Seq: seq}).open(s)
 	if err != nil {
 		return nil, nil
 	}
-	return m.render(s, c, user), m.users(s, nil)
+	return render(s, m, c, user), usersIn(s, m)
 }
 
 // ScopeOf returns what a user may read of one conversation, or the refusal that an operation would give.
 // For a thread, that is the scope which holds its parent.
 func ScopeOf(s timeline.Source, user, name string) (Scope, error) {
-	c, err := parseOwn(user, name)
+	c, err := membership.ParseOwn(user, name)
 	if err != nil {
 		return Scope{}, err
 	}
-	if _, err := (actor{c, user}).member(s); err != nil {
+	if _, err := (membership.Actor{Conv: c, User: user}).Member(s); err != nil {
 		return Scope{}, err
 	}
-	host := c.host(s)
-	m, _ := host.findMember(s, user)
-	if c.kind == thread { // whose replies are the user's to read even if they have cleared the parent
-		return Scope{host.name, m.Hidden + 1}, nil
+	host := c.Host(s)
+	m, _ := membership.Find(s, host, user)
+	if c.Kind == conv.Thread { // whose replies are the user's to read even if they have cleared the parent
+		return Scope{host.Name, m.Hidden + 1}, nil
 	}
-	return Scope{host.name, m.floor() + 1}, nil
+	return Scope{host.Name, m.Floor() + 1}, nil
 }
 
 // Scopes returns what a user may read of each of their direct chats, groups and channels.
 func Scopes(s timeline.Source, user string) []Scope {
-	convs := joinedChannels(s, user)
-	for _, e := range allEntries(s, user) {
-		if !isOfKind(e.conv, thread) {
-			convs = append(convs, storedConv(s, e.conv))
-		}
-	}
-	scopes := timeline.Map(s, convs, func(c conv) Scope {
-		if m, found := c.findMember(s, user); found {
-			return Scope{c.name, m.floor() + 1}
+	convs := slices.DeleteFunc(chatlist.ConversationsOf(s, user), func(c conv.Conv) bool { return c.Kind == conv.Thread })
+	scopes := timeline.Map(s, convs, func(c conv.Conv) Scope {
+		if m, found := membership.Find(s, c, user); found {
+			return Scope{c.Name, m.Floor() + 1}
 		}
 		return Scope{}
 	})
@@ -157,9 +156,9 @@ func Scopes(s timeline.Source, user string) []Scope {
 // Audience returns those who are told of a new message, its author aside: the members of a chat or a group,
 // a thread's followers, or those whom a channel's message mentions.
 func Audience(s timeline.Source, name string, seq uint64) []string {
-	c := storedConv(s, name)
-	from := c.messages().Event(s, seq).Value.from
-	return without(c.delivery().audience(s, c, seq), from)
+	c := conv.ParseStored(s, name)
+	from := c.Messages().Event(s, seq).Value.From
+	return conv.Without(deliveryOf(c).audience(s, c, seq), from)
 }
 
 // Standing is how one user stands to one message now.
@@ -173,26 +172,28 @@ type Standing struct {
 
 // StandingOf returns a user's standing to a message.
 func StandingOf(s timeline.Source, user, name string, seq uint64) Standing {
-	c := storedConv(s, name)
-	m, found := c.findMember(s, user)
-	if !found || !(actor{c, user}).shows(s, m, seq) {
+	c := conv.ParseStored(s, name)
+	m, found := membership.Find(s, c, user)
+	if !found || !(membership.Actor{Conv: c, User: user}).Shows(s, m, seq) {
 		return Standing{}
 	}
-	host, _ := c.host(s).findMember(s, user)
-	return Standing{true, max(m.Read, m.Delivered) >= seq, m.Muted || host.Muted, m.LastMention >= seq && c.mentionsOf(user).has(s, seq)}
+	host, _ := membership.Find(s, c.Host(s), user)
+	return Standing{true, max(m.Read, m.Delivered) >= seq, m.Muted || host.Muted, m.LastMention >= seq && c.MentionsOf(user).Has(s, seq)}
 }
 
 // NameOf returns the name of a group or a channel, or of the one that a thread is in. A direct chat has none.
 func NameOf(s timeline.Source, name string) string {
-	c := storedConv(s, name).host(s)
-	if !c.isJoined() {
+	c := conv.ParseStored(s, name).Host(s)
+	if !c.IsJoined() {
 		return ""
 	}
-	return c.details(s).Name
+	return c.Details(s).Name
 }
 
 // TotalUnread returns the total_unread of a user's conversation list.
 func TotalUnread(s timeline.Source, user string) uint64 {
-	entries, otherBadge := someEntries(s, user, mainShelf, "", 0)
-	return otherBadge + badgeOf(entries) + badgeOf(channelEntries(s, user))
+	return chatlist.TotalUnread(s, user)
 }
+
+// MessageKind names the timelines of messages.
+const MessageKind = conv.MessageKindName

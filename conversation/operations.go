@@ -3,6 +3,9 @@ package conversation
 import (
 	"slices"
 
+	"github.com/imserver/imserver/conversation/internal/channel"
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 )
 
@@ -47,16 +50,16 @@ func (s *Service) conversationOperations() []api.Operation {
 		api.Op("conversation.get", "GET"+oneConv, s.getConversation).Doc("Get a conversation."),
 		api.Ordered("conversation.update", "PATCH"+oneConv, s.beginUpdate).Returns(view{}).Shows(conversationReaders...).
 			Doc("Change one's own view, or a group's details. `name`, `avatar`, `custom` and `settings` need an admin of the group, but either user of a direct chat sets `settings.retention_seconds`."),
-		api.Ordered("conversation.read", "POST"+oneConv+"/read", s.beginMark(wasRead)).Returns(view{}).Shows(conversationReaders...).
+		api.Ordered("conversation.read", "POST"+oneConv+"/read", s.beginMark(conv.WasRead)).Returns(view{}).Shows(conversationReaders...).
 			Doc("Move the read mark. A mark never moves back, nor past the last message."),
-		api.Ordered("conversation.delivered", "POST"+oneConv+"/delivered", s.beginMark(wasDelivered)).Returns(view{}).Shows(conversationReaders...).
+		api.Ordered("conversation.delivered", "POST"+oneConv+"/delivered", s.beginMark(conv.WasDelivered)).Returns(view{}).Shows(conversationReaders...).
 			Doc("Move the delivery mark."),
 		api.Op("conversation.typing", "POST"+oneConv+"/typing", s.typing).Pushes(typingPush).
 			Doc("Tell the other members that the caller is typing."),
-		api.Op("conversation.sync", "GET"+oneConv+"/sync", s.syncChannel).Pushes(channelPush).
+		api.Op("conversation.sync", "GET"+oneConv+"/sync", s.syncChannel).Pushes(channel.Push).
 			Doc("Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present."),
-		api.Op("group.create", "POST /v1/groups", s.creating(group)).HonoursVetting().Shows(conversationReaders...).In("last_message").Doc("Create a group, owned by the caller."),
-		api.Op("channel.create", "POST /v1/channels", s.creating(channel)).HonoursVetting().Shows(conversationReaders...).In("last_message").
+		api.Op("group.create", "POST /v1/groups", s.creating(conv.Group)).HonoursVetting().Shows(conversationReaders...).In("last_message").Doc("Create a group, owned by the caller."),
+		api.Op("channel.create", "POST /v1/channels", s.creating(conv.Channel)).HonoursVetting().Shows(conversationReaders...).In("last_message").
 			Doc("Create a channel, owned by the caller."),
 		api.Op("thread.list", "GET /v1/threads", s.listThreads).Doc("List the threads that the caller follows, the latest first."),
 	}
@@ -65,7 +68,7 @@ func (s *Service) conversationOperations() []api.Operation {
 func (s *Service) memberOperations() []api.Operation {
 	return []api.Operation{
 		api.Op("member.list", "GET"+oneConv+"/members", s.listMembers).Doc("List members, or those who have asked to join."),
-		api.Ordered("member.put", "PUT"+oneConv+"/members/{user}", s.beginPutMember).Returns(memberItem{}).
+		api.Ordered("member.put", "PUT"+oneConv+"/members/{user}", s.beginPutMember).Returns(membership.Item{}).
 			Doc("Add a member, join, or change a member's role or mute. Only the owner changes roles, and granting `owner` hands the group over."),
 		api.Ordered("member.remove", "DELETE"+oneConv+"/members/{user}", s.beginRemoveMember).Returns(api.Empty{}).
 			Doc("Remove a member, leave, or decline a request to join."),
@@ -98,9 +101,9 @@ func (s *Service) backendOperations() []api.Operation {
 			Doc("Send a message with no author, whose `system.type` is `app`. It counts as unread."),
 		api.Admin("DELETE"+one+"/messages/{seq}", s.recallAsBackend).ID("admin.message.recall").Returns(shownMessage{}).
 			Doc("Recall any message."),
-		api.Admin("PUT /v1/admin/groups/{key}", s.puttingKeyed(group)).ID("admin.group.put").
+		api.Admin("PUT /v1/admin/groups/{key}", s.puttingKeyed(conv.Group)).ID("admin.group.put").
 			Doc("Make the group of a key, or update it. It has no owner, and blocks do not stop it."),
-		api.Admin("PUT /v1/admin/channels/{key}", s.puttingKeyed(channel)).ID("admin.channel.put").
+		api.Admin("PUT /v1/admin/channels/{key}", s.puttingKeyed(conv.Channel)).ID("admin.channel.put").
 			Doc("Make the channel of a key, or update it."),
 	}
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/check"
@@ -37,27 +39,27 @@ type messagePart interface {
 	// operations defines the part's commands, and returns its rows of the gateway's table. It is called once.
 	operations(s *Service) []api.Operation
 	// added is given a message that has just been stored. It is on the path of a send, so it must not parse each.
-	added(s *Service, tx *timeline.Tx, c conv, m stored, imported bool)
+	added(s *Service, tx *timeline.Tx, c conv.Conv, m conv.Stored, imported bool)
 
 	// changesView reports whether anybody is shown the message otherwise than it is stored. If so, the stored
 	// copy is not pushed, and show is called for each viewer, who may be the backend.
-	changesView(m stored) bool
-	show(from timeline.Source, viewer actor, m stored) stored
+	changesView(m conv.Stored) bool
+	show(from timeline.Source, viewer membership.Actor, m conv.Stored) conv.Stored
 
 	// erase deletes the part's rows of a message that ends, and clears its fields in m. It is safe to repeat.
-	erase(s *Service, tx *timeline.Tx, c conv, m *message, why ending)
+	erase(s *Service, tx *timeline.Tx, c conv.Conv, m *message, why ending)
 	// eraseConversation deletes what the part keeps for a whole conversation.
-	eraseConversation(tx *timeline.Tx, c conv)
+	eraseConversation(tx *timeline.Tx, c conv.Conv)
 	// holdsUser reports whether the part keeps anything of a user in another's message.
-	holdsUser(from timeline.Source, who actor, m stored) bool
+	holdsUser(from timeline.Source, who membership.Actor, m conv.Stored) bool
 	// eraseUser deletes that, and what names the user if they are the author. It reports whether m has changed.
-	eraseUser(tx *timeline.Tx, who actor, m *message) bool
+	eraseUser(tx *timeline.Tx, who membership.Actor, m *message) bool
 	// export returns a line for a user's export, or nil if they have added nothing to the message.
-	export(from timeline.Source, who actor, m stored) *exportLine
+	export(from timeline.Source, who membership.Actor, m conv.Stored) *exportLine
 
 	// check compares a message with the part's rows, and checkConversation does that for the rows of the whole.
-	check(from timeline.Source, c conv, m stored) []check.Finding
-	checkConversation(from timeline.Source, c conv) []check.Finding
+	check(from timeline.Source, c conv.Conv, m conv.Stored) []check.Finding
+	checkConversation(from timeline.Source, c conv.Conv) []check.Finding
 }
 
 // ending is how a message ends.
@@ -77,55 +79,55 @@ type exportLine struct {
 // partDefaults does nothing. It lacks erase, which no part may leave out.
 type partDefaults struct{}
 
-func (partDefaults) operations(*Service) []api.Operation                     { return nil }
-func (partDefaults) added(*Service, *timeline.Tx, conv, stored, bool)        {}
-func (partDefaults) changesView(stored) bool                                 { return false }
-func (partDefaults) show(_ timeline.Source, _ actor, m stored) stored        { return m }
-func (partDefaults) eraseConversation(*timeline.Tx, conv)                    {}
-func (partDefaults) holdsUser(timeline.Source, actor, stored) bool           { return false }
-func (partDefaults) eraseUser(*timeline.Tx, actor, *message) bool            { return false }
-func (partDefaults) export(timeline.Source, actor, stored) *exportLine       { return nil }
-func (partDefaults) check(timeline.Source, conv, stored) []check.Finding     { return nil }
-func (partDefaults) checkConversation(timeline.Source, conv) []check.Finding { return nil }
+func (partDefaults) operations(*Service) []api.Operation                                   { return nil }
+func (partDefaults) added(*Service, *timeline.Tx, conv.Conv, conv.Stored, bool)            {}
+func (partDefaults) changesView(conv.Stored) bool                                          { return false }
+func (partDefaults) show(_ timeline.Source, _ membership.Actor, m conv.Stored) conv.Stored { return m }
+func (partDefaults) eraseConversation(*timeline.Tx, conv.Conv)                             {}
+func (partDefaults) holdsUser(timeline.Source, membership.Actor, conv.Stored) bool         { return false }
+func (partDefaults) eraseUser(*timeline.Tx, membership.Actor, *message) bool               { return false }
+func (partDefaults) export(timeline.Source, membership.Actor, conv.Stored) *exportLine     { return nil }
+func (partDefaults) check(timeline.Source, conv.Conv, conv.Stored) []check.Finding         { return nil }
+func (partDefaults) checkConversation(timeline.Source, conv.Conv) []check.Finding          { return nil }
 
 // render returns the message as one user sees it.
-func (m stored) render(s timeline.Source, c conv, viewer string) jsontext.Value {
+func render(s timeline.Source, m conv.Stored, c conv.Conv, viewer string) jsontext.Value {
 	for _, part := range allParts {
 		if part.changesView(m) {
-			m = part.show(s, actor{c, viewer}, m)
+			m = part.show(s, membership.Actor{Conv: c, User: viewer}, m)
 		}
 	}
-	return m.json
+	return m.JSON
 }
 
 // isShownAsStored reports whether the stored JSON serves every viewer.
-func (m stored) isShownAsStored() bool {
+func isShownAsStored(m conv.Stored) bool {
 	return !slices.ContainsFunc(allParts, func(part messagePart) bool { return part.changesView(m) })
 }
 
-func (s *Service) addParts(tx *timeline.Tx, c conv, m stored, imported bool) {
+func (s *Service) addParts(tx *timeline.Tx, c conv.Conv, m conv.Stored, imported bool) {
 	for _, part := range allParts {
 		part.added(s, tx, c, m, imported)
 	}
 }
 
 // endMessage erases all that is stored of a message besides its event, which is the caller's to replace or drop.
-func (s *Service) endMessage(tx *timeline.Tx, c conv, m *message, why ending) {
+func (s *Service) endMessage(tx *timeline.Tx, c conv.Conv, m *message, why ending) {
 	for _, part := range allParts {
 		part.erase(s, tx, c, m, why)
 	}
 	if why == byRecall {
-		c.quiet().put(tx, m.Seq, true)
+		c.NeverUnread().Put(tx, m.Seq, true)
 	} else {
-		c.owner.Once(m.From, m.ClientID).Forget(tx)
+		c.Owner.Once(m.From, m.ClientID).Forget(tx)
 		if m.Recalled || m.isAnnouncement() {
-			c.quiet().put(tx, m.Seq, false)
+			c.NeverUnread().Put(tx, m.Seq, false)
 		}
 	}
 	s.changed(tx, Rewritten, c, m.Seq, "")
 }
 
-func (c conv) eraseParts(tx *timeline.Tx) {
+func eraseParts(tx *timeline.Tx, c conv.Conv) {
 	for _, part := range allParts {
 		part.eraseConversation(tx, c)
 	}

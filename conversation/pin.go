@@ -7,6 +7,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/expiry"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -21,7 +24,7 @@ type pinPart struct {
 }
 
 func (pinPart) operations(s *Service) []api.Operation {
-	pin := timeline.Define(s.options.DB, "message.pin", (*pinCommand).plan, s.runPin)
+	pin := timeline.Define(s.options.DB, "message.pin", (*pinCommand).Plan, s.runPin)
 	begin := func(pinned bool) func(context.Context, api.Caller, *messageRequest) (api.Pending, error) {
 		return func(ctx context.Context, caller api.Caller, r *messageRequest) (api.Pending, error) {
 			target, err := s.writeCommand(ctx, caller, *r, pinned)
@@ -36,30 +39,30 @@ func (pinPart) operations(s *Service) []api.Operation {
 	}
 }
 
-func (pinPart) erase(_ *Service, tx *timeline.Tx, c conv, m *message, _ ending) {
+func (pinPart) erase(_ *Service, tx *timeline.Tx, c conv.Conv, m *message, _ ending) {
 	if m.Pinned {
-		c.setPinned(tx, m, false)
+		setPinned(tx, c, m, false)
 	}
 }
 
-func (pinPart) eraseConversation(tx *timeline.Tx, c conv) { tx.Delete(c.pinsKey()) }
+func (pinPart) eraseConversation(tx *timeline.Tx, c conv.Conv) { tx.Delete(pinsKey(c)) }
 
 // pinsKey names the seqs of the pinned messages, the highest first.
-func (c conv) pinsKey() timeline.Key { return c.owner.Key("pins") }
+func pinsKey(c conv.Conv) timeline.Key { return c.Owner.Key("pins") }
 
-func (c conv) pins(s timeline.Source) []uint64 {
-	pins, _ := timeline.GetJSON[[]uint64](s, c.pinsKey())
+func pinnedSeqs(s timeline.Source, c conv.Conv) []uint64 {
+	pins, _ := timeline.GetJSON[[]uint64](s, pinsKey(c))
 	return pins
 }
 
-func (c conv) setPinned(tx *timeline.Tx, m *message, pinned bool) {
+func setPinned(tx *timeline.Tx, c conv.Conv, m *message, pinned bool) {
 	m.Pinned = pinned
-	pins := slices.DeleteFunc(c.pins(tx), func(seq uint64) bool { return seq == m.Seq })
+	pins := slices.DeleteFunc(pinnedSeqs(tx, c), func(seq uint64) bool { return seq == m.Seq })
 	if pinned {
 		pins = append(pins, m.Seq)
 	}
 	slices.SortFunc(pins, func(a, b uint64) int { return cmp.Compare(b, a) })
-	timeline.PutJSON(tx, c.pinsKey(), pins)
+	timeline.PutJSON(tx, pinsKey(c), pins)
 }
 
 type pinCommand struct {
@@ -73,30 +76,25 @@ func (s *Service) runPin(tx *timeline.Tx, in *pinCommand) (jsontext.Value, error
 	if err != nil {
 		return nil, err
 	}
-	m := current.parse(tx)
+	m := parseMessage(tx, current)
 	switch {
-	case c.host(tx).kind != direct && caller.Role < roleAdmin:
+	case c.Host(tx).Kind != conv.Direct && caller.Role < membership.RoleAdmin:
 		return nil, problem.Forbidden.Errorf("only a group admin may pin and unpin")
 	case m.Pinned == in.Pinned:
-		return current.render(tx, c, in.User), nil
+		return render(tx, current, c, in.User), nil
 	case in.Pinned && m.Recalled:
 		return nil, errRecalled
-	case in.Pinned && len(c.pins(tx)) >= maxPins:
+	case in.Pinned && len(pinnedSeqs(tx, c)) >= maxPins:
 		return nil, problem.Invalid.Errorf("a conversation may have at most %d pinned messages", maxPins)
 	case in.Pinned:
-		if err := in.Permit.mayWrite(tx, in.actor, caller, tx.Now()); err != nil {
+		if err := in.Permit.mayWrite(tx, in.Actor, caller, tx.Now()); err != nil {
 			return nil, err
 		}
 	}
-	c.setPinned(tx, m, in.Pinned)
-	current = c.replace(tx, m)
+	setPinned(tx, c, m, in.Pinned)
+	current = replaceMessage(tx, c, m)
 	s.tellChanged(tx, c, current)
-	return current.render(tx, c, in.User), nil
-}
-
-type convListRequest struct {
-	convRequest
-	api.Page
+	return render(tx, current, c, in.User), nil
 }
 
 func (s *Service) listPins(ctx context.Context, caller api.Caller, r *convListRequest) (api.List[jsontext.Value], error) {
@@ -107,11 +105,11 @@ func (s *Service) listPins(ctx context.Context, caller api.Caller, r *convListRe
 		return api.List[jsontext.Value]{}, err
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[jsontext.Value], error) {
-		reader, err := who.member(v)
-		expired := who.Conv.expired(v)
-		pins := slices.DeleteFunc(who.Conv.pins(v), func(seq uint64) bool { return last != 0 && seq >= last || expired.Has(seq) })
+		reader, err := who.Member(v)
+		expired := expiry.Expired(v, who.Conv)
+		pins := slices.DeleteFunc(pinnedSeqs(v, who.Conv), func(seq uint64) bool { return last != 0 && seq >= last || expired.Has(seq) })
 		page, passed := api.Fill(v, pins[:min(len(pins), r.Size())], func(seq uint64) (listedMessage, int) {
-			return who.listed(v, reader, who.Conv.messages().Event(v, seq))
+			return listMessage(v, who, reader, who.Conv.Messages().Event(v, seq))
 		})
 		if passed > 0 {
 			last = pins[passed-1]

@@ -13,10 +13,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/account"
 )
 
 const maxReactionKinds = 50
@@ -28,11 +31,11 @@ type reactionsPart struct {
 }
 
 func (reactionsPart) operations(s *Service) []api.Operation {
-	react := timeline.Define(s.options.DB, "message.react", (*reactCommand).crowdPlan, s.runReact)
+	react := timeline.Define(s.options.DB, "message.react", (*reactCommand).CrowdPlan, s.runReact)
 	begin := func(add bool) func(context.Context, api.Caller, *reactRequest) (api.Pending, error) {
 		return func(ctx context.Context, caller api.Caller, r *reactRequest) (api.Pending, error) {
 			target, err := s.writeCommand(ctx, caller, r.messageRequest, add)
-			return react.Bind(&reactCommand{target, r.Emoji, add}), cmp.Or(err, api.CheckID("emoji", r.Emoji))
+			return react.Bind(&reactCommand{target, r.Emoji, add}), err
 		}
 	}
 	return []api.Operation{
@@ -44,101 +47,101 @@ func (reactionsPart) operations(s *Service) []api.Operation {
 	}
 }
 
-func (reactionsPart) changesView(m stored) bool { return m.hasReactions }
+func (reactionsPart) changesView(m conv.Stored) bool { return m.HasReactions }
 
-func (reactionsPart) show(from timeline.Source, viewer actor, m stored) stored {
-	mine := viewer.reactionsTo(from, m)
+func (reactionsPart) show(from timeline.Source, viewer membership.Actor, m conv.Stored) conv.Stored {
+	mine := reactionsTo(from, viewer, m)
 	if len(mine) == 0 {
 		return m
 	}
-	reactions := m.reactions(from)
+	reactions := reactionsOf(from, m)
 	for emoji, r := range reactions {
 		reactions[emoji] = reaction{r.Count, slices.Contains(mine, emoji)}
 	}
-	return m.withReactions(from, reactions)
+	return withReactions(from, m, reactions)
 }
 
 // erase leaves a recalled message its rows, which nothing shows, until it is dropped or their users are erased.
-func (reactionsPart) erase(_ *Service, tx *timeline.Tx, c conv, m *message, why ending) {
+func (reactionsPart) erase(_ *Service, tx *timeline.Tx, c conv.Conv, m *message, why ending) {
 	m.Reactions = nil
 	if why != byRecall && m.Version > 1 { // or it has never had any
-		for _, partition := range c.reactionParts(m.Seq) {
+		for _, partition := range reactionPartitions(c, m.Seq) {
 			tx.DeleteRange(partition, "", "\xff")
 		}
 	}
 }
 
-func (reactionsPart) holdsUser(from timeline.Source, who actor, m stored) bool {
-	mayHave := m.hasReactions || bytes.Contains(m.json, []byte(`"recalled":true`))
-	return mayHave && from.Get(who.Conv.reactionsKey(m.seq, who.User)) != nil
+func (reactionsPart) holdsUser(from timeline.Source, who membership.Actor, m conv.Stored) bool {
+	mayHave := m.HasReactions || bytes.Contains(m.JSON, []byte(`"recalled":true`))
+	return mayHave && from.Get(reactionsKey(who.Conv, m.Seq, who.User)) != nil
 }
 
-func (reactionsPart) eraseUser(tx *timeline.Tx, who actor, m *message) bool {
-	key := who.Conv.reactionsKey(m.Seq, who.User)
+func (reactionsPart) eraseUser(tx *timeline.Tx, who membership.Actor, m *message) bool {
+	key := reactionsKey(who.Conv, m.Seq, who.User)
 	row := tx.Get(key)
 	if row != nil {
 		tx.Delete(key)
-		removeReactions(m.Reactions, splitByNUL(row))
+		removeReactions(m.Reactions, conv.SplitByNUL(row))
 	}
 	return len(row) > 0 && !m.Recalled
 }
 
-func (reactionsPart) export(from timeline.Source, who actor, m stored) *exportLine {
-	if mine := who.reactionsTo(from, m); len(mine) > 0 {
-		return &exportLine{"reaction", exportedReaction{messageRef{who.Conv, m.seq}, mine}}
+func (reactionsPart) export(from timeline.Source, who membership.Actor, m conv.Stored) *exportLine {
+	if mine := reactionsTo(from, who, m); len(mine) > 0 {
+		return &exportLine{"reaction", exportedReaction{conv.MessageRef{Conv: who.Conv, Seq: m.Seq}, mine}}
 	}
 	return nil
 }
 
-func (reactionsPart) check(from timeline.Source, c conv, m stored) []check.Finding {
-	if !m.hasReactions {
+func (reactionsPart) check(from timeline.Source, c conv.Conv, m conv.Stored) []check.Finding {
+	if !m.HasReactions {
 		return nil
 	}
 	want := map[string]reaction{}
-	for _, partition := range c.reactionParts(m.seq) {
-		for row := range timeline.All(from, partition.Prefix("", maxMembers)) {
-			for _, emoji := range splitByNUL(row.Value) {
+	for _, partition := range reactionPartitions(c, m.Seq) {
+		for row := range timeline.All(from, partition.Prefix("", membership.MaxMembers)) {
+			for _, emoji := range conv.SplitByNUL(row.Value) {
 				want[emoji] = reaction{Count: want[emoji].Count + 1}
 			}
 		}
 	}
-	if maps.Equal(m.reactions(from), want) {
+	if maps.Equal(reactionsOf(from, m), want) {
 		return nil
 	}
-	return check.Found(c.owner, func(tx *timeline.Tx) { c.put(tx, m.withReactions(tx, want)) },
-		"the reaction counts of message %d in %q are wrong", m.seq, c.name)
+	return check.Found(c.Owner, func(tx *timeline.Tx) { c.PutMessage(tx, withReactions(tx, m, want)) },
+		"the reaction counts of message %d in %q are wrong", m.Seq, c.Name)
 }
 
-func (a actor) reactionsTo(s timeline.Source, m stored) []string {
-	if !m.hasReactions || a.User == backend {
+func reactionsTo(s timeline.Source, a membership.Actor, m conv.Stored) []string {
+	if !m.HasReactions || a.User == conv.Backend {
 		return nil
 	}
-	return splitByNUL(s.Get(a.Conv.reactionsKey(m.seq, a.User)))
+	return conv.SplitByNUL(s.Get(reactionsKey(a.Conv, m.Seq, a.User)))
 }
 
 type exportedReaction struct {
-	messageRef
+	conv.MessageRef
 	Emoji []string `json:"emoji"`
 }
 
-// channelReactionParts keeps a partition small when a million members react to one message.
-const channelReactionParts = 16
+// channelReactionPartitions keeps a partition small when a million members react to one message.
+const channelReactionPartitions = 16
 
-// reactionParts have a row for each user who has reacted to a message, with their emoji split by NUL.
-func (c conv) reactionParts(seq uint64) []timeline.Partition {
+// reactionPartitions have a row for each user who has reacted to a message, with their emoji split by NUL.
+func reactionPartitions(c conv.Conv, seq uint64) []timeline.Partition {
 	name := "reactions/" + strconv.FormatUint(seq, 10)
-	if c.kind != channel {
-		return []timeline.Partition{c.owner.Part(name)}
+	if c.Kind != conv.Channel {
+		return []timeline.Partition{c.Owner.Part(name)}
 	}
-	parts := make([]timeline.Partition, channelReactionParts)
+	parts := make([]timeline.Partition, channelReactionPartitions)
 	for i := range parts {
-		parts[i] = c.owner.Part(name + "/" + strconv.Itoa(i))
+		parts[i] = c.Owner.Part(name + "/" + strconv.Itoa(i))
 	}
 	return parts
 }
 
-func (c conv) reactionsKey(seq uint64, user string) timeline.Key {
-	parts := c.reactionParts(seq)
+func reactionsKey(c conv.Conv, seq uint64, user string) timeline.Key {
+	parts := reactionPartitions(c, seq)
 	return parts[xxhash.Sum64String(user)%uint64(len(parts))].Key(user)
 }
 
@@ -159,38 +162,31 @@ func sameEmoji(a, b string) bool {
 const reactionsField = `,"reactions":`
 
 // reactionsSpan finds the field, or else where it would go.
-func (m stored) reactionsSpan() (start, end int) {
-	start = bytes.LastIndex(m.json, []byte(reactionsField+"{"))
-	if !m.hasReactions || start < 0 {
-		return max(len(m.json)-1, 0), max(len(m.json)-1, 0)
+func reactionsSpan(m conv.Stored) (start, end int) {
+	start = bytes.LastIndex(m.JSON, []byte(reactionsField+"{"))
+	if !m.HasReactions || start < 0 {
+		return max(len(m.JSON)-1, 0), max(len(m.JSON)-1, 0)
 	}
-	value, _ := jsontext.NewDecoder(bytes.NewBuffer(m.json[start+len(reactionsField):])).ReadValue() // if damaged, decoding it says so
+	value, _ := jsontext.NewDecoder(bytes.NewBuffer(m.JSON[start+len(reactionsField):])).ReadValue() // if damaged, decoding it says so
 	return start, start + len(reactionsField) + len(value)
 }
 
-func (m stored) reactions(s timeline.Source) map[string]reaction {
-	start, end := m.reactionsSpan()
+func reactionsOf(s timeline.Source, m conv.Stored) map[string]reaction {
+	start, end := reactionsSpan(m)
 	if end <= start+len(reactionsField) {
 		return map[string]reaction{}
 	}
-	return timeline.DecodeJSON[map[string]reaction](s, m.json[start+len(reactionsField):end])
+	return timeline.DecodeJSON[map[string]reaction](s, m.JSON[start+len(reactionsField):end])
 }
 
-func (m stored) withReactions(s timeline.Source, reactions map[string]reaction) stored {
-	start, end := m.reactionsSpan()
+func withReactions(s timeline.Source, m conv.Stored, reactions map[string]reaction) conv.Stored {
+	start, end := reactionsSpan(m)
 	var field []byte
 	if len(reactions) > 0 {
 		field = append([]byte(reactionsField), timeline.EncodeJSON(s, reactions)...)
 	}
-	m.json, m.hasReactions = slices.Concat(m.json[:start], field, m.json[end:]), len(reactions) > 0
+	m.JSON, m.HasReactions = slices.Concat(m.JSON[:start], field, m.JSON[end:]), len(reactions) > 0
 	return m
-}
-
-// put stores a message that was changed without being parsed.
-func (c conv) put(tx *timeline.Tx, m stored) {
-	e := c.messages().Event(tx, m.seq)
-	e.Value = m
-	c.messages().Put(tx, e)
 }
 
 type reactRequest struct {
@@ -207,45 +203,45 @@ type reactCommand struct {
 // runReact lets a user take a reaction back even where they are no longer shown the message, and then
 // answers with nothing.
 func (s *Service) runReact(tx *timeline.Tx, in *reactCommand) (jsontext.Value, error) {
-	c, key := in.Conv, in.Conv.reactionsKey(in.Seq, in.User)
-	mine := splitByNUL(tx.Get(key))
+	c, key := in.Conv, reactionsKey(in.Conv, in.Seq, in.User)
+	mine := conv.SplitByNUL(tx.Get(key))
 	others := slices.DeleteFunc(slices.Clone(mine), func(emoji string) bool { return sameEmoji(emoji, in.Emoji) })
 	has := len(others) < len(mine)
 	caller, m, refusal := in.open(tx)
 	if refusal != nil {
 		m = in.unseen(tx)
-		if in.Add || !has || !m.hasReactions {
+		if in.Add || !has || !m.HasReactions {
 			return nil, refusal
 		}
 	}
-	recalled := !m.hasReactions && m.parse(tx).Recalled
+	recalled := !m.HasReactions && parseMessage(tx, m).Recalled
 	if recalled && in.Add {
 		return nil, errRecalled
 	}
 	if recalled || has == in.Add {
-		return m.render(tx, c, in.User), nil
+		return render(tx, m, c, in.User), nil
 	}
 
-	reactions := m.reactions(tx)
+	reactions := reactionsOf(tx, m)
 	if in.Add {
 		spelling, err := addReaction(reactions, in.Emoji)
-		if err := cmp.Or(err, in.Permit.mayWrite(tx, in.actor, caller, tx.Now())); err != nil {
+		if err := cmp.Or(err, in.Permit.mayWrite(tx, in.Actor, caller, tx.Now())); err != nil {
 			return nil, err
 		}
-		tx.Put(key, joinByNUL(append(mine, spelling)))
-		c.delivery().personalised(tx, in.actor, caller)
-		s.noteFootprint(tx, in.actor, in.Seq)
+		tx.Put(key, conv.JoinByNUL(append(mine, spelling)))
+		deliveryOf(c).personalised(tx, in.Actor, caller)
+		s.noteFootprint(tx, in.Actor, in.Seq)
 	} else {
 		removeReactions(reactions, slices.DeleteFunc(mine, func(emoji string) bool { return slices.Contains(others, emoji) }))
-		tx.Put(key, joinByNUL(others))
+		tx.Put(key, conv.JoinByNUL(others))
 	}
-	m = m.withReactions(tx, reactions).withNextVersion()
-	c.put(tx, m)
+	m = withReactions(tx, m, reactions).WithNextVersion()
+	c.PutMessage(tx, m)
 	s.tellChanged(tx, c, m)
 	if refusal != nil {
 		return jsontext.Value("{}"), nil
 	}
-	return m.render(tx, c, in.User), nil
+	return render(tx, m, c, in.User), nil
 }
 
 // addReaction counts an emoji under the spelling that the message has already, and returns that.
@@ -268,4 +264,72 @@ func removeReactions(reactions map[string]reaction, spellings []string) {
 			delete(reactions, emoji)
 		}
 	}
+}
+
+type reactionListRequest struct {
+	messageRequest
+	api.Page
+}
+
+type reactionItem struct {
+	User  string `json:"user" is:"user"`
+	Emoji string `json:"emoji"`
+}
+
+// reactionPosition is just after the first passed of one user's emoji, in one of a message's partitions.
+type reactionPosition struct {
+	partition uint64
+	user      string
+	passed    uint64
+}
+
+func (s *Service) listReactions(ctx context.Context, caller api.Caller, r *reactionListRequest) (api.List[reactionItem], error) {
+	in, err := s.messageCommand(ctx, caller, r.messageRequest)
+	cursors := api.CursorsOf[reactionPosition]("reactions", r.Conv, strconv.FormatUint(r.Seq, 10), caller.User)
+	at, cursorErr := cursors.Parse(r.Cursor)
+	if err := cmp.Or(err, cursorErr); err != nil {
+		return api.List[reactionItem]{}, err
+	}
+	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (list api.List[reactionItem], _ error) {
+		_, m, err := in.open(v)
+		if err != nil {
+			return list, err
+		}
+		var found []foundReaction
+		if m.HasReactions {
+			found = findReactions(v, reactionPartitions(in.Conv, in.Seq), at, r.Size()+1)
+		}
+		list, passed := api.Fill(v, found[:min(len(found), r.Size())], func(f foundReaction) (reactionItem, int) {
+			if f.emoji == "" {
+				return reactionItem{}, 0
+			}
+			return reactionItem{f.user, f.emoji}, account.Size(v, f.user)
+		})
+		if passed > 0 {
+			at = found[passed-1].reactionPosition
+		}
+		list.NextCursor, list.HasMore = cursors.At(at), passed < len(found)
+		list.Users = account.ProfilesOf(v, list.Items, func(i reactionItem) string { return i.User })
+		return list, nil
+	})
+}
+
+// foundReaction has no emoji if its user has taken them all back.
+type foundReaction struct {
+	reactionPosition
+	emoji string
+}
+
+func findReactions(s timeline.Source, parts []timeline.Partition, after reactionPosition, n int) (found []foundReaction) {
+	for part := after.partition; part < uint64(len(parts)) && len(found) < n; part++ {
+		for _, row := range s.Scan(timeline.Range{Partition: parts[part], From: after.user, Limit: n + 1}) {
+			for i, emoji := range strings.Split(string(row.Value), "\x00") {
+				if row.Row != after.user || uint64(i) >= after.passed {
+					found = append(found, foundReaction{reactionPosition{part, row.Row, uint64(i) + 1}, emoji})
+				}
+			}
+		}
+		after = reactionPosition{}
+	}
+	return found
 }

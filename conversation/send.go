@@ -7,10 +7,11 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
-	"github.com/imserver/imserver/user/relation"
 )
 
 type sendRequest struct {
@@ -41,7 +42,7 @@ type sendCommand struct {
 
 func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendRequest) (api.Pending, error) {
 	clientID, err := r.Key()
-	if err := cmp.Or(err, r.check()); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	c, field, err := r.destination(caller.User)
@@ -49,44 +50,31 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 		return nil, err
 	}
 	in := &sendCommand{
-		draft:   draft{actor: actor{c, caller.User}, ClientID: clientID, NamesOthers: len(r.Mentions) > 0, Streaming: r.Streaming},
+		draft:   draft{Actor: membership.Actor{Conv: c, User: caller.User}, ClientID: clientID, NamesOthers: len(r.Mentions) > 0, Streaming: r.Streaming},
 		ReplyTo: r.ReplyTo, Thread: r.Thread,
 	}
-	if c.kind != direct {
-		in.Permit, err = s.permitWrite(ctx, in.actor)
-	} else if in.Permit = permit(s.active.Names().Has(c.name)); !in.Permit {
-		in.AtLimit, err = s.checkOpening(ctx, in.actor, field)
+	if c.Kind != conv.Direct {
+		in.Permit, err = s.permitWrite(ctx, in.Actor)
+	} else if in.Permit = permit(s.active.Names().Has(c.Name)); !in.Permit {
+		in.AtLimit, err = s.lists.CheckOpening(ctx, in.Actor, field, s.active)
 		in.Permit = err == nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	if in.mentions, err = s.readMentions(ctx, in.actor, r.Mentions); err != nil {
+	if in.mentions, err = s.readMentions(ctx, in.Actor, r.Mentions); err != nil {
 		return nil, err
 	}
 	if in.Content, err = r.encodeContent(); err != nil {
 		return nil, err
 	}
 	in.Digest = timeline.DigestOf(in.Content)
-	if caller.Vetting != nil {
-		return s.vettedSend(caller, r, in)
+	if caller.Vetting != nil { // a resend must match what the client sent, whatever the hook has made of it
+		var original []byte
+		original, err = api.AsSent(caller, r).encodeContent()
+		in.Digest, in.Refusal = timeline.DigestOf(original), caller.Refusal()
 	}
-	return s.send.Bind(in), nil
-}
-
-// vettedSend makes a resend match what the client sent, whatever the hook has made of it.
-func (s *Service) vettedSend(caller api.Caller, r *sendRequest, in *sendCommand) (api.Pending, error) {
-	original, err := api.AsSent(caller, r).encodeContent()
-	in.Digest, in.Refusal = timeline.DigestOf(original), caller.Refusal()
 	return s.send.Bind(in), err
-}
-
-func (r *sendRequest) check() error {
-	text := r.Text
-	if r.Streaming && text == "" {
-		text = "to come"
-	}
-	return cmp.Or(api.CheckContent(text, r.Custom, r.Attachments), api.CheckIDs("mentions", r.Mentions, maxMembers))
 }
 
 func (r *sendRequest) encodeContent() ([]byte, error) {
@@ -97,116 +85,102 @@ func (r *sendRequest) encodeContent() ([]byte, error) {
 }
 
 // destination returns the conversation, and the field that names it.
-func (r *sendRequest) destination(sender string) (c conv, field string, err error) {
-	switch {
-	case (r.To == "") == (r.Conv == ""):
-		return conv{}, "", problem.Invalid.Errorf("exactly one of to and conv is required")
-	case r.To == "":
-		c, err = parseOwn(sender, r.Conv)
+func (r *sendRequest) destination(sender string) (c conv.Conv, field string, err error) {
+	if r.To == "" {
+		c, err = membership.ParseOwn(sender, r.Conv)
 		return c, "conv", err
 	}
-	return directConv(sender, r.To), "to", nil
+	return conv.Between(sender, r.To), "to", nil
 }
 
-func (in *sendCommand) once(c conv) timeline.Once { return c.owner.Once(in.User, in.ClientID) }
+func (d *draft) once() timeline.Once { return d.Conv.Owner.Once(d.User, d.ClientID) }
 
 func (in *sendCommand) plan() timeline.Plan {
-	return timeline.Plan{Slot: in.Conv.owner.Slot(), Weight: 1 + len(in.Content)>>10 + len(in.Mentions), Reads: in.once(in.Conv).Keys()}
+	return timeline.Plan{Slot: in.Conv.Owner.Slot(), Weight: 1 + len(in.Content)>>10 + len(in.Mentions), Reads: in.once().Keys()}
 }
 
 func (s *Service) runSend(tx *timeline.Tx, in *sendCommand) (jsontext.Value, error) {
 	if in.Thread != 0 {
 		reply := *in
 		var err error
-		if reply.Conv, err = in.openThread(tx, in.Thread); err != nil {
+		if reply.Conv, err = openThread(tx, in.draft.Actor, in.Thread); err != nil {
 			return nil, err
 		}
 		in = &reply
 	}
-	sender, err := in.member(tx)
-	if err != nil && in.User == backend && in.Conv.kind == direct {
-		sender = member{Role: roleBackend} // it may begin the chat
+	sender, err := in.Member(tx)
+	if err != nil && in.User == conv.Backend && in.Conv.Kind == conv.Direct {
+		sender = membership.Member{Role: membership.RoleBackend} // it may begin the chat
 	} else if err != nil {
 		return nil, err
 	}
-	var sent stored
-	seq, duplicate, err := in.once(in.Conv).Do(tx, in.Digest, func() (uint64, error) {
+	var sent conv.Stored
+	seq, duplicate, err := in.once().Do(tx, in.Digest, func() (uint64, error) {
 		if err := in.check(tx, sender); err != nil {
 			return 0, err
 		}
 		sent = s.sendNew(tx, in)
-		return sent.seq, nil
+		return sent.Seq, nil
 	})
 	if !duplicate {
-		return sent.json, err
+		return sent.JSON, err
 	}
 	sender.Cleared, sender.LastHidden = 0, 0 // a resend must not look as if it had failed
-	first, err := in.shown(tx, sender, seq)
-	return markDuplicate(first.render(tx, in.Conv, in.User)), err
+	first, err := in.Shown(tx, sender, seq)
+	return markDuplicate(render(tx, first, in.Conv, in.User)), err
 }
 
-func (in *sendCommand) check(tx *timeline.Tx, sender member) error {
+func (in *sendCommand) check(tx *timeline.Tx, sender membership.Member) error {
 	if in.Refusal != nil {
 		return in.Refusal
 	}
-	if err := in.Permit.mayWrite(tx, in.actor, sender, tx.Now()); err != nil {
+	if err := in.Permit.mayWrite(tx, in.Actor, sender, tx.Now()); err != nil {
 		return err
 	}
-	last := in.Conv.messages().Head(tx).Seq
+	last := in.Conv.Messages().Head(tx).Seq
 	if last == 0 && in.AtLimit != nil {
 		return in.AtLimit
 	}
 	if in.ReplyTo != 0 && (in.ReplyTo <= sender.Hidden || in.ReplyTo > last) {
 		return problem.Invalid.Errorf("reply_to must be the seq of a message in this conversation")
 	}
-	return cmp.Or(in.mentions.check(tx, in.Conv), in.admitPost(tx))
+	if err := in.mentions.check(tx, in.Conv); err != nil {
+		return err
+	}
+	return in.AdmitPost(tx)
 }
 
-func (s *Service) sendNew(tx *timeline.Tx, in *sendCommand) stored {
+func (s *Service) sendNew(tx *timeline.Tx, in *sendCommand) conv.Stored {
 	c := in.Conv
-	seq := c.messages().Head(tx).Seq + 1
-	if in.User != backend {
-		in.recordSent(tx, seq)
+	seq := c.Messages().Head(tx).Seq + 1
+	if in.User != conv.Backend {
+		sender, _ := membership.Find(tx, c, in.User)
+		sender.Read = seq
+		membership.Put(tx, c, in.User, sender)
+		in.NoteWrote(tx)
 	}
 	in.record(tx, c, seq)
-	if c.kind == thread {
-		c.addFollowers(tx, append([]string{in.User}, in.heard()...))
+	if c.Kind == conv.Thread {
+		addFollowers(tx, c, append([]string{in.User}, in.heard()...))
 	}
-	sent := s.publish(tx, &in.draft, wasSent)
+	sent := s.publish(tx, &in.draft, conv.WasSent)
 	s.addParts(tx, c, sent, false)
 	return sent
 }
 
-// recordSent notes what a message changes for its sender.
-func (in *sendCommand) recordSent(tx *timeline.Tx, seq uint64) {
-	c := in.Conv
-	sender, _ := c.findMember(tx, in.User)
-	sender.Read = seq
-	c.putMember(tx, in.User, sender)
-	if c.kind == direct {
-		in.noteWrote(tx)
-	}
-}
-
-// noteWrote records that the actor has written in their direct conversation.
-func (a actor) noteWrote(tx *timeline.Tx) {
-	if pair := a.pair(tx); !pair.Mine.Has(relation.Wrote) {
-		pair.Mine |= relation.Wrote
-		relation.Put(tx, a.User, a.Conv.peer(a.User), pair)
-	}
-}
-
 // publish appends a message, with the duty to tell of it.
-func (s *Service) publish(tx *timeline.Tx, d *draft, what newsType) stored {
-	c, e := d.Conv, d.stamp(tx, s.sweeper.admit(tx, d, tx.Now()))
-	s.noteFootprint(tx, d.actor, e.Seq)
-	c.delivery().sent(s, tx, c, news{what: what, user: d.User, seq: e.Seq, id: e.ID}, e.Value)
-	s.webhooks.created.Emit(tx, c.owner.Slot(), messageRef{c, e.Seq})
+func (s *Service) publish(tx *timeline.Tx, d *draft, what conv.NewsType) conv.Stored {
+	c := d.Conv
+	retentionSeconds := s.sweeper.Admit(tx, c, tx.Now(), d.isRetentionNotice)
+	e := d.stamp(tx, c.Messages().Next(tx), api.TimeOf(tx.Now()), retentionSeconds)
+	s.noteFootprint(tx, d.Actor, e.Seq)
+	deliveryOf(c).sent(s, tx, c, conv.News{What: what, User: d.User, Seq: e.Seq, ID: e.ID}, e.Value)
+	s.webhooks.created.Emit(tx, c.Owner.Slot(), conv.MessageRef{Conv: c, Seq: e.Seq})
 	if !d.Streaming {
 		s.changed(tx, Sent, c, e.Seq, "")
 	}
 	tx.After(s.options.Committed)
-	if tracer := s.options.Tracer; tracer != nil && what == wasSent {
+	if tracer := s.options.Tracer; tracer != nil && what == conv.WasSent {
 		id, began := uint64(e.ID), tx.Now()
 		tx.After(func() { tracer.Committed(id, began) })
 	}
@@ -214,10 +188,10 @@ func (s *Service) publish(tx *timeline.Tx, d *draft, what newsType) stored {
 }
 
 // announce appends a system message.
-func (s *Service) announce(tx *timeline.Tx, by actor, note *system) {
-	d := &draft{actor: by, Content: timeline.EncodeJSON(tx, content{System: note}), NamesOthers: true, isRetentionNotice: note.RetentionSeconds != nil}
+func (s *Service) announce(tx *timeline.Tx, by membership.Actor, note *system) {
+	d := &draft{Actor: by, Content: timeline.EncodeJSON(tx, content{System: note}), NamesOthers: true, isRetentionNotice: note.RetentionSeconds != nil}
 	if !tx.Failed() {
-		by.Conv.quiet().put(tx, s.publish(tx, d, wasAnnounced).seq, true)
+		by.Conv.NeverUnread().Put(tx, s.publish(tx, d, conv.WasAnnounced).Seq, true)
 	}
 }
 
@@ -230,11 +204,11 @@ type appMessageRequest struct {
 
 func (s *Service) sendFromApp(ctx context.Context, r *appMessageRequest) (jsontext.Value, error) {
 	clientID, err := r.Key()
-	c, nameErr := parseConv(r.Conv)
+	c, nameErr := conv.Parse(r.Conv)
 	if err := cmp.Or(err, nameErr, api.CheckContent(r.Text, r.Custom, nil)); err != nil {
 		return nil, err
 	}
-	granted, err := s.permitWrite(ctx, actor{c, backend})
+	granted, err := s.permitWrite(ctx, membership.Actor{Conv: c, User: conv.Backend})
 	if err != nil {
 		return nil, err
 	}
@@ -243,6 +217,10 @@ func (s *Service) sendFromApp(ctx context.Context, r *appMessageRequest) (jsonte
 		return nil, err
 	}
 	return s.send.Do(ctx, &sendCommand{
-		draft: draft{actor: actor{c, backend}, ClientID: clientID, Content: encoded, NamesOthers: true}, Digest: timeline.DigestOf(encoded), Permit: granted,
+		draft: draft{Actor: membership.Actor{Conv: c, User: conv.Backend}, ClientID: clientID, Content: encoded, NamesOthers: true}, Digest: timeline.DigestOf(encoded), Permit: granted,
 	})
+}
+
+func (sendRequest) Schema() api.Schema {
+	return api.Schema{OneOf: []string{"to", "conv"}, AnyOf: []string{"text", "custom", "attachments", "streaming"}}
 }

@@ -7,58 +7,60 @@ import (
 	"strings"
 	"time"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-// A streamed message keeps its first text, and each part is a row of its own, so a part costs the same
-// however many came before. Reads join them up. At the end they are folded into the message, and dropped
-// a while later, when no read that began before the end is left.
+// A streamed message keeps its first text, and each chunk (a "part" in the API) is a row of its own, so a chunk
+// costs the same however many came before. Reads join them up. At the end they are folded into the message, and
+// dropped a while later, when no read that began before the end is left.
 
 const (
 	defaultSilence = 2 * time.Minute
-	maxParts       = 1 << 16
-	partPrefix     = "part/"
+	maxChunks      = 1 << 16
+	chunkPrefix    = "part/"
 )
 
 type streams struct {
 	service *Service
 	silence time.Duration
-	watch   *timeline.Job[messageRef]
+	watch   *timeline.Job[conv.MessageRef]
 	append  *timeline.Command[appendCommand, appended]
 }
 
-// streamState shares a partition with the parts, so the two change together. It outlives them, so that
-// a repeat of the last part stays harmless.
+// streamState shares a partition with the chunks, so the two change together. It outlives them, so that
+// a repeat of the last chunk stays harmless.
 type streamState struct {
-	parts, bytes uint64
-	lastAt       api.Time
-	ended        bool
-	Later        codec.Rest
+	chunks, bytes uint64
+	lastAt        api.Time
+	ended         bool
+	Unknown       codec.Rest
 }
 
-func (c conv) streamPartition(seq uint64) timeline.Partition {
-	return c.owner.Part("stream/" + strconv.FormatUint(seq, 10))
+func streamPartition(c conv.Conv, seq uint64) timeline.Partition {
+	return c.Owner.Part("stream/" + strconv.FormatUint(seq, 10))
 }
 
-func (c conv) streamKey(seq uint64) timeline.Key { return c.streamPartition(seq).Key("state") }
+func streamKey(c conv.Conv, seq uint64) timeline.Key { return streamPartition(c, seq).Key("state") }
 
-func (c conv) partKey(seq, part uint64) timeline.Key {
-	return c.streamPartition(seq).Key(partPrefix + timeline.ID(part).Row())
+func chunkKey(c conv.Conv, seq, part uint64) timeline.Key {
+	return streamPartition(c, seq).Key(chunkPrefix + timeline.ID(part).Row())
 }
 
-func (c conv) stream(s timeline.Source, seq uint64) streamState {
-	return codec.Decode[streamState](s.Get(c.streamKey(seq)))
+func streamStateOf(s timeline.Source, c conv.Conv, seq uint64) streamState {
+	return codec.Decode[streamState](s.Get(streamKey(c, seq)))
 }
 
-// streamedSoFar returns a streamed message with its parts.
-func (c conv) streamedSoFar(s timeline.Source, first stored) *message {
-	m := first.parse(s)
+// streamedSoFar returns a streamed message with its chunks.
+func streamedSoFar(s timeline.Source, c conv.Conv, first conv.Stored) *message {
+	m := parseMessage(s, first)
 	var text strings.Builder
 	text.WriteString(m.Text)
-	for _, part := range s.Scan(c.streamPartition(first.seq).Prefix(partPrefix, maxParts)) {
+	for _, part := range s.Scan(streamPartition(c, first.Seq).Prefix(chunkPrefix, maxChunks)) {
 		text.Write(part.Value)
 		m.Version++
 	}
@@ -66,25 +68,25 @@ func (c conv) streamedSoFar(s timeline.Source, first stored) *message {
 	return m
 }
 
-// dropParts returns how many there were.
-func (c conv) dropParts(tx *timeline.Tx, seq uint64) uint64 {
-	rows := c.streamPartition(seq).Prefix(partPrefix, 0)
+// dropChunks returns how many there were.
+func dropChunks(tx *timeline.Tx, c conv.Conv, seq uint64) uint64 {
+	rows := streamPartition(c, seq).Prefix(chunkPrefix, 0)
 	tx.DeleteRange(rows.Partition, rows.From, rows.Until)
-	return c.stream(tx, seq).parts
+	return streamStateOf(tx, c, seq).chunks
 }
 
-// dropEndedParts is for a message whose text goes. If it was streamed a moment ago, its parts still have that text.
-func (c conv) dropEndedParts(tx *timeline.Tx, seq uint64) {
-	if c.stream(tx, seq).ended {
-		c.dropParts(tx, seq)
+// dropEndedChunks is for a message whose text goes. If it was streamed a moment ago, its chunks still have that text.
+func dropEndedChunks(tx *timeline.Tx, c conv.Conv, seq uint64) {
+	if streamStateOf(tx, c, seq).ended {
+		dropChunks(tx, c, seq)
 	}
 }
 
 func newStreams(s *Service) *streams {
 	ss := &streams{service: s, silence: cmp.Or(s.options.StreamSilence, defaultSilence)}
-	ss.append = timeline.Define(s.options.DB, "message.append", (*appendCommand).plan, ss.runAppend)
-	ss.watch = timeline.NewJob(s.options.DB, "message.stream", timeline.Feed, func(_ context.Context, ref messageRef) (timeline.Slice, error) {
-		return timeline.Slice{Commit: func(tx *timeline.Tx) error { ss.lookAt(tx, ref); return nil }}, nil
+	ss.append = timeline.Define(s.options.DB, "message.append", (*appendCommand).Plan, ss.runAppend)
+	ss.watch = timeline.NewJob(s.options.DB, "message.stream", timeline.Feed, func(_ context.Context, ref conv.MessageRef) (timeline.Slice, error) {
+		return timeline.Slice{Commit: func(tx *timeline.Tx) error { ss.tend(tx, ref); return nil }}, nil
 	})
 	return ss
 }
@@ -92,35 +94,35 @@ func newStreams(s *Service) *streams {
 // streamPart is the chunks of a streamed message.
 type streamPart struct{ partDefaults }
 
-func (streamPart) added(s *Service, tx *timeline.Tx, c conv, first stored, _ bool) {
-	if first.is(isStreaming) {
-		state := streamState{bytes: uint64(len(first.parse(tx).Text)), lastAt: api.TimeOf(tx.Now())}
-		tx.Put(c.streamKey(first.seq), codec.Encode(state))
-		s.streams.watch.StartAt(tx, c.owner.Slot(), messageRef{c, first.seq}, tx.Now().Add(s.streams.silence))
+func (streamPart) added(s *Service, tx *timeline.Tx, c conv.Conv, first conv.Stored, _ bool) {
+	if first.Is(conv.IsStreaming) {
+		state := streamState{bytes: uint64(len(parseMessage(tx, first).Text)), lastAt: api.TimeOf(tx.Now())}
+		tx.Put(streamKey(c, first.Seq), codec.Encode(state))
+		s.streams.watch.StartAt(tx, c.Owner.Slot(), conv.MessageRef{Conv: c, Seq: first.Seq}, tx.Now().Add(s.streams.silence))
 	}
 }
 
-func (streamPart) changesView(m stored) bool { return m.is(isStreaming) }
+func (streamPart) changesView(m conv.Stored) bool { return m.Is(conv.IsStreaming) }
 
-func (streamPart) show(from timeline.Source, viewer actor, m stored) stored {
-	m.json = timeline.EncodeJSON(from, viewer.Conv.streamedSoFar(from, m))
+func (streamPart) show(from timeline.Source, viewer membership.Actor, m conv.Stored) conv.Stored {
+	m.JSON = timeline.EncodeJSON(from, streamedSoFar(from, viewer.Conv, m))
 	return m
 }
 
-func (streamPart) erase(_ *Service, tx *timeline.Tx, c conv, m *message, why ending) {
+func (streamPart) erase(_ *Service, tx *timeline.Tx, c conv.Conv, m *message, why ending) {
 	switch {
 	case why == byRecall && m.Streaming:
-		m.Version += c.dropParts(tx, m.Seq) // readers have seen a version for each
+		m.Version += dropChunks(tx, c, m.Seq) // readers have seen a version for each
 	case why == byRecall:
-		c.dropEndedParts(tx, m.Seq)
+		dropEndedChunks(tx, c, m.Seq)
 	case m.Version > 1 || m.Streaming: // or it was never streamed
-		tx.DeleteRange(c.streamPartition(m.Seq), "", "\xff")
+		tx.DeleteRange(streamPartition(c, m.Seq), "", "\xff")
 	}
 }
 
-func (streamPart) eraseUser(tx *timeline.Tx, who actor, m *message) bool {
-	if key := who.Conv.streamKey(m.Seq); m.From == who.User && tx.Get(key) != nil {
-		if chunks := who.Conv.dropParts(tx, m.Seq); m.Streaming {
+func (streamPart) eraseUser(tx *timeline.Tx, who membership.Actor, m *message) bool {
+	if key := streamKey(who.Conv, m.Seq); m.From == who.User && tx.Get(key) != nil {
+		if chunks := dropChunks(tx, who.Conv, m.Seq); m.Streaming {
 			m.Version += chunks
 		}
 		tx.Delete(key)
@@ -128,33 +130,33 @@ func (streamPart) eraseUser(tx *timeline.Tx, who actor, m *message) bool {
 	return false
 }
 
-// lookAt ends a stream that has been silent, and drops the parts of one that has long ended.
-func (ss *streams) lookAt(tx *timeline.Tx, ref messageRef) {
+// tend ends a stream that has been silent, and drops the chunks of one that has long ended.
+func (ss *streams) tend(tx *timeline.Tx, ref conv.MessageRef) {
 	c := ref.Conv
-	state, m := c.stream(tx, ref.Seq), storedOf(c.messages().Event(tx, ref.Seq))
+	state, m := streamStateOf(tx, c, ref.Seq), conv.StoredOf(c.Messages().Event(tx, ref.Seq))
 	switch due := state.lastAt.Time().Add(ss.silence); {
 	case due.After(tx.Now()):
-		ss.watch.StartAt(tx, c.owner.Slot(), ref, due)
-	case m.is(isStreaming) && !c.isGone(tx, m.seq):
+		ss.watch.StartAt(tx, c.Owner.Slot(), ref, due)
+	case m.Is(conv.IsStreaming) && !isGone(tx, c, m.Seq):
 		ss.end(tx, c, m, state, 1)
-		ss.watch.StartAt(tx, c.owner.Slot(), ref, tx.Now().Add(ss.silence))
+		ss.watch.StartAt(tx, c.Owner.Slot(), ref, tx.Now().Add(ss.silence))
 	default:
-		c.dropParts(tx, ref.Seq)
+		dropChunks(tx, c, ref.Seq)
 	}
 }
 
-// end folds the parts into the message. It raises the version unless a last part just has.
-func (ss *streams) end(tx *timeline.Tx, c conv, first stored, state streamState, raise uint64) {
+// end folds the chunks into the message. It raises the version unless a last chunk just has.
+func (ss *streams) end(tx *timeline.Tx, c conv.Conv, first conv.Stored, state streamState, raise uint64) {
 	state.ended, state.lastAt = true, api.TimeOf(tx.Now())
-	tx.Put(c.streamKey(first.seq), codec.Encode(state))
-	m := c.streamedSoFar(tx, first)
+	tx.Put(streamKey(c, first.Seq), codec.Encode(state))
+	m := streamedSoFar(tx, c, first)
 	m.Streaming, m.Version = false, m.Version+raise-1
 	if tx.Failed() {
 		return
 	}
 	s := ss.service
-	s.tellChanged(tx, c, c.replace(tx, m))
-	s.tell(tx, c, c.delivery().missedByChanges(tx, c, m.Seq), news{what: wasChanged, seq: m.Seq}, nil)
+	s.tellChanged(tx, c, replaceMessage(tx, c, m))
+	s.tell(tx, c, deliveryOf(c).missedByChanges(tx, c, m.Seq), conv.News{What: conv.WasChanged, Seq: m.Seq}, nil)
 	s.changed(tx, Sent, c, m.Seq, "")
 }
 
@@ -179,14 +181,14 @@ type appendCommand struct {
 
 // appended leaves out the text so far, which would make a stream cost the square of its length.
 type appended struct {
-	messageRef
+	conv.MessageRef
 	Part      uint64 `json:"part"`
 	Version   uint64 `json:"version"`
 	Duplicate bool   `json:"duplicate,omitzero"`
 }
 
 type partData struct {
-	messageRef
+	conv.MessageRef
 	Part uint64 `json:"part"`
 	Text string `json:"text"`
 }
@@ -195,13 +197,10 @@ const partPush api.Push[partData] = "part"
 
 func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *appendRequest) (api.Pending, error) {
 	target, err := ss.service.writeCommand(ctx, caller, r.messageRequest, true)
-	if err == nil && (r.Part == 0 || r.Part > maxParts) {
-		err = problem.Invalid.Errorf("part must be 1 to %d", maxParts)
-	}
-	return ss.append.Bind(&appendCommand{target, r.partFields, r.Done, caller.Refusal()}), cmp.Or(err, api.CheckText(r.Text))
+	return ss.append.Bind(&appendCommand{target, r.partFields, r.Done, caller.Refusal()}), err
 }
 
-// textSoFar is what the hook is told of a part's message.
+// textSoFar is what the hook is told of a chunk's message.
 func (ss *streams) textSoFar(ctx context.Context, caller api.Caller, request any) (map[string]any, error) {
 	in, err := ss.service.messageCommand(ctx, caller, request.(*appendRequest).messageRequest)
 	if err != nil {
@@ -212,44 +211,44 @@ func (ss *streams) textSoFar(ctx context.Context, caller api.Caller, request any
 		if err != nil {
 			return nil, err
 		}
-		m.json = m.render(v, in.Conv, backend)
-		return map[string]any{"text_so_far": m.parse(v).Text}, nil
+		m.JSON = render(v, m, in.Conv, conv.Backend)
+		return map[string]any{"text_so_far": parseMessage(v, m).Text}, nil
 	})
 }
 
 func (ss *streams) runAppend(tx *timeline.Tx, in *appendCommand) (appended, error) {
-	c, ref := in.Conv, messageRef{in.Conv, in.Seq}
+	c, ref := in.Conv, conv.MessageRef{Conv: in.Conv, Seq: in.Seq}
 	caller, m, err := in.open(tx)
 	if err != nil {
 		return appended{}, err
 	}
-	state, version := c.stream(tx, in.Seq), m.version()
-	if m.is(isStreaming) {
-		version += state.parts
+	state, version := streamStateOf(tx, c, in.Seq), m.Version()
+	if m.Is(conv.IsStreaming) {
+		version += state.chunks
 	}
 	switch {
-	case m.from != in.User:
+	case m.From != in.User:
 		return appended{}, problem.Forbidden.Errorf("only its author may append to a message")
-	case !m.is(isStreaming) && m.parse(tx).Recalled:
+	case !m.Is(conv.IsStreaming) && parseMessage(tx, m).Recalled:
 		return appended{}, errRecalled
-	case in.Part <= state.parts:
+	case in.Part <= state.chunks:
 		return appended{ref, in.Part, version, true}, nil
-	case !m.is(isStreaming):
+	case !m.Is(conv.IsStreaming):
 		return appended{}, problem.Conflict.Errorf("the message is not being streamed, or has ended")
-	case in.Part > state.parts+1:
-		return appended{}, problem.Conflict.Errorf("part %d must come first", state.parts+1)
+	case in.Part > state.chunks+1:
+		return appended{}, problem.Conflict.Errorf("part %d must come first", state.chunks+1)
 	case in.Refusal != nil:
 		return appended{}, in.Refusal
 	}
-	state.parts, state.bytes, state.lastAt = in.Part, state.bytes+uint64(len(in.Text)), api.TimeOf(tx.Now())
-	if err := cmp.Or(in.Permit.mayWrite(tx, in.actor, caller, tx.Now()), api.CheckSize("the whole text", int(state.bytes), api.MaxTextBytes)); err != nil {
+	state.chunks, state.bytes, state.lastAt = in.Part, state.bytes+uint64(len(in.Text)), api.TimeOf(tx.Now())
+	if err := cmp.Or(in.Permit.mayWrite(tx, in.Actor, caller, tx.Now()), api.CheckSize("the whole text", int(state.bytes), api.MaxTextBytes)); err != nil {
 		return appended{}, err
 	}
-	tx.Put(c.partKey(in.Seq, in.Part), []byte(in.Text))
-	tx.Put(c.streamKey(in.Seq), codec.Encode(state))
+	tx.Put(chunkKey(c, in.Seq, in.Part), []byte(in.Text))
+	tx.Put(streamKey(c, in.Seq), codec.Encode(state))
 	frame, err := partPush.Frame(partData{ref, in.Part, in.Text})
 	tx.Fail(err)
-	c.delivery().streamed(ss.service, tx, c, in.Seq, frame)
+	deliveryOf(c).streamed(ss.service, tx, c, in.Seq, frame)
 	if in.Done {
 		ss.end(tx, c, m, state, 0)
 	}

@@ -7,6 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
@@ -26,10 +28,10 @@ func TestASilentStreamEndsByItselfAndLeavesNoParts(t *testing.T) {
 		DB: db, Hub: hub, Accounts: account.NewRegistry(db, db), Sync: imsync.New(db, hub, zap.NewNop(), time.Hour), Webhooks: webhooks,
 		Committed: func() {}, StreamSilence: time.Millisecond,
 	})
-	c := directConv("bot", "bot")
-	ref := messageCommand{actor{c, "bot"}, 1, true}
+	c := conv.Between("bot", "bot")
+	ref := messageCommand{membership.Actor{Conv: c, User: "bot"}, 1, true}
 	storetest.Start(t, db)(func(tx *timeline.Tx) { // one commit, so that the silence cannot come first
-		_, err := s.runSend(tx, &sendCommand{draft: draft{actor: ref.actor, Content: []byte(`{"text":"a","streaming":true}`), Streaming: true}, Permit: true})
+		_, err := s.runSend(tx, &sendCommand{draft: draft{Actor: ref.Actor, Content: []byte(`{"text":"a","streaming":true}`), Streaming: true}, Permit: true})
 		tx.Fail(err)
 		_, err = s.streams.runAppend(tx, &appendCommand{messageCommand: ref, partFields: partFields{1, "b"}})
 		tx.Fail(err)
@@ -37,8 +39,8 @@ func TestASilentStreamEndsByItselfAndLeavesNoParts(t *testing.T) {
 	var m *message
 	testenv.Eventually(t, "the parts to go", func() bool {
 		gone, _ := timeline.Read(context.Background(), db, func(v *timeline.View) (bool, error) {
-			gone := v.Get(c.partKey(1, 1)) == nil
-			m = c.messages().Event(v, 1).Value.parse(v)
+			gone := v.Get(chunkKey(c, 1, 1)) == nil
+			m = parseMessage(v, c.Messages().Event(v, 1).Value)
 			return gone, nil
 		})
 		return gone

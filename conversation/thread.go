@@ -2,7 +2,11 @@ package conversation
 
 import (
 	"slices"
+	"strconv"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/expiry"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/check"
@@ -14,7 +18,7 @@ import (
 // roster holds its followers, who alone are told of its messages.
 
 // maxFollowers bounds a thread's fan-out. Later writers can read it, and are not told of replies.
-const maxFollowers = maxMembers
+const maxFollowers = membership.MaxMembers
 
 // threadPart sums up the thread that hangs from a message.
 type threadPart struct {
@@ -23,27 +27,27 @@ type threadPart struct {
 }
 
 // added counts a reply in its parent message. Nobody is told of a parent that has expired.
-func (threadPart) added(s *Service, tx *timeline.Tx, c conv, reply stored, _ bool) {
-	if c.kind != thread {
+func (threadPart) added(s *Service, tx *timeline.Tx, c conv.Conv, reply conv.Stored, _ bool) {
+	if c.Kind != conv.Thread {
 		return
 	}
-	ref, _ := c.parent(tx)
-	e := ref.Conv.messages().Event(tx, ref.Seq)
+	ref, _ := c.Parent(tx)
+	e := ref.Conv.Messages().Event(tx, ref.Seq)
 	if e.Seq == 0 {
 		return
 	}
-	parent := e.Value.parse(tx)
-	parent.Thread = &threadSummary{c, reply.seq, api.TimeOf(tx.Now())}
+	parent := parseMessage(tx, e.Value)
+	parent.Thread = &threadSummary{c, reply.Seq, api.TimeOf(tx.Now())}
 	if tx.Failed() {
 		return
 	}
-	if counted := ref.Conv.replace(tx, parent); !ref.Conv.hasExpired(tx, ref.Seq) {
+	if counted := replaceMessage(tx, ref.Conv, parent); !expiry.HasExpired(tx, ref.Conv, ref.Seq) {
 		s.tellChanged(tx, ref.Conv, counted)
 	}
 }
 
 // erase leaves a recalled message its thread: the replies are other people's.
-func (threadPart) erase(s *Service, tx *timeline.Tx, c conv, m *message, why ending) {
+func (threadPart) erase(s *Service, tx *timeline.Tx, c conv.Conv, m *message, why ending) {
 	switch {
 	case m.Thread != nil && why == byExpiry:
 		s.orphan(tx, c, m)
@@ -52,129 +56,182 @@ func (threadPart) erase(s *Service, tx *timeline.Tx, c conv, m *message, why end
 	}
 }
 
-func (threadPart) eraseUser(tx *timeline.Tx, who actor, m *message) bool {
+func (threadPart) eraseUser(tx *timeline.Tx, who membership.Actor, m *message) bool {
 	if m.Thread != nil && m.From == who.User {
-		m.Thread.Conv.dropFollower(tx, who.User)
+		dropFollower(tx, m.Thread.Conv, who.User)
 	}
 	return false
 }
 
-func (threadPart) checkConversation(from timeline.Source, c conv) []check.Finding {
-	if c.kind != thread {
+func (threadPart) checkConversation(from timeline.Source, c conv.Conv) []check.Finding {
+	if c.Kind != conv.Thread {
 		return nil
 	}
-	return slices.Concat(c.checkParent(from), c.checkOrphan(from))
+	return slices.Concat(checkParent(from, c), checkOrphan(from, c))
 }
 
 type threadSummary struct {
-	Conv    conv     `json:"conv"`
-	Replies uint64   `json:"replies"`
-	LastAt  api.Time `json:"last_at" is:"required"`
-}
-
-func (c conv) parentKey() timeline.Key { return c.owner.Key("parent") }
-
-// parent returns the message that a thread hangs from, and whether there is such a thread.
-func (c conv) parent(s timeline.Source) (messageRef, bool) {
-	record := s.Get(c.parentKey())
-	if record == nil {
-		return messageRef{}, false
-	}
-	ref := codec.Decode[seqRef](record)
-	return messageRef{storedConv(s, ref.conv), ref.seq}, true
+	Conv    conv.Conv `json:"conv"`
+	Replies uint64    `json:"replies"`
+	LastAt  api.Time  `json:"last_at" is:"required"`
 }
 
 // openThread returns the thread of a message, and makes it if need be.
-func (a actor) openThread(tx *timeline.Tx, seq uint64) (conv, error) {
-	if a.Conv.kind == thread {
-		return conv{}, problem.Invalid.Errorf("a thread has no threads of its own")
+func openThread(tx *timeline.Tx, a membership.Actor, seq uint64) (conv.Conv, error) {
+	if a.Conv.Kind == conv.Thread {
+		return conv.Conv{}, problem.Invalid.Errorf("a thread has no threads of its own")
 	}
-	m, err := a.member(tx)
+	m, err := a.Member(tx)
 	if err != nil {
-		return conv{}, err
+		return conv.Conv{}, err
 	}
 	if seq <= m.Hidden {
-		return conv{}, noMessage(seq)
+		return conv.Conv{}, conv.NoMessage(seq)
 	}
-	e := a.Conv.messages().Event(tx, seq)
-	t := numberedConv(thread, e.ID)
+	e := a.Conv.Messages().Event(tx, seq)
+	t := conv.Numbered(conv.Thread, e.ID)
 	if e.Seq == 0 {
-		name := tx.Get(messageRef{a.Conv, seq}.orphanKey())
+		name := tx.Get(orphanKey(conv.MessageRef{Conv: a.Conv, Seq: seq}))
 		if name == nil {
-			return conv{}, noMessage(seq)
+			return conv.Conv{}, conv.NoMessage(seq)
 		}
-		t = storedConv(tx, string(name))
+		t = conv.ParseStored(tx, string(name))
 	}
-	if t.exists(tx) {
+	if membership.Exists(tx, t) {
 		return t, nil
 	}
-	if e.Seq == 0 || a.Conv.hasExpired(tx, seq) {
-		return conv{}, noMessage(seq)
+	if e.Seq == 0 || expiry.HasExpired(tx, a.Conv, seq) {
+		return conv.Conv{}, conv.NoMessage(seq)
 	}
-	parent := e.Value.parse(tx)
+	parent := parseMessage(tx, e.Value)
 	if parent.Recalled {
-		return conv{}, errRecalled
+		return conv.Conv{}, errRecalled
 	}
-	tx.Put(t.parentKey(), codec.Encode(seqRef{conv: a.Conv.name, seq: seq}))
-	t.addFollowers(tx, []string{parent.From})
+	tx.Put(t.ParentKey(), codec.Encode(conv.SeqRef{Conv: a.Conv.Name, Seq: seq}))
+	addFollowers(tx, t, []string{parent.From})
 	return t, nil
 }
 
-func (c conv) addFollowers(tx *timeline.Tx, users []string) {
-	before := c.roster(tx)
-	after := without(distinct(slices.Concat(before, users)), backend)
+func addFollowers(tx *timeline.Tx, c conv.Conv, users []string) {
+	before := membership.Roster(tx, c)
+	after := conv.Without(conv.Distinct(slices.Concat(before, users)), conv.Backend)
 	if after = after[:min(len(after), maxFollowers)]; len(after) > len(before) {
-		c.putRoster(tx, after)
+		membership.PutRoster(tx, c, after)
 	}
 }
 
-func (c conv) dropFollower(tx *timeline.Tx, user string) {
-	if followers := c.roster(tx); slices.Contains(followers, user) {
-		c.putRoster(tx, without(followers, user))
+func dropFollower(tx *timeline.Tx, c conv.Conv, user string) {
+	if followers := membership.Roster(tx, c); slices.Contains(followers, user) {
+		membership.PutRoster(tx, c, conv.Without(followers, user))
 	}
 }
 
 // deleteThread starts the job that erases a thread's replies, and then the thread.
-func (s *Service) deleteThread(tx *timeline.Tx, t conv) {
-	last := t.messages().Head(tx).Seq
-	t.changeSettings(tx, func(set *settings) { set.Erased = last })
-	s.eraser.Start(tx, t.owner.Slot(), erasing{Conv: t, Through: last})
+func (s *Service) deleteThread(tx *timeline.Tx, t conv.Conv) {
+	last := t.Messages().Head(tx).Seq
+	t.ChangeSettings(tx, func(set *conv.Settings) { set.Erased = last })
+	s.eraser.Start(tx, t.Owner.Slot(), erasing{Conv: t, Through: last})
 }
 
 // eraseThread removes the last of a thread whose messages are gone. Its name can never be used again.
-func (s *Service) eraseThread(tx *timeline.Tx, t conv) {
-	followers := t.roster(tx)
-	s.tell(tx, t, followers, news{what: wasExpired}, nil)
-	for seq, last := uint64(0), t.messages().Head(tx).Seq; seq <= last; seq += messagesPerRun {
-		s.options.Accounts.Unnote(tx, followers, t.footprint(seq))
+func (s *Service) eraseThread(tx *timeline.Tx, t conv.Conv) {
+	followers := membership.Roster(tx, t)
+	s.tell(tx, t, followers, conv.News{What: conv.WasExpired}, nil)
+	for seq, last := uint64(0), t.Messages().Head(tx).Seq; seq <= last; seq += messagesPerRun {
+		s.options.Accounts.Unnote(tx, followers, footprintOf(t, seq))
 	}
-	for _, key := range []timeline.Key{t.parentKey(), t.rosterKey(), t.settingsKey(), t.messages().HeadKey()} {
+	for _, key := range []timeline.Key{t.ParentKey(), membership.RosterKey(t), t.SettingsKey(), t.Messages().HeadKey()} {
 		tx.Delete(key)
 	}
-	t.eraseParts(tx)
-	marks := t.owner.Home().Prefix(memberPrefix, 0)
+	eraseParts(tx, t)
+	marks := t.Owner.Home().Prefix(membership.MemberPrefix, 0)
 	tx.DeleteRange(marks.Partition, marks.From, marks.Until)
 }
 
 // checkParent compares a thread with its parent message, which its own messages name.
-func (t conv) checkParent(from timeline.Source) []check.Finding {
-	last := t.messages().Event(from, t.messages().Head(from).Seq)
-	reply := last.Value.parse(from)
+func checkParent(from timeline.Source, t conv.Conv) []check.Finding {
+	last := t.Messages().Event(from, t.Messages().Head(from).Seq)
+	reply := parseMessage(from, last.Value)
 	if reply.Parent == nil { // it has been erased, or its last message lost
 		return nil
 	}
 	ref := *reply.Parent
-	e := ref.Conv.messages().Event(from, ref.Seq)
-	summed := e.Value.parse(from).Thread
-	if from.Get(t.parentKey()) != nil && (e.Seq == 0 || summed != nil && summed.Replies == last.Seq) {
+	e := ref.Conv.Messages().Event(from, ref.Seq)
+	summed := parseMessage(from, e.Value).Thread
+	if from.Get(t.ParentKey()) != nil && (e.Seq == 0 || summed != nil && summed.Replies == last.Seq) {
 		return nil
 	}
-	return check.Found(t.owner, func(tx *timeline.Tx) {
-		tx.Put(t.parentKey(), codec.Encode(seqRef{conv: ref.Conv.name, seq: ref.Seq}))
-		if parent := ref.Conv.messages().Event(tx, ref.Seq).Value.parse(tx); parent.Seq != 0 {
+	return check.Found(t.Owner, func(tx *timeline.Tx) {
+		tx.Put(t.ParentKey(), codec.Encode(conv.SeqRef{Conv: ref.Conv.Name, Seq: ref.Seq}))
+		if parent := parseMessage(tx, ref.Conv.Messages().Event(tx, ref.Seq).Value); parent.Seq != 0 {
 			parent.Thread = &threadSummary{t, last.Seq, reply.CreatedAt}
 			parent.Version-- // so that it keeps its version, since nobody is told of the repair
-			ref.Conv.replace(tx, parent)
+			replaceMessage(tx, ref.Conv, parent)
 		}
-	}, "%q and its parent message disagree", t.name)
+	}, "%q and its parent message disagree", t.Name)
+}
+
+// A thread outlives the expiry of its parent message for as long as any of its replies does. Once the parent
+// has left the store, the thread is an orphan, and the parent's conversation lists it by the parent's seq.
+// That is how a deletion of the conversation finds it.
+
+// seqsPerOrphanPartition bounds a partition of that list, with the rows that were deleted from it.
+const seqsPerOrphanPartition = 4096
+
+func orphanPartition(c conv.Conv, part uint64) timeline.Partition {
+	return c.Owner.Part("orphans/" + strconv.FormatUint(part, 10))
+}
+
+// orphanKey names the row that holds the name of a dropped message's thread.
+func orphanKey(ref conv.MessageRef) timeline.Key {
+	return orphanPartition(ref.Conv, ref.Seq/seqsPerOrphanPartition).Key(timeline.ID(ref.Seq).Row())
+}
+
+// orphan keeps the thread of an expired message that is being dropped.
+func (s *Service) orphan(tx *timeline.Tx, c conv.Conv, parent *message) {
+	t := parent.Thread.Conv
+	tx.Put(orphanKey(conv.MessageRef{Conv: c, Seq: parent.Seq}), []byte(t.Name))
+	if !s.endIfEmptyOrphan(tx, t) && parent.From != conv.Backend {
+		s.noteStranger(tx, t, parent.From) // who follows the thread, and whose erasure can no longer find it by the parent
+	}
+}
+
+// endIfEmptyOrphan erases a thread whose parent and replies have all been dropped, and reports whether it did.
+func (s *Service) endIfEmptyOrphan(tx *timeline.Tx, t conv.Conv) bool {
+	parent, exists := t.Parent(tx)
+	if head := t.Messages().Head(tx); !exists || head.Floor < head.Seq || tx.Get(orphanKey(parent)) == nil {
+		return false
+	}
+	tx.Delete(orphanKey(parent))
+	s.deleteThread(tx, t)
+	return true
+}
+
+// nextOrphans returns the step of a conversation's deletion that deletes some of its orphans, and the job after it.
+// The step is nil once the job has been through the whole list.
+func (s *Service) nextOrphans(from timeline.Source, job erasing) (func(*timeline.Tx), erasing) {
+	if job.Conv.Kind == conv.Thread || job.OrphanPartition > job.Through/seqsPerOrphanPartition {
+		return nil, job
+	}
+	part := orphanPartition(job.Conv, job.OrphanPartition)
+	rows := from.Scan(timeline.Range{Partition: part, Until: timeline.ID(job.Through + 1).Row(), Limit: messagesPerTurn})
+	if len(rows) < messagesPerTurn {
+		job.OrphanPartition++
+	}
+	return func(tx *timeline.Tx) {
+		for _, row := range rows {
+			tx.Delete(part.Key(row.Row))
+			s.deleteThread(tx, conv.ParseStored(tx, string(row.Value)))
+		}
+	}, job
+}
+
+// checkOrphan sees that a thread whose parent has been dropped is listed, unless it is being erased.
+func checkOrphan(s timeline.Source, c conv.Conv) []check.Finding {
+	parent, exists := c.Parent(s)
+	if !exists || c.Settings(s).Erased > 0 || !expiry.Dropped(s, parent.Conv).Has(parent.Seq) || s.Get(orphanKey(parent)) != nil {
+		return nil
+	}
+	return check.Found(c.Owner, func(tx *timeline.Tx) { tx.Put(orphanKey(parent), []byte(c.Name)) },
+		"%q does not list %q, whose parent has expired", parent.Conv.Name, c.Name)
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
@@ -12,7 +14,7 @@ import (
 	"github.com/imserver/imserver/user/account"
 )
 
-const typingPush api.Push[actor] = "typing"
+const typingPush api.Push[membership.Actor] = "typing"
 
 // typing tells the other members who are connected now, or a thread's followers. Nothing is stored.
 func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest) (api.Empty, error) {
@@ -24,7 +26,7 @@ func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest)
 	if err != nil {
 		return api.Empty{}, err
 	}
-	told, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]string, error) { return who.toldOfTyping(v, granted) })
+	told, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]string, error) { return toldOfTyping(v, who, granted) })
 	if err != nil {
 		return api.Empty{}, err
 	}
@@ -35,13 +37,13 @@ func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest)
 	return api.Empty{}, err
 }
 
-func (a actor) toldOfTyping(v *timeline.View, granted permit) ([]string, error) {
-	m, err := a.member(v)
+func toldOfTyping(v *timeline.View, a membership.Actor, granted permit) ([]string, error) {
+	m, err := a.Member(v)
 	if err := cmp.Or(err, granted.mayWrite(v, a, m, time.Now())); err != nil {
 		return nil, err
 	}
-	if a.Conv.kind == channel {
+	if a.Conv.Kind == conv.Channel {
 		return nil, problem.Invalid.Errorf("a channel has no typing")
 	}
-	return unblocked(v, a.User, without(a.Conv.delivery().audience(v, a.Conv, a.Conv.messages().Head(v).Seq+1), a.User)), nil
+	return membership.Unblocked(v, a.User, conv.Without(deliveryOf(a.Conv).audience(v, a.Conv, a.Conv.Messages().Head(v).Seq+1), a.User)), nil
 }

@@ -2,9 +2,11 @@ package conversation
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/expiry"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
@@ -35,10 +37,6 @@ func (e *detailsEdit) needsGroup() bool {
 	return e.Name.Set || e.Avatar.Set || e.Custom.Set || e.Settings.needsGroup()
 }
 
-func (e *detailsEdit) check() error {
-	return cmp.Or(api.CheckProfile(e.Name.Value, e.Avatar.Value, e.Custom.Value), e.Settings.check())
-}
-
 type updateRequest struct {
 	Conv string `json:"conv" is:"required,as=Conv"`
 	ownEdit
@@ -46,7 +44,7 @@ type updateRequest struct {
 }
 
 type updateCommand struct {
-	actor
+	membership.Actor
 	ownEdit
 	detailsEdit
 	Permit permit `json:"permit,omitzero"`
@@ -56,109 +54,134 @@ type updateCommand struct {
 
 func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateRequest) (api.Pending, error) {
 	who, err := s.actor(ctx, caller, r.Conv)
-	err = cmp.Or(err, r.check())
 	switch {
 	case err != nil:
 		return nil, err
-	case r.needsGroup() && !who.Conv.isJoined():
+	case r.needsGroup() && !who.Conv.IsJoined():
 		return nil, problem.Invalid.Errorf("only a group or a channel has a name, avatar, custom or settings other than retention_seconds")
-	case r.isSet() && who.Conv.kind == thread:
+	case r.isSet() && who.Conv.Kind == conv.Thread:
 		return nil, problem.Invalid.Errorf("a thread has its parent's settings")
-	case who.Conv.kind == thread && (r.Pinned.Set || r.Archived.Set):
+	case who.Conv.Kind == conv.Thread && (r.Pinned.Set || r.Archived.Set):
 		return nil, problem.Invalid.Errorf("a thread cannot be pinned or archived")
 	}
-	in, affected := &updateCommand{actor: who, ownEdit: r.ownEdit, detailsEdit: r.detailsEdit}, []string{who.User}
-	if r.isSet() && who.Conv.kind == direct {
+	in, affected := &updateCommand{Actor: who, ownEdit: r.ownEdit, detailsEdit: r.detailsEdit}, []string{who.User}
+	if r.isSet() && who.Conv.Kind == conv.Direct {
 		if in.Permit, err = s.permitWrite(ctx, who); err != nil {
 			return nil, err
 		}
-		affected = append(affected, who.Conv.peer(who.User))
+		affected = append(affected, who.Conv.Peer(who.User))
 	}
-	in.AtLimit, err = s.checkLimit(ctx, direct, affected...)
+	in.AtLimit, err = s.lists.CheckLimit(ctx, conv.Direct, affected...)
 	return s.thenView(ctx, who, s.update.Bind(in)), err
 }
 
 func (s *Service) runUpdate(tx *timeline.Tx, in *updateCommand) (api.Empty, error) {
 	c := in.Conv
-	before, err := in.member(tx)
+	before, err := in.Member(tx)
 	if err != nil {
 		return api.Empty{}, err
 	}
-	if in.isSet() && c.kind != direct && before.Role < roleAdmin {
+	if in.isSet() && c.Kind != conv.Direct && before.Role < membership.RoleAdmin {
 		return api.Empty{}, problem.Forbidden.Errorf("only a group admin may change its name, avatar, custom or settings")
 	}
-	after, last := before, c.messages().Head(tx).Seq
+	after, last := before, c.Messages().Head(tx).Seq
 	in.Muted.Apply(&after.Muted)
 	in.Pinned.Apply(&after.Pinned)
 	in.Archived.Apply(&after.Archived)
 	if after != before {
-		if in.AtLimit != nil && before == (member{}) && last == 0 {
+		if in.AtLimit != nil && before == (membership.Member{}) && last == 0 {
 			return api.Empty{}, in.AtLimit
 		}
-		c.putMember(tx, in.User, after)
-		s.tell(tx, c, []string{in.User}, news{what: wasConfigured, muted: after.Muted, pinned: after.Pinned, archived: after.Archived}, nil)
+		membership.Put(tx, c, in.User, after)
+		s.tell(tx, c, []string{in.User}, conv.News{What: conv.WasConfigured, Muted: after.Muted, Pinned: after.Pinned, Archived: after.Archived}, nil)
 	}
 	if in.ClearedSeq != nil && min(*in.ClearedSeq, last) > after.Cleared {
 		after.Cleared = min(*in.ClearedSeq, last)
-		s.conceal(tx, in.actor, after, news{what: wasCleared, seq: after.Cleared})
+		s.conceal(tx, in.Actor, after, conv.News{What: conv.WasCleared, Seq: after.Cleared})
 	}
-	if in.isSet() && c.kind == direct {
+	if in.isSet() && c.Kind == conv.Direct {
 		return api.Empty{}, s.editDirect(tx, in, before)
 	}
 	if in.isSet() {
-		s.editDetails(tx, in.actor, &in.detailsEdit)
+		s.editDetails(tx, in.Actor, &in.detailsEdit)
 	}
 	return api.Empty{}, nil
 }
 
 // editDirect changes a direct chat's retention, which may begin the chat.
-func (s *Service) editDirect(tx *timeline.Tx, in *updateCommand, caller member) error {
+func (s *Service) editDirect(tx *timeline.Tx, in *updateCommand, caller membership.Member) error {
 	c := in.Conv
-	if err := in.Permit.mayWrite(tx, in.actor, caller, tx.Now()); err != nil {
+	if err := in.Permit.mayWrite(tx, in.Actor, caller, tx.Now()); err != nil {
 		return err
 	}
-	before := c.settings(tx)
-	c.changeSettings(tx, in.Settings.applyTo)
-	if c.settings(tx) == before {
+	before := c.Settings(tx)
+	c.ChangeSettings(tx, in.Settings.applyTo)
+	if c.Settings(tx) == before {
 		return nil
 	}
-	if in.AtLimit != nil && !c.exists(tx) {
+	if in.AtLimit != nil && !membership.Exists(tx, c) {
 		return in.AtLimit
 	}
-	s.announceRetention(tx, in.actor)
-	s.tell(tx, c, c.roster(tx), news{what: wasUpdated}, nil)
+	s.announceRetention(tx, in.Actor)
+	s.tell(tx, c, membership.Roster(tx, c), conv.News{What: conv.WasUpdated}, nil)
 	return nil
 }
 
-func (s *Service) announceRetention(tx *timeline.Tx, by actor) {
-	set := by.Conv.settings(tx)
-	if set.RetentionSeconds != 0 && len(set.Expiry.periods()) >= maxPeriods {
-		tx.Fail(errTooManyPeriods)
-	}
+func (s *Service) announceRetention(tx *timeline.Tx, by membership.Actor) {
+	set := by.Conv.Settings(tx)
+	tx.Fail(expiry.CheckRetention(set))
 	s.announce(tx, by, &system{Type: "retention", RetentionSeconds: &set.RetentionSeconds})
 }
 
 // editDetails tells a group's members. Of a channel's it tells only the admins, since it may have a million.
-func (s *Service) editDetails(tx *timeline.Tx, by actor, e *detailsEdit) {
+func (s *Service) editDetails(tx *timeline.Tx, by membership.Actor, e *detailsEdit) {
 	c := by.Conv
-	d, rules := c.details(tx), c.settings(tx)
+	d, rules := c.Details(tx), c.Settings(tx)
 	oldName := d.Name
 	e.Name.Apply(&d.Name)
 	e.Avatar.Apply(&d.Avatar)
 	e.Custom.Apply(&d.Custom)
-	c.changeSettings(tx, e.Settings.applyTo)
-	if bytes.Equal(timeline.EncodeJSON(tx, d), tx.Get(c.detailsKey())) && c.settings(tx) == rules {
+	c.ChangeSettings(tx, e.Settings.applyTo)
+	if bytes.Equal(timeline.EncodeJSON(tx, d), tx.Get(c.DetailsKey())) && c.Settings(tx) == rules {
 		return
 	}
 	s.putDetails(tx, c, d, files.Carrier{By: by.User})
-	if rules.Invite == members {
-		c.endInvites(tx)
+	if rules.Invite == conv.Members {
+		membership.EndInvites(tx, c)
 	}
-	if c.settings(tx).RetentionSeconds != rules.RetentionSeconds {
+	if c.Settings(tx).RetentionSeconds != rules.RetentionSeconds {
 		s.announceRetention(tx, by)
 	}
 	if d.Name != oldName {
 		s.announce(tx, by, &system{Type: "renamed"})
 	}
-	s.tell(tx, c, c.roster(tx), news{what: wasUpdated}, nil)
+	s.tell(tx, c, membership.Roster(tx, c), conv.News{What: conv.WasUpdated}, nil)
+}
+
+// settingsEdit changes settings field by field. Null brings back the default.
+type settingsEdit struct {
+	Join            api.Optional[string] `json:"join,omitzero" is:"enum=invite|open|request" doc:"With open anyone may add themself, and with request ask to be."`
+	Invite          api.Optional[string] `json:"invite,omitzero" is:"enum=admins|members" doc:"Who may add members and make invitations."`
+	Post            api.Optional[string] `json:"post,omitzero" is:"enum=members|admins|nobody" doc:"Who may send. Anyone may react."`
+	History         api.Optional[string] `json:"history,omitzero" is:"enum=joined|all" doc:"What those who join from now on may read."`
+	SlowModeSeconds api.Optional[uint64] `json:"slow_mode_seconds,omitzero" is:"max=86400" doc:"How long a plain member waits between messages."`
+
+	RetentionSeconds api.Optional[uint64] `json:"retention_seconds,omitzero" is:"max=315360000" doc:"How long the messages sent from now on last, or 0. It is a direct chat's only setting."`
+}
+
+func (e *settingsEdit) needsGroup() bool {
+	return e != nil && (e.Join.Set || e.Invite.Set || e.Post.Set || e.History.Set || e.SlowModeSeconds.Set)
+}
+
+func (e *settingsEdit) applyTo(set *conv.Settings) {
+	if e == nil {
+		return
+	}
+	e.Join.Apply(&set.Join)
+	e.Invite.Apply(&set.Invite)
+	e.Post.Apply(&set.Post)
+	e.History.Apply(&set.History)
+	e.SlowModeSeconds.Apply(&set.SlowModeSeconds)
+	e.RetentionSeconds.Apply(&set.RetentionSeconds)
+	set.HistoryWasOpen = set.HistoryWasOpen || set.History == conv.AllHistory
 }

@@ -5,30 +5,32 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/webhook"
 )
 
 type webhooks struct {
-	created, updated *webhook.Type[messageRef]
-	added, removed   *webhook.Type[membership]
+	created, updated *webhook.Type[conv.MessageRef]
+	added, removed   *webhook.Type[memberChange]
 }
 
 func (s *Service) defineWebhooks() webhooks {
-	asStored := func(_ context.Context, m membership) (any, error) { return m, nil }
+	asStored := func(_ context.Context, m memberChange) (any, error) { return m, nil }
 	sender := s.options.Webhooks
 	return webhooks{
-		created: webhook.Define(sender, messageCreated, createdWebhook{}, s.fillCreatedWebhook),
-		updated: webhook.Define(sender, messageUpdated, shownMessage{}, s.fillUpdatedWebhook),
-		added:   webhook.Define(sender, "member.added", membership{}, asStored),
-		removed: webhook.Define(sender, "member.removed", membership{}, asStored),
+		created: webhook.Define(sender, conv.MessageCreated, createdWebhook{}, s.fillCreatedWebhook),
+		updated: webhook.Define(sender, conv.MessageUpdated, shownMessage{}, s.fillUpdatedWebhook),
+		added:   webhook.Define(sender, "member.added", memberChange{}, asStored),
+		removed: webhook.Define(sender, "member.removed", memberChange{}, asStored),
 	}
 }
 
-type membership struct {
-	Conv  conv     `json:"conv"`
-	Users []string `json:"users" is:"user"`
-	By    string   `json:"by,omitzero" is:"user" doc:"Absent if it was the backend."`
+type memberChange struct {
+	Conv  conv.Conv `json:"conv"`
+	Users []string  `json:"users" is:"user"`
+	By    string    `json:"by,omitzero" is:"user" doc:"Absent if it was the backend."`
 }
 
 type createdWebhook struct {
@@ -44,19 +46,19 @@ type recipient struct {
 }
 
 // forBackend returns a message as no user in particular sees it, or nil if it has been erased.
-func (ref messageRef) forBackend(s timeline.Source) jsontext.Value {
-	return (&messageCommand{actor: actor{ref.Conv, backend}, Seq: ref.Seq}).unseen(s).render(s, ref.Conv, backend)
+func forBackend(s timeline.Source, ref conv.MessageRef) jsontext.Value {
+	return render(s, (&messageCommand{Actor: membership.Actor{Conv: ref.Conv, User: conv.Backend}, Seq: ref.Seq}).unseen(s), ref.Conv, conv.Backend)
 }
 
-func (s *Service) fillCreatedWebhook(ctx context.Context, ref messageRef) (any, error) {
+func (s *Service) fillCreatedWebhook(ctx context.Context, ref conv.MessageRef) (any, error) {
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (any, error) {
-		data := createdWebhook{Message: ref.forBackend(v)}
+		data := createdWebhook{Message: forBackend(v, ref)}
 		if data.Message == nil {
 			return nil, nil
 		}
-		users := Audience(v, ref.Conv.name, ref.Seq)
+		users := Audience(v, ref.Conv.Name, ref.Seq)
 		online := s.options.Online(ctx, users)
-		for i, standing := range timeline.Map(v, users, func(user string) Standing { return StandingOf(v, user, ref.Conv.name, ref.Seq) }) {
+		for i, standing := range timeline.Map(v, users, func(user string) Standing { return StandingOf(v, user, ref.Conv.Name, ref.Seq) }) {
 			if standing.MaySee {
 				data.Recipients = append(data.Recipients, recipient{users[i], online[i], standing.Muted, standing.Mentioned})
 			}
@@ -65,9 +67,9 @@ func (s *Service) fillCreatedWebhook(ctx context.Context, ref messageRef) (any, 
 	})
 }
 
-func (s *Service) fillUpdatedWebhook(ctx context.Context, ref messageRef) (any, error) {
+func (s *Service) fillUpdatedWebhook(ctx context.Context, ref conv.MessageRef) (any, error) {
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (any, error) {
-		if m := ref.forBackend(v); m != nil {
+		if m := forBackend(v, ref); m != nil {
 			return m, nil
 		}
 		return nil, nil

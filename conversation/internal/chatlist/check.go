@@ -1,9 +1,11 @@
-package conversation
+package chatlist
 
 import (
 	"slices"
 	"strings"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/check"
@@ -11,44 +13,44 @@ import (
 	"github.com/imserver/imserver/user/account"
 )
 
-// This file holds what users keep of their conversations against the conversations themselves.
+// This file compares what users keep of their conversations with the conversations themselves.
 
-func (l *lists) reconcile(s timeline.Source, user string, key timeline.Key) []check.Finding {
+func (l *Lists) Reconcile(s timeline.Source, user string, key timeline.Key) []check.Finding {
 	if key == account.Key(user) {
 		return checkSummary(s, user)
 	}
-	if key.Partition == channelsOf(user) {
-		return l.checkEntry(s, storedConv(s, key.Row), user)
+	if key.Partition == ChannelsOf(user) {
+		return l.CheckEntry(s, conv.ParseStored(s, key.Row), user)
 	}
-	if name, isEntry := strings.CutPrefix(key.Row, entryPrefix); isEntry && key == entryKey(user, name) {
-		return l.checkEntry(s, storedConv(s, name), user)
+	if name, isEntry := strings.CutPrefix(key.Row, EntryPrefix); isEntry && key == entryKey(user, name) {
+		return l.CheckEntry(s, conv.ParseStored(s, name), user)
 	}
 	return nil
 }
 
-// checkEntry leaves Read out of the comparison, since an entry may keep an earlier one that counts the same.
+// CheckEntry leaves Read out of the comparison, since an entry may keep an earlier one that counts the same.
 // A thread's entry only says where it is listed, and any will do.
-func (l *lists) checkEntry(s timeline.Source, c conv, user string) []check.Finding {
-	m, isMember := c.findMember(s, user)
-	if c.kind == thread || c.settings(s).Erasing {
+func (l *Lists) CheckEntry(s timeline.Source, c conv.Conv, user string) []check.Finding {
+	m, isMember := membership.Find(s, c, user)
+	if c.Kind == conv.Thread || c.Settings(s).Erasing {
 		return nil
 	}
-	if c.kind == channel {
-		if isMember == (s.Get(channelsOf(user).Key(c.name)) != nil) {
+	if c.Kind == conv.Channel {
+		if isMember == (s.Get(ChannelsOf(user).Key(c.Name)) != nil) {
 			return nil
 		}
-		return check.Found(account.Owner(user), func(tx *timeline.Tx) { setChannel(tx, user, c.name, isMember, backend) },
-			"the conversation list of %q is wrong about %q", user, c.name)
+		return check.Found(account.Owner(user), func(tx *timeline.Tx) { setChannel(tx, user, c.Name, isMember, conv.Backend) },
+			"the conversation list of %q is wrong about %q", user, c.Name)
 	}
-	got, want := getEntry(s, user, c.name), entry{}
+	got, want := getEntry(s, user, c.Name), Entry{}
 	if isMember {
-		want = entry{Read: m.settled(), Unread: actor{c, user}.unread(s, m), Muted: m.Muted, Pinned: m.Pinned, Archived: m.Archived}
-		if head := c.messages().Head(s); head.Seq > m.Hidden {
+		want = Entry{Read: m.ReadThrough(), Unread: membership.Actor{Conv: c, User: user}.Unread(s, m), Muted: m.Muted, Pinned: m.Pinned, Archived: m.Archived}
+		if head := c.Messages().Head(s); head.Seq > m.Hidden {
 			want.LastID = head.ID
 		} else {
 			want.Read = 0
 		}
-		want.AddedBy, want.Place, want.Imported, want.Later = got.AddedBy, got.Place, got.Imported, got.Later
+		want.AddedBy, want.Index, want.Imported, want.Unknown = got.AddedBy, got.Index, got.Imported, got.Unknown
 	}
 	got.Read = want.Read
 	if got == want {
@@ -60,8 +62,8 @@ func (l *lists) checkEntry(s timeline.Source, c conv, user string) []check.Findi
 		if misled {
 			imsync.Expire(tx, user)
 		}
-		l.put(tx, user, entryKey(user, c.name), getEntry(tx, user, c.name), want)
-	}, "the conversation list of %q is wrong about %q", user, c.name)
+		l.put(tx, user, entryKey(user, c.Name), getEntry(tx, user, c.Name), want)
+	}, "the conversation list of %q is wrong about %q", user, c.Name)
 }
 
 // checkSummary drops an index that is wrong. The next read of the list has it made again.
@@ -75,8 +77,8 @@ func checkSummary(s timeline.Source, user string) []check.Finding {
 		}
 		entries := allEntries(tx, user)
 		for _, e := range entries {
-			e.Place = unplaced
-			tx.Put(entryKey(user, e.conv), codec.Encode(e.entry))
+			e.Index = notIndexed
+			tx.Put(entryKey(user, e.Conv), codec.Encode(e.Entry))
 		}
 		summary{entries: int64(len(entries)), channels: countChannels(tx, user)}.put(tx, user)
 	}, "the count of conversations of %q is wrong", user)
@@ -87,17 +89,17 @@ func isSummedUp(s timeline.Source, user string) bool {
 	var filed, recent []string
 	var filedBadge uint64
 	for _, e := range entries {
-		switch e.Place {
-		case filedPlace:
-			filed, filedBadge = append(filed, e.orderKey(user).Row), filedBadge+e.badge()
-		case recentPlace:
-			recent = append(recent, e.conv)
+		switch e.Index {
+		case isFiled:
+			filed, filedBadge = append(filed, e.orderKey(user).Row), filedBadge+e.Badge()
+		case isRecent:
+			recent = append(recent, e.Conv)
 		}
 	}
 	slices.Sort(filed)
-	placed := len(filed) + len(recent)
+	indexed := len(filed) + len(recent)
 	return sum.entries == int64(len(entries)) && sum.channels == countChannels(s, user) && sum.filedBadge == filedBadge &&
-		(!sum.indexed || placed == len(entries)) && (sum.indexing != 0 || placed == 0) &&
+		(!sum.indexed || indexed == len(entries)) && (sum.indexing != 0 || indexed == 0) &&
 		slices.Equal(filed, indexRows(s, user)) && slices.Equal(recent, slices.Sorted(slices.Values(sum.recentNames())))
 }
 
@@ -109,7 +111,7 @@ func indexRows(s timeline.Source, user string) (rows []string) {
 }
 
 func countChannels(s timeline.Source, user string) (n int64) {
-	for range timeline.All(s, channelsOf(user).Prefix("", 2*maxChannels)) {
+	for range timeline.All(s, ChannelsOf(user).Prefix("", 2*maxChannels)) {
 		n++
 	}
 	return n

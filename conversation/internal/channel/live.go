@@ -1,9 +1,11 @@
-package conversation
+package channel
 
 import (
 	"slices"
 	"sync"
 
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
@@ -21,7 +23,7 @@ import (
 const (
 	maxQueuedHints = 8 << 20 // bytes for one channel, past which its subscribers read the store
 	maxFrameBytes  = 64 << 10
-	maxHeldParts   = 256
+	maxHeldChunks  = 256
 	// A connection that takes no frame is offered it this often, and then left to fill the gap itself.
 	maxOffers = 5
 )
@@ -29,7 +31,7 @@ const (
 // liveChannel is one node's subscribers to one channel.
 type liveChannel struct {
 	followers *Followers
-	conv      conv
+	conv      conv.Conv
 	listening sync.Once
 	users     int // under Followers.mu
 
@@ -52,9 +54,9 @@ type subscriber struct {
 
 	// Under the channel's mu, except that the first two belong to the tail's read while one runs.
 	isMember   bool
-	membership member
+	membership membership.Member
 	tail       timeline.Tail
-	parts      []channelHint // of streamed messages, held until the next read has checked them
+	chunks     []hint // of streamed messages, held until the next read has checked them
 }
 
 // Receive implements bus.Listener. The channel's writer calls it, and must not wait for ten thousand pushes.
@@ -112,46 +114,46 @@ func (ch *liveChannel) each(f func(*subscriber)) {
 	}
 }
 
-// batch is a frame for every subscriber who is at after: some changes in a row, or one part.
+// batch is a frame for every subscriber who is at after: some changes in a row, or one chunk.
 type batch struct {
 	hints       int
 	after, last uint64
 	frame       []byte // nil if the changes must be read
-	part        *channelHint
+	chunk       *hint
 	lowestSeq   uint64 // of its messages
 	hasUpdates  bool
 	names       func(hash uint32) bool // whether its first change names a user, whose membership has changed
 }
 
 func (ch *liveChannel) nextBatch(hints []bus.Message) *batch {
-	first := codec.Decode[channelHint](hints[0].Data)
-	b := &batch{hints: 1, after: hints[0].Seq, last: hints[0].Seq, lowestSeq: first.seq, names: first.unsettled.test()}
+	first := codec.Decode[hint](hints[0].Data)
+	b := &batch{hints: 1, after: hints[0].Seq, last: hints[0].Seq, lowestSeq: first.Seq, names: first.stale.Test()}
 	if hints[0].Kind == bus.Frame {
-		b.frame, b.part = first.body, &first
+		b.frame, b.chunk = first.body, &first
 		return b
 	}
 	b.after--
-	page, bytes := channelPage{Conv: ch.conv}, 0
+	page, bytes := Page{Conv: ch.conv}, 0
 	for i, m := range hints {
-		hint := codec.Decode[channelHint](m.Data)
-		if i > 0 && (m.Kind != bus.Event || m.Seq != b.last+1 || hint.unsettled != "" || len(hint.body) == 0 || bytes > maxFrameBytes) {
+		hint := codec.Decode[hint](m.Data)
+		if i > 0 && (m.Kind != bus.Event || m.Seq != b.last+1 || hint.stale != "" || len(hint.body) == 0 || bytes > maxFrameBytes) {
 			break
 		}
-		page.Items, bytes = append(page.Items, channelEvent{m.Seq, hint.eventType(), hint.body}), bytes+len(hint.body)
-		b.hints, b.last, b.lowestSeq, b.hasUpdates = i+1, m.Seq, min(b.lowestSeq, hint.seq), b.hasUpdates || hint.version != 0
+		page.Items, bytes = append(page.Items, event{m.Seq, eventType(hint.Change), hint.body}), bytes+len(hint.body)
+		b.hints, b.last, b.lowestSeq, b.hasUpdates = i+1, m.Seq, min(b.lowestSeq, hint.Seq), b.hasUpdates || hint.Version != 0
 	}
 	if len(first.body) > 0 {
-		page.NextCursor = ch.conv.cursors().At(timeline.Position{Seq: b.last, ID: timeline.ID(hints[b.hints-1].ID)})
-		b.frame, _ = channelPush.Frame(page) // without one, subscribers read the store
+		page.NextCursor = cursorsOf(ch.conv).At(timeline.Position{Seq: b.last, ID: timeline.ID(hints[b.hints-1].ID)})
+		b.frame, _ = Push.Frame(page) // without one, subscribers read the store
 	}
 	return b
 }
 
 // suits reports whether a member may have the shared frame.
-func (b *batch) suits(m *member) bool {
+func (b *batch) suits(m *membership.Member) bool {
 	// What a member has hidden or reacted to looks different to them, and only an earlier message can be that.
 	personal := m.LastHidden >= b.lowestSeq || m.Reacted && b.hasUpdates
-	return b.frame != nil && b.lowestSeq > m.floor() && !personal
+	return b.frame != nil && b.lowestSeq > m.Floor() && !personal
 }
 
 // offer needs the channel's mu.
@@ -163,10 +165,10 @@ func (b *batch) offer(sub *subscriber) {
 		if b.names(sub.hash) || !b.suits(&sub.membership) {
 			return false
 		}
-		return sub.conn.Push(b.frame) || b.part != nil // a part that finds no room is dropped
+		return sub.conn.Push(b.frame) || b.chunk != nil // a chunk that finds no room is dropped
 	})
-	if b.part != nil && sub.tail.Behind() && len(sub.parts) < maxHeldParts {
-		sub.parts = append(sub.parts, *b.part)
+	if b.chunk != nil && sub.tail.Behind() && len(sub.chunks) < maxHeldChunks {
+		sub.chunks = append(sub.chunks, *b.chunk)
 	}
 	sub.readIfBehind()
 }
@@ -189,42 +191,42 @@ func (sub *subscriber) readStore() {
 	sub.tail.Read(ch.followers.life, ch.followers.turns, &ch.mu, func(after uint64) bool {
 		ch.mu.Lock()
 		_, subscribed := ch.subscribers[sub]
-		parts := sub.parts
-		sub.parts = nil
+		chunks := sub.chunks
+		sub.chunks = nil
 		ch.mu.Unlock()
 		offers++
-		return !subscribed || sub.pushNext(after, parts, offers > maxOffers)
+		return !subscribed || sub.pushNext(after, chunks, offers > maxOffers)
 	})
 }
 
 // pushNext reads and pushes the changes after a position, or with skip, passes over them. Then it pushes
-// the parts that came meanwhile, and ends the tail's read. It reports false if it must be tried again.
-func (sub *subscriber) pushNext(after uint64, parts []channelHint, skip bool) bool {
-	f, who := sub.channel.followers, actor{sub.channel.conv, sub.user}
+// the chunks that came meanwhile, and ends the tail's read. It reports false if it must be tried again.
+func (sub *subscriber) pushNext(after uint64, chunks []hint, skip bool) bool {
+	f, who := sub.channel.followers, membership.Actor{Conv: sub.channel.conv, User: sub.user}
 	var end timeline.Position
-	page, err := timeline.Read(f.life, f.channels.db, func(v *timeline.View) (page channelPage, _ error) {
-		head := who.Conv.changes().Head(v)
-		sub.membership, sub.isMember = who.Conv.findMember(v, sub.user)
+	page, err := timeline.Read(f.life, f.channels.db, func(v *timeline.View) (page Page, _ error) {
+		head := who.Conv.Changes().Head(v)
+		sub.membership, sub.isMember = membership.Find(v, who.Conv, sub.user)
 		end = timeline.Position{Seq: max(after, sub.membership.JoinedAt, head.Floor)}
 		if skip || !sub.isMember {
-			end.Seq, parts = head.Seq, nil
+			end.Seq, chunks = head.Seq, nil
 			return page, nil
 		}
 		page, end = f.channels.read(v, who, end, api.MaxLimit)
-		parts = slices.DeleteFunc(parts, func(part channelHint) bool { return !who.shows(v, sub.membership, part.seq) })
+		chunks = slices.DeleteFunc(chunks, func(chunk hint) bool { return !who.Shows(v, sub.membership, chunk.Seq) })
 		return page, nil
 	})
 	if err != nil {
 		return false
 	}
 	if len(page.Items) > 0 {
-		frame, err := channelPush.Frame(page)
+		frame, err := Push.Frame(page)
 		if err != nil || !sub.conn.Push(frame) {
 			return false
 		}
 	}
-	for _, part := range parts {
-		sub.conn.Push(part.body)
+	for _, chunk := range chunks {
+		sub.conn.Push(chunk.body)
 	}
 	sub.channel.mu.Lock()
 	defer sub.channel.mu.Unlock()

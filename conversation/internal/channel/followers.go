@@ -1,9 +1,12 @@
-package conversation
+package channel
 
 import (
 	"context"
 	"sync"
 
+	"github.com/imserver/imserver/conversation/internal/chatlist"
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 )
@@ -13,7 +16,7 @@ const maxReaders = 32
 
 // Followers pushes each connection the changes of its user's channels. One with no channels costs nothing.
 type Followers struct {
-	channels *channels
+	channels *Service
 	life     context.Context
 	end      context.CancelFunc
 	tasks    sync.WaitGroup
@@ -33,7 +36,7 @@ type follower struct {
 	stale       bool
 }
 
-func newFollowers(cs *channels) *Followers {
+func NewFollowers(cs *Service) *Followers {
 	f := &Followers{channels: cs, turns: make(timeline.Turns, maxReaders), live: map[string]*liveChannel{}, byConn: map[api.Connection]*follower{}}
 	f.life, f.end = context.WithCancel(context.Background())
 	return f
@@ -48,10 +51,10 @@ func (f *Followers) Close() error {
 
 // Prepare implements api.Follower.
 func (f *Followers) Prepare(ctx context.Context, user string) (func(api.Connection), error) {
-	starts, err := timeline.Read(ctx, f.channels.db, func(v *timeline.View) (map[conv]uint64, error) {
-		joined := joinedChannels(v, user)
-		starts := make(map[conv]uint64, len(joined))
-		for i, head := range timeline.Map(v, joined, func(c conv) timeline.Head { return c.changes().Head(v) }) {
+	starts, err := timeline.Read(ctx, f.channels.db, func(v *timeline.View) (map[conv.Conv]uint64, error) {
+		joined := chatlist.JoinedChannels(v, user)
+		starts := make(map[conv.Conv]uint64, len(joined))
+		for i, head := range timeline.Map(v, joined, func(c conv.Conv) timeline.Head { return c.Changes().Head(v) }) {
 			starts[joined[i]] = head.Seq
 		}
 		return starts, nil
@@ -78,20 +81,20 @@ func (f *Followers) followerOf(user string, conn api.Connection) *follower {
 }
 
 // subscribe needs mu. The subscriber reads the store once the channel's topic is heard, so it misses nothing.
-func (f *Followers) subscribe(one *follower, c conv, at uint64) {
-	ch := f.live[c.name]
+func (f *Followers) subscribe(one *follower, c conv.Conv, at uint64) {
+	ch := f.live[c.Name]
 	if ch == nil {
 		ch = &liveChannel{followers: f, conv: c, subscribers: map[*subscriber]struct{}{}}
-		f.live[c.name] = ch
+		f.live[c.Name] = ch
 	}
-	sub := &subscriber{channel: ch, user: one.user, hash: hashOf(one.user), conn: one.conn, tail: timeline.NewTail(at)}
+	sub := &subscriber{channel: ch, user: one.user, hash: membership.HashOf(one.user), conn: one.conn, tail: timeline.NewTail(at)}
 	ch.users++
-	one.subscribers[c.name] = sub
+	one.subscribers[c.Name] = sub
 	ch.mu.Lock()
 	ch.subscribers[sub] = struct{}{}
 	ch.mu.Unlock()
 	f.tasks.Go(func() {
-		ch.listening.Do(func() { f.channels.hub.Subscribe(f.life, c.topic(), ch) })
+		ch.listening.Do(func() { f.channels.hub.Subscribe(f.life, topicOf(c), ch) })
 		sub.readStore()
 	})
 }
@@ -109,7 +112,7 @@ func (f *Followers) unsubscribe(one *follower, name string) {
 		delete(f.live, name)
 		f.tasks.Go(func() {
 			ch.listening.Do(func() {})
-			f.channels.hub.Unsubscribe(ch.conv.topic(), ch)
+			f.channels.hub.Unsubscribe(topicOf(ch.conv), ch)
 		})
 	}
 }
@@ -128,10 +131,10 @@ func (f *Followers) Refollow(user string, conn api.Connection) {
 
 func (f *Followers) refresh(one *follower) {
 	for f.nextRefresh(one) {
-		var joined []conv
+		var joined []conv.Conv
 		done := f.turns.Do(f.life, func() bool {
 			var err error
-			joined, err = timeline.Read(f.life, f.channels.db, func(v *timeline.View) ([]conv, error) { return joinedChannels(v, one.user), nil })
+			joined, err = timeline.Read(f.life, f.channels.db, func(v *timeline.View) ([]conv.Conv, error) { return chatlist.JoinedChannels(v, one.user), nil })
 			return err == nil
 		})
 		if !done {
@@ -154,7 +157,7 @@ func (f *Followers) nextRefresh(one *follower) bool {
 }
 
 // follow leaves a connection subscribed to exactly these channels. A new one starts from where the user joined.
-func (f *Followers) follow(one *follower, joined []conv) {
+func (f *Followers) follow(one *follower, joined []conv.Conv) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.byConn[one.conn] != one {
@@ -162,8 +165,8 @@ func (f *Followers) follow(one *follower, joined []conv) {
 	}
 	kept := map[string]bool{}
 	for _, c := range joined {
-		kept[c.name] = true
-		if sub := one.subscribers[c.name]; sub == nil {
+		kept[c.Name] = true
+		if sub := one.subscribers[c.Name]; sub == nil {
 			f.subscribe(one, c, 0)
 		} else {
 			sub.recheckIfOut()

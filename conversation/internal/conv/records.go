@@ -1,0 +1,161 @@
+package conv
+
+import (
+	"cmp"
+
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
+)
+
+// NeverUnread holds the messages that never count as unread: announcements and recalled ones.
+func (c Conv) NeverUnread() seqSet { return seqSet{c.Owner.Part("quiet")} }
+
+// MentionsOf holds the messages that name a user, unless across a block.
+func (c Conv) MentionsOf(user string) seqSet { return seqSet{c.Owner.Part("mentions/" + user)} }
+
+// HiddenFrom holds the messages that a user has deleted for themself.
+func (c Conv) HiddenFrom(user string) seqSet { return seqSet{c.Owner.Part("hidden/" + user)} }
+
+// Details is what describes a group or a channel. It outlives the last member.
+type Details struct {
+	Name   string     `json:"name,omitzero"`
+	Avatar string     `json:"avatar,omitzero"`
+	Custom api.Custom `json:"custom,omitzero"`
+	// Members counts a group's. A channel's change too often, and are counted in its ChannelState.
+	Members int                    `json:"members"`
+	Unknown timeline.UnknownFields `json:",embed"`
+}
+
+func (c Conv) DetailsKey() timeline.Key { return c.Owner.Key("group") }
+
+func (c Conv) Details(s timeline.Source) Details {
+	d, _ := timeline.GetJSON[Details](s, c.DetailsKey())
+	return d
+}
+
+func (c Conv) ParentKey() timeline.Key { return c.Owner.Key("parent") }
+
+// Parent returns the message that a thread hangs from, and whether there is such a thread.
+func (c Conv) Parent(s timeline.Source) (MessageRef, bool) {
+	record := s.Get(c.ParentKey())
+	if record == nil {
+		return MessageRef{}, false
+	}
+	ref := codec.Decode[SeqRef](record)
+	return MessageRef{ParseStored(s, ref.Conv), ref.Seq}, true
+}
+
+// Host returns the conversation whose rules apply: a thread's parent, and otherwise c itself.
+func (c Conv) Host(s timeline.Source) Conv {
+	if c.Kind == Thread {
+		if parent, exists := c.Parent(s); exists {
+			return parent.Conv
+		}
+	}
+	return c
+}
+
+// Change is a new message, or with a version, a changed one.
+type Change struct{ Seq, Version uint64 }
+
+var ChangeKind = timeline.Kind[Change]{Name: "changes", Author: timeline.Nobody[Change], Layout: &timeline.Layout[Change]{
+	Encode: codec.Encode[Change], Decode: codec.Decode[Change], Directory: ChannelsIn,
+	Owner: func(name string) timeline.Owner {
+		c, _ := Parse(name) // ChannelsIn holds only names that were checked
+		return c.Owner
+	},
+}}
+
+func (c Conv) Changes() timeline.Timeline[Change] { return ChangeKind.Of(c.Owner) }
+
+// ChannelsIn has an empty row for each channel of a slot.
+func ChannelsIn(slot timeline.Slot) timeline.Partition { return slot.Owner("channels").Home() }
+
+// Settings is a conversation's rules, and the little else that commands read with them. The zero settings
+// are a group's defaults, and most conversations have no record.
+type Settings struct {
+	Join, Invite, Post, History string
+	SlowModeSeconds             uint64
+
+	// HistoryWasOpen says that a member may have joined with all of the history.
+	HistoryWasOpen bool
+	// Concealed is the last message that any member has hidden or cleared. A channel does not keep it.
+	Concealed uint64
+	// Bans and Requests count the rows of those lists.
+	Bans, Requests int64
+
+	// Deleted is set by the backend, which erases the messages through Erased. Erasing lasts until they are gone.
+	Deleted, Erasing bool
+	Erased           uint64
+
+	RetentionSeconds uint64
+	Expiry           Expiry
+
+	Unknown codec.Rest
+}
+
+func (c Conv) SettingsKey() timeline.Key { return c.Owner.Key("settings") }
+
+func (c Conv) Settings(s timeline.Source) Settings {
+	return codec.Decode[Settings](s.Get(c.SettingsKey()))
+}
+
+func (c Conv) ChangeSettings(tx *timeline.Tx, change func(*Settings)) {
+	before := c.Settings(tx)
+	after := before
+	change(&after)
+	if after != before {
+		tx.Put(c.SettingsKey(), codec.Encode(after))
+	}
+}
+
+// The values of the settings.
+const (
+	ByInvitation = "invite"
+	OnRequest    = "request"
+
+	Admins  = "admins"
+	Members = "members"
+	Nobody  = "nobody"
+
+	fromJoining = "joined"
+	AllHistory  = "all"
+)
+
+// ShownSettings has only RetentionSeconds for a direct conversation.
+type ShownSettings struct {
+	Join             string  `json:"join,omitzero" is:"enum=invite|open|request"`
+	Invite           string  `json:"invite,omitzero" is:"enum=admins|members"`
+	Post             string  `json:"post,omitzero" is:"enum=members|admins|nobody"`
+	History          string  `json:"history,omitzero" is:"enum=joined|all"`
+	SlowModeSeconds  *uint64 `json:"slow_mode_seconds,omitzero"`
+	RetentionSeconds uint64  `json:"retention_seconds" doc:"How long a new message lasts, or 0."`
+}
+
+func (ShownSettings) Schema() api.Schema { return api.Schema{Name: "Settings"} }
+
+// Rules returns the settings with the defaults filled in.
+func (c Conv) Rules(s timeline.Source) ShownSettings {
+	set, history := c.Settings(s), fromJoining
+	if !c.IsJoined() {
+		return ShownSettings{RetentionSeconds: set.RetentionSeconds}
+	}
+	if c.Kind == Channel {
+		history = AllHistory
+	}
+	return ShownSettings{
+		cmp.Or(set.Join, ByInvitation), cmp.Or(set.Invite, Admins), cmp.Or(set.Post, Members), cmp.Or(set.History, history),
+		&set.SlowModeSeconds, set.RetentionSeconds,
+	}
+}
+
+// Expiry is the part of a conversation's settings that outlives a change of them.
+type Expiry struct {
+	// Through is the last message before which all have been dropped.
+	Through uint64
+	// Due is when the next sweep is, or zero if none is planned.
+	Due api.Time
+	// Periods is encoded, which keeps settings comparable.
+	Periods string
+}

@@ -1,0 +1,172 @@
+package membership
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/expiry"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/relation"
+)
+
+// Actor is who does something in which conversation. Commands embed it.
+type Actor struct {
+	Conv conv.Conv `json:"conv"`
+	User string    `json:"user"`
+}
+
+func (a *Actor) Plan() timeline.Plan { return a.Conv.Plan() }
+
+// CrowdPlan is for what thousands of a channel's members may do at once, which its messages must not wait for.
+func (a *Actor) CrowdPlan() timeline.Plan {
+	if a.Conv.Kind != conv.Channel {
+		return a.Plan()
+	}
+	return timeline.Plan{Slot: a.Conv.Owner.Slot(), Lane: timeline.Live, Weight: 16}
+}
+
+var errNotMember = problem.Forbidden.Errorf("you are not a member of this conversation")
+
+// ParseOwn parses the conversation that a request names. Only the two users of a direct one get further;
+// the members of any other are checked against the store.
+func ParseOwn(user, name string) (conv.Conv, error) {
+	c, err := conv.Parse(name)
+	if err == nil && c.Kind == conv.Direct && user != c.A && user != c.B {
+		return c, errNotMember
+	}
+	return c, err
+}
+
+func notFound(c conv.Conv) error { return problem.NotFound.Errorf("%s does not exist", c.Name) }
+
+// Member is Find for a caller, who is refused if they are not one. The backend may read all there is.
+func (a Actor) Member(s timeline.Source) (Member, error) {
+	c := a.Conv
+	if a.User == conv.Backend {
+		if !Exists(s, c) {
+			return Member{}, notFound(c)
+		}
+		return Member{Role: RoleBackend, Hidden: c.Settings(s).Erased, Read: c.Messages().Head(s).Seq}, nil
+	}
+	m, found := Find(s, c, a.User)
+	switch {
+	case found:
+		return m, nil
+	case c.Kind != conv.Direct && !Exists(s, c):
+		return m, notFound(c)
+	}
+	return m, errNotMember
+}
+
+// Admin is member for what takes an admin. doing completes "only an admin may".
+func (a Actor) Admin(s timeline.Source, doing string) (Member, error) {
+	m, err := a.Member(s)
+	if err == nil && m.Role < RoleAdmin {
+		err = problem.Forbidden.Errorf("only a group admin may %s", doing)
+	}
+	return m, err
+}
+
+// Shows reports whether a member is shown a message.
+func (a Actor) Shows(s timeline.Source, m Member, seq uint64) bool {
+	return a.Keeps(s, m, seq) && !expiry.HasExpired(s, a.Conv, seq)
+}
+
+// Keeps is shows for a message that is known not to have expired.
+func (a Actor) Keeps(s timeline.Source, m Member, seq uint64) bool {
+	return seq > m.Floor() && (seq > m.LastHidden || !a.Conv.HiddenFrom(a.User).Has(s, seq))
+}
+
+// MaySee reports whether a user who was sent news of a message is still shown it.
+func (a Actor) MaySee(s timeline.Source, seq uint64) bool {
+	m, found := Find(s, a.Conv, a.User)
+	return found && a.Shows(s, m, seq)
+}
+
+// Shown returns a message that a member is shown.
+func (a Actor) Shown(s timeline.Source, m Member, seq uint64) (conv.Stored, error) {
+	if a.Shows(s, m, seq) {
+		if e := a.Conv.Messages().Event(s, seq); e.Seq != 0 {
+			return conv.StoredOf(e), nil
+		}
+	}
+	return conv.Stored{}, conv.NoMessage(seq)
+}
+
+// Pair returns what the two users of a direct conversation are to each other.
+func (a Actor) Pair(s timeline.Source) relation.Pair {
+	return relation.Decode(s.Get(relation.KeyIn(a.Conv.Owner)), a.User, a.Conv.Peer(a.User))
+}
+
+// NoteWrote records that the actor has written to their peer, if the conversation is direct.
+func (a Actor) NoteWrote(tx *timeline.Tx) {
+	if a.Conv.Kind != conv.Direct {
+		return
+	}
+	if pair := a.Pair(tx); !pair.Mine.Has(relation.Wrote) {
+		pair.Mine |= relation.Wrote
+		relation.Put(tx, a.User, a.Conv.Peer(a.User), pair)
+	}
+}
+
+// Unblocked returns those of some users who have no block with one, either way.
+func Unblocked(s timeline.Source, one string, users []string) (open []string) {
+	for i, blocked := range timeline.Map(s, users, func(user string) bool { return relation.Get(s, one, user).Blocked() }) {
+		if !blocked {
+			open = append(open, users[i])
+		}
+	}
+	return open
+}
+
+// Unread counts the messages that a member has yet to read. None is their own, since sending moves the mark.
+// It is the count that their entry has, which includes expired messages until they are dropped.
+func (a Actor) Unread(s timeline.Source, m Member) uint64 {
+	return a.UnreadWithout(s, m, expiry.Dropped(s, a.Conv))
+}
+
+func (a Actor) UnreadWithout(s timeline.Source, m Member, gone timeline.Spans) (n uint64) {
+	c := a.Conv
+	for _, run := range gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: c.Messages().Head(s).Seq}) {
+		before := run.First - 1
+		n += run.Len() - c.NeverUnread().Count(s, before, run.Last) - c.HiddenFrom(a.User).Count(s, before, min(run.Last, m.LastHidden), c.NeverUnread())
+	}
+	return n
+}
+
+func (a Actor) HasUnreadMention(s timeline.Source, m Member, gone timeline.Spans) bool {
+	return slices.ContainsFunc(gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: m.LastMention}), func(run timeline.Span) bool {
+		return a.Conv.MentionsOf(a.User).Count(s, run.First-1, run.Last) > 0
+	})
+}
+
+// AdmitPost applies the settings that govern sending, and starts the sender's wait in slow mode.
+func (a Actor) AdmitPost(tx *timeline.Tx) error {
+	c := a.Conv.Host(tx)
+	if !c.IsJoined() || a.User == conv.Backend {
+		return nil
+	}
+	set := c.Settings(tx)
+	m, _ := Find(tx, c, a.User)
+	switch {
+	case set.Post == conv.Nobody:
+		return problem.Forbidden.Errorf("nobody may send here")
+	case set.Post == conv.Admins && m.Role < RoleAdmin:
+		return problem.Forbidden.Errorf("only admins may send here")
+	case set.SlowModeSeconds == 0 || m.Role >= RoleAdmin:
+		return nil
+	}
+	pause := time.Duration(set.SlowModeSeconds) * time.Second
+	if wait := min(m.LastSent.Time().Add(pause).Sub(tx.Now()), pause); wait > 0 {
+		return &problem.Error{
+			Code: problem.RateLimited, Message: fmt.Sprintf("slow mode allows one message in %d s", set.SlowModeSeconds), RetryAfterMS: wait.Milliseconds() + 1,
+		}
+	}
+	m.LastSent = api.TimeOf(tx.Now())
+	Put(tx, c, a.User, m)
+	return nil
+}

@@ -1,0 +1,107 @@
+// Package membership says who is a member of a conversation, and what a member may see and do. A Store keeps the
+// members of each kind. Nothing here tells anybody of a change: that is for the command that makes it.
+package membership
+
+import (
+	"slices"
+	"time"
+
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
+)
+
+// Role orders what members may do.
+type Role uint8
+
+const (
+	RoleMember Role = iota
+	RoleAdmin
+	RoleOwner
+	RoleBackend // never stored
+)
+
+func roleNames() []string { return []string{"member", "admin", "owner"} }
+
+func (r Role) String() string { return append(roleNames(), "")[r] }
+
+// Member is one user's record in a conversation. In a direct one or a thread, no record is the zero member.
+type Member struct {
+	Role Role
+	// Hidden is how many messages came before the member joined, if they may not read those.
+	Hidden          uint64
+	Read, Delivered uint64
+	LastMention     uint64
+	Muted, Pinned   bool
+
+	Archived bool
+	// The member has cleared all up to Cleared from their own view, and hidden single messages up to LastHidden.
+	Cleared, LastHidden uint64
+	// MutedUntil is when an admin lets them write again. LastSent is kept only in slow mode.
+	MutedUntil, LastSent api.Time
+	MadeInvites          bool
+
+	// Position is their event in a channel's list of members, and JoinedAt how many changes it had had by then.
+	Position, JoinedAt uint64
+	// Reacted says that some of a channel's messages look different to them.
+	Reacted bool
+	// NotedRun is one more than the number of the last footprint that they left here.
+	NotedRun uint64
+
+	Unknown codec.Rest
+}
+
+// Floor is the last message before those that the member is shown.
+func (m Member) Floor() uint64 { return max(m.Hidden, m.Cleared) }
+
+// ReadThrough is the last message that cannot be unread.
+func (m Member) ReadThrough() uint64 { return max(m.Read, m.Cleared) }
+
+const MemberPrefix = "member/"
+
+func Put(tx *timeline.Tx, c conv.Conv, user string, m Member) {
+	tx.Put(Key(c, user), codec.Encode(m))
+}
+
+// FindAll is Find for many users. It returns nil for those who are not members.
+func FindAll(s timeline.Source, c conv.Conv, users []string) []*Member {
+	return timeline.Map(s, users, func(user string) *Member {
+		if m, found := Find(s, c, user); found {
+			return &m
+		}
+		return nil
+	})
+}
+
+func (m Member) ActiveMute() api.Time {
+	if m.MutedUntil <= api.TimeOf(time.Now()) {
+		return 0
+	}
+	return m.MutedUntil
+}
+
+// ParseRole takes a name that a request's tag has checked, or nil.
+func ParseRole(name *string) *Role {
+	if name == nil {
+		return nil
+	}
+	return new(Role(slices.Index(roleNames(), *name)))
+}
+
+func WhoMayRead(s timeline.Source, c conv.Conv, users []string, seq uint64) (readers []string) {
+	for i, m := range FindAll(s, c, users) {
+		if m != nil && seq > m.Hidden {
+			readers = append(readers, users[i])
+		}
+	}
+	return readers
+}
+
+func Prefetch(s timeline.Source, c conv.Conv, users []string) {
+	keys := make([]timeline.Key, len(users))
+	for i, user := range users {
+		keys[i] = Key(c, user)
+	}
+	s.Prefetch(keys...)
+}

@@ -1,0 +1,169 @@
+package membership
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/expiry"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/check"
+	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/timeline/problem"
+)
+
+// Store is how one kind of conversation keeps its members. The implementations are empty types, so that
+// choosing one allocates nothing.
+type Store interface {
+	// The first four are as the functions of the same names.
+	exists(s timeline.Source, c conv.Conv) bool
+	find(s timeline.Source, c conv.Conv, user string) (Member, bool)
+	roster(s timeline.Source, c conv.Conv) []string
+	size(s timeline.Source, c conv.Conv) int
+	// Readers returns those of the roster who may read a message.
+	Readers(s timeline.Source, c conv.Conv, seq uint64) []string
+	// Check compares the list of members with their records.
+	Check(s timeline.Source, c conv.Conv) []check.Finding
+}
+
+// Joinable is a Store whose users come and go.
+type Joinable interface {
+	Store
+	capacity() int
+	// list adds newcomers to the list of members, and may note their positions in their records.
+	list(tx *timeline.Tx, c conv.Conv, users []string, records []Member)
+	// Unlist takes out users whose records have been deleted.
+	Unlist(tx *timeline.Tx, c conv.Conv, users []string)
+	// Admins returns the admins and the owner, and adminChanged follows a user's becoming or ceasing to be one.
+	Admins(s timeline.Source, c conv.Conv) []string
+	adminChanged(tx *timeline.Tx, c conv.Conv, user string, isAdmin bool)
+	// earliest returns members in the order that they came: all, or the first few thousand.
+	earliest(s timeline.Source, c conv.Conv) []string
+}
+
+// StoreOf returns how a conversation keeps its members.
+func StoreOf(c conv.Conv) Store {
+	switch c.Kind {
+	case conv.Direct:
+		return directStore{}
+	case conv.Thread:
+		return threadStore{}
+	}
+	return JoinableOf(c)
+}
+
+// JoinableOf is for a group or a channel. Of any other, only admins may be asked.
+func JoinableOf(c conv.Conv) Joinable {
+	if c.Kind == conv.Channel {
+		return channelStore{}
+	}
+	return groupStore{}
+}
+
+// Exists reports whether a conversation has begun, and has not been deleted.
+func Exists(s timeline.Source, c conv.Conv) bool { return StoreOf(c).exists(s, c) }
+
+// Find returns a user's record, which is zero if there is none, and whether they are a member now.
+func Find(s timeline.Source, c conv.Conv, user string) (Member, bool) {
+	return StoreOf(c).find(s, c, user)
+}
+
+// Roster returns, in one read, those who hear of a change to the conversation: a direct chat's two users,
+// a group's members, a thread's followers, or a channel's admins and owner.
+func Roster(s timeline.Source, c conv.Conv) []string { return StoreOf(c).roster(s, c) }
+
+// Size counts the members, or a thread's followers.
+func Size(s timeline.Source, c conv.Conv) int { return StoreOf(c).size(s, c) }
+
+// Key gives each of a channel's members a partition. It is no lookup, so a reader who has seen a
+// change of the channel also sees every removal before it.
+func Key(c conv.Conv, user string) timeline.Key {
+	if c.Kind == conv.Channel {
+		return c.Owner.Part(MemberPrefix + user).Key("member")
+	}
+	return c.Owner.Key(MemberPrefix + user)
+}
+
+// UserAt is the inverse of Key.
+func UserAt(c conv.Conv, key timeline.Key) (user string, isMember bool) {
+	user, inOwnPartition := strings.CutPrefix(string(key.Partition), string(c.Owner.Part(MemberPrefix)))
+	if !inOwnPartition {
+		user = strings.TrimPrefix(key.Row, MemberPrefix)
+	}
+	return user, key == Key(c, user)
+}
+
+// directStore keeps no list: the conversation's name has its two users.
+type directStore struct{}
+
+func (directStore) exists(s timeline.Source, c conv.Conv) bool { return c.Messages().Head(s).Seq > 0 }
+
+func (directStore) find(s timeline.Source, c conv.Conv, user string) (Member, bool) {
+	return codec.Decode[Member](s.Get(Key(c, user))), user == c.A || user == c.B
+}
+
+func (directStore) roster(_ timeline.Source, c conv.Conv) []string {
+	return slices.Compact([]string{c.A, c.B})
+}
+
+func (directStore) Readers(s timeline.Source, c conv.Conv, seq uint64) []string {
+	return WhoMayRead(s, c, Roster(s, c), seq)
+}
+
+func (directStore) size(s timeline.Source, c conv.Conv) int { return len(Roster(s, c)) }
+
+func (directStore) Check(timeline.Source, conv.Conv) []check.Finding { return nil }
+
+// storedRoster is embedded by the stores whose roster is a row.
+type storedRoster struct{}
+
+// RosterKey names the users in the order that they came, split by NUL.
+func RosterKey(c conv.Conv) timeline.Key { return c.Owner.Key("roster") }
+
+func PutRoster(tx *timeline.Tx, c conv.Conv, users []string) {
+	tx.Put(RosterKey(c), conv.JoinByNUL(users))
+}
+
+func (storedRoster) roster(s timeline.Source, c conv.Conv) []string {
+	return conv.SplitByNUL(s.Get(RosterKey(c)))
+}
+
+func (storedRoster) Readers(s timeline.Source, c conv.Conv, seq uint64) []string {
+	return WhoMayRead(s, c, Roster(s, c), seq)
+}
+
+// threadStore has as members whoever may read the parent message, with the role that they have there.
+type threadStore struct{ storedRoster }
+
+func (threadStore) exists(s timeline.Source, c conv.Conv) bool {
+	parent, exists := c.Parent(s)
+	return exists && parent.Seq > parent.Conv.Settings(s).Erased && expiry.ThreadLasts(s, c, parent)
+}
+
+func (threadStore) find(s timeline.Source, c conv.Conv, user string) (Member, bool) {
+	m := codec.Decode[Member](s.Get(Key(c, user)))
+	parent, exists := c.Parent(s)
+	if !exists {
+		return m, false
+	}
+	above, found := Find(s, parent.Conv, user)
+	m.Role, m.MutedUntil = above.Role, above.MutedUntil
+	return m, found && parent.Seq > above.Hidden && expiry.ThreadLasts(s, c, parent)
+}
+
+func (threadStore) size(s timeline.Source, c conv.Conv) int { return len(Roster(s, c)) }
+
+func (threadStore) Check(timeline.Source, conv.Conv) []check.Finding { return nil }
+
+const (
+	MaxMembers        = 2000
+	maxChannelMembers = 1_000_000
+)
+
+// CheckRoom refuses more members than a kind of conversation may have.
+func CheckRoom(c conv.Conv, size int) error {
+	if most := JoinableOf(c).capacity(); size > most {
+		return problem.Invalid.Errorf("a %s may have at most %d members", c.Kind, most)
+	}
+	return nil
+}
