@@ -9,11 +9,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
-	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/imserver/imserver/files/internal/location"
 	"github.com/imserver/imserver/files/internal/picture"
@@ -31,29 +28,16 @@ type uploadQuery struct {
 }
 
 func parseUploadQuery(query string) (q uploadQuery, _ error) {
-	parameters, err := url.ParseQuery(query)
-	if err != nil {
-		return q, problem.Invalid.Errorf("malformed query: %.100v", err)
-	}
-	switches := map[string]*bool{"attached": &q.Attached, "keep": &q.Keep, "original": &q.Original}
-	for parameter := range parameters {
-		switch on, isSwitch := switches[parameter]; {
-		case isSwitch:
-			if *on, err = strconv.ParseBool(parameters.Get(parameter)); err != nil {
-				return q, problem.Invalid.Errorf("%s must be true or false", parameter)
-			}
-		case parameter != "name":
-			return q, problem.Invalid.Errorf("unknown parameter %s", api.Quote(parameter))
-		}
+	if err := api.DecodeQuery(query, &q); err != nil {
+		return q, err
 	}
 	if q.Attached && q.Keep {
 		return q, problem.Invalid.Errorf("give attached or keep, not both")
 	}
-	q.Name = parameters.Get("name")
-	if !utf8.ValidString(q.Name) || strings.ContainsFunc(q.Name, unicode.IsControl) {
+	if strings.ContainsFunc(q.Name, unicode.IsControl) {
 		return q, problem.Invalid.Errorf("name must be UTF-8 without control characters")
 	}
-	return q, api.CheckSize("name", len(q.Name), api.MaxNameBytes)
+	return q, nil
 }
 
 // uploaded is an api.Attachment with its zero values written out.

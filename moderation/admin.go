@@ -6,7 +6,6 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 )
 
@@ -35,9 +34,6 @@ type listRequest struct {
 }
 
 func (s *Service) list(ctx context.Context, r *listRequest) (api.List[shownReport], error) {
-	if !slices.Contains([]string{"", open, closed}, r.State) {
-		return api.List[shownReport]{}, problem.Invalid.Errorf("state must be open or closed")
-	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[shownReport], error) {
 		list, err := r.read(v)
 		var users []string
@@ -87,15 +83,13 @@ func (s *Service) get(ctx context.Context, r *reportRequest) (shownReport, error
 	})
 }
 
+// updateRequest has one state, since a report cannot be opened again.
 type updateRequest struct {
 	reportRequest
 	State string `json:"state" is:"required,enum=closed"`
 }
 
 func (s *Service) update(ctx context.Context, r *updateRequest) (shownReport, error) {
-	if r.State != closed {
-		return shownReport{}, problem.Invalid.Errorf("state must be closed: a report cannot be opened again")
-	}
 	return s.close.Do(ctx, &r.ID)
 }
 

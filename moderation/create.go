@@ -16,11 +16,8 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-const (
-	maxReasonBytes = 2 << 10
-	// dailyReports is how many a user may file in the 24 hours from their first.
-	dailyReports = 50
-)
+// dailyReports is how many a user may file in the 24 hours from their first.
+const dailyReports = 50
 
 // target is what is reported. It lies within the stored report, so it cannot gain a field.
 type target struct {
@@ -62,19 +59,18 @@ type filing struct {
 }
 
 func (s *Service) create(ctx context.Context, c api.Caller, r *createRequest) (shownReport, error) {
-	clientID, err := r.Key()
-	if err := cmp.Or(err, api.CheckSize("reason", len(r.Reason), maxReasonBytes), r.check()); err != nil {
+	if err := r.check(); err != nil {
 		return shownReport{}, err
 	}
 	if strings.TrimSpace(r.Reason) == "" {
 		return shownReport{}, problem.Invalid.Errorf("reason is required")
 	}
-	in := &filing{ClientID: clientID, Unlimited: c.Admin, Report: report{Reporter: c.User, Reason: r.Reason, State: open, target: r.target}}
+	in := &filing{ClientID: r.IdempotencyKey(), Unlimited: c.Admin, Report: report{Reporter: c.User, Reason: r.Reason, State: open, target: r.target}}
 	content, err := s.show(ctx, c.User, r.target)
 	switch {
 	case err == nil:
 		in.Report.Content, in.Report.Author = api.Custom(content), cmp.Or(r.User, authorOf(content))
-	case clientID != "" && (problem.NotFound.Is(err) || problem.Forbidden.Is(err)):
+	case in.ClientID != "" && (problem.NotFound.Is(err) || problem.Forbidden.Is(err)):
 		in.Unseen = problem.From(err)
 	default:
 		return shownReport{}, err
@@ -128,7 +124,7 @@ func (s *Service) runFiling(tx *timeline.Tx, in *filing) (shownReport, error) {
 			return 0, in.Unseen
 		}
 		if !in.Unlimited {
-			if err := spend(tx, r.Reporter); err != nil {
+			if err := countAgainstAllowance(tx, r.Reporter); err != nil {
 				return 0, err
 			}
 		}
@@ -148,7 +144,7 @@ func (s *Service) runFiling(tx *timeline.Tx, in *filing) (shownReport, error) {
 	return shown, nil
 }
 
-// allowance is what a user has filed in their present day.
+// allowance counts a user's reports in the 24 hours that began with the first of them.
 type allowance struct {
 	ends  api.Time
 	filed uint64
@@ -156,7 +152,7 @@ type allowance struct {
 
 func allowanceKey(user string) timeline.Key { return owner.Lookup("allowance/" + user) }
 
-func spend(tx *timeline.Tx, user string) error {
+func countAgainstAllowance(tx *timeline.Tx, user string) error {
 	key, now := allowanceKey(user), api.TimeOf(tx.Now())
 	day := codec.Decode[allowance](tx.Get(key))
 	if day.ends <= now {

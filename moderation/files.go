@@ -15,7 +15,7 @@ import (
 
 func carrierOf(report timeline.ID) files.Carrier { return files.Carrier{ID: report, Report: true} }
 
-// linksIn returns those of a Message, of a profile, or of a Post and the one that it reposts.
+// linksIn returns the file links in a Message, in a profile, or in a Post and the one that it reposts.
 func linksIn(content []byte) []string {
 	var shown struct {
 		Attachments []api.Attachment `json:"attachments"`

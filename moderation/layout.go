@@ -61,14 +61,14 @@ func isListed(s timeline.Source, state string, seq uint64) bool {
 }
 
 // listUnder puts a report in one state's bitmap, and takes it out of the other's.
-func listUnder(tx *timeline.Tx, now string, seq uint64) {
+func listUnder(tx *timeline.Tx, current string, seq uint64) {
 	for _, state := range []string{open, closed} {
-		if isListed(tx, state, seq) == (state == now) {
+		if isListed(tx, state, seq) == (state == current) {
 			continue
 		}
-		key, place := blockKey(state, seq), int(seq%blockSeqs)
+		key, bit := blockKey(state, seq), int(seq%blockSeqs)
 		block := new(big.Int).SetBytes(tx.Get(key))
-		block.SetBit(block, place, 1-block.Bit(place))
+		block.SetBit(block, bit, 1-block.Bit(bit))
 		if block.Sign() == 0 {
 			tx.Delete(key)
 		} else {

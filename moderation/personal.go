@@ -13,7 +13,8 @@ import (
 	"github.com/imserver/imserver/user/personal"
 )
 
-// reportSort is that of the footprints of a report's reporter, and of all who wrote any of its copy. The number is its seq.
+// reportSort is the sort of footprint that leads from a user to a report which they filed, or whose copy has
+// their writing. The footprint's number is the report's seq.
 const reportSort = "report"
 
 // copied is what a report's copy of a post has of other people's writing.

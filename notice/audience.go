@@ -1,7 +1,6 @@
 package notice
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -15,12 +14,9 @@ import (
 )
 
 const (
-	maxAudienceTags  = 100
-	maxAudienceUsers = 50_000
-
 	// A slice is the users of one command. It is small enough that chat hardly waits behind it.
 	sliceUsers = 256
-	// deliveryUsers is a broadcast's slice: all the bulk work that one commit takes.
+	// deliveryUsers is the size of a broadcast's slice, which is as much bulk work as one commit takes.
 	deliveryUsers = 2 * sliceUsers
 	// stepsPerTurn bounds a job's turn where slots hold few users.
 	stepsPerTurn = 64
@@ -28,17 +24,6 @@ const (
 	countUsers    = 8192
 	countSections = 8
 )
-
-func (a audience) check() error {
-	if len(a.Tags)+len(a.Users) == 0 && !a.All {
-		return problem.Invalid.Errorf("audience needs tags, users or all: true")
-	}
-	return cmp.Or(
-		api.CheckIDs("audience.tags", a.Tags, maxAudienceTags),
-		api.CheckIDs("audience.except_tags", a.ExceptTags, maxAudienceTags),
-		api.CheckIDs("audience.users", a.Users, maxAudienceUsers),
-	)
-}
 
 // resolve looks up the audience's tags.
 func (a audience) resolve(s timeline.Source) (tags audienceTags, err error) {
@@ -58,21 +43,21 @@ func (a audience) resolve(s timeline.Source) (tags audienceTags, err error) {
 	return audienceTags{ids[:len(a.Tags)], ids[len(a.Tags):]}, nil
 }
 
-// place is a point in the order of all users: by slot, and within a slot by ID.
-type place struct {
+// userPosition is a point in the order of all users: by slot, and within a slot by ID.
+type userPosition struct {
 	Slot  timeline.Slot `json:"slot"`
 	After string        `json:"after,omitzero"`
 }
 
 // walk goes through an audience in that order, over every stride-th slot. It is a merge-join of sorted
-// scans, so it meets each user once, holds a slice of them at a time, and can resume from any place.
+// scans, so it meets each user once, holds a slice of them at a time, and can resume from any position.
 type walk struct {
 	source          timeline.Source
 	all             bool
 	named           map[timeline.Slot][]string // sorted
 	include, except []walkedTag
 	stride          timeline.Slot
-	at              place
+	at              userPosition
 }
 
 type walkedTag struct {
@@ -80,7 +65,7 @@ type walkedTag struct {
 	tallies tallies
 }
 
-func newWalk(s timeline.Source, a audience, tags audienceTags, stride timeline.Slot, from place) *walk {
+func newWalk(s timeline.Source, a audience, tags audienceTags, stride timeline.Slot, from userPosition) *walk {
 	w := &walk{source: s, all: a.All, named: map[timeline.Slot][]string{}, stride: stride, at: from}
 	for _, user := range slices.Compact(slices.Sorted(slices.Values(a.Users))) {
 		w.named[account.Slot(user)] = append(w.named[account.Slot(user)], user)
@@ -123,12 +108,12 @@ func (w *walk) estimate() (size uint64, exact bool) {
 // finished moves on to the next slot that is worth reading, and reports whether there is none.
 func (w *walk) finished() bool {
 	for w.at.Slot < timeline.Slots && !w.occupied(w.at.Slot) {
-		w.at = place{Slot: w.at.Slot + w.stride}
+		w.at = userPosition{Slot: w.at.Slot + w.stride}
 	}
 	return w.at.Slot >= timeline.Slots
 }
 
-// take returns the next users, up to limit, or those that it finds in so many steps.
+// take returns the next users, up to limit. It returns fewer once it has made this many steps.
 func (w *walk) take(limit, steps int) (users []string) {
 	for ; len(users) < limit && steps > 0 && !w.finished(); steps-- {
 		users = append(users, w.step(limit-len(users))...)
@@ -188,7 +173,7 @@ func countAudience(ctx context.Context, reader timeline.Reader, a audience) (uin
 		sections.Go(func() error {
 			_, err := timeline.Read(ctx, reader, func(v *timeline.View) (api.Empty, error) {
 				tags, err := a.resolve(v)
-				for w := newWalk(v, a, tags, countSections, place{Slot: first}); err == nil && !w.finished(); err = ctx.Err() {
+				for w := newWalk(v, a, tags, countSections, userPosition{Slot: first}); err == nil && !w.finished(); err = ctx.Err() {
 					total.Add(uint64(len(w.step(countUsers))))
 				}
 				return api.Empty{}, err

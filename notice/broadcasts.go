@@ -11,7 +11,7 @@ import (
 	"github.com/imserver/imserver/user/account"
 )
 
-// broadcasts is the admin's view of them.
+// broadcasts serves the admin's operations on broadcasts.
 type broadcasts struct {
 	db        *timeline.DB
 	accounts  *account.Registry
@@ -49,8 +49,8 @@ type broadcast struct {
 }
 
 func getBroadcast(s timeline.Source, id timeline.ID) (broadcast, error) {
-	s.Prefetch(contentKey(id), audienceKey(id), progressKey(id))
-	p, ok := getProgress(s, id)
+	s.Prefetch(contentKey(id), audienceKey(id), statusKey(id))
+	p, ok := getStatus(s, id)
 	if !ok {
 		return broadcast{}, problem.NotFound.Errorf("broadcast %s does not exist", id)
 	}
@@ -74,13 +74,6 @@ type createRequest struct {
 	DryRun    bool       `json:"dry_run" doc:"Only count the audience."`
 }
 
-func (r *createRequest) check() error {
-	if r.Title == "" && r.Text == "" && len(r.Custom) == 0 && !r.DryRun {
-		return problem.Invalid.Errorf("title, text or custom is required")
-	}
-	return cmp.Or(api.CheckSize("title", len(r.Title), api.MaxNameBytes), api.CheckText(r.Text), api.CheckCustom(r.Custom), r.Audience.check())
-}
-
 type draft struct {
 	Content   content  `json:"content"`
 	Audience  audience `json:"audience"`
@@ -99,14 +92,10 @@ type dryRun struct {
 }
 
 func (b *broadcasts) create(ctx context.Context, r *createRequest) (any, error) {
-	clientID, err := r.Key()
-	if err := cmp.Or(err, r.check()); err != nil {
-		return nil, err
-	}
 	if err := b.accounts.Require(ctx, "audience.users", r.Audience.Users...); err != nil {
 		return nil, err
 	}
-	d := &draft{content{clientID, r.Title, r.Text, r.Custom, r.SendAt, r.Push}, r.Audience, r.ExpiresAt}
+	d := &draft{content{r.IdempotencyKey(), r.Title, r.Text, r.Custom, r.SendAt, r.Push}, r.Audience, r.ExpiresAt}
 	if !r.DryRun {
 		return b.accept.Do(ctx, d)
 	}
@@ -117,7 +106,7 @@ func (b *broadcasts) create(ctx context.Context, r *createRequest) (any, error) 
 	return dryRun{total}, err
 }
 
-// acceptDraft knows a resend before it checks what may have changed since: the time, and the tags.
+// acceptDraft answers a resend before it checks the times and the tags, which may no longer be valid.
 func (b *broadcasts) acceptDraft(tx *timeline.Tx, d *draft) (broadcast, error) {
 	once, digest := registry().Once("broadcast", d.Content.ClientID), timeline.DigestOf(timeline.EncodeJSON(tx, d))
 	id, duplicate, err := once.Do(tx, digest, func() (uint64, error) { return b.store(tx, d) })
@@ -137,8 +126,8 @@ func (b *broadcasts) store(tx *timeline.Tx, d *draft) (uint64, error) {
 	id := broadcastLog().Append(tx, struct{}{}).ID
 	timeline.PutJSON(tx, contentKey(id), d.Content)
 	timeline.PutJSON(tx, audienceKey(id), d.Audience)
-	total, _ := newWalk(tx, d.Audience, tags, 1, place{}).estimate()
-	timeline.PutJSON(tx, progressKey(id), progress{State: scheduled, ExpiresAt: d.ExpiresAt, Total: total})
+	total, _ := newWalk(tx, d.Audience, tags, 1, userPosition{}).estimate()
+	timeline.PutJSON(tx, statusKey(id), broadcastStatus{State: scheduled, ExpiresAt: d.ExpiresAt, Total: total})
 	b.lifecycle.schedule(tx, id, d.Content.SendAt, d.ExpiresAt)
 	return uint64(id), nil
 }

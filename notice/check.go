@@ -26,7 +26,7 @@ func (t *tags) reconcile(s timeline.Source, key timeline.Key, value []byte) []ch
 	return t.checkSlot(s, tag, key.Partition.Slot())
 }
 
-// checkTag looks at the slots that have no row left to be found by.
+// checkTag checks a tag's size, and those of its slots that have no row left for reconcile to be called with.
 func (t *tags) checkTag(s timeline.Source, name string, entry tagEntry) (found []check.Finding) {
 	state := getTagState(s, entry.ID)
 	for slot := range state.tallies {
@@ -45,7 +45,8 @@ func (t *tags) checkTag(s timeline.Source, name string, entry tagEntry) (found [
 	}, "the size of the tag %q is wrong", name)...)
 }
 
-// checkSlot holds a slot's tally, and the registry's copy of it, against the members. Tallies only rise.
+// checkSlot compares a slot's tally, and the registry's copy of it, with its members. A repair may only raise
+// a tally, since copies are merged by their maximum.
 func (t *tags) checkSlot(s timeline.Source, tag timeline.ID, slot timeline.Slot) []check.Finding {
 	members, state := tagMembers(tag, slot), getTagState(s, tag)
 	if state.name == "" {
@@ -71,8 +72,8 @@ func (t *tags) checkSlot(s timeline.Source, tag timeline.ID, slot timeline.Slot)
 func listAsLost(tx *timeline.Tx, h check.Hole) {
 	check.Blank(tx, h)
 	for seq := h.First; seq <= h.Last; seq++ {
-		if id := broadcastLog().Event(tx, seq).ID; tx.Get(progressKey(id)) == nil {
-			timeline.PutJSON(tx, progressKey(id), progress{State: failed, Reason: "its entry in this list was lost"})
+		if id := broadcastLog().Event(tx, seq).ID; tx.Get(statusKey(id)) == nil {
+			timeline.PutJSON(tx, statusKey(id), broadcastStatus{State: failed, Reason: "its entry in this list was lost"})
 		}
 	}
 }

@@ -110,7 +110,7 @@ func (t tagState) encode() []byte {
 	return t.tallies.append(codec.New(16 + len(t.name) + 6*len(t.tallies)).Text(t.name).Uint(t.pins))
 }
 
-// The kinds hold IDs, and what an admin wrote is no user's.
+// These kinds have no author to erase: they hold only IDs, and a broadcast's content is the admin's.
 var (
 	broadcastKind = timeline.Kind[struct{}]{Name: "broadcasts", Author: timeline.Nobody[struct{}], Layout: &timeline.Layout[struct{}]{}}
 	receiptKind   = timeline.Kind[[]string]{
@@ -129,7 +129,7 @@ func broadcastKey(id timeline.ID, row string) timeline.Key {
 
 func contentKey(id timeline.ID) timeline.Key  { return broadcastKey(id, "content") }
 func audienceKey(id timeline.ID) timeline.Key { return broadcastKey(id, "audience") }
-func progressKey(id timeline.ID) timeline.Key { return broadcastKey(id, "progress") }
+func statusKey(id timeline.ID) timeline.Key   { return broadcastKey(id, "progress") }
 
 // content is what a broadcast says. It never changes.
 type content struct {
@@ -166,8 +166,8 @@ const (
 	failed    state = "failed"
 )
 
-// progress is the part of a broadcast that changes, and all that is needed to know whether it may be seen.
-type progress struct {
+// broadcastStatus is the part of a broadcast that changes, and all that is needed to know whether it may be seen.
+type broadcastStatus struct {
 	State     state    `json:"state"`
 	Reason    string   `json:"reason,omitzero"`
 	ExpiresAt api.Time `json:"expires_at,omitzero"`
@@ -182,13 +182,13 @@ type progress struct {
 	Later      timeline.UnknownFields `json:",embed"`
 }
 
-func getProgress(s timeline.Source, id timeline.ID) (progress, bool) {
-	return timeline.GetJSON[progress](s, progressKey(id))
+func getStatus(s timeline.Source, id timeline.ID) (broadcastStatus, bool) {
+	return timeline.GetJSON[broadcastStatus](s, statusKey(id))
 }
 
-func (p progress) expired(now api.Time) bool { return p.ExpiresAt != 0 && p.ExpiresAt <= now }
+func (p broadcastStatus) expired(now api.Time) bool { return p.ExpiresAt != 0 && p.ExpiresAt <= now }
 
-func (p progress) visible(now api.Time) bool {
+func (p broadcastStatus) visible(now api.Time) bool {
 	return (p.State == running || p.State == done) && !p.expired(now)
 }
 

@@ -21,8 +21,9 @@ type lifecycle struct {
 	sections *sections
 	starts   *timeline.Job[timeline.ID]
 	expires  *timeline.Job[timeline.ID]
-	counts   *timeline.Job[count]
-	// announces emits the webhook. A report may land in an offline tool, which has no URL but runs no job.
+	counts   *timeline.Job[countJob]
+	// announces emits the webhook broadcast.done. It is a job since the last section's report may land in
+	// an offline tool, which knows of no endpoint. A job waits for the server.
 	announces *timeline.Job[timeline.ID]
 }
 
@@ -49,11 +50,11 @@ func newLifecycle(o Options, tags *tags, lists *lists) *lifecycle {
 	return l
 }
 
-// update changes a broadcast's progress, if there is such a broadcast.
-func update(tx *timeline.Tx, id timeline.ID, change func(*progress)) {
-	if p, ok := getProgress(tx, id); ok {
+// updateStatus changes a broadcast's status, if there is such a broadcast.
+func updateStatus(tx *timeline.Tx, id timeline.ID, change func(*broadcastStatus)) {
+	if p, ok := getStatus(tx, id); ok {
 		change(&p)
-		timeline.PutJSON(tx, progressKey(id), p)
+		timeline.PutJSON(tx, statusKey(id), p)
 	}
 }
 
@@ -69,7 +70,7 @@ func (l *lifecycle) schedule(tx *timeline.Tx, id timeline.ID, sendAt, expiresAt 
 }
 
 func (l *lifecycle) start(tx *timeline.Tx, id timeline.ID) {
-	update(tx, id, func(p *progress) {
+	updateStatus(tx, id, func(p *broadcastStatus) {
 		if p.State != scheduled {
 			return
 		}
@@ -82,7 +83,7 @@ func (l *lifecycle) start(tx *timeline.Tx, id timeline.ID) {
 			p.State, p.Reason, p.Total = failed, problem.From(err).Message, 0
 			return
 		}
-		w := newWalk(tx, a, tags, 1, place{})
+		w := newWalk(tx, a, tags, 1, userPosition{})
 		total, exact := w.estimate()
 		l.tags.pin(tx, tags, +1)
 		p.State, p.Total, p.Pinned, p.Sections = running, total, tags, l.sections.start(tx, id, w.occupied)
@@ -90,7 +91,7 @@ func (l *lifecycle) start(tx *timeline.Tx, id timeline.ID) {
 		if p.Unfinished == 0 {
 			l.finish(tx, id, p)
 		} else if !exact {
-			l.counts.Start(tx, registry().Slot(), count{ID: id})
+			l.counts.Start(tx, registry().Slot(), countJob{ID: id})
 		}
 	})
 }
@@ -98,7 +99,7 @@ func (l *lifecycle) start(tx *timeline.Tx, id timeline.ID) {
 // advance takes a section's report.
 func (l *lifecycle) advance(tx *timeline.Tx, payload []byte) {
 	report := codec.Decode[sectionReport](payload)
-	update(tx, report.id, func(p *progress) {
+	updateStatus(tx, report.id, func(p *broadcastStatus) {
 		p.Delivered += report.delivered
 		if !report.finished {
 			return
@@ -110,9 +111,9 @@ func (l *lifecycle) advance(tx *timeline.Tx, payload []byte) {
 	})
 }
 
-func (l *lifecycle) finish(tx *timeline.Tx, id timeline.ID, p *progress) {
+func (l *lifecycle) finish(tx *timeline.Tx, id timeline.ID, p *broadcastStatus) {
 	l.tags.pin(tx, p.Pinned, -1)
-	p.Pinned = (audienceTags{})
+	p.Pinned = audienceTags{}
 	if p.State == running {
 		p.State, p.Total = done, p.Delivered
 		l.announces.Start(tx, registry().Slot(), id)
@@ -120,26 +121,26 @@ func (l *lifecycle) finish(tx *timeline.Tx, id timeline.ID, p *progress) {
 }
 
 func (l *lifecycle) withdraw(tx *timeline.Tx, id timeline.ID) {
-	update(tx, id, func(p *progress) { p.State = withdrawn })
+	updateStatus(tx, id, func(p *broadcastStatus) { p.State = withdrawn })
 	l.expire(tx, id)
 }
 
 // expire stops the sections and has them tell their users. Reads already hide the notice.
 func (l *lifecycle) expire(tx *timeline.Tx, id timeline.ID) {
-	update(tx, id, func(p *progress) {
+	updateStatus(tx, id, func(p *broadcastStatus) {
 		l.sections.stop(tx, id, p.Sections)
 		p.Sections = nil
 	})
 }
 
-// count is the job that gives a running broadcast its total, well ahead of delivery.
-type count struct {
-	ID    timeline.ID `json:"id"`
-	From  place       `json:"from"`
-	Total uint64      `json:"total"`
+// countJob is the job that gives a running broadcast its total, well ahead of delivery.
+type countJob struct {
+	ID    timeline.ID  `json:"id"`
+	From  userPosition `json:"from"`
+	Total uint64       `json:"total"`
 }
 
-func (l *lifecycle) countSome(ctx context.Context, job count) (timeline.Slice, error) {
+func (l *lifecycle) countSome(ctx context.Context, job countJob) (timeline.Slice, error) {
 	return timeline.Read(ctx, l.db, func(v *timeline.View) (timeline.Slice, error) {
 		w := resumeWalk(v, job.ID, 1, job.From)
 		if w == nil {
@@ -153,7 +154,7 @@ func (l *lifecycle) countSome(ctx context.Context, job count) (timeline.Slice, e
 				l.counts.Start(tx, registry().Slot(), job)
 				return nil
 			}
-			update(tx, job.ID, func(p *progress) {
+			updateStatus(tx, job.ID, func(p *broadcastStatus) {
 				if p.State == running {
 					p.Total = job.Total
 				}

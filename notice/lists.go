@@ -83,7 +83,7 @@ type notice struct {
 
 // getNotice is the one way in which a broadcast's content reaches a user.
 func getNotice(s timeline.Source, id timeline.ID, read bool) (_ notice, visible bool) {
-	p, _ := getProgress(s, id)
+	p, _ := getStatus(s, id)
 	if !p.visible(api.TimeOf(time.Now())) {
 		return notice{}, false
 	}
@@ -142,7 +142,7 @@ func countUnread(s timeline.Source, user string, marks readMarks) (unread int) {
 			if marks.has(e.Seq) {
 				return false, 0
 			}
-			if p, _ := getProgress(s, e.Value); !p.visible(now) {
+			if p, _ := getStatus(s, e.Value); !p.visible(now) {
 				return false, 0
 			}
 			return true, 1
@@ -164,9 +164,6 @@ type readMark struct {
 }
 
 func (l *lists) read(ctx context.Context, c api.Caller, r *readRequest) (api.Empty, error) {
-	if (r.ID == 0) == (r.UpTo == 0) {
-		return api.Empty{}, problem.Invalid.Errorf("exactly one of id and up_to is required")
-	}
 	seq, err := timeline.Read(ctx, l.db, func(v *timeline.View) (uint64, error) { return findNotice(v, c.User, max(r.ID, r.UpTo)) })
 	if err != nil {
 		return api.Empty{}, err

@@ -4,14 +4,6 @@ import "github.com/imserver/imserver/gateway/api"
 
 // This file has what the OpenAPI document needs to know of types, besides their tags.
 
-// editParameters describes all that tags.edit reads.
-type editParameters struct {
-	tagRequest
-	Create bool   `json:"create" is:"query" doc:"Create unknown users, where they would be skipped."`
-	Column string `json:"column" is:"query" doc:"The header of a list's column of user IDs."`
-	editRequest
-}
-
 func (notice) Schema() api.Schema      { return api.Schema{Name: "Notice"} }
 func (noticeList) Schema() api.Schema  { return api.Schema{Name: "NoticePage"} }
 func (broadcast) Schema() api.Schema   { return api.Schema{Name: "Broadcast"} }

@@ -14,7 +14,7 @@ import (
 // A broadcast is delivered in sections. A section is every stride-th slot from its first, all in one shard,
 // and is one job that walks its part of the audience.
 //
-//   - A slice's notices, its receipt, its report to the registry and the job's next place are one commit,
+//   - A slice's notices, its receipt, its report to the registry and the job's next position are one commit,
 //     so each user gets one notice however often the work is cut short.
 //   - Stopping a section is a commit of the same shard, after which it delivers nothing. Its receipts are
 //     then exactly the users who must be told, whatever has become of the tags.
@@ -36,7 +36,7 @@ type section struct {
 	ID     timeline.ID   `json:"id"`
 	First  timeline.Slot `json:"first"`
 	Stride timeline.Slot `json:"stride,omitzero"`
-	From   place         `json:"from,omitzero"`
+	From   userPosition  `json:"from,omitzero"`
 }
 
 func newSections(o Options, lists *lists, report *timeline.Fanout) *sections {
@@ -109,9 +109,9 @@ func (s *sections) stop(tx *timeline.Tx, id timeline.ID, firsts []timeline.Slot)
 }
 
 // resumeWalk returns nil if the broadcast is no longer being delivered.
-func resumeWalk(v *timeline.View, id timeline.ID, stride timeline.Slot, from place) *walk {
-	v.Prefetch(progressKey(id), audienceKey(id))
-	p, _ := getProgress(v, id)
+func resumeWalk(v *timeline.View, id timeline.ID, stride timeline.Slot, from userPosition) *walk {
+	v.Prefetch(statusKey(id), audienceKey(id))
+	p, _ := getStatus(v, id)
 	if p.State != running || p.expired(api.TimeOf(time.Now())) {
 		return nil
 	}
@@ -121,7 +121,7 @@ func resumeWalk(v *timeline.View, id timeline.ID, stride timeline.Slot, from pla
 
 func (s *sections) deliverSlice(ctx context.Context, job section) (timeline.Slice, error) {
 	return timeline.Read(ctx, s.db, func(v *timeline.View) (timeline.Slice, error) {
-		v.Prefetch(progressKey(job.ID), audienceKey(job.ID), contentKey(job.ID))
+		v.Prefetch(statusKey(job.ID), audienceKey(job.ID), contentKey(job.ID))
 		var users []string
 		finished := true
 		if w := resumeWalk(v, job.ID, job.Stride, job.From); w != nil {

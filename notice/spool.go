@@ -49,10 +49,10 @@ func (s *spool) add(user string) (err error) {
 // each visits the users, and may be called once.
 func (s *spool) each(visit func(user string) error) error {
 	for _, bin := range s.bins {
-		distinct := map[place]bool{}
+		distinct := map[userPosition]bool{}
 		keep := func(chunk []byte) {
 			for _, user := range decodeUsers(chunk) {
-				distinct[place{account.Slot(user), user}] = true
+				distinct[userPosition{account.Slot(user), user}] = true
 			}
 		}
 		keep(bin.recent)
@@ -63,7 +63,9 @@ func (s *spool) each(visit func(user string) error) error {
 			}
 			keep(chunk)
 		}
-		inOrder := func(a, b place) int { return cmp.Or(cmp.Compare(a.Slot, b.Slot), strings.Compare(a.After, b.After)) }
+		inOrder := func(a, b userPosition) int {
+			return cmp.Or(cmp.Compare(a.Slot, b.Slot), strings.Compare(a.After, b.After))
+		}
 		for _, at := range slices.SortedFunc(maps.Keys(distinct), inOrder) {
 			if err := visit(at.After); err != nil {
 				return err

@@ -5,9 +5,7 @@ import (
 	"context"
 	"mime"
 	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -26,12 +24,20 @@ const (
 	unknownSample   = 10
 )
 
+// editParameters are all that edit reads. The body is an editRequest unless it is a list of users to add.
+type editParameters struct {
+	tagRequest
+	Create bool   `json:"create" is:"query" doc:"Create unknown users, where they would be skipped."`
+	Column string `json:"column" is:"query" doc:"The header of a list's column of user IDs."`
+	editRequest
+}
+
 type editRequest struct {
 	Add    []string `json:"add" is:"user"`
 	Remove []string `json:"remove" is:"user"`
 	Create bool     `json:"create"`
 
-	tag, column string
+	tag string
 }
 
 type editResult struct {
@@ -45,17 +51,18 @@ type editResult struct {
 
 // edit reads the whole request before it changes anything.
 func (t *tags) edit(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
-	request := editRequest{tag: r.PathValue("tag")}
-	if err := cmp.Or(api.CheckID("tag", request.tag), request.readQuery(r.URL.RawQuery)); err != nil {
+	parameters := editParameters{tagRequest: tagRequest{r.PathValue("tag")}}
+	if err := api.DecodeQuery(r.URL.RawQuery, &parameters); err != nil {
 		return err
 	}
+	request := editRequest{Create: parameters.Create, tag: parameters.Tag}
 	var additions spool
 	defer additions.close()
 	body, err := api.Upload(r, "a tag list", maxListBytes)
 	switch {
 	case err != nil:
 	case isList(r.Header.Get("Content-Type")):
-		err = readTagList(body, request.column, additions.add)
+		err = readTagList(body, parameters.Column, additions.add)
 	default:
 		if err = api.DecodeBody(body, &request); err == nil {
 			err = request.spool(&additions)
@@ -78,28 +85,8 @@ func isList(contentType string) bool {
 	return slices.Contains([]string{"text/csv", "text/plain", "text/tab-separated-values", "application/vnd.ms-excel"}, kind)
 }
 
-func (r *editRequest) readQuery(query string) error {
-	parameters, err := url.ParseQuery(query)
-	if err != nil {
-		return problem.Invalid.Errorf("malformed query: %.100v", err)
-	}
-	for name := range parameters {
-		switch name {
-		case "column":
-			r.column = parameters.Get(name)
-		case "create":
-			if r.Create, err = strconv.ParseBool(parameters.Get(name)); err != nil {
-				return problem.Invalid.Errorf("create must be true or false")
-			}
-		default:
-			return problem.Invalid.Errorf("unknown parameter %s", api.Quote(name))
-		}
-	}
-	return nil
-}
-
 func (r *editRequest) spool(additions *spool) error {
-	if err := cmp.Or(api.CheckIDs("add", r.Add, len(r.Add)), api.CheckIDs("remove", r.Remove, len(r.Remove))); err != nil {
+	if err := api.Validate(r); err != nil {
 		return err
 	}
 	r.Remove = slices.Compact(slices.Sorted(slices.Values(r.Remove)))
@@ -129,10 +116,12 @@ func (t *tags) apply(ctx context.Context, r *editRequest, additions *spool) (edi
 	for _, change := range e.pending {
 		e.send(change)
 	}
-	if err := cmp.Or(e.running.Wait(), err); err != nil {
+	sendErr := e.running.Wait()
+	if err := cmp.Or(sendErr, err); err != nil {
 		return editResult{}, err
 	}
-	// Each change also reports to the registry by itself, which covers a crash. The caller cannot wait for that.
+	// Each change also reports its tallies to the registry, in case of a crash here. Those reports may land
+	// after the response, which must have the new size.
 	e.result.Size, err = t.recount.Do(ctx, &tagTallies{tag, e.tallies})
 	return e.result, err
 }

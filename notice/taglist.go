@@ -77,7 +77,7 @@ func (t table) userIn(r row) (string, error) {
 	user := r.cells[t.column]
 	if formula, ok := strings.CutPrefix(user, `="`); ok { // how an export keeps leading zeros from a spreadsheet
 		user = strings.TrimSuffix(formula, `"`)
-	} else if err := checkUnspoiled(r.line, user); err != nil {
+	} else if err := checkNotMangled(r.line, user); err != nil {
 		return "", err
 	}
 	if strings.ContainsRune(user, utf8.RuneError) || strings.ContainsRune(user, 0) {

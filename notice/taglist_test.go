@@ -117,9 +117,9 @@ func TestASpoolGivesEachUserOnceInOrder(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	previous, count := place{}, 0
+	previous, count := userPosition{}, 0
 	err := s.each(func(user string) error {
-		at := place{account.Slot(user), user}
+		at := userPosition{account.Slot(user), user}
 		if at.Slot < previous.Slot || at.Slot == previous.Slot && user <= previous.After {
 			return fmt.Errorf("%v follows %v", at, previous)
 		}

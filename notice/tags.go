@@ -93,9 +93,9 @@ func openTag(tx *timeline.Tx, name *string) (timeline.ID, error) {
 }
 
 // mergeTallies returns the tag's size.
-func (t *tags) mergeTallies(tx *timeline.Tx, tag timeline.ID, news tallies) uint64 {
+func (t *tags) mergeTallies(tx *timeline.Tx, tag timeline.ID, reported tallies) uint64 {
 	state := getTagState(tx, tag)
-	state.tallies.merge(news)
+	state.tallies.merge(reported)
 	size := state.tallies.size()
 	if state.name != "" {
 		entry, _ := findTag(tx, state.name)
@@ -132,9 +132,6 @@ type tagRequest struct {
 }
 
 func (t *tags) delete(ctx context.Context, r *tagRequest) (api.Empty, error) {
-	if err := api.CheckID("tag", r.Tag); err != nil {
-		return api.Empty{}, err
-	}
 	return t.drop.Do(ctx, &r.Tag)
 }
 
@@ -175,7 +172,7 @@ func (t *tags) list(ctx context.Context, page *api.Page) (api.List[tagItem], err
 }
 
 type membersRequest struct {
-	Tag string `json:"tag" is:"required,id"`
+	tagRequest
 	api.Page
 }
 
@@ -184,10 +181,7 @@ type memberItem struct {
 }
 
 func (t *tags) members(ctx context.Context, r *membersRequest) (list api.List[memberItem], err error) {
-	if err := api.CheckID("tag", r.Tag); err != nil {
-		return list, err
-	}
-	cursors := api.CursorsOf[place]("tag", r.Tag)
+	cursors := api.CursorsOf[userPosition]("tag", r.Tag)
 	from, err := cursors.Parse(r.Cursor)
 	if err != nil {
 		return list, err
@@ -201,7 +195,7 @@ func (t *tags) members(ctx context.Context, r *membersRequest) (list api.List[me
 		users := walk.take(r.Size()+1, timeline.Slots+1)
 		list, passed := api.Fill(v, users[:min(len(users), r.Size())], func(user string) (memberItem, int) { return memberItem{user}, account.Size(v, user) })
 		if passed > 0 {
-			from = place{account.Slot(users[passed-1]), users[passed-1]}
+			from = userPosition{account.Slot(users[passed-1]), users[passed-1]}
 		}
 		list.NextCursor, list.HasMore, list.Users = cursors.At(from), passed < len(users), account.Profiles(v, users[:passed])
 		return list, nil

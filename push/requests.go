@@ -1,9 +1,7 @@
 package push
 
 import (
-	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -17,19 +15,16 @@ import (
 )
 
 const (
-	maxTokenBytes = 1 << 10
 	// testPatience is short of a request's own time limit, so that a provider which hangs is named.
 	testPatience = 8 * time.Second
 	testMaxAge   = 5 * time.Minute
 )
 
-// tokenPattern keeps a token to one segment of a path. Neither provider promises more of its form.
-var tokenPattern = regexp.MustCompile(`^[A-Za-z0-9_:-]+$`)
-
 type deviceRequest struct {
 	Device string `json:"device" is:"required,id" doc:"The app's own name for this installation."`
 }
 
+// putRequest's pattern keeps a token to one segment of a path. Neither provider promises more of its form.
 type putRequest struct {
 	deviceRequest
 	Provider     string        `json:"provider" is:"required,enum=apns|fcm|webpush"`
@@ -65,7 +60,7 @@ func (d device) view() deviceView {
 
 func (s *Service) putDevice(ctx context.Context, c api.Caller, r *putRequest) (deviceView, error) {
 	d, err := s.deviceOf(r)
-	if err := cmp.Or(api.CheckID("device", r.Device), err); err != nil {
+	if err != nil {
 		return deviceView{}, err
 	}
 	d, err = s.devices.register(ctx, c.User, d)
@@ -74,30 +69,22 @@ func (s *Service) putDevice(ctx context.Context, c api.Caller, r *putRequest) (d
 
 func (s *Service) deviceOf(r *putRequest) (device, error) {
 	d := device{Name: r.Device, Provider: r.Provider, Token: r.Token, Preview: r.Preview == nil || *r.Preview}
-	switch r.Provider {
-	case apns, fcm:
-		if r.Subscription != nil || !tokenPattern.MatchString(r.Token) {
-			return d, problem.Invalid.Errorf("%s takes no subscription, and a token of letters, digits, _, - and :", r.Provider)
-		}
-		return d, api.CheckSize("token", len(d.Token), maxTokenBytes)
-	case webPush:
-		if r.Subscription == nil || r.Token != "" {
-			return d, problem.Invalid.Errorf("webpush takes a subscription, and no token")
-		}
+	switch {
+	case r.Provider == webPush && r.Subscription == nil:
+		return d, problem.Invalid.Errorf("webpush takes a subscription, and no token")
+	case r.Provider != webPush && r.Subscription != nil:
+		return d, problem.Invalid.Errorf("%s takes a token, and no subscription", r.Provider)
+	case r.Provider == webPush:
 		keys := r.Subscription.Keys
 		d.Token, d.P256DH, d.Auth = r.Subscription.Endpoint, strings.TrimRight(keys.P256DH, "="), strings.TrimRight(keys.Auth, "=")
 		if err := s.browsers.Check(d.address()); err != nil {
 			return d, problem.Invalid.Errorf("subscription: %s", err)
 		}
-		return d, api.CheckSize("subscription.endpoint", len(d.Token), api.MaxURLBytes)
 	}
-	return d, problem.Invalid.Errorf("provider must be apns, fcm or webpush")
+	return d, nil
 }
 
 func (s *Service) removeDevice(ctx context.Context, c api.Caller, r *deviceRequest) (api.Empty, error) {
-	if err := api.CheckID("device", r.Device); err != nil {
-		return api.Empty{}, err
-	}
 	return s.devices.remove.Do(ctx, &deviceRef{c.User, r.Device})
 }
 

@@ -20,11 +20,8 @@ import (
 	"github.com/imserver/imserver/user/relation"
 )
 
-const (
-	maxQueryBytes = 1 << 10
-	// buildPatience is how long a search waits for a build, which on a new server is enough.
-	buildPatience = 2 * time.Second
-)
+// buildPatience is how long a search waits for a build, which on a new server is enough.
+const buildPatience = 2 * time.Second
 
 var (
 	errOff      = problem.Invalid.Errorf("search is off: start the server with --search embedded, or --search and the URL of OpenSearch")
@@ -48,14 +45,10 @@ func (r *request) check() error {
 	switch {
 	case strings.TrimSpace(r.Q) == "":
 		return problem.Invalid.Errorf("q is required")
-	case r.In != "" && r.In != "messages" && !r.inPosts():
-		return problem.Invalid.Errorf("in must be messages or posts, not %s", api.Quote(r.In))
 	case r.inPosts() && r.Conv != "":
 		return problem.Invalid.Errorf("conv is for messages, not posts")
-	case r.From != "":
-		return cmp.Or(api.CheckID("from", r.From), api.CheckSize("q", len(r.Q), maxQueryBytes))
 	}
-	return api.CheckSize("q", len(r.Q), maxQueryBytes)
+	return nil
 }
 
 type results = api.List[jsontext.Value]

@@ -10,8 +10,8 @@ import (
 
 const (
 	maxConnectionsPerUser = 32
-	// rosterPatience is how long a new connection waits for the roster. After that, this node's count must do.
-	rosterPatience = 500 * time.Millisecond
+	// rosterTimeout is how long a new connection waits for the roster. After that, this node's count must do.
+	rosterTimeout = 500 * time.Millisecond
 )
 
 // Roster shares each node's count of a user's connections with the other nodes. It may lose them for a while.
@@ -24,12 +24,12 @@ type Roster interface {
 	Elsewhere(ctx context.Context, users []string) (connections []int, complete bool)
 }
 
-// alone is the roster of a node with no peers.
-type alone struct{}
+// noRoster is the roster of a node with no peers.
+type noRoster struct{}
 
-func (alone) Set(string, int)       {}
-func (alone) Flush(context.Context) {}
-func (alone) Elsewhere(_ context.Context, users []string) ([]int, bool) {
+func (noRoster) Set(string, int)       {}
+func (noRoster) Flush(context.Context) {}
+func (noRoster) Elsewhere(_ context.Context, users []string) ([]int, bool) {
 	return make([]int, len(users)), true
 }
 
@@ -41,7 +41,8 @@ type devices struct {
 
 // Attach counts a connection as one of the user's devices.
 func (s *Service) Attach(ctx context.Context, user string, _ api.Connection) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rosterPatience) // a child would leave a map in the connection's
+	// A child of the connection's context would leave a map in it for as long as the connection lasts.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rosterTimeout)
 	defer cancel()
 	elsewhere, _ := s.options.Roster.Elsewhere(ctx, []string{user})
 	if !s.count(user, +1, maxConnectionsPerUser-elsewhere[0]) {
@@ -72,8 +73,8 @@ func (s *Service) count(user string, delta, limit int) bool {
 		return false
 	}
 	if d.connections == 0 || d.connections+delta == 0 {
-		s.moved[user] = struct{}{}
-		s.anyMoved.Ring()
+		s.changed[user] = struct{}{}
+		s.anyChanged.Ring()
 	}
 	d.connections += delta
 	if d.connections > 0 {

@@ -11,10 +11,7 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-const (
-	defaultTokenLife = 24 * time.Hour
-	maxTokenLife     = 10 * 365 * 24 * time.Hour
-)
+const defaultTokenLife = 24 * time.Hour
 
 type tokenRequest struct {
 	User       string   `json:"user" is:"required,user"`
@@ -30,13 +27,7 @@ type tokenResponse struct {
 func (s *Service) createToken(ctx context.Context, r *tokenRequest) (tokenResponse, error) {
 	life := defaultTokenLife
 	if r.TTLSeconds != nil {
-		if *r.TTLSeconds == 0 || *r.TTLSeconds > uint64(maxTokenLife.Seconds()) {
-			return tokenResponse{}, problem.Invalid.Errorf("ttl_seconds must be 1 to %.0f", maxTokenLife.Seconds())
-		}
 		life = time.Duration(*r.TTLSeconds) * time.Second
-	}
-	if err := api.CheckID("user", r.User); err != nil {
-		return tokenResponse{}, err
 	}
 	claims := jwt.MapClaims{s.options.UserClaim: r.User}
 	if r.Ops != nil {
@@ -56,9 +47,6 @@ func (s *Service) createToken(ctx context.Context, r *tokenRequest) (tokenRespon
 }
 
 func (s *Service) checkRights(entries []string) error {
-	if len(entries) > maxRights {
-		return problem.Invalid.Errorf("ops may hold at most %d", maxRights)
-	}
 	needed := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return slices.Contains(alwaysAllowed, entry) })
 	if _, err := Select(s.options.Table(), needed); err != nil {
 		return problem.Invalid.Errorf("ops: %v", err)
@@ -66,7 +54,7 @@ func (s *Service) checkRights(entries []string) error {
 	return nil
 }
 
-// signingSecret is one that every node accepts.
+// signingSecret returns the old secret until every node has the new one, so that all accept the token.
 func (s *Service) signingSecret() []byte {
 	if len(s.options.OldSecret) > 0 && !s.options.AllHaveSecret() {
 		return s.options.OldSecret

@@ -24,7 +24,7 @@ import (
 
 const (
 	seenEvery       = 10 * time.Minute
-	seenPatience    = 3 * time.Second
+	seenTimeout     = 3 * time.Second
 	seenPerCommand  = 256
 	announcingPause = 20 * time.Millisecond // lets a crowd's comings and goings share commits
 )
@@ -46,7 +46,7 @@ type Presence struct {
 
 // Presences returns what viewer may see of each user. The admin, whose name is empty, sees all.
 func (s *Service) Presences(ctx context.Context, viewer string, users []string) ([]Presence, error) {
-	seen, err := s.look(ctx, viewer, users)
+	seen, err := s.readPresence(ctx, viewer, users)
 	presences := make([]Presence, len(users))
 	for i, user := range users {
 		presences[i] = seen.visible[user]
@@ -54,20 +54,20 @@ func (s *Service) Presences(ctx context.Context, viewer string, users []string) 
 	return presences, err
 }
 
-type sighting struct {
+type presenceRead struct {
 	visible  map[string]Presence
 	complete bool // every node was heard from
 }
 
-func (s *Service) look(ctx context.Context, viewer string, users []string) (sighting, error) {
+func (s *Service) readPresence(ctx context.Context, viewer string, users []string) (presenceRead, error) {
 	found, complete := s.locate(ctx, users)
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (sighting, error) {
+	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (presenceRead, error) {
 		var keys []timeline.Key
 		for _, user := range users {
 			keys = append(keys, lastSeenKey(user), relation.Key(viewer, user))
 		}
 		v.Prefetch(keys...)
-		seen := sighting{map[string]Presence{}, complete}
+		seen := presenceRead{map[string]Presence{}, complete}
 		for i, user := range users {
 			switch {
 			case viewer != "" && viewer != user && !relation.Get(v, viewer, user).SeesPresence():
@@ -88,7 +88,7 @@ func (s *Service) Start() (stop func()) {
 	s.tasks.Go(func() {
 		for ctx.Err() == nil {
 			select {
-			case <-s.anyMoved:
+			case <-s.anyChanged:
 			case <-ctx.Done():
 			}
 			s.announce()
@@ -109,17 +109,17 @@ func (s *Service) Start() (stop func()) {
 
 func (s *Service) announce() {
 	s.mu.Lock()
-	users := slices.Collect(maps.Keys(s.moved))
-	s.moved = map[string]struct{}{}
+	users := slices.Collect(maps.Keys(s.changed))
+	s.changed = map[string]struct{}{}
 	s.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(context.Background(), seenPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), seenTimeout)
 	defer cancel()
 	s.storeSeen(ctx, s.seenHere(users))
 
 	s.mu.Lock()
 	for _, user := range users {
-		if _, again := s.moved[user]; !again && s.devices[user].connections == 0 {
+		if _, again := s.changed[user]; !again && s.devices[user].connections == 0 {
 			delete(s.devices, user)
 			s.options.Roster.Set(user, 0)
 		}

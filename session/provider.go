@@ -38,7 +38,7 @@ func (p Provider) urls() []string {
 	return strings.Split(nextURL.ReplaceAllString(p.JWKSURL, "\n$1"), "\n")
 }
 
-func listed(values string) []string {
+func splitList(values string) []string {
 	list := strings.Split(values, ",")
 	for i := range list {
 		list[i] = strings.TrimSpace(list[i])
@@ -46,12 +46,12 @@ func listed(values string) []string {
 	return list
 }
 
-// among reports whether a claim is one of a setting's values, or is all of it: one value may have commas.
-func among(values, claim string) bool {
-	return claim != "" && (claim == values || slices.Contains(listed(values), claim))
+// isListed reports whether a claim is one of a setting's values, or is all of it: one value may have commas.
+func isListed(values, claim string) bool {
+	return claim != "" && (claim == values || slices.Contains(splitList(values), claim))
 }
 
-func acceptsAny(values string) bool { return among(values, anyValue) }
+func acceptsAny(values string) bool { return isListed(values, anyValue) }
 
 // Check explains what is wrong with the settings, by their flags.
 func (p Provider) Check() error {
@@ -61,11 +61,11 @@ func (p Provider) Check() error {
 		return nil
 	case p.JWKSURL == "":
 		return errors.New("--jwt-issuer, --jwt-audience and --jwt-shared-users need --jwks-url")
-	case slices.Contains(listed(p.Issuer), ""):
+	case slices.Contains(splitList(p.Issuer), ""):
 		return errors.New("--jwks-url needs --jwt-issuer: the iss of the provider's tokens, or * to accept any")
-	case slices.Contains(listed(p.Audience), ""):
+	case slices.Contains(splitList(p.Audience), ""):
 		return errors.New("--jwks-url needs --jwt-audience: the aud of this application's tokens, or * to accept those issued for any application")
-	case len(urls) > 1 && len(urls) != len(listed(p.Issuer)) && p.Issuer != anyValue:
+	case len(urls) > 1 && len(urls) != len(splitList(p.Issuer)) && p.Issuer != anyValue:
 		return errors.New("with several URLs in --jwks-url, --jwt-issuer must give the issuer of each, in the same order")
 	}
 	for _, text := range urls {
@@ -83,7 +83,7 @@ type issuer struct {
 }
 
 // owns reports whether a user with this issuer in their account is this provider's.
-func (i *issuer) owns(name string) bool { return name == i.keys.url || among(i.names, name) }
+func (i *issuer) owns(name string) bool { return name == i.keys.url || isListed(i.names, name) }
 
 // nameFor is what the account of a user whom this token creates will say. A provider that
 // may claim any iss could claim another's, so it goes by the URL of its keys.
@@ -98,7 +98,7 @@ func (p Provider) issuers(log *zap.Logger) (all []*issuer) {
 	if p.JWKSURL == "" {
 		return nil
 	}
-	urls, names := p.urls(), listed(p.Issuer)
+	urls, names := p.urls(), splitList(p.Issuer)
 	for i, link := range urls {
 		known := &issuer{p.Issuer, newKeyring(link, log)}
 		if len(names) > 1 && len(urls) > 1 {
@@ -115,8 +115,8 @@ type origin struct {
 	name     string // see nameFor
 }
 
-// mayBe reports whether a token of this origin may sign in as the user of an account.
-func (s *Service) mayBe(from origin, a account.Account) bool {
+// maySignInAs reports whether a token of this origin may sign in as the user of an account.
+func (s *Service) maySignInAs(from origin, a account.Account) bool {
 	switch {
 	case from.provider == nil, len(s.issuers) == 1, s.options.Provider.SharedUsers:
 		return true
@@ -134,7 +134,7 @@ func (s *Service) verifyProvided(ctx context.Context, token string, claims jwt.M
 		return origin{}, err
 	}
 	audiences := s.options.Provider.Audience
-	meant := func(audience string) bool { return among(audiences, audience) }
+	meant := func(audience string) bool { return isListed(audiences, audience) }
 	if !acceptsAny(audiences) && !slices.ContainsFunc(audiencesOf(claims), meant) {
 		return origin{}, jwt.ErrTokenInvalidAudience
 	}
@@ -143,7 +143,7 @@ func (s *Service) verifyProvided(ctx context.Context, token string, claims jwt.M
 
 // signerOf finds the provider whose keys verify a token, among those that are trusted for its iss.
 func (s *Service) signerOf(ctx context.Context, token, iss string) (*issuer, error) {
-	trusted := slices.DeleteFunc(slices.Clone(s.issuers), func(i *issuer) bool { return !acceptsAny(i.names) && !among(i.names, iss) })
+	trusted := slices.DeleteFunc(slices.Clone(s.issuers), func(i *issuer) bool { return !acceptsAny(i.names) && !isListed(i.names, iss) })
 	if len(trusted) > 1 {
 		// The keys at hand are tried first, since each wrong provider would fetch its keys again before it refused.
 		signed := func(i *issuer) bool { return !isUnverified(i.keys.latest.Load().verify(token)) }

@@ -9,10 +9,7 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 )
 
-const (
-	rightsClaim = "im_ops"
-	maxRights   = 200
-)
+const rightsClaim = "im_ops"
 
 // alwaysAllowed keep a connection open, and do nothing else.
 var alwaysAllowed = []string{"connect", "ping", "token.refresh"}

@@ -39,16 +39,16 @@ type Options struct {
 
 // Service checks tokens and keeps track of this node's connections.
 type Service struct {
-	options  Options
-	issuers  []*issuer // nil without a provider
-	markSeen *timeline.Command[[]seenAt, api.Empty]
-	anyMoved bus.Bell
-	looks    chan struct{}
-	tasks    sync.WaitGroup
+	options       Options
+	issuers       []*issuer // nil without a provider
+	markSeen      *timeline.Command[[]seenAt, api.Empty]
+	anyChanged    bus.Bell
+	presenceReads chan struct{}
+	tasks         sync.WaitGroup
 
 	mu       sync.Mutex
 	devices  map[string]devices
-	moved    map[string]struct{} // users who have come or gone since the last announcement
+	changed  map[string]struct{} // users who have come or gone since the last announcement
 	watchers map[api.Connection]*watcher
 }
 
@@ -58,12 +58,12 @@ func New(o Options) *Service {
 		o.UserClaim = "sub"
 	}
 	if o.Roster == nil {
-		o.Roster = alone{}
+		o.Roster = noRoster{}
 	}
 	return &Service{
 		options: o, issuers: o.Provider.issuers(o.Log), markSeen: timeline.Define(o.DB, "presence.seen", planSeen, putSeen),
-		anyMoved: bus.NewBell(), looks: make(chan struct{}, maxLooks),
-		devices: map[string]devices{}, moved: map[string]struct{}{}, watchers: map[api.Connection]*watcher{},
+		anyChanged: bus.NewBell(), presenceReads: make(chan struct{}, maxPresenceReads),
+		devices: map[string]devices{}, changed: map[string]struct{}{}, watchers: map[api.Connection]*watcher{},
 	}
 }
 
@@ -98,7 +98,7 @@ func (s *Service) Recheck(ctx context.Context, id Identity) error {
 		return &problem.Error{Code: problem.Unauthorized, Message: "this user has been erased", Erased: true}
 	case err != nil:
 		return err
-	case !s.mayBe(id.origin, a):
+	case !s.maySignInAs(id.origin, a):
 		return problem.Unauthorized.Errorf("this user belongs to another provider")
 	case a.IsBanned(time.Now()):
 		return problem.Forbidden.Errorf("this user is banned")

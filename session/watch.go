@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	maxWatched = 500
-	// maxLooks bounds the watchers that read the store at once.
-	maxLooks = 32
-	// While a node's counts are missing, as just after Redis was flushed, a watcher looks this many times,
+	maxWatched = 500 // as in the tag of watchRequest
+	// maxPresenceReads bounds the watchers that read the store at once.
+	maxPresenceReads = 32
+	// While a node's counts are missing, as just after Redis was flushed, a watcher reads this many times,
 	// a second apart, before it believes that someone has gone.
-	doubtfulLooks = 3
+	incompleteReads = 3
 )
 
 // watcher is one connection's watched set. A message on the bus only says whom to look at again, so
@@ -37,9 +37,9 @@ type watcher struct {
 	// topics is changed by the connection's reader, and by stop once that has ended.
 	topics map[string]bool
 
-	// turn is held from a look until what it saw is queued, so that an older state never follows a newer.
-	turn sync.Mutex
-	told map[string]Presence
+	// pushing is held from a read of presence until its result is queued, so that an older state never follows a newer.
+	pushing sync.Mutex
+	told    map[string]Presence
 
 	mu         sync.Mutex
 	stale      map[string]bool
@@ -63,14 +63,11 @@ type watchResponse struct {
 }
 
 func (s *Service) watch(ctx context.Context, c api.Caller, r *watchRequest) (api.Pending, error) {
-	if err := api.CheckIDs("users", r.Users, maxWatched); err != nil {
-		return nil, err
-	}
 	w := s.watcherOf(c)
-	w.turn.Lock()
+	w.pushing.Lock()
 	response, err := w.replace(ctx, r.Users)
 	return func(reply func(any, error)) {
-		defer w.turn.Unlock()
+		defer w.pushing.Unlock()
 		reply(response, err)
 	}, nil
 }
@@ -97,10 +94,10 @@ func (s *Service) Refresh() {
 }
 
 // replace runs in the connection's reader, so the last set that was sent is the one that stays.
-// The caller holds turn.
+// The caller holds pushing.
 func (w *watcher) replace(ctx context.Context, users []string) (watchResponse, error) {
 	w.listen(users)
-	seen, err := w.service.look(ctx, w.viewer, users)
+	seen, err := w.service.readPresence(ctx, w.viewer, users)
 	var response watchResponse
 	w.told = make(map[string]Presence, len(users))
 	for _, user := range users {
@@ -143,7 +140,7 @@ func (w *watcher) Receive(m bus.Message) {
 	if !moved {
 		user = string(m.Data)
 	}
-	w.outdate(func() {
+	w.markStale(func() {
 		if len(w.stale) < maxWatched {
 			w.stale[user] = true
 		} else {
@@ -153,9 +150,9 @@ func (w *watcher) Receive(m bus.Message) {
 }
 
 // Missed implements bus.Listener.
-func (w *watcher) Missed() { w.outdate(func() { w.allStale = true }) }
+func (w *watcher) Missed() { w.markStale(func() { w.allStale = true }) }
 
-func (w *watcher) outdate(mark func()) {
+func (w *watcher) markStale(mark func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	mark()
@@ -175,7 +172,7 @@ func (w *watcher) takeStale() (users map[string]bool, all, more bool) {
 
 func (w *watcher) refresh() {
 	for stale, all, more := w.takeStale(); more; stale, all, more = w.takeStale() {
-		for looks := 1; !w.pushChanges(stale, all, looks <= doubtfulLooks); looks++ {
+		for attempt := 1; !w.pushChanges(stale, all, attempt <= incompleteReads); attempt++ {
 			if !clock.Sleep(w.ctx, time.Second) {
 				return
 			}
@@ -183,27 +180,28 @@ func (w *watcher) refresh() {
 	}
 }
 
-// pushChanges reports whether it has settled all of the users.
-func (w *watcher) pushChanges(stale map[string]bool, all, doubtful bool) (settled bool) {
-	w.service.looks <- struct{}{}
-	defer func() { <-w.service.looks }()
-	w.turn.Lock()
-	defer w.turn.Unlock()
+// pushChanges pushes each stale presence that has changed, and reports whether none needs another attempt.
+// With awaitAllNodes it tells of nobody going offline while a node has not been heard from.
+func (w *watcher) pushChanges(stale map[string]bool, all, awaitAllNodes bool) (done bool) {
+	w.service.presenceReads <- struct{}{}
+	defer func() { <-w.service.presenceReads }()
+	w.pushing.Lock()
+	defer w.pushing.Unlock()
 	users := slices.DeleteFunc(slices.Collect(maps.Keys(w.told)), func(user string) bool { return !all && !stale[user] })
-	seen, err := w.service.look(w.ctx, w.viewer, users)
-	settled = err == nil
+	seen, err := w.service.readPresence(w.ctx, w.viewer, users)
+	done = err == nil
 	for user, now := range seen.visible {
 		switch was := w.told[user]; {
 		case was == now, was.Online && now.Online:
-		case was.Online && doubtful && !seen.complete:
-			settled = false
+		case was.Online && awaitAllNodes && !seen.complete:
+			done = false
 		default:
 			if frame, err := presencePush.Frame(userPresence{user, now}); err == nil && w.connection.Push(frame) {
 				w.told[user] = now
 			} else {
-				settled = false
+				done = false
 			}
 		}
 	}
-	return settled
+	return done
 }

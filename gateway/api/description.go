@@ -73,7 +73,7 @@ func withSoundTags(value any) any {
 			withSoundTags(one)
 		}
 	} else if value != nil {
-		ruleFor(reflect.TypeOf(value))
+		planFor(reflect.TypeOf(value))
 	}
 	return value
 }

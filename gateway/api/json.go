@@ -63,7 +63,7 @@ func explain(err error) error {
 	case errors.Is(err, json.ErrUnknownName):
 		return problem.Invalid.Errorf("unknown field %s", fieldName(semantic.JSONPointer))
 	}
-	return problem.Invalid.Errorf("%s must be %s", fieldName(semantic.JSONPointer), Describe(semantic.GoType))
+	return problem.Invalid.Errorf("%s must be %s", fieldName(semantic.JSONPointer), describe(semantic.GoType))
 }
 
 func fieldName(p jsontext.Pointer) string {
@@ -73,8 +73,8 @@ func fieldName(p jsontext.Pointer) string {
 	return Quote(strings.ReplaceAll(string(p[1:]), "/", "."))
 }
 
-// Describe says in a client's words what a field of this type takes.
-func Describe(t reflect.Type) string {
+// describe says in a client's words what a field of this type takes.
+func describe(t reflect.Type) string {
 	switch {
 	case t == nil:
 		return "of another type"
@@ -97,7 +97,7 @@ func Describe(t reflect.Type) string {
 	case reflect.Uint64:
 		return "a whole number, 0 or more"
 	case reflect.Pointer:
-		return Describe(t.Elem())
+		return describe(t.Elem())
 	default:
 		return "a whole number"
 	}

@@ -95,7 +95,7 @@ func Ordered[Request any](name, route string, begin func(context.Context, Caller
 // validated puts the rules of a request's tags in front of its handler. Every transport comes through here,
 // and does so after the hook has replaced any content.
 func validated[Request, Result any](handle func(context.Context, Caller, *Request) (Result, error)) func(context.Context, Caller, any) (Result, error) {
-	check := ruleFor(reflect.TypeFor[*Request]())
+	check := planFor(reflect.TypeFor[*Request]()).check
 	return func(ctx context.Context, c Caller, request any) (none Result, _ error) {
 		if err := check(reflect.ValueOf(request)); err != nil {
 			return none, err

@@ -15,21 +15,32 @@ import (
 
 // Validate checks a struct, or a pointer to one, against its tags and its Schema. Op, Ordered and Admin do
 // so before they call their handlers, which leaves it to a Raw route to call.
-func Validate(request any) error { return ruleFor(reflect.TypeOf(request))(reflect.ValueOf(request)) }
+func Validate(request any) error {
+	return planFor(reflect.TypeOf(request)).check(reflect.ValueOf(request))
+}
 
 // A rule checks a value of one type. Tags are parsed and names are joined when a rule is compiled, so that
 // a valid request costs no allocation.
 type rule func(reflect.Value) error
 
-var compiledRules sync.Map // of reflect.Type to rule
+// A plan is what is worked out once for a type of request.
+type plan struct {
+	check  rule
+	fields []tags.Field
+}
 
-func ruleFor(t reflect.Type) rule {
-	compiled, found := compiledRules.Load(t)
-	if !found {
-		compiled = compiler{}.field("", tags.Field{Type: t, Required: t.Kind() == reflect.Struct})
-		compiledRules.Store(t, compiled)
+var plans sync.Map // of reflect.Type to *plan
+
+func planFor(t reflect.Type) *plan {
+	if known, found := plans.Load(t); found {
+		return known.(*plan)
 	}
-	return compiled.(rule)
+	p := &plan{check: compiler{}.field("", tags.Field{Type: t, Required: t.Kind() == reflect.Struct})}
+	if object := tags.ValueType(t); tags.IsObject(object) {
+		p.fields = tags.Fields(object)
+	}
+	plans.Store(t, p)
+	return p
 }
 
 // compiler holds the structs whose rules are being compiled, for a type that contains itself. Its methods
@@ -59,15 +70,15 @@ func (c compiler) field(name string, f tags.Field) rule {
 // givenValue returns a function that looks through pointers and Optional, and reports whether there is a
 // value. A field that is neither cannot tell its zero value from none.
 func givenValue(t reflect.Type) func(reflect.Value) (reflect.Value, bool) {
-	if t == tags.ValueType(t) {
+	valueType := tags.ValueType(t)
+	if t == valueType {
 		return func(v reflect.Value) (reflect.Value, bool) { return v, v.IsValid() && !v.IsZero() }
 	}
-	valueType := tags.ValueType(t)
 	return func(v reflect.Value) (reflect.Value, bool) {
 		for v.IsValid() && v.Type() != valueType {
 			if v.Kind() == reflect.Pointer {
 				v = v.Elem()
-			} else if set, null := v.Field(0).Bool(), v.Field(1).Bool(); set && !null {
+			} else if set, null := v.Field(0).Bool(), v.Field(1).Bool(); set && !null { // an Optional
 				v = v.Field(2)
 			} else {
 				return v, false

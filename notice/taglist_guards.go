@@ -28,8 +28,8 @@ var (
 	remark = regexp.MustCompile(`^(#|--|//) |:$|: |\S+\s+\S+\s+\S+`)
 )
 
-// spoiled are the forms in which an export has changed or lost an ID.
-var spoiled = []struct {
+// mangledIDs are the forms in which an export has changed or lost an ID.
+var mangledIDs = []struct {
 	form  *regexp.Regexp
 	cause string
 }{
@@ -39,11 +39,11 @@ var spoiled = []struct {
 	{regexp.MustCompile(`^(#N/A|#(REF|VALUE|NUM|DIV/0)!|#NAME\?|#{3,}|NULL|NaN|\\N)$`), "%s stands for a value that is missing; remove the row"},
 }
 
-func checkUnspoiled(line int, user string) error {
+func checkNotMangled(line int, user string) error {
 	if !strings.ContainsAny(user, ".,+'#N\u00a0\u202f") { // most IDs, at no cost
 		return nil
 	}
-	for _, s := range spoiled {
+	for _, s := range mangledIDs {
 		if s.form.MatchString(user) {
 			return problem.Invalid.Errorf("line %d: "+s.cause+". "+ifAnID, line, api.Quote(user))
 		}
