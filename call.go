@@ -52,7 +52,7 @@ func (s *Server) Call(ctx context.Context, user, op string, request, response an
 // Call it from Config.Setup, once for each type.
 func Sync[E any](s *Server, eventType string) timeline.Destination[E] {
 	return syncDestination[E]{s.sync.Define(imsync.Type{Name: eventType, Fill: func(from timeline.Source, user string, ref []byte) []byte {
-		if e, shown := timeline.Reference[E](ref).Event(s.db, from, user); shown {
+		if e, shown := timeline.Reference[E](ref).Event(s.DB(), from, user); shown {
 			return timeline.EncodeJSON(from, e.Value)
 		}
 		return nil

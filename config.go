@@ -3,13 +3,21 @@ package imserver
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/sdk/trace"
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/control"
 	"github.com/imserver/imserver/internal/datadir"
+	"github.com/imserver/imserver/internal/stores"
+	"github.com/imserver/imserver/push"
 	"github.com/imserver/imserver/session"
+	"github.com/imserver/imserver/storage/cassandra"
 	"github.com/imserver/imserver/webhook"
 )
 
@@ -130,13 +138,164 @@ type ClusterConfig struct {
 	Role string
 }
 
+// ControlConfig narrows what clients may do. docs/control.md explains it, by the flags of the same names.
+type ControlConfig struct {
+	// BackendOnly are the operations that only the admin key and Server.Call may run.
+	BackendOnly []string
+
+	// Hook, or else HookURL, is asked before each of the writes in HookOps. It is called from many goroutines,
+	// and holds up no write but that one and its connection's later ones to the same conversation.
+	Hook    func(context.Context, HookRequest) (HookAnswer, error)
+	HookURL string
+	HookOps []string
+	// HookTimeout is 1.5 s unless set. After it or an error, a write is unavailable, unless HookOnFailure is "allow".
+	HookTimeout   time.Duration
+	HookOnFailure string
+
+	// ActionRetention is how long what was done with the admin key is kept: 90 days unless set.
+	ActionRetention time.Duration
+}
+
+type (
+	// HookRequest is a write that a user wants to make: its Op, the User, and its Data as JSON.
+	HookRequest = control.HookRequest
+	// HookAnswer may Refuse the write, or replace its Text or Custom. The zero HookAnswer lets it go on.
+	HookAnswer = control.HookAnswer
+)
+
+// PushConfig has the settings of push notifications, and the providers' credentials.
+type PushConfig = push.Config
+
+const (
+	// The values of ClusterConfig.Role.
+	gatewayRole, workerRole = "gateway", "worker"
+
+	minCacheMiB = 32
+	// minSecretBytes is the least length of an admin key or a JWT secret.
+	minSecretBytes = 16
+	// goodJWTSecretBytes is the least that is taken without a warning. HS256 wants a key as long as its hash.
+	goodJWTSecretBytes = 32
+	secretAdvice       = "make one with: openssl rand -hex 32"
+)
+
 func (c Config) withDefaults() Config {
 	c.Data = cmp.Or(c.Data, datadir.InMemory)
 	c.Cluster.Keyspace = cmp.Or(c.Cluster.Keyspace, "imserver")
-	c.CacheMiB = cmp.Or(c.CacheMiB, defaultCacheMiB)
+	c.CacheMiB = cmp.Or(c.CacheMiB, stores.DefaultCacheMiB)
 	c.RateLimit = cmp.Or(c.RateLimit, 50)
 	c.SyncRetention = cmp.Or(max(c.SyncRetention, 0), 720*time.Hour)
 	c.MessageRetention, c.ArchiveAfter = max(c.MessageRetention, 0), cmp.Or(max(c.ArchiveAfter, 0), 2160*time.Hour)
+	c.CDNMaxAge, c.TraceShare = cmp.Or(c.CDNMaxAge, time.Hour), cmp.Or(c.TraceShare, 0.01)
+	c.Control.ActionRetention = cmp.Or(c.Control.ActionRetention, control.DefaultActionRetention)
+	if c.Search == "" && c.Demo && len(c.Cluster.Cassandra) == 0 {
+		c.Search = "embedded"
+	}
+	if c.Push.Contact == "" && strings.HasPrefix(c.PublicURL, "https://") {
+		c.Push.Contact = c.PublicURL
+	}
 	c.Log = cmp.Or(c.Log, zap.NewNop())
 	return c
+}
+
+// check refuses settings that cannot work, before anything is opened.
+func (c *Config) check() error {
+	nodes, embedded := &c.Cluster, len(c.Cluster.Cassandra) == 0
+	switch {
+	case c.CacheMiB < minCacheMiB:
+		return fmt.Errorf("--cache-memory must be at least %d", minCacheMiB)
+	case nodes.Role != "" && nodes.Role != gatewayRole && nodes.Role != workerRole:
+		return errors.New("--role must be gateway or worker; without it a node does both")
+	case nodes.Role != "" && nodes.Listen == "":
+		return errors.New("--role needs --cassandra and --cluster-listen")
+	case embedded && (nodes.Redis != "" || nodes.Listen != ""):
+		return errors.New("--redis and --cluster-listen need --cassandra")
+	case !embedded && nodes.Redis == "":
+		return errors.New("--cassandra needs --redis")
+	case !embedded && (c.AdminKey == "" || c.JWTSecret == ""):
+		return errors.New("--cassandra needs --admin-key and --jwt-secret, the same on every node")
+	case !embedded && nodes.Advertise != "" && nodes.Listen == "":
+		return errors.New("--cluster-advertise needs --cluster-listen")
+	case c.PublicURL != "" && !isBaseURL(c.PublicURL):
+		return errors.New("--public-url must be an http or https URL, such as https://im.example.com")
+	case c.CDNURL != "" && !isBaseURL(c.CDNURL):
+		return errors.New("--cdn-url must be an http or https URL, such as https://cdn.example.com")
+	case c.CDNMaxAge < time.Second:
+		return errors.New("--cdn-max-age must be a second or more")
+	case c.FileRedirect && !strings.HasPrefix(c.Files, "s3://"):
+		return errors.New("--file-redirect needs --files on s3://")
+	case c.FileRedirect && c.CDNURL != "":
+		return errors.New("give --cdn-url or --file-redirect, not both: a CDN can keep nothing of a redirect")
+	case c.FileQuota < 0:
+		return errors.New("--file-quota must be 0 or more")
+	case c.Control.ActionRetention < 0:
+		return errors.New("--action-retention must be more than 0")
+	}
+	return nil
+}
+
+// isBaseURL reports whether a path can be added to an address.
+func isBaseURL(address string) bool {
+	link, err := url.Parse(address)
+	return err == nil && link.Host != "" && (link.Scheme == "http" || link.Scheme == "https") && !strings.ContainsAny(address, "?#")
+}
+
+// checkAccess accepts an empty secret, since loadSecrets makes one.
+func (c *Config) checkAccess() error {
+	check := func(flag, secret string) error {
+		if secret == "" || len(secret) >= minSecretBytes {
+			return nil
+		}
+		return fmt.Errorf("--%[1]s must be at least %d bytes, or it can be guessed; %s, and give the short one as --old-%[1]s while it is still in use", flag, minSecretBytes, secretAdvice)
+	}
+	return errors.Join(check("admin-key", c.AdminKey), check("jwt-secret", c.JWTSecret), c.Provider.Check())
+}
+
+func (c *Config) warnOfShortSecrets() {
+	warn := func(flag, secret string, least int) {
+		if secret != "" && len(secret) < least {
+			c.Log.Warn(fmt.Sprintf("%s is shorter than %d bytes, so it may be guessed; %s", flag, least, secretAdvice))
+		}
+	}
+	warn("--old-admin-key", c.OldAdminKey, minSecretBytes)
+	warn("--jwt-secret", c.JWTSecret, goodJWTSecretBytes)
+	warn("--old-jwt-secret", c.OldJWTSecret, goodJWTSecretBytes)
+}
+
+// loadSecrets is called under the embedded store's lock, so that two servers cannot both make one.
+func (c *Config) loadSecrets() (err error) {
+	for name, secret := range map[string]*string{datadir.AdminKey: &c.AdminKey, datadir.JWTSecret: &c.JWTSecret} {
+		if *secret != "" {
+			continue
+		}
+		if *secret, err = datadir.Secret(c.Data, name); err != nil {
+			return fmt.Errorf("keep the %s: %w", name, err)
+		}
+	}
+	c.warnOfShortSecrets()
+	return c.checkAccess() // again, for those that were read
+}
+
+// clusterSecrets has one for each pairing of an admin key with one of these JWT secrets, the oldest first.
+func (c *Config) clusterSecrets(jwtSecrets ...string) (secrets [][]byte) {
+	for _, adminKey := range []string{c.OldAdminKey, c.AdminKey} {
+		for _, jwtSecret := range jwtSecrets {
+			if adminKey != "" && jwtSecret != "" {
+				secrets = append(secrets, fmt.Appendf(nil, "%q %q %q", adminKey, jwtSecret, c.Cluster.Keyspace))
+			}
+		}
+	}
+	return secrets
+}
+
+func (c *Config) storeOptions() stores.Options {
+	nodes := &c.Cluster
+	return stores.Options{
+		Data: c.Data, MinFreeDiskMiB: c.MinFreeDiskMiB, CacheMiB: c.CacheMiB, RedisURL: nodes.Redis, Log: c.Log,
+		Cassandra: cassandra.Options{
+			Hosts: nodes.Cassandra, Keyspace: nodes.Keyspace, Datacenter: nodes.Datacenter, Regions: nodes.Regions, Replication: nodes.Replication,
+			Shards: nodes.Shards, User: nodes.User, Password: nodes.Password, AllowUnsynced: nodes.AllowUnsyncedStore, Log: c.Log,
+		},
+		CassandraTLS: stores.TLSFiles{On: nodes.CassandraTLS, CA: nodes.CassandraCA, Cert: nodes.CassandraCert, Key: nodes.CassandraKey},
+		RedisTLS:     stores.TLSFiles{CA: nodes.RedisCA, Cert: nodes.RedisCert, Key: nodes.RedisKey},
+	}
 }

@@ -1,84 +1,237 @@
 package imserver
 
 import (
-	"cmp"
 	"context"
+	"fmt"
+	"sync"
+	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/imserver/imserver/control"
 	"github.com/imserver/imserver/conversation"
+	"github.com/imserver/imserver/feed"
+	"github.com/imserver/imserver/files"
+	"github.com/imserver/imserver/gateway"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/gateway/tracing"
 	"github.com/imserver/imserver/importer"
+	"github.com/imserver/imserver/internal/erasure"
+	"github.com/imserver/imserver/internal/feature"
+	"github.com/imserver/imserver/internal/node"
+	"github.com/imserver/imserver/internal/stores"
+	"github.com/imserver/imserver/internal/upgrade"
+	"github.com/imserver/imserver/moderation"
 	"github.com/imserver/imserver/notice"
+	"github.com/imserver/imserver/push"
+	"github.com/imserver/imserver/search"
+	"github.com/imserver/imserver/search/words"
+	"github.com/imserver/imserver/session"
 	imsync "github.com/imserver/imserver/sync"
-	"github.com/imserver/imserver/timeline/check"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/user"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
+	"github.com/imserver/imserver/web"
+	"github.com/imserver/imserver/webhook"
 )
 
-// wireFeatures builds every feature on the DB, and the gateway on their operations.
-func (s *Server) wireFeatures(ctx context.Context) error {
-	c := &s.config
-	s.accounts = account.NewRegistry(s.db, s.accountRows)
-	s.hub.Subscribe(ctx, account.ErasureTopic, s.accounts)
-	s.rules = append(s.rules, account.Rules(), relation.Rules())
-	s.sync = imsync.New(s.db, s.hub, c.Log, c.SyncRetention)
-	s.addChecked(s.sync)
-	s.addPersonal(s.sync)
-	for _, wire := range []func(context.Context) error{
-		s.wireTracing, s.wireWebhooks, s.wireSessions, s.wireFiles, s.wireUsers, s.wireNotices, s.wireChat, s.wireAging, s.wireFeeds, s.wireModeration, s.wireSearch, s.wirePush, s.wireErasure,
-		s.wireCarriers,
-	} {
-		if err := wire(ctx); err != nil {
+// wire builds the features on the DB, and the gateway on their operations.
+func (s *Server) wire(ctx context.Context) error {
+	c, db, metrics := &s.config, s.DB(), s.stores.Metrics
+	tracer, err := s.openTracer()
+	if err != nil {
+		return err
+	}
+	webhooks, err := webhook.New(db, c.WebhookURL, c.WebhookSecret, c.OldWebhookSecret)
+	if err != nil {
+		return err
+	}
+	upgrade.WebhookJobs(db, webhooks)
+	metrics.MustRegister(webhooks.Metrics())
+	index, err := s.stores.OpenIndex(c.Search, db.Shards)
+	if err != nil {
+		return fmt.Errorf("--search: %w", err)
+	}
+
+	// The features that others are built on.
+	accounts := account.NewRegistry(db, s.node.AccountRows)
+	db.Hub().Subscribe(ctx, account.ErasureTopic, accounts)
+	s.sync = imsync.New(db, db.Hub(), c.Log, c.SyncRetention)
+	sessions := s.newSessions(accounts)
+	uploads := s.newFiles(accounts)
+	relations := user.NewRelations(db, accounts, s.sync, webhooks, uploads)
+	notices := notice.New(notice.Options{DB: db, Accounts: accounts, Sync: s.sync, Webhooks: webhooks})
+	chat := conversation.New(conversation.Options{
+		DB: db, Hub: db.Hub(), Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads,
+		Online: sessions.Online, Committed: func() { s.monitor.Messages.Add(1) }, Retention: c.SyncRetention,
+		MessageRetention: c.MessageRetention, Tracer: tracer,
+	})
+	s.ageMessages(chat)
+	feeds := feed.New(feed.Options{
+		DB: db, Hub: db.Hub(), Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads, Reader: s.node.FeedRows, Inboxes: s.stores.Inboxes(),
+		Log: c.Log, Metrics: metrics, HotFollowers: uint64(max(c.FeedHotFollowers, 0)), ByCost: c.FeedHotFollowers == 0,
+		CacheBytes: s.stores.CacheBytes(stores.FeedCache),
+	})
+	profiles := s.newProfiles(accounts, sessions, uploads, feeds)
+	actions := control.NewActions(db, c.Log, c.Control.ActionRetention)
+
+	// Every feature, in the order that a user's data is exported and erased.
+	s.features = feature.List{
+		account.Rules(), relation.Rules(), profiles, s.sync, sessions, uploads, relations, notices, chat, chat.Followers(), feeds,
+		moderation.New(moderation.Options{DB: db, Accounts: accounts, Feeds: feeds, Files: uploads, Profiles: profiles, Webhooks: webhooks}),
+		s.newSearch(index, chat, feeds),
+		&importer.Importer{DB: db, Relations: relations, Chat: chat, Feeds: feeds},
+		node.Shards{Node: s.node, Prepare: profiles.CatchUpIndex},
+		webhooks, actions, s.monitor, s.stores,
+	}
+	defer func() { s.features.Schedule(&s.steps) }() // after an error too, so that they are closed
+
+	// Push can fail to open, and erasure needs every other feature.
+	pushes, err := push.New(push.Options{
+		Config: c.Push, DB: db, Accounts: accounts, Chat: chat, Notices: notices, Online: sessions.Online, Log: c.Log, Metrics: metrics,
+	})
+	if err != nil {
+		return err
+	}
+	s.features = append(s.features, pushes)
+	eraser := erasure.New(erasure.Options{DB: db, Accounts: accounts, Parts: s.features.Personal(), Log: c.Log})
+	s.features = append(s.features, eraser)
+
+	if err := webhooks.AddEndpoints(c.Webhooks); err != nil {
+		return err
+	}
+	uploads.SetFinders(conversation.FindCarrier, feed.FindCarrier, user.FindCarrier, moderation.FindCarrier)
+	if !s.stores.Offline {
+		s.monitor.Rebuild, err = upgrade.StartRebuild(ctx, db, chat.Rebuild(), feeds.Rebuild(), profiles.Rebuild(), uploads.Rebuild(), eraser.Rebuild())
+		if err != nil {
 			return err
 		}
 	}
-	s.add((&importer.Importer{DB: s.db, Relations: s.relations, Chat: s.chat, Feeds: s.feeds}).Operations())
-	s.add(s.monitoring())
-	s.add([]api.Operation{api.Announce(s.sync.Events()...), api.Announce(s.webhooks.Events()...)})
+	s.monitor.Node = s.node
+	s.monitor.RegisterMetrics()
+	s.operations = s.features.Operations()
 	if c.Setup != nil {
 		c.Setup(s)
 	}
-	return s.wireGateway()
+	return s.openGateway(gateway.Options{Sessions: sessions, Sync: s.sync, Channels: chat.Followers(), Accounts: accounts, Actions: actions, Tracer: tracer})
 }
 
-func (s *Server) wireTracing(context.Context) (err error) {
-	if c := &s.config; c.Traces != nil && !s.offline {
-		if s.tracer, err = tracing.New(c.Traces, cmp.Or(c.TraceShare, 0.01), c.Version); err == nil {
-			s.onClose(s.tracer.Close)
+// openTracer returns nil while tracing is off.
+func (s *Server) openTracer() (tracer *tracing.Tracer, err error) {
+	if c := &s.config; c.Traces != nil {
+		if tracer, err = tracing.New(c.Traces, c.TraceShare, c.Version); err == nil {
+			s.steps.OnClose(tracer.Close)
 		}
 	}
-	return err
+	return tracer, err
 }
 
-func (s *Server) wireNotices(context.Context) error {
-	s.notices = notice.New(notice.Options{DB: s.db, Accounts: s.accounts, Sync: s.sync, Webhooks: s.webhooks})
-	s.addChecked(s.notices)
-	s.addPersonal(s.notices)
-	return nil
+func (s *Server) newSessions(accounts *account.Registry) (sessions *session.Service) {
+	c, peers := &s.config, s.node.Cluster
+	o := session.Options{
+		DB: s.DB(), Hub: s.DB().Hub(), Log: c.Log, Accounts: accounts, Table: func() []api.Operation { return s.operations },
+		Secret: []byte(c.JWTSecret), OldSecret: []byte(c.OldJWTSecret), UserClaim: c.JWTUserClaim, Provider: c.Provider, Authenticate: c.Authenticate,
+		AllHaveSecret: func() bool { return peers == nil || peers.AllHold(c.clusterSecrets(c.JWTSecret)) },
+	}
+	if c.Cluster.Listen != "" {
+		roster := s.stores.Redis.Roster(peers.ID(), peers.Peers)
+		s.steps.OnStart(func() func() { return roster.Start(sessions.Refresh) })
+		o.Roster = roster
+	}
+	return session.New(o)
 }
 
-func (s *Server) wireChat(context.Context) error {
-	s.chat = conversation.New(conversation.Options{
-		DB: s.db, Hub: s.hub, Accounts: s.accounts, Sync: s.sync, Webhooks: s.webhooks, Files: s.files,
-		Online: s.sessions.Online, Committed: func() { s.messages.Add(1) }, Retention: s.config.SyncRetention,
-		MessageRetention: s.config.MessageRetention, Tracer: s.tracer,
+func (s *Server) newFiles(accounts *account.Registry) *files.Service {
+	c := &s.config
+	o := files.Options{
+		Accounts: accounts, Blobs: s.stores.Uploads, PublicURL: c.PublicURL, CDNURL: c.CDNURL, CDNMaxAge: c.CDNMaxAge, Quota: c.FileQuota,
+		UnusedLife: s.stores.Hooks.UnusedFileLife,
+	}
+	if c.FileRedirect {
+		o.Redirect, _ = s.stores.Uploads.(files.Signer) // a tool opens no uploads
+	}
+	return files.New(s.DB(), o)
+}
+
+// ageMessages has old messages move to the archive, and expire.
+func (s *Server) ageMessages(chat *conversation.Service) {
+	c := &s.config
+	if c.Archive != "" && !s.stores.Offline {
+		s.stores.Archive.Keep(s.DB().Engine, c.ArchiveAfter)
+	}
+	if c.MessageRetention > 0 {
+		// Sending sets a conversation's timer, so this finds only what was sent under another setting.
+		every := max(c.MessageRetention/10, time.Minute)
+		s.DB().AddPass(timeline.Pass{Name: "retention", Store: s.stores.Archive.Store, Age: c.MessageRetention, Every: every, Visit: timeline.EachRow(chat.ReviewExpiry)})
+	}
+}
+
+func (s *Server) newProfiles(accounts *account.Registry, sessions *session.Service, uploads *files.Service, feeds *feed.Service) *user.Profiles {
+	profiles := user.NewProfiles(s.DB(), accounts, sessions, uploads, func(ctx context.Context, author string) (jsontext.Value, error) {
+		side, err := feeds.Side(ctx, author)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(side)
 	})
-	s.channels = s.chat.Followers()
-	s.onClose(s.chat.Followers().Close)
-	s.addChecked(s.chat)
-	s.addPersonal(s.chat)
+	s.DB().WhileLeading(func(term *timeline.Term) func(context.Context) {
+		return func(ctx context.Context) {
+			if term.Shard == 0 && !s.stores.Offline { // which picks one node
+				profiles.KeepIndex(ctx, s.config.Log)
+			}
+		}
+	})
+	return profiles
+}
+
+// newSearch takes a nil index while search is off.
+func (s *Server) newSearch(index words.Index, chat *conversation.Service, feeds *feed.Service) *search.Service {
+	service := search.New(search.Options{
+		DB: s.DB(), Store: s.stores.Rows, Chat: chat, Feeds: feeds, Index: index, ShardOwner: timeline.ShardOwner, Log: s.config.Log,
+	})
+	if index == nil {
+		return service
+	}
+	s.monitor.Search = service.Status
+	s.steps.OnClose(index.Close)
+	s.DB().WhileLeading(func(term *timeline.Term) func(context.Context) { return service.Follow(term.Shard, term) })
+	s.steps.OnStart(func() func() {
+		ctx, cancel := context.WithCancel(context.Background())
+		var building sync.WaitGroup
+		building.Go(func() { service.Build(ctx) })
+		return func() { cancel(); building.Wait() }
+	})
+	promauto.With(s.stores.Metrics).NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "imserver_search_backlog", Help: "Changes in this node's shards that are not yet in the search index."},
+		func() float64 { return float64(service.Status().Backlog) })
+	return service
+}
+
+// openGateway is given the features that the gateway itself uses, and adds the settings.
+func (s *Server) openGateway(o gateway.Options) (err error) {
+	c, testHooks := &s.config, &s.stores.Hooks
+	if o.Policy, err = control.NewPolicy(s.operations, c.Control.BackendOnly); err != nil {
+		return err
+	}
+	if o.Hook, err = control.NewHook(s.operations, control.HookOptions{
+		URL: c.Control.HookURL, Secret: c.WebhookSecret, OldSecret: c.OldWebhookSecret, Func: c.Control.Hook, Ops: c.Control.HookOps,
+		Timeout: c.Control.HookTimeout, OnFailure: c.Control.HookOnFailure, Log: c.Log, Metrics: s.stores.Metrics,
+	}); err != nil {
+		return err
+	}
+	if c.Demo {
+		s.operations, o.Fallback = append(s.operations, o.Sessions.DemoLogin()), web.Page()
+	}
+	if testHooks.SawOperations != nil {
+		testHooks.SawOperations(s.operations)
+	}
+	o.Operations, o.Hub, o.Log, o.Metrics, o.Timing = s.operations, s.DB().Hub(), c.Log, s.stores.Metrics, testHooks.Timing
+	o.AdminKey, o.OldAdminKey, o.AllowedOrigins = c.AdminKey, c.OldAdminKey, c.AllowedOrigins
+	o.RateLimit, o.MessageRetention = c.RateLimit, c.MessageRetention
+	s.gateway = gateway.New(o)
 	return nil
-}
-
-func (s *Server) add(operations []api.Operation) { s.operations = append(s.operations, operations...) }
-
-// checkedFeature is one that has rules for imserver check as well as operations.
-type checkedFeature interface {
-	Operations() []api.Operation
-	Rules() check.Rules
-}
-
-func (s *Server) addChecked(f checkedFeature) {
-	s.add(f.Operations())
-	s.rules = append(s.rules, f.Rules())
 }

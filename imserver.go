@@ -17,179 +17,123 @@ package imserver
 import (
 	"context"
 	"errors"
-	"fmt"
+	"net/http"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
-	"github.com/imserver/imserver/conversation"
-	"github.com/imserver/imserver/feed"
-	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway"
 	"github.com/imserver/imserver/gateway/api"
-	"github.com/imserver/imserver/gateway/tracing"
-	"github.com/imserver/imserver/internal/archive"
 	"github.com/imserver/imserver/internal/audit"
 	"github.com/imserver/imserver/internal/cluster"
-	"github.com/imserver/imserver/internal/erasure"
+	"github.com/imserver/imserver/internal/feature"
 	"github.com/imserver/imserver/internal/hooks"
-	"github.com/imserver/imserver/internal/migrate"
-	"github.com/imserver/imserver/internal/upgrade"
-	"github.com/imserver/imserver/notice"
-	"github.com/imserver/imserver/search"
-	"github.com/imserver/imserver/session"
-	"github.com/imserver/imserver/storage/disk"
-	"github.com/imserver/imserver/storage/pebble"
-	"github.com/imserver/imserver/storage/redis"
+	"github.com/imserver/imserver/internal/lifecycle"
+	"github.com/imserver/imserver/internal/monitor"
+	"github.com/imserver/imserver/internal/node"
+	"github.com/imserver/imserver/internal/stores"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
-	"github.com/imserver/imserver/timeline/check"
-	"github.com/imserver/imserver/user"
-	"github.com/imserver/imserver/user/account"
-	"github.com/imserver/imserver/user/personal"
-	"github.com/imserver/imserver/webhook"
+	"github.com/imserver/imserver/timeline/problem"
 )
 
 const shutdownTimeout = 15 * time.Second
 
+// workerPaths are all that a node with the worker's role answers.
+var workerPaths = []string{"/healthz", "/readyz", "/metrics", "/v1/admin/status"}
+
 // Server is one running node.
 type Server struct {
-	config  Config // with its defaults and secrets filled in
-	hooks   hooks.Hooks
-	offline bool     // it serves nobody, and is open for a tool
-	starts  []func() // run once the writers are
+	// All are fixed once New returns.
+	config     Config // with its defaults and secrets filled in
+	steps      lifecycle.Steps
+	stores     *stores.Stores
+	node       *node.Node
+	monitor    *monitor.Monitor
+	features   feature.List
+	operations []api.Operation
+	gateway    *gateway.Gateway
+	sync       *imsync.Service
 
-	registry              *prometheus.Registry
-	tracer                *tracing.Tracer // nil while it is off
-	hub                   *bus.Hub
-	store                 timeline.Store // with what is archived
-	archive               *archive.Archive
-	feedRows, accountRows timeline.Reader // see makeEngine
-	engine                *timeline.Engine
-	db                    *timeline.DB
-	sync                  *imsync.Service
-	gateway               *gateway.Gateway
-	accounts              *account.Registry
-	profiles              *user.Profiles
-	relations             *user.Relations
-	webhooks              *webhook.Sender
-	notices               *notice.Service
-	chat                  *conversation.Service
-	channels              api.Follower
-	feeds                 *feed.Service
-	search                *search.Service // nil while it is off
-	sessions              *session.Service
-	files                 *files.Service
-	erasure               *erasure.Service
-	rebuild               *upgrade.Rebuild // nil offline
-	blobs                 files.Blobs
-	operations            []api.Operation
-	rules                 []check.Rules
-	personal              []personal.Part
-	messages              atomic.Uint64 // committed by this node's writers
-
-	// These are nil when embedded.
-	shared cluster.Store
-	redis  *redis.Client
-	node   *cluster.Node
-	roster *redis.Roster
-
-	// These are unset in a cluster.
-	embedded   *pebble.Store
-	uploadDir  disk.Dir // empty with uploads in S3
-	lastBackup prometheus.Gauge
-
-	stopping    atomic.Bool
-	cleanups    []func() error // run last first
-	drain, stop sync.Once
+	stop sync.Once
 }
 
 func newServer(ctx context.Context, config Config) *Server {
-	return &Server{config: config.withDefaults(), hooks: hooks.From(ctx), registry: prometheus.NewRegistry(), hub: bus.NewHub()}
+	s := &Server{config: config.withDefaults()}
+	s.stores = &stores.Stores{Options: s.config.storeOptions()}
+	s.stores.Hooks, s.stores.Metrics, s.stores.Steps = hooks.From(ctx), prometheus.NewRegistry(), &s.steps
+	s.monitor = &monitor.Monitor{
+		Stores: s.stores, Version: config.Version, Address: config.Address, Connections: func() int { return s.gateway.Connections() },
+	}
+	return s
 }
 
 // New returns a server that is ready for requests. ctx bounds only the start.
 func New(ctx context.Context, config Config) (*Server, error) {
 	s := newServer(ctx, config)
-	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.stores.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if err := s.start(ctx); err != nil {
-		return nil, errors.Join(err, s.release())
+		return nil, errors.Join(err, s.steps.Close())
 	}
 	return s, nil
 }
 
-func (s *Server) start(ctx context.Context) error {
-	if s.config.CacheMiB < minCacheMiB {
-		return fmt.Errorf("--cache-memory must be at least %d", minCacheMiB)
-	}
-	if err := s.config.checkAccess(); err != nil {
+func (s *Server) start(ctx context.Context) (err error) {
+	c := &s.config
+	if err := errors.Join(c.checkAccess(), c.check()); err != nil {
 		return err
 	}
-	if err := s.openStore(ctx); err != nil {
+	if err := s.stores.Open(ctx); err != nil {
 		return err
 	}
-	if err := s.openFiles(ctx); err != nil {
+	if err := c.loadSecrets(); err != nil {
 		return err
 	}
-	if err := s.makeDB(ctx); err != nil {
+	if err := s.stores.OpenUploads(ctx, c.Files, c.Cluster.Listen != ""); err != nil {
 		return err
 	}
-	audit.Keep(s.engine, s.config.AuditRetention, s.config.Log)
-	if err := s.makeNode(); err != nil {
+	if s.node, err = node.New(ctx, s.stores, c.Archive); err != nil {
 		return err
 	}
-	if err := s.wireFeatures(ctx); err != nil {
+	audit.Keep(s.DB().Engine, c.AuditRetention, c.Log)
+	if err := s.node.Connect(cluster.Options{
+		Version: c.Version, Report: s.monitor.Report, Secrets: c.clusterSecrets(c.OldJWTSecret, c.JWTSecret),
+		LeadsNothing: c.Cluster.Role == gatewayRole, Rank: max(slices.Index(c.Cluster.Regions, c.Cluster.Datacenter), 0),
+	}, c.Cluster.Listen, c.Cluster.Advertise); err != nil {
 		return err
 	}
-	if err := s.startWriters(ctx); err != nil {
+	if err := s.wire(ctx); err != nil {
 		return err
 	}
-	s.startPresence()
-	for _, start := range s.starts {
-		start()
+	if err := s.node.StartWriters(ctx); err != nil {
+		return err
 	}
+	s.steps.Start() // after the writers, and so stopped before them: the last users to leave get a last_seen
 	return nil
 }
 
-func (s *Server) makeDB(ctx context.Context) error {
-	unfinished, err := migrate.Unfinished(ctx, s.store)
-	if err != nil {
-		return err
+// ServeHTTP serves the API and its WebSocket. Under a path prefix, mount it with http.StripPrefix.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.config.Cluster.Role == workerRole && !slices.Contains(workerPaths, r.URL.Path) {
+		refusal := problem.From(problem.NotFound.Errorf("this node is a worker, which answers only health, status and metrics"))
+		_ = api.Respond(w, http.StatusNotFound, map[string]any{"error": refusal}) // the caller has gone
+		return
 	}
-	if unfinished {
-		return fmt.Errorf("the migration into keyspace %s has not finished; if none is running, run imserver migrate again", s.config.Cluster.Keyspace)
-	}
-	s.store = s.hooks.Store(s.store)
-	if err := s.addArchive(ctx); err != nil {
-		return err
-	}
-	s.makeEngine()
-	s.engine.SetTier(s.archive)
-	s.db = timeline.NewDB(s.engine, s.registry)
-	return nil
+	s.gateway.ServeHTTP(w, r)
 }
 
 // DB returns the timelines that the server is written on. The server starts and closes it.
-func (s *Server) DB() *timeline.DB { return s.db }
+func (s *Server) DB() *timeline.DB { return s.node.DB }
 
 // AdminKey returns Config.AdminKey, or the key that was made in its place.
 func (s *Server) AdminKey() string { return s.config.AdminKey }
 
 // Drain fails /readyz and hands this node's shards to the others, while it goes on serving. Close begins
 // with it; a program calls it itself to have that done before its port closes.
-func (s *Server) Drain(ctx context.Context) {
-	s.drain.Do(func() {
-		s.stopping.Store(true)
-		if s.node != nil {
-			s.node.HandOver(ctx)
-		}
-	})
-}
+func (s *Server) Drain(ctx context.Context) { s.node.Drain(ctx) }
 
 // Close closes every WebSocket, lets the requests in flight finish, and then closes the store.
 // Later requests are unavailable.
@@ -199,24 +143,7 @@ func (s *Server) Close() (err error) {
 		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 		defer cancel()
 		s.gateway.Shutdown(ctx)
-		err = s.release()
+		err = s.steps.Close()
 	})
-	return err
-}
-
-// onStart adds a feature's background work, which an offline tool never starts.
-func (s *Server) onStart(start func() (stop func())) {
-	s.starts = append(s.starts, func() {
-		stop := start()
-		s.onClose(func() error { stop(); return nil })
-	})
-}
-
-func (s *Server) onClose(cleanup func() error) { s.cleanups = append(s.cleanups, cleanup) }
-
-func (s *Server) release() (err error) {
-	for _, cleanup := range slices.Backward(s.cleanups) {
-		err = errors.Join(err, cleanup())
-	}
 	return err
 }

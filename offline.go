@@ -6,94 +6,55 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/audit"
-	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/internal/migrate"
+	"github.com/imserver/imserver/internal/node"
 	"github.com/imserver/imserver/internal/repair"
-	"github.com/imserver/imserver/internal/upgrade"
+	"github.com/imserver/imserver/internal/stores"
 	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/timeline/check"
 )
 
-// access is how a tool opens the data. Only an embedded store is verified.
-type access struct{ verify, untouched, trustClock bool }
-
 // openOffline takes every shard of a stopped deployment, with its features but without serving anyone.
 // No job runs and nothing expires, since the settings that govern those are not known here.
-func openOffline(ctx context.Context, config Config, how access) (*Server, error) {
-	config.AdminKey, config.JWTSecret, config.SyncRetention = datadir.NewSecret(), datadir.NewSecret(), math.MaxInt64
-	config.Cluster.Listen, config.MessageRetention = "", 0
+func openOffline(ctx context.Context, config Config, how stores.Access, trustClock bool) (*Server, error) {
 	s := newServer(ctx, config)
-	s.offline = true
-	if err := s.takeOver(ctx, how); err != nil {
-		return nil, errors.Join(err, s.release())
+	c := &s.config
+	c.AdminKey, c.JWTSecret, c.Cluster.Listen, c.Traces = datadir.NewSecret(), datadir.NewSecret(), "", nil
+	c.SyncRetention, c.MessageRetention, c.Control.ActionRetention = math.MaxInt64, 0, 0
+	s.stores.Offline = true
+	if err := s.takeOver(ctx, how, trustClock); err != nil {
+		return nil, errors.Join(err, s.steps.Close())
 	}
 	return s, nil
 }
 
-func (s *Server) takeOver(ctx context.Context, how access) error {
-	if err := s.openExisting(ctx, how); err != nil {
+func (s *Server) takeOver(ctx context.Context, how stores.Access, trustClock bool) (err error) {
+	if err := s.stores.OpenStopped(ctx, how); err != nil {
 		return err
 	}
-	if err := s.makeDB(ctx); err != nil {
+	if s.node, err = node.New(ctx, s.stores, s.config.Archive); err != nil {
 		return err
 	}
-	s.db.Hold()
-	if how.trustClock || how.untouched && s.embedded != nil {
-		s.engine.TrustClock()
+	s.DB().Hold()
+	if trustClock || how.Untouched && s.stores.Embedded != nil {
+		s.DB().TrustClock()
 	}
-	audit.Continue(s.engine)
-	if err := s.wireFeatures(ctx); err != nil {
+	audit.Continue(s.DB().Engine)
+	if err := s.wire(ctx); err != nil {
 		return err
 	}
-	if err := s.startWriters(ctx); err != nil {
+	if err := s.node.StartWriters(ctx); err != nil {
 		return err
 	}
-	return s.engine.CheckClock(time.Now())
-}
-
-func (s *Server) openExisting(ctx context.Context, how access) error {
-	if len(s.config.Cluster.Cassandra) > 0 {
-		if err := s.openStoppedCluster(ctx, true); err != nil {
-			return err
-		}
-		if how.untouched {
-			return upgrade.RequireDone(ctx, s.shared)
-		}
-		return s.upgrade(ctx)
-	}
-	if _, err := os.Stat(filepath.Join(s.config.Data, datadir.Store)); err != nil && s.hooks.FS == nil {
-		return fmt.Errorf("--data %s is not an imserver's directory: %w", s.config.Data, err)
-	}
-	options := s.embeddedOptions()
-	options.Verify, options.Untouched = how.verify, how.untouched
-	return s.openEmbeddedWith(options)
-}
-
-func (s *Server) openStoppedCluster(ctx context.Context, mustExist bool) error {
-	if err := s.openCassandra(ctx, mustExist); err != nil {
-		return err
-	}
-	inUse, err := cluster.InUse(ctx, s.shared)
-	if inUse {
-		return fmt.Errorf("keyspace %s is in use: stop every node first", s.config.Cluster.Keyspace)
-	}
-	if err != nil {
-		return err
-	}
-	state, err := s.shared.Journals().State(ctx)
-	if err != nil {
-		return err
-	}
-	return s.shared.Journals().Undo(ctx, state) // the nodes may have stopped during a change of sharding
+	return s.DB().CheckClock(time.Now())
 }
 
 type (
@@ -107,8 +68,8 @@ type (
 // runs it with its Config.Setup, so that their queued events can land. A repair also drops what Redis holds, if it is
 // given one, since inboxes may have been built from what the data was before.
 func Check(ctx context.Context, config Config, options CheckOptions) (CheckReport, error) {
-	how := access{verify: true, untouched: !options.Repair && !options.AcceptClock, trustClock: options.AcceptClock}
-	s, err := openOffline(ctx, config, how)
+	how := stores.Access{Verify: true, Untouched: !options.Repair && !options.AcceptClock}
+	s, err := openOffline(ctx, config, how, options.AcceptClock)
 	if errors.Is(err, pebble.ErrDamaged) && options.Repair && options.AcceptLoss {
 		return salvage(ctx, config, options)
 	}
@@ -120,12 +81,12 @@ func Check(ctx context.Context, config Config, options CheckOptions) (CheckRepor
 
 // salvage checks and repairs what can be read of an embedded store whose files are damaged.
 func salvage(ctx context.Context, config Config, options CheckOptions) (CheckReport, error) {
-	keptAt, err := pebble.Salvage(ctx, newServer(ctx, config).embeddedOptions())
+	keptAt, err := pebble.Salvage(ctx, newServer(ctx, config).stores.EmbeddedOptions())
 	if err != nil {
 		return CheckReport{}, err
 	}
 	var report CheckReport
-	s, err := openOffline(ctx, config, access{trustClock: options.AcceptClock})
+	s, err := openOffline(ctx, config, stores.Access{}, options.AcceptClock)
 	if err == nil {
 		report, err = s.check(ctx, options)
 	}
@@ -136,22 +97,22 @@ func salvage(ctx context.Context, config Config, options CheckOptions) (CheckRep
 
 // check releases the server when it is done.
 func (s *Server) check(ctx context.Context, options CheckOptions) (_ CheckReport, err error) {
-	defer func() { err = errors.Join(err, s.release()) }()
+	defer func() { err = errors.Join(err, s.steps.Close()) }()
 	if options.AcceptClock {
-		if err := s.engine.RecordTime(ctx); err != nil {
+		if err := s.DB().RecordTime(ctx); err != nil {
 			return CheckReport{}, err
 		}
 	}
-	if options.Repair && s.shared != nil && s.config.Cluster.Redis != "" {
-		if err := s.openRedis(ctx); err != nil {
+	if options.Repair && s.stores.Shared != nil && s.config.Cluster.Redis != "" {
+		if err := s.stores.OpenRedis(ctx); err != nil {
 			return CheckReport{}, err
 		}
-		if err := s.redis.Forget(ctx); err != nil {
+		if err := s.stores.Redis.Forget(ctx); err != nil {
 			return CheckReport{}, err
 		}
 	}
 	return repair.Run(ctx, repair.Data{
-		Store: s.store, Engine: s.engine, Archive: s.archive.Check, Drain: s.db.Drain, Features: s.rules,
+		Store: s.stores.Rows, Engine: s.DB().Engine, Archive: s.stores.Archive.Check, Drain: s.DB().Drain, Features: s.features.Rules(),
 	}, options)
 }
 
@@ -167,36 +128,36 @@ type Migrated struct {
 // Migrate copies the stopped embedded server in config.Data to the keyspace in config.Cluster, and its
 // uploads to config.Files if that is set. uploads is where they are, if not under config.Data.
 func Migrate(ctx context.Context, config Config, uploads string, progress func(step string, rows int)) (result Migrated, err error) {
-	from, err := openOffline(ctx, Config{Data: config.Data, Log: config.Log, Setup: config.Setup}, access{})
+	from, err := openOffline(ctx, Config{Data: config.Data, Log: config.Log, Setup: config.Setup}, stores.Access{}, false)
 	if err != nil {
 		return result, err
 	}
 	to := newServer(ctx, config)
-	defer func() { err = errors.Join(err, from.release(), to.release()) }()
-	if err := to.openFiles(ctx); err != nil {
+	defer func() { err = errors.Join(err, from.steps.Close(), to.steps.Close()) }()
+	if err := to.stores.OpenUploads(ctx, config.Files, config.Cluster.Listen != ""); err != nil {
 		return result, err
 	}
-	if err := to.openStoppedCluster(ctx, false); err != nil {
+	if err := to.stores.OpenStoppedCluster(ctx, false); err != nil {
 		return result, err
 	}
-	if err := from.db.Drain(ctx); err != nil {
+	if err := from.DB().Drain(ctx); err != nil {
 		return result, err
 	}
-	result.Summary, err = migrate.Run(ctx, migrate.Options{From: from.archive.Store, To: to.store, Log: to.config.Log, Progress: progress,
-		Upgrade: to.upgrade,
+	result.Summary, err = migrate.Run(ctx, migrate.Options{From: from.stores.Archive.Store, To: to.stores.Rows, Log: to.config.Log, Progress: progress,
+		Upgrade: to.stores.Upgrade,
 		Besides: func(ctx context.Context) (err error) {
 			if config.Files == "" {
 				return nil
 			}
 			source := cmp.Or(uploads, filepath.Join(config.Data, datadir.Files))
-			result.Uploads, result.LeftBehind, err = files.Copy(ctx, from.archive.Store, disk.Dir(source), to.blobs)
+			result.Uploads, result.LeftBehind, err = files.Copy(ctx, from.stores.Archive.Store, disk.Dir(source), to.stores.Uploads)
 			if err == nil && result.Uploads == 0 && result.LeftBehind > 0 {
 				return fmt.Errorf("none of the %d uploads is in %s: run migrate again with --from-files, the old server's --files", result.LeftBehind, source)
 			}
 			return err
 		}})
 	if err == nil {
-		result.Archived, err = from.archive.Count(ctx)
+		result.Archived, err = from.stores.Archive.Count(ctx)
 	}
 	return result, err
 }

@@ -1,4 +1,4 @@
-package imserver
+package monitor
 
 import (
 	"cmp"
@@ -48,51 +48,55 @@ type report struct {
 	Search search.Status                  `json:"search,omitzero"`
 }
 
-func (s *Server) report() report {
+func (m *Monitor) report() report {
 	r := report{
 		Node: nodeStatus{
-			ID: "embedded", Address: s.config.Address, Version: s.config.Version, Format: timeline.Format,
-			Connections: s.gateway.Connections(), MessagesTotal: s.messages.Load(),
+			ID: "embedded", Address: m.Address, Version: m.Version, Format: timeline.Format,
+			Connections: m.Connections(), MessagesTotal: m.Messages.Load(),
 		},
-		Lanes: map[string]timeline.LaneStatus{}, Search: s.searchStatus(),
+		Lanes: map[string]timeline.LaneStatus{},
 	}
-	if store, ok := s.shared.(interface{ SyncWarning() string }); ok {
+	if m.Search != nil {
+		r.Search = m.Search()
+	}
+	if store, ok := m.Stores.Shared.(interface{ SyncWarning() string }); ok {
 		r.Node.StoreWarning = store.SyncWarning()
 	}
-	for shard := range s.engine.Shards() {
-		if s.engine.Leads(shard) {
+	for shard := range m.Node.DB.Shards() {
+		if m.Node.DB.Leads(shard) {
 			r.Node.Shards = append(r.Node.Shards, shard)
 		}
 	}
 	for _, lane := range timeline.Lanes() {
-		r.Lanes[lane.String()] = s.db.LaneStatus(lane)
+		r.Lanes[lane.String()] = m.Node.DB.LaneStatus(lane)
 	}
 	return r
 }
 
-func (s *Server) encodeReport() []byte {
-	encoded, _ := json.Marshal(s.report()) // it holds only numbers and the server's own words
+// Report is what this node answers when another asks for its part of the status.
+func (m *Monitor) Report() []byte {
+	encoded, _ := json.Marshal(m.report()) // it holds only numbers and the server's own words
 	return encoded
 }
 
 // reports has this node's first.
-func (s *Server) reports(ctx context.Context) (all []report) {
-	if s.node == nil {
-		return []report{s.report()}
+func (m *Monitor) reports(ctx context.Context) (all []report) {
+	if m.Node.Cluster == nil {
+		return []report{m.report()}
 	}
-	for _, member := range s.node.Reports(ctx) {
+	for _, member := range m.Node.Cluster.Reports(ctx) {
 		var r report
 		r.Node.Unreachable = json.Unmarshal(member.Body, &r) != nil
-		r.Node.ID, r.Node.Address = member.ID, cmp.Or(member.Address, s.config.Address)
+		r.Node.ID, r.Node.Address = member.ID, cmp.Or(member.Address, m.Address)
 		r.Node.Version, r.Node.Format = member.Version, timeline.Format
 		all = append(all, r)
 	}
 	return all
 }
 
-func (s *Server) status(ctx context.Context, _ *api.Empty) (status, error) {
-	reports := s.reports(ctx)
-	whole := status{Version: s.config.Version, Format: timeline.Format, Node: reports[0].Node.ID, Shards: s.engine.Shards(), Lanes: map[string]timeline.LaneStatus{}}
+func (m *Monitor) status(ctx context.Context, _ *api.Empty) (status, error) {
+	reports := m.reports(ctx)
+	whole := status{Version: m.Version, Format: timeline.Format, Node: reports[0].Node.ID, Shards: m.Node.DB.Shards(), Lanes: map[string]timeline.LaneStatus{}}
 	led := map[int]bool{}
 	var searches []search.Status
 	for _, r := range reports {
@@ -117,30 +121,6 @@ func (s *Server) status(ctx context.Context, _ *api.Empty) (status, error) {
 		}
 		whole.Lanes[lane.String()] = sum
 	}
-	whole.Upgrade = s.rebuild.Status(ctx)
+	whole.Upgrade = m.Rebuild.Status(ctx)
 	return whole, nil
-}
-
-func (s *Server) listParked(ctx context.Context, r *api.Page) (page api.List[timeline.ParkedJob], err error) {
-	cursors := api.CursorsOf[timeline.ID]("parked")
-	last, err := cursors.Parse(r.Cursor)
-	if err != nil {
-		return page, err
-	}
-	if page.Items, err = s.db.Parked(ctx, last, r.Size()+1); len(page.Items) > r.Size() {
-		page.Items, page.HasMore = page.Items[:r.Size()], true
-	}
-	if len(page.Items) > 0 {
-		last = page.Items[len(page.Items)-1].ID
-	}
-	page.NextCursor = cursors.At(last)
-	return page, err
-}
-
-type parkedRequest struct {
-	ID timeline.ID `json:"id"`
-}
-
-func (s *Server) retryParked(ctx context.Context, r *parkedRequest) (api.Empty, error) {
-	return api.Empty{}, s.db.RetryParked(ctx, r.ID)
 }
