@@ -77,7 +77,7 @@ func (s *Server) wire(ctx context.Context) error {
 		CacheBytes: s.stores.CacheBytes(stores.FeedCache),
 	})
 	profiles := s.newProfiles(accounts, sessions, uploads, feeds)
-	actions := control.NewActions(db, c.Log, c.Control.ActionRetention)
+	actions := control.NewActions(db, c.Control.ActionRetention)
 
 	// Every feature, in the order that a user's data is exported and erased.
 	s.features = feature.List{
@@ -161,7 +161,7 @@ func (s *Server) newFiles(accounts *account.Registry) *files.Service {
 func (s *Server) ageMessages(chat *conversation.Service) {
 	c := &s.config
 	if c.Archive != "" && !s.stores.Offline {
-		s.stores.Archive.Keep(s.DB().Engine, c.ArchiveAfter)
+		s.stores.Archive.Keep(s.DB(), c.ArchiveAfter)
 	}
 	if c.MessageRetention > 0 {
 		// Sending sets a conversation's timer, so this finds only what was sent under another setting.

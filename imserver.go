@@ -98,7 +98,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if s.node, err = node.New(ctx, s.stores, c.Archive); err != nil {
 		return err
 	}
-	audit.Keep(s.DB().Engine, c.AuditRetention, c.Log)
+	audit.Keep(s.DB().Engine, c.AuditRetention)
 	if err := s.node.Connect(cluster.Options{
 		Version: c.Version, Report: s.monitor.Report, Secrets: c.clusterSecrets(c.OldJWTSecret, c.JWTSecret),
 		LeadsNothing: c.Cluster.Role == gatewayRole, Rank: max(slices.Index(c.Cluster.Regions, c.Cluster.Datacenter), 0),

@@ -112,7 +112,7 @@ func (s *Server) check(ctx context.Context, options CheckOptions) (_ CheckReport
 		}
 	}
 	return repair.Run(ctx, repair.Data{
-		Store: s.stores.Rows, Engine: s.DB().Engine, Archive: s.stores.Archive.Check, Drain: s.DB().Drain, Features: s.features.Rules(),
+		Store: s.stores.Rows, DB: s.DB(), Archive: s.stores.Archive.Check, Features: s.features.Rules(),
 	}, options)
 }
 

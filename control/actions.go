@@ -22,10 +22,10 @@ const DefaultActionRetention = 90 * 24 * time.Hour
 
 const (
 	actionsKey = "admin"
-	// recordPatience is how long an answer waits for its record. A store in trouble must not hold up a ban.
-	recordPatience = 2 * time.Second
-	maxFieldBytes  = 1 << 10
-	maxFields      = 32
+	// recordTimeout is how long an answer waits for its record. A store in trouble must not hold up a ban.
+	recordTimeout = 2 * time.Second
+	maxFieldBytes = 1 << 10
+	maxFields     = 32
 )
 
 // unrecorded is the minting of tokens, and the reads that programs poll and that show no user's data.
@@ -40,8 +40,8 @@ var keptFields = []string{
 	"role", "state", "settings", "feed_mode", "score", "create", "column", "banned_until", "send_at", "expires_at",
 }
 
-// deed is an action as it is stored.
-type deed struct {
+// storedAction is an action as it is stored.
+type storedAction struct {
 	Op     string       `json:"op" doc:"The route's operationId."`
 	Method string       `json:"method"`
 	Path   string       `json:"path"`
@@ -52,22 +52,21 @@ type deed struct {
 type action struct {
 	ID timeline.ID `json:"id"`
 	At api.Time    `json:"at" is:"required"`
-	deed
+	storedAction
 }
 
 func (action) Schema() api.Schema { return api.Schema{Name: "Action"} }
 
 // Actions records what is done with the admin key. A nil *Actions records nothing.
 type Actions struct {
-	db       *timeline.DB
 	log      *zap.Logger
-	timeline *timeline.Timelines[deed]
+	timeline *timeline.Timelines[storedAction]
 }
 
 // NewActions declares the record, before the DB starts. A retention of 0 keeps it for good.
-func NewActions(db *timeline.DB, log *zap.Logger, retention time.Duration) *Actions {
-	kind := timeline.Kind[deed]{Name: "adminactions", Author: timeline.Nobody[deed], Retention: retention}
-	return &Actions{db, log, timeline.Declare(db, kind)}
+func NewActions(db *timeline.DB, retention time.Duration) *Actions {
+	kind := timeline.Kind[storedAction]{Name: "adminactions", Author: timeline.Nobody[storedAction], Retention: retention}
+	return &Actions{db.Log(), timeline.Declare(db, kind)}
 }
 
 // Operations returns the record's row of the gateway's table.
@@ -82,7 +81,7 @@ func (a *Actions) list(ctx context.Context, r *api.Page) (api.List[action], erro
 	page, err := a.timeline.Page(ctx, actionsKey, timeline.Query{Cursor: r.Cursor, Limit: r.Size(), NewestFirst: true})
 	list := api.List[action]{NextCursor: page.Next, HasMore: page.More}
 	for _, e := range page.Events {
-		e.Value.Fields = fieldsOf(e.Value.Fields) // an earlier release stored more
+		e.Value.Fields = fieldsOf(e.Value.Fields) // an action stored by an earlier release may hold more fields
 		list.Items = append(list.Items, action{e.ID, api.TimeOf(e.ID.Time()), e.Value})
 	}
 	return list, err
@@ -94,11 +93,11 @@ func (a *Actions) Record(r *http.Request, op *api.Operation, caller api.Caller, 
 		return
 	}
 	path := r.URL.EscapedPath()
-	d := deed{Op: cmp.Or(session.NameOf(op), op.Route), Method: r.Method, Path: path[:min(len(path), maxFieldBytes)], Fields: fieldsOf(request)}
+	d := storedAction{Op: cmp.Or(session.NameOf(op), op.Route), Method: r.Method, Path: path[:min(len(path), maxFieldBytes)], Fields: fieldsOf(request)}
 	if failure != nil {
 		d.Error = problem.From(failure).Code
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), recordPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), recordTimeout)
 	defer cancel()
 	if _, err := a.timeline.Append(ctx, actionsKey, "", d); err != nil {
 		a.log.Warn("an admin action may not have been recorded",

@@ -21,22 +21,22 @@ import (
 // maxAnonymous bounds the WebSockets that have not yet authenticated.
 const maxAnonymous = 16 << 10
 
-// ending is one way in which a connection closes. Each is counted.
-type ending struct {
+// closeReason is why a connection closes. A metric counts each cause.
+type closeReason struct {
 	code  websocket.StatusCode
 	cause string
 }
 
 var (
-	closeUnauthorized = &ending{4401, "unauthorized"}
-	closeBanned       = &ending{4403, "banned"}
-	closeTooSlow      = &ending{4408, "too slow"}
-	closeTooMany      = &ending{websocket.StatusPolicyViolation, "too many connections"}
-	closeTooLarge     = &ending{websocket.StatusMessageTooBig, "frame too large"}
-	closeRestarting   = &ending{websocket.StatusServiceRestart, "server restarting"}
-	closeOutdated     = &ending{websocket.StatusTryAgainLater, "node out of date"}
-	closeSilent       = &ending{cause: "no pong"}
-	closeByClient     = &ending{cause: "client left"}
+	closeUnauthorized = &closeReason{4401, "unauthorized"}
+	closeBanned       = &closeReason{4403, "banned"}
+	closeTooSlow      = &closeReason{4408, "too slow"}
+	closeTooMany      = &closeReason{websocket.StatusPolicyViolation, "too many connections"}
+	closeTooLarge     = &closeReason{websocket.StatusMessageTooBig, "frame too large"}
+	closeRestarting   = &closeReason{websocket.StatusServiceRestart, "server restarting"}
+	closeOutdated     = &closeReason{websocket.StatusTryAgainLater, "node out of date"}
+	closeSilent       = &closeReason{cause: "no pong"}
+	closeByClient     = &closeReason{cause: "client left"}
 )
 
 // conn is one WebSocket. An idle one has a single goroutine, its reader; a writer starts on demand.
@@ -47,21 +47,21 @@ type conn struct {
 	ctx     context.Context // ends when the connection starts to close
 	cancel  context.CancelFunc
 	timer   *time.Timer  // for the connect deadline, then for pings and the token's expiry
-	users   atomic.Int32 // the reader and the closer; the last to leave cleans up
+	holders atomic.Int32 // the reader and the closer; the last to leave cleans up
 
 	stream                       atomic.Pointer[imsync.Stream] // set before the connection listens to the bus
 	greeted                      atomic.Bool                   // the reply to connect is queued, so pushes may follow
 	following, askedToRefollow   atomic.Bool
-	rights                       atomic.Pointer[session.Rights] // those of identity
+	rights                       atomic.Pointer[session.Rights] // a copy of identity.Rights, read without mu
 	withoutSync, withoutPresence atomic.Bool                    // what the rights keep from being pushed
 	rechecks, pacedRechecks      atomic.Int32                   // asked for and not yet answered
-	requestBytes                 atomic.Int32                   // of those that are unanswered
+	requestBytes                 atomic.Int32                   // the size of the unanswered requests
 
 	// These are the reader's.
 	user            string
 	mayConnectAgain bool
 	handlers        chan struct{} // made on first use
-	line            []place
+	waiting         []waitingWrite
 	share           *share // held from the first request on, and read by whoever writes its reply
 
 	mu          sync.Mutex
@@ -69,13 +69,13 @@ type conn struct {
 	identity    session.Identity
 	queue       []outgoing
 	queuedBytes int   // queued or being written
-	charged     int   // those of them that count against the user
+	charged     int   // the part of queuedBytes that counts against the user's share
 	inFlight    int   // requests whose replies have not been written
 	batches     uint8 // changes whenever the writer has finished one
 	woken       bool
 	writing     bool
 	finished    bool // nothing more will be written
-	ending      *ending
+	closing     *closeReason
 }
 
 func (g *Gateway) upgrade(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
@@ -129,7 +129,7 @@ func (g *Gateway) newConn(ws *websocket.Conn, s *socket) *conn {
 	c := &conn{gateway: g, ws: ws, socket: s}
 	c.room.L = &c.mu
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.users.Store(2)
+	c.holders.Store(2)
 	c.mu.Lock()
 	c.timer = time.AfterFunc(g.options.Timing.Connect, c.tick)
 	c.mu.Unlock()
@@ -144,10 +144,10 @@ func (g *Gateway) newConn(ws *websocket.Conn, s *socket) *conn {
 }
 
 // close sends what is queued and then a close frame. It never blocks, and only the first call counts.
-func (c *conn) close(how *ending) {
+func (c *conn) close(how *closeReason) {
 	c.mu.Lock()
-	if c.ending == nil {
-		c.ending = how
+	if c.closing == nil {
+		c.closing = how
 		c.timer.Stop()
 		c.room.Broadcast()
 		c.startWriter()
@@ -159,7 +159,7 @@ func (c *conn) close(how *ending) {
 }
 
 // abort closes the socket at once.
-func (c *conn) abort(how *ending) {
+func (c *conn) abort(how *closeReason) {
 	c.close(how)
 	c.cancel()
 	c.Wake()
@@ -167,14 +167,14 @@ func (c *conn) abort(how *ending) {
 }
 
 // refuse tells the client why, and closes.
-func (c *conn) refuse(id []byte, err error, how *ending) {
+func (c *conn) refuse(id []byte, err error, how *closeReason) {
 	c.enqueue(c.errorFrame(id, nil, err))
 	c.close(how)
 }
 
 // leave is called once by the reader and once by the writer that closed the connection.
 func (c *conn) leave() {
-	if c.users.Add(-1) > 0 {
+	if c.holders.Add(-1) > 0 {
 		return
 	}
 	g := c.gateway
@@ -188,7 +188,7 @@ func (c *conn) leave() {
 	if c.following.Load() {
 		g.options.Channels.Drop(c)
 	}
-	g.closes.WithLabelValues(c.ending.cause).Inc()
+	g.closes.WithLabelValues(c.closing.cause).Inc()
 	g.mu.Lock()
 	delete(g.conns, c)
 	g.mu.Unlock()

@@ -26,8 +26,8 @@ type connectResponse struct {
 	MessageRetentionSeconds float64  `json:"message_retention_seconds,omitzero"`
 }
 
-// endingFor returns how a failure to authenticate closes the connection, or nil if it may try again.
-func endingFor(err error) *ending {
+// closeReasonFor returns how a failure to authenticate closes the connection, or nil if it may try again.
+func closeReasonFor(err error) *closeReason {
 	switch {
 	case problem.Unauthorized.Is(err), problem.TokenExpired.Is(err):
 		return closeUnauthorized
@@ -53,7 +53,7 @@ func (c *conn) connect(frame requestFrame) {
 	if err == nil && g.options.Channels != nil {
 		follow, err = g.options.Channels.Prepare(c.ctx, id.User)
 	}
-	how := endingFor(err)
+	how := closeReasonFor(err)
 	if err == nil {
 		if err = g.options.Sessions.Attach(c.ctx, id.User, c); err != nil {
 			how = closeTooMany
@@ -120,7 +120,7 @@ func (c *conn) currentIdentity() session.Identity {
 func (c *conn) schedule() {
 	timing := c.gateway.options.Timing
 	switch {
-	case c.ending != nil:
+	case c.closing != nil:
 	case c.identity.User == "":
 		c.timer.Reset(timing.Connect)
 	default:
@@ -146,11 +146,11 @@ func (c *conn) tick() {
 
 // ping leaves a connection that is being written to alone: its own timeouts watch it, and a ping stuck
 // behind a slow write would cut it off with no close code.
-func (c *conn) ping(patience time.Duration) {
+func (c *conn) ping(timeout time.Duration) {
 	if c.busy() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if c.ws.Ping(ctx) != nil && !c.busy() {
 		c.abort(closeSilent)
@@ -208,7 +208,7 @@ func (c *conn) recheck(pending *atomic.Int32, turns chan struct{}) {
 			if turns != nil {
 				<-turns
 			}
-			if how := endingFor(err); how != nil {
+			if how := closeReasonFor(err); how != nil {
 				c.refuse(nil, err, how)
 				return
 			}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strconv"
@@ -45,7 +46,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			if response.begun {
 				panic(http.ErrAbortHandler) // the client must not take half a response for the whole
 			}
-			respondError(w, statusOf(told.Code), told)
+			respondError(w, cmp.Or(statuses[told.Code], http.StatusServiceUnavailable), told)
 		}
 	case len(allowed) > 0:
 		w.Header().Set("Allow", strings.Join(allowed, ", "))
@@ -159,27 +160,17 @@ func sizeOf(r *http.Request) int {
 	return size + len(r.RequestURI)
 }
 
-func statusOf(code problem.Code) int {
-	switch code {
-	case problem.Invalid:
-		return http.StatusBadRequest
-	case problem.Unauthorized, problem.TokenExpired:
-		return http.StatusUnauthorized
-	case problem.Forbidden:
-		return http.StatusForbidden
-	case problem.NotFound:
-		return http.StatusNotFound
-	case problem.Conflict:
-		return http.StatusConflict
-	case problem.CursorExpired:
-		return http.StatusGone
-	case problem.TooLarge:
-		return http.StatusRequestEntityTooLarge
-	case problem.RateLimited:
-		return http.StatusTooManyRequests
-	default:
-		return http.StatusServiceUnavailable
-	}
+// statuses give each code's status over HTTP. Any other code is 503.
+var statuses = map[problem.Code]int{
+	problem.Invalid:       http.StatusBadRequest,
+	problem.Unauthorized:  http.StatusUnauthorized,
+	problem.TokenExpired:  http.StatusUnauthorized,
+	problem.Forbidden:     http.StatusForbidden,
+	problem.NotFound:      http.StatusNotFound,
+	problem.Conflict:      http.StatusConflict,
+	problem.CursorExpired: http.StatusGone,
+	problem.TooLarge:      http.StatusRequestEntityTooLarge,
+	problem.RateLimited:   http.StatusTooManyRequests,
 }
 
 func respondError(w http.ResponseWriter, status int, told *problem.Error) {

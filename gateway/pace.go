@@ -10,29 +10,29 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-// stride is how much of a body must move within the gateway's patience. A limit on the whole would cut
+// paceBytes is how much of a body must move within Timing.SlowHTTP. A limit on the whole would cut
 // off a large upload, and one on silence would let a client hold on with a byte at a time.
-const stride = 32 << 10
+const paceBytes = 32 << 10
 
 // pace holds a request's body and its response to a least speed. Setting a deadline fails only on a
 // connection that is already closed, so those errors are dropped here.
-func pace(w http.ResponseWriter, r *http.Request, patience time.Duration) (*pacedResponse, *http.Request) {
+func pace(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*pacedResponse, *http.Request) {
 	deadlines := http.NewResponseController(w)
 	if r.ContentLength != 0 {
-		_ = deadlines.SetReadDeadline(time.Now().Add(patience)) // net/http drains a body that no handler reads
-		r = r.WithContext(r.Context())                          // and must still find its own there
-		r.Body = &pacedBody{ReadCloser: r.Body, deadlines: deadlines, patience: patience}
+		_ = deadlines.SetReadDeadline(time.Now().Add(timeout)) // net/http drains a body that no handler reads
+		r = r.WithContext(r.Context())                         // and must still find its own there
+		r.Body = &pacedBody{ReadCloser: r.Body, deadlines: deadlines, timeout: timeout}
 	}
-	return &pacedResponse{ResponseWriter: w, deadlines: deadlines, patience: patience}, r
+	return &pacedResponse{ResponseWriter: w, deadlines: deadlines, timeout: timeout}, r
 }
 
 type pacedBody struct {
 	io.ReadCloser
 	deadlines *http.ResponseController
-	patience  time.Duration
+	timeout   time.Duration
 
-	got    int           // of the current stride
-	waited time.Duration // for it; the handler's own time between reads does not count
+	got    int           // bytes since the deadline was last renewed
+	waited time.Duration // for those bytes; the handler's own time between reads does not count
 	err    error
 }
 
@@ -41,14 +41,14 @@ func (b *pacedBody) Read(p []byte) (n int, _ error) {
 		return 0, b.err // a deadline after the body's end would cancel a long poll
 	}
 	start := time.Now()
-	_ = b.deadlines.SetReadDeadline(start.Add(b.patience - b.waited))
+	_ = b.deadlines.SetReadDeadline(start.Add(b.timeout - b.waited))
 	n, b.err = b.ReadCloser.Read(p)
 	b.got, b.waited = b.got+n, b.waited+time.Since(start)
-	if b.got >= stride {
+	if b.got >= paceBytes {
 		b.got, b.waited = 0, 0
 	}
 	if errors.Is(b.err, os.ErrDeadlineExceeded) {
-		b.err = problem.Invalid.Errorf("the body came too slowly: each %d KiB must arrive within %s", stride>>10, b.patience)
+		b.err = problem.Invalid.Errorf("the body came too slowly: each %d KiB must arrive within %s", paceBytes>>10, b.timeout)
 	}
 	return n, b.err
 }
@@ -57,7 +57,7 @@ func (b *pacedBody) Read(p []byte) (n int, _ error) {
 type pacedResponse struct {
 	http.ResponseWriter
 	deadlines *http.ResponseController
-	patience  time.Duration
+	timeout   time.Duration
 	begun     bool
 }
 
@@ -70,14 +70,14 @@ func (w *pacedResponse) WriteHeader(status int) {
 
 func (w *pacedResponse) begin() {
 	w.begun = true
-	_ = w.deadlines.SetWriteDeadline(time.Now().Add(w.patience))
+	_ = w.deadlines.SetWriteDeadline(time.Now().Add(w.timeout))
 }
 
 func (w *pacedResponse) Write(p []byte) (written int, err error) {
 	for more := true; more && err == nil; more = written < len(p) {
 		var n int
 		w.begin()
-		n, err = w.ResponseWriter.Write(p[written:min(len(p), written+stride)])
+		n, err = w.ResponseWriter.Write(p[written:min(len(p), written+paceBytes)])
 		written += n
 	}
 	return written, err

@@ -58,10 +58,10 @@ func (c *conn) readFrame() bool {
 func (c *conn) admit() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.ending == nil && (c.paused() || c.queuedBytes >= pauseAtBytes) {
+	for c.closing == nil && (c.paused() || c.queuedBytes >= pauseAtBytes) {
 		c.room.Wait()
 	}
-	if c.ending != nil {
+	if c.closing != nil {
 		return false
 	}
 	c.inFlight++

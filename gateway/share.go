@@ -49,7 +49,7 @@ type shares struct {
 	byUser map[string]*share
 }
 
-// share is what one user has of this node. A nil share, which the admin has, is without limit.
+// share bounds one user's part of this node's memory and handlers. A nil share, which the admin has, is without limit.
 type share struct {
 	all           *shares
 	user          string
@@ -97,11 +97,11 @@ type claim struct {
 	share *share
 	bytes int
 	poll  bool
-	turn  chan struct{} // where it has one
+	turn  chan struct{} // share.reads or share.writes, while it holds a turn there
 	timer *time.Timer   // gives a long poll's turn back
 }
 
-// claim admits a request that took this many bytes to send. It is nil if it is not decoded yet.
+// claim admits a request that took this many bytes to send. request is nil until it is decoded.
 func (s *share) claim(request any, sent int) (claim, error) {
 	if s == nil {
 		return claim{}, nil

@@ -17,8 +17,8 @@ const (
 	pauseAtBytes = 1 << 20
 	// frameBytes is about what a place in the queue takes, which for a short push is most of its cost.
 	frameBytes = 96
-	// closePatience is how long a client has to answer a close frame.
-	closePatience = 5 * time.Second
+	// closeTimeout is how long a client has to answer a close frame.
+	closeTimeout = 5 * time.Second
 )
 
 // outgoing is a frame that waits to be written. Sync frames are not queued: the writer takes them from
@@ -151,7 +151,7 @@ func (c *conn) writeAll() {
 
 // nextFrames accounts for what was written and takes the queue. If nothing has happened since the last
 // call, it retires the writer instead.
-func (c *conn) nextFrames(written []outgoing) (frames []outgoing, how *ending, more bool) {
+func (c *conn) nextFrames(written []outgoing) (frames []outgoing, how *closeReason, more bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, frame := range written {
@@ -165,7 +165,7 @@ func (c *conn) nextFrames(written []outgoing) (frames []outgoing, how *ending, m
 	c.room.Broadcast()
 	frames, more = c.queue, c.woken
 	c.queue, c.woken, c.writing = nil, false, more
-	return frames, c.ending, more
+	return frames, c.closing, more
 }
 
 func (c *conn) answeredAll(written []outgoing) bool {
@@ -216,7 +216,7 @@ func (c *conn) writeSync(frame []byte) error {
 func (c *conn) awaitRoom() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.ending == nil && c.queuedBytes >= pauseAtBytes {
+	for c.closing == nil && c.queuedBytes >= pauseAtBytes {
 		c.room.Wait()
 	}
 }
@@ -225,20 +225,20 @@ func (c *conn) awaitRoom() {
 func (c *conn) awaitBatch() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for batch := c.batches; c.ending == nil && c.writing && c.batches == batch; {
+	for batch := c.batches; c.closing == nil && c.writing && c.batches == batch; {
 		c.room.Wait()
 	}
 }
 
 // finish closes the WebSocket. Errors here say only that the client has gone first.
-func (c *conn) finish(how *ending) {
+func (c *conn) finish(how *closeReason) {
 	c.mu.Lock()
 	c.finished, c.queue = true, nil
 	c.charge(-c.charged)
 	c.mu.Unlock()
 	if how.code != 0 {
 		// Close has a timeout of its own, but not while it skips the rest of a frame.
-		_ = c.socket.SetReadDeadline(time.Now().Add(closePatience))
+		_ = c.socket.SetReadDeadline(time.Now().Add(closeTimeout))
 		_ = c.ws.Close(how.code, how.cause)
 	}
 	_ = c.ws.CloseNow()

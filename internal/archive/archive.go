@@ -6,7 +6,7 @@
 //   - A row in the store is newer than any copy. A command that replaces or drops an event takes it out
 //     of the stub in the same commit, and the object is then written again without it.
 //   - Rows leave the store only after their object has been read back, and a commit after their stub.
-//   - An object never changes. Its name is in a chore from before it is written until a stub has it, and
+//   - An object never changes. Its name is in a task from before it is written until a stub has it, and
 //     again until it is removed, so a crash leaves none that is forgotten.
 //   - Only a shard's writer can say that an object is unused, so one that was deposed removes nothing.
 //     An object that nothing names at all is from before a restore, and is swept.
@@ -56,24 +56,24 @@ func (a *Archive) covers(t timeline.RawTimeline) bool {
 }
 
 // Keep moves buckets once their last event is of some age, and keeps their objects up to date.
-// It is called before the engine leads any shard.
-func (a *Archive) Keep(engine *timeline.Engine, age time.Duration) {
-	engine.WhileLeading(func(term *timeline.Term) func(context.Context) {
-		w := newWorker(a, term, engine.Log())
+// It is called before the DB starts.
+func (a *Archive) Keep(db *timeline.DB, age time.Duration) {
+	db.WhileLeading(func(term *timeline.Term) func(context.Context) {
+		w := newWorker(a, term, db.Log())
 		a.workers[term.Shard].Store(w)
 		return w.run
 	})
-	engine.WhileLeading(func(term *timeline.Term) func(context.Context) {
+	db.WhileLeading(func(term *timeline.Term) func(context.Context) {
 		return func(ctx context.Context) {
 			if term.Shard == 0 {
-				a.keepSweeping(ctx, engine.Log())
+				a.keepSweeping(ctx, db.Log())
 			}
 		}
 	})
-	want := timeline.Define(&timeline.DB{Engine: engine}, "archive.want", func(row *[]byte) timeline.Plan { return bucketOfChore(a.kind, string(*row)).plan(1) },
+	want := timeline.Define(db, "archive.want", func(row *[]byte) timeline.Plan { return bucketOfTask(a.kind, string(*row)).plan(1) },
 		func(tx *timeline.Tx, row *[]byte) (struct{}, error) {
-			if b := bucketOfChore(a.kind, string(*row)); tx.Get(b.stubKey()) == nil {
-				a.changeChore(tx, b, func(c *chore) { c.wanted = true })
+			if b := bucketOfTask(a.kind, string(*row)); tx.Get(b.stubKey()) == nil {
+				a.changeTask(tx, b, func(c *task) { c.wanted = true })
 			}
 			return struct{}{}, nil
 		})
@@ -85,12 +85,12 @@ func (a *Archive) Keep(engine *timeline.Engine, age time.Duration) {
 		return func(ctx context.Context) error {
 			movable, err := timeline.Read(ctx, a.Store, func(v *timeline.View) (bool, error) { return b.isClosed(v) && v.Get(b.stubKey()) == nil, nil })
 			if movable {
-				_, err = want.Do(ctx, new([]byte(b.choreKey().Row)))
+				_, err = want.Do(ctx, new([]byte(b.taskKey().Row)))
 			}
 			return err
 		}
 	}
-	engine.AddPass(timeline.Pass{Name: "archive", Store: a.Store, Age: age, Every: max(age/10, minInterval), Visit: timeline.EachRow(find)})
+	db.AddPass(timeline.Pass{Name: "archive", Store: a.Store, Age: age, Every: max(age/10, minInterval), Visit: timeline.EachRow(find)})
 }
 
 // Release implements timeline.Tier.
@@ -104,7 +104,7 @@ func (a *Archive) Release(tx *timeline.Tx, t timeline.RawTimeline, events timeli
 			continue
 		}
 		b.putStub(tx, st)
-		a.changeChore(tx, b, func(c *chore) { c.note(st.object) })
+		a.changeTask(tx, b, func(c *task) { c.note(st.object) })
 	}
 }
 

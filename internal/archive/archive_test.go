@@ -120,8 +120,9 @@ func (f *fixture) open(store timeline.Store) {
 	f.engine = storetest.Engine(f.Archive)
 	f.engine.SetTier(f.Archive)
 	f.engine.AddPass(timeline.Pass{Name: timeline.RebuildPass, Skip: true})
-	f.Keep(f.engine, time.Hour)
-	f.command = timeline.Define(&timeline.DB{Engine: f.engine}, "test", func(*func(*timeline.Tx)) timeline.Plan { return timeline.Plan{} },
+	db := timeline.NewDB(f.engine, nil)
+	f.Keep(db, time.Hour)
+	f.command = timeline.Define(db, "test", func(*func(*timeline.Tx)) timeline.Plan { return timeline.Plan{} },
 		func(tx *timeline.Tx, run *func(*timeline.Tx)) (struct{}, error) { (*run)(tx); return struct{}{}, nil })
 	f.stop = storetest.Lead(f.t, f.engine)
 }
@@ -149,15 +150,15 @@ func (f *fixture) do(run func(*timeline.Tx)) {
 func (f *fixture) want(numbers ...uint64) {
 	f.do(func(tx *timeline.Tx) {
 		for _, n := range numbers {
-			f.changeChore(tx, bucket{line, n}, func(c *chore) { c.wanted = true })
+			f.changeTask(tx, bucket{line, n}, func(c *task) { c.wanted = true })
 		}
 	})
 }
 
-func (f *fixture) awaitChores() {
-	testenv.Eventually(f.t, "the chores", func() bool {
-		chores, err := f.Store.Scan(f.t.Context(), choresOf(line.Owner.Slot()).Prefix("", 1))
-		return err == nil && len(chores) == 0
+func (f *fixture) awaitTasks() {
+	testenv.Eventually(f.t, "the tasks", func() bool {
+		tasks, err := f.Store.Scan(f.t.Context(), tasksOf(line.Owner.Slot()).Prefix("", 1))
+		return err == nil && len(tasks) == 0
 	})
 }
 
@@ -184,7 +185,7 @@ func (f *fixture) bodies() map[uint64]string {
 // expect holds the reads against a model, and the objects against the events that are not rows.
 func (f *fixture) expect(want map[uint64]string) {
 	f.t.Helper()
-	f.awaitChores()
+	f.awaitTasks()
 	walked, stored, last := map[uint64]string{}, map[uint64]string{}, timeline.Key{}
 	gather := func(into map[uint64]string) func(timeline.Key, []byte) error {
 		return func(key timeline.Key, value []byte) error {
@@ -288,7 +289,7 @@ func TestAWriterDoesNotWaitForTheArchive(t *testing.T) {
 	f := newFixture(t)
 	model := f.bodies()
 	f.want(0, 1)
-	f.awaitChores()
+	f.awaitTasks()
 	f.restart()
 	answer, outcomes := make(chan error), make(chan error, 2)
 	f.blobs.on(func(string, string) error { return <-answer })
@@ -317,7 +318,7 @@ func TestASweepRemovesOnlyThisStoresUnknownObjects(t *testing.T) {
 	f := newFixture(t)
 	model := f.bodies()
 	f.want(0)
-	f.awaitChores()
+	f.awaitTasks()
 	sweep := func(left int) {
 		if err := f.sweep(t.Context(), zap.NewNop()); err != nil || len(f.blobs.all()) != left {
 			t.Errorf("%d objects are left, want %d: %v", len(f.blobs.all()), left, err)
@@ -335,7 +336,7 @@ func TestASweepRemovesOnlyThisStoresUnknownObjects(t *testing.T) {
 	testenv.Must(t, f.blobs.Remove(t.Context(), "upload"))
 
 	f.blobs.on(func(verb, _ string) error {
-		if verb == "put" { // only a chore names the new object
+		if verb == "put" { // only a task names the new object
 			sweep(2)
 		}
 		return nil

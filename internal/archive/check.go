@@ -48,7 +48,7 @@ func (a *Archive) lossOf(b bucket, st *stub) check.Finding {
 		Slot: b.timeline.Owner.Slot(), Lossy: !st.copied,
 		Mend: func(tx *timeline.Tx) {
 			tx.Delete(b.stubKey())
-			a.changeChore(tx, b, func(c *chore) { c.note(st.object) })
+			a.changeTask(tx, b, func(c *task) { c.note(st.object) })
 		},
 	}
 }

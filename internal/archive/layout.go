@@ -134,45 +134,45 @@ func (st *stub) release(events timeline.Span) bool {
 
 func (st *stub) isStale() bool { return st != nil && uint64(len(st.held)) < st.count }
 
-// chore says that a bucket needs the worker.
-type chore struct {
+// task is the stored work that the worker has left to do for one bucket.
+type task struct {
 	// wanted says that it is to be archived.
 	wanted bool
-	// objects are the names of some that may exist, split by spaces. All but the stub's are to be removed.
+	// objects names the bucket's objects that may exist, split by spaces. All but the stub's are to be removed.
 	objects string
 	later   codec.Rest
 }
 
-func choresOf(slot timeline.Slot) timeline.Partition { return slot.Owner("archive").Part("chores") }
+func tasksOf(slot timeline.Slot) timeline.Partition { return slot.Owner("archive").Part("chores") }
 
-func (b bucket) choreKey() timeline.Key {
-	return choresOf(b.timeline.Owner.Slot()).Key(string(b.timeline.Owner) + "\x00" + strconv.FormatUint(b.number, 10))
+func (b bucket) taskKey() timeline.Key {
+	return tasksOf(b.timeline.Owner.Slot()).Key(string(b.timeline.Owner) + "\x00" + strconv.FormatUint(b.number, 10))
 }
 
-// bucketOfChore is the inverse of choreKey.
-func bucketOfChore(kind, row string) bucket {
+// bucketOfTask is the inverse of taskKey.
+func bucketOfTask(kind, row string) bucket {
 	owner, digits, _ := strings.Cut(row, "\x00")
-	number, _ := strconv.ParseUint(digits, 10, 64) // choreKey wrote them
+	number, _ := strconv.ParseUint(digits, 10, 64) // taskKey wrote them
 	return bucket{timeline.RawTimeline{Owner: timeline.Owner(owner), Name: kind}, number}
 }
 
-func (b bucket) chore(s timeline.Source) chore { return codec.Decode[chore](s.Get(b.choreKey())) }
+func (b bucket) task(s timeline.Source) task { return codec.Decode[task](s.Get(b.taskKey())) }
 
-func (c *chore) note(object string) {
+func (c *task) note(object string) {
 	if !strings.Contains(c.objects, object) {
 		c.objects += " " + object
 	}
 }
 
 // unused returns those of its objects that a stub does not name.
-func (c chore) unused(st *stub) []string {
+func (c task) unused(st *stub) []string {
 	return slices.DeleteFunc(strings.Fields(c.objects), func(name string) bool { return st != nil && name == st.object })
 }
 
-func (a *Archive) changeChore(tx *timeline.Tx, b bucket, change func(*chore)) {
-	c := b.chore(tx)
+func (a *Archive) changeTask(tx *timeline.Tx, b bucket, change func(*task)) {
+	c := b.task(tx)
 	change(&c)
-	tx.Put(b.choreKey(), codec.Encode(c))
+	tx.Put(b.taskKey(), codec.Encode(c))
 	if w := a.workers[tx.Shard()].Load(); w != nil {
 		tx.After(func() { w.wake(b.timeline.Owner.Slot()) })
 	}

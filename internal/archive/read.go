@@ -49,11 +49,11 @@ func (a *Archive) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, erro
 	return values, nil
 }
 
-// fill reads the events at some places among keys.
-func (a *Archive) fill(ctx context.Context, keys []timeline.Key, values [][]byte, places []int) error {
+// fill reads the events at some indexes of keys.
+func (a *Archive) fill(ctx context.Context, keys []timeline.Key, values [][]byte, indexes []int) error {
 	var again []timeline.Key
 	inBucket := map[bucket][]int{}
-	for _, i := range places {
+	for _, i := range indexes {
 		b, _, _ := a.eventAt(keys[i])
 		again, inBucket[b] = append(again, keys[i]), append(inBucket[b], i)
 	}
@@ -65,13 +65,13 @@ func (a *Archive) fill(ctx context.Context, keys []timeline.Key, values [][]byte
 	if err != nil {
 		return err
 	}
-	for n, i := range places {
+	for n, i := range indexes {
 		values[i] = found[n]
 	}
 	var all errgroup.Group
 	all.SetLimit(maxDownloads)
 	for n, b := range buckets {
-		st := decodeStub(found[len(places)+n])
+		st := decodeStub(found[len(indexes)+n])
 		cold := slices.DeleteFunc(inBucket[b], func(i int) bool { return values[i] != nil || !st.holds(seqOf(keys[i].Row)) })
 		if len(cold) == 0 {
 			continue
@@ -185,7 +185,7 @@ func (a *Archive) WalkFrom(ctx context.Context, from timeline.Partition, visit f
 		err := flush(key)
 		b, isStub := a.stubAt(key)
 		switch {
-		case err != nil, key.Partition.Valid() && key.Partition == choresOf(key.Partition.Slot()):
+		case err != nil, key.Partition.Valid() && key.Partition == tasksOf(key.Partition.Slot()):
 		case isStub:
 			pending, err = a.expand(ctx, b, decodeStub(value))
 		default:

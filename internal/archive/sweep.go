@@ -17,7 +17,7 @@ import (
 )
 
 // A restored store has its events as rows, and knows nothing of the objects that they were in. No erasure
-// would ever reach those, so a sweep removes the objects that neither a stub nor a chore names. It does so
+// would ever reach those, so a sweep removes the objects that neither a stub nor a task names. It does so
 // only once it has found one of their events in the store: a server that is started on the wrong data must
 // not destroy another's archive.
 
@@ -65,7 +65,7 @@ func (a *Archive) sweep(ctx context.Context, log *zap.Logger) error {
 	return nil
 }
 
-// unknownObjects looks in the order in which a name moves: a chore has it before the object exists, and until
+// unknownObjects looks in the order in which a name moves: a task has it before the object exists, and until
 // a stub does. So it returns none that is in use, though the workers go on.
 func (a *Archive) unknownObjects(ctx context.Context) ([]string, error) {
 	unknown := map[string]bool{}
@@ -80,17 +80,17 @@ func (a *Archive) unknownObjects(ctx context.Context) ([]string, error) {
 	for slot := range timeline.Slot(timeline.Slots) {
 		for after, more := "", true; more; {
 			const page = 512
-			chores, err := a.Store.Scan(ctx, choresOf(slot).Prefix("", page).After(after))
+			tasks, err := a.Store.Scan(ctx, tasksOf(slot).Prefix("", page).After(after))
 			if err != nil {
 				return nil, err
 			}
-			for _, row := range chores {
+			for _, row := range tasks {
 				after = row.Row
-				for name := range strings.FieldsSeq(codec.Decode[chore](row.Value).objects) {
+				for name := range strings.FieldsSeq(codec.Decode[task](row.Value).objects) {
 					delete(unknown, name)
 				}
 			}
-			more = len(chores) == page
+			more = len(tasks) == page
 		}
 	}
 	err = a.Store.Walk(ctx, func(key timeline.Key, value []byte) error {

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// choresPerTurn is how many of a slot's are done before the next slot has its turn.
-	choresPerTurn = 8
+	// tasksPerTurn is how many of one slot's tasks are done before the next slot has its turn.
+	tasksPerTurn = 8
 	// gatherTime lets a run of changes to one bucket share a rewriting.
 	gatherTime = 100 * time.Millisecond
 	retryTime  = 2 * time.Second
@@ -30,14 +30,14 @@ const (
 
 var errWalking = errors.New("a walk of the store may still need what would be moved or removed")
 
-// worker does one shard's chores, one at a time. It is no job, since an archive that hangs would hold up a lane.
+// worker does one shard's tasks, one at a time. It is no job, since an archive that hangs would hold up a lane.
 type worker struct {
 	*Archive
 	term  *timeline.Term
 	log   *zap.Logger
 	woken bus.Bell
 	due   [timeline.Slots]atomic.Bool
-	// after is the chore at which each slot's last turn ended, so that one that fails holds up no other.
+	// after is the task at which each slot's last turn ended, so that one that fails holds up no other.
 	after map[timeline.Slot]string
 }
 
@@ -66,7 +66,9 @@ func (w *worker) run(ctx context.Context) {
 		var failure error
 		for slot := timeline.Slot(0); slot < timeline.Slots && ctx.Err() == nil; slot++ {
 			if w.due[slot].Swap(false) {
-				failure = cmp.Or(w.turn(ctx, slot), failure)
+				if err := w.turn(ctx, slot); err != nil {
+					failure = err
+				}
 			}
 		}
 		pause = gatherTime
@@ -81,16 +83,16 @@ func (w *worker) run(ctx context.Context) {
 
 func (w *worker) turn(ctx context.Context, slot timeline.Slot) error {
 	after := w.after[slot]
-	chores, err := w.Store.Scan(ctx, choresOf(slot).Prefix("", choresPerTurn).After(after))
+	tasks, err := w.Store.Scan(ctx, tasksOf(slot).Prefix("", tasksPerTurn).After(after))
 	delete(w.after, slot)
-	for _, row := range chores {
+	for _, row := range tasks {
 		w.after[slot] = row.Row
-		err = w.do(ctx, bucketOfChore(w.kind, row.Row), codec.Decode[chore](row.Value))
+		err = w.do(ctx, bucketOfTask(w.kind, row.Row), codec.Decode[task](row.Value))
 		if err != nil {
 			break
 		}
 	}
-	if err != nil || len(chores) > 0 || after != "" {
+	if err != nil || len(tasks) > 0 || after != "" {
 		w.wake(slot)
 	}
 	return err
@@ -98,7 +100,7 @@ func (w *worker) turn(ctx context.Context, slot timeline.Slot) error {
 
 // do takes a bucket from any state that a crash may have left. It removes first, so that failures leave
 // no growing list of names.
-func (w *worker) do(ctx context.Context, b bucket, c chore) error {
+func (w *worker) do(ctx context.Context, b bucket, c task) error {
 	stored, err := w.Store.Get(ctx, b.stubKey())
 	if err != nil {
 		return err
@@ -123,11 +125,11 @@ func (w *worker) do(ctx context.Context, b bucket, c chore) error {
 	return w.removeUnused(ctx, b)
 }
 
-// write stores events under a new name, which the chore has first.
+// write stores events under a new name, which the task has first.
 func (w *worker) write(ctx context.Context, b bucket, all events) (stubHeader, error) {
 	name := strings.ToLower(rand.Text()) + ".zst"
 	err := w.term.Do(ctx, b.plan(1), func(tx *timeline.Tx) error {
-		w.changeChore(tx, b, func(c *chore) { c.note(name) })
+		w.changeTask(tx, b, func(c *task) { c.note(name) })
 		return nil
 	})
 	if err != nil {
@@ -164,7 +166,7 @@ func (w *worker) copy(ctx context.Context, b bucket) error {
 			}
 		}
 		b.putStub(tx, st)
-		w.changeChore(tx, b, func(c *chore) { c.wanted = false })
+		w.changeTask(tx, b, func(c *task) { c.wanted = false })
 		return nil
 	})
 }
@@ -193,7 +195,7 @@ func (w *worker) rewrite(ctx context.Context, b bucket, stale *stub) error {
 		}
 		st.object, st.sum, st.count = written.object, written.sum, written.count
 		b.putStub(tx, st)
-		w.changeChore(tx, b, func(c *chore) { c.note(stale.object) })
+		w.changeTask(tx, b, func(c *task) { c.note(stale.object) })
 		return nil
 	})
 }
@@ -217,18 +219,18 @@ func (b bucket) offload(tx *timeline.Tx) error {
 	return nil
 }
 
-// removeUnused also ends the chore, if nothing else is left of it.
+// removeUnused also ends the task, if nothing else is left of it.
 func (w *worker) removeUnused(ctx context.Context, b bucket) error {
 	for removed := []string(nil); ; {
 		var unused []string
 		err := w.term.Do(ctx, b.plan(1), func(tx *timeline.Tx) error {
-			c, st := b.chore(tx), b.stub(tx)
+			c, st := b.task(tx), b.stub(tx)
 			unused = slices.DeleteFunc(c.unused(st), func(name string) bool { return slices.Contains(removed, name) })
 			c.objects = strings.Join(unused, " ")
 			if len(unused) > 0 || st.isStale() || st == nil && c.wanted || st != nil && st.copied {
-				tx.Put(b.choreKey(), codec.Encode(c))
+				tx.Put(b.taskKey(), codec.Encode(c))
 			} else {
-				tx.Delete(b.choreKey())
+				tx.Delete(b.taskKey())
 			}
 			return nil
 		})

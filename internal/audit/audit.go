@@ -36,7 +36,7 @@ func logOf(shard int) timeline.RawTimeline {
 func IsLog(t timeline.RawTimeline) bool { return t.Owner.IsShard() && t.Name == logName }
 
 // Keep records the engine's commits for retention. With zero it records none, and drops what is there.
-func Keep(engine *timeline.Engine, retention time.Duration, log *zap.Logger) {
+func Keep(engine *timeline.Engine, retention time.Duration) {
 	if retention > 0 {
 		engine.BeforeCommit(record)
 	} else {
@@ -48,7 +48,7 @@ func Keep(engine *timeline.Engine, retention time.Duration, log *zap.Logger) {
 				if err := expire(ctx, engine, term, retention); err == nil && retention == 0 {
 					return
 				} else if err != nil && ctx.Err() == nil {
-					log.Warn("the audit log keeps expired commits until the next sweep", zap.Error(err))
+					engine.Log().Warn("the audit log keeps expired commits until the next sweep", zap.Error(err))
 				}
 			}
 		}

@@ -58,27 +58,27 @@ func Read(from io.Reader, into Sink) (Contents, error) {
 			return r.Contents, checkEnd(archive, expanded, fmt.Sprintf("%x", digest.Sum(nil)))
 		}
 		digestHeader(digest, header)
-		if err := r.entry(header, blamed{io.TeeReader(archive, digest)}); err != nil {
+		if err := r.entry(header, sourceReader{io.TeeReader(archive, digest)}); err != nil {
 			return Contents{}, err
 		}
 	}
 }
 
 func checkEnd(archive *tar.Reader, expanded io.Reader, digest string) error {
-	stated, err := io.ReadAll(blamed{io.LimitReader(archive, 2*sha256.Size+1)})
+	stated, err := io.ReadAll(sourceReader{io.LimitReader(archive, 2*sha256.Size+1)})
 	if err != nil {
 		return err
 	} else if string(stated) != digest {
 		return damaged(errors.New("its checksum does not match"))
 	}
-	_, err = io.Copy(io.Discard, blamed{expanded}) // gzip checks its own sum at the very end
+	_, err = io.Copy(io.Discard, sourceReader{expanded}) // gzip checks its own sum at the very end
 	return err
 }
 
-// blamed tells a fault of the backup from one of the disk that it is being copied to.
-type blamed struct{ io.Reader }
+// sourceReader tells a fault of the backup from one of the disk that it is being copied to.
+type sourceReader struct{ io.Reader }
 
-func (b blamed) Read(p []byte) (int, error) {
+func (b sourceReader) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
 	if err != nil && err != io.EOF {
 		err = damaged(err)

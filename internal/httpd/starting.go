@@ -8,8 +8,8 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-// startPatience is how long a request waits for a server that is starting.
-const startPatience = 10 * time.Second
+// startTimeout is how long a request waits for a server that is starting.
+const startTimeout = 10 * time.Second
 
 // starting stands in for a server until that has started. A start can take long, as when it waits for the
 // nodes of an earlier format to stop, and the process must then count as alive but not ready.
@@ -44,7 +44,7 @@ func (s *starting) await(r *http.Request) bool {
 	case <-s.started:
 		return true
 	case <-r.Context().Done():
-	case <-time.After(startPatience):
+	case <-time.After(startTimeout):
 	}
 	return false
 }

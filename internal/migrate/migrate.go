@@ -16,7 +16,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/codec"
 )
 
@@ -91,7 +90,10 @@ func (m *migration) begin(ctx context.Context) (resumed bool, err error) {
 		err = m.To.Walk(ctx, func(timeline.Key, []byte) error { return errOccupied })
 	}
 	if err == nil {
-		err = m.upgradeTarget(ctx) // only now, so that a target which is refused stays as it was
+		err = m.Upgrade(ctx) // only now, so that a target which is refused stays as it was
+	}
+	if err == nil {
+		err = m.claim(ctx) // again, since the upgrade may have deposed the writers
 	}
 	if err != nil || resumed {
 		return resumed, err
@@ -111,17 +113,10 @@ func (m *migration) claim(ctx context.Context) error {
 	return nil
 }
 
-func (m *migration) upgradeTarget(ctx context.Context) error {
-	if err := m.Upgrade(ctx); err != nil {
-		return err
-	}
-	return m.claim(ctx)
-}
-
 // prune deletes the jobs that an earlier run filed, and the rows that the source has dropped since.
 func (m *migration) prune(ctx context.Context) error {
 	keep := func(key timeline.Key, _ []byte) bool { return key != unfinishedKey() }
-	return m.pump(ctx, "compared", m.To, keep, func(ctx context.Context, rows []timeline.Write) (deletions []timeline.Write, _ error) {
+	return m.transfer(ctx, "compared", m.To, keep, func(ctx context.Context, rows []timeline.Write) (deletions []timeline.Write, _ error) {
 		source, err := m.From.Get(ctx, keysOf(rows)...)
 		for i, value := range source {
 			if key := rows[i].Key; value == nil || key.Partition.Owner().IsShard() {
@@ -137,7 +132,7 @@ func (m *migration) copyRows(ctx context.Context, resumed bool) (source Summary,
 		source.add(key, value)
 		return !key.Partition.Owner().IsShard()
 	}
-	err := m.pump(ctx, "copied", m.From, keep, func(ctx context.Context, rows []timeline.Write) (differing []timeline.Write, _ error) {
+	err := m.transfer(ctx, "copied", m.From, keep, func(ctx context.Context, rows []timeline.Write) (differing []timeline.Write, _ error) {
 		if !resumed {
 			return rows, nil
 		}
@@ -161,16 +156,14 @@ func (m *migration) carryIDs(ctx context.Context) error {
 	return err
 }
 
-// finish files the jobs through a dispatcher that knows no kind of job, and so runs none.
+// finish files the jobs through a DB that knows no kind of job, and so runs none.
 func (m *migration) finish(ctx context.Context, source Summary) error {
-	engine := timeline.NewEngine(timeline.EngineOptions{Store: m.To, Hub: bus.NewHub(), Log: m.Log})
-	dispatcher := timeline.NewDB(engine, nil)
-	stop, err := engine.LeadAll(ctx)
-	if err != nil {
+	db := timeline.New(m.To, timeline.Options{Log: m.Log})
+	if err := db.Start(ctx); err != nil {
 		return err
 	}
-	defer stop()
-	if err := m.refile(ctx, engine, dispatcher); err != nil {
+	defer db.Close()
+	if err := m.refile(ctx, db); err != nil {
 		return err
 	}
 	if err := m.verify(ctx, source); err != nil {
@@ -179,7 +172,7 @@ func (m *migration) finish(ctx context.Context, source Summary) error {
 	if err := m.Besides(ctx); err != nil {
 		return err
 	}
-	return engine.Do(ctx, timeline.Plan{}, func(tx *timeline.Tx) error { tx.Delete(unfinishedKey()); return nil })
+	return db.Do(ctx, timeline.Plan{}, func(tx *timeline.Tx) error { tx.Delete(unfinishedKey()); return nil })
 }
 
 func (m *migration) verify(ctx context.Context, source Summary) error {

@@ -35,14 +35,12 @@ type Options struct {
 	Progress func(rows int)
 }
 
-// Data is what is checked. Its engine leads every shard, and nothing else writes.
+// Data is what is checked. Its DB leads every shard, and nothing else writes.
 type Data struct {
-	Store  timeline.Store
-	Engine *timeline.Engine
-	// Archive finds what is wrong with the cold tier, without which Store cannot be read whole. It may be nil.
-	Archive func(context.Context) ([]check.Finding, error)
-	// Drain lands the deliveries that were waiting when the server stopped.
-	Drain    func(context.Context) error
+	Store timeline.Store
+	DB    *timeline.DB
+	// Archive finds what is wrong with the cold tier, without which Store cannot be read whole.
+	Archive  func(context.Context) ([]check.Finding, error)
 	Features []check.Rules
 }
 
@@ -67,21 +65,19 @@ func Run(ctx context.Context, data Data, o Options) (Report, error) {
 		o.Progress = func(int) {}
 	}
 	r := &run{Data: data, Options: o, mended: map[string]bool{}}
-	if r.Archive != nil {
-		if err := r.settle(ctx, r.Archive); err != nil || len(r.Left) > 0 {
-			return r.Report, err
-		}
+	if err := r.mendAll(ctx, r.Archive); err != nil || len(r.Left) > 0 {
+		return r.Report, err
 	}
-	if err := r.settle(ctx, r.checkFacts); err != nil || len(r.Left) > 0 {
+	if err := r.mendAll(ctx, r.checkFacts); err != nil || len(r.Left) > 0 {
 		return r.Report, err
 	}
 	r.Reconciled = true
-	err := r.settle(ctx, r.checkDerived)
+	err := r.mendAll(ctx, r.checkDerived)
 	return r.Report, err
 }
 
-// settle mends what a pass finds, and looks again: a fault counts as mended only once it is not found.
-func (r *run) settle(ctx context.Context, pass func(context.Context) ([]check.Finding, error)) error {
+// mendAll mends what a pass finds, and looks again: a fault counts as mended only once it is not found.
+func (r *run) mendAll(ctx context.Context, pass func(context.Context) ([]check.Finding, error)) error {
 	var tried []check.Finding
 	for passes := 1; ; passes++ {
 		found, err := pass(ctx)
@@ -109,15 +105,15 @@ func (r *run) settle(ctx context.Context, pass func(context.Context) ([]check.Fi
 
 func compareFindings(a, b check.Finding) int { return strings.Compare(a.What, b.What) }
 
-// mend puts off giving up on anything while there is still something to put back.
+// mend makes lossy mends only once no lossless one is left, since that may bring the data back.
 func (r *run) mend(ctx context.Context, findings []check.Finding) error {
-	sound := slices.ContainsFunc(findings, func(f check.Finding) bool { return !f.Lossy })
+	anyLossless := slices.ContainsFunc(findings, func(f check.Finding) bool { return !f.Lossy })
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(menders)
 	for _, f := range findings {
-		if !f.Lossy || !sound {
+		if !f.Lossy || !anyLossless {
 			all.Go(func() error {
-				return r.Engine.Do(ctx, timeline.Plan{Slot: f.Slot}, func(tx *timeline.Tx) error { f.Mend(tx); return nil })
+				return r.DB.Do(ctx, timeline.Plan{Slot: f.Slot}, func(tx *timeline.Tx) error { f.Mend(tx); return nil })
 			})
 		}
 	}
@@ -126,7 +122,7 @@ func (r *run) mend(ctx context.Context, findings []check.Finding) error {
 
 func (r *run) checkFacts(ctx context.Context) ([]check.Finding, error) {
 	lines := timelines{patches: map[string]check.Patch{}, gaps: map[string]func(timeline.Source, timeline.Owner) timeline.Spans{}, logged: map[timeline.Key][]byte{}}
-	for _, rules := range append([]check.Rules{queueRules()}, r.Features...) {
+	for _, rules := range r.Features {
 		maps.Copy(lines.patches, rules.Patches)
 		maps.Copy(lines.gaps, rules.Gaps)
 		lines.refilled = append(lines.refilled, rules.Refilled...)
@@ -140,14 +136,23 @@ func (r *run) checkFacts(ctx context.Context) ([]check.Finding, error) {
 	}
 	rules := []check.Rules{{Reconcile: lines.examine}}
 	if len(lines.logged) == 0 { // or a queue whose head is about to come back would look empty
-		rules = append(rules, queueRules())
+		rules = append(rules, check.Rules{Reconcile: checkQueues})
 	}
 	found, err := r.walk(ctx, rules)
 	return append(found, lines.restorable()...), err
 }
 
+// checkQueues finds targets that would skip deliveries, which must be mended before anything is delivered.
+func checkQueues(s timeline.Source, key timeline.Key, value []byte) []check.Finding {
+	fault, mend := timeline.Overrun(s, key, value)
+	if mend == nil {
+		return nil
+	}
+	return check.Found(key.Partition.Owner(), mend, "%s", fault)
+}
+
 func (r *run) checkDerived(ctx context.Context) ([]check.Finding, error) {
-	if err := r.Drain(ctx); err != nil {
+	if err := r.DB.Drain(ctx); err != nil { // the deliveries that were waiting when the server stopped
 		return nil, err
 	}
 	return r.walk(ctx, r.Features)

@@ -10,17 +10,17 @@ import (
 	"github.com/imserver/imserver/user/relation"
 )
 
-// A connection's ordered writes start from its reader, one after another. One that waits for the hook must
-// not hold the reader up, so it takes a place in the connection's line, as does any later write to the same
-// conversation. The hook is asked about all at once, and each starts once those before it have.
+// A connection's reader starts its ordered writes one after another. A write that waits for the hook must not
+// hold the reader up, so it joins conn.waiting, as does any later write to the same conversation. The hook is
+// asked about all of them at once, and each starts when the earlier ones have.
 
-// place is that of a write which has not started yet.
-type place struct {
-	conv    string // empty if it may be any
+// waitingWrite is an ordered write that has not started yet.
+type waitingWrite struct {
+	conv    string // empty if it may write to any conversation
 	started chan struct{}
 }
 
-func (p place) hasStarted() bool {
+func (p waitingWrite) hasStarted() bool {
 	select {
 	case <-p.started:
 		return true
@@ -33,14 +33,14 @@ func (p place) hasStarted() bool {
 func (r *request) beginInOrder(data []byte) {
 	c := r.conn
 	asks := c.gateway.options.Hook.Asks(r.op, r.caller)
-	c.line = slices.DeleteFunc(c.line, place.hasStarted)
-	if !asks && (len(c.line) == 0 || !r.op.Writes()) {
+	c.waiting = slices.DeleteFunc(c.waiting, waitingWrite.hasStarted)
+	if !asks && (len(c.waiting) == 0 || !r.op.Writes()) {
 		r.begin(c.ctx)
 		return
 	}
-	own := place{convOf(c.user, data), make(chan struct{})}
-	before := c.placesBefore(own.conv)
-	c.line = append(c.line, own)
+	own := waitingWrite{convOf(c.user, data), make(chan struct{})}
+	before := c.writesBefore(own.conv)
+	c.waiting = append(c.waiting, own)
 	c.gateway.tasks.Go(func() {
 		defer close(own.started)
 		err := r.vet()
@@ -55,9 +55,9 @@ func (r *request) beginInOrder(data []byte) {
 	})
 }
 
-// placesBefore returns those that a write must wait for, less any that one of them waits for.
-func (c *conn) placesBefore(conv string) (before []place) {
-	for _, earlier := range slices.Backward(c.line) {
+// writesBefore returns the writes that a new one must wait for, leaving out any that those wait for themselves.
+func (c *conn) writesBefore(conv string) (before []waitingWrite) {
+	for _, earlier := range slices.Backward(c.waiting) {
 		switch {
 		case earlier.conv == conv || earlier.conv == "":
 			return append(before, earlier)

@@ -19,8 +19,8 @@ const (
 // translation turns some of one shard's rows into the writes that they call for.
 type translation func(context.Context, []timeline.Write) ([]timeline.Write, error)
 
-// pump walks a store and commits to all of the target's shards side by side.
-func (m *migration) pump(ctx context.Context, step string, walked timeline.Store, keep func(timeline.Key, []byte) bool, translate translation) error {
+// transfer walks a store and commits to all of the target's shards side by side.
+func (m *migration) transfer(ctx context.Context, step string, walked timeline.Store, keep func(timeline.Key, []byte) bool, translate translation) error {
 	all, ctx := errgroup.WithContext(ctx)
 	shards := make([]batcher, len(m.journals))
 	for shard, journal := range m.journals {
@@ -38,10 +38,13 @@ func (m *migration) pump(ctx context.Context, step string, walked timeline.Store
 		return shards[key.Partition.Slot().Shard(len(shards))].add(ctx, timeline.Write{Key: key, Value: value})
 	})
 	for shard := range shards {
-		err = cmp.Or(err, shards[shard].send(ctx))
+		if err == nil {
+			err = shards[shard].send(ctx)
+		}
 		close(shards[shard].full)
 	}
-	return cmp.Or(all.Wait(), err)
+	failed := all.Wait() // which, if it is set, is why the walk ended
+	return cmp.Or(failed, err)
 }
 
 func commitEach(ctx context.Context, journal timeline.Journal, batches <-chan []timeline.Write, translate translation) error {
@@ -89,16 +92,17 @@ func keysOf(rows []timeline.Write) []timeline.Key {
 	return keys
 }
 
-func (m *migration) refile(ctx context.Context, engine *timeline.Engine, dispatcher *timeline.DB) error {
+func (m *migration) refile(ctx context.Context, db *timeline.DB) error {
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(refilers)
 	err := m.From.Walk(ctx, func(key timeline.Key, value []byte) error {
 		if job, isJob := timeline.PendingJobIn(key, value); isJob {
 			all.Go(func() error {
-				return engine.Do(ctx, timeline.Plan{Slot: job.Slot()}, func(tx *timeline.Tx) error { dispatcher.Refile(tx, job); return nil })
+				return db.Do(ctx, timeline.Plan{Slot: job.Slot()}, func(tx *timeline.Tx) error { db.Refile(tx, job); return nil })
 			})
 		}
 		return nil
 	})
-	return cmp.Or(all.Wait(), err)
+	failed := all.Wait() // which, if it is set, is why the walk ended
+	return cmp.Or(failed, err)
 }
