@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/session"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -43,6 +45,21 @@ func (s *Server) Call(ctx context.Context, user, op string, request, response an
 		return err
 	}
 	return json.Unmarshal(answer.Bytes(), response, json.MatchCaseInsensitiveNames(true))
+}
+
+// Authenticate checks a user's token for a route of the program's own, as the server does for its routes:
+// an expired or revoked token and a banned user are refused, with an [*Error].
+func (s *Server) Authenticate(ctx context.Context, token string) (session.Identity, error) {
+	return s.gateway.Authenticate(ctx, token)
+}
+
+// AddOperations adds the program's own operations, which [api.Op] and [api.Admin] declare. They are served
+// as the server's are: over HTTP and WebSocket, under a token's rights, the rate limit and the hook, and in
+// the OpenAPI document. New fails if one has no Doc, or if its name or route is taken.
+//
+// Call it from Config.Setup.
+func (s *Server) AddOperations(operations ...api.Operation) {
+	s.operations = append(s.operations, operations...)
 }
 
 // Sync returns the destination that brings a kind's events to clients, through sync and the same cursor as

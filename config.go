@@ -81,7 +81,7 @@ type Config struct {
 
 	// WebhookURL is where events are posted, signed with WebhookSecret.
 	WebhookURL, WebhookSecret string
-	// Webhooks are further endpoints, each with its own secret and types of event.
+	// Webhooks are further endpoints, each with its own types of event. One with a Func is heard in process.
 	Webhooks []webhook.Endpoint
 
 	// Search is "embedded", or the URL of OpenSearch. Unless it is set, search is off.
@@ -89,7 +89,7 @@ type Config struct {
 	// Push has the credentials for push notifications.
 	Push PushConfig
 
-	// Setup declares the program's own kinds of timeline on Server.DB, before the server starts.
+	// Setup declares the program's own operations, and its kinds of timeline on Server.DB, before the server starts.
 	// Every node of a cluster must declare the same.
 	Setup func(*Server)
 

@@ -22,6 +22,7 @@ import (
 	"github.com/imserver/imserver/internal/erasure"
 	"github.com/imserver/imserver/internal/feature"
 	"github.com/imserver/imserver/internal/node"
+	"github.com/imserver/imserver/internal/openapi"
 	"github.com/imserver/imserver/internal/stores"
 	"github.com/imserver/imserver/internal/upgrade"
 	"github.com/imserver/imserver/moderation"
@@ -114,10 +115,15 @@ func (s *Server) wire(ctx context.Context) error {
 	s.monitor.Node = s.node
 	s.monitor.RegisterMetrics()
 	s.operations = s.features.Operations()
+	o := gateway.Options{Sessions: sessions, Sync: s.sync, Channels: chat.Followers(), Accounts: accounts, Actions: actions, Tracer: tracer}
+	builtIn := len(s.operations)
 	if c.Setup != nil {
 		c.Setup(s)
 	}
-	return s.openGateway(gateway.Options{Sessions: sessions, Sync: s.sync, Channels: chat.Followers(), Accounts: accounts, Actions: actions, Tracer: tracer})
+	if len(s.operations) > builtIn {
+		o.Describe = openapi.Document
+	}
+	return s.openGateway(o)
 }
 
 // openTracer returns nil while tracing is off.
@@ -232,6 +238,6 @@ func (s *Server) openGateway(o gateway.Options) (err error) {
 	o.Operations, o.Hub, o.Log, o.Metrics, o.Timing = s.operations, s.DB().Hub(), c.Log, s.stores.Metrics, testHooks.Timing
 	o.AdminKey, o.OldAdminKey, o.AllowedOrigins = c.AdminKey, c.OldAdminKey, c.AllowedOrigins
 	o.RateLimit, o.MessageRetention = c.RateLimit, c.MessageRetention
-	s.gateway = gateway.New(o)
-	return nil
+	s.gateway, err = gateway.New(o)
+	return err
 }

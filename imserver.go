@@ -7,8 +7,9 @@
 //	defer srv.Close()
 //	mux.Handle("/im/", http.StripPrefix("/im", srv))
 //
-// The program can bring its own authentication with Config.Authenticate, run any operation with
-// [Server.Call], and add kinds of timeline whose events reach clients with Config.Setup and [Sync].
+// The program can bring its own authentication with Config.Authenticate, check the server's tokens with
+// [Server.Authenticate], run any operation with [Server.Call], and hear events with Config.Webhooks. In Config.Setup it can
+// add operations with [Server.AddOperations], and kinds of timeline whose events reach clients with [Sync].
 //
 // A Server does not listen for clients, exit, or change anything outside itself, so one process can
 // have several. Its methods may be used concurrently.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -22,6 +23,19 @@ func (g *Gateway) Call(ctx context.Context, user, op string, body io.Reader, res
 		return g.explain(found, err)
 	}
 	return nil
+}
+
+// Authenticate checks a user's token as a request would. An error is a *problem.Error.
+func (g *Gateway) Authenticate(ctx context.Context, token string) (session.Identity, error) {
+	if err := g.enter(); err != nil {
+		return session.Identity{}, err
+	}
+	defer g.requests.Done()
+	id, err := g.options.Sessions.Authenticate(ctx, token)
+	if err != nil {
+		return session.Identity{}, problem.From(err)
+	}
+	return id, nil
 }
 
 func (g *Gateway) callInProcess(ctx context.Context, user, op string, body io.Reader, w http.ResponseWriter) (*api.Operation, error) {

@@ -30,6 +30,8 @@ const maxRechecks = 16
 // Options are what a Gateway is made from.
 type Options struct {
 	Operations []api.Operation
+	// Describe, if set, makes the OpenAPI document, for a table that differs from the one in openapi.json.
+	Describe func([]api.Operation) ([]byte, error)
 	Sessions   *session.Service
 	Sync       *imsync.Service
 	// Channels may be nil.
@@ -64,6 +66,7 @@ type Gateway struct {
 	options Options
 	byName  map[string]*api.Operation
 	routes  []route
+	openAPI []byte
 	errors  *prometheus.CounterVec
 	closes  *prometheus.CounterVec
 
@@ -83,28 +86,54 @@ type Gateway struct {
 	closed   bool // no new requests
 }
 
-// New builds the table.
-func New(o Options) *Gateway {
+// New builds the table. It refuses an operation that another would hide.
+func New(o Options) (_ *Gateway, err error) {
 	o.Timing = o.Timing.OrDefaults()
 	g := &Gateway{
-		options: o, byName: map[string]*api.Operation{}, conns: map[*conn]struct{}{},
+		options: o, openAPI: openAPI, byName: map[string]*api.Operation{}, conns: map[*conn]struct{}{},
 		shares: shares{byUser: map[string]*share{}}, rechecking: make(chan struct{}, maxRechecks),
 	}
 	g.reads, g.writes = newLimiters(o.RateLimit)
 	g.draining, g.drain = context.WithCancel(context.Background())
-	for _, op := range append(g.ownOperations(), o.Operations...) {
-		if op.Name != "" {
-			g.byName[op.Name] = &op
+	table := append(g.ownOperations(), o.Operations...)
+	for _, op := range table {
+		if err := g.add(&op); err != nil {
+			return nil, err
 		}
-		if op.Route != "" {
-			g.routes = append(g.routes, newRoute(&op))
+	}
+	if o.Describe != nil {
+		if g.openAPI, err = o.Describe(table); err != nil {
+			return nil, err
 		}
 	}
 	metrics := promauto.With(o.Metrics)
 	g.errors = metrics.NewCounterVec(prometheus.CounterOpts{Name: "imserver_request_errors_total", Help: "Requests answered with an error."}, []string{"code"})
 	g.closes = metrics.NewCounterVec(prometheus.CounterOpts{Name: "imserver_connections_closed_total", Help: "WebSockets closed, by cause."}, []string{"cause"})
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "imserver_connections", Help: "Authenticated WebSockets."}, func() float64 { return float64(g.Connections()) })
-	return g
+	return g, nil
+}
+
+func (g *Gateway) add(op *api.Operation) error {
+	switch {
+	case op.Name == "":
+	case op.Name == "connect" || g.byName[op.Name] != nil:
+		return fmt.Errorf("two operations are named %s", op.Name)
+	case op.Access == api.ForAdmin: // a socket runs whatever has a name
+		return fmt.Errorf("%s takes the admin key, which no socket has: declare it with api.Admin", op.Name)
+	default:
+		g.byName[op.Name] = op
+	}
+	if op.Route == "" {
+		return nil
+	}
+	added := newRoute(op)
+	for _, earlier := range g.routes {
+		if earlier.method == added.method && earlier.matches(added.segments) {
+			return fmt.Errorf("the route %s is taken by %s", op.Route, earlier.op.Route)
+		}
+	}
+	g.routes = append(g.routes, added)
+	return nil
 }
 
 // Connections returns the number of authenticated WebSockets.

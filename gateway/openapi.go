@@ -12,8 +12,8 @@ import (
 // openAPI is written by make generate. Tests hold it against the table and against real responses.
 //
 //go:embed openapi.json
-var openAPI string
+var openAPI []byte
 
-func serveOpenAPI(w http.ResponseWriter, _ *http.Request, _ api.Caller) error {
-	return api.Respond(w, http.StatusOK, jsontext.Value(openAPI))
+func (g *Gateway) serveOpenAPI(w http.ResponseWriter, _ *http.Request, _ api.Caller) error {
+	return api.Respond(w, http.StatusOK, jsontext.Value(g.openAPI))
 }

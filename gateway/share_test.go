@@ -97,7 +97,7 @@ func startRig(t *testing.T) *rig {
 	r := &rig{barrier: newBarrier(), Store: storetest.InMemory(t, 1), hub: bus.NewHub()}
 	db, log := timeline.New(r, timeline.Options{}), zap.NewNop()
 	accounts := account.NewRegistry(db, db)
-	g := gateway.New(gateway.Options{
+	g, err := gateway.New(gateway.Options{
 		Sessions: session.New(session.Options{DB: db, Hub: r.hub, Log: log, Accounts: accounts, Secret: []byte(servertest.JWTSecret)}),
 		Sync:     imsync.New(db, r.hub, log, time.Hour), Accounts: accounts, Hub: r.hub, Log: log, Metrics: prometheus.NewRegistry(),
 		Operations: []api.Operation{
@@ -111,6 +111,7 @@ func startRig(t *testing.T) *rig {
 			}),
 		},
 	})
+	check(t, err)
 	storetest.Start(t, db)
 	web := httptest.NewServer(g)
 	t.Cleanup(func() { r.open(); g.Shutdown(t.Context()); web.Close() })
