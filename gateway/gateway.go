@@ -32,8 +32,8 @@ type Options struct {
 	Operations []api.Operation
 	// Describe, if set, makes the OpenAPI document, for a table that differs from the one in openapi.json.
 	Describe func([]api.Operation) ([]byte, error)
-	Sessions   *session.Service
-	Sync       *imsync.Service
+	Sessions *session.Service
+	Sync     *imsync.Service
 	// Channels may be nil.
 	Channels api.Follower
 	Accounts *account.Registry

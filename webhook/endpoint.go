@@ -23,6 +23,9 @@ type Endpoint struct {
 	// Secret is whsec_ and then base64. While it is brought in, OldSecret signs each request too.
 	Secret    string `json:"secret"`
 	OldSecret string `json:"old_secret,omitzero"`
+	// Func, in place of URL and Secret, receives the events in process, several at a time. After an error or
+	// a panic it is given the event again, as a URL would be. It must return when ctx ends.
+	Func func(ctx context.Context, e Event) error `json:"-"`
 	// Events are the types that it takes. * matches any text, as in "message.*".
 	Events []string `json:"events"`
 	// OmitRecipients leaves recipients out of message.created.
@@ -45,8 +48,11 @@ type endpoint struct {
 	receive func(ctx context.Context, id string, body []byte) error
 }
 
-// newEndpoint returns an endpoint that receives by HTTP.
+// newEndpoint returns an endpoint that receives through its Func, or else by HTTP.
 func newEndpoint(config Endpoint, signer Signer) *endpoint {
+	if config.Func != nil {
+		return &endpoint{Endpoint: config, receive: config.call}
+	}
 	client := &http.Client{
 		Timeout:       attemptTimeout,
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: maxInFlight, IdleConnTimeout: time.Minute},
@@ -68,9 +74,11 @@ func (s *Sender) add(e Endpoint) error {
 		return errors.New("name must be 1 to 64 letters, digits, - or _")
 	case e.Name == mainName || s.endpoint(e.Name) != nil:
 		return errors.New("that name is taken")
-	case !api.IsWebURL(e.URL):
+	case e.Func != nil && e.URL != "":
+		return errors.New("it has a URL or a Func, not both")
+	case e.Func == nil && !api.IsWebURL(e.URL):
 		return errors.New("url must be an http or https URL")
-	case !wellFormed:
+	case e.Func == nil && !wellFormed:
 		return errors.New("secret" + secretAdvice)
 	case len(e.Events) == 0:
 		return errors.New(`events must list the types that it takes, or be ["*"]`)

@@ -40,8 +40,14 @@ type call struct {
 	request, response *schema
 }
 
-// Generate returns the generated files, by their paths in the repository. It fails on whatever is not described.
-func Generate(table []api.Operation) (map[string][]byte, error) {
+// Document returns the OpenAPI document alone.
+func Document(table []api.Operation) ([]byte, error) {
+	_, document, err := describe(table)
+	return document, err
+}
+
+// describe fails on whatever is not described.
+func describe(table []api.Operation) (*generator, []byte, error) {
 	g := &generator{
 		schemas: newSchemas(), paths: map[string]node{}, ids: map[string]bool{}, calls: map[string]call{}, webhooks: node{},
 		events: map[api.Channel]map[string]*schema{api.BySync: {}, api.ByPush: {}, api.ByWebhook: {}},
@@ -62,7 +68,13 @@ func Generate(table []api.Operation) (map[string][]byte, error) {
 			g.fail("no type in use has the schema %s", name)
 		}
 	}
-	if err := errors.Join(append(g.faults, err)...); err != nil {
+	return g, document, errors.Join(append(g.faults, err)...)
+}
+
+// Generate returns the generated files, by their paths in the repository.
+func Generate(table []api.Operation) (map[string][]byte, error) {
+	g, document, err := describe(table)
+	if err != nil {
 		return nil, err
 	}
 	slices.SortFunc(g.routes, func(a, b clientRoute) int { return cmp.Compare(a.id, b.id) })
