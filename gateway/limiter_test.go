@@ -25,7 +25,14 @@ func TestReadsHaveARateLimitOfTheirOwn(t *testing.T) {
 		return tries
 	}
 	alice := api.Caller{User: "alice"}
-	limited := New(Options{RateLimit: 0.01, Metrics: prometheus.NewRegistry()})
+	withLimit := func(rate float64) *Gateway {
+		g, err := New(Options{RateLimit: rate, Metrics: prometheus.NewRegistry()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return g
+	}
+	limited := withLimit(0.01)
 	if n := admitted(limited, read, alice); n < 2000 || n == tries {
 		t.Errorf("%d reads were admitted in a burst", n)
 	}
@@ -35,7 +42,7 @@ func TestReadsHaveARateLimitOfTheirOwn(t *testing.T) {
 	for who, n := range map[string]int{
 		"a ping":         admitted(limited, limited.byName["ping"], alice),
 		"the backend":    admitted(limited, read, api.Caller{User: "alice", Admin: true}),
-		"a lifted limit": admitted(New(Options{Metrics: prometheus.NewRegistry()}), read, alice),
+		"a lifted limit": admitted(withLimit(0), read, alice),
 	} {
 		if n != tries {
 			t.Errorf("%s was refused after %d", who, n)
