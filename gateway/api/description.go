@@ -6,26 +6,8 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// Description is what package openapi needs to know of an operation, besides its row. Request and Response
-// are values whose types describe the JSON. Their fields take these tags, which Validate enforces on a request:
-//
-//	doc:"A sentence."
-//	pattern:"^[a-z]+$"
-//	is:"required,user,max=20"
-//
-// The words of is:
-//
-//	required         a request must give it, and not empty; in a response it is never null
-//	optional         a response may lack it, as omitzero also says
-//	query            it is in the query, though the method has a body
-//	parsed           the handler parses it, so its pattern only describes
-//	user, id         a user ID, or another string that CheckID takes
-//	text, name, url  a string within the limit of its sort
-//	enum=a|b         one of these
-//	as=Message       what the Schema of that name describes
-//	min=1, max=20    the bounds of a number, or of the length of a string or a list
-//
-// On a list, all but required, optional, query, min and max speak of its items.
+// Description is what the OpenAPI document says of an operation. Operation's methods fill it in. Request and
+// Response are values whose types and tags describe the JSON.
 type Description struct {
 	// ID is the operationId of a route that has no Name.
 	ID string
@@ -104,9 +86,9 @@ type Schema struct {
 	Name, Doc string
 	// OneOf names fields of which exactly one is given, and AnyOf fields of which at least one is not empty.
 	OneOf, AnyOf []string
-	// Rule is any further JSON Schema that a request must satisfy.
+	// Rule is any further JSON Schema that a request must satisfy. It only describes: the handler checks it.
 	Rule string
-	// Enum and Pattern describe a type that is a string in JSON.
+	// Enum and Pattern are for a type that is a string in JSON. They are checked if it is a string in Go too.
 	Enum    []string
 	Pattern string
 }

@@ -24,7 +24,7 @@ const (
 	maxJSONDepth = 32
 )
 
-// Decode reads a request. It refuses unknown and repeated fields, invalid UTF-8, lone surrogates and
+// Decode reads a request, and does not Validate it. It refuses unknown and repeated fields, invalid UTF-8, lone surrogates and
 // deep nesting, and says where. No bytes mean {}.
 func Decode(data []byte, request any) error {
 	if len(bytes.TrimSpace(data)) == 0 {

@@ -29,7 +29,8 @@ func Quote(s string) string {
 	return fmt.Sprintf("%q", s)
 }
 
-// CheckID checks a user ID or a tag.
+// CheckID checks a user ID or a like name: 1 to MaxIDBytes bytes of UTF-8 with no control character, and not
+// "." or "..". It is for a value that no tag reaches. field names it in the error.
 func CheckID(field, id string) error {
 	switch {
 	case id == "":
@@ -81,7 +82,7 @@ func (c ClientID) Key() (string, error) {
 	return *c.ClientID, nil
 }
 
-// CheckSize checks a field's length in bytes.
+// CheckSize refuses as too_large a length in bytes that no tag can bound.
 func CheckSize(field string, size, limit int) error {
 	if size > limit {
 		return problem.TooLarge.Errorf("%s may be at most %d bytes (%d KiB)", field, limit, limit>>10)

@@ -1,5 +1,3 @@
-// Package api is what features and the gateway share: how an operation is declared, and the shapes and
-// limits that all operations have in common.
 package api
 
 import (
@@ -11,6 +9,7 @@ import (
 
 // Caller is whoever made a request.
 type Caller struct {
+	// User is empty if the admin key acts as nobody, or the route takes no credentials.
 	User string
 	// Admin is set when the request carried the admin key, with or without a user to act as.
 	Admin bool
@@ -48,10 +47,12 @@ const (
 	ForAnyone
 )
 
-// Pending is a write that has been checked and is ready to start. It never blocks.
+// Pending is a write that has been checked and is ready to start, such as timeline.Command.Bind returns.
+// It never blocks, and calls done once.
 type Pending = func(done func(any, error))
 
-// Operation is one row of the gateway's table. Exactly one of Call, Begin and Raw is set.
+// Operation is one row of the gateway's table. Make one with Op, Ordered, Admin or Raw, and refine it with
+// its methods, each of which returns a changed copy.
 type Operation struct {
 	// Name is the op over WebSocket, or empty if there is none.
 	Name string
@@ -66,6 +67,7 @@ type Operation struct {
 	// Context, if set, gives further members for the data that the hook is asked about.
 	Context func(ctx context.Context, c Caller, request any) (map[string]any, error)
 
+	// The gateway runs the operation through these. Exactly one of Call, Begin and Raw is set.
 	NewRequest func() any
 	Call       func(context.Context, Caller, any) (any, error)
 	Begin      func(context.Context, Caller, any) (Pending, error)
@@ -78,7 +80,8 @@ func (o *Operation) Writes() bool { return o.Route != "" && !strings.HasPrefix(o
 // For changes the credentials that the operation takes.
 func (o Operation) For(access Access) Operation { o.Access = access; return o }
 
-// Op declares a user operation. One connection's calls of it may run side by side.
+// Op declares a user operation, with a name and a route as Operation has them. One connection's calls of it
+// may run side by side.
 func Op[Request, Response any](name, route string, handle func(context.Context, Caller, *Request) (Response, error)) Operation {
 	call := func(ctx context.Context, c Caller, r *Request) (any, error) { return handle(ctx, c, r) }
 	op := Operation{Name: name, Route: route, NewRequest: func() any { return new(Request) }, Call: validated(call)}
@@ -110,7 +113,8 @@ func Admin[Request, Response any](route string, handle func(context.Context, *Re
 }
 
 // Raw declares an HTTP route whose body or response is not one JSON value. Path parameters are in
-// Request.PathValue. An error is sent to the client unless the handler has begun to respond.
+// Request.PathValue. An error is sent to the client unless the handler has begun to respond. Nothing is
+// decoded or validated for it: see DecodeQuery, DecodeBody, Validate, Upload and Respond.
 func Raw(route string, access Access, handle func(http.ResponseWriter, *http.Request, Caller) error) Operation {
 	return Operation{Route: route, Access: access, Raw: handle}
 }
