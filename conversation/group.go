@@ -72,11 +72,8 @@ func (s *Service) creating(k conv.Kind) func(context.Context, api.Caller, *creat
 }
 
 func (s *Service) createCommand(ctx context.Context, caller api.Caller, k conv.Kind, r *createRequest) (*createCommand, error) {
-	clientID, err := r.Key()
-	in := &createCommand{groupFields: r.forCreator(caller.User), Creator: caller.User, ClientID: clientID, Channel: k == conv.Channel}
-	if err == nil { // a channel too begins with no more than a group holds
-		err = membership.CheckRoom(conv.Conv{Kind: conv.Group}, 1+len(in.Members))
-	}
+	in := &createCommand{groupFields: r.forCreator(caller.User), Creator: caller.User, ClientID: r.IdempotencyKey(), Channel: k == conv.Channel}
+	err := membership.CheckRoom(conv.Conv{Kind: conv.Group}, 1+len(in.Members)) // a channel too begins with no more than a group holds
 	sent, encodeErr := json.Marshal(api.AsSent(caller, r).forCreator(caller.User))
 	if err := cmp.Or(err, encodeErr); err != nil {
 		return nil, err
@@ -90,7 +87,7 @@ func (s *Service) createCommand(ctx context.Context, caller api.Caller, k conv.K
 		if keys := in.once().Keys(); len(keys) == 0 {
 			in.Slot = new(rand.N[timeline.Slot](timeline.Slots))
 		} else if v.Get(keys[0]) == nil { // or it is a resend of what format 1 made
-			in.Slot = new(timeline.SlotOf(in.Creator + "\x00" + clientID))
+			in.Slot = new(timeline.SlotOf(in.Creator + "\x00" + in.ClientID))
 		}
 		return in, nil
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/importer/importfile"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/relation"
@@ -23,26 +24,15 @@ const membersPerImport = 2048
 
 // ImportedMessage is a line of an import.
 type ImportedMessage struct {
-	ID    string `json:"message"`
-	From  string `json:"from"`
-	To    string `json:"to"`
-	Group string `json:"group"`
-	api.Imported
+	ID    string `json:"message" is:"required,id"`
+	From  string `json:"from" is:"required,user"`
+	To    string `json:"to" is:"user"`
+	Group string `json:"group" is:"id"`
+	importfile.Content
 }
 
-// Check refuses a line that is not well formed.
-func (m ImportedMessage) Check() error {
-	var err error
-	switch {
-	case (m.To == "") == (m.Group == ""):
-		err = problem.Invalid.Errorf("exactly one of to and group is required")
-	case m.To != "":
-		err = api.CheckID("to", m.To)
-	default:
-		err = api.CheckID("group", m.Group)
-	}
-	return cmp.Or(m.CheckImported("message", m.ID), api.CheckID("from", m.From), err)
-}
+// Schema says that a line names a peer or a group.
+func (ImportedMessage) Schema() api.Schema { return api.Schema{OneOf: []string{"to", "group"}} }
 
 // Users returns those whom the line names.
 func (m ImportedMessage) Users() []string {
@@ -83,7 +73,7 @@ func (s *Service) ImportMessages(ctx context.Context, messages []ImportedMessage
 		if err != nil {
 			return nil, err
 		}
-		d := draft{Actor: membership.Actor{Conv: m.conv(), User: m.From}, ClientID: api.ImportedClientID(m.ID), Content: said}
+		d := draft{Actor: membership.Actor{Conv: m.conv(), User: m.From}, ClientID: importfile.ClientID(m.ID), Content: said}
 		in.Messages[i] = pastMessage{d, m.CreatedAt, timeline.DigestOf(said) + timeline.Digest(m.CreatedAt)}
 		if m.To != "" {
 			users = append(users, m.From, m.To)
@@ -139,7 +129,7 @@ func (s *Service) runImportMessages(tx *timeline.Tx, in *messageImport) (refusal
 			latest[c.Name] = m.CreatedAt
 			return s.appendPast(tx, m), nil
 		})
-		refusals = append(refusals, api.ImportRefusal("message", err))
+		refusals = append(refusals, importfile.Refusal("message", err))
 	}
 	for _, c := range grown {
 		s.markAllRead(tx, c)

@@ -1,7 +1,6 @@
 package conversation
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 
@@ -16,16 +15,11 @@ import (
 // ImportedGroup is a line of an import. It is PUT /groups/{key} without announcements, which would come
 // before the group's history, and its members may read all of that.
 type ImportedGroup struct {
-	Key     string                   `json:"group"`
-	Name    api.Optional[string]     `json:"name,omitzero"`
-	Avatar  api.Optional[string]     `json:"avatar,omitzero"`
+	Key     string                   `json:"group" is:"required,id"`
+	Name    api.Optional[string]     `json:"name,omitzero" is:"name"`
+	Avatar  api.Optional[string]     `json:"avatar,omitzero" is:"url"`
 	Custom  api.Optional[api.Custom] `json:"custom,omitzero"`
-	Members []string                 `json:"members,omitempty"`
-}
-
-// Check refuses a line that is not well formed.
-func (g ImportedGroup) Check() error {
-	return cmp.Or(api.CheckID("group", g.Key), api.CheckProfile(g.Name.Value, g.Avatar.Value, g.Custom.Value), api.CheckIDs("members", g.Members, membership.MaxMembers))
+	Members []string                 `json:"members,omitempty" is:"user,max=2000"`
 }
 
 // Users returns those whom the line names.

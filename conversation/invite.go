@@ -37,12 +37,11 @@ type inviteCommand struct {
 
 func (s *Service) createInvite(ctx context.Context, caller api.Caller, r *inviteRequest) (membership.Invite, error) {
 	who, err := s.joinedActor(ctx, caller, r.Conv)
-	clientID, keyErr := r.Key()
-	if err := cmp.Or(err, keyErr); err != nil {
+	if err != nil {
 		return membership.Invite{}, err
 	}
 	code := string(who.Conv.Owner.Slot().Owner("")) + strings.ToLower(rand.Text())
-	return s.addInvite.Do(ctx, &inviteCommand{who, r.inviteFields, clientID, code})
+	return s.addInvite.Do(ctx, &inviteCommand{who, r.inviteFields, r.IdempotencyKey(), code})
 }
 
 func (s *Service) runCreateInvite(tx *timeline.Tx, in *inviteCommand) (membership.Invite, error) {

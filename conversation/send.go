@@ -41,16 +41,12 @@ type sendCommand struct {
 }
 
 func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendRequest) (api.Pending, error) {
-	clientID, err := r.Key()
-	if err != nil {
-		return nil, err
-	}
 	c, field, err := r.destination(caller.User)
 	if err != nil {
 		return nil, err
 	}
 	in := &sendCommand{
-		draft:   draft{Actor: membership.Actor{Conv: c, User: caller.User}, ClientID: clientID, NamesOthers: len(r.Mentions) > 0, Streaming: r.Streaming},
+		draft:   draft{Actor: membership.Actor{Conv: c, User: caller.User}, ClientID: r.IdempotencyKey(), NamesOthers: len(r.Mentions) > 0, Streaming: r.Streaming},
 		ReplyTo: r.ReplyTo, Thread: r.Thread,
 	}
 	if c.Kind != conv.Direct {
@@ -203,9 +199,8 @@ type appMessageRequest struct {
 }
 
 func (s *Service) sendFromApp(ctx context.Context, r *appMessageRequest) (jsontext.Value, error) {
-	clientID, err := r.Key()
-	c, nameErr := conv.Parse(r.Conv)
-	if err := cmp.Or(err, nameErr, api.CheckContent(r.Text, r.Custom, nil)); err != nil {
+	c, err := conv.Parse(r.Conv)
+	if err := cmp.Or(err, api.CheckContent(r.Text, r.Custom, nil)); err != nil {
 		return nil, err
 	}
 	granted, err := s.permitWrite(ctx, membership.Actor{Conv: c, User: conv.Backend})
@@ -217,7 +212,7 @@ func (s *Service) sendFromApp(ctx context.Context, r *appMessageRequest) (jsonte
 		return nil, err
 	}
 	return s.send.Do(ctx, &sendCommand{
-		draft: draft{Actor: membership.Actor{Conv: c, User: conv.Backend}, ClientID: clientID, Content: encoded, NamesOthers: true}, Digest: timeline.DigestOf(encoded), Permit: granted,
+		draft: draft{Actor: membership.Actor{Conv: c, User: conv.Backend}, ClientID: r.IdempotencyKey(), Content: encoded, NamesOthers: true}, Digest: timeline.DigestOf(encoded), Permit: granted,
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/importer/importfile"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
@@ -14,14 +15,11 @@ import (
 
 // ImportedPost is a line of an import.
 type ImportedPost struct {
-	ID     string    `json:"post"`
+	ID     string    `json:"post" is:"required,id"`
 	Author string    `json:"author" is:"required,user"`
 	Feed   post.Feed `json:"feed" is:"required"`
-	api.Imported
+	importfile.Content
 }
-
-// Check refuses a line that is not well formed.
-func (p ImportedPost) Check() error { return p.CheckImported("post", p.ID) }
 
 // Users returns those whom the line names.
 func (p ImportedPost) Users() []string { return []string{p.Author} }
@@ -45,7 +43,7 @@ func (ps *posts) runImport(tx *timeline.Tx, posts *[]ImportedPost) ([]*problem.E
 			refusals[i] = problem.From(account.Erased(in.Author))
 			continue
 		}
-		p := &post.Post{Feed: in.Feed, Author: in.Author, ClientID: api.ImportedClientID(in.ID), Backdated: in.CreatedAt}
+		p := &post.Post{Feed: in.Feed, Author: in.Author, ClientID: importfile.ClientID(in.ID), Backdated: in.CreatedAt}
 		_, _, err := postOnce(p.Author, p.ClientID).Do(tx, timeline.DigestOf(timeline.EncodeJSON(tx, in)), func() (uint64, error) {
 			if err := cmp.Or(mayFollow(tx, post.Home, p), mayFollow(tx, post.Moments, p)); err != nil {
 				return 0, err
@@ -53,7 +51,7 @@ func (ps *posts) runImport(tx *timeline.Tx, posts *[]ImportedPost) ([]*problem.E
 			ps.appendPast(tx, p, content{in.Text, in.Custom, in.Attachments})
 			return uint64(p.ID), nil
 		})
-		refusals[i] = api.ImportRefusal("post", err)
+		refusals[i] = importfile.Refusal("post", err)
 	}
 	return refusals, nil
 }

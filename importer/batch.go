@@ -18,18 +18,17 @@ import (
 	"github.com/imserver/imserver/user/account"
 )
 
-// A run is one command's worth, and bounds how long that holds a writer.
+// A run is the lines of one command. These limits bound how long it holds a writer.
 const runLines, runBytes = 512, 512 << 10
 
-// line is what becomes of one.
+// line is the outcome of one line of the file. err is nil unless it was refused.
 type line struct {
 	number, bytes int
 	err           error
 }
 
-// item is what a feature makes of a line.
+// item is what a feature makes of a line. It may have a method Check() error, for what its tags cannot say.
 type item interface {
-	Check() error
 	// Users returns all whom it names.
 	Users() []string
 }
@@ -71,8 +70,8 @@ func appendParsed[T item](all []parsed[T], l *line, text []byte) []parsed[T] {
 	if l.err == nil {
 		l.err = api.Validate(&p.item)
 	}
-	if l.err == nil {
-		l.err = p.item.Check()
+	if checker, ok := any(&p.item).(interface{ Check() error }); ok && l.err == nil {
+		l.err = checker.Check()
 	}
 	if l.err != nil {
 		return all

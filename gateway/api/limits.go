@@ -71,17 +71,6 @@ func (c ClientID) IdempotencyKey() string {
 	return *c.ClientID
 }
 
-// Key returns the client_id, or "" if there is none.
-func (c ClientID) Key() (string, error) {
-	if c.ClientID == nil {
-		return "", nil
-	}
-	if *c.ClientID == "" || len(*c.ClientID) > MaxIDBytes {
-		return "", problem.Invalid.Errorf("client_id must be 1 to %d bytes", MaxIDBytes)
-	}
-	return *c.ClientID, nil
-}
-
 // CheckSize refuses as too_large a length in bytes that no tag can bound.
 func CheckSize(field string, size, limit int) error {
 	if size > limit {
@@ -89,12 +78,6 @@ func CheckSize(field string, size, limit int) error {
 	}
 	return nil
 }
-
-// CheckText checks the text of a message, post, comment or notice.
-func CheckText(text string) error { return CheckSize("text", len(text), MaxTextBytes) }
-
-// CheckCustom checks that custom is an object, or absent.
-func CheckCustom(custom Custom) error { return checkCustom("custom", custom) }
 
 func checkCustom(field string, custom Custom) error {
 	if len(custom) > 0 && custom[0] != '{' {
@@ -105,7 +88,7 @@ func checkCustom(field string, custom Custom) error {
 
 // CheckProfile checks the name, avatar and custom of a user or a group.
 func CheckProfile(name, avatar string, custom Custom) error {
-	return cmp.Or(CheckSize("name", len(name), MaxNameBytes), CheckSize("avatar", len(avatar), MaxURLBytes), CheckCustom(custom))
+	return cmp.Or(CheckSize("name", len(name), MaxNameBytes), CheckSize("avatar", len(avatar), MaxURLBytes), checkCustom("custom", custom))
 }
 
 // CheckContent checks that a message or a post has at least one of its three parts.
