@@ -79,12 +79,12 @@ func expand(t testing.TB, packed []byte) []byte {
 	return archive
 }
 
-func TestABackupRecordsTheFormatOfItsStore(t *testing.T) {
+func TestABackupRecordsItsFormat(t *testing.T) {
 	archive := tar.NewReader(bytes.NewReader(expand(t, pack(t, sample()))))
 	if _, err := archive.Next(); err != nil {
 		t.Fatal(err)
 	}
-	if format, err := io.ReadAll(archive); string(format) != "1" {
+	if format, err := io.ReadAll(archive); string(format) != "3" {
 		t.Fatalf("got %q, %v", format, err)
 	}
 }
