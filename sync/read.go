@@ -17,9 +17,11 @@ var errExpired = problem.CursorExpired.Errorf("events after this cursor are gone
 // page is a run of events, ready to send.
 type page struct {
 	items []item
-	bytes int
 	end   timeline.Position
+	bytes int32
 	more  bool
+	// due makes a stream send the page even if it is empty, to announce the end of the backlog.
+	due bool
 }
 
 type item struct {
@@ -33,7 +35,7 @@ func (i item) size() int { return 64 + len(i.data) }
 
 func (p *page) add(at timeline.Position, name string, data []byte) {
 	added := item{at.Seq, name, data}
-	p.items, p.bytes, p.end = append(p.items, added), p.bytes+added.size(), at
+	p.items, p.bytes, p.end = append(p.items, added), p.bytes+int32(added.size()), at
 }
 
 type cursors = api.Cursors[timeline.Position]
@@ -73,7 +75,7 @@ func (s *Service) read(v timeline.Source, user string, after timeline.Position, 
 	})
 	p := page{items: found.Items, end: found.Rest.Last, more: found.More}
 	for _, filled := range p.items {
-		p.bytes += filled.size()
+		p.bytes += int32(filled.size())
 	}
 	return p, nil
 }

@@ -3,6 +3,7 @@ package sync
 import (
 	"context"
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -69,5 +70,11 @@ func TestAnEventFromALaterVersionIsRefusedAndLogged(t *testing.T) {
 	stream.Take(nil)
 	if err := <-h.ended; !errors.Is(err, problem.ErrNewerVersion) || logs.Len() != 1 {
 		t.Errorf("the stream ended with %v, after %d lines of log", err, logs.Len())
+	}
+}
+
+func TestAnIdleStreamStaysSmall(t *testing.T) {
+	if size := reflect.TypeFor[Stream]().Size(); size > 128 {
+		t.Errorf("every connection holds a stream of %d bytes", size)
 	}
 }

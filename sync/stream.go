@@ -34,10 +34,9 @@ type Stream struct {
 	host    Host
 	cursors cursors
 
-	mu        sync.Mutex
-	owesFrame bool // the end of the backlog must be announced, even by an empty frame
-	tail      timeline.Tail
-	waiting   page // it ends at the tail's position
+	mu      sync.Mutex
+	tail    timeline.Tail
+	waiting page // it ends at the tail's position
 }
 
 // NewStream returns a stream, which should hear the user's topic before Seek so that it misses nothing.
@@ -64,7 +63,7 @@ func (st *Stream) Seek(ctx context.Context, cursor string) (string, error) {
 // Start lets events flow.
 func (st *Stream) Start() {
 	st.mu.Lock()
-	st.owesFrame = true
+	st.waiting.due = true
 	st.tail.EndRead(st.waiting.end.Seq, false)
 	st.mu.Unlock()
 	st.host.Wake()
@@ -99,9 +98,9 @@ func (st *Stream) Take(dst []byte) []byte {
 	if st.tail.Reading() {
 		return dst
 	}
-	if len(st.waiting.items) > 0 || st.owesFrame && !st.tail.Behind() {
+	if len(st.waiting.items) > 0 || st.waiting.due && !st.tail.Behind() {
 		dst = append(st.waiting.appendJSON(append(dst, `{"push":"sync","data":`...), st.cursors), '}')
-		st.waiting, st.owesFrame = page{end: st.waiting.end}, st.waiting.more
+		st.waiting = page{end: st.waiting.end, due: st.waiting.more}
 	}
 	if st.tail.BeginRead() {
 		st.host.Go(st.catchUp)
@@ -136,6 +135,7 @@ func (st *Stream) catchUp(ctx context.Context) {
 		return
 	}
 	st.mu.Lock()
+	p.due = st.waiting.due
 	st.waiting = p
 	st.tail.EndRead(p.end.Seq, p.more)
 	st.mu.Unlock()
