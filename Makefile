@@ -8,7 +8,7 @@ build:
 dist:
 	@scripts/dist
 
-# The OpenAPI document and the types of the JavaScript, Python and Dart clients, from the table of operations.
+# The OpenAPI document and the types and routes of the Go, JavaScript, Python and Dart clients, from the table of operations.
 generate:
 	go test ./gateway -count=1 -vet=off -run '^TestGeneratedFilesAreFresh$$' -generate
 

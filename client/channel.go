@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"time"
 )
 
 // A ChannelUpdate is what a [Conn] has to tell of one channel.
@@ -21,19 +20,6 @@ type ChannelUpdate struct {
 }
 
 func isChannel(conv string) bool { return strings.HasPrefix(conv, "channel:") }
-
-var syncChannel = operation{"conversation.sync", "GET", conversationPath + "/sync"}
-
-// CreateChannel creates a channel, which is a group for up to a million members.
-func (c *Client) CreateChannel(ctx context.Context, draft GroupDraft) (Conversation, error) {
-	draft.ClientID = orNewID(draft.ClientID)
-	return call[Conversation](ctx, c.transport, operation{"channel.create", "POST", "/v1/channels"}, draft)
-}
-
-// SyncChannel is to one channel's events what [Client.Sync] is to the user's.
-func (c *Client) SyncChannel(ctx context.Context, conv string, paging Paging, wait time.Duration) (Page[Event], error) {
-	return call[Page[Event]](ctx, c.transport, syncChannel, fields{"conv": conv}, paging, waitFor(wait))
-}
 
 // ConnectWithChannels is [Client.Connect], and follows each of the user's channels from the
 // start: after its cursor in channels, which is by conversation and may be nil, or else from
@@ -68,7 +54,7 @@ func (c *Conn) findChannels(ctx context.Context, list conversationLister, cursor
 			present, err := c.SyncChannel(ctx, listed.Conv, Paging{Cursor: "now"}, 0)
 			if err == nil {
 				c.channels.hold(listed.Conv, present)
-			} else if !shutOut(err) {
+			} else if !notMember(err) {
 				return err
 			}
 		}
@@ -79,5 +65,5 @@ func (c *Conn) findChannels(ctx context.Context, list conversationLister, cursor
 	}
 }
 
-// shutOut reports whether err says that the user is not, or no longer, in the channel.
-func shutOut(err error) bool { return errors.Is(err, ErrForbidden) || errors.Is(err, ErrNotFound) }
+// notMember reports whether err says that the user is not, or no longer, in the channel.
+func notMember(err error) bool { return errors.Is(err, ErrForbidden) || errors.Is(err, ErrNotFound) }

@@ -15,8 +15,8 @@ const (
 // A channelSet turns the pushes of a user's channels, which may have gaps, into updates that have none.
 //
 // A push is first held, so that the socket is always read. A channel that has anything to do has one
-// worker, which hands on the pushes that continue from its last event, and reads from its cursor when one
-// does not, or when it is in doubt: after a push that found no room, and on every new link.
+// worker, which delivers the pushes that continue from its last event, and reads from its cursor when one
+// does not, or when it may be stale: after a push that found no room, and on every new link.
 type channelSet struct {
 	conn    *Conn
 	updates chan *ChannelUpdate
@@ -30,13 +30,13 @@ type followedChannel struct {
 	conv string
 
 	// Under the set's lock.
-	held     []Page[Event]
-	doubtful bool
-	working  bool
+	held    []Page[Event]
+	stale   bool // events may have been missed, so the worker must read
+	working bool
 
 	// The worker's.
 	cursor  string // empty until there is somewhere to start
-	lastSeq int64  // of the event before cursor; 0 until one has been handed on
+	lastSeq int64  // of the event before cursor; 0 until one has been delivered
 	fromNow bool   // cursor was taken while pushes flowed, so the first of them may be from before it
 	lost    bool   // the next update must say Reset
 }
@@ -74,15 +74,15 @@ func (s *channelSet) hold(conv string, page Page[Event]) {
 	if len(ch.held) < maxHeldPushes {
 		ch.held = append(ch.held, page)
 	} else {
-		ch.doubtful = true
+		ch.stale = true
 	}
 }
 
-func (s *channelSet) doubtAll() {
+func (s *channelSet) markAllStale() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for conv := range s.byConv {
-		s.wake(conv).doubtful = true
+		s.wake(conv).stale = true
 	}
 }
 
@@ -94,7 +94,7 @@ func (s *channelSet) noteMembership(events []Event) {
 			continue
 		}
 		s.mu.Lock()
-		s.wake(event.Conversation.Conv).doubtful = true
+		s.wake(event.Conversation.Conv).stale = true
 		s.mu.Unlock()
 	}
 }
@@ -120,10 +120,10 @@ func (s *channelSet) work(ch *followedChannel) {
 		case len(ch.held) > 0 && ch.continuesWith(ch.held[0]):
 			page := ch.takeHeld()
 			s.mu.Unlock()
-			s.handOn(ch, page)
-		case len(ch.held) > 0 || ch.doubtful:
+			s.deliver(ch, page)
+		case len(ch.held) > 0 || ch.stale:
 			covered := len(ch.held)
-			ch.doubtful = false
+			ch.stale = false
 			s.mu.Unlock()
 			s.catchUp(ch, covered)
 		default:
@@ -148,8 +148,8 @@ func (ch *followedChannel) takeHeld() Page[Event] {
 	return page
 }
 
-// handOn gives Next what is new in a page, and waits for room.
-func (s *channelSet) handOn(ch *followedChannel, page Page[Event]) {
+// deliver gives Next what is new in a page, and waits for room.
+func (s *channelSet) deliver(ch *followedChannel, page Page[Event]) {
 	events := after(ch.lastSeq, page.Items)
 	switch {
 	case len(events) > 0:
@@ -174,22 +174,22 @@ func (s *channelSet) catchUp(ch *followedChannel, covered int) {
 	switch {
 	case ch.cursor != "" && (errors.Is(err, ErrCursorExpired) || errors.Is(err, ErrInvalid)):
 		ch.cursor, ch.lastSeq, ch.lost = "", 0, true
-		ch.held, ch.doubtful = ch.held[covered:], true
+		ch.held, ch.stale = ch.held[covered:], true
 	case err != nil: // the user is out of the channel, or may not read it
 		ch.cursor, ch.lastSeq = "", 0
 		ch.held = ch.held[covered:]
-	case ch.cursor == "" && len(ch.held) > 0: // a push that came meanwhile is the earlier place to start
+	case ch.cursor == "" && len(ch.held) > 0: // a push that came meanwhile is the earlier cursor to start from
 		page = ch.takeHeld()
 	case ch.fromNow && len(ch.held) > 0 && startsBefore(ch.held[0], page, covered > 0):
-		page, ch.doubtful = ch.takeHeld(), true
+		page, ch.stale = ch.takeHeld(), true
 	case page.HasMore:
-		ch.doubtful = true
+		ch.stale = true
 	default:
 		ch.held = ch.held[covered:]
 	}
 	s.mu.Unlock()
 	if err == nil {
-		s.handOn(ch, page)
+		s.deliver(ch, page)
 	}
 }
 
@@ -204,7 +204,8 @@ func startsBefore(push, page Page[Event], pushCameFirst bool) bool {
 	return push.Items[0].Seq < page.Items[0].Seq
 }
 
-// read tries until it has an answer. It waits without its turn, so that a channel in trouble delays no other.
+// read tries until it has an answer. It gives up its slot in s.reads while it backs off,
+// so that a channel in trouble delays no other.
 func (s *channelSet) read(ch *followedChannel) (Page[Event], error) {
 	ctx := s.conn.ctx
 	for failures := 0; ; failures++ {
@@ -213,7 +214,7 @@ func (s *channelSet) read(ch *followedChannel) (Page[Event], error) {
 			return Page[Event]{}, err
 		}
 		s.reads <- struct{}{}
-		page, err := call[Page[Event]](ctx, l, syncChannel, fields{"conv": ch.conv}, Paging{Cursor: cmp.Or(ch.cursor, "now"), Limit: 200})
+		page, err := (&Client{transport: l}).SyncChannel(ctx, ch.conv, Paging{Cursor: cmp.Or(ch.cursor, "now"), Limit: 200}, 0)
 		<-s.reads
 		if !transient(err) && !tokenRefused(err) {
 			return page, err

@@ -40,7 +40,7 @@ type Conn struct {
 	link    *link         // the latest, which may have ended
 	relink  chan struct{} // closed when link is replaced
 	watched []string
-	outbox  map[string]*Pending // by conversation, the last message queued and not yet settled
+	outbox  map[string]*Pending // by conversation, the last message queued and not yet answered
 }
 
 // Connect opens a connection whose events start after cursor: the Cursor of the last
@@ -196,7 +196,7 @@ func (c *Conn) redial(l *link, err error, failures int) (*link, error) {
 // serve runs a link until it ends, and returns why.
 func (c *Conn) serve(l *link) error {
 	var tasks sync.WaitGroup
-	c.channels.doubtAll()
+	c.channels.markAllStale()
 	tasks.Go(func() { l.end(l.readFrames(c.push)) })
 	tasks.Go(l.writeFrames)
 	tasks.Go(func() {
@@ -226,7 +226,7 @@ func (c *Conn) renewTokens(l *link) {
 		}
 		token, err := c.http.tokens.get(l.ctx, "")
 		if err == nil && token.text != l.token.text {
-			err = do(l.ctx, l, operation{name: "token.refresh"}, fields{"token": token.text})
+			_, err = call[struct{}](l.ctx, l, operation{name: "token.refresh"}, fields{"token": token.text})
 		}
 		if err == nil {
 			l.token, failures = token, 0

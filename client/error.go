@@ -30,15 +30,6 @@ func (c Code) Error() string { return string(c) }
 // ErrClosed is returned by a [Conn] after Close.
 var ErrClosed = errors.New("imserver: connection closed")
 
-// An Error is the server's refusal of a request.
-type Error struct {
-	Code         Code   `json:"code"`
-	Message      string `json:"message"`
-	RetryAfterMS int    `json:"retry_after_ms,omitempty"`
-	// Erased says that the user whom the request names, or whose token it has, has been erased.
-	Erased bool `json:"erased,omitempty"`
-}
-
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
 
 // Unwrap returns e.Code.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -38,7 +39,7 @@ func newHTTPTransport(server string, tokens TokenFunc, options []Option) *httpTr
 }
 
 func (t *httpTransport) roundTrip(ctx context.Context, op operation, data []byte) ([]byte, error) {
-	target, body, err := op.request(data)
+	target, body, err := op.request(data, op.method != http.MethodGet && op.method != http.MethodDelete)
 	if err != nil {
 		return nil, err
 	}
@@ -60,22 +61,35 @@ func (t *httpTransport) roundTrip(ctx context.Context, op operation, data []byte
 	}
 }
 
-// stream makes a request just once, since its body cannot be read again.
-func (t *httpTransport) stream(ctx context.Context, method, target, contentType string, body io.Reader) (io.ReadCloser, error) {
+// stream makes a request just once, since its body cannot be read again. All the fields go in the URL.
+func (t *httpTransport) stream(ctx context.Context, op operation, contentType string, body io.Reader, parts []any) (io.ReadCloser, error) {
+	data, err := mergeObjects(parts)
+	if err != nil {
+		return nil, err
+	}
+	target, _, err := op.request(data, false)
+	if err != nil {
+		return nil, err
+	}
 	token, err := t.tokens.get(ctx, "")
 	if err != nil {
 		return nil, err
 	}
-	return t.send(ctx, token.text, method, target, contentType, body)
+	return t.send(ctx, token.text, op.method, target, contentType, body)
 }
 
-// upload posts a stream, which stays the caller's to close, and decodes the result.
-func upload[T any](ctx context.Context, t *httpTransport, target, contentType string, body io.Reader) (result T, err error) {
-	data, err := readAll(t.stream(ctx, http.MethodPost, target, contentType, io.NopCloser(body)))
+// upload is call for a body that is a stream, which stays the caller's to close.
+func upload[T any](ctx context.Context, t *httpTransport, op operation, contentType string, body io.Reader, parts ...any) (result T, err error) {
+	data, err := readAll(t.stream(ctx, op, contentType, io.NopCloser(body), parts))
 	if err == nil {
 		err = json.Unmarshal(data, &result)
 	}
 	return result, err
+}
+
+// download is call for a response that is a stream.
+func download(ctx context.Context, t *httpTransport, op operation, parts ...any) (io.ReadCloser, error) {
+	return t.stream(ctx, op, "", nil, parts)
 }
 
 // send returns the body of a successful response.
@@ -126,8 +140,8 @@ func readAll(body io.ReadCloser, err error) ([]byte, error) {
 	return data, nil
 }
 
-// request spreads an operation's fields over its path, and then its query or its body.
-func (op operation) request(data []byte) (target string, body []byte, err error) {
+// request spreads an operation's fields over its path, its query and, if it has one, its JSON body.
+func (op operation) request(data []byte, hasBody bool) (target string, body []byte, err error) {
 	var rest map[string]json.RawMessage
 	if err := json.Unmarshal(data, &rest); err != nil {
 		return "", nil, err
@@ -142,11 +156,18 @@ func (op operation) request(data []byte) (target string, body []byte, err error)
 		}
 	}
 	target = strings.Join(segments, "/")
-	switch {
-	case len(rest) == 0:
+	query := url.Values{}
+	for name, value := range rest {
+		if !hasBody || slices.Contains(op.query, name) {
+			query[name] = parameters(value)
+			delete(rest, name)
+		}
+	}
+	if len(query) > 0 {
+		target += "?" + query.Encode()
+	}
+	if len(rest) == 0 {
 		return target, nil, nil
-	case op.method == http.MethodGet || op.method == http.MethodDelete:
-		return target + "?" + query(rest), nil, nil
 	}
 	body, err = mergeObjects([]any{rest})
 	return target, body, err
@@ -160,16 +181,12 @@ func pathSegment(name, value string) (string, error) {
 	return url.PathEscape(value), nil
 }
 
-func query(fields map[string]json.RawMessage) string {
-	values := url.Values{}
-	for name, value := range fields {
-		var list []string
-		if json.Unmarshal(value, &list) != nil {
-			list = []string{parameter(value)}
-		}
-		values[name] = list
+// parameters is the text of each item of a JSON list of strings, or else of the one value.
+func parameters(value json.RawMessage) (list []string) {
+	if json.Unmarshal(value, &list) != nil {
+		return []string{parameter(value)}
 	}
-	return values.Encode()
+	return list
 }
 
 // parameter is the text of a JSON string, number or boolean.

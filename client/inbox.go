@@ -40,7 +40,7 @@ func (c *Conn) Next(ctx context.Context) (Update, error) {
 	if c.turns.Add(1)%2 == 0 {
 		select {
 		case update := <-c.channels.updates:
-			return c.inbox.beside(update), nil
+			return c.inbox.withCursor(update), nil
 		default:
 		}
 	}
@@ -59,7 +59,7 @@ func (c *Conn) Next(ctx context.Context) (Update, error) {
 		select {
 		case <-c.inbox.changed:
 		case update := <-c.channels.updates:
-			return c.inbox.beside(update), nil
+			return c.inbox.withCursor(update), nil
 		case <-ctx.Done():
 			return Update{}, ctx.Err()
 		case <-c.ctx.Done():
@@ -124,8 +124,8 @@ func (in *inbox) start(cursor string) {
 	in.cursor, in.taken = cursor, cursor
 }
 
-// beside makes an Update of a channel's, which leaves the user's own cursor where it is.
-func (in *inbox) beside(channel *ChannelUpdate) Update {
+// withCursor wraps a channel's update in an Update, which leaves the user's own cursor where it is.
+func (in *inbox) withCursor(channel *ChannelUpdate) Update {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return Update{Cursor: in.taken, Channel: channel}

@@ -4,8 +4,8 @@ import "context"
 
 // A Pending is a message that [Conn.Enqueue] has taken.
 type Pending struct {
-	settled chan struct{}
-	message Message // set before settled is closed, as err is
+	done    chan struct{}
+	message Message // set before done is closed, as err is
 	err     error
 }
 
@@ -13,7 +13,7 @@ type Pending struct {
 // If ctx ends first, the message stays queued.
 func (p *Pending) Wait(ctx context.Context) (Message, error) {
 	select {
-	case <-p.settled:
+	case <-p.done:
 		return p.message, p.err
 	case <-ctx.Done():
 		return Message{}, ctx.Err()
@@ -29,12 +29,12 @@ func (c *Conn) Enqueue(draft Draft) *Pending {
 	if conv == "" {
 		conv = DirectConv(c.user, draft.To)
 	}
-	p := &Pending{settled: make(chan struct{})}
+	p := &Pending{done: make(chan struct{})}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p.err = context.Cause(c.ctx)
 	if p.err != nil {
-		close(p.settled)
+		close(p.done)
 		return p
 	}
 	previous := c.outbox[conv]
@@ -42,10 +42,10 @@ func (c *Conn) Enqueue(draft Draft) *Pending {
 	c.workers.Go(func() {
 		// One at a time: a message sent early would overtake one that was rate limited.
 		if previous != nil {
-			<-previous.settled
+			<-previous.done
 		}
 		p.message, p.err = c.Send(c.ctx, draft)
-		close(p.settled)
+		close(p.done)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.outbox[conv] == p {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -16,6 +15,10 @@ var dartNames = map[string]string{"Visibility": "PostVisibility", "Action": "Adm
 
 var dartKeywords = strings.Fields("assert break case catch class const continue default do else enum extends false final finally " +
 	"for if in is new null rethrow return super switch this throw true try var void while with")
+
+var dartSyntax = syntax{list: "List<%s>", dict: "Map<String, %s>", plain: map[string]string{
+	"": "Object?", "object": "Json", "string": "String", "integer": "int", "number": "num", "boolean": "bool",
+}}
 
 // dartTypes defines the types that a user's client meets, as extension types on the decoded JSON.
 type dartTypes struct {
@@ -47,10 +50,8 @@ DateTime? _time(Object? text) => text == null ? null : DateTime.parse(text as St
 	fmt.Fprintf(b, "}\n\n/// The operations that take a `client_id`.\nconst creatingOperations = {%s};\n", listed(creating, "'%s'"))
 	fmt.Fprintf(b, "\n/// Those that may be sent again when their outcome is unknown.\nconst repeatableOperations = {%s};\n", listed(repeatable, "'%s'"))
 	d.writeGetters(b, "EventData", g.events[api.BySync])
-	hints := maps.Clone(g.events[api.ByPush])
-	delete(hints, "channel") // which the client turns into events
-	d.writeGetters(b, "HintData", hints)
-	for _, name := range slices.Sorted(maps.Keys(d.definitions)) {
+	d.writeGetters(b, "HintData", g.hints())
+	for _, name := range sortedKeys(d.definitions) {
 		b.WriteString("\n" + d.definitions[name])
 	}
 	return b.Bytes()
@@ -68,7 +69,7 @@ func (d *dartTypes) writeMethod(b *bytes.Buffer, r clientRoute) {
 
 func (d *dartTypes) writeGetters(b *bytes.Buffer, mixin string, events map[string]*schema) {
 	fmt.Fprintf(b, "\n/// A getter for each type, which is null for every other.\nmixin %s {\n  String get type;\n  Json get data;\n", mixin)
-	for _, name := range slices.Sorted(maps.Keys(events)) {
+	for _, name := range sortedKeys(events) {
 		if data := d.typeOf(events[name], typeName(name)+"Data"); data != "Json" {
 			fmt.Fprintf(b, "  %s? get %s => type == '%s' ? %[1]s(data) : null;\n", data, dartName(name), name)
 		}
@@ -80,14 +81,14 @@ func (d *dartTypes) writeGetters(b *bytes.Buffer, mixin string, events map[strin
 func (d *dartTypes) arguments(s *schema, owner string) (parameters, literal string) {
 	var declared, entries []string
 	clearable := false
-	for _, key := range slices.Sorted(maps.Keys(s.Properties)) {
-		field, nullable := withoutNull(s.Properties[key])
-		name, kind := dartName(key), d.typeOf(field, owner+typeName(key))
-		entry := fmt.Sprintf("'%s': %s", key, name)
+	for _, p := range s.properties() {
+		field, nullable := withoutNull(p.schema)
+		name, kind := dartName(p.key), d.typeOf(field, owner+typeName(p.key))
+		entry := fmt.Sprintf("'%s': %s", p.key, name)
 		if field.Format == "date-time" {
 			kind, entry = "DateTime", entry+".toUtc().toIso8601String()"
 		}
-		if slices.Contains(s.Required, key) {
+		if p.required {
 			declared, entries = append(declared, "required "+kind+" "+name), append(entries, entry)
 			continue
 		}
@@ -106,23 +107,17 @@ func (d *dartTypes) arguments(s *schema, owner string) (parameters, literal stri
 // typeOf returns a type, without its null. It defines an object, under the name wanted if it has none.
 func (d *dartTypes) typeOf(s *schema, wanted string) string {
 	s, _ = withoutNull(s)
-	switch values, isMap := s.Additional.(*schema); {
+	switch name := s.refName(); {
 	case len(alternatives(s)) > 0: // of several objects, which only the caller can tell apart
 		return "Json"
-	case s.Ref != "":
-		name := strings.TrimPrefix(s.Ref, refPrefix)
-		if len(d.named[name].Properties) == 0 {
-			return d.typeOf(d.named[name], name)
-		}
+	case name != "" && len(d.named[name].Properties) == 0:
+		return d.typeOf(d.named[name], name)
+	case name != "":
 		return d.defineAs(cmp.Or(dartNames[name], name), d.named[name])
-	case isMap:
-		return "Map<String, " + d.typeOf(values, wanted+"Item") + ">"
 	case len(s.Properties) > 0:
 		return d.defineAs(d.unusedName(wanted, nil), s)
-	case s.Type == "array":
-		return "List<" + d.typeOf(s.Items, wanted+"Item") + ">"
 	}
-	return map[string]string{"": "Object?", "object": "Json", "string": "String", "integer": "int", "number": "num", "boolean": "bool"}[s.Type]
+	return dartSyntax.spell(s, wanted, d.typeOf)
 }
 
 func (d *dartTypes) defineAs(name string, s *schema) string {
@@ -135,23 +130,23 @@ func (d *dartTypes) defineAs(name string, s *schema) string {
 		parameters, literal := d.arguments(s, name)
 		text += fmt.Sprintf("  %s.of(%s) : this(%s);\n", name, parameters, literal)
 	}
-	for _, key := range slices.Sorted(maps.Keys(s.Properties)) {
-		text += lineComment("  /// ", s.Properties[key].Description) + d.getter(s, name, key)
+	for _, p := range s.properties() {
+		text += lineComment("  /// ", p.Description) + d.getter(s, name, p)
 	}
 	d.definitions[name] = text + "}\n"
 	return name
 }
 
-func (d *dartTypes) getter(s *schema, owner, key string) string {
-	field, nullable := withoutNull(s.Properties[key])
-	kind, value, mark := d.typeOf(field, owner+typeName(key)), "json['"+key+"']", ""
-	if nullable || !slices.Contains(s.Required, key) {
+func (d *dartTypes) getter(s *schema, owner string, p property) string {
+	field, nullable := withoutNull(p.schema)
+	kind, value, mark := d.typeOf(field, owner+typeName(p.key)), "json['"+p.key+"']", ""
+	if nullable || !p.required {
 		mark = "?"
 	}
 	switch container, elements, isContainer := strings.Cut(kind, "<"); {
-	case field.Ref == refPrefix+"Time" && mark == "":
+	case field.refName() == "Time" && mark == "":
 		kind, value = "DateTime", "_time("+value+")!"
-	case field.Ref == refPrefix+"Time":
+	case field.refName() == "Time":
 		kind, value = "DateTime", "_time("+value+")"
 	case kind == "Object?":
 		mark = ""
@@ -162,17 +157,7 @@ func (d *dartTypes) getter(s *schema, owner, key string) string {
 	default:
 		value += " as " + kind + mark
 	}
-	return fmt.Sprintf("  %s%s get %s => %s;\n", kind, mark, dartName(key), value)
-}
-
-// withoutNull looks through a union that offers one thing, or one thing and null.
-func withoutNull(s *schema) (rest *schema, nullable bool) {
-	all := alternatives(s)
-	others := slices.DeleteFunc(slices.Clone(all), func(one *schema) bool { return one.Type == "null" })
-	if len(others) == 1 {
-		s = others[0]
-	}
-	return s, len(others) < len(all)
+	return fmt.Sprintf("  %s%s get %s => %s;\n", kind, mark, dartName(p.key), value)
 }
 
 func optional(kind string) string { return strings.TrimSuffix(kind, "?") + "?" }

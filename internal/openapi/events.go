@@ -1,10 +1,6 @@
 package openapi
 
 import (
-	"maps"
-	"slices"
-	"strings"
-
 	"github.com/imserver/imserver/gateway/api"
 )
 
@@ -14,7 +10,7 @@ func (g *generator) addSyncEvents() {
 		return object(map[string]*schema{"seq": {Type: "integer", Description: "1, 2, 3… for each user."}, "type": name, "data": data})
 	}
 	types := g.events[api.BySync]
-	names := slices.Sorted(maps.Keys(types))
+	names := sortedKeys(types)
 	known := &schema{Description: "A sync event of a type that this version has. `redacted` is one that the user may no longer see."}
 	for _, name := range names {
 		known.OneOf = append(known.OneOf, g.define(typeName(name)+"Event", event(oneOfStrings(name), types[name])))
@@ -43,12 +39,4 @@ func (g *generator) addWebhooks() {
 			"responses":   node{"2XX": node{"description": "Received. After any other answer it is sent again."}},
 		}}
 	}
-}
-
-// typeName turns message.created into MessageCreated.
-func typeName(event string) (name string) {
-	for word := range strings.FieldsFuncSeq(event, func(r rune) bool { return r == '.' || r == '_' }) {
-		name += strings.ToUpper(word[:1]) + word[1:]
-	}
-	return name
 }

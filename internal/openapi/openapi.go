@@ -78,6 +78,7 @@ func Generate(table []api.Operation) (map[string][]byte, error) {
 		return nil, err
 	}
 	slices.SortFunc(g.routes, func(a, b clientRoute) int { return cmp.Compare(a.id, b.id) })
+	goMethods, goTypes := g.goFiles()
 	python := newPython(g)
 	return map[string][]byte{
 		"gateway/openapi.json": append(document, '\n'), "web/sdk/src/types.js": g.types(), "web/sdk/src/creating.js": g.creating(),
@@ -86,7 +87,9 @@ func Generate(table []api.Operation) (map[string][]byte, error) {
 		"sdk/python/src/imserver/operations.py": python.operations(),
 		"sdk/python/src/imserver/_routes.py":    python.routeTable(),
 		"sdk/dart/lib/src/api.g.dart":           g.dart(),
-	}, nil
+		"client/operations.go":                  goMethods,
+		"client/types.go":                       goTypes,
+	}, errors.Join(g.faults...)
 }
 
 func (g *generator) document() node {

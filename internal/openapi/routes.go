@@ -1,8 +1,6 @@
 package openapi
 
 import (
-	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -67,33 +65,4 @@ func (r clientRoute) inURL() *schema {
 		}
 	}
 	return s
-}
-
-func (g *generator) webhookNames() (names []string) {
-	for _, event := range slices.Sorted(maps.Keys(g.events[api.ByWebhook])) {
-		names = append(names, typeName(event)+"Webhook")
-	}
-	return names
-}
-
-// alternatives returns what a union offers to clients, or nil for any other schema.
-func alternatives(s *schema) []*schema {
-	return slices.DeleteFunc(slices.Concat(s.AnyOf, s.OneOf), func(one *schema) bool { return one.tolerated })
-}
-
-// unusedName names an object that the document leaves without one.
-func (g *generator) unusedName(wanted string, taken map[string]string) string {
-	name := wanted
-	for n := 2; g.named[name] != nil || taken[name] != ""; n++ {
-		name = fmt.Sprint(wanted, n)
-	}
-	return name
-}
-
-func listed[T any](items []T, format string) string {
-	var all []string
-	for _, item := range items {
-		all = append(all, fmt.Sprintf(format, item))
-	}
-	return strings.Join(all, ", ")
 }

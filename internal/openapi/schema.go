@@ -2,10 +2,8 @@ package openapi
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -40,12 +38,13 @@ type schema struct {
 
 	tolerated bool     // an alternative that the server takes for absent, and that clients are not offered
 	exclusive []string // properties of which exactly one is given
+	fields    []field  // of an object, in the order that its Go type declares them
 }
 
 const refPrefix = "#/components/schemas/"
 
 func object(properties map[string]*schema) *schema {
-	return &schema{Type: "object", Properties: properties, Required: slices.Sorted(maps.Keys(properties))}
+	return &schema{Type: "object", Properties: properties, Required: sortedKeys(properties)}
 }
 
 func oneOfStrings(values ...string) *schema {
@@ -179,7 +178,7 @@ func (g *schemas) spell(t reflect.Type, d direction) *schema {
 }
 
 func (g *schemas) ofFields(own api.Schema, fields []field, d direction) *schema {
-	s := &schema{Type: "object", Description: own.Doc, Properties: map[string]*schema{}, exclusive: own.OneOf}
+	s := &schema{Type: "object", Description: own.Doc, Properties: map[string]*schema{}, exclusive: own.OneOf, fields: fields}
 	for _, f := range fields {
 		s.Properties[f.Name] = g.property(f, d)
 		if isRequired(f, d) {
