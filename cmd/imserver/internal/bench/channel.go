@@ -48,7 +48,7 @@ func (b Channel) run(ctx context.Context, r *runner) error {
 	return nil
 }
 
-// openChannel returns a channel of that size, less a place for each of the workers who join it.
+// openChannel returns a channel of that size, less the workers who join it.
 func (r *runner) openChannel(ctx context.Context, size int) (client.Conversation, error) {
 	const usersAtOnce = 50_000
 	edit := client.GroupEdit{Settings: client.Settings{Join: "open"}}
@@ -70,7 +70,7 @@ func (r *runner) openChannel(ctx context.Context, size int) (client.Conversation
 			}
 			m.count.Add(int64(changed.Added))
 		}
-		return r.awaitIdle(ctx)
+		return r.awaitFanOut(ctx)
 	})
 }
 
@@ -165,12 +165,10 @@ func (b Channel) deliveries(ctx context.Context, r *runner) error {
 	if err := r.phase(ctx, "connect members", "connections", func(m *meter) error { return connectToChannel(ctx, rm, m) }); err != nil {
 		return err
 	}
-	err = r.phase(ctx, "deliver", "messages", func(m *meter) error {
-		return pace{b.InFlight, 0, b.Duration}.drive(ctx, m, func(ctx context.Context, _ int) bool {
-			return rm.deliver(ctx, rm.members[0].conn.Client, defaultSize)
-		})
+	err = r.pacedPhase(ctx, "deliver", "messages", pace{b.InFlight, 0, b.Duration}, func(ctx context.Context, _ int) bool {
+		return rm.deliver(ctx, rm.members[0].conn.Client, defaultSize)
 	})
-	r.note("deliveries_per_second", r.lastRate()*float64(b.Conns))
+	r.noteDeliveries(float64(b.Conns))
 	return err
 }
 
@@ -179,18 +177,17 @@ func connectToChannel(ctx context.Context, rm *room, m *meter) error {
 	if err != nil {
 		return err
 	}
-	return eachMember(ctx, []*room{rm}, setupWorkers, func(ctx context.Context, _ *room, who *member) error {
-		began := time.Now()
+	return m.each(ctx, len(rm.members), setupWorkers, func(ctx context.Context, i int) error {
+		who := rm.members[i]
 		conn, err := who.http.ConnectWithChannels(ctx, "now", map[string]string{rm.conv: present.NextCursor})
 		if err != nil {
 			return err
 		}
-		rm.attend(who, conn, func(update client.Update) {
+		rm.listen(who, conn, func(update client.Update) {
 			if update.Channel != nil {
 				rm.receivedAll(who, update.Channel.Events)
 			}
 		})
-		m.finished(began)
 		return nil
 	})
 }

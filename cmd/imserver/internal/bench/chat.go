@@ -33,9 +33,7 @@ func (t Traffic) run(ctx context.Context, r *runner, senders int, op func(ctx co
 	if err := (pace{senders * t.InFlight, t.Rate, t.Warmup}).drive(ctx, new(meter), bySender); err != nil {
 		return err
 	}
-	return r.phase(ctx, "send", "messages", func(m *meter) error {
-		return pace{senders * t.InFlight, t.Rate, t.Duration}.drive(ctx, m, bySender)
-	})
+	return r.pacedPhase(ctx, "send", "messages", pace{senders * t.InFlight, t.Rate, t.Duration}, bySender)
 }
 
 // Chat has pairs of users write to each other.
@@ -109,12 +107,9 @@ func (b Chat) churn(ctx context.Context, r *runner, rooms []*room, inUse []sync.
 			return n, group.Wait()
 		}
 		group.Go(func() error {
-			rm, err := r.newRoom(ctx, b.Conns+2*n, 2, false)
-			if err != nil {
-				return err
-			}
+			rm := r.pairOf(r.userName(b.Conns+2*n), r.userName(b.Conns+2*n+1))
 			defer func() { rm.disconnect() }() // the old room, unless the new one failed
-			if err := eachMember(ctx, []*room{rm}, 2, func(ctx context.Context, rm *room, m *member) error { return rm.connect(ctx, m) }); err != nil {
+			if err := each(ctx, 2, 2, func(ctx context.Context, i int) error { return rm.connect(ctx, rm.members[i]) }); err != nil {
 				return fmt.Errorf("replacing a pair: %w", err)
 			}
 			i := n % len(rooms)
@@ -133,18 +128,16 @@ func (b Chat) read(ctx context.Context, r *runner, rooms []*room) error {
 	pages := func(name string, read func(context.Context, *room) (int, error)) error {
 		workers := min(len(rooms), setupWorkers)
 		turns := make([]int, workers)
-		return r.phase(ctx, name, "pages", func(m *meter) error {
-			return pace{workers, 0, b.Reads}.drive(ctx, m, func(ctx context.Context, worker int) bool {
-				rm := rooms[(worker+turns[worker]*workers)%len(rooms)]
-				turns[worker]++
-				limited, cancel := context.WithTimeout(ctx, r.Patience)
-				defer cancel()
-				n, err := read(limited, rm)
-				if want := min(rm.sent, readLimit); err == nil && n != want {
-					r.fault(faultLost, "a page of %s for %s has %d items, not %d", name, rm.conv, n, want)
-				}
-				return r.succeeded(ctx, err)
-			})
+		return r.pacedPhase(ctx, name, "pages", pace{workers, 0, b.Reads}, func(ctx context.Context, worker int) bool {
+			rm := rooms[(worker+turns[worker]*workers)%len(rooms)]
+			turns[worker]++
+			limited, cancel := context.WithTimeout(ctx, r.Patience)
+			defer cancel()
+			n, err := read(limited, rm)
+			if want := min(rm.sent, readLimit); err == nil && n != want {
+				r.fault(faultLost, "a page of %s for %s has %d items, not %d", name, rm.conv, n, want)
+			}
+			return r.succeeded(ctx, err)
 		})
 	}
 	err := pages("history", func(ctx context.Context, rm *room) (int, error) {
@@ -184,7 +177,7 @@ func (b Group) run(ctx context.Context, r *runner) error {
 		return rm.deliver(ctx, rm.members[sender%b.Senders].conn.Client, b.Size)
 	})
 	if err == nil {
-		r.note("deliveries_per_second", r.lastRate()*float64(b.Members))
+		r.noteDeliveries(float64(b.Members))
 	}
 	return err
 }

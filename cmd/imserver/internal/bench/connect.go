@@ -49,20 +49,20 @@ func (b Connect) run(ctx context.Context, r *runner) error {
 
 // A backlog is the messages of each room that are acknowledged and may not have arrived.
 type backlog struct {
-	mu      sync.Mutex
-	flights map[*room][]*flight
+	mu     sync.Mutex
+	byRoom map[*room][]*pending
 }
 
 // send has every user write to their partner over HTTP.
 func (b Connect) send(ctx context.Context, rooms []*room, sent *backlog, m *meter) error {
-	sent.flights = map[*room][]*flight{}
+	sent.byRoom = map[*room][]*pending{}
 	return eachMember(ctx, rooms, 4*setupWorkers, func(ctx context.Context, rm *room, who *member) error {
 		for range b.Missed {
 			began := time.Now()
 			if f := rm.send(ctx, who.http, defaultSize); f != nil {
 				m.finished(began)
 				sent.mu.Lock()
-				sent.flights[rm] = append(sent.flights[rm], f)
+				sent.byRoom[rm] = append(sent.byRoom[rm], f)
 				sent.mu.Unlock()
 			}
 		}
@@ -73,7 +73,7 @@ func (b Connect) send(ctx context.Context, rooms []*room, sent *backlog, m *mete
 // await counts the connections of a room, as of began, once both have all its messages.
 func (sent *backlog) await(ctx context.Context, rm *room, began time.Time, m *meter) {
 	whole, deadline := true, time.Now().Add(rm.r.Patience)
-	for _, f := range sent.flights[rm] {
+	for _, f := range sent.byRoom[rm] {
 		whole = rm.await(ctx, f, deadline) && whole
 	}
 	if whole {

@@ -59,7 +59,8 @@ func (b Feed) check() error {
 	case b.Reuse != "" && !ranked && !skewed:
 		return errors.New("--reuse needs --ranking or --thresholds")
 	}
-	return errors.Join(within("likes", b.Likes, 0, math.MaxInt32), within("pages", b.Pages, 0, math.MaxInt32), within("users", b.Users, 2, math.MaxInt32), within("follows", b.Follows, 1, min(b.Users-1, 5000)),
+	return errors.Join(within("likes", b.Likes, 0, math.MaxInt32), within("pages", b.Pages, 0, math.MaxInt32),
+		within("users", b.Users, 2, math.MaxInt32), within("follows", b.Follows, 1, min(b.Users-1, 5000)),
 		within("hot", b.Hot, 0, b.Follows), positive("posts", b.Posts), positive("readers", b.Readers),
 		within("rate", b.Rate, 0, math.MaxInt32), positive("duration", b.Duration))
 }
@@ -141,43 +142,21 @@ func newNetwork(b Feed, r *runner) *network {
 
 // load imports the follow graph.
 func (n *network) load(ctx context.Context, m *meter) error {
-	usersAtOnce := max(1, 20_000/n.Follows)
-	err := each(ctx, (n.Users+usersAtOnce-1)/usersAtOnce, 2, func(ctx context.Context, chunk int) error {
+	err := inBatches(ctx, n.Users, max(1, 20_000/n.Follows), 2, func(ctx context.Context, first, end int) error {
 		var lines bytes.Buffer
-		first, end := chunk*usersAtOnce, min((chunk+1)*usersAtOnce, n.Users)
 		for user := first; user < end; user++ {
 			for _, author := range n.following[user] {
 				fmt.Fprintf(&lines, `{"user":%q,"follows":%q}`+"\n", n.r.userName(user), n.r.userName(author))
 			}
 		}
-		result, err := n.r.admin.Import(ctx, &lines)
-		if len(result.Errors) > 0 {
-			return errors.New(result.Errors[0].Message)
-		}
-		m.count.Add(int64(result.Imported))
+		imported, err := n.r.importLines(ctx, &lines)
+		m.count.Add(int64(imported))
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	return n.r.awaitFanOut(ctx)
-}
-
-// awaitFanOut waits until no lane that fills feeds has a backlog, for as long as they make headway.
-func (r *runner) awaitFanOut(ctx context.Context) error {
-	last, changed, empty := int64(-1), time.Now(), 0
-	return await(ctx, func() (bool, error) {
-		status, err := r.admin.Status(ctx)
-		backlog := status.Lanes["live"].Backlog + status.Lanes["feed"].Backlog + status.Lanes["bulk"].Backlog
-		if backlog != last {
-			last, changed, empty = backlog, time.Now(), 0
-		} else if time.Since(changed) > r.Patience {
-			return false, fmt.Errorf("fan-out has stood at a backlog of %d for %v", backlog, r.Patience)
-		}
-		// Shards are counted one after another, so work that hops between them can hide from one count.
-		empty++
-		return backlog == 0 && empty >= 3, err
-	})
 }
 
 // authorOf ends with the hot authors, so that every first page has their posts to merge.
@@ -187,14 +166,21 @@ func (n *network) pushes(mode string, author int) bool {
 	return mode == "push" || mode == "hybrid" && author >= n.Hot
 }
 
+func pushOrPull(pushes bool) string {
+	if pushes {
+		return "push"
+	}
+	return "pull"
+}
+
+func (n *network) setMode(ctx context.Context, author int, mode string) error {
+	_, err := n.r.admin.PutUser(ctx, n.r.userName(author), client.UserEdit{FeedMode: mode})
+	return err
+}
+
 func (n *network) measure(ctx context.Context, mode string) error {
 	err := each(ctx, min(n.Users, n.Posts), setupWorkers, func(ctx context.Context, author int) error {
-		edit := client.UserEdit{FeedMode: "pull"}
-		if n.pushes(mode, author) {
-			edit.FeedMode = "push"
-		}
-		_, err := n.r.admin.PutUser(ctx, n.r.userName(author), edit)
-		return err
+		return n.setMode(ctx, author, pushOrPull(n.pushes(mode, author)))
 	})
 	if err != nil {
 		return err
@@ -214,31 +200,28 @@ func (n *network) measure(ctx context.Context, mode string) error {
 
 // measureReads repeats a read as fast as it goes, and then at the Rate if there is one.
 func (n *network) measureReads(ctx context.Context, name string, read func(ctx context.Context, worker int) bool) error {
-	drive := func(name string, rate int) error {
-		return n.r.phase(ctx, name, "pages", func(m *meter) error { return pace{n.Readers, rate, n.Duration}.drive(ctx, m, read) })
-	}
-	if err := drive(name+": read at peak", 0); err != nil || n.Rate == 0 {
+	if err := n.r.pacedPhase(ctx, name+": read at peak", "pages", pace{n.Readers, 0, n.Duration}, read); err != nil || n.Rate == 0 {
 		return err
 	}
-	return drive(fmt.Sprintf("%s: read at %d", name, n.Rate), n.Rate)
+	return n.r.pacedPhase(ctx, fmt.Sprintf("%s: read at %d", name, n.Rate), "pages", pace{n.Readers, n.Rate, n.Duration}, read)
+}
+
+// write makes n requests for a meter, and then waits until their fan-out is done.
+func (r *runner) write(ctx context.Context, m *meter, n, workers int, request func(ctx context.Context, i int) error) error {
+	if err := m.each(ctx, n, workers, request); err != nil {
+		return err
+	}
+	return r.awaitFanOut(ctx)
 }
 
 // postAll posts, as a phase that lasts until every post is in its followers' feeds. It returns the IDs.
 func (n *network) postAll(ctx context.Context, name string, count int, authorOf func(post int) int) ([]string, error) {
 	ids := make([]string, count)
 	return ids, n.r.phase(ctx, name, "posts", func(m *meter) error {
-		err := each(ctx, count, setupWorkers, func(ctx context.Context, i int) (err error) {
-			began := time.Now()
+		return n.r.write(ctx, m, count, setupWorkers, func(ctx context.Context, i int) (err error) {
 			ids[i], err = n.post(ctx, authorOf(i), i)
-			if err == nil {
-				m.finished(began)
-			}
 			return err
 		})
-		if err != nil {
-			return err
-		}
-		return n.r.awaitFanOut(ctx)
 	})
 }
 
@@ -261,7 +244,7 @@ func (n *network) publish(ctx context.Context, mode string) error {
 			pushed += n.followers[author]
 		}
 	}
-	n.r.note("deliveries_per_second", n.r.lastRate()*float64(pushed)/float64(n.Posts))
+	n.r.noteDeliveries(float64(pushed) / float64(n.Posts))
 	n.r.note("inbox_writes", n.r.metrics(ctx)[metricInboxWrites]-writes)
 	return nil
 }

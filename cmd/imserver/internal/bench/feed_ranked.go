@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net/url"
 	"strconv"
-	"time"
 )
 
 // visitPages is how many ranked pages a user reads before another takes their place.
@@ -50,15 +49,10 @@ func (n *network) measureRanked(ctx context.Context) error {
 // like gives most of the likes to a few of the posts.
 func (n *network) like(ctx context.Context, ids []string) error {
 	return n.r.phase(ctx, "like", "likes", func(m *meter) error {
-		err := each(ctx, n.Likes, setupWorkers, func(ctx context.Context, i int) error {
-			began := time.Now()
-			defer m.finished(began)
+		// Affinities, and so scores, are changing until the fan-out is done.
+		return n.r.write(ctx, m, n.Likes, setupWorkers, func(ctx context.Context, i int) error {
 			return n.users[i%n.Users].Like(ctx, ids[famous(rand.New(rand.NewPCG(uint64(i), 2)), len(ids))])
 		})
-		if err != nil {
-			return err
-		}
-		return n.r.awaitFanOut(ctx) // until then, affinities and so scores are changing
 	})
 }
 

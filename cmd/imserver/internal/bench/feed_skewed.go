@@ -6,9 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"time"
-
-	"github.com/imserver/imserver/client"
 )
 
 // The skewed load has a heavy tail of follower counts. Of its users, a tenth ever read, and a hundredth are bots,
@@ -34,25 +31,25 @@ func famous(random *rand.Rand, n int) int {
 	return n - min(int(math.Pow(float64(n+1), random.Float64())), n)
 }
 
-// An act is a post or a read by a user.
-type act struct {
+// A request is a post or a read by a user.
+type request struct {
 	user  int
 	posts bool
 }
 
-// acts returns one round of the load, which is the same each time.
-func (n *network) acts() []act {
+// requests returns one round of the load, which is the same each time.
+func (n *network) requests() []request {
 	random := rand.New(rand.NewPCG(2, 2))
-	var all []act
+	var all []request
 	for i := range n.Posts {
 		author := random.IntN(n.Users)
 		if i%2 == 0 {
 			author = min(author-author%usersPerBot+usersPerBot*9/10, n.Users-1)
 		}
-		all = append(all, act{author, true})
+		all = append(all, request{author, true})
 	}
 	for range n.Pages {
-		all = append(all, act{random.IntN(n.activeUsers()), false})
+		all = append(all, request{random.IntN(n.activeUsers()), false})
 	}
 	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	return all
@@ -65,16 +62,16 @@ func (n *network) compareThresholds(ctx context.Context) error {
 			return err
 		}
 	}
-	acts := n.acts()
+	requests := n.requests()
 	for _, threshold := range n.Thresholds {
-		if err := n.setThreshold(ctx, acts, threshold); err != nil {
+		if err := n.setThreshold(ctx, requests, threshold); err != nil {
 			return err
 		}
-		if err := n.play(ctx, acts, new(meter)); err != nil {
+		if err := n.play(ctx, requests, new(meter)); err != nil {
 			return err
 		}
 		writes := n.r.metrics(ctx)[metricInboxWrites]
-		if err := n.r.phase(ctx, "threshold "+threshold, "requests", func(m *meter) error { return n.play(ctx, acts, m) }); err != nil {
+		if err := n.r.phase(ctx, "threshold "+threshold, "requests", func(m *meter) error { return n.play(ctx, requests, m) }); err != nil {
 			return err
 		}
 		n.r.note("inbox_writes", n.r.metrics(ctx)[metricInboxWrites]-writes)
@@ -88,9 +85,9 @@ func (n *network) compareThresholds(ctx context.Context) error {
 }
 
 // setThreshold gives each author the mode that a threshold would. With auto it is the server's choice.
-func (n *network) setThreshold(ctx context.Context, acts []act, threshold string) error {
+func (n *network) setThreshold(ctx context.Context, requests []request, threshold string) error {
 	var authors []int
-	for _, a := range acts {
+	for _, a := range requests {
 		if a.posts {
 			authors = append(authors, a.user)
 		}
@@ -99,30 +96,20 @@ func (n *network) setThreshold(ctx context.Context, acts []act, threshold string
 	most, err := strconv.Atoi(threshold)
 	auto := err != nil
 	return each(ctx, len(authors), setupWorkers, func(ctx context.Context, i int) error {
-		edit := client.UserEdit{FeedMode: "pull"}
 		if auto {
-			edit.FeedMode = "auto"
-		} else if most > 0 && n.followers[authors[i]] <= most {
-			edit.FeedMode = "push"
+			return n.setMode(ctx, authors[i], "auto")
 		}
-		_, err := n.r.admin.PutUser(ctx, n.r.userName(authors[i]), edit)
-		return err
+		return n.setMode(ctx, authors[i], pushOrPull(most > 0 && n.followers[authors[i]] <= most))
 	})
 }
 
-func (n *network) play(ctx context.Context, acts []act, m *meter) error {
-	err := each(ctx, len(acts), n.Readers, func(ctx context.Context, i int) error {
-		began := time.Now()
-		defer m.finished(began)
-		if acts[i].posts {
-			_, err := n.post(ctx, acts[i].user, i)
+func (n *network) play(ctx context.Context, requests []request, m *meter) error {
+	return n.r.write(ctx, m, len(requests), n.Readers, func(ctx context.Context, i int) error {
+		if requests[i].posts {
+			_, err := n.post(ctx, requests[i].user, i)
 			return err
 		}
-		n.fetch(ctx, acts[i].user, "", func([]byte) bool { return true }) // feeds are checked once they stand still
+		n.fetch(ctx, requests[i].user, "", func([]byte) bool { return true }) // feeds are checked once they stand still
 		return context.Cause(ctx)
 	})
-	if err != nil {
-		return err
-	}
-	return n.r.awaitFanOut(ctx)
 }

@@ -34,14 +34,26 @@ type storm struct {
 }
 
 func (b Mixed) run(ctx context.Context, r *runner) error {
-	s, err := b.gatherGroup(ctx, r)
-	if s != nil {
-		defer s.disconnect()
+	names := numbered(r.report.Users, bystanderCount, bystanderCount+b.Members)
+	if err := r.createUsers(ctx, names); err != nil {
+		return err
 	}
+	rm, err := r.newGroup(ctx, names, b.Conns)
 	if err != nil {
 		return err
 	}
-	by, err := b.gather(ctx, r)
+	s := &storm{room: rm, names: names}
+	defer s.disconnect()
+	if err := r.awaitFanOut(ctx); err != nil {
+		return err
+	}
+	err = each(ctx, b.Conns, setupWorkers, func(ctx context.Context, i int) error {
+		return s.connectWith(ctx, s.members[i], s.listener(s.members[i]))
+	})
+	if err != nil {
+		return err
+	}
+	by, err := b.open(ctx, r)
 	defer by.disconnect()
 	if err != nil {
 		return err
@@ -55,28 +67,6 @@ func (b Mixed) run(ctx context.Context, r *runner) error {
 	}
 	r.note("updates_per_member", float64(s.updates.Load())/float64(b.Conns))
 	return r.phase(ctx, "verify", "members", func(m *meter) error { return s.verify(ctx, b.Burst, m) })
-}
-
-func (b Mixed) gatherGroup(ctx context.Context, r *runner) (*storm, error) {
-	names := numbered(r.report.Users, bystanderCount, bystanderCount+b.Members)
-	if err := r.createUsers(ctx, names); err != nil {
-		return nil, err
-	}
-	group, err := r.admin.ActAs(names[0]).CreateGroup(ctx, client.GroupDraft{Name: "bench", Members: names[1:]})
-	if err != nil {
-		return nil, err
-	}
-	s := &storm{room: r.roomOf(group, names[:b.Conns]), names: names}
-	if err := r.awaitIdle(ctx); err != nil {
-		return nil, err
-	}
-	return s, eachMember(ctx, []*room{s.room}, setupWorkers, func(ctx context.Context, _ *room, m *member) error {
-		conn, err := m.http.Connect(ctx, "now")
-		if err == nil {
-			s.attend(m, conn, s.listener(m))
-		}
-		return err
-	})
 }
 
 func (s *storm) listener(m *member) func(client.Update) {
@@ -109,7 +99,7 @@ func (s *storm) burst(ctx context.Context, messages int) error {
 	if err != nil {
 		return err
 	}
-	return s.r.awaitIdle(ctx)
+	return s.r.awaitFanOut(ctx)
 }
 
 // react has every member react to the last message, and returns once they have all been told.
@@ -137,14 +127,14 @@ func (s *storm) react(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.r.awaitIdle(ctx)
+	return s.r.awaitFanOut(ctx)
 }
 
 // verify reads the sync of a sample of all the members, since most were not connected.
 func (s *storm) verify(ctx context.Context, burst int, m *meter) error {
 	sample := min(len(s.names), 50)
-	return each(ctx, sample, 8, func(ctx context.Context, i int) error {
-		user, began := s.names[len(s.names)-1-i*len(s.names)/sample], time.Now()
+	return m.each(ctx, sample, 8, func(ctx context.Context, i int) error {
+		user := s.names[len(s.names)-1-i*len(s.names)/sample]
 		messages, counted := 0, false
 		for page := (client.Page[client.Event]{HasMore: true}); page.HasMore; {
 			var err error
@@ -153,7 +143,7 @@ func (s *storm) verify(ctx context.Context, burst int, m *meter) error {
 				return err
 			}
 			for _, event := range page.Items {
-				if event.Type == "message.created" && event.Message.System == nil {
+				if isUsersMessage(event) {
 					messages++
 				}
 				counted = counted || event.Type == "message.updated" && s.everyoneReacted(event.Message)
@@ -162,7 +152,6 @@ func (s *storm) verify(ctx context.Context, burst int, m *meter) error {
 		if messages != burst || !counted {
 			s.r.fault(faultWrong, "%s has %d of %d messages, and was told of all the reactions: %v", user, messages, burst, counted)
 		}
-		m.finished(began)
 		return nil
 	})
 }

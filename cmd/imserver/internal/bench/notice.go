@@ -1,11 +1,11 @@
 package bench
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"sync"
 	"time"
 
@@ -65,13 +65,9 @@ func (b Notice) run(ctx context.Context, r *runner) error {
 }
 
 func (b Notice) tag(ctx context.Context, r *runner, tag string, m *meter) error {
-	const usersAtOnce = 20_000
-	return each(ctx, (b.Users+usersAtOnce-1)/usersAtOnce, 1, func(ctx context.Context, chunk int) error {
-		var list bytes.Buffer
-		for user := chunk * usersAtOnce; user < min((chunk+1)*usersAtOnce, b.Users); user++ {
-			fmt.Fprintln(&list, r.userName(user))
-		}
-		result, err := r.admin.UploadTag(ctx, tag, &list, client.TagListOptions{Create: true})
+	return inBatches(ctx, b.Users, 20_000, 1, func(ctx context.Context, first, end int) error {
+		list := strings.NewReader(strings.Join(numbered(r.report.Users, first, end), "\n") + "\n")
+		result, err := r.admin.UploadTag(ctx, tag, list, client.TagListOptions{Create: true})
 		m.count.Add(int64(result.Added))
 		return err
 	})

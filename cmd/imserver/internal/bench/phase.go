@@ -36,6 +36,18 @@ func (m *meter) finished(began time.Time) {
 	m.times.add(time.Since(began))
 }
 
+// each is the function of that name, which also counts and times every call that succeeds.
+func (m *meter) each(ctx context.Context, n, workers int, f func(ctx context.Context, i int) error) error {
+	return each(ctx, n, workers, func(ctx context.Context, i int) error {
+		began := time.Now()
+		err := f(ctx, i)
+		if err == nil {
+			m.finished(began)
+		}
+		return err
+	})
+}
+
 // phase times work, shows its progress and adds it to the report.
 func (r *runner) phase(ctx context.Context, name, unit string, work func(*meter) error) error {
 	p := Phase{Name: name, Unit: unit, Extra: map[string]float64{}}
@@ -64,9 +76,14 @@ func (r *runner) phase(ctx context.Context, name, unit string, work func(*meter)
 	return nil
 }
 
+func (r *runner) lastPhase() *Phase { return &r.report.Phases[len(r.report.Phases)-1] }
+
 // note adds a figure to the phase that has just ended.
-func (r *runner) note(name string, value float64) {
-	r.report.Phases[len(r.report.Phases)-1].Extra[name] = round(value)
+func (r *runner) note(name string, value float64) { r.lastPhase().Extra[name] = round(value) }
+
+// noteDeliveries adds the rate of deliveries to a phase whose every unit has so many recipients.
+func (r *runner) noteDeliveries(recipients float64) {
+	r.note("deliveries_per_second", r.lastPhase().PerSecond*recipients)
 }
 
 func (r *runner) progress(format string, args ...any) {
@@ -149,6 +166,16 @@ func each(ctx context.Context, n, workers int, f func(ctx context.Context, i int
 	return group.Wait()
 }
 
+// inBatches calls f for each range of up to size numbers from 0 to n-1.
+func inBatches(ctx context.Context, n, size, workers int, f func(ctx context.Context, first, end int) error) error {
+	return each(ctx, (n+size-1)/size, workers, func(ctx context.Context, i int) error { return f(ctx, i*size, min((i+1)*size, n)) })
+}
+
+// pacedPhase is a phase that repeats op at a pace.
+func (r *runner) pacedPhase(ctx context.Context, name, unit string, p pace, op func(ctx context.Context, worker int) bool) error {
+	return r.phase(ctx, name, unit, func(m *meter) error { return p.drive(ctx, m, op) })
+}
+
 // A pace says how hard to drive an operation, and for how long.
 type pace struct {
 	workers  int
@@ -188,6 +215,3 @@ func (r *runner) succeeded(ctx context.Context, err error) bool {
 	}
 	return err == nil
 }
-
-// lastRate is the rate of the phase that has just ended.
-func (r *runner) lastRate() float64 { return r.report.Phases[len(r.report.Phases)-1].PerSecond }

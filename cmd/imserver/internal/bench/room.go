@@ -20,14 +20,14 @@ type room struct {
 
 	mu       sync.Mutex
 	sent     int
-	underway map[string]*flight // by the start of the text, which is also the client ID
+	underway map[string]*pending // by the start of the text, which is also the client ID
 }
 
-// A flight is a message that not every member has received yet.
-type flight struct {
-	text    string
-	missing int // guarded by the room's lock
-	landed  chan struct{}
+// A pending message is one that not every member has received yet.
+type pending struct {
+	text     string
+	missing  int // guarded by the room's lock
+	received chan struct{}
 }
 
 type member struct {
@@ -41,18 +41,20 @@ type member struct {
 	lastSeq int64
 }
 
+// roomOf is a room for those members of a conversation who are to be connected.
+func (r *runner) roomOf(conv client.Conversation, names []string) *room {
+	rm := &room{r: r, conv: conv.Conv, underway: map[string]*pending{}}
+	for _, name := range names {
+		rm.members = append(rm.members, &member{name: name, http: r.client(name), cursor: "now", lastSeq: conv.LastSeq})
+	}
+	return rm
+}
+
 // newRoom creates the users numbered from first, and a direct chat or a group for them.
 func (r *runner) newRoom(ctx context.Context, first, size int, group bool) (*room, error) {
-	rm := &room{r: r, underway: map[string]*flight{}}
-	var names []string
-	for i := range size {
-		name := r.userName(first + i)
-		names = append(names, name)
-		rm.members = append(rm.members, &member{name: name, http: r.client(name), cursor: "now"})
-	}
+	names := numbered(r.report.Users, first, first+size)
 	if !group {
-		rm.conv = client.DirectConv(names[0], names[1])
-		return rm, nil // connecting creates the users
+		return r.pairOf(names[0], names[1]), nil
 	}
 	err := each(ctx, size, setupWorkers, func(ctx context.Context, i int) error {
 		_, err := r.admin.PutUser(ctx, names[i], client.UserEdit{})
@@ -61,23 +63,33 @@ func (r *runner) newRoom(ctx context.Context, first, size int, group bool) (*roo
 	if err != nil {
 		return nil, err
 	}
-	conv, err := rm.members[0].http.CreateGroup(ctx, client.GroupDraft{Name: "bench", Members: names[1:]})
-	rm.conv = conv.Conv
-	for _, m := range rm.members {
-		m.lastSeq = conv.LastSeq
-	}
-	return rm, err
+	return r.newGroup(ctx, names, size)
 }
 
-// connect opens a member's connection at their cursor.
+// pairOf is the room of a direct chat. Connecting creates its users.
+func (r *runner) pairOf(a, b string) *room {
+	return r.roomOf(client.Conversation{Conv: client.DirectConv(a, b)}, []string{a, b})
+}
+
+// newGroup makes a group of existing users, and a room for the first few, who are to be connected.
+func (r *runner) newGroup(ctx context.Context, names []string, connected int) (*room, error) {
+	group, err := r.admin.ActAs(names[0]).CreateGroup(ctx, client.GroupDraft{Name: "bench", Members: names[1:]})
+	return r.roomOf(group, names[:connected]), err
+}
+
+// connect opens a member's connection at their cursor, and waits until it has caught up.
 func (rm *room) connect(ctx context.Context, m *member) error {
-	conn, err := m.http.Connect(ctx, m.cursor)
+	caughtUp := make(chan struct{})
+	signal := sync.OnceFunc(func() { close(caughtUp) })
+	err := rm.connectWith(ctx, m, func(update client.Update) {
+		rm.receivedAll(m, update.Events)
+		if update.CaughtUp {
+			signal()
+		}
+	})
 	if err != nil {
 		return err
 	}
-	m.conn = conn
-	caughtUp := make(chan struct{})
-	m.listener.Go(func() { rm.listen(m, sync.OnceFunc(func() { close(caughtUp) })) })
 	select {
 	case <-caughtUp:
 		return nil
@@ -86,6 +98,15 @@ func (rm *room) connect(ctx context.Context, m *member) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// connectWith opens a member's connection at their cursor, and listens to it.
+func (rm *room) connectWith(ctx context.Context, m *member, handle func(client.Update)) error {
+	conn, err := m.http.Connect(ctx, m.cursor)
+	if err == nil {
+		rm.listen(m, conn, handle)
+	}
+	return err
 }
 
 func (rm *room) disconnect() {
@@ -98,30 +119,37 @@ func (rm *room) disconnect() {
 	}
 }
 
-func (rm *room) listen(m *member, caughtUp func()) {
-	for {
-		update, err := m.conn.Next(context.Background())
-		switch {
-		case errors.Is(err, client.ErrClosed):
-			return
-		case err != nil:
-			rm.r.fault(faultFailed, "the connection of %s ended: %v", m.name, err)
-			return
-		case update.Reset:
-			rm.r.fault(faultLost, "the cursor of %s expired", m.name)
-		case update.Offline != nil:
-			rm.r.reconnects.Add(1)
-		}
-		for _, event := range update.Events {
-			if event.Type == "message.created" && event.Message.System == nil {
-				rm.received(m, event.Message)
+// listen gives a member a connection, and hands each of its updates to handle until the room disconnects.
+func (rm *room) listen(m *member, conn *client.Conn, handle func(client.Update)) {
+	m.conn = conn
+	m.listener.Go(func() {
+		update, err := conn.Next(context.Background())
+		for ; err == nil; update, err = conn.Next(context.Background()) {
+			if update.Reset {
+				rm.r.fault(faultLost, "the cursor of %s expired", m.name)
+			} else if update.Offline != nil {
+				rm.r.reconnects.Add(1)
 			}
+			m.cursor = update.Cursor
+			handle(update)
 		}
-		m.cursor = update.Cursor
-		if update.CaughtUp {
-			caughtUp()
+		if !errors.Is(err, client.ErrClosed) {
+			rm.r.fault(faultFailed, "the connection of %s ended: %v", m.name, err)
+		}
+	})
+}
+
+// receivedAll checks the new messages among events.
+func (rm *room) receivedAll(m *member, events []client.Event) {
+	for _, event := range events {
+		if isUsersMessage(event) {
+			rm.received(m, event.Message)
 		}
 	}
+}
+
+func isUsersMessage(event client.Event) bool {
+	return event.Type == "message.created" && event.Message.System == nil
 }
 
 func (rm *room) received(m *member, message *client.Message) {
@@ -145,15 +173,15 @@ func (rm *room) received(m *member, message *client.Message) {
 	f.missing--
 	if f.missing == 0 {
 		delete(rm.underway, id)
-		close(f.landed)
+		close(f.received)
 	}
 }
 
 // send returns once a message is acknowledged, or nil if it was not.
-func (rm *room) send(ctx context.Context, from *client.Client, size int) *flight {
+func (rm *room) send(ctx context.Context, from *client.Client, size int) *pending {
 	rm.mu.Lock()
 	rm.sent++
-	f := &flight{text: newText(rm.sent, size), missing: len(rm.members), landed: make(chan struct{})}
+	f := &pending{text: newText(rm.sent, size), missing: len(rm.members), received: make(chan struct{})}
 	id := textID(f.text)
 	rm.underway[id] = f
 	rm.mu.Unlock()
@@ -168,9 +196,9 @@ func (rm *room) send(ctx context.Context, from *client.Client, size int) *flight
 }
 
 // await reports whether every member, the sender too, has received a message by the deadline.
-func (rm *room) await(ctx context.Context, f *flight, deadline time.Time) bool {
+func (rm *room) await(ctx context.Context, f *pending, deadline time.Time) bool {
 	select {
-	case <-f.landed:
+	case <-f.received:
 	case <-ctx.Done():
 		return false
 	case <-time.After(time.Until(deadline)):
@@ -221,13 +249,8 @@ func (r *runner) openRooms(ctx context.Context, count, size int, group bool) ([]
 		return nil, err
 	}
 	return rooms, r.phase(ctx, "connect", "connections", func(m *meter) error {
-		return eachMember(ctx, rooms, setupWorkers, func(ctx context.Context, rm *room, who *member) error {
-			began := time.Now()
-			if err := rm.connect(ctx, who); err != nil {
-				return err
-			}
-			m.finished(began)
-			return nil
+		return m.each(ctx, count*size, setupWorkers, func(ctx context.Context, i int) error {
+			return rooms[i/size].connect(ctx, rooms[i/size].members[i%size])
 		})
 	})
 }

@@ -26,16 +26,16 @@ func TestARoomNamesEachFault(t *testing.T) {
 		"altered":      {[]got{{1, first}, {2, second + "!"}}, map[string]int{faultWrong: 1, faultLost: 1}},
 	} {
 		r := &runner{report: Report{Faults: map[string]int{}}}
-		rm, m := &room{r: r, underway: map[string]*flight{}}, new(member)
-		var flights []*flight
+		rm, m := &room{r: r, underway: map[string]*pending{}}, new(member)
+		var sent []*pending
 		for _, text := range []string{first, second} {
-			f := &flight{text: text, missing: 1, landed: make(chan struct{})}
-			rm.underway[textID(text)], flights = f, append(flights, f)
+			f := &pending{text: text, missing: 1, received: make(chan struct{})}
+			rm.underway[textID(text)], sent = f, append(sent, f)
 		}
 		for _, g := range c.received {
 			rm.received(m, &client.Message{Seq: g.seq, Text: g.text})
 		}
-		for _, f := range flights {
+		for _, f := range sent {
 			rm.await(t.Context(), f, time.Now())
 		}
 		if !maps.Equal(r.report.Faults, c.faults) {

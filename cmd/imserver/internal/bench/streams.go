@@ -43,14 +43,13 @@ type answer struct {
 func (b Streams) run(ctx context.Context, r *runner) error {
 	answers := make([]*answer, b.Answers)
 	for i := range answers {
-		pair := []string{fmt.Sprint(r.report.Users, "bot-", i), fmt.Sprint(r.report.Users, "reader-", i)}
-		answers[i] = &answer{room: r.roomOf(client.Conversation{Conv: client.DirectConv(pair[0], pair[1])}, pair), final: make(chan string, 1)}
+		answers[i] = &answer{room: r.pairOf(fmt.Sprint(r.report.Users, "bot-", i), fmt.Sprint(r.report.Users, "reader-", i)), final: make(chan string, 1)}
 		defer answers[i].disconnect()
 	}
 	if err := each(ctx, b.Answers, setupWorkers, func(ctx context.Context, i int) error { return answers[i].connectBoth(ctx) }); err != nil {
 		return err
 	}
-	by, err := b.gather(ctx, r)
+	by, err := b.open(ctx, r)
 	defer by.disconnect()
 	if err != nil {
 		return err
@@ -76,14 +75,10 @@ func (b Streams) run(ctx context.Context, r *runner) error {
 }
 
 func (a *answer) connectBoth(ctx context.Context) error {
-	for i, listen := range []func(client.Update){func(client.Update) {}, a.read} {
-		conn, err := a.members[i].http.Connect(ctx, "now")
-		if err != nil {
-			return err
-		}
-		a.attend(a.members[i], conn, listen)
+	if err := a.connectWith(ctx, a.members[0], func(client.Update) {}); err != nil {
+		return err
 	}
-	return nil
+	return a.connectWith(ctx, a.members[1], a.read)
 }
 
 func (a *answer) read(update client.Update) {
