@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -12,19 +11,15 @@ import (
 	"time"
 
 	"go.uber.org/zap/zapcore"
-	"golang.org/x/term"
 
 	"github.com/imserver/imserver/internal/backup"
 	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/storage/disk"
 )
 
-// standardStream, in place of a file's name, is standard input or output.
-const standardStream = "-"
-
 func takeBackup(ctx context.Context, args []string, c console) error {
 	var from remote
-	flags := flag.NewFlagSet("imserver backup", flag.ContinueOnError)
+	flags := newFlags("backup")
 	from.flags(flags)
 	out := flags.String("out", "", "`file` to write, or - for standard output; a file that exists is replaced only by a whole, checked backup")
 	if err := parseOnlyFlags(flags, args, c); err != nil {
@@ -33,13 +28,13 @@ func takeBackup(ctx context.Context, args []string, c console) error {
 	if *out == "" {
 		return errors.New("--out is required")
 	}
-	place, report := *out, c.printf
+	target, report := *out, c.printf
 	keep := func(stream io.Reader) (backup.Contents, error) { return save(stream, *out) }
 	if *out == standardStream {
-		if file, ok := c.out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		if isTerminal(c.out) {
 			return errors.New("--out - would print the backup, with its secrets, on the terminal; redirect it or pipe it")
 		}
-		place, report = "standard output", c.notef
+		target, report = "standard output", c.notef
 		keep = func(stream io.Reader) (backup.Contents, error) {
 			return backup.Read(io.TeeReader(stream, c.out), backup.Sink{})
 		}
@@ -59,7 +54,7 @@ func takeBackup(ctx context.Context, args []string, c console) error {
 	if err != nil {
 		return err
 	}
-	report("Saved %d rows and %d files to %s, and checked them.\n", contents.Rows, contents.Files, place)
+	report("Saved %d rows and %d files to %s, and checked them.\n", contents.Rows, contents.Files, target)
 	if contents.UploadsLeftOut > 0 {
 		report("%d uploads are not in it: they are in S3, were deleted meanwhile, or are missing from the server's --files.\n", contents.UploadsLeftOut)
 	}
@@ -87,7 +82,7 @@ func save(stream io.Reader, name string) (backup.Contents, error) {
 }
 
 func restore(ctx context.Context, args []string, c console) error {
-	flags := flag.NewFlagSet("imserver restore", flag.ContinueOnError)
+	flags := newFlags("restore")
 	dir := flags.String("data", "", "`directory` to make, which must be new or empty")
 	rest, err := parseFlags(flags, args, c)
 	if err != nil {
@@ -95,15 +90,11 @@ func restore(ctx context.Context, args []string, c console) error {
 	} else if *dir == "" || len(rest) != 1 {
 		return errors.New("restore takes a new directory and one backup: imserver restore --data NEWDIR FILE")
 	}
-	source := c.in
-	if rest[0] != standardStream {
-		file, err := os.Open(rest[0])
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		source = file
+	source, err := c.open(rest[0])
+	if err != nil {
+		return err
 	}
+	defer source.Close()
 	contents, err := datadir.Restore(ctx, *dir, &metered{Reader: source, progress: newProgress(c)}, newLog(c, zapcore.WarnLevel))
 	if err != nil {
 		return fmt.Errorf("restore %s: %w", rest[0], err)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -27,7 +26,7 @@ func runBench(ctx context.Context, args []string, c console) error {
 		c.printf("%s", benchUsage)
 		return nil
 	}
-	flags := flag.NewFlagSet("imserver bench "+args[0], flag.ContinueOnError)
+	flags := newFlags("bench " + args[0])
 	benchmark := benchFlags(ctx, args[0], flags, c)
 	if benchmark == nil {
 		return fmt.Errorf("unknown benchmark %q; there are chat, group, mixed, channel, feed, notice and connect", args[0])
@@ -36,7 +35,10 @@ func runBench(ctx context.Context, args []string, c console) error {
 	at.flags(flags)
 	patience := flags.Duration("patience", time.Minute, "how long a message may take before it counts as lost")
 	asJSON := flags.Bool("json", false, "print the report as JSON")
-	if err := cmp.Or(parseOnlyFlags(flags, args[1:], c), at.check()); err != nil {
+	if err := parseOnlyFlags(flags, args[1:], c); err != nil {
+		return err
+	}
+	if err := at.check(); err != nil {
 		return err
 	}
 	report, err := bench.Run(ctx, bench.Target{Server: at.url, AdminKey: at.adminKey, Patience: *patience, Progress: c.err}, benchmark)
@@ -127,5 +129,33 @@ func connectFlags(ctx context.Context, flags *flag.FlagSet, c console) *bench.Co
 		}
 		return nil
 	})
+	return b
+}
+
+func bystanderFlags(flags *flag.FlagSet, b *bench.Bystanders) {
+	flags.IntVar(&b.Rate, "rate", 50, "`messages` a second among the bystanders")
+	flags.DurationVar(&b.Calm, "calm", 5*time.Second, "how long the bystanders are first measured alone")
+}
+
+func mixedFlags(flags *flag.FlagSet) *bench.Mixed {
+	b := new(bench.Mixed)
+	bystanderFlags(flags, &b.Bystanders)
+	flags.IntVar(&b.Members, "members", 2000, "`users` in the large group")
+	flags.IntVar(&b.Conns, "conns", 100, "`members` who are connected")
+	flags.IntVar(&b.Burst, "burst", 200, "`messages` that the group gets at once")
+	return b
+}
+
+func channelFlags(flags *flag.FlagSet) *bench.Channel {
+	b := &bench.Channel{Loads: []string{"costs", "deliveries", "streams"}}
+	listFlag(flags, &b.Loads, "loads", "which `loads` of costs, deliveries and streams to run, separated by commas (default all)")
+	flags.IntVar(&b.Members, "members", 100_000, "`users` in the large channel")
+	flags.IntVar(&b.Samples, "samples", 10_000, "`requests` behind each cost")
+	flags.IntVar(&b.Conns, "conns", 1000, "`members` who are connected for the deliveries")
+	flags.IntVar(&b.InFlight, "in-flight", 8, "`messages` under way at once in the deliveries")
+	flags.IntVar(&b.Answers, "streams", 200, "`messages` streamed at once")
+	flags.IntVar(&b.Parts, "parts", 20, "`parts` a second in each stream")
+	flags.DurationVar(&b.Duration, "duration", 10*time.Second, "how long the deliveries and the streams last")
+	bystanderFlags(flags, &b.Bystanders)
 	return b
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 
 	"go.uber.org/zap/zapcore"
@@ -16,7 +15,7 @@ import (
 func checkData(ctx context.Context, args []string, c console) error {
 	config, meter := imserver.Config{Log: newLog(c, zapcore.ErrorLevel)}, newProgress(c)
 	options := repair.Options{Progress: func(rows int) { meter.report("%d rows read", rows) }}
-	flags := flag.NewFlagSet("imserver check", flag.ContinueOnError)
+	flags := newFlags("check")
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store")
 	cassandraFlags(flags, &config.Cluster)
 	redisFlags(flags, &config.Cluster)

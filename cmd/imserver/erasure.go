@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"time"
@@ -15,19 +13,17 @@ import (
 const jobPollEvery = 200 * time.Millisecond
 
 func eraseUser(ctx context.Context, args []string, c console) error {
-	flags := flag.NewFlagSet("imserver user erase", flag.ContinueOnError)
+	flags := newFlags("user erase")
 	sure := flags.Bool("yes", false, "erase them, which cannot be undone")
 	noWait := flags.Bool("no-wait", false, "print the job's ID, and leave the server to finish it")
-	admin, rest, err := adminCommand(flags, args, c)
-	switch {
-	case err != nil:
+	admin, user, err := adminCommandWithOne(flags, args, c, "give one USER")
+	if err != nil {
 		return err
-	case len(rest) != 1:
-		return errors.New("give one USER")
-	case !*sure:
-		return fmt.Errorf("erasing %s cannot be undone; add --yes to do it", plain(rest[0]))
 	}
-	job, err := admin.EraseUser(ctx, rest[0])
+	if !*sure {
+		return fmt.Errorf("erasing %s cannot be undone; add --yes to do it", plain(user))
+	}
+	job, err := admin.EraseUser(ctx, user)
 	if err != nil {
 		return err
 	}
@@ -39,8 +35,8 @@ func eraseUser(ctx context.Context, args []string, c console) error {
 }
 
 func followErasure(ctx context.Context, admin *client.Admin, job client.Job, c console) (err error) {
-	for told := newProgress(c); job.State == "running"; {
-		told.report("%d erased, at step %d of %d: %s %s", job.Progress.Erased, job.Progress.StepsDone+1, job.Progress.Steps, job.Progress.Step, job.Error)
+	for progress := newProgress(c); job.State == "running"; {
+		progress.report("%d erased, at step %d of %d: %s %s", job.Progress.Erased, job.Progress.StepsDone+1, job.Progress.Steps, job.Progress.Step, job.Error)
 		clock.Sleep(ctx, jobPollEvery)
 		job, err = admin.Job(ctx, job.ID)
 		if err != nil {
@@ -55,7 +51,7 @@ func followErasure(ctx context.Context, admin *client.Admin, job client.Job, c c
 }
 
 func exportUser(ctx context.Context, args []string, c console) error {
-	admin, user, err := existingUser(ctx, flag.NewFlagSet("imserver user export", flag.ContinueOnError), args, c)
+	admin, user, err := existingUser(ctx, newFlags("user export"), args, c)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,10 @@ import (
 	"strings"
 )
 
+func newFlags(command string) *flag.FlagSet {
+	return flag.NewFlagSet("imserver "+command, flag.ContinueOnError)
+}
+
 // parseFlags reads each flag from its IMSERVER_ variable and then from the arguments, and returns the
 // arguments that are not flags.
 func parseFlags(flags *flag.FlagSet, args []string, c console) (rest []string, err error) {
@@ -49,7 +53,7 @@ func flagNames(flags *flag.FlagSet) (names []string) {
 	return names
 }
 
-// readEnvironment refuses only a variable that is a slip of the pen away from a flag. Any other may be
+// readEnvironment refuses only a variable that is a typo of a flag. Any other may be
 // for another command, or come from Kubernetes, which sets IMSERVER_PORT for a service of that name.
 func readEnvironment(flags *flag.FlagSet, c console) error {
 	for _, variable := range c.environ {
@@ -64,7 +68,7 @@ func readEnvironment(flags *flag.FlagSet, c console) error {
 			if err := flags.Set(given, value); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
-		case meant != "" && isSlip(given, meant) && new(serveSettings).flags().Lookup(given) == nil:
+		case meant != "" && isTypo(given, meant) && new(serveSettings).flags().Lookup(given) == nil:
 			return fmt.Errorf("unknown variable %s; did you mean %s?", name, variableOf(meant))
 		case commandOf(flags) != "serve":
 		case meant != "":

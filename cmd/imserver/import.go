@@ -5,9 +5,8 @@ import (
 	"compress/gzip"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"os"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -19,30 +18,27 @@ import (
 )
 
 const (
-	pieceLines, pieceBytes = 64 << 10, 16 << 20
-	// listedErrors is how many of a piece's failed lines the server explains.
+	batchLines, batchBytes = 64 << 10, 16 << 20
+	// listedErrors is how many of a batch's failed lines the server explains.
 	listedErrors = 1000
 )
 
 func importCommand(ctx context.Context, args []string, c console) error {
-	flags := flag.NewFlagSet("imserver import", flag.ContinueOnError)
+	flags := newFlags("import")
 	patience := flags.Duration("patience", 2*time.Minute, "`duration` for which a piece is sent again while the server is away or busy")
-	admin, rest, err := adminCommand(flags, args, c)
+	admin, path, err := adminCommandWithOne(flags, args, c, "give one FILE of JSON Lines, which may end in .gz, or - for standard input")
 	if err != nil {
 		return err
-	}
-	if len(rest) != 1 {
-		return errors.New("give one FILE of JSON Lines, which may end in .gz, or - for standard input")
 	}
 	if _, err := admin.Status(ctx); err != nil { // a wrong key or address should not wait for the sort
 		return err
 	}
-	file, err := sortImport(ctx, rest[0], c)
+	file, err := sortImport(ctx, path, c)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	s := &pieceSender{admin: admin, console: c, progress: newProgress(c), patience: *patience, total: file.Lines, began: time.Now()}
+	s := &batchSender{admin: admin, console: c, progress: newProgress(c), patience: *patience, total: file.Lines, began: time.Now()}
 	if err := s.sendAll(ctx, file); err != nil {
 		return fmt.Errorf("stopped after %d of %d lines, and is safe to run again: %w", s.imported+s.failed, s.total, err)
 	}
@@ -54,15 +50,12 @@ func importCommand(ctx context.Context, args []string, c console) error {
 }
 
 func sortImport(ctx context.Context, path string, c console) (*importfile.File, error) {
-	lines := c.in
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		lines = file
+	input, err := c.open(path)
+	if err != nil {
+		return nil, err
 	}
+	defer input.Close()
+	var lines io.Reader = input
 	if strings.HasSuffix(path, ".gz") {
 		expanded, err := gzip.NewReader(lines)
 		if err != nil {
@@ -77,8 +70,8 @@ func sortImport(ctx context.Context, path string, c console) (*importfile.File, 
 	return sorted, nil
 }
 
-// pieceSender sends one piece at a time, since a later one may hold later messages of the same conversation.
-type pieceSender struct {
+// batchSender sends one batch at a time, since a later one may hold later messages of the same conversation.
+type batchSender struct {
 	admin    *client.Admin
 	console  console
 	progress *progress
@@ -88,42 +81,42 @@ type pieceSender struct {
 	total, imported, failed, created int
 }
 
-func (s *pieceSender) sendAll(ctx context.Context, file *importfile.File) error {
-	var piece []importfile.Line
+func (s *batchSender) sendAll(ctx context.Context, file *importfile.File) error {
+	var batch []importfile.Line
 	size := 0
 	err := file.Each(func(line importfile.Line) error {
 		if line.Text == nil {
 			s.fail(line.Number, problem.From(importfile.ErrTooLong).Message)
 			return nil
 		}
-		piece, size = append(piece, line), size+len(line.Text)
-		if len(piece) < pieceLines && size < pieceBytes {
+		batch, size = append(batch, line), size+len(line.Text)
+		if len(batch) < batchLines && size < batchBytes {
 			return nil
 		}
-		whole := piece
-		piece, size = nil, 0
+		whole := batch
+		batch, size = nil, 0
 		return s.send(ctx, whole)
 	})
 	if err != nil {
 		return err
 	}
-	return s.send(ctx, piece)
+	return s.send(ctx, batch)
 }
 
-func (s *pieceSender) fail(line int, message string) {
+func (s *batchSender) fail(line int, message string) {
 	s.failed++
 	s.console.notef("line %d: %s\n", line, message)
 }
 
-// send repeats a piece in smaller ones if that is the only way to hear of all its failed lines.
-func (s *pieceSender) send(ctx context.Context, piece []importfile.Line) error {
-	result, err := s.post(ctx, piece)
+// send repeats a batch in smaller ones if that is the only way to hear of all its failed lines.
+func (s *batchSender) send(ctx context.Context, batch []importfile.Line) error {
+	result, err := s.post(ctx, batch)
 	if err != nil {
 		return err
 	}
 	s.created += result.Created
-	if result.Failed > len(result.Errors) && len(piece) > listedErrors {
-		for smaller := range slices.Chunk(piece, listedErrors) {
+	if result.Failed > len(result.Errors) && len(batch) > listedErrors {
+		for smaller := range slices.Chunk(batch, listedErrors) {
 			if err := s.send(ctx, smaller); err != nil {
 				return err
 			}
@@ -132,16 +125,16 @@ func (s *pieceSender) send(ctx context.Context, piece []importfile.Line) error {
 	}
 	s.imported += result.Imported
 	for _, failed := range result.Errors {
-		s.fail(piece[failed.Line-1].Number, failed.Message)
+		s.fail(batch[failed.Line-1].Number, failed.Message)
 	}
 	done := s.imported + s.failed
 	s.progress.report("%d of %d lines, %.0f a second", done, s.total, float64(done)/time.Since(s.began).Seconds())
 	return nil
 }
 
-func (s *pieceSender) post(ctx context.Context, piece []importfile.Line) (client.ImportResult, error) {
+func (s *batchSender) post(ctx context.Context, batch []importfile.Line) (client.ImportResult, error) {
 	var body bytes.Buffer
-	for _, line := range piece {
+	for _, line := range batch {
 		body.Write(line.Text)
 		body.WriteByte('\n')
 	}

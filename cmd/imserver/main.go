@@ -29,7 +29,7 @@ type subcommand struct {
 }
 
 func subcommands() []subcommand {
-	return slices.Concat([]subcommand{
+	return []subcommand{
 		{"serve", "run the server", serve},
 		{"tag", "add, remove and list the users of tags", tagCommand},
 		{"notice", "send, follow and withdraw broadcasts", noticeCommand},
@@ -41,7 +41,12 @@ func subcommands() []subcommand {
 		{"migrate", "copy a stopped embedded server's data to Cassandra", migrateData},
 		{"shards", "show or change a running cluster's number of shards", shards},
 		{"parked", "list the events that fan-out gave up on, or retry them", parked},
-	}, moderationCommands(), pushCommands(), []subcommand{{"version", "print the version", printVersion}})
+		{"user", "find, ban, sign out, export and erase users", userCommand},
+		{"token", "mint a token for a USER", mintToken},
+		{"report", "list and close users' reports", reportCommand},
+		{"push", "send a test push to a user's devices", pushCommand},
+		{"version", "print the version", printVersion},
+	}
 }
 
 func main() {
@@ -102,6 +107,17 @@ func runAction(ctx context.Context, command string, args []string, c console, ac
 }
 
 func isHelp(arg string) bool { return arg == "--help" || arg == "-h" }
+
+// standardStream, in place of a file's name, is standard input or output.
+const standardStream = "-"
+
+// open opens a file to read, or standard input.
+func (c console) open(path string) (io.ReadCloser, error) {
+	if path == standardStream {
+		return io.NopCloser(c.in), nil
+	}
+	return os.Open(path)
+}
 
 // printf writes to standard output. A failure there has nowhere to be reported.
 func (c console) printf(format string, args ...any) { _, _ = fmt.Fprintf(c.out, format, args...) }

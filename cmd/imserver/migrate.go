@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 
 	"go.uber.org/zap/zapcore"
 
@@ -12,7 +11,7 @@ import (
 
 func migrateData(ctx context.Context, args []string, c console) error {
 	config, meter := imserver.Config{Log: newLog(c, zapcore.WarnLevel)}, newProgress(c)
-	flags := flag.NewFlagSet("imserver migrate", flag.ContinueOnError)
+	flags := newFlags("migrate")
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store to copy")
 	flags.StringVar(&config.Files, "files", "", "`place` to copy the uploads to: the cluster's directory or s3:// URL")
 	uploads := flags.String("from-files", "", "`directory` that the uploads are in, if the embedded server had --files")

@@ -12,23 +12,15 @@ import (
 	"github.com/imserver/imserver/client"
 )
 
-func moderationCommands() []subcommand {
-	return []subcommand{
-		{"user", "find, ban, sign out, export and erase users", userCommand},
-		{"token", "mint a token for a USER", mintToken},
-		{"report", "list and close users' reports", reportCommand},
-	}
-}
-
 func userCommand(ctx context.Context, args []string, c console) error {
 	return runAction(ctx, "user", args, c, []subcommand{
 		{"find", "lists users; with a PREFIX, those whose ID or name starts with it", findUsers},
 		{"ban", "USER closes their connections and refuses their tokens", banUser},
-		{"unban", "USER ends their ban", changingUser("unban", "Lifted any ban.", func(ctx context.Context, admin *client.Admin, user string) error {
+		{"unban", "USER ends their ban", changeUser("unban", "Lifted any ban.", func(ctx context.Context, admin *client.Admin, user string) error {
 			_, err := admin.PutUser(ctx, user, client.UserEdit{Banned: new(false)})
 			return err
 		})},
-		{"revoke", "USER refuses every token issued to them so far", changingUser("revoke", "Revoked their tokens.", func(ctx context.Context, admin *client.Admin, user string) error {
+		{"revoke", "USER refuses every token issued to them so far", changeUser("revoke", "Revoked their tokens.", func(ctx context.Context, admin *client.Admin, user string) error {
 			return admin.Revoke(ctx, user)
 		})},
 		{"export", "USER prints all that they wrote or set, as JSON Lines", exportUser},
@@ -37,7 +29,7 @@ func userCommand(ctx context.Context, args []string, c console) error {
 }
 
 func findUsers(ctx context.Context, args []string, c console) error {
-	flags := flag.NewFlagSet("imserver user find", flag.ContinueOnError)
+	flags := newFlags("user find")
 	limit := flags.Uint("limit", 50, "the most `users` to list; 0 lists all")
 	admin, words, err := adminCommand(flags, args, c)
 	if err != nil {
@@ -70,20 +62,17 @@ func standingOf(user client.Standing) (notes string) {
 
 // existingUser parses a command about one user. A misspelt ID must not make a user, or look like success.
 func existingUser(ctx context.Context, flags *flag.FlagSet, args []string, c console) (*client.Admin, string, error) {
-	admin, rest, err := adminCommand(flags, args, c)
+	admin, user, err := adminCommandWithOne(flags, args, c, "give one USER")
 	if err != nil {
 		return nil, "", err
 	}
-	if len(rest) != 1 {
-		return nil, "", errors.New("give one USER")
-	}
-	_, err = admin.GetUser(ctx, rest[0])
-	return admin, rest[0], err
+	_, err = admin.GetUser(ctx, user)
+	return admin, user, err
 }
 
-func changingUser(action, done string, change func(context.Context, *client.Admin, string) error) func(context.Context, []string, console) error {
+func changeUser(action, done string, change func(context.Context, *client.Admin, string) error) func(context.Context, []string, console) error {
 	return func(ctx context.Context, args []string, c console) error {
-		admin, user, err := existingUser(ctx, flag.NewFlagSet("imserver user "+action, flag.ContinueOnError), args, c)
+		admin, user, err := existingUser(ctx, newFlags("user "+action), args, c)
 		if err == nil {
 			err = change(ctx, admin, user)
 		}
@@ -96,7 +85,7 @@ func changingUser(action, done string, change func(context.Context, *client.Admi
 
 func banUser(ctx context.Context, args []string, c console) error {
 	var until time.Time
-	flags := flag.NewFlagSet("imserver user ban", flag.ContinueOnError)
+	flags := newFlags("user ban")
 	flags.Func("for", "end the ban after this `duration`, such as 72h (default: never)", func(text string) error {
 		length, err := time.ParseDuration(text)
 		if err != nil || length <= 0 {
@@ -122,16 +111,13 @@ func banUser(ctx context.Context, args []string, c console) error {
 }
 
 func mintToken(ctx context.Context, args []string, c console) error {
-	flags := flag.NewFlagSet("imserver token", flag.ContinueOnError)
+	flags := newFlags("token")
 	ttl := flags.Duration("ttl", 0, "how long the token lasts, as a `duration` (default: the server's)")
-	admin, rest, err := adminCommand(flags, args, c)
+	admin, user, err := adminCommandWithOne(flags, args, c, "give one USER, who is made if they are new")
 	if err != nil {
 		return err
 	}
-	if len(rest) != 1 {
-		return errors.New("give one USER, who is made if they are new")
-	}
-	token, err := admin.IssueToken(ctx, rest[0], *ttl)
+	token, err := admin.IssueToken(ctx, user, *ttl)
 	if err == nil {
 		c.printf("%s\n", token.Token)
 	}

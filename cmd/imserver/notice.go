@@ -63,7 +63,7 @@ func timeFlag(flags *flag.FlagSet, into *time.Time, name, usage string) {
 
 func sendNotice(ctx context.Context, args []string, c console) error {
 	var draft client.BroadcastDraft
-	flags := flag.NewFlagSet("imserver notice send", flag.ContinueOnError)
+	flags := newFlags("notice send")
 	draftFlags(flags, &draft)
 	dryRun := flags.Bool("dry-run", false, "only count the audience")
 	yes := flags.Bool("yes", false, "do not ask first; only a terminal is ever asked")
@@ -166,7 +166,7 @@ func printBroadcast(c console, b client.Broadcast) {
 }
 
 func noticeStatus(ctx context.Context, args []string, c console) error {
-	flags := flag.NewFlagSet("imserver notice status", flag.ContinueOnError)
+	flags := newFlags("notice status")
 	wait := flags.Bool("wait", false, "with an ID, show progress until the broadcast ends")
 	admin, ids, err := adminCommand(flags, args, c)
 	switch {
@@ -193,13 +193,11 @@ func noticeStatus(ctx context.Context, args []string, c console) error {
 }
 
 func withdrawNotice(ctx context.Context, args []string, c console) error {
-	admin, ids, err := adminCommand(flag.NewFlagSet("imserver notice withdraw", flag.ContinueOnError), args, c)
+	admin, id, err := adminCommandWithOne(newFlags("notice withdraw"), args, c, "give one broadcast's ID; imserver notice status lists them")
 	if err != nil {
 		return err
-	} else if len(ids) != 1 {
-		return errors.New("give one broadcast's ID; imserver notice status lists them")
 	}
-	b, err := admin.Withdraw(ctx, ids[0])
+	b, err := admin.Withdraw(ctx, id)
 	if err == nil {
 		printBroadcast(c, b)
 	}

@@ -2,22 +2,16 @@ package main
 
 import (
 	"context"
-	"flag"
 	"slices"
 
 	"github.com/imserver/imserver/client"
 )
 
 func parked(ctx context.Context, args []string, c console) error {
-	var at remote
 	var retry []string
-	flags := flag.NewFlagSet("imserver parked", flag.ContinueOnError)
-	at.flags(flags)
+	flags := newFlags("parked")
 	listFlag(flags, &retry, "retry", "`IDs` to put back in their queues, separated by commas, or the word all")
-	if err := parseOnlyFlags(flags, args, c); err != nil {
-		return err
-	}
-	admin, err := at.admin()
+	admin, err := adminCommandWithNone(flags, args, c)
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,28 @@ func adminCommand(flags *flag.FlagSet, args []string, c console) (*client.Admin,
 	return admin, rest, err
 }
 
+// adminCommandWithOne is adminCommand for a command of one argument. usage is the error for any other number.
+func adminCommandWithOne(flags *flag.FlagSet, args []string, c console, usage string) (*client.Admin, string, error) {
+	admin, rest, err := adminCommand(flags, args, c)
+	if err != nil {
+		return nil, "", err
+	}
+	if len(rest) != 1 {
+		return nil, "", errors.New(usage)
+	}
+	return admin, rest[0], nil
+}
+
+// adminCommandWithNone is adminCommand for a command that takes only flags.
+func adminCommandWithNone(flags *flag.FlagSet, args []string, c console) (*client.Admin, error) {
+	var at remote
+	at.flags(flags)
+	if err := parseOnlyFlags(flags, args, c); err != nil {
+		return nil, err
+	}
+	return at.admin()
+}
+
 func eachItem[T any](list func(client.Paging) (client.Page[T], error), visit func(T)) error {
 	for paging := (client.Paging{Limit: 500}); ; {
 		page, err := list(paging)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"time"
 
@@ -19,15 +18,12 @@ func reportCommand(ctx context.Context, args []string, c console) error {
 }
 
 func listReports(ctx context.Context, args []string, c console) error {
-	flags := flag.NewFlagSet("imserver report list", flag.ContinueOnError)
+	flags := newFlags("report list")
 	state := flags.String("state", "open", "`state` of the reports: open or closed")
 	limit := flags.Uint("limit", 50, "the most `reports` to list; 0 lists all")
-	admin, rest, err := adminCommand(flags, args, c)
+	admin, err := adminCommandWithNone(flags, args, c)
 	if err != nil {
 		return err
-	}
-	if len(rest) > 0 {
-		return fmt.Errorf("report list takes only flags, not %q", rest[0])
 	}
 	return listSome(c, *limit, "There are no such reports.", func(p client.Paging) (client.Page[client.Report], error) {
 		return admin.Reports(ctx, *state, p)
@@ -71,7 +67,7 @@ func wordsOf(r client.Report) (said string) {
 }
 
 func closeReports(ctx context.Context, args []string, c console) error {
-	admin, ids, err := adminCommand(flag.NewFlagSet("imserver report close", flag.ContinueOnError), args, c)
+	admin, ids, err := adminCommand(newFlags("report close"), args, c)
 	if err != nil {
 		return err
 	}

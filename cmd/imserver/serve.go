@@ -28,7 +28,7 @@ type serveSettings struct {
 
 func (s *serveSettings) flags() *flag.FlagSet {
 	config := &s.config
-	flags := flag.NewFlagSet("imserver serve", flag.ContinueOnError)
+	flags := newFlags("serve")
 	flags.StringVar(&s.port.Listen, "listen", "127.0.0.1:8080", "`address` for HTTP and WebSocket")
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store, or :memory:")
 	flags.Uint64Var(&config.MinFreeDiskMiB, "min-free-disk", 0, "free `MiB` under --data below which writes are refused (default 256, or a quarter of a small disk)")

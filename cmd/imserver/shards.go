@@ -2,18 +2,12 @@ package main
 
 import (
 	"context"
-	"flag"
 )
 
 func shards(ctx context.Context, args []string, c console) error {
-	var at remote
-	flags := flag.NewFlagSet("imserver shards", flag.ContinueOnError)
-	at.flags(flags)
+	flags := newFlags("shards")
 	count := flags.Int("count", 0, "`number` of shards to change to, from 1 to 1024; without it the present number is shown")
-	if err := parseOnlyFlags(flags, args, c); err != nil {
-		return err
-	}
-	admin, err := at.admin()
+	admin, err := adminCommandWithNone(flags, args, c)
 	if err == nil && *count != 0 {
 		err = admin.SetShards(ctx, *count)
 	}

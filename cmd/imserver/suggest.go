@@ -2,11 +2,11 @@ package main
 
 import "strings"
 
-// likeliest returns the name that was probably meant, or "": the nearest of those that are a slip away,
+// likeliest returns the name that was probably meant, or "": the nearest of those that are a typo away,
 // that the word begins, or that begin the word.
 func likeliest(word string, names []string) (best string) {
 	for _, name := range names {
-		plausible := isSlip(word, name) || len(word) > 2 && strings.HasPrefix(name, word) || strings.HasPrefix(word, name)
+		plausible := isTypo(word, name) || len(word) > 2 && strings.HasPrefix(name, word) || strings.HasPrefix(word, name)
 		if plausible && (best == "" || edits(word, name) < edits(word, best)) {
 			best = name
 		}
@@ -14,7 +14,7 @@ func likeliest(word string, names []string) (best string) {
 	return best
 }
 
-func isSlip(word, name string) bool { return edits(word, name) <= min(1+len(name)/8, 2) }
+func isTypo(word, name string) bool { return edits(word, name) <= min(1+len(name)/8, 2) }
 
 // edits counts the letters that must be added, dropped, changed or swapped to turn a into b.
 func edits(a, b string) int {

@@ -3,9 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
-	"io"
-	"os"
 	"slices"
 
 	"github.com/imserver/imserver/client"
@@ -24,7 +21,7 @@ func tagCommand(ctx context.Context, args []string, c console) error {
 
 func addToTag(ctx context.Context, args []string, c console) error {
 	var options client.TagListOptions
-	flags := flag.NewFlagSet("imserver tag add", flag.ContinueOnError)
+	flags := newFlags("tag add")
 	file := flags.String("file", "", "CSV or text `list` of users, or - for standard input")
 	flags.StringVar(&options.Column, "column", "", "`header` of the list's user IDs, if it is not user, user_id, uid or id")
 	flags.BoolVar(&options.Create, "create", false, "create the users who do not exist, who are otherwise skipped")
@@ -53,12 +50,9 @@ func addToTag(ctx context.Context, args []string, c console) error {
 }
 
 func uploadTag(ctx context.Context, admin *client.Admin, tag, path string, options client.TagListOptions, c console) (client.TagResult, error) {
-	list := io.NopCloser(c.in)
-	if path != "-" {
-		var err error
-		if list, err = os.Open(path); err != nil {
-			return client.TagResult{}, err
-		}
+	list, err := c.open(path)
+	if err != nil {
+		return client.TagResult{}, err
 	}
 	defer list.Close()
 	return admin.UploadTag(ctx, tag, &metered{Reader: list, progress: newProgress(c)}, options)
@@ -80,7 +74,7 @@ func editTag(ctx context.Context, admin *client.Admin, tagAndUsers []string, edi
 }
 
 func removeFromTag(ctx context.Context, args []string, c console) error {
-	flags := flag.NewFlagSet("imserver tag remove", flag.ContinueOnError)
+	flags := newFlags("tag remove")
 	all := flags.Bool("all", false, "delete the whole tag")
 	admin, rest, err := adminCommand(flags, args, c)
 	if err != nil {
@@ -105,7 +99,7 @@ func removeFromTag(ctx context.Context, args []string, c console) error {
 }
 
 func listTags(ctx context.Context, args []string, c console) error {
-	admin, rest, err := adminCommand(flag.NewFlagSet("imserver tag list", flag.ContinueOnError), args, c)
+	admin, rest, err := adminCommand(newFlags("tag list"), args, c)
 	switch {
 	case err != nil:
 		return err

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"flag"
 	"runtime"
 	"runtime/debug"
 
@@ -18,7 +17,7 @@ func version() string {
 }
 
 func printVersion(_ context.Context, args []string, c console) error {
-	if err := parseOnlyFlags(flag.NewFlagSet("imserver version", flag.ContinueOnError), args, c); err != nil {
+	if err := parseOnlyFlags(newFlags("version"), args, c); err != nil {
 		return err
 	}
 	c.printf("imserver %s (data format %d, %s, %s/%s)\n", version(), timeline.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
