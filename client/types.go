@@ -911,6 +911,14 @@ type Status struct {
 	Lanes map[string]LaneStatus `json:"lanes"`
 	// Left out while search is off.
 	Search *SearchStatus `json:"search,omitzero"`
+	// Left out unless a store of an earlier format is still being upgraded.
+	Upgrade *StatusUpgrade `json:"upgrade,omitzero"`
+}
+
+// StatusUpgrade is an object of the API. Left out unless a store of an earlier format is still being upgraded.
+type StatusUpgrade struct {
+	// About how many of the store's rows have been passed.
+	Rows int64 `json:"rows"`
 }
 
 // SystemNote marks a message that announces a change to a group, or with the Type "app" is from the backend.

@@ -188,7 +188,7 @@ func (c *goClient) writeStruct(b *bytes.Buffer, name string) {
 		c.fail("go_names.txt: no operation uses the type %s", name)
 		return
 	}
-	doc := cmp.Or(t.doc, sentences("is the JSON object of that name in the API.", t.schemas[0].Description))
+	doc := cmp.Or(t.doc, sentences("is an object of the API.", t.schemas[0].Description))
 	declared := name
 	if t.alias {
 		declared += " ="
