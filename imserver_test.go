@@ -3,19 +3,24 @@ package imserver_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/imserver/imserver"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/webhook"
 )
 
 func open(t *testing.T, config imserver.Config) *imserver.Server {
@@ -127,4 +132,125 @@ func TestAProgramsKindReachesClientsOnTheSameCursor(t *testing.T) {
 			}))
 		}
 	})
+}
+
+type note struct {
+	Order string `json:"order" is:"required"`
+	Text  string `json:"text" is:"max=20"`
+}
+
+// noteOp declares an operation that answers with who called it, and with what.
+func noteOp(name, route string) api.Operation {
+	return api.Op(name, route, func(_ context.Context, caller api.Caller, r *note) (note, error) {
+		return note{r.Order, caller.User + ": " + r.Text}, nil
+	}).Doc("Add a note to an order.")
+}
+
+func adding(operations ...api.Operation) Option {
+	return func(c *Config) { c.Setup = func(s *imserver.Server) { s.AddOperations(operations...) } }
+}
+
+func TestAProgramsOperationIsServedLikeTheServersOwn(t *testing.T) {
+	t.Parallel()
+	s := Start(t, adding(noteOp("order.note", "POST /v1/orders/{order}/note"), noteOp("order.refund", "POST /v1/orders/{order}/refund")), func(c *Config) {
+		c.Control.BackendOnly, c.Control.HookOps = []string{"order.refund"}, []string{"order.note"}
+		c.Control.Hook = func(_ context.Context, r imserver.HookRequest) (imserver.HookAnswer, error) {
+			switch {
+			case bytes.Contains(r.Data, []byte("spam")):
+				return imserver.HookAnswer{Refuse: "no spam"}, nil
+			case bytes.Contains(r.Data, []byte("darn")):
+				return imserver.HookAnswer{Text: new("****")}, nil
+			}
+			return imserver.HookAnswer{}, nil
+		}
+	})
+	ann := s.User("ann")
+	reader := s.Bearer(s.Admin().Post("/v1/admin/tokens", M{"user": "ann", "ops": []string{"read"}}).At("token").Str())
+	for _, c := range []struct {
+		client                 *Client
+		verb, text, want, code string
+	}{
+		{ann, "note", "hi", "ann: hi", ""},
+		{ann, "note", "darn", "ann: ****", ""},
+		{ann, "note", "spam", "", "forbidden"},
+		{ann, "refund", "hi", "", "forbidden"},
+		{reader, "note", "hi", "", "forbidden"},
+	} {
+		reply := c.client.Connect("").Try("order."+c.verb, M{"order": "17", "text": c.text})
+		if path := "/v1/orders/17/" + c.verb; c.code != "" {
+			Expect(t, reply, M{"error": M{"code": c.code}})
+			c.client.Fails(c.code, http.MethodPost, path, M{"text": c.text})
+		} else {
+			Expect(t, reply, M{"data": M{"order": "17", "text": c.want}})
+			Expect(t, c.client.Post(path, M{"text": c.text}), M{"order": "17", "text": c.want})
+		}
+	}
+	Expect(t, ann.Connect("").Try("order.note", M{"text": "hi"}), M{"error": M{"code": "invalid"}})
+	testenv.Must(t, s.Server.Call(t.Context(), "ann", "order.refund", note{Order: "17"}, nil))
+	Expect(t, ann.Get("/v1/openapi.json").At("paths"), M{
+		"/v1/orders/{order}/note": M{"post": M{"operationId": "order.note"}}, "/v1/messages": M{"post": M{"operationId": "message.send"}},
+	})
+}
+
+func TestAProgramsOperationThatCannotBeServedStopsTheStart(t *testing.T) {
+	t.Parallel()
+	for want, op := range map[string]api.Operation{
+		"named message.send":  noteOp("message.send", "POST /v1/orders"),
+		"is taken by":         noteOp("order.get", "GET /v1/users/orders"),
+		"takes the admin key": noteOp("order.note", "POST /v1/orders").For(api.ForAdmin),
+		"needs a Doc":         noteOp("order.note", "POST /v1/orders").Doc(""),
+	} {
+		_, err := imserver.New(t.Context(), imserver.Config{Setup: func(s *imserver.Server) { s.AddOperations(op) }})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("the start gave %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAProgramHearsEventsFromBothTransportsUntilItTakesThem(t *testing.T) {
+	t.Parallel()
+	var heard sync.Map // of each message's text to the ID of the event that was taken
+	var failedID atomic.Pointer[string]
+	s := Start(t, func(c *Config) {
+		c.Webhooks = []webhook.Endpoint{{Name: "shop", Events: []string{"message.created"}, Func: func(_ context.Context, e webhook.Event) error {
+			var data struct{ Message struct{ Text string } }
+			if err := json.Unmarshal(e.Data, &data); err != nil || e.Type != "message.created" || e.CreatedAt.IsZero() {
+				t.Errorf("the event is %+v: %v", e, err)
+			}
+			if data.Message.Text == "by socket" && failedID.CompareAndSwap(nil, &e.ID) {
+				panic("not ready")
+			}
+			heard.Store(data.Message.Text, e.ID)
+			return nil
+		}}}
+	})
+	ann := s.User("ann")
+	ann.Post("/v1/messages", M{"to": "ann", "text": "by HTTP"})
+	ann.Connect("").Do("message.send", M{"to": "ann", "text": "by socket"})
+	testenv.Eventually(t, "both events, the one that failed under its first ID", func() bool {
+		_, first := heard.Load("by HTTP")
+		id, second := heard.Load("by socket")
+		return first && second && id == *failedID.Load()
+	})
+	Expect(t, s.Admin().Get("/v1/admin/webhooks").At("items", 0), M{"name": "shop", "state": "enabled"})
+}
+
+func TestAProgramChecksTheServersTokens(t *testing.T) {
+	t.Parallel()
+	s := Start(t)
+	good, banned := s.User("ann").Token, s.User("bob").Token
+	revoked := Token(M{"sub": s.User("cat").ID, "iat": time.Now().Add(-time.Minute).Unix(), "exp": time.Now().Add(time.Hour).Unix()})
+	for token, user := range map[string]string{good: "ann", banned: "bob", revoked: "cat"} {
+		if id, err := s.Server.Authenticate(t.Context(), token); err != nil || id.User != user {
+			t.Errorf("%s's token gave %+v, %v", user, id, err)
+		}
+	}
+	s.Admin().Do(http.MethodPut, "/v1/admin/users/bob", M{"banned": true})
+	s.Admin().Post("/v1/admin/users/cat/revoke", nil)
+	expired := Token(M{"sub": "ann", "exp": time.Now().Add(-time.Hour).Unix()})
+	for token, want := range map[string]string{banned: "forbidden", revoked: "unauthorized", expired: "token_expired", AdminKey: "unauthorized", "": "unauthorized"} {
+		if id, err := s.Server.Authenticate(t.Context(), token); codeOf(err) != want || id.User != "" {
+			t.Errorf("a token gave %+v, %v, want %s", id, err, want)
+		}
+	}
 }

@@ -21,15 +21,19 @@ func TestEachExampleRunsInAModuleOfItsOwn(t *testing.T) {
 	}
 	for _, main := range mains {
 		t.Run(filepath.Dir(main), func(t *testing.T) {
-			dir := t.TempDir()
-			testenv.Must(t, os.CopyFS(dir, os.DirFS(filepath.Dir(main))))
-			for _, args := range [][]string{
-				{"mod", "init", "example"},
-				{"mod", "edit", "-replace", module + "=" + root, "-require", module + "@v0.0.0"},
-				{"run", "-mod=mod", "."},
-			} {
+			dir, steps := filepath.Dir(main), [][]string{{"run", "."}}
+			if _, err := os.Stat(filepath.Join(dir, "go.mod")); err != nil { // so a copy is made into a module
+				source := os.DirFS(dir)
+				dir, steps = t.TempDir(), [][]string{
+					{"mod", "init", "example"},
+					{"mod", "edit", "-replace", module + "=" + root, "-require", module + "@v0.0.0"},
+					{"run", "-mod=mod", "."},
+				}
+				testenv.Must(t, os.CopyFS(dir, source))
+			}
+			for _, args := range steps {
 				command := exec.CommandContext(t.Context(), goTool, args...)
-				command.Dir, command.Env = dir, append(os.Environ(), "GOWORK=off")
+				command.Dir, command.Env = dir, append(os.Environ(), "GOWORK=")
 				if output, err := command.CombinedOutput(); err != nil {
 					t.Fatalf("go %s: %v\n%s", args, err, output)
 				}
