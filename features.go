@@ -3,13 +3,10 @@ package imserver
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/imserver/imserver/control"
 	"github.com/imserver/imserver/conversation"
@@ -29,7 +26,6 @@ import (
 	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/push"
 	"github.com/imserver/imserver/search"
-	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/session"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
@@ -61,30 +57,35 @@ func (s *Server) wire(ctx context.Context) error {
 	// The features that others are built on.
 	accounts := account.NewRegistry(db, s.node.AccountRows)
 	db.Hub().Subscribe(ctx, account.ErasureTopic, accounts)
-	s.sync = imsync.New(db, db.Hub(), c.Log, c.SyncRetention)
+	s.sync = imsync.New(db, c.SyncRetention)
 	sessions := s.newSessions(accounts)
 	uploads := s.newFiles(accounts)
 	relations := user.NewRelations(db, accounts, s.sync, webhooks, uploads)
 	notices := notice.New(notice.Options{DB: db, Accounts: accounts, Sync: s.sync, Webhooks: webhooks})
 	chat := conversation.New(conversation.Options{
-		DB: db, Hub: db.Hub(), Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads,
+		DB: db, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads,
 		Online: sessions.Online, Committed: func() { s.monitor.Messages.Add(1) }, Retention: c.SyncRetention,
 		MessageRetention: c.MessageRetention, Tracer: tracer,
 	})
 	s.ageMessages(chat)
 	feeds := feed.New(feed.Options{
-		DB: db, Hub: db.Hub(), Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads, Reader: s.node.FeedRows, Inboxes: s.stores.Inboxes(),
-		Log: c.Log, Metrics: metrics, HotFollowers: uint64(max(c.FeedHotFollowers, 0)), ByCost: c.FeedHotFollowers == 0,
+		DB: db, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads, Reader: s.node.FeedRows, Inboxes: s.stores.Inboxes(),
+		Metrics: metrics, HotFollowers: uint64(max(c.FeedHotFollowers, 0)), ByCost: c.FeedHotFollowers == 0,
 		CacheBytes: s.stores.CacheBytes(stores.FeedCache),
 	})
 	profiles := s.newProfiles(accounts, sessions, uploads, feeds)
+	searches := search.New(search.Options{DB: db, Store: s.stores.Rows, Chat: chat, Feeds: feeds, Index: index, Metrics: metrics})
+	if index != nil {
+		s.steps.OnClose(index.Close)
+		s.monitor.Search = searches.Status
+	}
 	actions := control.NewActions(db, c.Control.ActionRetention)
 
 	// Every feature, in the order that a user's data is exported and erased.
 	s.features = feature.List{
 		account.Rules(), relation.Rules(), profiles, s.sync, sessions, uploads, relations, notices, chat, chat.Followers(), feeds,
 		moderation.New(moderation.Options{DB: db, Accounts: accounts, Feeds: feeds, Files: uploads, Profiles: profiles, Webhooks: webhooks}),
-		s.newSearch(index, chat, feeds),
+		searches,
 		&importer.Importer{DB: db, Relations: relations, Chat: chat, Feeds: feeds},
 		node.Shards{Node: s.node, Prepare: profiles.CatchUpIndex},
 		webhooks, actions, s.monitor, s.stores,
@@ -93,13 +94,13 @@ func (s *Server) wire(ctx context.Context) error {
 
 	// Push can fail to open, and erasure needs every other feature.
 	pushes, err := push.New(push.Options{
-		Config: c.Push, DB: db, Accounts: accounts, Chat: chat, Notices: notices, Online: sessions.Online, Log: c.Log, Metrics: metrics,
+		Config: c.Push, DB: db, Accounts: accounts, Chat: chat, Notices: notices, Online: sessions.Online, Metrics: metrics,
 	})
 	if err != nil {
 		return err
 	}
 	s.features = append(s.features, pushes)
-	eraser := erasure.New(erasure.Options{DB: db, Accounts: accounts, Parts: s.features.Personal(), Log: c.Log})
+	eraser := erasure.New(erasure.Options{DB: db, Accounts: accounts, Parts: s.features.Personal()})
 	s.features = append(s.features, eraser)
 
 	if err := webhooks.AddEndpoints(c.Webhooks); err != nil {
@@ -139,7 +140,7 @@ func (s *Server) openTracer() (tracer *tracing.Tracer, err error) {
 func (s *Server) newSessions(accounts *account.Registry) (sessions *session.Service) {
 	c, peers := &s.config, s.node.Cluster
 	o := session.Options{
-		DB: s.DB(), Hub: s.DB().Hub(), Log: c.Log, Accounts: accounts, Table: func() []api.Operation { return s.operations },
+		DB: s.DB(), Accounts: accounts, Table: func() []api.Operation { return s.operations },
 		Secret: []byte(c.JWTSecret), OldSecret: []byte(c.OldJWTSecret), UserClaim: c.JWTUserClaim, Provider: c.Provider, Authenticate: c.Authenticate,
 		AllHaveSecret: func() bool { return peers == nil || peers.AllHold(c.clusterSecrets(c.JWTSecret)) },
 	}
@@ -192,29 +193,6 @@ func (s *Server) newProfiles(accounts *account.Registry, sessions *session.Servi
 		}
 	})
 	return profiles
-}
-
-// newSearch takes a nil index while search is off.
-func (s *Server) newSearch(index words.Index, chat *conversation.Service, feeds *feed.Service) *search.Service {
-	service := search.New(search.Options{
-		DB: s.DB(), Store: s.stores.Rows, Chat: chat, Feeds: feeds, Index: index, ShardOwner: timeline.ShardOwner, Log: s.config.Log,
-	})
-	if index == nil {
-		return service
-	}
-	s.monitor.Search = service.Status
-	s.steps.OnClose(index.Close)
-	s.DB().WhileLeading(func(term *timeline.Term) func(context.Context) { return service.Follow(term.Shard, term) })
-	s.steps.OnStart(func() func() {
-		ctx, cancel := context.WithCancel(context.Background())
-		var building sync.WaitGroup
-		building.Go(func() { service.Build(ctx) })
-		return func() { cancel(); building.Wait() }
-	})
-	promauto.With(s.stores.Metrics).NewGaugeFunc(
-		prometheus.GaugeOpts{Name: "imserver_search_backlog", Help: "Changes in this node's shards that are not yet in the search index."},
-		func() float64 { return float64(service.Status().Backlog) })
-	return service
 }
 
 // openGateway is given the features that the gateway itself uses, and adds the settings.

@@ -15,11 +15,11 @@ var layers = []string{
 	`timeline/(bus|clock|codec|problem|recent)|gateway/buffer|storage/scratch|search/words`,
 	`timeline`,
 	`timeline/.*|gateway/tracing`,
-	`gateway/api|importer/importfile|feed/inbox`,
+	`gateway/api(/.*)?|importer/importfile|feed/inbox`,
 	`user/(account|personal|relation)|webhook|storage/.*`,
 	`sync|session|files|files/internal/.*`,
 	features,
-	upper,
+	upper, // and any package that no layer names, so that a new feature needs no line here
 	`gateway|web`,
 	`internal/.*`,
 	``, // the server
@@ -35,6 +35,13 @@ const (
 
 func matches(pattern, name string) bool {
 	return regexp.MustCompile(`^(` + pattern + `)$`).MatchString(name)
+}
+
+func layerOf(name string) int {
+	if i := slices.IndexFunc(layers, func(layer string) bool { return matches(`\./(`+layer+`)`, name) }); i >= 0 {
+		return i
+	}
+	return slices.Index(layers, upper)
 }
 
 // imports lists each of the module's packages with the packages in a field of go list. Its own start with "./".
@@ -55,15 +62,9 @@ func imports(t *testing.T, field string) map[string][]string {
 func TestImportsRunOneWay(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	layerOf := func(name string) int {
-		return slices.IndexFunc(layers, func(layer string) bool { return matches(`\./(`+layer+`)`, name) })
-	}
 	for name, imported := range imports(t, "Imports") {
-		if layerOf(name) < 0 {
-			t.Errorf("%s is in no layer", name)
-		}
 		for _, other := range imported {
-			if layerOf(other) > layerOf(name) {
+			if strings.HasPrefix(other, "./") && layerOf(other) > layerOf(name) {
 				t.Errorf("%s imports %s, which is above it", name, other)
 			}
 		}
@@ -82,7 +83,8 @@ func TestEachPartKnowsOnlyWhatItShould(t *testing.T) {
 	} {
 		checked := 0
 		for name, imported := range imports(t, rule.field) {
-			if !matches(`\./(`+rule.packages+`)`, name) {
+			isFeature := layers[layerOf(name)] == upper // which takes in the new ones
+			if !matches(`\./(`+rule.packages+`)`, name) && (!isFeature || !strings.Contains(rule.packages, upper)) {
 				continue
 			}
 			checked++

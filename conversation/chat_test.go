@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
@@ -15,7 +14,6 @@ import (
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/webhook"
 )
@@ -28,14 +26,14 @@ type testChat struct {
 }
 
 func newTestService(t *testing.T, streamSilence time.Duration) (*Service, func(func(*timeline.Tx))) {
-	db, hub := timeline.New(storetest.InMemory(t, 1), timeline.Options{}), bus.NewHub()
+	db := timeline.New(storetest.InMemory(t, 1), timeline.Options{})
 	webhooks, err := webhook.New(db, "", "")
 	if err != nil {
 		t.Fatal(err)
 	}
 	accounts := account.NewRegistry(db, db)
 	s := New(Options{
-		DB: db, Hub: hub, Accounts: accounts, Sync: imsync.New(db, hub, zap.NewNop(), time.Hour), Webhooks: webhooks,
+		DB: db, Accounts: accounts, Sync: imsync.New(db, time.Hour), Webhooks: webhooks,
 		Files: files.New(db, files.Options{Accounts: accounts}), Committed: func() {}, StreamSilence: streamSilence, Retention: time.Hour,
 	})
 	return s, storetest.Start(t, db)

@@ -22,7 +22,6 @@ import (
 	"github.com/imserver/imserver/gateway/tracing"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/webhook"
@@ -31,7 +30,6 @@ import (
 // Options are what a Service is made from.
 type Options struct {
 	DB       *timeline.DB
-	Hub      *bus.Hub
 	Accounts *account.Registry
 	Sync     *imsync.Service
 	Webhooks *webhook.Sender
@@ -102,7 +100,7 @@ func New(o Options) *Service {
 	timeline.Declare(db, membership.ListKind)
 	s := &Service{
 		options: o, active: o.Accounts.NewMemo(), events: defineSyncTypes(o.Sync),
-		lists: chatlist.New(db, o.Accounts), channels: channel.New(db, o.Hub, o.Retention, toldMessage), directory: newDirectory(db),
+		lists: chatlist.New(db, o.Accounts), channels: channel.New(db, o.DB.Hub(), o.Retention, toldMessage), directory: newDirectory(db),
 	}
 	s.webhooks, s.followers, s.streams = s.defineWebhooks(), channel.NewFollowers(s.channels), newStreams(s)
 	s.sweeper = expiry.NewSweeper(db, expiry.Hooks{Erase: s.eraseExpired, Dropped: s.afterExpiry})

@@ -32,7 +32,7 @@ func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest)
 	}
 	frame, err := typingPush.Frame(who)
 	for i := 0; i < len(told) && err == nil; i++ {
-		s.options.Hub.Publish(bus.Message{Topic: account.Topic(told[i]), Kind: bus.Frame, Data: frame})
+		s.options.DB.Hub().Publish(bus.Message{Topic: account.Topic(told[i]), Kind: bus.Frame, Data: frame})
 	}
 	return api.Empty{}, err
 }

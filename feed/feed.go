@@ -9,7 +9,6 @@ import (
 	"context"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/feed/inbox"
 	"github.com/imserver/imserver/feed/internal/post"
@@ -30,13 +29,11 @@ type Options struct {
 	DB *timeline.DB
 	// Reader serves reads. It may be a cache, if one that is never stale.
 	Reader   timeline.Reader
-	Hub      *bus.Hub
 	Accounts *account.Registry
 	Sync     *imsync.Service
 	Webhooks *webhook.Sender
 	Files    *files.Service
 	Inboxes  inbox.Store
-	Log      *zap.Logger
 	Metrics  prometheus.Registerer
 	// HotFollowers is the most followers that an author can have and still be pushed. With 0, nobody is.
 	HotFollowers uint64
@@ -72,7 +69,7 @@ func New(o Options) *Service {
 	for _, kind := range post.ResponseKinds {
 		timeline.Declare(o.DB, *kind)
 	}
-	s := &Service{db: o.DB, store: o.Reader, hub: o.Hub, accounts: o.Accounts, circles: newCircles(o.CacheBytes * 3 / 5), rankings: newRankings(o), sides: newSides(o)}
+	s := &Service{db: o.DB, store: o.Reader, hub: o.DB.Hub(), accounts: o.Accounts, circles: newCircles(o.CacheBytes * 3 / 5), rankings: newRankings(o), sides: newSides(o)}
 	s.profiles = recent.New[[]byte](recent.Life)
 	s.outboxes = newOutboxes(o.Reader, s.circles, o.CacheBytes*2/5)
 	s.inboxes = newInboxes(o, s.outboxes)
@@ -81,8 +78,8 @@ func New(o Options) *Service {
 	s.posts = newPosts(o, newFanOut(o, s.sides), t, s.fillPostWebhook)
 	s.responses = newResponses(o, t)
 	s.markRead = timeline.Define(o.DB, "activity.read", account.Plan, runMarkRead)
-	o.Hub.Subscribe(context.Background(), postedTopic, s.outboxes)
-	o.Hub.Subscribe(context.Background(), deliveredTopic, s.hints)
+	o.DB.Hub().Subscribe(context.Background(), postedTopic, s.outboxes)
+	o.DB.Hub().Subscribe(context.Background(), deliveredTopic, s.hints)
 	return s
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/feed/inbox"
 	"github.com/imserver/imserver/feed/internal/post"
@@ -18,7 +17,6 @@ import (
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
 	"github.com/imserver/imserver/webhook"
@@ -57,12 +55,12 @@ func (j watchedJournal) Commit(ctx context.Context, writes []timeline.Write) err
 
 func newRig(t *testing.T, hotFollowers uint64) *rig {
 	disk := &watchedStore{Store: storetest.Remote{Store: storetest.InMemory(t, 1)}}
-	db, hub := timeline.New(disk, timeline.Options{}), bus.NewHub()
+	db := timeline.New(disk, timeline.Options{})
 	webhooks, err := webhook.New(db, "", "")
 	testenv.Must(t, err)
 	s := New(Options{
-		DB: db, Reader: db, Hub: hub, Accounts: account.NewRegistry(db, db), Sync: imsync.New(db, hub, zap.NewNop(), time.Hour), Webhooks: webhooks,
-		Inboxes: inbox.NewMemory(1 << 20), Log: zap.NewNop(), HotFollowers: hotFollowers,
+		DB: db, Reader: db, Accounts: account.NewRegistry(db, db), Sync: imsync.New(db, time.Hour), Webhooks: webhooks,
+		Inboxes: inbox.NewMemory(1 << 20), HotFollowers: hotFollowers,
 	})
 	t.Cleanup(func() { testenv.Must(t, s.Close()) })
 	return &rig{s, t, storetest.Start(t, db), disk}

@@ -47,7 +47,7 @@ type hints struct {
 type postsByAuthor map[userHash][]timeline.ID
 
 func startHints(o Options, cs *circles) *hints {
-	h := &hints{store: o.Reader, hub: o.Hub, log: o.Log, circles: cs, arrived: bus.NewBell(), waiting: map[post.Feed]postsByAuthor{}}
+	h := &hints{store: o.Reader, hub: o.DB.Hub(), log: o.DB.Log(), circles: cs, arrived: bus.NewBell(), waiting: map[post.Feed]postsByAuthor{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { h.run(ctx) })

@@ -33,7 +33,7 @@ type inboxes struct {
 
 func newInboxes(o Options, boxes *outboxes) *inboxes {
 	return &inboxes{
-		store: o.Inboxes, outboxes: boxes, log: o.Log, logging: rate.Sometimes{Interval: time.Minute}, turns: make(chan struct{}, maxRebuilds),
+		store: o.Inboxes, outboxes: boxes, log: o.DB.Log(), logging: rate.Sometimes{Interval: time.Minute}, turns: make(chan struct{}, maxRebuilds),
 		rebuilds: promauto.With(o.Metrics).NewCounter(prometheus.CounterOpts{
 			Name: "imserver_feed_inbox_rebuilds_total", Help: "Inboxes that a read had to build from the authors' outboxes.",
 		}),

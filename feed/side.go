@@ -50,8 +50,8 @@ type sides struct {
 func newSides(o Options) *sides {
 	s := &sides{hotFollowers: o.HotFollowers, prices: cost.NewPrices()}
 	if o.ByCost {
-		s.demand = cost.NewDemand(o.Hub)
-		o.Hub.Subscribe(context.Background(), cost.Topic, s.demand)
+		s.demand = cost.NewDemand(o.DB.Hub())
+		o.DB.Hub().Subscribe(context.Background(), cost.Topic, s.demand)
 	}
 	return s
 }

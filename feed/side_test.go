@@ -32,7 +32,7 @@ func TestAnAuthorChangesSidesWithTheirReaders(t *testing.T) {
 		t.Fatalf("unread, she is %+v", got)
 	}
 	r.post("ann", post.Home, "second")
-	r.outboxes.Missed() // the rig's commits publish to no hub
+	r.outboxes.Missed()
 	testenv.Eventually(t, "a read to be sampled", func() bool { return len(r.read("fan0", post.Home, 10)) == 2 && r.sides.demand.Rate("ann") > 0 })
 	hub.Publish(bus.Message{Topic: cost.Topic, Seq: 1e9, Data: cost.Authors{}.With("ann")})
 	if got := side(); got.Side != "push" || got.Reason != "cost" {

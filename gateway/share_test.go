@@ -94,12 +94,13 @@ func (r *rigRequest) reply() jsontext.Value {
 
 func startRig(t *testing.T) *rig {
 	t.Parallel()
-	r := &rig{barrier: newBarrier(), Store: storetest.InMemory(t, 1), hub: bus.NewHub()}
+	r := &rig{barrier: newBarrier(), Store: storetest.InMemory(t, 1)}
 	db, log := timeline.New(r, timeline.Options{}), zap.NewNop()
+	r.hub = db.Hub()
 	accounts := account.NewRegistry(db, db)
 	g, err := gateway.New(gateway.Options{
-		Sessions: session.New(session.Options{DB: db, Hub: r.hub, Log: log, Accounts: accounts, Secret: []byte(servertest.JWTSecret)}),
-		Sync:     imsync.New(db, r.hub, log, time.Hour), Accounts: accounts, Hub: r.hub, Log: log, Metrics: prometheus.NewRegistry(),
+		Sessions: session.New(session.Options{DB: db, Accounts: accounts, Secret: []byte(servertest.JWTSecret)}),
+		Sync:     imsync.New(db, time.Hour), Accounts: accounts, Hub: r.hub, Log: log, Metrics: prometheus.NewRegistry(),
 		Operations: []api.Operation{
 			api.Op("quick", "GET /quick", func(_ context.Context, _ api.Caller, in *rigRequest) (jsontext.Value, error) { return in.reply(), nil }),
 			api.Op("read", "GET /read", func(_ context.Context, _ api.Caller, in *rigRequest) (jsontext.Value, error) {

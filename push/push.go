@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/conversation"
 	"github.com/imserver/imserver/gateway/api"
@@ -65,7 +64,6 @@ type Options struct {
 	Chat     *conversation.Service
 	Notices  *notice.Service
 	Online   func(ctx context.Context, users []string) []bool
-	Log      *zap.Logger
 	Metrics  prometheus.Registerer
 }
 

@@ -41,7 +41,7 @@ type sender struct {
 
 func newSender(o Options, providers map[string]provider.Sender, devices *devices) *sender {
 	s := &sender{
-		db: o.DB, log: o.Log, metrics: newMetrics(o.Metrics), providers: providers, warnings: map[string]*rate.Sometimes{},
+		db: o.DB, log: o.DB.Log(), metrics: newMetrics(o.Metrics), providers: providers, warnings: map[string]*rate.Sometimes{},
 		devices: devices, calls: newCallPool[result](),
 	}
 	for _, name := range []string{apns, fcm, webPush} {

@@ -143,7 +143,7 @@ func (b *building) begin() error {
 	}
 	b.start, b.Version = start, start.at.Seq
 	f.note(func() { f.applied, f.state = start.at.Seq, Status{} })
-	f.options.Log.Info("building the search index", zap.Int("shard", f.number))
+	f.options.DB.Log().Info("building the search index", zap.Int("shard", f.number))
 	return nil
 }
 

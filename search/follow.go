@@ -127,7 +127,7 @@ func (f *follower) awaitChanges(ctx context.Context) {
 
 func (f *follower) fail(err error) {
 	if f.status().Error == "" {
-		f.options.Log.Warn("the search index is not being kept up", zap.Int("shard", f.number), zap.Error(err))
+		f.options.DB.Log().Warn("the search index is not being kept up", zap.Int("shard", f.number), zap.Error(err))
 	}
 	f.note(func() { f.state.Error = err.Error() })
 }

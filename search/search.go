@@ -12,9 +12,12 @@
 package search
 
 import (
+	"context"
+	"sync"
 	"sync/atomic"
 
-	"go.uber.org/zap"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/imserver/imserver/conversation"
 	"github.com/imserver/imserver/feed"
@@ -30,10 +33,8 @@ type Options struct {
 	Chat  *conversation.Service
 	Feeds *feed.Service
 	// Index is nil while search is off.
-	Index words.Index
-	// ShardOwner owns a shard's own rows, which a migration leaves behind.
-	ShardOwner func(shard int) timeline.Owner
-	Log        *zap.Logger
+	Index   words.Index
+	Metrics prometheus.Registerer
 }
 
 // Service is the feature.
@@ -47,13 +48,12 @@ type Service struct {
 	writes    atomic.Uint64 // that this node has logged
 }
 
-// New declares search on a DB that has not started. With an index, the caller runs [Service.Build], and
-// [Service.Follow] for each shard that it leads.
+// New declares search on a DB that has not started.
 func New(o Options) *Service {
 	s := &Service{options: o, builds: make(chan *building)}
 	timeline.Declare(o.DB, logKind)
 	for number := range timeline.Slots {
-		owner := o.ShardOwner(number)
+		owner := timeline.ShardOwner(number)
 		s.possible = append(s.possible, shard{o.DB, number, owner.Key("search"), logKind.Of(owner)})
 	}
 	o.Chat.Observe(func(tx *timeline.Tx, c conversation.Change) {
@@ -62,7 +62,23 @@ func New(o Options) *Service {
 		}
 	})
 	o.Feeds.Observe(func(tx *timeline.Tx, id timeline.ID) { s.changed(tx, subject{number: uint64(id)}) })
+	if o.Index != nil {
+		o.DB.WhileLeading(func(term *timeline.Term) func(context.Context) { return s.Follow(term.Shard, term) })
+		promauto.With(o.Metrics).NewGaugeFunc(
+			prometheus.GaugeOpts{Name: "imserver_search_backlog", Help: "Changes in this node's shards that are not yet in the search index."},
+			func() float64 { return float64(s.Status().Backlog) })
+	}
 	return s
+}
+
+// Start builds the index of each shard that needs it, in the background.
+func (s *Service) Start() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var building sync.WaitGroup
+	if s.options.Index != nil {
+		building.Go(func() { s.Build(ctx) })
+	}
+	return func() { cancel(); building.Wait() }
 }
 
 func (s *Service) shards() []shard { return s.possible[:s.options.DB.Shards()] }

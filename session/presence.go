@@ -127,7 +127,7 @@ func (s *Service) announce() {
 	s.mu.Unlock()
 	s.options.Roster.Flush(context.Background())
 	for _, user := range users {
-		s.options.Hub.Publish(bus.Message{Topic: presenceTopic(user), Kind: bus.Event})
+		s.options.DB.Hub().Publish(bus.Message{Topic: presenceTopic(user), Kind: bus.Event})
 	}
 }
 
@@ -165,7 +165,7 @@ func (s *Service) storeSeen(ctx context.Context, all []seenAt) {
 		}
 	}
 	if err := commands.Wait(); err != nil {
-		s.options.Log.Info("some users keep an earlier last_seen", zap.Error(err))
+		s.options.DB.Log().Info("some users keep an earlier last_seen", zap.Error(err))
 	}
 }
 

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
@@ -18,8 +16,6 @@ import (
 // Options are what a Service is made from.
 type Options struct {
 	DB       *timeline.DB
-	Hub      *bus.Hub
-	Log      *zap.Logger
 	Accounts *account.Registry
 	// Roster is nil on a node with no peers.
 	Roster Roster
@@ -61,7 +57,7 @@ func New(o Options) *Service {
 		o.Roster = noRoster{}
 	}
 	return &Service{
-		options: o, issuers: o.Provider.issuers(o.Log), markSeen: timeline.Define(o.DB, "presence.seen", planSeen, putSeen),
+		options: o, issuers: o.Provider.issuers(o.DB.Log()), markSeen: timeline.Define(o.DB, "presence.seen", planSeen, putSeen),
 		anyChanged: bus.NewBell(), presenceReads: make(chan struct{}, maxPresenceReads),
 		devices: map[string]devices{}, changed: map[string]struct{}{}, watchers: map[api.Connection]*watcher{},
 	}

@@ -109,7 +109,7 @@ func (w *watcher) replace(ctx context.Context, users []string) (watchResponse, e
 }
 
 func (w *watcher) listen(users []string) {
-	hub, topics := w.service.options.Hub, map[string]bool{}
+	hub, topics := w.service.options.DB.Hub(), map[string]bool{}
 	for _, user := range users {
 		topics[presenceTopic(user)], topics[relation.SightTopic(w.viewer)] = true, true
 	}

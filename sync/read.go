@@ -102,7 +102,7 @@ type pollRequest struct {
 
 func (s *Service) poll(ctx context.Context, c api.Caller, r *pollRequest) (jsontext.Value, error) {
 	var from *timeline.Position // fixed by the first look, or "now" would move on
-	p, err := api.LongPoll(ctx, s.hub, account.Topic(c.User), r.Wait, func(ctx context.Context) (page, bool, error) {
+	p, err := api.LongPoll(ctx, s.db.Hub(), account.Topic(c.User), r.Wait, func(ctx context.Context) (page, bool, error) {
 		p, err := timeline.Read(ctx, s.db, func(v *timeline.View) (page, error) {
 			if from == nil {
 				position, err := s.locate(v, c.User, r.Cursor)

@@ -15,13 +15,12 @@ import (
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
 func start(t *testing.T, log *zap.Logger) (*Service, func(func(*timeline.Tx))) {
-	db := timeline.New(storetest.InMemory(t, 1), timeline.Options{})
-	s := New(db, bus.NewHub(), log, time.Hour)
+	db := timeline.New(storetest.InMemory(t, 1), timeline.Options{Log: log})
+	s := New(db, time.Hour)
 	return s, storetest.Start(t, db)
 }
 

@@ -123,7 +123,7 @@ func (st *Stream) catchUp(ctx context.Context) {
 			return true
 		}
 		if ctx.Err() == nil {
-			st.service.log.Warn("a connection cannot read its user's events", zap.Error(err))
+			st.service.db.Log().Warn("a connection cannot read its user's events", zap.Error(err))
 		}
 		return errors.Is(err, problem.ErrNewerVersion)
 	})

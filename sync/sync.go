@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
@@ -21,19 +19,17 @@ const maxCatchUps = 64
 // Service reads users' sync timelines.
 type Service struct {
 	db        *timeline.DB
-	hub       *bus.Hub
-	log       *zap.Logger
 	timelines *timeline.Timelines[event]
 	types     map[string]*Type // fixed once the DB starts
 	catchUps  timeline.Turns
 }
 
 // New returns a service that keeps events for retention.
-func New(db *timeline.DB, hub *bus.Hub, log *zap.Logger, retention time.Duration) *Service {
+func New(db *timeline.DB, retention time.Duration) *Service {
 	kind := events
 	kind.Retention = retention
 	return &Service{
-		db: db, hub: hub, log: log, timelines: timeline.Declare(db, kind), types: map[string]*Type{}, catchUps: make(timeline.Turns, maxCatchUps),
+		db: db, timelines: timeline.Declare(db, kind), types: map[string]*Type{}, catchUps: make(timeline.Turns, maxCatchUps),
 	}
 }
 

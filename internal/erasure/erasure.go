@@ -12,8 +12,6 @@ import (
 	"context"
 	"slices"
 
-	"go.uber.org/zap"
-
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -27,7 +25,6 @@ type Options struct {
 	Accounts *account.Registry
 	// Parts are erased and exported in their order.
 	Parts []personal.Part
-	Log   *zap.Logger
 }
 
 // Service serves erasures, their jobs, and exports.

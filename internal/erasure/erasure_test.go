@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"go.uber.org/zap"
-
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
@@ -31,7 +29,7 @@ func newFixture(t *testing.T, parts func(*timeline.DB) []personal.Part) *fixture
 	t.Parallel()
 	db := timeline.New(storetest.InMemory(t, 1), timeline.Options{})
 	f := &fixture{t: t, mayRebuild: make(chan struct{})}
-	f.Service = New(Options{DB: db, Accounts: account.NewRegistry(db, db), Parts: parts(db), Log: zap.NewNop()})
+	f.Service = New(Options{DB: db, Accounts: account.NewRegistry(db, db), Parts: parts(db)})
 	rebuild := f.Rebuild()
 	db.AddPass(timeline.Pass{Name: timeline.RebuildPass, Visit: func(ctx context.Context, _ []timeline.Write) error {
 		select {

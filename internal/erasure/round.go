@@ -109,7 +109,9 @@ func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, j
 	}
 	if next.Failures == maxFailures && !isOutage(did.err) {
 		j.State, j.FinishedAt = failed, api.TimeOf(tx.Now())
-		tx.After(func() { s.options.Log.Error("an erasure has failed", zap.Stringer("job", j.ID), zap.Error(did.err)) })
+		tx.After(func() {
+			s.options.DB.Log().Error("an erasure has failed", zap.Stringer("job", j.ID), zap.Error(did.err))
+		})
 	} else {
 		s.rounds.StartAt(tx, account.Slot(at.User), next, tx.Now().Add(wait))
 	}
