@@ -797,6 +797,7 @@
  * @property {Array<NodeStatus>} nodes
  * @property {SearchStatus} [search] Left out while search is off.
  * @property {number} shards
+ * @property {{rows: number}} [upgrade] Left out unless a store of an earlier format is still being upgraded.
  * @property {string} version
  */
 

@@ -2101,6 +2101,8 @@ Status = TypedDict("Status", {
     # Left out while search is off.
     "search": NotRequired["SearchStatus"],
     "shards": "int",
+    # Left out unless a store of an earlier format is still being upgraded.
+    "upgrade": NotRequired["StatusUpgrade"],
     "version": "str",
 })
 
@@ -2108,6 +2110,12 @@ StatusLanesItem = TypedDict("StatusLanesItem", {
     "backlog": "int",
     "oldest_age_ms": "int",
     "parked": "int",
+})
+
+# Left out unless a store of an earlier format is still being upgraded.
+StatusUpgrade = TypedDict("StatusUpgrade", {
+    # About how many of the store's rows have been passed.
+    "rows": "int",
 })
 
 SyncArguments = TypedDict("SyncArguments", {
