@@ -237,7 +237,7 @@ func (s *Service) runEraseMember(tx *timeline.Tx, in *eraseMemberCommand) (api.E
 	case c.Kind == conv.Direct:
 		s.eraseFromDirect(tx, in, m)
 	case c.Kind == conv.Thread:
-		dropFollower(tx, c, user)
+		membership.Unfollow(tx, c, user)
 		tx.Delete(membership.Key(c, user))
 	case isMember:
 		s.remove(tx, membership.Actor{Conv: c, User: conv.Backend}, []string{user}, "left", in.Unfit)

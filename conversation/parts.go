@@ -15,6 +15,8 @@ import (
 
 // parts is the list of all that a message has besides its content. Each is a messagePart, and its fields are
 // those that it adds to a Message. Reactions come last, where withReactions finds them in the JSON.
+//
+//nolint:unused // allParts finds them by reflection
 type parts struct {
 	filesPart
 	streamPart

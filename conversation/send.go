@@ -153,12 +153,9 @@ func (s *Service) sendNew(tx *timeline.Tx, in *sendCommand) conv.Stored {
 		sender, _ := membership.Find(tx, c, in.User)
 		sender.Read = seq
 		membership.Put(tx, c, in.User, sender)
-		in.NoteWrote(tx)
 	}
 	in.record(tx, c, seq)
-	if c.Kind == conv.Thread {
-		addFollowers(tx, c, append([]string{in.User}, in.heard()...))
-	}
+	membership.StoreOf(c).NoteWriter(tx, in.Actor, in.heard())
 	sent := s.publish(tx, &in.draft, conv.WasSent)
 	s.addParts(tx, c, sent, false)
 	return sent

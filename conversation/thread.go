@@ -17,9 +17,6 @@ import (
 // A thread is a conversation of its own, whose members are those who may read its parent message. Its
 // roster holds its followers, who alone are told of its messages.
 
-// maxFollowers bounds a thread's fan-out. Later writers can read it, and are not told of replies.
-const maxFollowers = membership.MaxMembers
-
 // threadPart sums up the thread that hangs from a message.
 type threadPart struct {
 	partDefaults
@@ -58,7 +55,7 @@ func (threadPart) erase(s *Service, tx *timeline.Tx, c conv.Conv, m *message, wh
 
 func (threadPart) eraseUser(tx *timeline.Tx, who membership.Actor, m *message) bool {
 	if m.Thread != nil && m.From == who.User {
-		dropFollower(tx, m.Thread.Conv, who.User)
+		membership.Unfollow(tx, m.Thread.Conv, who.User)
 	}
 	return false
 }
@@ -108,22 +105,8 @@ func openThread(tx *timeline.Tx, a membership.Actor, seq uint64) (conv.Conv, err
 		return conv.Conv{}, errRecalled
 	}
 	tx.Put(t.ParentKey(), codec.Encode(conv.SeqRef{Conv: a.Conv.Name, Seq: seq}))
-	addFollowers(tx, t, []string{parent.From})
+	membership.Follow(tx, t, parent.From)
 	return t, nil
-}
-
-func addFollowers(tx *timeline.Tx, c conv.Conv, users []string) {
-	before := membership.Roster(tx, c)
-	after := conv.Without(conv.Distinct(slices.Concat(before, users)), conv.Backend)
-	if after = after[:min(len(after), maxFollowers)]; len(after) > len(before) {
-		membership.PutRoster(tx, c, after)
-	}
-}
-
-func dropFollower(tx *timeline.Tx, c conv.Conv, user string) {
-	if followers := membership.Roster(tx, c); slices.Contains(followers, user) {
-		membership.PutRoster(tx, c, conv.Without(followers, user))
-	}
 }
 
 // deleteThread starts the job that erases a thread's replies, and then the thread.

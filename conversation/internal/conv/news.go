@@ -52,6 +52,7 @@ const (
 	MessageUpdated = "message.updated"
 )
 
+// UpdatesKey names the record of a message whose changes are being held back from a large audience.
 func UpdatesKey(ref MessageRef) timeline.Key {
 	return ref.Conv.Owner.Part("updates").Key(timeline.ID(ref.Seq).Row())
 }

@@ -102,17 +102,6 @@ func (a Actor) Pair(s timeline.Source) relation.Pair {
 	return relation.Decode(s.Get(relation.KeyIn(a.Conv.Owner)), a.User, a.Conv.Peer(a.User))
 }
 
-// NoteWrote records that the actor has written to their peer, if the conversation is direct.
-func (a Actor) NoteWrote(tx *timeline.Tx) {
-	if a.Conv.Kind != conv.Direct {
-		return
-	}
-	if pair := a.Pair(tx); !pair.Mine.Has(relation.Wrote) {
-		pair.Mine |= relation.Wrote
-		relation.Put(tx, a.User, a.Conv.Peer(a.User), pair)
-	}
-}
-
 // Unblocked returns those of some users who have no block with one, either way.
 func Unblocked(s timeline.Source, one string, users []string) (open []string) {
 	for i, blocked := range timeline.Map(s, users, func(user string) bool { return relation.Get(s, one, user).Blocked() }) {
@@ -129,6 +118,7 @@ func (a Actor) Unread(s timeline.Source, m Member) uint64 {
 	return a.UnreadWithout(s, m, expiry.Dropped(s, a.Conv))
 }
 
+// UnreadWithout is Unread, leaving out the messages that are gone.
 func (a Actor) UnreadWithout(s timeline.Source, m Member, gone timeline.Spans) (n uint64) {
 	c := a.Conv
 	for _, run := range gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: c.Messages().Head(s).Seq}) {

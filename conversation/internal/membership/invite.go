@@ -31,6 +31,7 @@ type Invite struct {
 	Unknown   timeline.UnknownFields `json:",embed"`
 }
 
+// IsGood reports whether it exists, and is neither expired nor used up.
 func (i Invite) IsGood(now time.Time) bool {
 	return i.Code != "" && (i.ExpiresAt == 0 || i.ExpiresAt > api.TimeOf(now)) && (i.MaxUses == 0 || i.Uses < i.MaxUses)
 }

@@ -74,6 +74,7 @@ func FindAll(s timeline.Source, c conv.Conv, users []string) []*Member {
 	})
 }
 
+// ActiveMute returns MutedUntil, or zero if that has passed.
 func (m Member) ActiveMute() api.Time {
 	if m.MutedUntil <= api.TimeOf(time.Now()) {
 		return 0

@@ -10,6 +10,7 @@ import (
 	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/relation"
 )
 
 // Store is how one kind of conversation keeps its members. The implementations are empty types, so that
@@ -22,6 +23,8 @@ type Store interface {
 	size(s timeline.Source, c conv.Conv) int
 	// Readers returns those of the roster who may read a message.
 	Readers(s timeline.Source, c conv.Conv, seq uint64) []string
+	// NoteWriter records what follows from a new message, besides the sender's read mark.
+	NoteWriter(tx *timeline.Tx, by Actor, mentioned []string)
 	// Check compares the list of members with their records.
 	Check(s timeline.Source, c conv.Conv) []check.Finding
 }
@@ -112,6 +115,17 @@ func (directStore) Readers(s timeline.Source, c conv.Conv, seq uint64) []string 
 
 func (directStore) size(s timeline.Source, c conv.Conv) int { return len(Roster(s, c)) }
 
+// NoteWriter records in the two users' relation that one has written to the other.
+func (directStore) NoteWriter(tx *timeline.Tx, by Actor, _ []string) {
+	if by.User == conv.Backend {
+		return
+	}
+	if pair := by.Pair(tx); !pair.Mine.Has(relation.Wrote) {
+		pair.Mine |= relation.Wrote
+		relation.Put(tx, by.User, by.Conv.Peer(by.User), pair)
+	}
+}
+
 func (directStore) Check(timeline.Source, conv.Conv) []check.Finding { return nil }
 
 // storedRoster is embedded by the stores whose roster is a row.
@@ -120,7 +134,7 @@ type storedRoster struct{}
 // RosterKey names the users in the order that they came, split by NUL.
 func RosterKey(c conv.Conv) timeline.Key { return c.Owner.Key("roster") }
 
-func PutRoster(tx *timeline.Tx, c conv.Conv, users []string) {
+func putRoster(tx *timeline.Tx, c conv.Conv, users []string) {
 	tx.Put(RosterKey(c), conv.JoinByNUL(users))
 }
 
@@ -131,6 +145,8 @@ func (storedRoster) roster(s timeline.Source, c conv.Conv) []string {
 func (storedRoster) Readers(s timeline.Source, c conv.Conv, seq uint64) []string {
 	return WhoMayRead(s, c, Roster(s, c), seq)
 }
+
+func (storedRoster) NoteWriter(*timeline.Tx, Actor, []string) {}
 
 // threadStore has as members whoever may read the parent message, with the role that they have there.
 type threadStore struct{ storedRoster }
@@ -152,6 +168,27 @@ func (threadStore) find(s timeline.Source, c conv.Conv, user string) (Member, bo
 }
 
 func (threadStore) size(s timeline.Source, c conv.Conv) int { return len(Roster(s, c)) }
+
+func (threadStore) NoteWriter(tx *timeline.Tx, by Actor, mentioned []string) {
+	Follow(tx, by.Conv, append([]string{by.User}, mentioned...)...)
+}
+
+// Follow adds users to a thread's followers, who are no more than a group's members. Later writers can read
+// the thread, and are not told of replies.
+func Follow(tx *timeline.Tx, c conv.Conv, users ...string) {
+	before := Roster(tx, c)
+	after := conv.Without(conv.Distinct(slices.Concat(before, users)), conv.Backend)
+	if after = after[:min(len(after), MaxMembers)]; len(after) > len(before) {
+		putRoster(tx, c, after)
+	}
+}
+
+// Unfollow takes a user from a thread's followers.
+func Unfollow(tx *timeline.Tx, c conv.Conv, user string) {
+	if followers := Roster(tx, c); slices.Contains(followers, user) {
+		putRoster(tx, c, conv.Without(followers, user))
+	}
+}
 
 func (threadStore) Check(timeline.Source, conv.Conv) []check.Finding { return nil }
 

@@ -56,7 +56,7 @@ func (channelStore) list(tx *timeline.Tx, c conv.Conv, users []string, records [
 func (channelStore) Unlist(tx *timeline.Tx, c conv.Conv, users []string) {
 	admins := Roster(tx, c)
 	if rest := conv.Without(admins, users...); len(rest) < len(admins) {
-		PutRoster(tx, c, rest)
+		putRoster(tx, c, rest)
 	}
 	resize(tx, c, -len(users))
 }
@@ -71,7 +71,7 @@ func (channelStore) adminChanged(tx *timeline.Tx, c conv.Conv, user string, isAd
 	if len(admins) > MaxMembers {
 		tx.Fail(problem.Invalid.Errorf("a channel may have at most %d admins", MaxMembers))
 	}
-	PutRoster(tx, c, admins)
+	putRoster(tx, c, admins)
 }
 
 func (channelStore) earliest(s timeline.Source, c conv.Conv) []string { return FirstListed(s, c, 2048) }
@@ -105,6 +105,7 @@ func (channelStore) Check(s timeline.Source, c conv.Conv) []check.Finding {
 	}, "the member count or listing of %q is wrong", c.Name)
 }
 
+// CheckPosition finds an event of a channel's list whose user is no member.
 func CheckPosition(s timeline.Source, c conv.Conv, e timeline.Event[string]) []check.Finding {
 	m, isMember := Find(s, c, e.Value)
 	if e.Empty || isMember && m.Position == e.Seq {
@@ -113,6 +114,7 @@ func CheckPosition(s timeline.Source, c conv.Conv, e timeline.Event[string]) []c
 	return check.Lost(c.Owner, func(tx *timeline.Tx) { ChannelList(c).Remove(tx, e.Seq) }, "%q lacks the record of its member %q", c.Name, e.Value)
 }
 
+// CheckListed finds a member whom a channel's list lacks.
 func CheckListed(s timeline.Source, c conv.Conv, user string) []check.Finding {
 	m, _ := Find(s, c, user)
 	if c.Kind != conv.Channel || ChannelList(c).Event(s, m.Position).Value == user {
@@ -127,6 +129,7 @@ func CheckListed(s timeline.Source, c conv.Conv, user string) []check.Finding {
 	}, "the member list of %q lacks %q", c.Name, user)
 }
 
+// ChannelState is what changes with a channel's members, too often to be kept in its details.
 type ChannelState struct {
 	members int64
 	// Stale is those whose membership has changed since the last change, and goes out with the next.

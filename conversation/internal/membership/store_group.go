@@ -46,7 +46,7 @@ func (groupStore) Readers(s timeline.Source, c conv.Conv, seq uint64) []string {
 func (groupStore) size(s timeline.Source, c conv.Conv) int { return c.Details(s).Members }
 
 func (groupStore) put(tx *timeline.Tx, c conv.Conv, users []string) {
-	PutRoster(tx, c, users)
+	putRoster(tx, c, users)
 	d := c.Details(tx)
 	d.Members = len(users)
 	timeline.PutJSON(tx, c.DetailsKey(), d)

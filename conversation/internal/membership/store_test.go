@@ -49,7 +49,7 @@ func TestAThreadHasTheReadersOfItsParent(t *testing.T) {
 		group.Messages().Append(tx, conv.Stored{})
 		Add(tx, group, []string{"cat"}, Member{Hidden: 1})
 		tx.Put(thread.ParentKey(), codec.Encode(conv.SeqRef{Conv: group.Name, Seq: 1}))
-		PutRoster(tx, thread, []string{"bob", "cat"})
+		StoreOf(thread).NoteWriter(tx, Actor{thread, "bob"}, []string{"cat"})
 		expectMembers(t, tx, thread, []string{"ann", "bob"}, []string{"bob", "cat"}, 2)
 		for c, want := range map[conv.Conv][]string{thread: {"bob"}, group: {"ann", "bob"}} {
 			if got := StoreOf(c).Readers(tx, c, 1); !slices.Equal(got, want) {
