@@ -13,7 +13,8 @@ import (
 const (
 	// A pass's batch closes at either size.
 	passBatchRows, passBatchBytes = 4096, 4 << 20
-	passRetry                     = 10 * time.Second
+	// passStartPatience is how long the shards may take to find writers before that counts as a failure.
+	passStartPatience = 10 * time.Second
 	// passPoll is how often a pass looks whether what it waits for has happened.
 	passPoll = 50 * time.Millisecond
 	// passLongestSleep bounds what a change of the clock can cost.
@@ -101,11 +102,13 @@ type passRunner struct {
 }
 
 func (r *passRunner) run(ctx context.Context) {
-	for {
+	for failures := 0; ; {
 		wait, err := r.passIfDue(ctx)
-		if err != nil && ctx.Err() == nil {
+		if err == nil {
+			failures = 0
+		} else if ctx.Err() == nil {
 			r.engine.log.Warn("a pass over the store failed, and will go on", zap.String("for", r.Name), zap.Error(err))
-			wait = passRetry
+			wait, failures = clock.Backoff(time.Second, passLongestSleep, failures), failures+1
 		}
 		if err == nil && r.Every == 0 || !clock.Sleep(ctx, min(wait, passLongestSleep)) {
 			return
@@ -184,7 +187,7 @@ func WalkBatches(ctx context.Context, store Store, from Partition, visit Visitor
 // awaitWriters returns once every shard has a writer. The first shard is led before the others are, so for a
 // while a failure is expected.
 func (r *passRunner) awaitWriters(ctx context.Context) error {
-	deadline := time.Now().Add(passRetry)
+	deadline := time.Now().Add(passStartPatience)
 	for shard := 0; shard < r.engine.Shards(); {
 		_, err := r.touch.Do(ctx, new(Slot(shard)))
 		if err == nil {

@@ -32,9 +32,6 @@ func (p *Profiles) Rebuild() timeline.Visitor {
 }
 
 func (p *Profiles) find(ctx context.Context, r *findRequest) (page accountPage, _ error) {
-	if err := api.CheckSize("q", len(r.Q), api.MaxNameBytes); err != nil {
-		return page, err
-	}
 	cursors := api.CursorsOf[string]("accounts", termOf(r.Q))
 	passed, err := cursors.Parse(r.Cursor)
 	if err != nil {

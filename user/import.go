@@ -1,7 +1,6 @@
 package user
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -12,9 +11,9 @@ import (
 )
 
 type importedUser struct {
-	User   string                   `json:"user"`
-	Name   api.Optional[string]     `json:"name,omitzero"`
-	Avatar api.Optional[string]     `json:"avatar,omitzero"`
+	User   string                   `json:"user" is:"required,user"`
+	Name   api.Optional[string]     `json:"name,omitzero" is:"name"`
+	Avatar api.Optional[string]     `json:"avatar,omitzero" is:"url"`
 	Custom api.Optional[api.Custom] `json:"custom,omitzero"`
 }
 
@@ -23,23 +22,20 @@ func (u importedUser) setsProfile() bool { return u.Name.Set || u.Avatar.Set || 
 // ImportedLine is a user in an import, and perhaps one of their relations.
 type ImportedLine struct {
 	importedUser
-	Follows *string `json:"follows"`
-	Friend  *string `json:"friend"`
+	Follows *string `json:"follows" is:"user"`
+	Friend  *string `json:"friend" is:"user"`
 }
 
-// Check refuses a line that is not well formed.
+// Check refuses what the tags cannot.
 func (l ImportedLine) Check() error {
-	err := cmp.Or(api.CheckID("user", l.User), api.CheckProfile(l.Name.Value, l.Avatar.Value, l.Custom.Value))
 	c, field := l.change()
 	switch {
-	case err != nil || field == "":
-		return err
 	case l.Follows != nil && l.Friend != nil:
 		return problem.Invalid.Errorf("a line takes follows or friend, not both")
-	case c.Them == c.Me:
+	case field != "" && c.Them == c.Me:
 		return problem.Invalid.Errorf("%s must be someone other than user", field)
 	}
-	return api.CheckID(field, c.Them)
+	return nil
 }
 
 // Users returns those whom the line names.

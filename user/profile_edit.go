@@ -3,7 +3,6 @@ package user
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -41,25 +40,11 @@ func (e *profileEdit) plan() timeline.Plan {
 	return plan
 }
 
-func (p *Profiles) check(e *profileEdit) error {
-	if err := cmp.Or(api.CheckID("user", e.User), api.CheckProfile(e.Name.Value, e.Avatar.Value, e.Custom.Value), api.CheckSize("issuer", len(e.Issuer.Value), api.MaxNameBytes)); err != nil {
-		return err
-	}
-	if e.FeedMode.Set && !e.FeedMode.Null && !slices.Contains([]string{autoFeedMode, "push", "pull"}, e.FeedMode.Value) {
-		return problem.Invalid.Errorf("feed_mode must be auto, push or pull")
-	}
-	return nil
-}
-
 func (p *Profiles) update(ctx context.Context, c api.Caller, r *ownEdit) (profile, error) {
 	if r.Custom.Set && !c.Admin {
 		return profile{}, problem.Forbidden.Errorf("only an admin sets custom")
 	}
-	e := &profileEdit{User: c.User, ownEdit: *r}
-	if err := p.check(e); err != nil {
-		return profile{}, err
-	}
-	if _, err := p.edit.Do(ctx, e); err != nil {
+	if _, err := p.edit.Do(ctx, &profileEdit{User: c.User, ownEdit: *r}); err != nil {
 		return profile{}, err
 	}
 	return p.get(ctx, c, &otherUser{c.User})
@@ -97,14 +82,10 @@ func (p *Profiles) getAsAdmin(ctx context.Context, r *otherUser) (adminProfile, 
 }
 
 func (p *Profiles) put(ctx context.Context, e *profileEdit) (adminProfile, error) {
-	err := p.check(e)
-	if err == nil {
-		err = p.accounts.Remake(ctx, e.User)
+	if err := p.accounts.Remake(ctx, e.User); err != nil {
+		return adminProfile{}, err
 	}
-	if err == nil {
-		_, err = p.edit.Do(ctx, e)
-	}
-	if err != nil {
+	if _, err := p.edit.Do(ctx, e); err != nil {
 		return adminProfile{}, err
 	}
 	return p.getAsAdmin(ctx, &otherUser{e.User})
@@ -158,9 +139,6 @@ func recheck(tx *timeline.Tx, user string) {
 }
 
 func (p *Profiles) serveRevoke(ctx context.Context, r *otherUser) (api.Empty, error) {
-	if err := api.CheckID("user", r.User); err != nil {
-		return api.Empty{}, err
-	}
 	through, err := p.revoke.Do(ctx, &r.User)
 	if err == nil {
 		account.AwaitRevoked(ctx, through)

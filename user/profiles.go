@@ -76,9 +76,6 @@ func (p *Profiles) read(ctx context.Context, viewer string, users []string) (fou
 }
 
 func (p *Profiles) get(ctx context.Context, c api.Caller, r *otherUser) (profile, error) {
-	if err := api.CheckID("user", r.User); err != nil {
-		return profile{}, err
-	}
 	found, _, err := p.read(ctx, c.User, []string{r.User})
 	switch {
 	case err != nil:
@@ -105,9 +102,6 @@ type profilesRequest struct {
 
 // list serves all of the IDs unless it is given a limit, since the caller has already said how many it wants.
 func (p *Profiles) list(ctx context.Context, c api.Caller, r *profilesRequest) (list api.List[profile], _ error) {
-	if err := api.CheckIDs("id", r.IDs, api.MaxLimit); err != nil {
-		return list, err
-	}
 	var users []string
 	for _, user := range r.IDs {
 		if !slices.Contains(users, user) {

@@ -71,9 +71,6 @@ type userRequest struct {
 }
 
 func (s *Service) erase(ctx context.Context, r *userRequest) (job, error) {
-	if err := api.CheckID("user", r.User); err != nil {
-		return job{}, err
-	}
 	return s.begin.Do(ctx, &r.User)
 }
 

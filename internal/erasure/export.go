@@ -27,7 +27,7 @@ type line struct {
 // serveExport cuts the connection if it fails on the way, so half an export never passes for the whole.
 func (s *Service) serveExport(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
 	ctx, user := r.Context(), r.PathValue("user")
-	if err := api.CheckID("user", user); err != nil {
+	if err := api.Validate(&userRequest{user}); err != nil {
 		return err
 	}
 	if err := s.options.Accounts.RequireNow(ctx, user); err != nil {

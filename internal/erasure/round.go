@@ -12,6 +12,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
@@ -104,7 +105,7 @@ func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, j
 		wait = pause
 	}
 	if did.err != nil {
-		next.Failures, wait = min(at.Failures+1, maxFailures), min(pause<<at.Failures, maxRetryWait)
+		next.Failures, wait = min(at.Failures+1, maxFailures), clock.Backoff(pause, maxRetryWait, at.Failures)
 		j.Error = strings.ToValidUTF8(fmt.Sprintf("%.500s", did.err), "?")
 	}
 	if next.Failures == maxFailures && !isOutage(did.err) {
