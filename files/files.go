@@ -154,6 +154,8 @@ type deletion struct {
 	By string `json:"by"`
 	// Outright is for the admin key and for an erasure, which no report stands in the way of.
 	Outright bool `json:"outright"`
+	// Rebuilt is timeline.Rebuilt, whose row the file's own shard may be unable to read.
+	Rebuilt bool `json:"rebuilt"`
 }
 
 type forgotten struct {
@@ -166,7 +168,11 @@ func (s *Service) remove(ctx context.Context, c api.Caller, r *fileRequest) (api
 	if !isID(r.File) {
 		return api.Empty{}, errNoFile
 	}
-	gone, err := s.forget.Do(ctx, &deletion{r.File, c.User, c.Admin && c.User == ""})
+	rebuilt, err := s.db.AwaitRebuilt(ctx, 0)
+	if err != nil {
+		return api.Empty{}, err
+	}
+	gone, err := s.forget.Do(ctx, &deletion{r.File, c.User, c.Admin && c.User == "", rebuilt})
 	if err != nil || gone.Uploader == "" {
 		return api.Empty{}, err
 	}
@@ -196,7 +202,7 @@ func (s *Service) forgetFile(tx *timeline.Tx, d *deletion) (forgotten, error) {
 		return forgotten{}, errNoFile
 	case file.Uploader != d.By:
 		return forgotten{}, problem.Forbidden.Errorf("only its uploader or an admin deletes a file")
-	case file.Reports > 0 || !file.knowsCarriers(tx):
+	case file.Reports > 0 || !file.Tracked && !d.Rebuilt:
 		file.Deleted = true
 		s.putAndReview(tx, file)
 		return forgotten{}, nil

@@ -60,13 +60,14 @@ func Derive(db *DB, name string, matches func(key Key, value []byte) bool, deriv
 const RebuildPass = "rebuild"
 
 // Rebuilt reports whether the RebuildPass has finished. Until then, derived rows may be missing.
+// It reads a row of the first shard, so it is for views and not for commands.
 func Rebuilt(s Source) bool { return s.Get(Pass{Name: RebuildPass}.finishedKey()) != nil }
 
 // AwaitRebuilt waits for at most patience, and reports whether the RebuildPass has finished.
 func (e *Engine) AwaitRebuilt(ctx context.Context, patience time.Duration) (bool, error) {
 	for deadline := time.Now().Add(patience); ; {
 		rebuilt, err := Read(ctx, e, func(v *View) (bool, error) { return Rebuilt(v), nil })
-		if rebuilt || err != nil || time.Now().After(deadline) {
+		if rebuilt || err != nil || !time.Now().Before(deadline) {
 			return rebuilt, err
 		}
 		if !clock.Sleep(ctx, passPoll) {

@@ -225,6 +225,22 @@ func TestTheUpgradeFindsEveryCarrierInTheArchiveTooAndResumes(t *testing.T) {
 	})
 }
 
+func TestAnyShardDeletesAFileFromBeforeCarriers(t *testing.T) {
+	t.Parallel()
+	s := Start(t, func(c *Config) { c.Test.Shards = 4 })
+	var links []string
+	for range 8 {
+		links = append(links, uploadText(s.User("ann")))
+	}
+	forgetCarriers(t, s)
+	s.Restart()
+	awaitUpgrade(t, s)
+	for _, link := range links {
+		as(s, "ann").Do(http.MethodDelete, link, nil)
+	}
+	awaitDeleted(t, s, links...)
+}
+
 func TestANewStoreRunsNoUpgrade(t *testing.T) {
 	t.Parallel()
 	s := Start(t, watchingPasses(func(context.Context, timeline.Partition, int) error {

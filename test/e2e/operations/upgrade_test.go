@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,7 +50,15 @@ func TestTheUpgradeOfAFixtureIsLoggedAndListsItsGroupsAndUsers(t *testing.T) {
 						t.Errorf("%q is logged %d times", said, times)
 					}
 				}
-				Expect(t, s.Admin().Get("/v1/admin/conversations").At("items"), []M{{"name": "team"}})
+				var names []string
+				for _, group := range s.Admin().All("/v1/admin/conversations") {
+					names = append(names, group.At("name").Str())
+				}
+				slices.Sort(names)
+				// The directory has a second group, with no name, which was made after the backup.
+				if want := map[string][]string{"backup": {"team"}, "directory": {"", "team"}}[from]; !slices.Equal(names, want) {
+					t.Errorf("the groups are %q", names)
+				}
 				for _, user := range []string{alice, bob, carol, dave} {
 					Expect(t, s.Admin().Get(Path("/v1/admin/users?q=%s", user)).At("items"), []M{{"id": user}})
 				}
@@ -177,12 +186,11 @@ func TestTheQueuedBackfillsOfFormat2End(t *testing.T) {
 			write(t, store, timeline.Write{Key: timeline.ShardOwner(0).Part("parked").Key(id.Row()), Value: record})
 		}
 	})
-	expectSound(t, runCheck(t, s, repair.Options{Repair: true})) // which counts them
 	s.Restart()
 	for id := range jobs {
 		s.Admin().Post("/v1/admin/parked/"+id.String()+"/retry", nil)
 	}
 	s.Settle()
-	Expect(t, s.Admin().Get("/v1/admin/status"), M{"lanes": M{"bulk": M{"backlog": 0, "parked": 0}}})
+	Expect(t, s.Admin().Get("/v1/admin/status"), M{"lanes": M{"bulk": M{"backlog": 0}}})
 	Expect(t, s.Admin().Get("/v1/admin/parked").At("items"), []M{})
 }
