@@ -35,7 +35,7 @@ func planFor(t reflect.Type) *plan {
 	if known, found := plans.Load(t); found {
 		return known.(*plan)
 	}
-	p := &plan{check: compiler{}.field("", tags.Field{Type: t, Required: t.Kind() == reflect.Struct})}
+	p := &plan{check: all(compiler{}.field("", tags.Field{Type: t, Required: t.Kind() == reflect.Struct}))}
 	if object := tags.ValueType(t); tags.IsObject(object) {
 		p.fields = tags.Fields(object)
 	}
@@ -47,15 +47,16 @@ func planFor(t reflect.Type) *plan {
 // take the name by which errors call the value.
 type compiler map[reflect.Type]*rule
 
-// field applies the rules of a field's value if the request gives it.
-func (c compiler) field(name string, f tags.Field) rule {
+// field applies the rules of a field's value if the request gives it. It returns none if there is nothing to check.
+func (c compiler) field(name string, f tags.Field) []rule {
 	valueType := tags.ValueType(f.Type)
-	check, given := all(c.value(name, valueType, f)), givenValue(f.Type)
+	rules := c.value(name, valueType, f)
 	// A struct that is empty is left to its own rules, which can say what it lacks.
-	if f.Required && f.Type == valueType && tags.IsObject(valueType) {
-		return check
+	if !f.Required && rules == nil || f.Required && f.Type == valueType && tags.IsObject(valueType) {
+		return rules
 	}
-	return func(v reflect.Value) error {
+	check, given := all(rules), givenValue(f.Type)
+	return []rule{func(v reflect.Value) error {
 		v, isGiven := given(v)
 		switch {
 		case f.Required && (!isGiven || isEmpty(v)):
@@ -64,7 +65,7 @@ func (c compiler) field(name string, f tags.Field) rule {
 			return nil
 		}
 		return check(v)
-	}
+	}}
 }
 
 // givenValue returns a function that looks through pointers and Optional, and reports whether there is a
@@ -93,6 +94,9 @@ func isEmpty(v reflect.Value) bool {
 }
 
 func all(rules []rule) rule {
+	if len(rules) == 1 {
+		return rules[0]
+	}
 	return func(v reflect.Value) error {
 		for _, check := range rules {
 			if err := check(v); err != nil {
@@ -139,7 +143,7 @@ func (c compiler) items(name string, t reflect.Type, f tags.Field) []rule {
 	check := all(rules)
 	if itemType != t.Elem() {
 		f.Type, f.Required = t.Elem(), false
-		check = c.field(name, f)
+		check = all(c.field(name, f))
 	}
 	if t.Kind() == reflect.Map {
 		return []rule{func(v reflect.Value) (err error) {
@@ -173,8 +177,9 @@ func (c compiler) object(name string, t reflect.Type) rule {
 		rules = append(rules, choiceRule(name, fields, schema.AnyOf, false))
 	}
 	for _, f := range fields {
-		check := c.field(strings.TrimPrefix(name+"."+f.Name, "."), f)
-		rules = append(rules, func(v reflect.Value) error { return check(member(v, f.Index)) })
+		for _, check := range c.field(strings.TrimPrefix(name+"."+f.Name, "."), f) {
+			rules = append(rules, func(v reflect.Value) error { return check(member(v, f.Index)) })
+		}
 	}
 	whole = all(rules)
 	return whole
@@ -207,12 +212,12 @@ func choiceRule(name string, fields []tags.Field, choices []string, exactlyOne b
 	return func(v reflect.Value) error {
 		count := 0
 		for _, isGiven := range tests {
-			if isGiven(v) {
+			if (exactlyOne || count == 0) && isGiven(v) {
 				count++
 			}
 		}
 		switch {
-		case count == 1 || count > 1 && !exactlyOne:
+		case count == 1:
 			return nil
 		case name == "":
 			return problem.Invalid.Errorf("%s is required", needed)
