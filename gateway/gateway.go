@@ -27,6 +27,17 @@ import (
 // maxRechecks bounds the connections that read their user's standing at once, after hints may have been lost.
 const maxRechecks = 16
 
+// Follower sends connections what does not come through their user's sync.
+type Follower interface {
+	// Prepare fixes where a new connection starts. It is called once the connection hears its user's topic,
+	// and start once it may be pushed to.
+	Prepare(ctx context.Context, user string) (start func(api.Connection), _ error)
+	// Refollow is called when the user's topic asks for it, or may have. It does not block.
+	Refollow(user string, c api.Connection)
+	// Drop is called once for each connection that was started, when it has closed.
+	Drop(c api.Connection)
+}
+
 // Options are what a Gateway is made from.
 type Options struct {
 	Operations []api.Operation
@@ -35,7 +46,7 @@ type Options struct {
 	Sessions *session.Service
 	Sync     *imsync.Service
 	// Channels may be nil.
-	Channels api.Follower
+	Channels Follower
 	Accounts *account.Registry
 	Hub      *bus.Hub
 	Log      *zap.Logger

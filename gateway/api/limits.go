@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"fmt"
 	"net/url"
 	"reflect"
@@ -45,19 +44,6 @@ func CheckID(field, id string) error {
 	return nil
 }
 
-// CheckIDs checks a list of at most limit user IDs or tags.
-func CheckIDs(field string, ids []string, limit int) error {
-	if len(ids) > limit {
-		return problem.Invalid.Errorf("%s may hold at most %d", field, limit)
-	}
-	for _, id := range ids {
-		if err := CheckID("each of "+field, id); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // ClientID is the optional key that makes a request safe to resend.
 type ClientID struct {
 	ClientID *string `json:"client_id,omitzero" is:"min=1,max=128" doc:"Makes the request safe to repeat."`
@@ -84,11 +70,6 @@ func checkCustom(field string, custom Custom) error {
 		return problem.Invalid.Errorf("%s must be a JSON object", field)
 	}
 	return CheckSize(field, len(custom), maxCustomBytes)
-}
-
-// CheckProfile checks the name, avatar and custom of a user or a group.
-func CheckProfile(name, avatar string, custom Custom) error {
-	return cmp.Or(CheckSize("name", len(name), MaxNameBytes), CheckSize("avatar", len(avatar), MaxURLBytes), checkCustom("custom", custom))
 }
 
 // CheckContent checks that a message or a post has at least one of its three parts.

@@ -25,17 +25,6 @@ type Connection interface {
 	Push(frame []byte) bool
 }
 
-// Follower sends connections what does not come through their user's sync.
-type Follower interface {
-	// Prepare fixes where a new connection starts. It is called once the connection hears its user's topic,
-	// and start once it may be pushed to.
-	Prepare(ctx context.Context, user string) (start func(Connection), _ error)
-	// Refollow is called when the user's topic asks for it, or may have. It does not block.
-	Refollow(user string, c Connection)
-	// Drop is called once for each connection that was started, when it has closed.
-	Drop(c Connection)
-}
-
 // Access says which credentials a route takes.
 type Access uint8
 

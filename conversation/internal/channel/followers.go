@@ -49,7 +49,7 @@ func (f *Followers) Close() error {
 	return nil
 }
 
-// Prepare implements api.Follower.
+// Prepare implements gateway.Follower.
 func (f *Followers) Prepare(ctx context.Context, user string) (func(api.Connection), error) {
 	starts, err := timeline.Read(ctx, f.channels.db, func(v *timeline.View) (map[conv.Conv]uint64, error) {
 		joined := chatlist.JoinedChannels(v, user)
@@ -117,7 +117,7 @@ func (f *Followers) unsubscribe(one *follower, name string) {
 	}
 }
 
-// Refollow implements api.Follower.
+// Refollow implements gateway.Follower.
 func (f *Followers) Refollow(user string, conn api.Connection) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -188,7 +188,7 @@ func (sub *subscriber) recheckIfOut() {
 	}
 }
 
-// Drop implements api.Follower.
+// Drop implements gateway.Follower.
 func (f *Followers) Drop(conn api.Connection) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
