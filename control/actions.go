@@ -81,7 +81,7 @@ func (a *Actions) list(ctx context.Context, r *api.Page) (api.List[action], erro
 	page, err := a.timeline.Page(ctx, actionsKey, timeline.Query{Cursor: r.Cursor, Limit: r.Size(), NewestFirst: true})
 	list := api.List[action]{NextCursor: page.Next, HasMore: page.More}
 	for _, e := range page.Events {
-		e.Value.Fields = fieldsOf(e.Value.Fields) // an action stored by an earlier release may hold more fields
+		e.Value.Fields = fieldsOf(e.Value.Fields) // a stored action may hold more fields than are shown
 		list.Items = append(list.Items, action{e.ID, api.TimeOf(e.ID.Time()), e.Value})
 	}
 	return list, err

@@ -43,8 +43,8 @@ type createCommand struct {
 	// Refusal is the answer unless this is a resend.
 	Refusal *problem.Error `json:"refusal,omitzero"`
 	Channel bool           `json:"channel,omitzero"`
-	// Slot is where it is made, so that one creator's groups spread over the writers. Format 1 has none,
-	// and makes a group in its creator's slot.
+	// Slot is where it is made, so that one creator's groups spread over the writers. It is nil for a resend
+	// whose client_id is recorded in the creator's own slot.
 	Slot *timeline.Slot `json:"slot,omitzero"`
 }
 
@@ -86,7 +86,7 @@ func (s *Service) createCommand(ctx context.Context, caller api.Caller, k conv.K
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (*createCommand, error) {
 		if keys := in.once().Keys(); len(keys) == 0 {
 			in.Slot = new(rand.N[timeline.Slot](timeline.Slots))
-		} else if v.Get(keys[0]) == nil { // or it is a resend of what format 1 made
+		} else if v.Get(keys[0]) == nil { // or it is a resend of a group that was made in its creator's slot
 			in.Slot = new(timeline.SlotOf(in.Creator + "\x00" + in.ClientID))
 		}
 		return in, nil

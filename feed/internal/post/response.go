@@ -24,7 +24,7 @@ type Comment struct {
 	Told []Addressee
 }
 
-// commentFront is all that format 1 has of a comment.
+// commentFront is the fields that every stored comment has. Any others follow them.
 type commentFront struct {
 	author, text, clientID string
 	replyTo                timeline.ID
