@@ -30,7 +30,7 @@ func Copy(ctx context.Context, store timeline.Store, from, to Blobs) (present, a
 	var copied, missing atomic.Int64
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(copiers)
-	err := store.Walk(ctx, func(key timeline.Key, _ []byte) error {
+	err := store.Walk(ctx, "", func(key timeline.Key, _ []byte) error {
 		if id, isFile := IDIn(key); isFile {
 			all.Go(func() error {
 				err := copyBlob(ctx, id, from, to)

@@ -32,8 +32,8 @@ type gatedStore struct {
 	open chan struct{}
 }
 
-func (s gatedStore) WalkFrom(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
-	return s.Store.WalkFrom(ctx, from, func(key timeline.Key, value []byte) error {
+func (s gatedStore) Walk(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
+	return s.Store.Walk(ctx, from, func(key timeline.Key, value []byte) error {
 		select {
 		case <-s.open:
 			return visit(key, value)

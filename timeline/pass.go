@@ -162,12 +162,12 @@ func (r *passRunner) walk(ctx context.Context, at *passCheckpoint) error {
 	return r.Finish(ctx)
 }
 
-// WalkBatches shows visit a store's rows from a partition on, as [Store.WalkFrom] finds them, in batches that
+// WalkBatches shows visit a store's rows from a partition on, as [Store.Walk] finds them, in batches that
 // are bounded and never empty. It is the walk of a [Pass], for a caller that keeps no checkpoint.
 func WalkBatches(ctx context.Context, store Store, from Partition, visit Visitor) error {
 	var batch []Write
 	size := 0
-	err := store.WalkFrom(ctx, from, func(key Key, value []byte) error {
+	err := store.Walk(ctx, from, func(key Key, value []byte) error {
 		if key.Partition.Valid() {
 			batch, size = append(batch, Write{Key: key, Value: value}), size+len(value)
 		}

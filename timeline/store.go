@@ -38,11 +38,9 @@ type Store interface {
 	Claim(ctx context.Context, shard int) (Journal, error)
 	// Spill asks the store to move its latest writes out of memory, in the background.
 	Spill()
-	// Walk visits every row, one partition's rows together and in order. It is for offline tools.
-	Walk(ctx context.Context, visit func(Key, []byte) error) error
-	// WalkFrom is Walk from the start of a partition that an earlier walk of this store visited, even if
-	// it is now empty. With no partition it is Walk.
-	WalkFrom(ctx context.Context, from Partition, visit func(Key, []byte) error) error
+	// Walk visits every row, one partition's rows together and in order. It starts at the first if from is
+	// empty, and otherwise at a partition that an earlier walk of this store visited, even if that is now empty.
+	Walk(ctx context.Context, from Partition, visit func(Key, []byte) error) error
 }
 
 // Journal commits for one shard, one commit at a time.

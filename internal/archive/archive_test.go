@@ -199,9 +199,9 @@ func (f *fixture) expect(want map[uint64]string) {
 			return nil
 		}
 	}
-	testenv.Must(f.t, f.Walk(f.t.Context(), gather(walked)))
+	testenv.Must(f.t, f.Walk(f.t.Context(), "", gather(walked)))
 	last = timeline.Key{}
-	testenv.Must(f.t, f.Store.Walk(f.t.Context(), gather(stored)))
+	testenv.Must(f.t, f.Store.Walk(f.t.Context(), "", gather(stored)))
 	for _, packed := range f.blobs.all() {
 		held, err := unpack(packed)
 		testenv.Must(f.t, err)

@@ -20,7 +20,7 @@ func (a *Archive) Check(ctx context.Context) (found []check.Finding, _ error) {
 	var mu sync.Mutex
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(maxDownloads)
-	walkErr := a.Store.Walk(ctx, func(key timeline.Key, value []byte) error {
+	walkErr := a.Store.Walk(ctx, "", func(key timeline.Key, value []byte) error {
 		if b, isStub := a.stubAt(key); isStub {
 			all.Go(func() error {
 				st := decodeStub(value)
@@ -55,7 +55,7 @@ func (a *Archive) lossOf(b bucket, st *stub) check.Finding {
 
 // Count returns how many buckets are archived. It reads only the store.
 func (a *Archive) Count(ctx context.Context) (buckets int64, _ error) {
-	err := a.Store.Walk(ctx, func(key timeline.Key, _ []byte) error {
+	err := a.Store.Walk(ctx, "", func(key timeline.Key, _ []byte) error {
 		if _, isStub := a.stubAt(key); isStub {
 			buckets++
 		}

@@ -161,12 +161,7 @@ func (a *Archive) readHeld(ctx context.Context, st *stub) (events, error) {
 
 // Walk implements timeline.Store. It shows archived events as rows, and nothing of the archive's own, so what it
 // shows is a whole store that needs no archive.
-func (a *Archive) Walk(ctx context.Context, visit func(timeline.Key, []byte) error) error {
-	return a.WalkFrom(ctx, "", visit)
-}
-
-// WalkFrom implements timeline.Store.
-func (a *Archive) WalkFrom(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
+func (a *Archive) Walk(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
 	a.walks.Add(1)
 	defer a.walks.Add(-1)
 	var pending []timeline.Write // the last stub's events, which go in order among the rows after it
@@ -181,7 +176,7 @@ func (a *Archive) WalkFrom(ctx context.Context, from timeline.Partition, visit f
 		}
 		return nil
 	}
-	err := a.Store.WalkFrom(ctx, from, func(key timeline.Key, value []byte) error {
+	err := a.Store.Walk(ctx, from, func(key timeline.Key, value []byte) error {
 		err := flush(key)
 		b, isStub := a.stubAt(key)
 		switch {

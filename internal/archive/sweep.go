@@ -93,7 +93,7 @@ func (a *Archive) unknownObjects(ctx context.Context) ([]string, error) {
 			more = len(tasks) == page
 		}
 	}
-	err = a.Store.Walk(ctx, func(key timeline.Key, value []byte) error {
+	err = a.Store.Walk(ctx, "", func(key timeline.Key, value []byte) error {
 		if _, isStub := a.stubAt(key); isStub {
 			delete(unknown, decodeStub(value).object)
 		}
@@ -117,7 +117,7 @@ func (a *Archive) findOwn(ctx context.Context, names []string) (witness string, 
 			objectOf[heldEvent{seq, idOf(row).Time().UnixMilli()}] = name
 		}
 	}
-	err := a.Store.Walk(ctx, func(key timeline.Key, value []byte) error {
+	err := a.Store.Walk(ctx, "", func(key timeline.Key, value []byte) error {
 		var here []heldEvent
 		if _, seq, isEvent := a.eventAt(key); isEvent {
 			here = []heldEvent{{seq, idOf(value).Time().UnixMilli()}}

@@ -22,7 +22,7 @@ type listedRows struct {
 	rows []timeline.Write
 }
 
-func (l listedRows) Walk(_ context.Context, visit func(timeline.Key, []byte) error) error {
+func (l listedRows) Walk(_ context.Context, _ timeline.Partition, visit func(timeline.Key, []byte) error) error {
 	for _, w := range l.rows {
 		if err := visit(w.Key, w.Value); err != nil {
 			return err

@@ -66,7 +66,7 @@ func (w *Writer) Rows(ctx context.Context, store timeline.Store, seen func(timel
 		chunk, chunks = chunk[:0], chunks+1
 		return w.add(rowsPrefix+strconv.Itoa(chunks), full)
 	}
-	err := store.Walk(ctx, func(key timeline.Key, value []byte) error {
+	err := store.Walk(ctx, "", func(key timeline.Key, value []byte) error {
 		seen(key)
 		chunk = chunk.Text(string(key.Partition)).Text(key.Row).Bytes(value)
 		if len(chunk) < chunkBytes {

@@ -87,7 +87,7 @@ func (m *migration) begin(ctx context.Context) (resumed bool, err error) {
 	}
 	resumed, err = Unfinished(ctx, m.To)
 	if err == nil && !resumed {
-		err = m.To.Walk(ctx, func(timeline.Key, []byte) error { return errOccupied })
+		err = m.To.Walk(ctx, "", func(timeline.Key, []byte) error { return errOccupied })
 	}
 	if err == nil {
 		err = m.Upgrade(ctx) // only now, so that a target which is refused stays as it was
@@ -177,7 +177,7 @@ func (m *migration) finish(ctx context.Context, source Summary) error {
 
 func (m *migration) verify(ctx context.Context, source Summary) error {
 	var target Summary
-	err := m.To.Walk(ctx, func(key timeline.Key, value []byte) error {
+	err := m.To.Walk(ctx, "", func(key timeline.Key, value []byte) error {
 		target.add(key, value)
 		m.Progress("verified", target.Rows)
 		return ctx.Err()

@@ -29,7 +29,7 @@ func (m *migration) transfer(ctx context.Context, step string, walked timeline.S
 		all.Go(func() error { return commitEach(ctx, journal, full, translate) })
 	}
 	rows := 0
-	err := walked.Walk(ctx, func(key timeline.Key, value []byte) error {
+	err := walked.Walk(ctx, "", func(key timeline.Key, value []byte) error {
 		if !keep(key, value) {
 			return nil
 		}
@@ -95,7 +95,7 @@ func keysOf(rows []timeline.Write) []timeline.Key {
 func (m *migration) refile(ctx context.Context, db *timeline.DB) error {
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(refilers)
-	err := m.From.Walk(ctx, func(key timeline.Key, value []byte) error {
+	err := m.From.Walk(ctx, "", func(key timeline.Key, value []byte) error {
 		if job, isJob := timeline.PendingJobIn(key, value); isJob {
 			all.Go(func() error {
 				return db.Do(ctx, timeline.Plan{Slot: job.Slot()}, func(tx *timeline.Tx) error { db.Refile(tx, job); return nil })

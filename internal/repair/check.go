@@ -174,7 +174,7 @@ func (r *run) walk(ctx context.Context, rules []check.Rules) (found []check.Find
 	}
 	var rows []timeline.Write
 	r.Rows = 0
-	walkErr := r.Store.Walk(ctx, func(key timeline.Key, value []byte) error {
+	walkErr := r.Store.Walk(ctx, "", func(key timeline.Key, value []byte) error {
 		r.Rows++
 		rows = append(rows, timeline.Write{Key: key, Value: value})
 		if len(rows) == rowsPerRead {

@@ -238,7 +238,7 @@ func TestAWalkOutlastsALostConnection(t *testing.T) {
 	}
 	testenv.Must(t, claim(t, s).Commit(t.Context(), writes))
 	visited := 0
-	testenv.Must(t, s.Walk(t.Context(), func(key timeline.Key, _ []byte) error {
+	testenv.Must(t, s.Walk(t.Context(), "", func(key timeline.Key, _ []byte) error {
 		if visited == 0 {
 			resets := 4 // more than one request's own tries
 			proxy.SetFilter(func(bool, []byte) testproxy.Verdict {

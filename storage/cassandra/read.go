@@ -140,12 +140,7 @@ func (s *Store) Scan(ctx context.Context, r timeline.Range) (found []timeline.Ro
 
 // Walk implements timeline.Store. A commit that a crash left half applied stays so until its shard is
 // claimed, so a tool claims every shard first.
-func (s *Store) Walk(ctx context.Context, visit func(timeline.Key, []byte) error) error {
-	return s.WalkFrom(ctx, "", visit)
-}
-
-// WalkFrom implements timeline.Store.
-func (s *Store) WalkFrom(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
+func (s *Store) Walk(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
 	for state := []byte(nil); ; {
 		page, next, err := s.walkPage(ctx, from, state)
 		for began := time.Now(); err != nil && time.Since(began) < walkPatience && clock.Sleep(ctx, time.Second); {

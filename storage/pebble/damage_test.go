@@ -141,7 +141,7 @@ func flipAt(shares ...float64) func([]byte) []byte {
 func (p *patient) wrongRows() (wrong int) {
 	p.Helper()
 	store, left := p.open(), maps.Clone(p.rows)
-	testenv.Must(p, store.Walk(p.Context(), func(key timeline.Key, value []byte) error {
+	testenv.Must(p, store.Walk(p.Context(), "", func(key timeline.Key, value []byte) error {
 		if left[key.Row] != string(value) {
 			wrong++
 		}
@@ -302,7 +302,7 @@ func TestAReadOfADamagedBlockFailsAlone(t *testing.T) {
 	p.change(".sst", flipAt(0.5))
 	store := p.open()
 	defer store.Close()
-	if err := store.Walk(t.Context(), func(timeline.Key, []byte) error { return nil }); !errors.Is(err, ErrDamaged) {
+	if err := store.Walk(t.Context(), "", func(timeline.Key, []byte) error { return nil }); !errors.Is(err, ErrDamaged) {
 		t.Fatalf("got %v", err)
 	}
 	first := slices.Min(slices.Collect(maps.Keys(p.rows)))

@@ -135,12 +135,7 @@ func (s *Store) Scan(_ context.Context, r timeline.Range) (rows []timeline.Row, 
 }
 
 // Walk implements timeline.Store.
-func (s *Store) Walk(ctx context.Context, visit func(timeline.Key, []byte) error) error {
-	return s.WalkFrom(ctx, "", visit)
-}
-
-// WalkFrom implements timeline.Store.
-func (s *Store) WalkFrom(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
+func (s *Store) Walk(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
 	first := []byte{1}
 	if from != "" {
 		first = appendKey(nil, from, "")

@@ -98,7 +98,7 @@ func countUserTimelines(t *testing.T, data string) map[string]int {
 	testenv.Must(t, err)
 	defer func() { testenv.Must(t, store.Close()) }()
 	counts := map[string]int{}
-	testenv.Must(t, store.Walk(t.Context(), func(key timeline.Key, value []byte) error {
+	testenv.Must(t, store.Walk(t.Context(), "", func(key timeline.Key, value []byte) error {
 		if line, ok := timeline.HeadOf(key); ok && strings.HasPrefix(line.Owner.Name(), "user:") {
 			head := codec.Reader(value)
 			counts[fmt.Sprint(line.Name, " of ", head.Uint())]++

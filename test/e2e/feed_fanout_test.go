@@ -423,7 +423,7 @@ func TestDeletingAPostErasesItsLikesAndComments(t *testing.T) {
 	}
 	socket.Do("post.delete", M{"post": id})
 	s.Settle()
-	err := store.Walk(t.Context(), func(key timeline.Key, value []byte) error {
+	err := store.Walk(t.Context(), "", func(key timeline.Key, value []byte) error {
 		if row := fmt.Sprintf("%s %s", key, value); strings.Contains(row, "secret") || strings.Contains(row, id) && (key.IsLookup() || key.IsEvent()) && !key.Partition.Owner().IsShard() {
 			return fmt.Errorf("%q is left", row)
 		}

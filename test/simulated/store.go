@@ -194,12 +194,7 @@ func (*Machine) Format(context.Context) (int, error) { return timeline.Format, n
 func (*Machine) RaiseFormat(context.Context, int) error { return errors.ErrUnsupported }
 
 // Walk implements timeline.Store, which needs it for search and the offline tools.
-func (*Machine) Walk(context.Context, func(timeline.Key, []byte) error) error {
-	return errors.ErrUnsupported
-}
-
-// WalkFrom implements timeline.Store.
-func (*Machine) WalkFrom(context.Context, timeline.Partition, func(timeline.Key, []byte) error) error {
+func (*Machine) Walk(context.Context, timeline.Partition, func(timeline.Key, []byte) error) error {
 	return errors.ErrUnsupported
 }
 

@@ -93,7 +93,7 @@ func agreesWithAMap(t *testing.T, store timeline.Store) {
 	}
 
 	walked := map[timeline.Key][]byte{}
-	err := store.Walk(t.Context(), func(k timeline.Key, value []byte) error { walked[k] = value; return nil })
+	err := store.Walk(t.Context(), "", func(k timeline.Key, value []byte) error { walked[k] = value; return nil })
 	if err != nil || !maps.EqualFunc(walked, model, bytes.Equal) {
 		t.Fatalf("walked %q, want %q: %v", walked, model, err)
 	}
@@ -103,7 +103,7 @@ func agreesWithAMap(t *testing.T, store timeline.Store) {
 // expectResumable checks that a walk from each partition visits just what a whole walk does from there on.
 func expectResumable(t *testing.T, store timeline.Store) {
 	walkFrom := func(from timeline.Partition) (keys []timeline.Key) {
-		if err := store.WalkFrom(t.Context(), from, func(k timeline.Key, _ []byte) error { keys = append(keys, k); return nil }); err != nil {
+		if err := store.Walk(t.Context(), from, func(k timeline.Key, _ []byte) error { keys = append(keys, k); return nil }); err != nil {
 			t.Fatal(err)
 		}
 		return keys

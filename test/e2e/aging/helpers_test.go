@@ -61,7 +61,7 @@ func keptFor(age time.Duration) Option { return func(c *Config) { c.MessageReten
 
 // rows returns the keys of the stored rows whose key or value holds a text.
 func (d *deployment) rows(text string) (found []string) {
-	testenv.Must(d.t, (*d.store.Load()).Walk(d.t.Context(), func(key timeline.Key, value []byte) error {
+	testenv.Must(d.t, (*d.store.Load()).Walk(d.t.Context(), "", func(key timeline.Key, value []byte) error {
 		name := string(key.Partition) + " " + key.Row
 		if !key.Partition.Owner().IsShard() && strings.Contains(name+" "+string(value), text) {
 			found = append(found, fmt.Sprintf("%q", name))

@@ -27,9 +27,9 @@ type watchedWalks struct {
 	see func(ctx context.Context, from timeline.Partition, rows int) error
 }
 
-func (w watchedWalks) WalkFrom(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
+func (w watchedWalks) Walk(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
 	rows := 0
-	return w.Store.WalkFrom(ctx, from, func(key timeline.Key, value []byte) error {
+	return w.Store.Walk(ctx, from, func(key timeline.Key, value []byte) error {
 		rows++
 		if err := w.see(ctx, from, rows); err != nil {
 			return err

@@ -63,7 +63,7 @@ func withStore(t *testing.T, c Config, use func(timeline.Store)) {
 
 func rowsOf(t *testing.T, store timeline.Store, matches func(timeline.Key) bool) (rows []timeline.Write) {
 	t.Helper()
-	testenv.Must(t, store.Walk(t.Context(), func(key timeline.Key, value []byte) error {
+	testenv.Must(t, store.Walk(t.Context(), "", func(key timeline.Key, value []byte) error {
 		if matches(key) {
 			rows = append(rows, timeline.Write{Key: key, Value: value})
 		}
