@@ -40,7 +40,7 @@ func (s *Service) reconcile(from timeline.Source, key timeline.Key, value []byte
 		return membership.CheckPosition(from, c, e)
 	}
 	if user, isMember := membership.UserAt(c, key); isMember {
-		return slices.Concat(s.lists.CheckEntry(from, c, user), membership.CheckListed(from, c, user))
+		return slices.Concat(s.lists.CheckEntry(from, c, user), membership.StoreOf(c).CheckMember(from, c, user))
 	}
 	if key != c.Messages().HeadKey() {
 		return nil

@@ -44,41 +44,20 @@ func (s *Service) runDelete(tx *timeline.Tx, by *membership.Actor) (api.Empty, e
 	if _, err := by.Member(tx); err != nil {
 		return api.Empty{}, err
 	}
-	last, users := c.Messages().Head(tx).Seq, membership.Roster(tx, c)
+	last := c.Messages().Head(tx).Seq
 	if c.Kind == conv.Direct && c.Settings(tx).Erased == last {
 		return api.Empty{}, nil
 	}
 	// A direct conversation has no end: its two users can write again, and start afresh.
 	tx.Put(c.SettingsKey(), codec.Encode(conv.Settings{Deleted: c.IsJoined(), Erasing: c.IsJoined(), Erased: last, Expiry: c.Settings(tx).Expiry}))
 	eraseParts(tx, c)
-	switch c.Kind {
-	case conv.Direct:
-		for _, user := range users {
-			membership.Put(tx, c, user, membership.Member{Hidden: last, Read: last, Delivered: last})
-		}
-		s.options.DB.Retract(tx, c.Owner)
-		s.tell(tx, c, users, conv.News{What: conv.WasRemoved}, nil)
-	case conv.Group:
-		s.removeAll(tx, c, users)
-	default:
-		membership.ChangeChannelState(tx, c, func(state *membership.ChannelState) { state.Stale = membership.Everyone })
-		s.options.DB.Retract(tx, c.Owner)
-	}
+	s.tellRemoved(tx, *by, membership.StoreOf(c).Dissolve(tx, c))
 	if c.IsJoined() {
 		s.putDetails(tx, c, conv.Details{}, files.Carrier{})
 		membership.EndInvites(tx, c)
 	}
 	s.eraser.Start(tx, c.Owner.Slot(), erasing{Conv: c, Through: last})
 	return api.Empty{}, nil
-}
-
-func (s *Service) removeAll(tx *timeline.Tx, c conv.Conv, users []string) {
-	for _, user := range users {
-		tx.Delete(membership.Key(c, user))
-	}
-	if len(users) > 0 {
-		s.afterRemoval(tx, membership.Actor{Conv: c, User: conv.Backend}, users)
-	}
 }
 
 func (s *Service) eraseSome(ctx context.Context, job erasing) (timeline.Slice, error) {
@@ -107,20 +86,10 @@ func (s *Service) eraseSome(ctx context.Context, job erasing) (timeline.Slice, e
 // nextErasure returns the next step, or nil if nothing is left.
 func (s *Service) nextErasure(from timeline.Source, job erasing) func(*timeline.Tx) {
 	c := job.Conv
-	if head := membership.ChannelList(c).Head(from); head.Floor < head.Seq {
-		last := min(head.Seq, head.Floor+membersPerTurn)
-		users := membership.FirstListed(from, c, last-head.Floor)
+	if step := membership.NextDissolution(from, c, membersPerTurn); step != nil {
 		return func(tx *timeline.Tx) {
-			s.removeAll(tx, c, users)
-			membership.ChannelList(c).Trim(tx, last)
-		}
-	}
-	for _, list := range []timeline.Partition{membership.Bans(c), membership.Requests(c)} {
-		if rows := from.Scan(list.Prefix("", membersPerTurn)); len(rows) > 0 {
-			return func(tx *timeline.Tx) {
-				for _, row := range rows {
-					tx.Delete(list.Key(row.Row))
-				}
+			if users := step(tx); len(users) > 0 {
+				s.tellRemoved(tx, membership.Actor{Conv: c, User: conv.Backend}, users)
 			}
 		}
 	}

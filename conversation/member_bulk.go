@@ -20,8 +20,6 @@ import (
 const (
 	maxBulkUsers = 50_000
 	maxBulkBytes = 8 << 20
-	// bulkSlice bounds how long one command holds a channel's writer. A group's change is one command.
-	bulkSlice = 512
 )
 
 type bulkRequest struct {
@@ -85,10 +83,7 @@ func (s *Service) changeMembers(ctx context.Context, caller api.Caller, r *bulkR
 	if err := cmp.Or(err, r.check()); err != nil {
 		return total, err
 	}
-	add, remove, size := conv.Distinct(r.Add), conv.Distinct(r.Remove), bulkSlice
-	if who.Conv.Kind == conv.Group {
-		size = maxBulkUsers
-	}
+	add, remove, size := conv.Distinct(r.Add), conv.Distinct(r.Remove), membership.JoinableOf(who.Conv).ChangesAtOnce()
 	for first := true; first || len(add)+len(remove) > 0; first = false {
 		removing := min(len(remove), size)
 		adding := min(len(add), size-removing)

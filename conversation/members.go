@@ -234,7 +234,8 @@ func (s *Service) remove(tx *timeline.Tx, by membership.Actor, users []string, e
 			s.noteStranger(tx, c, user)
 		}
 	}
-	s.afterRemoval(tx, by, users)
+	membership.JoinableOf(c).Unlist(tx, c, users)
+	s.tellRemoved(tx, by, users)
 	deliveryOf(c).membersChanged(s, tx, by, event, users)
 	if !ownerLeft {
 		return
@@ -245,13 +246,14 @@ func (s *Service) remove(tx *timeline.Tx, by membership.Actor, users []string, e
 	}
 }
 
-// afterRemoval follows the deletion of some members' records.
-func (s *Service) afterRemoval(tx *timeline.Tx, by membership.Actor, users []string) {
+// tellRemoved takes back what waits to be pushed of a conversation, and tells some users that they have lost it.
+func (s *Service) tellRemoved(tx *timeline.Tx, by membership.Actor, users []string) {
 	c := by.Conv
-	membership.JoinableOf(c).Unlist(tx, c, users)
 	s.options.DB.Retract(tx, c.Owner)
 	s.tell(tx, c, users, conv.News{What: conv.WasRemoved}, nil)
-	s.webhooks.removed.Emit(tx, c.Owner.Slot(), memberChange{c, users, by.User})
+	if c.IsJoined() && len(users) > 0 {
+		s.webhooks.removed.Emit(tx, c.Owner.Slot(), memberChange{c, users, by.User})
+	}
 }
 
 func (s *Service) setRole(tx *timeline.Tx, c conv.Conv, user string, to membership.Role) {

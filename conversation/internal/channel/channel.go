@@ -45,12 +45,9 @@ func New(db *timeline.DB, hub *bus.Hub, retention time.Duration, show func(s tim
 
 // Emit appends a change, and publishes it for the members who are connected.
 func Emit(tx *timeline.Tx, c conv.Conv, what conv.Change, m conv.Stored) {
-	e, hint := c.Changes().Append(tx, what), hint{what, membership.ChannelStateOf(tx, c).Stale, m.JSON}
+	e, hint := c.Changes().Append(tx, what), hint{what, membership.TakeStale(tx, c), m.JSON}
 	if what.Version != 0 && m.Is(conv.IsStreaming) {
 		hint.body = nil
-	}
-	if hint.stale != "" {
-		membership.ChangeChannelState(tx, c, func(state *membership.ChannelState) { state.Stale = "" })
 	}
 	tx.Publish(bus.Message{Topic: topicOf(c), Kind: bus.Event, Seq: e.Seq, ID: uint64(e.ID), Data: codec.Encode(hint)})
 }

@@ -78,6 +78,41 @@ func Leave(tx *timeline.Tx, c conv.Conv, user string) Member {
 	return m
 }
 
+// dropAll deletes members of a deleted conversation, and returns them.
+func dropAll(tx *timeline.Tx, c conv.Conv, users []string) []string {
+	for _, user := range users {
+		tx.Delete(Key(c, user))
+	}
+	if len(users) > 0 {
+		JoinableOf(c).Unlist(tx, c, users)
+	}
+	return users
+}
+
+// NextDissolution returns a step that deletes up to n of a deleted conversation's members, bans or requests,
+// or nil if none is left. The step returns the members whom it took out.
+func NextDissolution(s timeline.Source, c conv.Conv, n int) func(*timeline.Tx) []string {
+	if head := ChannelList(c).Head(s); head.Floor < head.Seq {
+		last := min(head.Seq, head.Floor+uint64(n))
+		users := firstListed(s, c, last-head.Floor)
+		return func(tx *timeline.Tx) []string {
+			ChannelList(c).Trim(tx, last)
+			return dropAll(tx, c, users)
+		}
+	}
+	for _, list := range []timeline.Partition{Bans(c), Requests(c)} {
+		if rows := s.Scan(list.Prefix("", n)); len(rows) > 0 {
+			return func(tx *timeline.Tx) []string {
+				for _, row := range rows {
+					tx.Delete(list.Key(row.Row))
+				}
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
 // Forget deletes all else that a conversation keeps of an erased user, whose record was m.
 func Forget(tx *timeline.Tx, c conv.Conv, user string, m Member) {
 	former := tx.Get(FormerKey(c, user))

@@ -16,7 +16,8 @@ import (
 // Store is how one kind of conversation keeps its members. The implementations are empty types, so that
 // choosing one allocates nothing.
 type Store interface {
-	// The first four are as the functions of the same names.
+	// The first five are as the functions of the same names.
+	key(c conv.Conv, user string) timeline.Key
 	exists(s timeline.Source, c conv.Conv) bool
 	find(s timeline.Source, c conv.Conv, user string) (Member, bool)
 	roster(s timeline.Source, c conv.Conv) []string
@@ -25,14 +26,20 @@ type Store interface {
 	Readers(s timeline.Source, c conv.Conv, seq uint64) []string
 	// NoteWriter records what follows from a new message, besides the sender's read mark.
 	NoteWriter(tx *timeline.Tx, by Actor, mentioned []string)
-	// Check compares the list of members with their records.
+	// Dissolve follows the conversation's deletion. It returns the users whom it has taken out, or made
+	// start afresh. Any others are left to NextDissolution.
+	Dissolve(tx *timeline.Tx, c conv.Conv) []string
+	// Check compares the list of members with their records, and CheckMember one record with the list.
 	Check(s timeline.Source, c conv.Conv) []check.Finding
+	CheckMember(s timeline.Source, c conv.Conv, user string) []check.Finding
 }
 
 // Joinable is a Store whose users come and go.
 type Joinable interface {
 	Store
 	capacity() int
+	// ChangesAtOnce is how many users one command may add or remove.
+	ChangesAtOnce() int
 	// list adds newcomers to the list of members, and may note their positions in their records.
 	list(tx *timeline.Tx, c conv.Conv, users []string, records []Member)
 	// Unlist takes out users whose records have been deleted.
@@ -78,14 +85,8 @@ func Roster(s timeline.Source, c conv.Conv) []string { return StoreOf(c).roster(
 // Size counts the members, or a thread's followers.
 func Size(s timeline.Source, c conv.Conv) int { return StoreOf(c).size(s, c) }
 
-// Key gives each of a channel's members a partition. It is no lookup, so a reader who has seen a
-// change of the channel also sees every removal before it.
-func Key(c conv.Conv, user string) timeline.Key {
-	if c.Kind == conv.Channel {
-		return c.Owner.Part(MemberPrefix + user).Key("member")
-	}
-	return c.Owner.Key(MemberPrefix + user)
-}
+// Key names a member's record.
+func Key(c conv.Conv, user string) timeline.Key { return StoreOf(c).key(c, user) }
 
 // UserAt is the inverse of Key.
 func UserAt(c conv.Conv, key timeline.Key) (user string, isMember bool) {
@@ -97,7 +98,7 @@ func UserAt(c conv.Conv, key timeline.Key) (user string, isMember bool) {
 }
 
 // directStore keeps no list: the conversation's name has its two users.
-type directStore struct{}
+type directStore struct{ storeDefaults }
 
 func (directStore) exists(s timeline.Source, c conv.Conv) bool { return c.Messages().Head(s).Seq > 0 }
 
@@ -109,11 +110,14 @@ func (directStore) roster(_ timeline.Source, c conv.Conv) []string {
 	return slices.Compact([]string{c.A, c.B})
 }
 
-func (directStore) Readers(s timeline.Source, c conv.Conv, seq uint64) []string {
-	return WhoMayRead(s, c, Roster(s, c), seq)
+// Dissolve hides all that the chat holds from its two users, who can write again.
+func (directStore) Dissolve(tx *timeline.Tx, c conv.Conv) []string {
+	last := c.Messages().Head(tx).Seq
+	for _, user := range Roster(tx, c) {
+		Put(tx, c, user, Member{Hidden: last, Read: last, Delivered: last})
+	}
+	return Roster(tx, c)
 }
-
-func (directStore) size(s timeline.Source, c conv.Conv) int { return len(Roster(s, c)) }
 
 // NoteWriter records in the two users' relation that one has written to the other.
 func (directStore) NoteWriter(tx *timeline.Tx, by Actor, _ []string) {
@@ -126,10 +130,8 @@ func (directStore) NoteWriter(tx *timeline.Tx, by Actor, _ []string) {
 	}
 }
 
-func (directStore) Check(timeline.Source, conv.Conv) []check.Finding { return nil }
-
-// storedRoster is embedded by the stores whose roster is a row.
-type storedRoster struct{}
+// storeDefaults is embedded by each store. It has the roster in a row, and the members' records beside it.
+type storeDefaults struct{}
 
 // RosterKey names the users in the order that they came, split by NUL.
 func RosterKey(c conv.Conv) timeline.Key { return c.Owner.Key("roster") }
@@ -138,18 +140,25 @@ func putRoster(tx *timeline.Tx, c conv.Conv, users []string) {
 	tx.Put(RosterKey(c), conv.JoinByNUL(users))
 }
 
-func (storedRoster) roster(s timeline.Source, c conv.Conv) []string {
+func (storeDefaults) roster(s timeline.Source, c conv.Conv) []string {
 	return conv.SplitByNUL(s.Get(RosterKey(c)))
 }
 
-func (storedRoster) Readers(s timeline.Source, c conv.Conv, seq uint64) []string {
+func (storeDefaults) Readers(s timeline.Source, c conv.Conv, seq uint64) []string {
 	return WhoMayRead(s, c, Roster(s, c), seq)
 }
 
-func (storedRoster) NoteWriter(*timeline.Tx, Actor, []string) {}
+func (storeDefaults) key(c conv.Conv, user string) timeline.Key {
+	return c.Owner.Key(MemberPrefix + user)
+}
+func (storeDefaults) size(s timeline.Source, c conv.Conv) int                        { return len(Roster(s, c)) }
+func (storeDefaults) NoteWriter(*timeline.Tx, Actor, []string)                       {}
+func (storeDefaults) Dissolve(*timeline.Tx, conv.Conv) []string                      { return nil }
+func (storeDefaults) Check(timeline.Source, conv.Conv) []check.Finding               { return nil }
+func (storeDefaults) CheckMember(timeline.Source, conv.Conv, string) []check.Finding { return nil }
 
 // threadStore has as members whoever may read the parent message, with the role that they have there.
-type threadStore struct{ storedRoster }
+type threadStore struct{ storeDefaults }
 
 func (threadStore) exists(s timeline.Source, c conv.Conv) bool {
 	parent, exists := c.Parent(s)
@@ -166,8 +175,6 @@ func (threadStore) find(s timeline.Source, c conv.Conv, user string) (Member, bo
 	m.Role, m.MutedUntil = above.Role, above.MutedUntil
 	return m, found && parent.Seq > above.Hidden && expiry.ThreadLasts(s, c, parent)
 }
-
-func (threadStore) size(s timeline.Source, c conv.Conv) int { return len(Roster(s, c)) }
 
 func (threadStore) NoteWriter(tx *timeline.Tx, by Actor, mentioned []string) {
 	Follow(tx, by.Conv, append([]string{by.User}, mentioned...)...)
@@ -189,8 +196,6 @@ func Unfollow(tx *timeline.Tx, c conv.Conv, user string) {
 		putRoster(tx, c, conv.Without(followers, user))
 	}
 }
-
-func (threadStore) Check(timeline.Source, conv.Conv) []check.Finding { return nil }
 
 const (
 	MaxMembers        = 2000

@@ -13,7 +13,7 @@ import (
 )
 
 // channelStore keeps up to a million members as the events of a timeline, and only the admins in the roster.
-type channelStore struct{ storedRoster }
+type channelStore struct{ storeDefaults }
 
 // ListKind lists a channel's members in the order that they first came. An event is empty while its user is away.
 var ListKind = timeline.Kind[string]{
@@ -33,6 +33,15 @@ func takePosition(tx *timeline.Tx, c conv.Conv, user string, position uint64) ui
 }
 
 func (channelStore) capacity() int { return maxChannelMembers }
+
+// ChangesAtOnce bounds how long one command holds the channel's writer.
+func (channelStore) ChangesAtOnce() int { return 512 }
+
+// key gives each member a partition. It is no lookup, so a reader who has seen a change of the channel also
+// sees every removal before it.
+func (channelStore) key(c conv.Conv, user string) timeline.Key {
+	return c.Owner.Part(MemberPrefix + user).Key("member")
+}
 
 func (channelStore) exists(s timeline.Source, c conv.Conv) bool { return groupStore{}.exists(s, c) }
 
@@ -61,6 +70,12 @@ func (channelStore) Unlist(tx *timeline.Tx, c conv.Conv, users []string) {
 	resize(tx, c, -len(users))
 }
 
+// Dissolve makes every connection read its membership again, and leaves the records to a job.
+func (channelStore) Dissolve(tx *timeline.Tx, c conv.Conv) []string {
+	changeChannelState(tx, c, func(state *ChannelState) { state.Stale = everyone })
+	return nil
+}
+
 func (channelStore) Admins(s timeline.Source, c conv.Conv) []string { return Roster(s, c) }
 
 func (channelStore) adminChanged(tx *timeline.Tx, c conv.Conv, user string, isAdmin bool) {
@@ -74,10 +89,10 @@ func (channelStore) adminChanged(tx *timeline.Tx, c conv.Conv, user string, isAd
 	putRoster(tx, c, admins)
 }
 
-func (channelStore) earliest(s timeline.Source, c conv.Conv) []string { return FirstListed(s, c, 2048) }
+func (channelStore) earliest(s timeline.Source, c conv.Conv) []string { return firstListed(s, c, 2048) }
 
-// FirstListed returns the members at the first n positions of a channel's list.
-func FirstListed(s timeline.Source, c conv.Conv, n uint64) (users []string) {
+// firstListed returns the members at the first n positions of a channel's list.
+func firstListed(s timeline.Source, c conv.Conv, n uint64) (users []string) {
 	floor := ChannelList(c).Head(s).Floor
 	for _, e := range ChannelList(c).Events(s, floor+1, floor+n) {
 		if !e.Empty {
@@ -114,10 +129,10 @@ func CheckPosition(s timeline.Source, c conv.Conv, e timeline.Event[string]) []c
 	return check.Lost(c.Owner, func(tx *timeline.Tx) { ChannelList(c).Remove(tx, e.Seq) }, "%q lacks the record of its member %q", c.Name, e.Value)
 }
 
-// CheckListed finds a member whom a channel's list lacks.
-func CheckListed(s timeline.Source, c conv.Conv, user string) []check.Finding {
+// CheckMember finds a member whom the list lacks.
+func (channelStore) CheckMember(s timeline.Source, c conv.Conv, user string) []check.Finding {
 	m, _ := Find(s, c, user)
-	if c.Kind != conv.Channel || ChannelList(c).Event(s, m.Position).Value == user {
+	if ChannelList(c).Event(s, m.Position).Value == user {
 		return nil
 	}
 	return check.Found(c.Owner, func(tx *timeline.Tx) {
@@ -143,27 +158,36 @@ func ChannelStateOf(s timeline.Source, c conv.Conv) ChannelState {
 	return codec.Decode[ChannelState](s.Get(channelStateKey(c)))
 }
 
-func ChangeChannelState(tx *timeline.Tx, c conv.Conv, change func(*ChannelState)) {
+func changeChannelState(tx *timeline.Tx, c conv.Conv, change func(*ChannelState)) {
 	state := ChannelStateOf(tx, c)
 	change(&state)
 	tx.Put(channelStateKey(c), codec.Encode(state))
 }
 
 func resize(tx *timeline.Tx, c conv.Conv, by int) {
-	ChangeChannelState(tx, c, func(state *ChannelState) { state.members += int64(by) })
+	changeChannelState(tx, c, func(state *ChannelState) { state.members += int64(by) })
 }
 
 // MarkStale makes a user's connections read their membership again before they are pushed anything more.
 func MarkStale(tx *timeline.Tx, c conv.Conv, user string) {
-	if before := ChannelStateOf(tx, c).Stale; before != Everyone {
-		ChangeChannelState(tx, c, func(state *ChannelState) { state.Stale = before.with(user) })
+	if before := ChannelStateOf(tx, c).Stale; before != everyone {
+		changeChannelState(tx, c, func(state *ChannelState) { state.Stale = before.with(user) })
 	}
+}
+
+// TakeStale returns the users who were marked stale, and unmarks them.
+func TakeStale(tx *timeline.Tx, c conv.Conv) UserSet {
+	stale := ChannelStateOf(tx, c).Stale
+	if stale != "" {
+		changeChannelState(tx, c, func(state *ChannelState) { state.Stale = "" })
+	}
+	return stale
 }
 
 // UserSet is four bytes of hash for each of some users. It may seem to hold others too, but lacks none.
 type UserSet string
 
-const Everyone UserSet = "*"
+const everyone UserSet = "*"
 
 const (
 	maxUserSet  = 4096
@@ -174,7 +198,7 @@ func HashOf(user string) uint32 { return uint32(xxhash.Sum64String(user)) }
 
 func (set UserSet) with(user string) UserSet {
 	if len(set) >= maxUserSet*userSetHash {
-		return Everyone
+		return everyone
 	}
 	return UserSet(binary.BigEndian.AppendUint32([]byte(set), HashOf(user)))
 }
@@ -185,5 +209,5 @@ func (set UserSet) Test() func(hash uint32) bool {
 	for rest := []byte(set); len(rest) >= userSetHash; rest = rest[userSetHash:] {
 		hashes[binary.BigEndian.Uint32(rest)] = true
 	}
-	return func(hash uint32) bool { return set == Everyone || hashes[hash] }
+	return func(hash uint32) bool { return set == everyone || hashes[hash] }
 }

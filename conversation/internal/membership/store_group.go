@@ -3,6 +3,7 @@ package membership
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"sort"
 
@@ -13,9 +14,12 @@ import (
 )
 
 // groupStore has all of the members in the roster, and their number in the group's details.
-type groupStore struct{ storedRoster }
+type groupStore struct{ storeDefaults }
 
 func (groupStore) capacity() int { return MaxMembers }
+
+// ChangesAtOnce has no bound, so that a change is announced once.
+func (groupStore) ChangesAtOnce() int { return math.MaxInt }
 
 func (groupStore) exists(s timeline.Source, c conv.Conv) bool {
 	return s.Get(c.DetailsKey()) != nil && !c.Settings(s).Deleted
@@ -58,6 +62,10 @@ func (g groupStore) list(tx *timeline.Tx, c conv.Conv, users []string, _ []Membe
 
 func (g groupStore) Unlist(tx *timeline.Tx, c conv.Conv, users []string) {
 	g.put(tx, c, conv.Without(Roster(tx, c), users...))
+}
+
+func (groupStore) Dissolve(tx *timeline.Tx, c conv.Conv) []string {
+	return dropAll(tx, c, Roster(tx, c))
 }
 
 func (groupStore) Admins(s timeline.Source, c conv.Conv) (found []string) {
