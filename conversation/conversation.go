@@ -62,7 +62,7 @@ type Service struct {
 	channels  *channel.Service
 	followers *channel.Followers
 	streams   *streams
-	directory *directory
+	directory *timeline.Fanout
 	sweeper   *expiry.Sweeper
 
 	toPair, toMany *timeline.Fanout

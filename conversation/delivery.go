@@ -2,12 +2,15 @@ package conversation
 
 import (
 	"bytes"
+	"maps"
+	"slices"
 
 	"github.com/imserver/imserver/conversation/internal/channel"
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 )
 
@@ -33,6 +36,10 @@ type delivery interface {
 	concealed(tx *timeline.Tx, who membership.Actor, seq uint64)
 	// personalised does the same for a member who is now shown a message otherwise than the rest, as after a reaction.
 	personalised(tx *timeline.Tx, who membership.Actor, m membership.Member)
+	// expired corrects the lists of the members who had yet to read some of the dropped messages through last.
+	expired(s *Service, tx *timeline.Tx, c conv.Conv, last uint64)
+	// toldOfTyping returns those who hear that a member is typing, or a refusal.
+	toldOfTyping(s timeline.Source, who membership.Actor) ([]string, error)
 }
 
 func deliveryOf(c conv.Conv) delivery {
@@ -101,6 +108,24 @@ func (pushed) concealed(tx *timeline.Tx, who membership.Actor, seq uint64) {
 // personalised has nothing to do, since changed sends no copy of such a message to anybody.
 func (pushed) personalised(*timeline.Tx, membership.Actor, membership.Member) {}
 
+func (pushed) expired(s *Service, tx *timeline.Tx, c conv.Conv, last uint64) {
+	users, byUnread := membership.Roster(tx, c), map[uint64][]string{}
+	for i, m := range membership.FindAll(tx, c, users) {
+		if m != nil && m.ReadThrough() < last {
+			unread := membership.Actor{Conv: c, User: users[i]}.Unread(tx, *m)
+			byUnread[unread] = append(byUnread[unread], users[i])
+		}
+	}
+	for _, unread := range slices.Sorted(maps.Keys(byUnread)) {
+		s.tell(tx, c, byUnread[unread], conv.News{What: conv.WasExpired, Unread: unread}, nil)
+	}
+}
+
+func (p pushed) toldOfTyping(s timeline.Source, who membership.Actor) ([]string, error) {
+	others := conv.Without(p.audience(s, who.Conv, who.Conv.Messages().Head(s).Seq+1), who.User)
+	return membership.Unblocked(s, who.User, others), nil
+}
+
 // pulled is the delivery of channels. Only a message that mentions a member goes to their sync.
 type pulled struct{}
 
@@ -134,6 +159,7 @@ func (pulled) membersChanged(s *Service, tx *timeline.Tx, by membership.Actor, e
 	case "added":
 		s.tell(tx, by.Conv, users, joined, nil)
 	case "created":
+		tx.Put(conv.ChannelsIn(by.Conv.Owner.Slot()).Key(by.Conv.Name), nil) // by which its old changes are found and swept
 		s.tell(tx, by.Conv, conv.Without(append([]string{by.User}, users...), conv.Backend), joined, nil)
 		s.announce(tx, by, &system{Type: event})
 	}
@@ -149,4 +175,11 @@ func (pulled) personalised(tx *timeline.Tx, who membership.Actor, m membership.M
 		membership.Put(tx, who.Conv, who.User, m)
 		membership.MarkStale(tx, who.Conv, who.User)
 	}
+}
+
+// expired has nothing to do, since no list keeps a channel's unread count.
+func (pulled) expired(*Service, *timeline.Tx, conv.Conv, uint64) {}
+
+func (pulled) toldOfTyping(timeline.Source, membership.Actor) ([]string, error) {
+	return nil, problem.Invalid.Errorf("a channel has no typing")
 }

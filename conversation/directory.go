@@ -12,10 +12,7 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-// directory lists every group and channel, for the backend.
-type directory struct {
-	note *timeline.Fanout
-}
+// The directory lists every group and channel, for the backend.
 
 var listingKind = timeline.Kind[string]{
 	Name: "listings", Author: timeline.Nobody[string], Layout: &timeline.Layout[string]{Encode: codec.Encode[string], Decode: codec.Decode[string]},
@@ -23,26 +20,22 @@ var listingKind = timeline.Kind[string]{
 
 func directoryOwner() timeline.Owner { return timeline.NewOwner("conversations") }
 
-func newDirectory(db *timeline.DB) *directory {
+// newDirectory returns the fan-out that lists each of its targets, which are conversations' names, once.
+func newDirectory(db *timeline.DB) *timeline.Fanout {
 	timeline.Declare(db, listingKind)
-	return &directory{note: timeline.NewFanout(db, timeline.FanoutSpec{
+	return timeline.NewFanout(db, timeline.FanoutSpec{
 		Name: "conversation.list", Lane: timeline.Feed, Owner: func(string) timeline.Owner { return directoryOwner() },
-		Land: func(tx *timeline.Tx, name string, _, _ []byte) { listOnce(tx, name) },
-	})}
+		Land: func(tx *timeline.Tx, name string, _, _ []byte) {
+			if key := directoryOwner().Lookup(name); tx.Get(key) == nil {
+				tx.Put(key, nil)
+				listingKind.Of(directoryOwner()).Append(tx, name)
+			}
+		},
+	})
 }
 
-func listOnce(tx *timeline.Tx, name string) {
-	if key := directoryOwner().Lookup(name); tx.Get(key) == nil {
-		tx.Put(key, nil)
-		listingKind.Of(directoryOwner()).Append(tx, name)
-	}
-}
-
-func (d *directory) add(tx *timeline.Tx, c conv.Conv) {
-	if c.Kind == conv.Channel {
-		tx.Put(conv.ChannelsIn(c.Owner.Slot()).Key(c.Name), nil)
-	}
-	d.note.Send(tx, []string{c.Name}, nil, nil)
+func (s *Service) addToDirectory(tx *timeline.Tx, c conv.Conv) {
+	s.directory.Send(tx, []string{c.Name}, nil, nil)
 }
 
 // Rebuild returns the step that puts each group in the directory. It is called before the DB starts.
@@ -52,7 +45,7 @@ func (s *Service) Rebuild() timeline.Visitor {
 		return isConv && c.Kind == conv.Group && key == c.DetailsKey()
 	}
 	return timeline.Derive(s.options.DB, "conversation.relist", isGroup, func(tx *timeline.Tx, key timeline.Key, _ []byte) {
-		s.directory.add(tx, conv.ParseStored(tx, key.Partition.Owner().Name()))
+		s.addToDirectory(tx, conv.ParseStored(tx, key.Partition.Owner().Name()))
 	})
 }
 

@@ -2,8 +2,6 @@ package conversation
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/expiry"
@@ -28,23 +26,12 @@ func (s *Service) eraseExpired(tx *timeline.Tx, c conv.Conv, m conv.Stored) {
 	s.endMessage(tx, c, parseMessage(tx, m), byExpiry)
 }
 
-// afterExpiry corrects the lists of the members who had yet to read some of the messages through last.
+// afterExpiry follows the dropping of some messages, the last of which is given.
 func (s *Service) afterExpiry(tx *timeline.Tx, c conv.Conv, last uint64) {
-	if c.Kind == conv.Thread {
+	if c.Kind == conv.Thread { // whose unread count no list keeps
 		s.endIfEmptyOrphan(tx, c)
-	}
-	if c.Kind == conv.Thread || c.Kind == conv.Channel { // whose unread counts no list keeps
-		return
-	}
-	users, byUnread := membership.Roster(tx, c), map[uint64][]string{}
-	for i, m := range membership.FindAll(tx, c, users) {
-		if m != nil && m.ReadThrough() < last {
-			unread := membership.Actor{Conv: c, User: users[i]}.Unread(tx, *m)
-			byUnread[unread] = append(byUnread[unread], users[i])
-		}
-	}
-	for _, unread := range slices.Sorted(maps.Keys(byUnread)) {
-		s.tell(tx, c, byUnread[unread], conv.News{What: conv.WasExpired, Unread: unread}, nil)
+	} else {
+		deliveryOf(c).expired(s, tx, c, last)
 	}
 }
 

@@ -135,7 +135,7 @@ func (s *Service) establish(tx *timeline.Tx, founder membership.Actor, f groupFi
 	c := founder.Conv
 	s.putDetails(tx, c, conv.Details{Name: f.Name, Avatar: f.Avatar, Custom: f.Custom}, files.Carrier{By: founder.User})
 	c.ChangeSettings(tx, f.Settings.applyTo)
-	s.directory.add(tx, c)
+	s.addToDirectory(tx, c)
 	if err := s.addMembers(tx, founder, conv.Without(append([]string{founder.User}, f.Members...), conv.Backend)); err != nil {
 		return err
 	}

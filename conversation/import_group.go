@@ -84,7 +84,7 @@ func (s *Service) importGroup(tx *timeline.Tx, c conv.Conv, g ImportedGroup, atL
 	}
 	if !membership.Exists(tx, c) {
 		startAfresh(tx, c)
-		s.directory.add(tx, c)
+		s.addToDirectory(tx, c)
 	}
 	d := c.Details(tx)
 	g.Name.Apply(&d.Name)

@@ -5,12 +5,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
-	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 )
 
@@ -26,7 +24,13 @@ func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest)
 	if err != nil {
 		return api.Empty{}, err
 	}
-	told, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]string, error) { return toldOfTyping(v, who, granted) })
+	told, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]string, error) {
+		m, err := who.Member(v)
+		if err := cmp.Or(err, granted.mayWrite(v, who, m, time.Now())); err != nil {
+			return nil, err
+		}
+		return deliveryOf(who.Conv).toldOfTyping(v, who)
+	})
 	if err != nil {
 		return api.Empty{}, err
 	}
@@ -35,15 +39,4 @@ func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest)
 		s.options.DB.Hub().Publish(bus.Message{Topic: account.Topic(told[i]), Kind: bus.Frame, Data: frame})
 	}
 	return api.Empty{}, err
-}
-
-func toldOfTyping(v *timeline.View, a membership.Actor, granted permit) ([]string, error) {
-	m, err := a.Member(v)
-	if err := cmp.Or(err, granted.mayWrite(v, a, m, time.Now())); err != nil {
-		return nil, err
-	}
-	if a.Conv.Kind == conv.Channel {
-		return nil, problem.Invalid.Errorf("a channel has no typing")
-	}
-	return membership.Unblocked(v, a.User, conv.Without(deliveryOf(a.Conv).audience(v, a.Conv, a.Conv.Messages().Head(v).Seq+1), a.User)), nil
 }
