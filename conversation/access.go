@@ -66,7 +66,7 @@ func (s *Service) permitWrite(ctx context.Context, by membership.Actor) (permit,
 		return err == nil, err
 	}
 	host, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (conv.Conv, error) { return c.Host(v), nil })
-	isStranger := host.Kind == conv.Direct && by.User != conv.Backend && by.User != host.A && by.User != host.B
+	isStranger := by.User != conv.Backend && host.Excludes(by.User)
 	if err != nil || host.Kind == conv.Thread || isStranger { // the command refuses these, and gives nothing away
 		return err == nil, err
 	}

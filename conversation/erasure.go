@@ -69,7 +69,7 @@ func (x erasure) leaveNext(ctx context.Context, user, from string) (personal.Pro
 		at.current, at.seq = rows[0].Row, 0
 	}
 	who, progress := membership.Actor{Conv: c, User: user}, personal.Progress{Done: true}
-	if c.Kind == conv.Direct {
+	if isReadWhole(c) {
 		progress, at.seq, err = x.eraseSomeMessages(ctx, who, at.seq, math.MaxInt64)
 	}
 	if err == nil && progress.Done {

@@ -37,7 +37,7 @@ func (s *Service) exportConversations(ctx context.Context, user string, write pe
 		if err := personal.Read(ctx, s.options.DB, func(from timeline.Source) error { return exportMembership(from, who, write) }); err != nil {
 			return err
 		}
-		for after, more := uint64(0), c.Kind == conv.Direct; more && err == nil; {
+		for after, more := uint64(0), isReadWhole(c); more && err == nil; {
 			before := after
 			err = personal.Read(ctx, s.options.DB, func(from timeline.Source) (err error) {
 				after, err = exportSome(from, who, after, math.MaxInt64, write)

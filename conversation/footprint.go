@@ -19,6 +19,9 @@ const (
 	messagesPerRun = 512
 )
 
+// isReadWhole reports whether a user's erasure and export read all of a conversation, which then needs no footprints.
+func isReadWhole(c conv.Conv) bool { return c.Kind == conv.Direct }
+
 func footprintOf(c conv.Conv, seq uint64) account.Footprint {
 	return account.Footprint{Sort: chatSort, Name: c.Name, Number: seq / messagesPerRun}
 }
@@ -27,7 +30,7 @@ func footprintOf(c conv.Conv, seq uint64) account.Footprint {
 // costs a look at their record.
 func (s *Service) noteFootprint(tx *timeline.Tx, a membership.Actor, seq uint64) {
 	c := a.Conv
-	if c.Kind == conv.Direct || a.User == conv.Backend {
+	if isReadWhole(c) || a.User == conv.Backend {
 		return
 	}
 	f, record := footprintOf(c, seq), tx.Get(membership.Key(c, a.User))

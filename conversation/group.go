@@ -42,7 +42,7 @@ type createCommand struct {
 	Digest   timeline.Digest `json:"digest"`
 	// Refusal is the answer unless this is a resend.
 	Refusal *problem.Error `json:"refusal,omitzero"`
-	Channel bool           `json:"channel,omitzero"`
+	Kind    conv.Kind      `json:"kind"`
 	// Slot is where it is made, so that one creator's groups spread over the writers. It is nil for a resend
 	// whose client_id is recorded in the creator's own slot.
 	Slot *timeline.Slot `json:"slot,omitzero"`
@@ -72,7 +72,7 @@ func (s *Service) creating(k conv.Kind) func(context.Context, api.Caller, *creat
 }
 
 func (s *Service) createCommand(ctx context.Context, caller api.Caller, k conv.Kind, r *createRequest) (*createCommand, error) {
-	in := &createCommand{groupFields: r.forCreator(caller.User), Creator: caller.User, ClientID: r.IdempotencyKey(), Channel: k == conv.Channel}
+	in := &createCommand{groupFields: r.forCreator(caller.User), Creator: caller.User, ClientID: r.IdempotencyKey(), Kind: k}
 	err := membership.CheckRoom(conv.Conv{Kind: conv.Group}, 1+len(in.Members)) // a channel too begins with no more than a group holds
 	sent, encodeErr := json.Marshal(api.AsSent(caller, r).forCreator(caller.User))
 	if err := cmp.Or(err, encodeErr); err != nil {
@@ -93,13 +93,6 @@ func (s *Service) createCommand(ctx context.Context, caller api.Caller, k conv.K
 	})
 }
 
-func (in *createCommand) kind() conv.Kind {
-	if in.Channel {
-		return conv.Channel
-	}
-	return conv.Group
-}
-
 func (in *createCommand) slot() timeline.Slot {
 	if in.Slot == nil {
 		return account.Slot(in.Creator)
@@ -109,9 +102,9 @@ func (in *createCommand) slot() timeline.Slot {
 
 func (in *createCommand) once() timeline.Once {
 	if in.Slot == nil {
-		return account.Owner(in.Creator).Once(string(in.kind()), in.ClientID)
+		return account.Owner(in.Creator).Once(string(in.Kind), in.ClientID)
 	}
-	return in.Slot.Owner("creators").Once(string(in.kind())+"\x00"+in.Creator, in.ClientID)
+	return in.Slot.Owner("creators").Once(string(in.Kind)+"\x00"+in.Creator, in.ClientID)
 }
 
 func (in *createCommand) plan() timeline.Plan {
@@ -125,9 +118,9 @@ func (s *Service) runCreate(tx *timeline.Tx, in *createCommand) (createdGroup, e
 		}
 		s.options.Accounts.NoteRecords(tx, in.Creator, in.once().Keys()...)
 		id := tx.NewID(in.slot())
-		return uint64(id), s.establish(tx, membership.Actor{Conv: conv.Numbered(in.kind(), id), User: in.Creator}, in.groupFields)
+		return uint64(id), s.establish(tx, membership.Actor{Conv: conv.Numbered(in.Kind, id), User: in.Creator}, in.groupFields)
 	})
-	return createdGroup{conv.Numbered(in.kind(), timeline.ID(id)), duplicate}, err
+	return createdGroup{conv.Numbered(in.Kind, timeline.ID(id)), duplicate}, err
 }
 
 // establish makes a group or a channel, which its founder owns unless that is the backend.

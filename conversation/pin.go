@@ -9,7 +9,6 @@ import (
 
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/expiry"
-	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -78,7 +77,7 @@ func (s *Service) runPin(tx *timeline.Tx, in *pinCommand) (jsontext.Value, error
 	}
 	m := parseMessage(tx, current)
 	switch {
-	case c.Host(tx).Kind != conv.Direct && caller.Role < membership.RoleAdmin:
+	case !in.Manages(tx, caller):
 		return nil, problem.Forbidden.Errorf("only a group admin may pin and unpin")
 	case m.Pinned == in.Pinned:
 		return render(tx, current, c, in.User), nil

@@ -81,7 +81,7 @@ func (s *Service) runUpdate(tx *timeline.Tx, in *updateCommand) (api.Empty, erro
 	if err != nil {
 		return api.Empty{}, err
 	}
-	if in.isSet() && c.Kind != conv.Direct && before.Role < membership.RoleAdmin {
+	if in.isSet() && !in.Manages(tx, before) {
 		return api.Empty{}, problem.Forbidden.Errorf("only a group admin may change its name, avatar, custom or settings")
 	}
 	after, last := before, c.Messages().Head(tx).Seq

@@ -23,7 +23,7 @@ const (
 	indexAbove = 100
 	maxRecent  = 32
 	filingRun  = 512
-	// orderPrefix starts the index's rows, which go on with an entry's SortKey.
+	// orderPrefix starts the index's rows, which go on with an entry's sortKey.
 	orderPrefix = "order/"
 )
 
@@ -101,7 +101,7 @@ func (l Item) folder() Folder {
 	return MainFolder
 }
 
-// SortKey puts pinned conversations first, and then the latest message first.
+// sortKey puts pinned conversations first, and then the latest message first.
 func (l Item) sortKey() string {
 	pinned := "1"
 	if l.Pinned {

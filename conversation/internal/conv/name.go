@@ -105,6 +105,9 @@ func (c Conv) Plan() timeline.Plan { return timeline.Plan{Slot: c.Owner.Slot()} 
 // IsJoined reports whether users join and leave it, as they do a group or a channel.
 func (c Conv) IsJoined() bool { return c.Kind == Group || c.Kind == Channel }
 
+// Excludes reports whether the name alone shuts a user out, as a direct chat's does all but its two users.
+func (c Conv) Excludes(user string) bool { return c.Kind == Direct && user != c.A && user != c.B }
+
 // Peer returns the other user of a direct conversation.
 func (c Conv) Peer(user string) string {
 	if user == c.A {

@@ -181,7 +181,7 @@ func Expired(s timeline.Source, c conv.Conv) timeline.Spans {
 	return kept.Outside(timeline.Span{First: 1, Last: c.Messages().Head(s).Seq})
 }
 
-// HasExpired is expired for one message.
+// HasExpired is Expired for one message.
 func HasExpired(s timeline.Source, c conv.Conv, seq uint64) bool {
 	x, life := c.Settings(s).Expiry, c.Messages().Retention(s)
 	dropped := x.Through

@@ -35,7 +35,7 @@ var errNotMember = problem.Forbidden.Errorf("you are not a member of this conver
 // the members of any other are checked against the store.
 func ParseOwn(user, name string) (conv.Conv, error) {
 	c, err := conv.Parse(name)
-	if err == nil && c.Kind == conv.Direct && user != c.A && user != c.B {
+	if err == nil && c.Excludes(user) {
 		return c, errNotMember
 	}
 	return c, err
@@ -62,7 +62,7 @@ func (a Actor) Member(s timeline.Source) (Member, error) {
 	return m, errNotMember
 }
 
-// Admin is member for what takes an admin. doing completes "only an admin may".
+// Admin is Member for what takes an admin. doing completes "only an admin may".
 func (a Actor) Admin(s timeline.Source, doing string) (Member, error) {
 	m, err := a.Member(s)
 	if err == nil && m.Role < RoleAdmin {
@@ -71,12 +71,18 @@ func (a Actor) Admin(s timeline.Source, doing string) (Member, error) {
 	return m, err
 }
 
+// Manages reports whether a member may change what everybody sees, such as pins and settings. In a direct chat,
+// or a thread of one, either user may.
+func (a Actor) Manages(s timeline.Source, m Member) bool {
+	return m.Role >= RoleAdmin || a.Conv.Host(s).Kind == conv.Direct
+}
+
 // Shows reports whether a member is shown a message.
 func (a Actor) Shows(s timeline.Source, m Member, seq uint64) bool {
 	return a.Keeps(s, m, seq) && !expiry.HasExpired(s, a.Conv, seq)
 }
 
-// Keeps is shows for a message that is known not to have expired.
+// Keeps is Shows for a message that is known not to have expired.
 func (a Actor) Keeps(s timeline.Source, m Member, seq uint64) bool {
 	return seq > m.Floor() && (seq > m.LastHidden || !a.Conv.HiddenFrom(a.User).Has(s, seq))
 }

@@ -32,7 +32,7 @@ type ListRequest struct {
 	api.Page
 }
 
-// List lists a channel's in the order that they came, and others in order of user ID. Both stay put
+// List lists a channel's members in the order that they came, and others in order of user ID. Both stay put
 // while members come and go.
 func (a Actor) List(s timeline.Source, r *ListRequest) (list api.List[Item], _ error) {
 	c := a.Conv

@@ -103,7 +103,7 @@ type directStore struct{ storeDefaults }
 func (directStore) exists(s timeline.Source, c conv.Conv) bool { return c.Messages().Head(s).Seq > 0 }
 
 func (directStore) find(s timeline.Source, c conv.Conv, user string) (Member, bool) {
-	return codec.Decode[Member](s.Get(Key(c, user))), user == c.A || user == c.B
+	return codec.Decode[Member](s.Get(Key(c, user))), !c.Excludes(user)
 }
 
 func (directStore) roster(_ timeline.Source, c conv.Conv) []string {
