@@ -99,7 +99,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if s.node, err = node.New(ctx, s.stores, c.Archive); err != nil {
 		return err
 	}
-	audit.Keep(s.DB().Engine, c.AuditRetention)
+	audit.Keep(s.DB(), c.AuditRetention)
 	if err := s.node.Connect(cluster.Options{
 		Version: c.Version, Report: s.monitor.Report, Secrets: c.clusterSecrets(c.OldJWTSecret, c.JWTSecret),
 		LeadsNothing: c.Cluster.Role == gatewayRole, Rank: max(slices.Index(c.Cluster.Regions, c.Cluster.Datacenter), 0),

@@ -47,7 +47,7 @@ func (s *Server) takeOver(ctx context.Context, how stores.Access, trustClock boo
 	if trustClock || how.Untouched && s.stores.Embedded != nil {
 		s.DB().TrustClock()
 	}
-	audit.Continue(s.DB().Engine)
+	audit.Continue(s.DB())
 	if err := s.wire(ctx); err != nil {
 		return err
 	}

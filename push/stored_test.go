@@ -110,7 +110,7 @@ func TestCheckMendsWhatIsDerivedFromDevices(t *testing.T) {
 		s.Restart()
 	}
 	check(0)
-	testenv.Must(t, s.DB().Engine.Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error {
+	testenv.Must(t, s.DB().Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error {
 		tx.Delete(account.Owner("ann").Key("devices")) // which leaves a count, a queue and a holder
 		tx.Delete(account.Slot("ben").Owner("push").Key("users"))
 		tx.Delete(timeline.Slot(0).Owner("push").Key("switch"))

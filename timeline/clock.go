@@ -161,51 +161,51 @@ func (g *clockGuard) believe(now reading, leap time.Duration) {
 	}
 }
 
-func (e *Engine) readClock(now time.Time) reading {
-	return reading{now.Round(0).Add(-e.clockBehind), now.Sub(e.born)}
+func (db *DB) readClock(now time.Time) reading {
+	return reading{now.Round(0).Add(-db.clockBehind), now.Sub(db.born)}
 }
 
 // CheckClock returns the refusal that a write would get at this time, if the clock cannot be believed.
-func (e *Engine) CheckClock(now time.Time) error {
-	_, err := e.judgeClock(now)
+func (db *DB) CheckClock(now time.Time) error {
+	_, err := db.judgeClock(now)
 	return err
 }
 
 // judgeClock logs each change of the verdict.
-func (e *Engine) judgeClock(at time.Time) (verdict, error) {
-	now := e.readClock(at)
-	j, err := e.clock.judge(now)
+func (db *DB) judgeClock(at time.Time) (verdict, error) {
+	now := db.readClock(at)
+	j, err := db.clock.judge(now)
 	if j.refusing && !j.was.refusing {
-		e.log.Error("writes are refused", zap.Error(err))
+		db.log.Error("writes are refused", zap.Error(err))
 	} else if j.was.refusing && !j.refusing {
-		e.log.Info("the clock is believed again, and writes resume")
+		db.log.Info("the clock is believed again, and writes resume")
 	}
 	if j.pausing && !j.was.pausing {
-		e.log.Warn("the clock is over a day past the data's last use, so deletion for age waits for an hour of running: if the clock is wrong, set it now",
+		db.log.Warn("the clock is over a day past the data's last use, so deletion for age waits for an hour of running: if the clock is wrong, set it now",
 			zap.Time("clock", now.wall), zap.Time("last_use", j.steady))
 	} else if j.was.pausing && !j.pausing {
-		e.log.Info("deletion for age resumes")
+		db.log.Info("deletion for age resumes")
 	}
 	if j.behind && !j.was.behind {
-		e.log.Warn("the clock is behind a time that it has shown before, so IDs stay ahead of it until it catches up: if the clock is wrong, set it",
+		db.log.Warn("the clock is behind a time that it has shown before, so IDs stay ahead of it until it catches up: if the clock is wrong, set it",
 			zap.Time("clock", now.wall), zap.Time("latest", j.known))
 	}
 	return j.verdict, err
 }
 
 // MayExpire reports whether the clock is sure enough, at this time, for data to be deleted for its age.
-func (e *Engine) MayExpire(now time.Time) bool {
-	v, err := e.judgeClock(now)
+func (db *DB) MayExpire(now time.Time) bool {
+	v, err := db.judgeClock(now)
 	return err == nil && !v.pausing
 }
 
-// TrustClock believes any time that is possible. It is called before the engine leads any shard.
-func (e *Engine) TrustClock() { e.clock.trusting = true }
+// TrustClock believes any time that is possible. It is called before the DB starts.
+func (db *DB) TrustClock() { db.clock.trusting = true }
 
-// RecordTime stores the present time as one that has come. The engine must lead every shard.
-func (e *Engine) RecordTime(ctx context.Context) error {
-	for shard := range e.Shards() {
-		if err := e.Do(ctx, Plan{Slot: Slot(shard)}, recordTime); err != nil {
+// RecordTime stores the present time as one that has come. The DB must lead every shard.
+func (db *DB) RecordTime(ctx context.Context) error {
+	for shard := range db.Shards() {
+		if err := db.Do(ctx, Plan{Slot: Slot(shard)}, recordTime); err != nil {
 			return err
 		}
 	}
@@ -226,12 +226,12 @@ func recordTimeDaily(ctx context.Context, term *Term) {
 }
 
 // learnTime tells the guard of the store's newest ID, and of what its writer knew.
-func (e *Engine) learnTime(newest ID, last storedClock) {
+func (db *DB) learnTime(newest ID, last storedClock) {
 	if newest == 0 {
 		return
 	}
 	now := time.Now()
-	e.clock.resume(last, e.readClock(now))
-	e.clock.learn(newest.Time(), e.readClock(now))
-	_ = e.CheckClock(now) // so that a doubt is logged at the start, and not at the first write
+	db.clock.resume(last, db.readClock(now))
+	db.clock.learn(newest.Time(), db.readClock(now))
+	_ = db.CheckClock(now) // so that a doubt is logged at the start, and not at the first write
 }

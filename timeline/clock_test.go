@@ -41,7 +41,7 @@ func TestWhichClocksAreBelieved(t *testing.T) {
 func TestNothingExpiresJustAfterALongGap(t *testing.T) {
 	now := time.Now()
 	for gap, paused := range map[time.Duration]bool{time.Hour: false, 40 * day: true} {
-		e := &Engine{born: now, log: zap.NewNop()}
+		e := &DB{born: now, log: zap.NewNop()}
 		e.clock.learn(now.Round(0).Add(-gap), reading{})
 		if e.MayExpire(now) == paused || !e.MayExpire(now.Add(expiryPause)) {
 			t.Errorf("after %s, the pause should be %v", gap, paused)

@@ -23,13 +23,22 @@ type Plan struct {
 	drains bool
 }
 
+// Freeing marks a command's plan as one that only takes away or shuts out, which a nearly full disk still allows.
+func Freeing[In any](plan func(*In) Plan) func(*In) Plan {
+	return func(in *In) Plan {
+		p := plan(in)
+		p.Frees = true
+		return p
+	}
+}
+
 // Command is one kind of write. It runs in the writer of its slot's shard, on whichever node that is,
 // so In and Out must survive JSON.
 type Command[In, Out any] struct {
-	engine *Engine
-	name   string
-	plan   func(*In) Plan
-	run    func(*Tx, *In) (Out, error)
+	db   *DB
+	name string
+	plan func(*In) Plan
+	run  func(*Tx, *In) (Out, error)
 }
 
 // Define makes a command, under a name that never changes, before the DB starts.
@@ -37,12 +46,11 @@ type Command[In, Out any] struct {
 // While run runs, the whole shard waits. It may touch only its own shard's rows, and must leave any
 // other effect to Tx.Publish and Tx.After: it may be rehearsed first, and the commit may fail.
 func Define[In, Out any](db *DB, name string, plan func(*In) Plan, run func(*Tx, *In) (Out, error)) *Command[In, Out] {
-	e := db.Engine
-	if e.commands[name] != nil {
+	if db.commands[name] != nil {
 		panic("timeline: command " + name + " is defined twice")
 	}
-	c := &Command[In, Out]{e, name, plan, run}
-	e.commands[name] = c.receive
+	c := &Command[In, Out]{db, name, plan, run}
+	db.commands[name] = c.receive
 	return c
 }
 
@@ -51,9 +59,9 @@ func Define[In, Out any](db *DB, name string, plan func(*In) Plan, run func(*Tx,
 // ran, and must not block. With an unavailable error, the command may or may not have committed.
 func (c *Command[In, Out]) Start(in *In, done func(Out, error)) {
 	pending := &call[In, Out]{command: c, planned: c.plan(in), in: in, done: done}
-	if c.engine.forwarder != nil {
-		c.engine.forwarder.Forward(pending)
-	} else if !c.engine.Accept(pending) {
+	if c.db.forwarder != nil {
+		c.db.forwarder.Forward(pending)
+	} else if !c.db.Accept(pending) {
 		pending.finish(errNoWriter)
 	}
 }
@@ -107,13 +115,13 @@ type task interface {
 	finish(error)
 }
 
-// Call is a command on its way to a writer. Whoever holds it gives it to Engine.Accept or settles it.
+// Call is a command on its way to a writer. Whoever holds it gives it to DB.Accept or settles it.
 type Call interface {
 	task
 	Shard() int
-	// Drains reports whether the call's plan came from Draining.
+	// Drains reports whether the call's plan is one that empties a queue.
 	Drains() bool
-	// Encode returns the call in the form that Engine.Decode takes on another node.
+	// Encode returns the call in the form that DB.Decode takes on another node.
 	Encode() (name string, input []byte, err error)
 	// Settle ends the call with that node's reply, or with an error.
 	Settle(output []byte, err error)
@@ -149,7 +157,7 @@ func (c *call[In, Out]) finish(err error) {
 	c.done(c.out, err)
 }
 
-func (c *call[In, Out]) Shard() int { return c.planned.Slot.Shard(c.command.engine.Shards()) }
+func (c *call[In, Out]) Shard() int { return c.planned.Slot.Shard(c.command.db.Shards()) }
 
 func (c *call[In, Out]) Drains() bool { return c.planned.drains }
 

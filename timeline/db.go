@@ -32,78 +32,106 @@ type Options struct {
 	// TrustClock lets a store be written however long it has lain unused. Without it, a gap of over 180 days
 	// is taken for a wrong clock.
 	TrustClock bool
+	// CacheBytes is what the writers may cache between them: 64 MiB unless set.
+	CacheBytes int
+	// ClockBehind sets back the clock that IDs are made from, as a faulty machine would. It is for tests.
+	ClockBehind time.Duration
 }
 
-// DB is a store, with the writers and the workers that keep its timelines. It is a [Reader].
-type DB struct {
-	*Engine
+const defaultCacheBytes = 64 << 20
 
-	// Fixed once the engine leads any shard.
+// DB is a store, with the writers and the workers that keep its timelines. It reads any shard, and writes for
+// those that this node leads.
+type DB struct {
+	Reader
+
+	// Fixed once the DB has started: its settings,
+	store                        Store
+	hub                          *bus.Hub
+	log                          *zap.Logger
+	metrics                      commitMetrics
 	laneMetrics                  laneMetrics
+	cacheBytes                   int
+	clockBehind, firstRetry      time.Duration
 	maxBacklog, maxSourceBacklog uint64
+	born                         time.Time
 	workerSlots                  map[Lane]chan struct{}
-	feeding                      *Consumer[waitingSend, feeding]
-	laneReports                  []func(Lane, *LaneStatus)
-	firstRetry                   time.Duration
-	moves                        *Fanout
 	held                         bool
 	stop                         func()
-	fanouts                      map[string]*Fanout
-	jobs                         map[string]*jobKind
-	deliver                      *Command[delivery, struct{}]
-	retry                        *Command[parkedRef, struct{}]
 
-	shards [Slots]atomic.Pointer[shardLanes] // nil unless this node leads the shard
+	// what has been declared to it,
+	kinds       map[string]RawKind
+	commands    map[string]func(input []byte, reply func([]byte, error)) (Call, error)
+	fanouts     map[string]*Fanout
+	jobs        map[string]*jobKind
+	whileLed    []func(*Term) func(context.Context)
+	closings    []func(*Tx) error
+	laneReports []func(Lane, *LaneStatus)
+	onAuthored  func(tx *Tx, t RawTimeline, seq uint64, author string)
+	forwarder   Forwarder
+	tier        Tier
+
+	// and what it declares for its own lanes.
+	feeding *Consumer[waitingSend, feeding]
+	moves   *Fanout
+	deliver *Command[delivery, struct{}]
+	retry   *Command[parkedRef, struct{}]
+
+	// By shard; nil unless this node leads it.
+	terms  [Slots]atomic.Pointer[Term]
+	shards [Slots]atomic.Pointer[shardLanes]
+
+	clock   clockGuard
+	writers writers
+	resumed atomic.Pointer[chan struct{}] // nil unless paused
 }
 
 // New returns a DB that has no kinds yet and is not started.
 func New(store Store, o Options) *DB {
-	engine := NewEngine(EngineOptions{Store: store, Hub: bus.NewHub(), Log: cmp.Or(o.Log, zap.NewNop()), Metrics: o.Metrics})
-	if o.TrustClock {
-		engine.TrustClock()
-	}
-	return NewDB(engine, o.Metrics)
-}
-
-// NewDB returns a DB whose lanes start and stop with an engine's writers. Most programs call [New].
-func NewDB(engine *Engine, registry prometheus.Registerer) *DB {
-	d := &DB{
-		Engine: engine, maxBacklog: defaultMaxBacklog, maxSourceBacklog: defaultMaxSourceBacklog, firstRetry: time.Second,
-		fanouts: map[string]*Fanout{}, jobs: map[string]*jobKind{},
+	db := &DB{
+		Reader: store, store: store, hub: bus.NewHub(), log: cmp.Or(o.Log, zap.NewNop()), metrics: newCommitMetrics(o.Metrics),
+		cacheBytes: cmp.Or(o.CacheBytes, defaultCacheBytes), clockBehind: o.ClockBehind, born: time.Now(),
+		maxBacklog: defaultMaxBacklog, maxSourceBacklog: defaultMaxSourceBacklog, firstRetry: time.Second,
+		kinds: map[string]RawKind{}, fanouts: map[string]*Fanout{}, jobs: map[string]*jobKind{},
+		commands:    map[string]func([]byte, func([]byte, error)) (Call, error){},
 		workerSlots: map[Lane]chan struct{}{},
 	}
+	db.clock.trusting = o.TrustClock
 	for _, lane := range Lanes() {
-		d.workerSlots[lane] = make(chan struct{}, max(workersOf(lane), 2*engine.Shards()))
+		db.workerSlots[lane] = make(chan struct{}, max(workersOf(lane), 2*db.Shards()))
 	}
-	engine.declare(backlogKind, RawKind{Author: func(Source, Owner, RawEvent) string { return "" }})
-	d.feeding = d.newBacklogConsumer()
-	d.moves = NewFanout(d, FanoutSpec{Name: "dispatch.move", Lane: Live, Owner: moveOwner, Land: d.landMove})
-	d.laneMetrics = newLaneMetrics(d, registry)
-	d.deliver = Define(d, "dispatch.deliver", d.planDelivery, d.land)
-	d.retry = Define(d, "dispatch.retry", planRetry, d.runRetry)
-	engine.WhileLeading(d.beginTerm)
-	return d
+	db.declare(backlogKind, RawKind{Author: func(Source, Owner, RawEvent) string { return "" }})
+	db.feeding = db.newBacklogConsumer()
+	db.moves = NewFanout(db, FanoutSpec{Name: "dispatch.move", Lane: Live, Owner: moveOwner, Land: db.landMove})
+	db.laneMetrics = newLaneMetrics(db, o.Metrics)
+	db.deliver = Define(db, "dispatch.deliver", db.planDelivery, db.land)
+	db.retry = Define(db, "dispatch.retry", planRetry, db.runRetry)
+	db.WhileLeading(db.beginTerm)
+	return db
 }
+
+// Shards returns the number of shards.
+func (db *DB) Shards() int { return db.Sharding().Shards }
+
+// Sharding returns the store's.
+func (db *DB) Sharding() Sharding { return db.store.Sharding() }
+
+// Hub returns the bus that [Tx.Publish] sends on.
+func (db *DB) Hub() *bus.Hub { return db.hub }
+
+// Log returns Options.Log, or one that discards.
+func (db *DB) Log() *zap.Logger { return db.log }
 
 // Start makes this process the store's only writer, and resumes the work that an earlier one left.
 // ctx bounds only the start.
-func (d *DB) Start(ctx context.Context) (err error) {
-	d.stop, err = d.LeadAll(ctx)
+func (db *DB) Start(ctx context.Context) (err error) {
+	db.stop, err = db.LeadAll(ctx)
 	return err
 }
 
 // Close finishes the writes that were accepted, and stops. The store is still the caller's to close.
-func (d *DB) Close() {
-	if d.stop != nil {
-		d.stop()
-	}
-}
-
-// Freeing marks a command's plan as one that only takes away or shuts out, which a nearly full disk still allows.
-func Freeing[In any](plan func(*In) Plan) func(*In) Plan {
-	return func(in *In) Plan {
-		p := plan(in)
-		p.Frees = true
-		return p
+func (db *DB) Close() {
+	if db.stop != nil {
+		db.stop()
 	}
 }

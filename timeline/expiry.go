@@ -8,11 +8,11 @@ import (
 
 // Retention returns that of the timeline's kind, as it was declared to the DB that s reads.
 func (t Timeline[E]) Retention(s Source) time.Duration {
-	engine := EngineOf(s)
-	if engine == nil {
+	db := DBOf(s)
+	if db == nil {
 		return 0
 	}
-	declared, _ := engine.KindOf(t.raw)
+	declared, _ := db.KindOf(t.raw)
 	return declared.Retention
 }
 

@@ -28,16 +28,16 @@ type FanoutSpec struct {
 // Fanout lands payloads in targets.
 type Fanout struct {
 	spec FanoutSpec
-	d    *DB
+	db   *DB
 }
 
 // NewFanout makes a fan-out, before the DB starts.
-func NewFanout(d *DB, spec FanoutSpec) *Fanout {
-	if d.fanouts[spec.Name] != nil {
+func NewFanout(db *DB, spec FanoutSpec) *Fanout {
+	if db.fanouts[spec.Name] != nil {
 		panic("timeline: the fan-out " + spec.Name + " is registered twice")
 	}
-	d.fanouts[spec.Name] = &Fanout{spec, d}
-	return d.fanouts[spec.Name]
+	db.fanouts[spec.Name] = &Fanout{spec, db}
+	return db.fanouts[spec.Name]
 }
 
 // maxDutyTargets slices a large send, so that no one delivery holds a writer for long.
@@ -49,8 +49,8 @@ const maxDutyTargets = 128
 // The payload is stored, so it holds references and never content that may be taken back. preview is the
 // event ready to push, so that targets need not read it. It is never stored, and may be nil.
 func (f *Fanout) Send(tx *Tx, targets []string, payload, preview []byte) {
-	if f.d.store.Atomic() || !f.spec.Prompt {
-		f.send(tx, targets, payload, preview, f.d.store.Atomic())
+	if f.db.store.Atomic() || !f.spec.Prompt {
+		f.send(tx, targets, payload, preview, f.db.store.Atomic())
 		return
 	}
 	var elsewhere []string
@@ -67,7 +67,7 @@ func (f *Fanout) Send(tx *Tx, targets []string, payload, preview []byte) {
 // LandsAtOnce reports whether Send lands in this target within tx itself.
 func (f *Fanout) LandsAtOnce(tx *Tx, target string) bool {
 	slot := f.spec.Owner(target).Slot()
-	if f.d.store.Atomic() {
+	if f.db.store.Atomic() {
 		return tx.Holds(slot)
 	}
 	return f.spec.Prompt && f.canJoin(tx, slot)
@@ -75,7 +75,7 @@ func (f *Fanout) LandsAtOnce(tx *Tx, target string) bool {
 
 // canJoin reports whether a landing can be part of tx, and would overtake nothing of the fan-out's.
 func (f *Fanout) canJoin(tx *Tx, slot Slot) bool {
-	lanes := f.d.lanesOf(tx)
+	lanes := f.db.lanesOf(tx)
 	return lanes != nil && canJoin(tx, slot) &&
 		lanes.deliverers[f.spec.Lane].isClear(route{f, slot.Shard(shardingOf(tx).Shards)})
 }
@@ -99,12 +99,12 @@ func (f *Fanout) enqueue(tx *Tx, pending *duty) {
 	queue := deliveryQueue(tx.Shard(), f.spec.Lane)
 	f.admit(tx, pending.Targets)
 	pending.Seq, pending.queued = queue.Append(tx, pending.encode()).Seq, tx.Now()
-	lanes := f.d.lanesOf(tx)
+	lanes := f.db.lanesOf(tx)
 	if lanes == nil || tx.Failed() {
 		return
 	}
 	o := lanes.deliverers[f.spec.Lane]
-	f.d.place(pending, shardingOf(tx)).retractions = lanes.retractions.Load()
+	f.db.place(pending, shardingOf(tx)).retractions = lanes.retractions.Load()
 	if f.spec.Prompt {
 		for _, shard := range pending.shards {
 			o.lastQueued[route{f, shard}] = max(o.lastQueued[route{f, shard}], pending.Seq)
@@ -119,14 +119,14 @@ const othersBacklog = 20
 
 // admit refuses a request that would add to a stream which is too far behind, and no other.
 func (f *Fanout) admit(tx *Tx, targets []string) {
-	head, lanes := deliveryQueue(tx.Shard(), f.spec.Lane).Head(tx), f.d.lanesOf(tx)
-	if head.Seq-head.Floor < f.d.maxBacklog || lanes == nil {
+	head, lanes := deliveryQueue(tx.Shard(), f.spec.Lane).Head(tx), f.db.lanesOf(tx)
+	if head.Seq-head.Floor < f.db.maxBacklog || lanes == nil {
 		return
 	}
-	f.d.admit(tx, f.spec.Lane, (head.Seq-head.Floor)/othersBacklog)
+	f.db.admit(tx, f.spec.Lane, (head.Seq-head.Floor)/othersBacklog)
 	for _, target := range targets {
-		shard := f.spec.Owner(target).Slot().Shard(f.d.Shards())
-		f.d.admit(tx, f.spec.Lane, head.Seq-lanes.deliverers[f.spec.Lane].sentTo(shard))
+		shard := f.spec.Owner(target).Slot().Shard(f.db.Shards())
+		f.db.admit(tx, f.spec.Lane, head.Seq-lanes.deliverers[f.spec.Lane].sentTo(shard))
 	}
 }
 
@@ -161,17 +161,17 @@ func (b Batch) Send(tx *Tx) {
 
 // retractQueued drops the previews of all that the shard has queued so far. A command that hides something
 // calls it, so that a push which leaves the queue after that command's reply is read afresh.
-func (d *DB) retractQueued(tx *Tx) {
-	if lanes := d.lanesOf(tx); lanes != nil {
+func (db *DB) retractQueued(tx *Tx) {
+	if lanes := db.lanesOf(tx); lanes != nil {
 		lanes.retractions.Add(1)
 	}
 }
 
 // Landed reports whether all that any shard sent on a lane before some time has landed, SendFrom aside.
 // It says so a second or two late.
-func (d *DB) Landed(ctx context.Context, lane Lane, before time.Time) (bool, error) {
-	return Read(ctx, d.Engine, func(v *View) (bool, error) {
-		return !slices.Contains(Map(v, d.deliveryQueues(lane), func(queue RawTimeline) bool {
+func (db *DB) Landed(ctx context.Context, lane Lane, before time.Time) (bool, error) {
+	return Read(ctx, db, func(v *View) (bool, error) {
+		return !slices.Contains(Map(v, db.deliveryQueues(lane), func(queue RawTimeline) bool {
 			head := queue.Head(v)
 			if head.Floor == head.Seq {
 				return false
@@ -184,8 +184,8 @@ func (d *DB) Landed(ctx context.Context, lane Lane, before time.Time) (bool, err
 }
 
 // deliveryQueues returns every shard's, for some lanes.
-func (d *DB) deliveryQueues(lanes ...Lane) (queues []RawTimeline) {
-	for shard := range d.Shards() {
+func (db *DB) deliveryQueues(lanes ...Lane) (queues []RawTimeline) {
+	for shard := range db.Shards() {
 		for _, lane := range lanes {
 			queues = append(queues, deliveryQueue(shard, lane))
 		}

@@ -107,7 +107,7 @@ func (f *Fanout) SendFrom(tx *Tx, source Owner, targets []string, payload, previ
 		f.send(tx, targets, payload, preview, false)
 		return
 	}
-	if head.Seq-head.Floor >= f.d.maxSourceBacklog && laneOf(tx) == Request {
+	if head.Seq-head.Floor >= f.db.maxSourceBacklog && laneOf(tx) == Request {
 		tx.Fail(problem.Unavailable.Errorf("too much of what was sent here is still being delivered; resend with the same client_id"))
 	}
 	f.admit(tx, targets)
@@ -116,11 +116,11 @@ func (f *Fanout) SendFrom(tx *Tx, source Owner, targets []string, payload, previ
 		send.list, send.targets = f.shareList(tx, b, head.Seq+1, targets, xxhash.Sum64(send.targets)), nil
 	}
 	b.Append(tx, send)
-	f.d.feeding.Wake(tx, feeding{Source: source})
+	f.db.feeding.Wake(tx, feeding{Source: source})
 }
 
 func (f *Fanout) laneHasRoom(tx *Tx, targets int) bool {
-	lanes := f.d.lanesOf(tx)
+	lanes := f.db.lanesOf(tx)
 	if targets <= fewTargets || lanes == nil {
 		return targets <= fewTargets
 	}
@@ -151,8 +151,8 @@ func (f *Fanout) shareList(tx *Tx, b backlog, seq uint64, targets []string, dige
 }
 
 // Retract is Retract for a source that uses SendFrom.
-func (d *DB) Retract(tx *Tx, source Owner) {
-	d.retractQueued(tx)
+func (db *DB) Retract(tx *Tx, source Owner) {
+	db.retractQueued(tx)
 	b := backlogOf(source)
 	if head := b.Head(tx); head.Seq > head.Floor {
 		state := codec.Decode[backlogState](tx.Get(b.stateKey()))
@@ -172,9 +172,9 @@ type feeding struct {
 	consumed uint64
 }
 
-func (d *DB) newBacklogConsumer() *Consumer[waitingSend, feeding] {
-	return NewConsumer(d, ConsumerSpec[waitingSend, feeding]{
-		Name: "dispatch.feed", Lane: Live, Turn: d.feed, TrimEvery: 1,
+func (db *DB) newBacklogConsumer() *Consumer[waitingSend, feeding] {
+	return NewConsumer(db, ConsumerSpec[waitingSend, feeding]{
+		Name: "dispatch.feed", Lane: Live, Turn: db.feed, TrimEvery: 1,
 		Log: func(_ Source, at feeding) (Timeline[waitingSend], uint64) {
 			return backlogOf(at.Source).Timeline, at.consumed
 		},
@@ -207,15 +207,15 @@ func sliceAfter(wait time.Duration) (sends uint64, landings int) {
 	return uint64(sliceSends * math.Sqrt(growth)), int(sliceLandings * growth)
 }
 
-func (d *DB) feed(ctx context.Context, at feeding) (Step[feeding], error) {
+func (db *DB) feed(ctx context.Context, at feeding) (Step[feeding], error) {
 	began := time.Now()
-	if err := d.awaitDelivered(ctx, at.Source.Slot(), Live); err != nil {
+	if err := db.awaitDelivered(ctx, at.Source.Slot(), Live); err != nil {
 		return Step[feeding]{}, err
 	}
 	sends, landings := sliceAfter(time.Since(began))
-	return Read(ctx, d.Engine, func(v *View) (Step[feeding], error) {
+	return Read(ctx, db, func(v *View) (Step[feeding], error) {
 		b, next := backlogOf(at.Source), at
-		run, last, list := d.readRun(v, at, sends)
+		run, last, list := db.readRun(v, at, sends)
 		var everyone []string
 		if list != 0 {
 			everyone, next.List = unpackTargets(v.Get(b.listKey(list))), list
@@ -242,15 +242,15 @@ func (d *DB) feed(ctx context.Context, at feeding) (Step[feeding], error) {
 }
 
 // readRun returns the sends of the checkpoint's run or, to begin a run, as many as may be in one, up to limit.
-func (d *DB) readRun(s Source, at feeding, limit uint64) (run []*runSend, through, list uint64) {
+func (db *DB) readRun(s Source, at feeding, limit uint64) (run []*runSend, through, list uint64) {
 	if at.Last != 0 {
 		limit = at.Last - backlogOf(at.Source).Head(s).Floor
 	}
-	events, bytes := d.feeding.Batch(s, at, limit), 0
+	events, bytes := db.feeding.Batch(s, at, limit), 0
 	if len(events) == 0 {
 		s.Fail(problem.Unavailable.Errorf("the backlog of %s cannot be read yet", at.Source.Name()))
 	}
-	for i, send := range Map(s, events, func(e Event[waitingSend]) *runSend { return d.ready(s, e) }) {
+	for i, send := range Map(s, events, func(e Event[waitingSend]) *runSend { return db.ready(s, e) }) {
 		own := events[i].Value.list
 		if own != 0 && list != 0 && own != list || at.Last == 0 && bytes >= maxRunBytes {
 			break
@@ -264,9 +264,9 @@ func (d *DB) readRun(s Source, at feeding, limit uint64) (run []*runSend, throug
 }
 
 // ready returns nil for a send that a repair has left blank.
-func (d *DB) ready(s Source, e Event[waitingSend]) *runSend {
+func (db *DB) ready(s Source, e Event[waitingSend]) *runSend {
 	stored := e.Value
-	f := d.fanouts[stored.fanout]
+	f := db.fanouts[stored.fanout]
 	if f == nil {
 		if !e.Empty {
 			s.Fail(problem.FromNewerVersion("the fan-out " + stored.fanout))

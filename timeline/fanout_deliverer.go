@@ -31,7 +31,7 @@ const (
 // deliverer empties one shard's delivery queue for one lane. A target shard with duties waiting has a stream, with
 // its own position and one delivery in flight. So a stalled target holds up no other, and an idle one costs nothing.
 type deliverer struct {
-	d           *DB
+	db          *DB
 	term        *Term
 	lane        Lane
 	queue       RawTimeline
@@ -61,13 +61,13 @@ type stream struct {
 	failing bool      // that delivery has failed
 }
 
-func newDeliverer(d *DB, term *Term, lane Lane, retractions *atomic.Uint64) *deliverer {
-	return &deliverer{d: d, term: term, lane: lane, queue: deliveryQueue(term.Shard, lane), retractions: retractions, lastQueued: map[route]uint64{}}
+func newDeliverer(db *DB, term *Term, lane Lane, retractions *atomic.Uint64) *deliverer {
+	return &deliverer{db: db, term: term, lane: lane, queue: deliveryQueue(term.Shard, lane), retractions: retractions, lastQueued: map[route]uint64{}}
 }
 
 func (o *deliverer) run(ctx context.Context) {
 	var head Head
-	if !o.d.readAtStart(ctx, o.term, o.lane, func(s Source) { head = o.queue.Head(s) }) {
+	if !o.db.readAtStart(ctx, o.term, o.lane, func(s Source) { head = o.queue.Head(s) }) {
 		return
 	}
 	var running sync.WaitGroup
@@ -150,9 +150,9 @@ func (o *deliverer) after(ctx context.Context, seq uint64) (_ []*duty, ok bool) 
 	o.mu.Unlock()
 
 	last := min(forgotten, seq+maxDeliveryTargets)
-	duties, ok := mustRead(ctx, o.d, o.lane, func(v *View) (duties []*duty) {
+	duties, ok := mustRead(ctx, o.db, o.lane, func(v *View) (duties []*duty) {
 		for _, e := range o.queue.Events(v, seq+1, last) {
-			duties = append(duties, o.d.place(decodeDuty(e), o.term.Sharding))
+			duties = append(duties, o.db.place(decodeDuty(e), o.term.Sharding))
 		}
 		if uint64(len(duties)) != last-seq {
 			v.Fail(fmt.Errorf("shard %d has a hole after duty %d", o.term.Shard, seq))
@@ -192,8 +192,8 @@ func (o *deliverer) send(ctx context.Context, target int, parts []dutyPart) bool
 	o.mu.Lock()
 	o.streams[target].since = parts[0].queued
 	o.mu.Unlock()
-	return o.d.persist(ctx, o.lane, "delivering", func() error {
-		_, err := o.d.deliver.Do(ctx, &delivery{Source: o.term.Shard, Target: target, Lane: o.lane, Parts: parts})
+	return o.db.persist(ctx, o.lane, "delivering", func() error {
+		_, err := o.db.deliver.Do(ctx, &delivery{Source: o.term.Shard, Target: target, Lane: o.lane, Parts: parts})
 		if err != nil {
 			o.noteFailing(target)
 			parts = slices.Clone(parts) // the failed call may still be reading them
@@ -238,8 +238,8 @@ func (o *deliverer) signal() {
 
 // awaitDelivered returns once all that a slot's shard has queued on a lane so far has landed, except in
 // other shards that are failing. A job that feeds the lane slice after slice calls it before each.
-func (d *DB) awaitDelivered(ctx context.Context, slot Slot, lane Lane) error {
-	lanes := d.shards[slot.Shard(d.Shards())].Load()
+func (db *DB) awaitDelivered(ctx context.Context, slot Slot, lane Lane) error {
+	lanes := db.shards[slot.Shard(db.Shards())].Load()
 	if lanes == nil {
 		return problem.Unavailable.Errorf("the term is over")
 	}

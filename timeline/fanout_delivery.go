@@ -18,8 +18,8 @@ type duty struct {
 
 // place finds the shards of a duty's targets. Those of an unknown fan-out go to the first, which refuses
 // them and so raises the alarm.
-func (d *DB) place(whole *duty, sharding Sharding) *duty {
-	fanout := d.fanouts[whole.Fanout]
+func (db *DB) place(whole *duty, sharding Sharding) *duty {
+	fanout := db.fanouts[whole.Fanout]
 	if fanout == nil || sharding.Shards == 1 {
 		whole.shards = []int{0}
 		return whole
@@ -85,10 +85,10 @@ func (in *delivery) checkpointKey() Key {
 
 // planDelivery lets a delivery take a full disk's last room, since deletions and erasures wait for the queues to
 // empty. Little is in them by then: whatever sends much does so a slice at a time, by a job that is refused.
-func (d *DB) planDelivery(in *delivery) Plan {
+func (db *DB) planDelivery(in *delivery) Plan {
 	plan := Plan{Slot: Slot(in.Target), Lane: in.Lane, Frees: true, Reads: []Key{in.checkpointKey()}}
 	for _, p := range in.Parts {
-		if fanout := d.fanouts[p.Fanout]; fanout != nil {
+		if fanout := db.fanouts[p.Fanout]; fanout != nil {
 			fanout.addTo(&plan, p.Targets, p.Payload)
 		}
 	}
@@ -98,13 +98,13 @@ func (d *DB) planDelivery(in *delivery) Plan {
 // land is what makes delivery exactly once: the checkpoint commits with the events, and whatever is at or
 // below it is skipped. A source sends nothing before all earlier duties are confirmed, so none is jumped.
 // Checkpoints outlast a change of sharding, so they also stop what is left over from before one.
-func (d *DB) land(tx *Tx, in *delivery) (struct{}, error) {
+func (db *DB) land(tx *Tx, in *delivery) (struct{}, error) {
 	taken := codec.Decode[uint64](tx.Get(in.checkpointKey()))
 	for _, p := range in.Parts {
 		if p.Seq <= taken {
 			continue
 		}
-		fanout := d.fanouts[p.Fanout]
+		fanout := db.fanouts[p.Fanout]
 		if fanout == nil {
 			return struct{}{}, problem.FromNewerVersion("the fan-out " + p.Fanout)
 		}

@@ -6,21 +6,21 @@ func storedLanes() []Lane { return []Lane{Live, Feed, Bulk} }
 // Queued is how many duties each shard has ever had on each of those lanes.
 type Queued []uint64
 
-func (d *DB) queueHeads(s Source, lanes []Lane) []Head {
-	return Map(s, d.deliveryQueues(lanes...), func(queue RawTimeline) Head { return queue.Head(s) })
+func (db *DB) queueHeads(s Source, lanes []Lane) []Head {
+	return Map(s, db.deliveryQueues(lanes...), func(queue RawTimeline) Head { return queue.Head(s) })
 }
 
 // Queued returns all that has been queued so far, on any node, but for the outside world.
-func (d *DB) Queued(s Source) (all Queued) {
-	for _, head := range d.queueHeads(s, storedLanes()) {
+func (db *DB) Queued(s Source) (all Queued) {
+	for _, head := range db.queueHeads(s, storedLanes()) {
 		all = append(all, head.Seq)
 	}
 	return all
 }
 
 // Delivered reports whether those duties have landed, and left their queues.
-func (d *DB) Delivered(s Source, queued Queued) bool {
-	heads := d.queueHeads(s, storedLanes())
+func (db *DB) Delivered(s Source, queued Queued) bool {
+	heads := db.queueHeads(s, storedLanes())
 	if len(heads) != len(queued) { // the number of shards has changed, for which everything is delivered first
 		return true
 	}

@@ -96,8 +96,8 @@ func readNewest(ctx context.Context, store Reader, sharding Sharding) (_ ID, clo
 	return newest, clock, err
 }
 
-func (e *Engine) newestIDRecord(newest ID) []byte {
-	return binary.BigEndian.AppendUint64(codec.Encode(e.clock.stored()), uint64(newest))
+func (db *DB) newestIDRecord(newest ID) []byte {
+	return binary.BigEndian.AppendUint64(codec.Encode(db.clock.stored()), uint64(newest))
 }
 
 // mint issues one writer's IDs. The snowflake library remembers nothing across a restart, so each

@@ -33,7 +33,7 @@ func (s Slice) plan(lane Lane) Plan {
 
 // Job is one kind of background work. Its state T is stored as JSON, and holds references only.
 type Job[T any] struct {
-	d    *DB
+	db   *DB
 	name string
 	lane Lane
 }
@@ -43,24 +43,24 @@ type jobKind struct {
 	turn func(ctx context.Context, state []byte) (Slice, error)
 }
 
-// NewJob registers a kind of job under a name that never changes, before the engine leads any shard.
+// NewJob registers a kind of job under a name that never changes, before the DB starts.
 //
 // turn does a bounded amount of work. It may run more than once for the same state, so what it does
 // outside Slice.Commit must be safe to repeat. After an error it is tried again in 1 s, 2 s, 4 s and so
 // on. A job that panics, fails with Permanent or fails too often is parked for an operator; on the
 // webhook lane it is instead dropped after a day. Jobs run side by side, in no promised order.
-func NewJob[T any](d *DB, name string, lane Lane, turn func(context.Context, T) (Slice, error)) *Job[T] {
-	if d.jobs[name] != nil {
+func NewJob[T any](db *DB, name string, lane Lane, turn func(context.Context, T) (Slice, error)) *Job[T] {
+	if db.jobs[name] != nil {
 		panic("timeline: job " + name + " is registered twice")
 	}
-	d.jobs[name] = &jobKind{lane, func(ctx context.Context, stored []byte) (Slice, error) {
+	db.jobs[name] = &jobKind{lane, func(ctx context.Context, stored []byte) (Slice, error) {
 		var state T
 		if err := json.Unmarshal(stored, &state); err != nil {
 			return Slice{}, Permanent(err)
 		}
 		return turn(ctx, state)
 	}}
-	return &Job[T]{d, name, lane}
+	return &Job[T]{db, name, lane}
 }
 
 // Start commits, with the rest of tx, the duty to run the job. Its Slice.Commit can write to slot, which
@@ -81,9 +81,9 @@ func (j *Job[T]) Postpone(tx *Tx, slot Slot, state T, due, until time.Time) {
 	if !tx.Holds(slot) {
 		tx.Fail(notHeld(tx, "the job "+j.name))
 	}
-	lane := j.d.jobLane(tx, j.lane)
+	lane := j.db.jobLane(tx, j.lane)
 	head := lane.ready.Head(tx)
-	j.d.admit(tx, j.lane, head.Seq-head.Floor+lane.ledger().Retrying)
+	j.db.admit(tx, j.lane, head.Seq-head.Floor+lane.ledger().Retrying)
 	lane.file(storedJob{Name: j.name, Slot: slot, State: EncodeJSON(tx, state), Due: due.UnixMilli()}, until.UnixMilli())
 }
 

@@ -12,9 +12,9 @@ import (
 // millions, stay where they are until they are due. One whose slot is then another shard's is sent there.
 
 // Drained reports whether no shard has a delivery queued.
-func (d *DB) Drained(ctx context.Context) (bool, error) {
-	return Read(ctx, d.Engine, func(v *View) (bool, error) {
-		return !slices.ContainsFunc(d.queueHeads(v, Lanes()), func(h Head) bool { return h.Seq > h.Floor }), nil
+func (db *DB) Drained(ctx context.Context) (bool, error) {
+	return Read(ctx, db, func(v *View) (bool, error) {
+		return !slices.ContainsFunc(db.queueHeads(v, Lanes()), func(h Head) bool { return h.Seq > h.Floor }), nil
 	})
 }
 
@@ -29,24 +29,24 @@ func moveOwner(slot string) Owner {
 	return Slot(number).Owner("job")
 }
 
-func (d *DB) move(tx *Tx, p PendingJob) {
-	d.moves.Send(tx, []string{strconv.Itoa(int(p.Slot()))}, codec.Encode(moving{EncodeJSON(tx, p.record), p.parked}), nil)
+func (db *DB) move(tx *Tx, p PendingJob) {
+	db.moves.Send(tx, []string{strconv.Itoa(int(p.Slot()))}, codec.Encode(moving{EncodeJSON(tx, p.record), p.parked}), nil)
 }
 
-func (d *DB) landMove(tx *Tx, _ string, payload, _ []byte) {
+func (db *DB) landMove(tx *Tx, _ string, payload, _ []byte) {
 	m := codec.Decode[moving](payload)
-	d.Refile(tx, PendingJob{record: decodeParked(m.record), parked: m.parked})
+	db.Refile(tx, PendingJob{record: decodeParked(m.record), parked: m.parked})
 }
 
 // moveParked sends on the parked jobs, which never fall due.
-func (d *DB) moveParked(ctx context.Context, term *Term) {
+func (db *DB) moveParked(ctx context.Context, term *Term) {
 	for _, shard := range term.HeldShards() {
-		rows, _ := mustRead(ctx, d, Bulk, func(v *View) []Row { return v.Scan(parkedJobs(shard).Prefix("", len(Lanes())*maxParked)) })
+		rows, _ := mustRead(ctx, db, Bulk, func(v *View) []Row { return v.Scan(parkedJobs(shard).Prefix("", len(Lanes())*maxParked)) })
 		rows = slices.DeleteFunc(rows, func(row Row) bool { return RowID(row.Row).Slot().Shard(term.Sharding.Shards) == shard })
 		for some := range slices.Chunk(rows, maxPromoted) {
-			d.persist(ctx, Bulk, "moving parked jobs", func() error {
+			db.persist(ctx, Bulk, "moving parked jobs", func() error {
 				return term.Do(ctx, Plan{Lane: Bulk, Weight: len(some)}, func(tx *Tx) error {
-					d.moveStillParked(tx, shard, some)
+					db.moveStillParked(tx, shard, some)
 					return nil
 				})
 			})
@@ -54,12 +54,12 @@ func (d *DB) moveParked(ctx context.Context, term *Term) {
 	}
 }
 
-func (d *DB) moveStillParked(tx *Tx, shard int, rows []Row) {
+func (db *DB) moveStillParked(tx *Tx, shard int, rows []Row) {
 	for _, row := range rows {
 		if stored := tx.Get(parkedJobs(shard).Key(row.Row)); stored != nil {
 			p := PendingJob{record: decodeParked(stored), parked: RowID(row.Row)}
-			d.jobsOf(tx, jobQueue{shard, p.record.Lane}).unpark(p.parked)
-			d.move(tx, p)
+			db.jobsOf(tx, jobQueue{shard, p.record.Lane}).unpark(p.parked)
+			db.move(tx, p)
 		}
 	}
 }

@@ -21,8 +21,8 @@ type ParkedJob struct {
 }
 
 // parkedKey goes by the ID's slot, which is the job's.
-func (d *DB) parkedKey(id ID) Key {
-	return parkedJobs(id.Slot().Shard(d.Shards())).Key(id.Row())
+func (db *DB) parkedKey(id ID) Key {
+	return parkedJobs(id.Slot().Shard(db.Shards())).Key(id.Row())
 }
 
 func parkedJobs(shard int) Partition { return ShardOwner(shard).Part("parked") }
@@ -64,9 +64,9 @@ func (l jobLane) unpark(id ID) {
 }
 
 // Parked returns up to limit parked jobs of all shards, starting after the one with this ID, if any.
-func (d *DB) Parked(ctx context.Context, after ID, limit int) ([]ParkedJob, error) {
-	return Read(ctx, d.Engine, func(v *View) (jobs []ParkedJob, _ error) {
-		for shard := after.Slot().Shard(d.Shards()); shard < d.Shards() && len(jobs) < limit; shard++ {
+func (db *DB) Parked(ctx context.Context, after ID, limit int) ([]ParkedJob, error) {
+	return Read(ctx, db, func(v *View) (jobs []ParkedJob, _ error) {
+		for shard := after.Slot().Shard(db.Shards()); shard < db.Shards() && len(jobs) < limit; shard++ {
 			for _, row := range v.Scan(parkedJobs(shard).Prefix("", limit-len(jobs)).After(after.Row())) {
 				record := decodeParked(row.Value)
 				jobs = append(jobs, ParkedJob{RowID(row.Row), record.Lane.String(), record.Name, record.Cause})
@@ -78,8 +78,8 @@ func (d *DB) Parked(ctx context.Context, after ID, limit int) ([]ParkedJob, erro
 }
 
 // RetryParked puts a parked job back in its queue.
-func (d *DB) RetryParked(ctx context.Context, id ID) error {
-	_, err := d.retry.Do(ctx, &parkedRef{id})
+func (db *DB) RetryParked(ctx context.Context, id ID) error {
+	_, err := db.retry.Do(ctx, &parkedRef{id})
 	return err
 }
 
@@ -89,12 +89,12 @@ type parkedRef struct {
 
 func planRetry(in *parkedRef) Plan { return Plan{Slot: in.ID.Slot()} }
 
-func (d *DB) runRetry(tx *Tx, in *parkedRef) (struct{}, error) {
-	record, found := GetJSON[parkedRecord](tx, d.parkedKey(in.ID))
+func (db *DB) runRetry(tx *Tx, in *parkedRef) (struct{}, error) {
+	record, found := GetJSON[parkedRecord](tx, db.parkedKey(in.ID))
 	if !found {
 		return struct{}{}, problem.NotFound.Errorf("no parked event has the ID %s", in.ID)
 	}
-	lane := d.jobLane(tx, record.Lane)
+	lane := db.jobLane(tx, record.Lane)
 	lane.unpark(in.ID)
 	record.Failures, record.Due = 0, tx.Now().UnixMilli()
 	lane.file(record.storedJob, record.Due)

@@ -48,7 +48,7 @@ func workersOf(lane Lane) int {
 // runner runs one shard's jobs for one lane. A finished job's entry is blanked in the commit that holds
 // its effects, so the runner of a later term passes over it.
 type runner struct {
-	d    *DB
+	db   *DB
 	term *Term
 	jobQueue
 	ready RawTimeline
@@ -66,9 +66,9 @@ type runner struct {
 	loaded  bool
 }
 
-func newRunner(d *DB, term *Term, queue jobQueue) *runner {
+func newRunner(db *DB, term *Term, queue jobQueue) *runner {
 	return &runner{
-		d: d, term: term, jobQueue: queue, ready: readyQueue(queue.shard, queue.lane),
+		db: db, term: term, jobQueue: queue, ready: readyQueue(queue.shard, queue.lane),
 		grown: bus.NewBell(), timed: bus.NewBell(), running: map[uint64]time.Time{}, worried: rate.Sometimes{Interval: time.Minute},
 	}
 }
@@ -77,7 +77,7 @@ func (r *runner) run(ctx context.Context) {
 	var counts ledger
 	var head Head
 	countsKey := ledgerKey(r.shard, r.lane)
-	ok := r.d.readAtStart(ctx, r.term, r.lane, func(s Source) {
+	ok := r.db.readAtStart(ctx, r.term, r.lane, func(s Source) {
 		counts, head = codec.Decode[ledger](s.Get(countsKey)), r.ready.Head(s)
 	})
 	if !ok {
@@ -112,7 +112,7 @@ func (r *runner) recorded(counts ledger) {
 }
 
 func (r *runner) handOut(ctx context.Context, all *sync.WaitGroup, taken uint64) {
-	busy := r.d.workerSlots[r.lane]
+	busy := r.db.workerSlots[r.lane]
 	for ctx.Err() == nil {
 		r.mu.Lock()
 		r.taken = taken
@@ -125,7 +125,7 @@ func (r *runner) handOut(ctx context.Context, all *sync.WaitGroup, taken uint64)
 			}
 			continue
 		}
-		entries, ok := mustRead(ctx, r.d, r.lane, func(v *View) []RawEvent {
+		entries, ok := mustRead(ctx, r.db, r.lane, func(v *View) []RawEvent {
 			entries := r.ready.Events(v, taken+1, last)
 			if uint64(len(entries)) != last-taken {
 				v.Fail(fmt.Errorf("shard %d has a hole after job %d", r.shard, taken))
@@ -169,7 +169,7 @@ func (r *runner) work(ctx context.Context, entry RawEvent, job storedJob) {
 	if err == nil {
 		err = r.finish(ctx, entry, slice)
 	}
-	if err != nil && !r.d.persist(ctx, r.lane, "recording a failure", func() error {
+	if err != nil && !r.db.persist(ctx, r.lane, "recording a failure", func() error {
 		// A job that found no room must give up its worker to those that free some. None of those calls out.
 		return r.finish(ctx, entry, Slice{Frees: !callsOut(r.lane), Commit: func(tx *Tx) error { r.failed(tx, job, err); return nil }})
 	}) {
@@ -186,7 +186,7 @@ func (r *runner) turn(ctx context.Context, job storedJob) (_ Slice, err error) {
 	}
 	if job.Slot.Shard(r.term.Sharding.Shards) != r.term.Shard && r.term.Sharding.Changed() {
 		return Slice{Commit: func(tx *Tx) error {
-			r.d.move(tx, PendingJob{record: parkedRecord{storedJob: job, Lane: r.lane}})
+			r.db.move(tx, PendingJob{record: parkedRecord{storedJob: job, Lane: r.lane}})
 			return nil
 		}}, nil
 	}
@@ -196,11 +196,11 @@ func (r *runner) turn(ctx context.Context, job storedJob) (_ Slice, err error) {
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			r.d.log.Error("a job panicked", zap.String("job", job.Name), zap.Any("cause", cause), zap.Stack("stack"))
+			r.db.log.Error("a job panicked", zap.String("job", job.Name), zap.Any("cause", cause), zap.Stack("stack"))
 			err = Permanent(fmt.Errorf("panic: %v", cause))
 		}
 	}()
-	kind := r.d.jobs[job.Name]
+	kind := r.db.jobs[job.Name]
 	if kind == nil {
 		return Slice{}, fmt.Errorf("this version has no job %q", job.Name)
 	}
@@ -224,7 +224,7 @@ func (r *runner) finish(ctx context.Context, entry RawEvent, slice Slice) error 
 
 // failed retries, parks or drops a job.
 func (r *runner) failed(tx *Tx, job storedJob, cause error) {
-	lane := r.d.jobLane(tx, r.lane)
+	lane := r.db.jobLane(tx, r.lane)
 	job.Failures++
 	known, isProblem := errors.AsType[*problem.Error](cause)
 	outage := isProblem && known.Code == problem.Unavailable || r.lane == Live // chat is never parked for failing often
@@ -232,24 +232,24 @@ func (r *runner) failed(tx *Tx, job storedJob, cause error) {
 	switch {
 	case callsOut(r.lane):
 	case errors.Is(cause, ErrFull):
-		longest = fullDiskRetryFactor * r.d.firstRetry
+		longest = fullDiskRetryFactor * r.db.firstRetry
 	case outage:
-		longest = outageRetryFactor * r.d.firstRetry
+		longest = outageRetryFactor * r.db.firstRetry
 	}
-	next := tx.Now().Add(clock.Backoff(r.d.firstRetry, min(longest, maxRetryWait), job.Failures-1))
+	next := tx.Now().Add(clock.Backoff(r.db.firstRetry, min(longest, maxRetryWait), job.Failures-1))
 	hopeless := errors.Is(cause, errPermanent) || job.Failures >= maxFailures && !outage && !callsOut(r.lane)
-	counter := r.d.laneMetrics.retries
+	counter := r.db.laneMetrics.retries
 	switch {
 	case hopeless && lane.park(job, cause):
-		counter = r.d.laneMetrics.parkings
-		tx.After(func() { r.d.log.Error("parked a job", zap.String("job", job.Name), zap.Error(cause)) })
+		counter = r.db.laneMetrics.parkings
+		tx.After(func() { r.db.log.Error("parked a job", zap.String("job", job.Name), zap.Error(cause)) })
 	case callsOut(r.lane) && next.Sub(time.UnixMilli(job.Due)) > webhookMaxAge:
-		counter = r.d.laneMetrics.drops
+		counter = r.db.laneMetrics.drops
 	default:
 		lane.file(job, next.UnixMilli())
 		if job.Failures >= worryingFailures {
 			tx.After(func() {
-				r.worried.Do(func() { r.d.log.Warn("a job keeps failing", zap.String("job", job.Name), zap.Error(cause)) })
+				r.worried.Do(func() { r.db.log.Warn("a job keeps failing", zap.String("job", job.Name), zap.Error(cause)) })
 			})
 		}
 	}
@@ -258,10 +258,10 @@ func (r *runner) failed(tx *Tx, job storedJob, cause error) {
 
 // watchTimers looks before it asks the writer, since on a cluster even an empty commit costs.
 func (r *runner) watchTimers(ctx context.Context) {
-	for clock.Sleep(ctx, min(timerTick, r.d.firstRetry)) {
+	for clock.Sleep(ctx, min(timerTick, r.db.firstRetry)) {
 		for r.timersDue(ctx) {
 			err := r.term.Do(ctx, Plan{Lane: r.lane, Weight: maxPromoted / 8, Frees: !callsOut(r.lane)}, func(tx *Tx) error {
-				r.d.jobsOf(tx, r.jobQueue).promote()
+				r.db.jobsOf(tx, r.jobQueue).promote()
 				return nil
 			})
 			if err != nil {
@@ -288,7 +288,7 @@ func (r *runner) timersDue(ctx context.Context) bool {
 		return counts.Through > now+timerBucketMillis // the clock was set back, so they must be rewound
 	}
 	due, until := counts.dueTimers(r.shard, r.lane, now, 1)
-	rows, _ := r.d.Scan(ctx, due) // after a failure the next tick looks again
+	rows, _ := r.db.Scan(ctx, due) // after a failure the next tick looks again
 	return len(rows) > 0 || until <= now
 }
 

@@ -61,13 +61,13 @@ type jobLane struct {
 	runner *runner // nil while the term winds up
 }
 
-func (d *DB) jobLane(tx *Tx, lane Lane) jobLane {
-	return d.jobsOf(tx, jobQueue{tx.Shard(), lane})
+func (db *DB) jobLane(tx *Tx, lane Lane) jobLane {
+	return db.jobsOf(tx, jobQueue{tx.Shard(), lane})
 }
 
-func (d *DB) jobsOf(tx *Tx, queue jobQueue) jobLane {
+func (db *DB) jobsOf(tx *Tx, queue jobQueue) jobLane {
 	l := jobLane{jobQueue: queue, tx: tx, ready: readyQueue(queue.shard, queue.lane)}
-	if lanes := d.lanesOf(tx); lanes != nil {
+	if lanes := db.lanesOf(tx); lanes != nil {
 		l.runner = lanes.runners[queue]
 	}
 	return l

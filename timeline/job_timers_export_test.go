@@ -1,7 +1,7 @@
 package timeline
 
 // LeaveTimers stores bulk jobs named test, by their times, as a clock that read through would leave them.
-func (d *DB) LeaveTimers(tx *Tx, through int64, jobs map[int64]StoredJob) {
+func (db *DB) LeaveTimers(tx *Tx, through int64, jobs map[int64]StoredJob) {
 	counts := ledger{Through: through}
 	for at, job := range jobs {
 		job.Name = "test"
@@ -12,7 +12,7 @@ func (d *DB) LeaveTimers(tx *Tx, through int64, jobs map[int64]StoredJob) {
 			counts.Scheduled++
 		}
 	}
-	d.jobLane(tx, Bulk).record(counts)
+	db.jobLane(tx, Bulk).record(counts)
 }
 
-func (d *DB) Timers(tx *Tx) uint64 { return d.jobLane(tx, Bulk).ledger().timers() }
+func (db *DB) Timers(tx *Tx) uint64 { return db.jobLane(tx, Bulk).ledger().timers() }

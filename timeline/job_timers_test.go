@@ -13,14 +13,14 @@ import (
 
 func TestTimersFallDueAfterAClockThatWasAheadIsPutRight(t *testing.T) {
 	t.Parallel()
-	d := timeline.NewDB(storetest.Engine(storetest.InMemory(t, 1)), nil)
+	d := timeline.New(storetest.InMemory(t, 1), timeline.Options{})
 	ran := make(chan string, 4)
 	job := timeline.NewJob(d, "test", timeline.Bulk, func(_ context.Context, name string) (timeline.Slice, error) {
 		ran <- name
 		return timeline.Slice{}, nil
 	})
-	storetest.Lead(t, d.Engine)
-	testenv.Must(t, d.Engine.Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error {
+	storetest.Lead(t, d)
+	testenv.Must(t, d.Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error {
 		now, wrong := tx.Now().UnixMilli(), tx.Now().AddDate(0, 3, 0).UnixMilli()
 		d.LeaveTimers(tx, wrong, map[int64]timeline.StoredJob{
 			wrong:           {State: []byte(`"put off"`), Due: now + 50},
@@ -34,7 +34,7 @@ func TestTimersFallDueAfterAClockThatWasAheadIsPutRight(t *testing.T) {
 	if got := slices.Sorted(slices.Values([]string{<-ran, <-ran, <-ran})); !slices.Equal(got, []string{"new", "put off", "retried"}) {
 		t.Fatalf("ran %q", got)
 	}
-	testenv.Must(t, d.Engine.Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error {
+	testenv.Must(t, d.Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error {
 		if left := d.Timers(tx); left != 1 {
 			t.Errorf("%d timers are left", left)
 		}

@@ -21,9 +21,9 @@ func (s *LaneStatus) sawWaitingSince(since time.Time) {
 }
 
 // LaneStatus reports on a lane, over the shards that this node leads.
-func (d *DB) LaneStatus(lane Lane) (status LaneStatus) {
-	for shard := range d.shards {
-		lanes := d.shards[shard].Load()
+func (db *DB) LaneStatus(lane Lane) (status LaneStatus) {
+	for shard := range db.shards {
+		lanes := db.shards[shard].Load()
 		if lanes == nil {
 			continue
 		}
@@ -36,25 +36,25 @@ func (d *DB) LaneStatus(lane Lane) (status LaneStatus) {
 			}
 		}
 	}
-	for _, report := range d.laneReports {
+	for _, report := range db.laneReports {
 		report(lane, &status)
 	}
 	return status
 }
 
 // ExtendLaneStatus lets a feature add what waits in a queue of its own. It is called before the DB starts.
-func (d *DB) ExtendLaneStatus(report func(Lane, *LaneStatus)) {
-	d.laneReports = append(d.laneReports, report)
+func (db *DB) ExtendLaneStatus(report func(Lane, *LaneStatus)) {
+	db.laneReports = append(db.laneReports, report)
 }
 
 // LaneCounters returns a lane's metrics, for a feature that retries and drops its own events.
-func (d *DB) LaneCounters(lane Lane) (retries, drops prometheus.Counter) {
-	return d.laneMetrics.retries.WithLabelValues(lane.String()), d.laneMetrics.drops.WithLabelValues(lane.String())
+func (db *DB) LaneCounters(lane Lane) (retries, drops prometheus.Counter) {
+	return db.laneMetrics.retries.WithLabelValues(lane.String()), db.laneMetrics.drops.WithLabelValues(lane.String())
 }
 
 type laneMetrics struct{ retries, parkings, drops *prometheus.CounterVec }
 
-func newLaneMetrics(d *DB, registry prometheus.Registerer) laneMetrics {
+func newLaneMetrics(db *DB, registry prometheus.Registerer) laneMetrics {
 	factory := promauto.With(registry)
 	counter := func(name, help string) *prometheus.CounterVec {
 		vec := factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"lane"})
@@ -66,7 +66,7 @@ func newLaneMetrics(d *DB, registry prometheus.Registerer) laneMetrics {
 	gauge := func(name, help string, value func(LaneStatus) float64) {
 		for _, lane := range Lanes() {
 			factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: prometheus.Labels{"lane": lane.String()}},
-				func() float64 { return value(d.LaneStatus(lane)) })
+				func() float64 { return value(db.LaneStatus(lane)) })
 		}
 	}
 	gauge("imserver_lane_backlog", "Duties waiting in this node's shards.", func(s LaneStatus) float64 { return float64(s.Backlog) })

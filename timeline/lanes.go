@@ -24,29 +24,29 @@ const (
 	dropEvery = time.Second
 )
 
-// shardLanes is the dispatcher's state for one term of one shard.
+// shardLanes is what runs the lanes for one term of one shard.
 type shardLanes struct {
 	deliverers  map[Lane]*deliverer
 	runners     map[jobQueue]*runner
 	retractions atomic.Uint64
 }
 
-func (d *DB) beginTerm(term *Term) func(context.Context) {
+func (db *DB) beginTerm(term *Term) func(context.Context) {
 	lanes := &shardLanes{deliverers: map[Lane]*deliverer{}, runners: map[jobQueue]*runner{}}
-	for _, fanout := range d.fanouts {
-		lanes.deliverers[fanout.spec.Lane] = newDeliverer(d, term, fanout.spec.Lane, &lanes.retractions)
+	for _, fanout := range db.fanouts {
+		lanes.deliverers[fanout.spec.Lane] = newDeliverer(db, term, fanout.spec.Lane, &lanes.retractions)
 	}
-	for _, kind := range d.jobs {
+	for _, kind := range db.jobs {
 		for _, shard := range term.HeldShards() {
 			if queue := (jobQueue{shard, kind.lane}); lanes.runners[queue] == nil {
-				lanes.runners[queue] = newRunner(d, term, queue)
+				lanes.runners[queue] = newRunner(db, term, queue)
 			}
 		}
 	}
-	d.shards[term.Shard].Store(lanes)
+	db.shards[term.Shard].Store(lanes)
 	return func(ctx context.Context) {
-		defer d.shards[term.Shard].Store(nil)
-		if d.held {
+		defer db.shards[term.Shard].Store(nil)
+		if db.held {
 			<-ctx.Done()
 			return
 		}
@@ -58,33 +58,33 @@ func (d *DB) beginTerm(term *Term) func(context.Context) {
 			all.Go(func() { r.run(ctx) })
 		}
 		if term.Sharding.Changed() {
-			d.moveParked(ctx, term)
+			db.moveParked(ctx, term)
 		}
 		all.Wait()
 	}
 }
 
 // lanesOf returns the state of the term that tx belongs to, or nil if the term is winding up.
-func (d *DB) lanesOf(tx *Tx) *shardLanes { return d.shards[tx.Shard()].Load() }
+func (db *DB) lanesOf(tx *Tx) *shardLanes { return db.shards[tx.Shard()].Load() }
 
 // admit refuses a request that would add to a lane which is too far behind. Work that was already
 // accepted is never refused, and the webhook lane drops what grows old instead.
-func (d *DB) admit(tx *Tx, lane Lane, backlog uint64) {
-	if backlog >= d.maxBacklog && laneOf(tx) == Request && !callsOut(lane) {
+func (db *DB) admit(tx *Tx, lane Lane, backlog uint64) {
+	if backlog >= db.maxBacklog && laneOf(tx) == Request && !callsOut(lane) {
 		tx.Fail(problem.Unavailable.Errorf("the %s lane is too far behind; resend with the same client_id", lane))
 	}
 }
 
 // persist repeats attempt, with backoff, until it succeeds. It reports false if ctx ended first.
-func (d *DB) persist(ctx context.Context, lane Lane, what string, attempt func() error) bool {
+func (db *DB) persist(ctx context.Context, lane Lane, what string, attempt func() error) bool {
 	for failures := 1; ; failures++ {
 		err := attempt()
 		if err == nil || ctx.Err() != nil {
 			return err == nil
 		}
-		d.laneMetrics.retries.WithLabelValues(lane.String()).Inc()
+		db.laneMetrics.retries.WithLabelValues(lane.String()).Inc()
 		if failures%30 == 0 {
-			d.log.Error("a lane is stalled", zap.Stringer("lane", lane), zap.String("at", what), zap.Error(err))
+			db.log.Error("a lane is stalled", zap.Stringer("lane", lane), zap.String("at", what), zap.Error(err))
 		}
 		if !clock.Sleep(ctx, clock.Backoff(20*time.Millisecond, 500*time.Millisecond, failures-1)) {
 			return false
@@ -93,9 +93,9 @@ func (d *DB) persist(ctx context.Context, lane Lane, what string, attempt func()
 }
 
 // mustRead is Read for a loop that cannot go on without the answer.
-func mustRead[T any](ctx context.Context, d *DB, lane Lane, f func(*View) T) (result T, ok bool) {
-	ok = d.persist(ctx, lane, "reading its queue", func() (err error) {
-		result, err = Read(ctx, d.Engine, func(v *View) (T, error) { return f(v), nil })
+func mustRead[T any](ctx context.Context, db *DB, lane Lane, f func(*View) T) (result T, ok bool) {
+	ok = db.persist(ctx, lane, "reading its queue", func() (err error) {
+		result, err = Read(ctx, db, func(v *View) (T, error) { return f(v), nil })
 		return err
 	})
 	return result, ok
@@ -103,8 +103,8 @@ func mustRead[T any](ctx context.Context, d *DB, lane Lane, f func(*View) T) (re
 
 // readAtStart reads a term's starting point through its writer. The store might show it a queue's part of
 // the term's first commit before the rest, which those duties refer to.
-func (d *DB) readAtStart(ctx context.Context, term *Term, lane Lane, f func(Source)) bool {
-	return d.persist(ctx, lane, "reading its queue", func() error {
+func (db *DB) readAtStart(ctx context.Context, term *Term, lane Lane, f func(Source)) bool {
+	return db.persist(ctx, lane, "reading its queue", func() error {
 		return term.Do(ctx, draining(Plan{Lane: Live}), func(tx *Tx) error { f(tx); return nil })
 	})
 }

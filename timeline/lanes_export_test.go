@@ -12,12 +12,12 @@ var DeliveryQueue, Workers = deliveryQueue, workersOf
 
 type StoredJob = storedJob
 
-func (d *DB) SetFirstRetry(wait time.Duration) { d.firstRetry = wait }
-func (d *DB) SetMaxBacklog(duties uint64)      { d.maxBacklog = duties }
-func (d *DB) SetMaxSourceBacklog(sends uint64) { d.maxSourceBacklog = sends }
+func (db *DB) SetFirstRetry(wait time.Duration) { db.firstRetry = wait }
+func (db *DB) SetMaxBacklog(duties uint64)      { db.maxBacklog = duties }
+func (db *DB) SetMaxSourceBacklog(sends uint64) { db.maxSourceBacklog = sends }
 
-func (d *DB) File(tx *Tx, lane Lane, job StoredJob, at int64) {
-	d.jobLane(tx, lane).file(job, at)
+func (db *DB) File(tx *Tx, lane Lane, job StoredJob, at int64) {
+	db.jobLane(tx, lane).file(job, at)
 }
 
-func (d *DB) SetLog(log *zap.Logger) { d.log = log }
+func (db *DB) SetLog(log *zap.Logger) { db.log = log }

@@ -19,25 +19,25 @@ import (
 // drainPatience is how long Drain waits while no queue moves.
 const drainPatience = time.Minute
 
-// Hold leaves every queue as it is until Drain. It is called before the engine leads any shard.
-func (d *DB) Hold() { d.held = true }
+// Hold leaves every queue as it is until Drain. It is called before the DB starts.
+func (db *DB) Hold() { db.held = true }
 
-// Drain lands every delivery of a held dispatcher, and runs only the live lane's jobs, which feed them. The engine must lead every shard.
-func (d *DB) Drain(ctx context.Context) error {
+// Drain lands every delivery of a held DB, and runs only the live lane's jobs, which feed them. The DB must lead every shard.
+func (db *DB) Drain(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var before []Head
 	for moved := time.Now(); time.Since(moved) < drainPatience; clock.Sleep(ctx, 100*time.Millisecond) {
-		heads, err := Read(ctx, d.Engine, func(v *View) ([]Head, error) { return d.deliveryHeads(v), ctx.Err() })
+		heads, err := Read(ctx, db, func(v *View) ([]Head, error) { return db.deliveryHeads(v), ctx.Err() })
 		empty := !slices.ContainsFunc(heads, func(h Head) bool { return h.Seq > h.Floor })
 		// The heads are not read at one moment, so a landing that sends on could hide from a single look.
 		if err != nil || empty && (before == nil || slices.Equal(heads, before)) {
 			return err
 		}
 		if before == nil {
-			d.startDeliverers(ctx, &running)
+			db.startDeliverers(ctx, &running)
 		}
 		if !slices.Equal(heads, before) {
 			before, moved = heads, time.Now()
@@ -46,18 +46,18 @@ func (d *DB) Drain(ctx context.Context) error {
 	return errors.New("the waiting deliveries do not land: run imserver check --repair")
 }
 
-func (d *DB) deliveryHeads(s Source) (heads []Head) {
-	heads = d.queueHeads(s, Lanes())
-	for shard := range d.Sharding().Widest {
+func (db *DB) deliveryHeads(s Source) (heads []Head) {
+	heads = db.queueHeads(s, Lanes())
+	for shard := range db.Sharding().Widest {
 		timers := codec.Decode[ledger](s.Get(ledgerKey(shard, Live))).timers()
 		heads = append(heads, readyQueue(shard, Live).Head(s), Head{Seq: timers})
 	}
 	return heads
 }
 
-func (d *DB) startDeliverers(ctx context.Context, running *sync.WaitGroup) {
-	for shard := range d.shards {
-		if lanes := d.shards[shard].Load(); lanes != nil {
+func (db *DB) startDeliverers(ctx context.Context, running *sync.WaitGroup) {
+	for shard := range db.shards {
+		if lanes := db.shards[shard].Load(); lanes != nil {
 			for _, o := range lanes.deliverers {
 				running.Go(func() { o.run(ctx) })
 			}
@@ -85,7 +85,7 @@ func Overrun(s Source, key Key, value []byte) (fault string, mend func(*Tx)) {
 	}
 	name, digits, _ := strings.Cut(rest, "/")
 	lane, _ := laneNamed(name)
-	source, _ := strconv.Atoi(digits) // the dispatcher wrote it
+	source, _ := strconv.Atoi(digits) // checkpointKey wrote it
 	sent := deliveryQueue(source, lane).Head(s).Seq
 	if codec.Decode[uint64](value) <= sent {
 		return "", nil
@@ -140,13 +140,13 @@ func (p PendingJob) String() string {
 }
 
 // Refile stores a job that came from a store with any number of shards.
-func (d *DB) Refile(tx *Tx, p PendingJob) {
-	lane := d.jobLane(tx, p.record.Lane)
+func (db *DB) Refile(tx *Tx, p PendingJob) {
+	lane := db.jobLane(tx, p.record.Lane)
 	if p.parked == 0 {
 		lane.file(p.record.storedJob, p.at)
 		return
 	}
-	PutJSON(tx, d.parkedKey(p.parked), p.record)
+	PutJSON(tx, db.parkedKey(p.parked), p.record)
 	counts := lane.ledger()
 	counts.Parked++
 	lane.record(counts)

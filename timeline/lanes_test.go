@@ -21,7 +21,7 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-// rig is a dispatcher whose one fanout appends its payload to a log. A target is the number of its slot.
+// rig is a DB whose one fanout appends its payload to a log. A target is the number of its slot.
 type rig struct {
 	*timeline.DB
 	t       *testing.T
@@ -35,8 +35,7 @@ func logOf(target string) timeline.RawTimeline {
 }
 
 func newRig(t *testing.T, store timeline.Store) *rig {
-	engine := storetest.Engine(store)
-	r := &rig{DB: timeline.NewDB(engine, nil), t: t}
+	r := &rig{DB: timeline.New(store, timeline.Options{}), t: t}
 	r.SetFirstRetry(time.Millisecond)
 	r.fanout = timeline.NewFanout(r.DB, timeline.FanoutSpec{
 		Name: "test", Lane: timeline.Live, Owner: func(target string) timeline.Owner { return logOf(target).Owner },
@@ -61,7 +60,7 @@ func (r *rig) do(run func(*timeline.Tx)) {
 
 func (r *rig) logged(target string) (bodies []string) {
 	r.t.Helper()
-	_, err := timeline.Read(r.t.Context(), r.Engine, func(v *timeline.View) (any, error) {
+	_, err := timeline.Read(r.t.Context(), r.DB, func(v *timeline.View) (any, error) {
 		for _, e := range logOf(target).Events(v, 1, logOf(target).Head(v).Seq) {
 			bodies = append(bodies, string(e.Body))
 		}
@@ -99,7 +98,7 @@ func TestAStalledTargetHoldsUpNoOtherAndTheBacklogIsBounded(t *testing.T) {
 	}}
 	r := newRig(t, store)
 	r.SetMaxBacklog(600)
-	stop := storetest.Lead(t, r.Engine)
+	stop := storetest.Lead(t, r.DB)
 	r.expectCount(timeline.Live, "1", 0) // every shard has read its queue
 	stalled.Store(true)
 	send := func(tx *timeline.Tx, i int) {
@@ -119,7 +118,7 @@ func TestAStalledTargetHoldsUpNoOtherAndTheBacklogIsBounded(t *testing.T) {
 	stop()
 	stalled.Store(false)
 	r = newRig(t, store)
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	r.expectCount(timeline.Live, "1", 600)
 	r.expectCount(timeline.Live, "2", 600)
 	testenv.Eventually(r.t, "the queue to be dropped", func() bool {
@@ -137,13 +136,13 @@ func TestASendHasNotLandedJustBecauseItsIDIsAhead(t *testing.T) {
 		return storetest.NoFault
 	}}
 	r := newRig(t, store)
-	stop := storetest.Lead(t, r.Engine)
+	stop := storetest.Lead(t, r.DB)
 	r.do(func(tx *timeline.Tx) {
 		tx.Put(timeline.NewestIDKey(0), []byte(timeline.FirstID(time.Now().Add(23*time.Hour)).Row()))
 	})
 	stop()
 	r = newRig(t, store)
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	r.do(func(tx *timeline.Tx) { r.fanout.Send(tx, []string{"1"}, []byte("0"), nil) })
 	if landed, err := r.Landed(t.Context(), timeline.Live, time.Now().Add(time.Second)); landed || err != nil {
 		t.Errorf("a queued send counts as landed: %v, %v", landed, err)
@@ -181,7 +180,7 @@ func TestEachSliceOfAJobCommitsOnceThroughFaults(t *testing.T) {
 		}
 		return nil
 	})
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	r.do(func(tx *timeline.Tx) { job.Start(tx, 0, counter{"0", 0, 60}) })
 	testenv.Eventually(r.t, "the last slice", func() bool { return len(r.logged("0")) >= 60 })
 	r.expectCount(timeline.Feed, "0", 60)
@@ -191,7 +190,7 @@ func TestEndlessJobsTakeTurnsWithASmallOne(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, storetest.InMemory(t, 1))
 	job := r.counting(timeline.Bulk, func(counter) error { return nil })
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	r.do(func(tx *timeline.Tx) {
 		for range 3 * timeline.Workers(timeline.Bulk) {
 			job.Start(tx, 0, counter{"1", 0, 1 << 40})
@@ -216,7 +215,7 @@ func TestAHopelessJobIsParkedUntilRetried(t *testing.T) {
 				}
 				return nil
 			})
-			storetest.Lead(t, r.Engine)
+			storetest.Lead(t, r.DB)
 			r.do(func(tx *timeline.Tx) { job.Start(tx, 0, counter{"0", 0, 2}); job.Start(tx, 0, counter{"2", 0, 2}) })
 			r.expectCount(timeline.Feed, "2", 2)
 			parked, err := r.Parked(t.Context(), 0, 10)
@@ -247,7 +246,7 @@ func TestAJobResumesSoonAfterALongOutage(t *testing.T) {
 		}
 		return nil
 	})
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	r.do(func(tx *timeline.Tx) { job.Start(tx, 0, counter{"0", 0, 2}) })
 	r.expectCount(timeline.Feed, "0", 2)
 	if logged.FilterMessage("a job keeps failing").Len() != 1 {
@@ -260,7 +259,7 @@ func TestAWebhookIsDroppedAfterItsDay(t *testing.T) {
 	var attempts atomic.Int32
 	r := newRig(t, storetest.InMemory(t, 1))
 	r.counting(timeline.Webhook, func(counter) error { attempts.Add(1); return errors.New("down") })
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	r.do(func(tx *timeline.Tx) {
 		r.File(tx, timeline.Webhook, timeline.StoredJob{Name: "count", State: []byte("{}"), Due: tx.Now().Add(-timeline.WebhookMaxAge).UnixMilli()}, 0)
 	})
@@ -275,7 +274,7 @@ func TestADeadReceiverIsNotWaitedForOnBehalfOfWebhooksPastTheirDay(t *testing.T)
 	var attempts atomic.Int32
 	r := newRig(t, storetest.InMemory(t, 1))
 	r.counting(timeline.Webhook, func(counter) error { attempts.Add(1); return errors.New("timed out") })
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	r.do(func(tx *timeline.Tx) {
 		for range 10 * timeline.Workers(timeline.Webhook) {
 			r.File(tx, timeline.Webhook, timeline.StoredJob{Name: "count", State: []byte("{}"), Due: tx.Now().Add(-2 * timeline.WebhookMaxAge).UnixMilli()}, 0)
@@ -300,7 +299,7 @@ func TestScheduledJobsWaitForTheirTimeAcrossARestart(t *testing.T) {
 			}
 			return nil
 		})
-		return r, job, storetest.Lead(t, r.Engine)
+		return r, job, storetest.Lead(t, r.DB)
 	}
 	r, job, stop := start()
 	r.do(func(tx *timeline.Tx) {
@@ -337,7 +336,7 @@ func TestALiveEventIsNotStoredWithItsCauseWhereACommitCanBeSeenInPart(t *testing
 		}
 		return storetest.NoFault
 	}})
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	r.do(func(tx *timeline.Tx) {
 		tx.Put(cause, nil)
 		r.fanout.Send(tx, []string{"0"}, []byte("0"), nil)
@@ -354,7 +353,7 @@ func TestAStalledTargetRefusesOnlyThoseWhoSendToIt(t *testing.T) {
 		return storetest.NoFault
 	}})
 	r.SetMaxBacklog(10)
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	send := func(target string, i int) error {
 		return r.try(func(tx *timeline.Tx) { r.fanout.Send(tx, []string{target}, fmt.Append(nil, i), nil) })
 	}
@@ -383,7 +382,7 @@ func TestASourcesSendsLandOnceAndInOrderThroughItsBacklog(t *testing.T) {
 	r := newRig(t, storetest.Faulty{Store: storetest.InMemory(t, 3), Next: func(int, []timeline.Write) storetest.Fault {
 		return map[int32]storetest.Fault{7: storetest.Lost, 23: storetest.LandsButTimesOut}[commits.Add(1)%40]
 	}})
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	random, source, want := rand.New(rand.NewPCG(5, 6)), timeline.Slot(0).Owner("group"), map[string][]string{}
 	everyone := slots(0, 200)
 	for i := range 120 {
@@ -429,7 +428,7 @@ func TestALargeSourceDelaysASmallOneByASliceAndIsTheOneRefused(t *testing.T) {
 			}
 		},
 	})
-	storetest.Lead(t, r.Engine)
+	storetest.Lead(t, r.DB)
 	large, small := timeline.Slot(0).Owner("large"), timeline.Slot(0).Owner("small")
 	burst := func(n int) func(*timeline.Tx) {
 		return func(tx *timeline.Tx) {
@@ -457,7 +456,7 @@ func TestSlowCommitsDoNotStarveALargeSource(t *testing.T) {
 			time.Sleep(commitTime)
 			return storetest.NoFault
 		}})
-		storetest.Lead(t, r.Engine)
+		storetest.Lead(t, r.DB)
 		members := slots(0, 200)
 		r.do(func(tx *timeline.Tx) {
 			for i := range sends {

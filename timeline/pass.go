@@ -36,7 +36,7 @@ type Pass struct {
 	Every time.Duration
 	// Age is what Visit counts as old, if it looks for that. A change of it starts the pass again at once.
 	Age time.Duration
-	// Store is what is walked, if not the engine's own.
+	// Store is what is walked, if not the DB's own.
 	Store Store
 	Visit Visitor
 	// Finish, if set, runs after the last batch and before the pass counts as finished.
@@ -77,26 +77,26 @@ func (p Pass) Progress(s Source) PassProgress {
 	return PassProgress{codec.Decode[passCheckpoint](s.Get(p.checkpointKey())).rows, s.Get(p.finishedKey()) != nil}
 }
 
-// AddPass is called before the engine leads any shard.
-func (e *Engine) AddPass(p Pass) {
+// AddPass is called before the DB starts.
+func (db *DB) AddPass(p Pass) {
 	if p.Store == nil {
-		p.Store = e.store
+		p.Store = db.store
 	}
-	touch := Define(&DB{Engine: e}, "pass."+p.Name, func(slot *Slot) Plan { return Plan{Slot: *slot, Lane: Bulk, Frees: true} },
+	touch := Define(db, "pass."+p.Name, func(slot *Slot) Plan { return Plan{Slot: *slot, Lane: Bulk, Frees: true} },
 		func(*Tx, *Slot) (struct{}, error) { return struct{}{}, nil })
-	e.WhileLeading(func(term *Term) func(context.Context) {
+	db.WhileLeading(func(term *Term) func(context.Context) {
 		if term.Shard != 0 {
 			return func(context.Context) {}
 		}
-		return (&passRunner{Pass: p, engine: e, term: term, touch: touch}).run
+		return (&passRunner{Pass: p, db: db, term: term, touch: touch}).run
 	})
 }
 
 // passRunner makes a pass for as long as one term lasts.
 type passRunner struct {
 	Pass
-	engine *Engine
-	term   *Term
+	db   *DB
+	term *Term
 	// touch is an empty command. Once a shard has answered it, all of that shard's earlier commits can be read.
 	touch *Command[Slot, struct{}]
 }
@@ -107,7 +107,7 @@ func (r *passRunner) run(ctx context.Context) {
 		if err == nil {
 			failures = 0
 		} else if ctx.Err() == nil {
-			r.engine.log.Warn("a pass over the store failed, and will go on", zap.String("for", r.Name), zap.Error(err))
+			r.db.log.Warn("a pass over the store failed, and will go on", zap.String("for", r.Name), zap.Error(err))
 			wait, failures = clock.Backoff(time.Second, passLongestSleep, failures), failures+1
 		}
 		if err == nil && r.Every == 0 || !clock.Sleep(ctx, min(wait, passLongestSleep)) {
@@ -188,7 +188,7 @@ func WalkBatches(ctx context.Context, store Store, from Partition, visit Visitor
 // while a failure is expected.
 func (r *passRunner) awaitWriters(ctx context.Context) error {
 	deadline := time.Now().Add(passStartPatience)
-	for shard := 0; shard < r.engine.Shards(); {
+	for shard := 0; shard < r.db.Shards(); {
 		_, err := r.touch.Do(ctx, new(Slot(shard)))
 		if err == nil {
 			shard++

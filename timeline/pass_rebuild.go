@@ -64,9 +64,9 @@ const RebuildPass = "rebuild"
 func Rebuilt(s Source) bool { return s.Get(Pass{Name: RebuildPass}.finishedKey()) != nil }
 
 // AwaitRebuilt waits for at most patience, and reports whether the RebuildPass has finished.
-func (e *Engine) AwaitRebuilt(ctx context.Context, patience time.Duration) (bool, error) {
+func (db *DB) AwaitRebuilt(ctx context.Context, patience time.Duration) (bool, error) {
 	for deadline := time.Now().Add(patience); ; {
-		rebuilt, err := Read(ctx, e, func(v *View) (bool, error) { return Rebuilt(v), nil })
+		rebuilt, err := Read(ctx, db, func(v *View) (bool, error) { return Rebuilt(v), nil })
 		if rebuilt || err != nil || !time.Now().Before(deadline) {
 			return rebuilt, err
 		}

@@ -27,7 +27,7 @@ func storeOfItems(t *testing.T, items int) timeline.Store {
 }
 
 func startPass(t *testing.T, store timeline.Store, pass timeline.Pass) (stop func()) {
-	engine := storetest.Engine(store)
+	engine := storetest.HeldDB(store)
 	engine.AddPass(pass)
 	return storetest.Lead(t, engine)
 }

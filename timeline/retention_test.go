@@ -49,7 +49,7 @@ func TestASweepDoesNotHoldTheWriterForAReadOfEachTimeline(t *testing.T) {
 	db := timeline.New(store, timeline.Options{})
 	counts := timeline.Declare(db, numbers("counts"))
 	var term *timeline.Term
-	db.Engine.WhileLeading(func(begun *timeline.Term) func(context.Context) { term = begun; return func(context.Context) {} })
+	db.WhileLeading(func(begun *timeline.Term) func(context.Context) { term = begun; return func(context.Context) {} })
 	var timelines []timeline.Timeline[int]
 	storetest.Start(t, db)(func(tx *timeline.Tx) {
 		for i := range 100 {

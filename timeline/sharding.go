@@ -36,27 +36,27 @@ const shardOwnerName = "shard"
 // IsShard reports whether the owner came from ShardOwner.
 func (o Owner) IsShard() bool { return o.Name() == shardOwnerName }
 
-// draining marks the plan of a command that empties a queue, and so goes on while the engine is paused.
+// draining marks the plan of a command that empties a queue, and so goes on while the DB is paused.
 func draining(p Plan) Plan {
 	p.drains = true
 	return p
 }
 
 // Pause makes Term.Do wait until resume is called, so that the queues empty for a change of sharding.
-func (e *Engine) Pause() (resume func()) {
+func (db *DB) Pause() (resume func()) {
 	resumed := make(chan struct{})
-	e.resumed.Store(&resumed)
+	db.resumed.Store(&resumed)
 	return func() {
-		e.resumed.Store(nil)
+		db.resumed.Store(nil)
 		close(resumed)
 	}
 }
 
-// Paused reports whether the term's engine is.
-func (t *Term) Paused() bool { return t.writer.engine.resumed.Load() != nil }
+// Paused reports whether the term's DB is.
+func (t *Term) Paused() bool { return t.writer.db.resumed.Load() != nil }
 
-func (e *Engine) awaitResume(ctx context.Context, p Plan) error {
-	resumed := e.resumed.Load()
+func (db *DB) awaitResume(ctx context.Context, p Plan) error {
+	resumed := db.resumed.Load()
 	if resumed == nil || p.drains {
 		return nil
 	}

@@ -7,8 +7,8 @@ import (
 
 func TestACommitClosesOnceItsCommandsHaveRunLong(t *testing.T) {
 	slow := accepted{task: &localTask{body: func(*Tx) error { time.Sleep(maxRunTime + time.Millisecond); return nil }}}
-	engine := &Engine{}
-	w := &writer{engine: engine, group: []accepted{slow, slow, slow}, tx: Tx{engine: engine, cache: newCache(1), mint: newMint(0)}}
+	db := &DB{}
+	w := &writer{db: db, group: []accepted{slow, slow, slow}, tx: Tx{db: db, cache: newCache(1), mint: newMint(0)}}
 	if ran, err := w.run(t.Context(), t.Context()); len(ran) != 1 || err != nil {
 		t.Fatalf("%d slow commands shared a commit: %v", len(ran), err)
 	}

@@ -19,7 +19,7 @@ type Term struct {
 // Do runs a function as a command of this term's writer, and fails if the term is over.
 // Like any command, it may be rehearsed.
 func (t *Term) Do(ctx context.Context, plan Plan, run func(*Tx) error) error {
-	if err := t.writer.engine.awaitResume(ctx, plan); err != nil {
+	if err := t.writer.db.awaitResume(ctx, plan); err != nil {
 		return err
 	}
 	return t.do(ctx, &localTask{planned: plan, body: run, rehearsed: true})

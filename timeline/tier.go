@@ -10,32 +10,32 @@ type Tier interface {
 	TimeOf(s Source, t RawTimeline, seq uint64) (time.Time, bool)
 }
 
-// SetTier is called before the engine leads any shard.
-func (e *Engine) SetTier(tier Tier) { e.tier = tier }
+// SetTier is called before the DB starts.
+func (db *DB) SetTier(tier Tier) { db.tier = tier }
 
-// EngineOf returns the engine that a source reads through, or nil if it reads a store directly.
-func EngineOf(s Source) *Engine {
+// DBOf returns the DB that a source reads through, or nil if it reads a store directly.
+func DBOf(s Source) *DB {
 	switch s := s.(type) {
 	case *Tx:
-		return s.engine
+		return s.db
 	case *View:
-		engine, _ := s.reader.(*Engine)
-		return engine
+		db, _ := s.reader.(*DB)
+		return db
 	}
 	return nil
 }
 
 func (t RawTimeline) release(tx *Tx, events Span) {
-	if tx.engine.tier != nil {
-		tx.engine.tier.Release(tx, t, events)
+	if tx.db.tier != nil {
+		tx.db.tier.Release(tx, t, events)
 	}
 }
 
 // TimeOf returns when an event was written, or the zero time if it is not there. It never waits for the tier.
 func (t RawTimeline) TimeOf(s Source, seq uint64) time.Time {
-	engine := EngineOf(s)
-	if engine != nil && engine.tier != nil {
-		if at, held := engine.tier.TimeOf(s, t, seq); held {
+	db := DBOf(s)
+	if db != nil && db.tier != nil {
+		if at, held := db.tier.TimeOf(s, t, seq); held {
 			return at
 		}
 	}
@@ -43,10 +43,10 @@ func (t RawTimeline) TimeOf(s Source, seq uint64) time.Time {
 	switch {
 	case e.Seq == 0:
 		return time.Time{}
-	case engine == nil:
+	case db == nil:
 		return e.ID.Time()
 	}
-	return engine.TimeOf(t, e)
+	return db.TimeOf(t, e)
 }
 
 // Offload removes a row that the tier holds from the store. To commands it is still there.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/problem"
 )
@@ -15,12 +17,12 @@ import (
 // Tx is a command's view of its shard: what is committed, plus what the commands before it in the same
 // commit wrote. If the command fails, all that it wrote is undone.
 type Tx struct {
-	ctx    context.Context
-	engine *Engine
-	terms  map[int]*Term // by shard: all that the writer commits for
-	cache  *cache
-	mint   *mint
-	swept  int // owners, since the last spill
+	ctx   context.Context
+	db    *DB
+	terms map[int]*Term // by shard: all that the writer commits for
+	cache *cache
+	mint  *mint
+	swept int // owners, since the last spill
 
 	// The open commit.
 	now     time.Time
@@ -145,7 +147,7 @@ func (tx *Tx) fetch(keys []Key, keep func(Key, *cell)) {
 	if len(missing) == 0 || tx.err != nil {
 		return
 	}
-	values, err := tx.engine.store.Get(tx.ctx, missing...)
+	values, err := tx.db.store.Get(tx.ctx, missing...)
 	if err != nil {
 		tx.Fail(err)
 		return
@@ -171,7 +173,7 @@ func (tx *Tx) Scan(r Range) []Row {
 	}
 	wider := r
 	wider.Limit += len(written) // any of them may hide a stored row
-	rows, err := tx.engine.store.Scan(tx.ctx, wider)
+	rows, err := tx.db.store.Scan(tx.ctx, wider)
 	tx.Fail(err)
 	if len(written) == 0 {
 		return rows
@@ -272,7 +274,7 @@ func Sweep(tx *Tx, owners int) {
 	tx.swept += owners
 	if tx.swept >= spillEvery {
 		tx.swept = 0
-		tx.After(tx.engine.store.Spill)
+		tx.After(tx.db.store.Spill)
 	}
 }
 
@@ -285,7 +287,8 @@ func (tx *Tx) attempt(term *Term, lane Lane, run func(*Tx) error) (err error) {
 		if tx.rehearsal != nil {
 			tx.Fail(errUnread)
 		} else if cause != nil {
-			tx.Fail(tx.engine.panicked(cause))
+			tx.db.log.Error("a command panicked", zap.Any("cause", cause), zap.Stack("stack"))
+			tx.Fail(fmt.Errorf("command panicked: %v", cause))
 		}
 		if tx.err != nil {
 			err = tx.err

@@ -44,9 +44,6 @@ func Read[T any](ctx context.Context, reader Reader, read func(*View) (T, error)
 			err = fmt.Errorf("a read panicked: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	if db, isDB := reader.(*DB); isDB {
-		reader = db.Engine // which knows the kinds
-	}
 	if cached, isCache := reader.(interface{ Begin() Reader }); isCache {
 		reader = cached.Begin()
 	}

@@ -38,7 +38,7 @@ const (
 )
 
 type writer struct {
-	engine  *Engine
+	db      *DB
 	journal Journal
 	queue   *queue
 	aside   *aside
@@ -99,7 +99,7 @@ func (w *writer) round() error {
 	reading := context.WithValue(patient, asideKey{}, w.aside)
 	tx := &w.tx
 	tx.ctx, tx.now = reading, time.Now()
-	if err := w.engine.CheckClock(tx.now); err != nil {
+	if err := w.db.CheckClock(tx.now); err != nil {
 		failAll(w.group, err)
 		w.group = slices.Delete(w.group, 0, len(w.group))
 		return nil
@@ -116,10 +116,10 @@ func (w *writer) round() error {
 	finished := len(ran)
 	switch err := w.journal.Commit(committing, tx.seal()); {
 	case err == nil:
-		w.engine.metrics.observe(len(ran), time.Since(tx.now))
+		w.db.metrics.observe(len(ran), time.Since(tx.now))
 		tx.cache.noteDeletions(tx.writes)
 		w.pace(ran)
-		w.engine.hub.Gather(func() { w.announce(ran) })
+		w.db.hub.Gather(func() { w.announce(ran) })
 	case errors.Is(err, ErrFull):
 		tx.cache = newCache(tx.cache.limit)
 		finished = shed(ran, noRoom{problem.Unavailable.Errorf("%v", err)})
@@ -129,7 +129,7 @@ func (w *writer) round() error {
 	default:
 		return err
 	}
-	tx.cache.limit = w.engine.cacheBytes / int(w.engine.writers.running.Load())
+	tx.cache.limit = w.db.cacheBytes / int(w.db.writers.running.Load())
 	tx.cache.settle(tx.now)
 	next.keep(tx.cache, tx.writes)
 	tx.reset()
@@ -140,7 +140,7 @@ func (w *writer) round() error {
 // prefetch only saves time. After a failure each command reads for itself, and only those fail that cannot.
 // What bulk work reads is not cached: that meets each row once, and would drive out chat's.
 func (w *writer) prefetch() {
-	if w.engine.Local() {
+	if w.db.Local() {
 		w.fetch(w.appendReads(w.reads, w.group, false), w.tx.cache.keep)
 		w.fetch(w.appendReads(w.reads, w.group, true), w.tx.cache.pass)
 	} else {
@@ -188,14 +188,14 @@ func (w *writer) run(reading, patient context.Context) ([]accepted, error) {
 		w.outcomes = append(w.outcomes, outcome{err, len(tx.effects)})
 	}
 	for _, term := range tx.termsWrittenTo() {
-		for _, closing := range w.engine.closings {
+		for _, closing := range w.db.closings {
 			if err := tx.attempt(term, Bulk, closing); err != nil {
 				return nil, err
 			}
 		}
 	}
 	if tx.err = nil; tx.mint.newest != newest {
-		tx.Put(NewestIDKey(tx.Shard()), w.engine.newestIDRecord(tx.mint.newest))
+		tx.Put(NewestIDKey(tx.Shard()), w.db.newestIDRecord(tx.mint.newest))
 	}
 	return w.group[:len(w.outcomes)], nil
 }
@@ -207,7 +207,7 @@ func (w *writer) announce(ran []accepted) {
 			if e := &w.tx.effects[next]; e.call != nil {
 				e.call()
 			} else {
-				w.engine.hub.Publish(e.message)
+				w.db.hub.Publish(e.message)
 			}
 		}
 		w.aside.finish(t, w.outcomes[i].err)

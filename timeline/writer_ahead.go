@@ -20,7 +20,7 @@ func (w *writer) readAhead(ctx context.Context) *ahead {
 	}
 	a := &ahead{keys, make(chan [][]byte, 1)}
 	go func() {
-		values, err := w.engine.store.Get(ctx, keys...)
+		values, err := w.db.store.Get(ctx, keys...)
 		if err != nil {
 			values = nil
 		}

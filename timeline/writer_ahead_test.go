@@ -11,12 +11,12 @@ import (
 
 func TestBulkRowsAreReadACommitAheadAndNeverStale(t *testing.T) {
 	counted, commits := &storetest.Counting{Store: storetest.InMemory(t, 1)}, make(chan struct{})
-	engine := storetest.Engine(storetest.Faulty{Store: counted, Next: func(int, []timeline.Write) storetest.Fault {
+	engine := storetest.HeldDB(storetest.Faulty{Store: counted, Next: func(int, []timeline.Write) storetest.Fault {
 		<-commits
 		return storetest.NoFault
 	}})
 	keyIn := func(slot timeline.Slot) timeline.Key { return slot.Owner("test").Key("count") }
-	grow := timeline.Define(&timeline.DB{Engine: engine}, "grow", func(slot *timeline.Slot) timeline.Plan {
+	grow := timeline.Define(engine, "grow", func(slot *timeline.Slot) timeline.Plan {
 		return timeline.Plan{Lane: timeline.Bulk, Weight: 512, Reads: []timeline.Key{keyIn(*slot)}} // a commit each
 	}, func(tx *timeline.Tx, slot *timeline.Slot) (int, error) {
 		tx.Put(keyIn(*slot), make([]byte, len(tx.Get(keyIn(*slot)))+1))

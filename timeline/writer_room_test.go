@@ -29,9 +29,9 @@ func (j fullJournal) Commit(ctx context.Context, writes []timeline.Write) error 
 }
 
 func TestWhatFreesRoomIsNotRefusedWithTheRestOfItsCommit(t *testing.T) {
-	engine, log := storetest.Engine(fullStore{storetest.InMemory(t, 1)}), timeline.RawTimeline{Owner: timeline.Slot(0).Owner("o"), Name: "log"}
+	engine, log := storetest.HeldDB(fullStore{storetest.InMemory(t, 1)}), timeline.RawTimeline{Owner: timeline.Slot(0).Owner("o"), Name: "log"}
 	plans := map[string]timeline.Plan{"send": {}, "deliver": {Lane: timeline.Live}, "ban": {Frees: true}, "delete": {Frees: true}}
-	write := timeline.Define(&timeline.DB{Engine: engine}, "write", func(name *string) timeline.Plan { return plans[*name] },
+	write := timeline.Define(engine, "write", func(name *string) timeline.Plan { return plans[*name] },
 		func(tx *timeline.Tx, name *string) (uint64, error) { return log.Append(tx, []byte(*name)).Seq, nil })
 	hold := anyCommand(engine)
 	storetest.Lead(t, engine)

@@ -23,7 +23,7 @@ const (
 	releaseTimeout = 2 * time.Second
 )
 
-// writers are those of one engine.
+// writers are those of one DB.
 type writers struct {
 	running atomic.Int64
 
@@ -39,29 +39,29 @@ type sharedWriter struct {
 }
 
 // writerFor returns the writer that is to commit for a claimed shard. letGo is called when the term is over.
-func (e *Engine) writerFor(ctx context.Context, shard int, claimed Journal) (_ *writer, letGo func(), _ error) {
+func (db *DB) writerFor(ctx context.Context, shard int, claimed Journal) (_ *writer, letGo func(), _ error) {
 	shareable, isShareable := claimed.(Shareable)
 	if !isShareable {
-		w, stop := e.startWriter(claimed)
+		w, stop := db.startWriter(claimed)
 		return w, stop, nil
 	}
-	s := e.joinShared(shareable)
+	s := db.joinShared(shareable)
 	if err := s.journal.Admit(ctx, shard, shareable); err != nil {
-		e.leaveShared(s)
+		db.leaveShared(s)
 		return nil, nil, err
 	}
 	return s.writer, func() {
 		s.unlessFailed(func(ctx context.Context) error { return s.journal.Release(ctx, shard) })
-		e.leaveShared(s)
+		db.leaveShared(s)
 	}, nil
 }
 
 // joinShared starts a writer while there are cores for one, and then picks the one with the fewest shards.
-func (e *Engine) joinShared(claimed Shareable) (s *sharedWriter) {
-	e.writers.mu.Lock()
-	defer e.writers.mu.Unlock()
+func (db *DB) joinShared(claimed Shareable) (s *sharedWriter) {
+	db.writers.mu.Lock()
+	defer db.writers.mu.Unlock()
 	working := 0
-	for _, candidate := range e.writers.shared {
+	for _, candidate := range db.writers.shared {
 		if candidate.failed() {
 			continue
 		}
@@ -71,19 +71,19 @@ func (e *Engine) joinShared(claimed Shareable) (s *sharedWriter) {
 	}
 	if working < max(runtime.GOMAXPROCS(0)/coresPerWriter, 1) {
 		s = &sharedWriter{journal: claimed.NewShared()}
-		s.writer, s.stop = e.startWriter(s.journal)
-		e.writers.shared = append(e.writers.shared, s)
+		s.writer, s.stop = db.startWriter(s.journal)
+		db.writers.shared = append(db.writers.shared, s)
 	}
 	s.terms++
 	return s
 }
 
-func (e *Engine) leaveShared(s *sharedWriter) {
-	e.writers.mu.Lock()
+func (db *DB) leaveShared(s *sharedWriter) {
+	db.writers.mu.Lock()
 	s.terms--
 	last := s.terms == 0
-	e.writers.shared = slices.DeleteFunc(e.writers.shared, func(other *sharedWriter) bool { return other.terms == 0 })
-	e.writers.mu.Unlock()
+	db.writers.shared = slices.DeleteFunc(db.writers.shared, func(other *sharedWriter) bool { return other.terms == 0 })
+	db.writers.mu.Unlock()
 	if last {
 		s.unlessFailed(s.journal.Close)
 		s.stop()
@@ -98,22 +98,22 @@ func (s *sharedWriter) unlessFailed(tidy func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
 	if err := tidy(ctx); err != nil {
-		s.engine.log.Debug("left a journal to the next claim", zap.Error(err))
+		s.db.log.Debug("left a journal to the next claim", zap.Error(err))
 	}
 }
 
-func (e *Engine) startWriter(journal Journal) (_ *writer, stop func()) {
+func (db *DB) startWriter(journal Journal) (_ *writer, stop func()) {
 	life, end := context.WithCancel(context.Background())
 	arrived := bus.NewBell()
 	w := &writer{
-		engine: e, journal: journal, queue: &queue{arrived: arrived}, aside: &aside{life: life, fetched: arrived},
+		db: db, journal: journal, queue: &queue{arrived: arrived}, aside: &aside{life: life, fetched: arrived},
 		changes: make(chan func(), 2*Slots), ended: make(chan struct{}),
-		tx: Tx{engine: e, terms: map[int]*Term{}, cache: newCache(e.cacheBytes), mint: newMint(e.clockBehind)},
+		tx: Tx{db: db, terms: map[int]*Term{}, cache: newCache(db.cacheBytes), mint: newMint(db.clockBehind)},
 	}
-	e.writers.running.Add(1)
+	db.writers.running.Add(1)
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		defer e.writers.running.Add(-1)
+		defer db.writers.running.Add(-1)
 		w.failure = w.serve(life)
 		close(w.ended)
 		w.abandon()

@@ -20,8 +20,8 @@ import (
 type body = func(*timeline.Tx) error
 
 // anyCommand lets a test run any function in slot 0.
-func anyCommand(e *timeline.Engine) *timeline.Command[body, struct{}] {
-	return timeline.Define(&timeline.DB{Engine: e}, "test", func(*body) timeline.Plan { return timeline.Plan{} },
+func anyCommand(e *timeline.DB) *timeline.Command[body, struct{}] {
+	return timeline.Define(e, "test", func(*body) timeline.Plan { return timeline.Plan{} },
 		func(tx *timeline.Tx, run *body) (struct{}, error) { return struct{}{}, (*run)(tx) })
 }
 
@@ -34,7 +34,7 @@ func TestCommandsThatShareCommitsAgreeWithAMap(t *testing.T) {
 	const seed = 1
 	t.Log("seed", seed)
 	random, owner := rand.New(rand.NewPCG(seed, 0)), timeline.Slot(0).Owner("test")
-	engine := storetest.Engine(storetest.InMemory(t, 1))
+	engine := storetest.HeldDB(storetest.InMemory(t, 1))
 	command := anyCommand(engine)
 	storetest.Lead(t, engine)
 
@@ -104,7 +104,7 @@ func TestCommandsThatShareCommitsAgreeWithAMap(t *testing.T) {
 }
 
 func TestAFaultyCommandHarmsNoOther(t *testing.T) {
-	engine := storetest.Engine(storetest.InMemory(t, 2))
+	engine := storetest.HeldDB(storetest.InMemory(t, 2))
 	command, log := anyCommand(engine), timeline.RawTimeline{Owner: timeline.Slot(0).Owner("test"), Name: "log"}
 	storetest.Lead(t, engine)
 	for want, fault := range map[string]func(*timeline.Tx){
@@ -129,7 +129,7 @@ func TestAFaultyCommandHarmsNoOther(t *testing.T) {
 
 func TestADeposedWriterGivesNoAnswerFromItsCache(t *testing.T) {
 	store := storetest.InMemory(t, 1)
-	engine := storetest.Engine(store)
+	engine := storetest.HeldDB(store)
 	command, ready, ended := anyCommand(engine), make(chan struct{}), make(chan error)
 	go func() { ended <- engine.Lead(t.Context(), 0, func() { close(ready) }) }()
 	<-ready
@@ -146,7 +146,7 @@ func TestADeposedWriterGivesNoAnswerFromItsCache(t *testing.T) {
 
 func TestTrimmingDropsEventsAndTheMarksBeforeThem(t *testing.T) {
 	store := storetest.InMemory(t, 1)
-	engine := storetest.Engine(store)
+	engine := storetest.HeldDB(store)
 	command, log := anyCommand(engine), timeline.RawTimeline{Owner: timeline.Slot(0).Owner("test"), Name: "log"}
 	storetest.Lead(t, engine)
 	marks := []timeline.Position{{}}
@@ -194,8 +194,8 @@ func (c *countedReads) Get(ctx context.Context, keys ...timeline.Key) ([][]byte,
 
 func TestWhatBulkWorkNeedsIsNotCached(t *testing.T) {
 	store := &countedReads{Store: storetest.InMemory(t, 1), key: timeline.Slot(0).Owner("test").Key("count")}
-	engine := storetest.Engine(store)
-	grow := timeline.Define(&timeline.DB{Engine: engine}, "grow", func(lane *timeline.Lane) timeline.Plan {
+	engine := storetest.HeldDB(store)
+	grow := timeline.Define(engine, "grow", func(lane *timeline.Lane) timeline.Plan {
 		return timeline.Plan{Lane: *lane, Reads: []timeline.Key{store.key}}
 	}, func(tx *timeline.Tx, _ *timeline.Lane) (int, error) {
 		tx.Put(store.key, make([]byte, len(tx.Get(store.key))+1))
@@ -211,9 +211,9 @@ func TestWhatBulkWorkNeedsIsNotCached(t *testing.T) {
 
 func TestARehearsalReadsAWholeCommitsRowsInOneRoundTripForEachStep(t *testing.T) {
 	store, owner := &storetest.Counting{Store: storetest.InMemory(t, 1)}, timeline.Slot(0).Owner("test")
-	engine := storetest.Engine(storetest.Remote{Store: store})
+	engine := storetest.HeldDB(storetest.Remote{Store: store})
 	pointee := func(s timeline.Source, name string) timeline.Key { return owner.Key(string(s.Get(owner.Lookup(name)))) }
-	follow := timeline.Define(&timeline.DB{Engine: engine}, "follow", func(*string) timeline.Plan { return timeline.Plan{} }, func(tx *timeline.Tx, name *string) (string, error) { return string(tx.Get(pointee(tx, *name))), nil })
+	follow := timeline.Define(engine, "follow", func(*string) timeline.Plan { return timeline.Plan{} }, func(tx *timeline.Tx, name *string) (string, error) { return string(tx.Get(pointee(tx, *name))), nil })
 	storetest.Lead(t, engine)
 
 	var followed sync.WaitGroup
@@ -246,7 +246,7 @@ func (s *spillCounter) Spill() { s.spills.Add(1) }
 
 func TestALongSweepIsSpilledAsItGoes(t *testing.T) {
 	store := &spillCounter{Store: storetest.InMemory(t, 1)}
-	engine := storetest.Engine(store)
+	engine := storetest.HeldDB(store)
 	command := anyCommand(engine)
 	storetest.Lead(t, engine)
 	for range 100 {
@@ -260,8 +260,8 @@ func TestALongSweepIsSpilledAsItGoes(t *testing.T) {
 }
 
 func TestACommandFromALaterVersionIsRefusedByName(t *testing.T) {
-	engine := storetest.Engine(storetest.InMemory(t, 1))
-	timeline.Define(&timeline.DB{Engine: engine}, "known", func(*struct{ Text string }) timeline.Plan { return timeline.Plan{} },
+	engine := storetest.HeldDB(storetest.InMemory(t, 1))
+	timeline.Define(engine, "known", func(*struct{ Text string }) timeline.Plan { return timeline.Plan{} },
 		func(*timeline.Tx, *struct{ Text string }) (int, error) { return 0, nil })
 	for name, input := range map[string]string{"unknown": `{}`, "known": `{"Text":"hi","Thread":7}`} {
 		_, err := engine.Decode(name, []byte(input), nil)
@@ -287,8 +287,8 @@ func TestAFailedReadFailsOnlyItsCommand(t *testing.T) {
 	owner := timeline.Slot(0).Owner("test")
 	store := poisoned{storetest.InMemory(t, 1), owner.Lookup("bad")}
 	for _, store := range []timeline.Store{store, storetest.Remote{Store: store}} {
-		engine := storetest.Engine(store)
-		touch := timeline.Define(&timeline.DB{Engine: engine}, "touch", func(name *string) timeline.Plan { return timeline.Plan{Reads: []timeline.Key{owner.Lookup(*name)}} },
+		engine := storetest.HeldDB(store)
+		touch := timeline.Define(engine, "touch", func(name *string) timeline.Plan { return timeline.Plan{Reads: []timeline.Key{owner.Lookup(*name)}} },
 			func(tx *timeline.Tx, name *string) (int, error) { return len(tx.Get(owner.Lookup(*name))), nil })
 		stop := storetest.Lead(t, engine)
 		var answered sync.WaitGroup
@@ -310,7 +310,7 @@ func TestAFailedReadFailsOnlyItsCommand(t *testing.T) {
 }
 
 func TestRowsDeletedByRangeAreGoneForTheNextCommit(t *testing.T) {
-	engine, home := storetest.Engine(storetest.InMemory(t, 1)), timeline.Slot(0).Owner("test").Home()
+	engine, home := storetest.HeldDB(storetest.InMemory(t, 1)), timeline.Slot(0).Owner("test").Home()
 	command := anyCommand(engine)
 	storetest.Lead(t, engine)
 	var left string

@@ -97,7 +97,7 @@ type fixture struct {
 	*Archive
 	t       *testing.T
 	blobs   *memory
-	engine  *timeline.Engine
+	engine  *timeline.DB
 	command *timeline.Command[func(*timeline.Tx), struct{}]
 	stop    func()
 }
@@ -117,12 +117,11 @@ func newFixture(t *testing.T) *fixture {
 // open starts with no cache, as after a crash.
 func (f *fixture) open(store timeline.Store) {
 	f.Archive = New(store, line.Name, f.blobs)
-	f.engine = storetest.Engine(f.Archive)
+	f.engine = timeline.New(f.Archive, timeline.Options{})
 	f.engine.SetTier(f.Archive)
 	f.engine.AddPass(timeline.Pass{Name: timeline.RebuildPass, Skip: true})
-	db := timeline.NewDB(f.engine, nil)
-	f.Keep(db, time.Hour)
-	f.command = timeline.Define(db, "test", func(*func(*timeline.Tx)) timeline.Plan { return timeline.Plan{} },
+	f.Keep(f.engine, time.Hour)
+	f.command = timeline.Define(f.engine, "test", func(*func(*timeline.Tx)) timeline.Plan { return timeline.Plan{} },
 		func(tx *timeline.Tx, run *func(*timeline.Tx)) (struct{}, error) { (*run)(tx); return struct{}{}, nil })
 	f.stop = storetest.Lead(f.t, f.engine)
 }

@@ -161,7 +161,7 @@ func (w *worker) copy(ctx context.Context, b bucket) error {
 		tx.Prefetch(b.keysOf(seqs)...)
 		for _, seq := range seqs {
 			if head.Floor < seq && seq < head.Seq && bytes.Equal(tx.Get(b.timeline.EventKey(seq)), all[seq]) {
-				at := timeline.EngineOf(tx).TimeOf(b.timeline, b.timeline.Event(tx, seq))
+				at := timeline.DBOf(tx).TimeOf(b.timeline, b.timeline.Event(tx, seq))
 				st.held = append(st.held, heldEvent{seq, at.UnixMilli()})
 			}
 		}

@@ -35,20 +35,20 @@ func logOf(shard int) timeline.RawTimeline {
 // IsLog reports whether a timeline is an audit log.
 func IsLog(t timeline.RawTimeline) bool { return t.Owner.IsShard() && t.Name == logName }
 
-// Keep records the engine's commits for retention. With zero it records none, and drops what is there.
-func Keep(engine *timeline.Engine, retention time.Duration) {
+// Keep records the DB's commits for retention. With zero it records none, and drops what is there.
+func Keep(db *timeline.DB, retention time.Duration) {
 	if retention > 0 {
-		engine.BeforeCommit(record)
+		db.BeforeCommit(record)
 	} else {
-		engine.BeforeCommit(interrupt)
+		db.BeforeCommit(interrupt)
 	}
-	engine.WhileLeading(func(term *timeline.Term) func(context.Context) {
+	db.WhileLeading(func(term *timeline.Term) func(context.Context) {
 		return func(ctx context.Context) {
 			for clock.Sleep(ctx, min(max(retention/10, time.Second), 30*time.Second)) {
-				if err := expire(ctx, engine, term, retention); err == nil && retention == 0 {
+				if err := expire(ctx, db, term, retention); err == nil && retention == 0 {
 					return
 				} else if err != nil && ctx.Err() == nil {
-					engine.Log().Warn("the audit log keeps expired commits until the next sweep", zap.Error(err))
+					db.Log().Warn("the audit log keeps expired commits until the next sweep", zap.Error(err))
 				}
 			}
 		}
@@ -56,8 +56,8 @@ func Keep(engine *timeline.Engine, retention time.Duration) {
 }
 
 // Continue leaves each log as it is, recording or not. It is for tools, which do not know the retention.
-func Continue(engine *timeline.Engine) {
-	engine.BeforeCommit(func(tx *timeline.Tx) error {
+func Continue(db *timeline.DB) {
+	db.BeforeCommit(func(tx *timeline.Tx) error {
 		if recording(tx) {
 			return record(tx)
 		}
@@ -97,22 +97,22 @@ func record(tx *timeline.Tx) error {
 	return nil
 }
 
-func expire(ctx context.Context, engine *timeline.Engine, term *timeline.Term, retention time.Duration) error {
-	if retention > 0 && !engine.MayExpire(time.Now()) {
+func expire(ctx context.Context, db *timeline.DB, term *timeline.Term, retention time.Duration) error {
+	if retention > 0 && !db.MayExpire(time.Now()) {
 		return nil
 	}
 	for _, shard := range term.HeldShards() {
-		if err := expireLog(ctx, engine, term, logOf(shard), retention); err != nil {
+		if err := expireLog(ctx, db, term, logOf(shard), retention); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func expireLog(ctx context.Context, engine *timeline.Engine, term *timeline.Term, log timeline.RawTimeline, retention time.Duration) error {
+func expireLog(ctx context.Context, db *timeline.DB, term *timeline.Term, log timeline.RawTimeline, retention time.Duration) error {
 	cutoff := timeline.FirstID(time.Now().Add(-retention))
 	var floor uint64
-	through, err := timeline.Read(ctx, engine, func(v *timeline.View) (uint64, error) {
+	through, err := timeline.Read(ctx, db, func(v *timeline.View) (uint64, error) {
 		head := log.Head(v)
 		floor = head.Floor
 		kept := func(i int) bool { return retention > 0 && log.Event(v, floor+1+uint64(i)).ID >= cutoff }

@@ -40,7 +40,7 @@ const (
 
 // Options are what a node is made from.
 type Options struct {
-	Engine   *timeline.Engine
+	DB       *timeline.DB
 	Registry Registry
 	// Listener takes the other nodes' connections, and the node closes it. Without one the node runs alone.
 	Listener net.Listener
@@ -92,7 +92,7 @@ type Node struct {
 	fallback
 }
 
-// New returns a node that forwards the engine's calls. It leads nothing before Join.
+// New returns a node that forwards the DB's calls. It leads nothing before Join.
 func New(o Options) (*Node, error) {
 	identities, err := newIdentities(o.Secrets)
 	if err != nil {
@@ -103,8 +103,8 @@ func New(o Options) (*Node, error) {
 	n.forwarders, n.terms, n.subscribers = map[int]*forwarder{}, map[int]*term{}, map[*wire]subscription{}
 	n.announced.Store(&time.Time{})
 	n.life, n.end = context.WithCancel(context.Background())
-	o.Engine.SetForwarder(n)
-	o.Engine.WhileLeading(probe)
+	o.DB.SetForwarder(n)
+	o.DB.WhileLeading(probe)
 	return n, nil
 }
 
@@ -173,9 +173,9 @@ func (n *Node) objection(m member) error {
 
 // settled reports whether each shard is with the node that should lead it.
 func (n *Node) settled(v view) bool {
-	for shard, leader := range v.assign(n.Engine.Shards()) {
+	for shard, leader := range v.assign(n.DB.Shards()) {
 		rival := v.rival(n.id, shard)
-		if leader == n.id && !n.Engine.Leads(shard) || leader != n.id && (rival == nil || rival.ID != leader) {
+		if leader == n.id && !n.DB.Leads(shard) || leader != n.id && (rival == nil || rival.ID != leader) {
 			return false
 		}
 	}

@@ -22,7 +22,6 @@ import (
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/test/testproxy"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
@@ -68,8 +67,9 @@ type testNode struct {
 
 func newNode(t *testing.T, store *cassandra.Store, secret string, alone bool) *testNode {
 	log := zaptest.NewLogger(t, zaptest.Level(zap.InfoLevel))
-	engine := timeline.NewEngine(timeline.EngineOptions{Store: store, Hub: bus.NewHub(), Log: log, Metrics: prometheus.NewRegistry()})
-	n := &testNode{count: timeline.Define(&timeline.DB{Engine: engine}, "count",
+	engine := timeline.New(store, timeline.Options{Log: log, Metrics: prometheus.NewRegistry()})
+	engine.Hold()
+	n := &testNode{count: timeline.Define(engine, "count",
 		func(in *request) timeline.Plan { return timeline.Plan{Slot: timeline.Slot(in.Shard)} },
 		func(tx *timeline.Tx, in *request) (uint64, error) {
 			if in.Refuse {
@@ -77,7 +77,7 @@ func newNode(t *testing.T, store *cassandra.Store, secret string, alone bool) *t
 			}
 			return timeline.RawTimeline{Owner: timeline.Slot(in.Shard).Owner("o"), Name: "log"}.Append(tx, nil).Seq, nil
 		})}
-	o := Options{Engine: engine, Registry: &mortal{Registry: store}, Secrets: [][]byte{[]byte(secret)}, Report: func() []byte { return []byte(n.id) }, Log: log}
+	o := Options{DB: engine, Registry: &mortal{Registry: store}, Secrets: [][]byte{[]byte(secret)}, Report: func() []byte { return []byte(n.id) }, Log: log}
 	var err error
 	if !alone {
 		o.Listener, err = net.Listen("tcp", "127.0.0.1:0")
@@ -105,7 +105,7 @@ func (n *testNode) die() {
 
 func (n *testNode) leads() (led []int) {
 	for shard := range shards {
-		if n.Engine.Leads(shard) {
+		if n.DB.Leads(shard) {
 			led = append(led, shard)
 		}
 	}

@@ -13,7 +13,7 @@ func TestALaterNodeIsNamedAndItsCommandsAreRefusedClearly(t *testing.T) {
 	store := openStore(t)
 	earlier, later := join(t, store), newNode(t, store, "secret", false)
 	later.Version = "v9"
-	novel := timeline.Define(&timeline.DB{Engine: later.Engine}, "novel",
+	novel := timeline.Define(later.DB, "novel",
 		func(in *request) timeline.Plan { return timeline.Plan{Slot: timeline.Slot(in.Shard)} },
 		func(*timeline.Tx, *request) (bool, error) { return true, nil })
 	testenv.Must(t, later.Join(t.Context()))

@@ -121,7 +121,7 @@ func (f *forwarder) advance() (waiting bool) {
 		calls[0].Settle(nil, refusal)
 		calls = calls[1:]
 	}
-	for idle && len(calls) > 0 && f.node.Engine.Accept(calls[0].Call) {
+	for idle && len(calls) > 0 && f.node.DB.Accept(calls[0].Call) {
 		calls = calls[1:]
 	}
 	if len(calls) > 0 && !bouncing && time.Now().After(f.pauseUntil) {

@@ -37,7 +37,7 @@ type leadership struct {
 	reported   []string            // the incompatible members that were logged
 	sightings  map[string]sighting // by member
 	phase      journal.Phase
-	resume     func()      // nil unless the engine is paused
+	resume     func()      // nil unless the db is paused
 	changing   atomic.Bool // this node is carrying out a change of sharding
 }
 
@@ -91,7 +91,7 @@ func (n *Node) step() {
 	if n.followSharding(members, state) {
 		return
 	}
-	for shard, leader := range members.assign(n.Engine.Shards()) {
+	for shard, leader := range members.assign(n.DB.Shards()) {
 		n.reconcile(shard, leader, members.rival(n.id, shard) != nil)
 	}
 }
@@ -182,7 +182,7 @@ func (n *Node) lead(shard int, t *term) {
 	t.end = end
 	n.running.Go(func() {
 		defer end()
-		err := n.Engine.Lead(ctx, shard, func() {
+		err := n.DB.Lead(ctx, shard, func() {
 			n.Log.Debug("leading a shard", zap.Int("shard", shard))
 			n.ringForwarders()
 		})

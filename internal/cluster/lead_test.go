@@ -12,14 +12,14 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/imserver/imserver/test/simulated"
+	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 )
 
 func TestAMisfitMetLaterIsLeftOutAndLoggedOnce(t *testing.T) {
 	core, logged := observer.New(zap.ErrorLevel)
-	n, err := New(Options{Engine: idleEngine(t), Secrets: [][]byte{[]byte("secret")}, Log: zap.New(core)})
+	n, err := New(Options{DB: idleDB(t), Secrets: [][]byte{[]byte("secret")}, Log: zap.New(core)})
 	testenv.Must(t, err)
 	for range 3 {
 		members := n.compatible(view{{ID: n.id, Willing: true}, {ID: "stranger", Willing: true, Keys: [][]byte{[]byte("another")}}})
@@ -33,7 +33,7 @@ func TestAMisfitMetLaterIsLeftOutAndLoggedOnce(t *testing.T) {
 }
 
 func TestTheSmallerSideOfMisfitsStandsDown(t *testing.T) {
-	n, err := New(Options{Engine: idleEngine(t), Secrets: [][]byte{[]byte("secret")}, Address: "here", Log: zap.NewNop()})
+	n, err := New(Options{DB: idleDB(t), Secrets: [][]byte{[]byte("secret")}, Address: "here", Log: zap.NewNop()})
 	testenv.Must(t, err)
 	now := time.Now()
 	n.announced.Store(&now)
@@ -68,9 +68,9 @@ func (w *withdrawals) Withdraw(_ context.Context, id string) error {
 }
 
 func TestOnlyAMemberThatIsSilentInBothWaysIsEvicted(t *testing.T) {
-	registry, engine := &withdrawals{}, idleEngine(t)
+	registry, engine := &withdrawals{}, idleDB(t)
 	synctest.Test(t, func(t *testing.T) {
-		n, err := New(Options{Engine: engine, Registry: registry, Secrets: [][]byte{[]byte("secret")}, Log: zap.NewNop()})
+		n, err := New(Options{DB: engine, Registry: registry, Secrets: [][]byte{[]byte("secret")}, Log: zap.NewNop()})
 		testenv.Must(t, err)
 		for _, id := range []string{"dead", "cut off", "busy"} {
 			n.links[id] = &link{heard: time.Now()}
@@ -89,8 +89,8 @@ func TestOnlyAMemberThatIsSilentInBothWaysIsEvicted(t *testing.T) {
 	})
 }
 
-func idleEngine(t *testing.T) *timeline.Engine {
+func idleDB(t *testing.T) *timeline.DB {
 	machine, err := simulated.New(1, 1).Boot(t.Context(), "here")
 	testenv.Must(t, err)
-	return timeline.NewEngine(timeline.EngineOptions{Store: machine, Hub: bus.NewHub(), Log: zap.NewNop()})
+	return storetest.HeldDB(machine)
 }

@@ -50,10 +50,10 @@ func (n *Node) serve(plain net.Conn) {
 			answer(outputFrame, []byte(n.addSubscriber(w)))
 		case callFrame:
 			shard, run, name := body.Uint(), body.Uint(), body.Text()
-			call, err := n.Engine.Decode(name, body, func(output []byte, err error) { answer(encodeAnswer(output, err)) })
+			call, err := n.DB.Decode(name, body, func(output []byte, err error) { answer(encodeAnswer(output, err)) })
 			if err != nil {
 				answer(encodeAnswer(nil, err))
-			} else if bouncing[shard] == 1+run || !n.Engine.Accept(call) {
+			} else if bouncing[shard] == 1+run || !n.DB.Accept(call) {
 				bouncing[shard] = 1 + run
 				answer(bounceFrame, nil)
 			}

@@ -38,7 +38,7 @@ func (n *Node) Reshard(ctx context.Context, shards int) error {
 		switch {
 		case err != nil:
 			return err
-		case state.Phase != journal.Steady || state.Sharding != n.Engine.Sharding():
+		case state.Phase != journal.Steady || state.Sharding != n.DB.Sharding():
 			asked = asked || state.Wanted == shards
 		case state.Shards == shards:
 			n.await(ctx, memberLife, n.settled)
@@ -65,7 +65,7 @@ func (n *Node) followSharding(members view, state journal.State) (wait bool) {
 		n.phase = state.Phase
 		n.nudge()
 	}
-	outdated := state.Sharding != n.Engine.Sharding()
+	outdated := state.Sharding != n.DB.Sharding()
 	n.pause(outdated || state.Phase != journal.Steady)
 	if outdated {
 		n.releaseAll()
@@ -89,7 +89,7 @@ func (n *Node) followSharding(members view, state journal.State) (wait bool) {
 func (n *Node) pause(paused bool) {
 	switch {
 	case paused && n.resume == nil:
-		n.resume = n.Engine.Pause()
+		n.resume = n.DB.Pause()
 	case !paused && n.resume != nil:
 		n.resume()
 		n.resume = nil
@@ -138,7 +138,7 @@ func (n *Node) switchSharding(ctx context.Context, state journal.State) error {
 	if !drained {
 		return journals.Undo(ctx, state)
 	}
-	newest, err := timeline.NewestID(ctx, n.Engine, state.Sharding)
+	newest, err := timeline.NewestID(ctx, n.DB, state.Sharding)
 	if err != nil {
 		return err
 	}

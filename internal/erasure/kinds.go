@@ -42,13 +42,13 @@ type exportedEvent struct {
 }
 
 type kinds struct {
-	engine *timeline.Engine
+	db     *timeline.DB
 	remove *timeline.Command[userFootprint, api.Empty]
 }
 
 func ownKinds(db *timeline.DB, accounts *account.Registry) personal.Part {
-	k := &kinds{engine: db.Engine}
-	k.engine.OnAuthored(func(tx *timeline.Tx, t timeline.RawTimeline, seq uint64, author string) {
+	k := &kinds{db: db}
+	k.db.OnAuthored(func(tx *timeline.Tx, t timeline.RawTimeline, seq uint64, author string) {
 		run := seq / eventsPerRun
 		if api.CheckID("author", author) == nil && codec.Decode[uint64](tx.Get(notedKey(t, author))) != run+1 {
 			tx.Put(notedKey(t, author), codec.Encode(run+1))
@@ -68,7 +68,7 @@ func ownKinds(db *timeline.DB, accounts *account.Registry) personal.Part {
 // authored returns the user's events in a run.
 func (k *kinds) authored(s timeline.Source, user string, f account.Footprint) []timeline.RawEvent {
 	t := timelineAt(f)
-	kind, declared := k.engine.KindOf(t)
+	kind, declared := k.db.KindOf(t)
 	if !declared {
 		s.Fail(fmt.Errorf("the user wrote events of the kind %s, which this program does not declare", t.Name))
 		return nil

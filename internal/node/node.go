@@ -16,7 +16,6 @@ import (
 	"github.com/imserver/imserver/internal/rowcache"
 	"github.com/imserver/imserver/internal/stores"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -46,22 +45,19 @@ func New(ctx context.Context, s *stores.Stores, archive string) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{stores: s}
-	engine := n.newEngine()
-	engine.SetTier(s.Archive)
-	n.DB = timeline.NewDB(engine, s.Metrics)
+	n.DB = n.newDB()
+	n.DB.SetTier(s.Archive)
 	return n, nil
 }
 
-// newEngine puts the row cache under the writers when embedded, and beside them in a cluster.
-func (n *Node) newEngine() *timeline.Engine {
+// newDB puts the row cache under the writers when embedded, and beside them in a cluster.
+func (n *Node) newDB() *timeline.DB {
 	s := n.stores
-	o := timeline.EngineOptions{
-		Store: s.Rows, Hub: bus.NewHub(), Log: s.Log, Metrics: s.Metrics, CacheBytes: s.CacheBytes(stores.WriterCache), ClockBehind: s.Hooks.ClockBehind,
-	}
+	o := timeline.Options{Log: s.Log, Metrics: s.Metrics, CacheBytes: s.CacheBytes(stores.WriterCache), ClockBehind: s.Hooks.ClockBehind}
 	if s.Shared == nil {
 		cache := rowcache.New(s.Rows, s.CacheBytes(stores.RowCache))
-		o.Store, n.FeedRows, n.AccountRows = cache, cache.Reader(), cache.Reader()
-		return timeline.NewEngine(o)
+		n.FeedRows, n.AccountRows = cache.Reader(), cache.Reader()
+		return timeline.New(cache, o)
 	}
 	storedSharding := func(ctx context.Context) (timeline.Sharding, error) {
 		state, err := s.Shared.Journals().State(ctx)
@@ -69,19 +65,19 @@ func (n *Node) newEngine() *timeline.Engine {
 	}
 	cache := rowcache.Follow(s.Rows, storedSharding, s.CacheBytes(stores.RowCache), feed.PageRows())
 	n.FeedRows, n.AccountRows = cache, s.Rows // one account costs less to read than to check
-	engine := timeline.NewEngine(o)
-	engine.BeforeCommit(cache.Record)
-	return engine
+	db := timeline.New(s.Rows, o)
+	db.BeforeCommit(cache.Record)
+	return db
 }
 
-// Connect joins the engine and the hub to those of a cluster's other nodes, before any feature uses either.
+// Connect joins the DB and its hub to those of a cluster's other nodes, before any feature uses either.
 // listen and advertise are --cluster-listen and --cluster-advertise.
 func (n *Node) Connect(o cluster.Options, listen, advertise string) (err error) {
 	s := n.stores
 	if s.Shared == nil {
 		return nil
 	}
-	o.Engine, o.Registry, o.Log, o.Drained = n.DB.Engine, s.Shared, s.Log, n.DB.Drained
+	o.DB, o.Registry, o.Log, o.Drained = n.DB, s.Shared, s.Log, n.DB.Drained
 	if simulated := s.Hooks.Machine; simulated != nil {
 		o.Listener, o.Address, o.Network = simulated.Listener(), listen, simulated
 	} else if listen != "" {

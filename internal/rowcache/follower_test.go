@@ -48,7 +48,7 @@ func TestAFollowerShowsEveryAcknowledgedChange(t *testing.T) {
 		writing, errA := world.Boot(ctx, "a")
 		reading, errB := world.Boot(ctx, "b")
 		testenv.Must(t, errors.Join(errA, errB))
-		engine, counted := storetest.Engine(writing), &countedPosts{Store: reading}
+		engine, counted := storetest.HeldDB(writing), &countedPosts{Store: reading}
 		engine.BeforeCommit(follow(writing, writing).Record)
 		stop, cache := storetest.Lead(t, engine), follow(reading, counted)
 		read := func(i int) string {

@@ -287,7 +287,7 @@ func TestEveryQuorumMustSpanTwoRegions(t *testing.T) {
 func TestARenewedPartitionIsScannedWithoutItsTombstones(t *testing.T) {
 	t.Parallel()
 	s, list := open(t, options(t)), owner.Part("list")
-	engine := storetest.Engine(s)
+	engine := storetest.HeldDB(s)
 	storetest.Lead(t, engine)
 	do := func(run func(*timeline.Tx)) {
 		testenv.Must(t, engine.Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error { run(tx); return nil }))

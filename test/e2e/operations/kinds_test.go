@@ -13,7 +13,7 @@ func TestEveryStoredEventIsOfADeclaredKindThatKnowsItsAuthor(t *testing.T) {
 	t.Parallel()
 	s := Start(t)
 	addSample(t, s)
-	engine := s.DB().Engine
+	engine := s.DB()
 	s.Stop()
 	written := map[string]bool{}
 	withStore(t, s.Config, func(store timeline.Store) {

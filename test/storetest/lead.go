@@ -8,7 +8,6 @@ import (
 
 	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 )
 
 // InMemory returns an empty store that lasts until the test ends.
@@ -26,15 +25,17 @@ func InMemory(t testing.TB, shards int) timeline.Store {
 	return store
 }
 
-// Engine returns an engine on a store, with no commands yet.
-func Engine(store timeline.Store) *timeline.Engine {
-	return timeline.NewEngine(timeline.EngineOptions{Store: store, Hub: bus.NewHub(), Log: zap.NewNop()})
+// HeldDB returns a DB whose lanes do not run, so that the only commits are those of a test's own commands.
+func HeldDB(store timeline.Store) *timeline.DB {
+	db := timeline.New(store, timeline.Options{})
+	db.Hold()
+	return db
 }
 
 // Lead leads every shard until stop is called or the test ends.
-func Lead(t testing.TB, engine *timeline.Engine) (stop func()) {
+func Lead(t testing.TB, db *timeline.DB) (stop func()) {
 	t.Helper()
-	stop, err := engine.LeadAll(t.Context())
+	stop, err := db.LeadAll(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
