@@ -343,3 +343,29 @@ func TestASweepRemovesOnlyThisStoresUnknownObjects(t *testing.T) {
 	f.want(1)
 	f.expect(model)
 }
+
+// beforeWalk is a store that calls a test's function as each walk begins.
+type beforeWalk struct {
+	timeline.Store
+	call func()
+}
+
+func (s beforeWalk) Walk(ctx context.Context, from timeline.Partition, visit func(timeline.Key, []byte) error) error {
+	s.call()
+	return s.Store.Walk(ctx, from, visit)
+}
+
+func TestASweepKnowsAnObjectThatLeavesItsStubMeanwhile(t *testing.T) {
+	f := newFixture(t)
+	f.want(0)
+	f.awaitTasks()
+	f.walks.Add(1) // a backup is running, so the worker keeps the object
+	b := bucketOf(line, 1)
+	stored, err := f.Store.Get(t.Context(), b.stubKey())
+	testenv.Must(t, err)
+	dropStub := func() { f.do(f.lossOf(b, decodeStub(stored[0])).Mend) }
+	unknown, err := New(beforeWalk{f.Store, dropStub}, line.Name, f.blobs).unknownObjects(t.Context())
+	if err != nil || len(unknown) > 0 || len(f.blobs.all()) != 1 {
+		t.Errorf("of %d objects, %q are unknown: %v", len(f.blobs.all()), unknown, err)
+	}
+}

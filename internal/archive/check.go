@@ -20,21 +20,17 @@ func (a *Archive) Check(ctx context.Context) (found []check.Finding, _ error) {
 	var mu sync.Mutex
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(maxDownloads)
-	walkErr := a.Store.Walk(ctx, "", func(key timeline.Key, value []byte) error {
-		if b, isStub := a.stubAt(key); isStub {
-			all.Go(func() error {
-				st := decodeStub(value)
-				_, err := a.objects.download(ctx, st.stubHeader)
-				if !isLost(err) {
-					return err
-				}
-				mu.Lock()
-				defer mu.Unlock()
-				found = append(found, a.lossOf(b, st))
-				return nil
-			})
-		}
-		return nil
+	walkErr := a.walkStubs(ctx, func(b bucket, st *stub) {
+		all.Go(func() error {
+			_, err := a.objects.download(ctx, st.stubHeader)
+			if !isLost(err) {
+				return err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			found = append(found, a.lossOf(b, st))
+			return nil
+		})
 	})
 	if err := all.Wait(); err != nil {
 		return nil, fmt.Errorf("read the archive: %w", err)
@@ -55,11 +51,15 @@ func (a *Archive) lossOf(b bucket, st *stub) check.Finding {
 
 // Count returns how many buckets are archived. It reads only the store.
 func (a *Archive) Count(ctx context.Context) (buckets int64, _ error) {
-	err := a.Store.Walk(ctx, "", func(key timeline.Key, _ []byte) error {
-		if _, isStub := a.stubAt(key); isStub {
-			buckets++
-		}
-		return nil
-	})
+	err := a.walkStubs(ctx, func(bucket, *stub) { buckets++ })
 	return buckets, err
+}
+
+func (a *Archive) walkStubs(ctx context.Context, visit func(bucket, *stub)) error {
+	return a.Store.Walk(ctx, "", func(key timeline.Key, value []byte) error {
+		if b, isStub := a.stubAt(key); isStub {
+			visit(b, decodeStub(value))
+		}
+		return ctx.Err()
+	})
 }

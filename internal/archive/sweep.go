@@ -65,8 +65,8 @@ func (a *Archive) sweep(ctx context.Context, log *zap.Logger) error {
 	return nil
 }
 
-// unknownObjects looks in the order in which a name moves: a task has it before the object exists, and until
-// a stub does. So it returns none that is in use, though the workers go on.
+// unknownObjects looks in the order in which a name moves: a task has it before the object exists, then a stub
+// does, and then a task again until the object is removed. So it returns none that is in use, though the workers go on.
 func (a *Archive) unknownObjects(ctx context.Context) ([]string, error) {
 	unknown := map[string]bool{}
 	err := a.objects.blobs.List(ctx, func(name string) {
@@ -77,29 +77,34 @@ func (a *Archive) unknownObjects(ctx context.Context) ([]string, error) {
 	if err != nil || len(unknown) == 0 {
 		return nil, err
 	}
+	err = a.dropNamesInTasks(ctx, unknown)
+	if err == nil {
+		err = a.walkStubs(ctx, func(_ bucket, st *stub) { delete(unknown, st.object) })
+	}
+	if err == nil {
+		err = a.dropNamesInTasks(ctx, unknown)
+	}
+	return slices.Sorted(maps.Keys(unknown)), err
+}
+
+func (a *Archive) dropNamesInTasks(ctx context.Context, names map[string]bool) error {
+	const page = 512
 	for slot := range timeline.Slot(timeline.Slots) {
 		for after, more := "", true; more; {
-			const page = 512
 			tasks, err := a.Store.Scan(ctx, tasksOf(slot).Prefix("", page).After(after))
 			if err != nil {
-				return nil, err
+				return err
 			}
 			for _, row := range tasks {
 				after = row.Row
 				for name := range strings.FieldsSeq(codec.Decode[task](row.Value).objects) {
-					delete(unknown, name)
+					delete(names, name)
 				}
 			}
 			more = len(tasks) == page
 		}
 	}
-	err = a.Store.Walk(ctx, "", func(key timeline.Key, value []byte) error {
-		if _, isStub := a.stubAt(key); isStub {
-			delete(unknown, decodeStub(value).object)
-		}
-		return ctx.Err()
-	})
-	return slices.Sorted(maps.Keys(unknown)), err
+	return nil
 }
 
 // findOwn returns one of the objects that has an event of this store, known by its seq and time, or "".
