@@ -24,7 +24,8 @@ type Policy struct {
 	byName      map[string]*api.Operation
 }
 
-// NewPolicy keeps the operations that some entries match for the backend.
+// NewPolicy keeps the operations that some entries match for the backend. It refuses a table in which a write
+// names a reader that does not exist.
 func NewPolicy(table []api.Operation, backendOnly []string) (Policy, error) {
 	names, err := selectWith(table, backendOnly, keptWith)
 	if err != nil {
@@ -32,7 +33,14 @@ func NewPolicy(table []api.Operation, backendOnly []string) (Policy, error) {
 	}
 	byName := map[string]*api.Operation{}
 	for _, op := range table {
-		byName[op.Name] = &op
+		byName[session.NameOf(&op)] = &op
+	}
+	for _, op := range table {
+		for _, reader := range op.Showing.Readers {
+			if byName[reader] == nil {
+				return Policy{}, fmt.Errorf("%s shows what %s reads, and there is no such operation", session.NameOf(&op), reader)
+			}
+		}
 	}
 	return Policy{names, byName}, nil
 }
