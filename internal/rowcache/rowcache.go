@@ -27,7 +27,7 @@ type cache struct {
 	timeline.Reader
 	seed   maphash.Seed
 	stamps []atomic.Uint64
-	// stamp returns the stamp of a row's stripe, or writesUnsure for one that is not to be kept.
+	// stamp returns the stamp of a row's stripe, or pendingWrites for one that is not to be kept.
 	stamp       func(timeline.Key) uint64
 	sharedReads *sharedReads // nil unless reads are round trips
 

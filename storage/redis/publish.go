@@ -35,7 +35,8 @@ type publication struct {
 	payload []byte
 }
 
-// envelope is a bus.Message on its way. With a digest it has no Type or Data, as a released node needs.
+// envelope is a bus.Message on its way. With a digest its type is in sharedType, which only a node that has
+// the body passes on.
 type envelope struct {
 	node      string
 	seq       uint64
