@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/control"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/internal/stores"
 	"github.com/imserver/imserver/push"
@@ -235,8 +235,7 @@ func (c *Config) check() error {
 
 // isBaseURL reports whether a path can be added to an address.
 func isBaseURL(address string) bool {
-	link, err := url.Parse(address)
-	return err == nil && link.Host != "" && (link.Scheme == "http" || link.Scheme == "https") && !strings.ContainsAny(address, "?#")
+	return api.IsWebURL(address) && !strings.ContainsAny(address, "?#")
 }
 
 // checkAccess accepts an empty secret, since loadSecrets makes one.

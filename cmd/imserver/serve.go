@@ -69,10 +69,14 @@ func (s *serveSettings) parse(args []string, c console) error {
 		return errors.New("--audit-retention must be 0 or more")
 	case config.RateLimit < 0:
 		return errors.New("--rate-limit must be 0 or more")
+	case config.MessageRetention < 0:
+		return errors.New("--message-retention must be 0 or more")
+	case config.ArchiveAfter <= 0:
+		return errors.New("--archive-after must be more than 0")
 	}
 	config.RateLimit = cmp.Or(config.RateLimit, imserver.NoLimit)
 	config.Version, config.Log = version(), newLog(c, s.level)
-	return checkAging(config)
+	return nil
 }
 
 func serve(ctx context.Context, args []string, c console) error {

@@ -49,16 +49,6 @@ func archiveFlag(flags *flag.FlagSet, config *imserver.Config) {
 	flags.StringVar(&config.Archive, "archive", "", "`place` for old history: a directory, or s3://BUCKET/PREFIX?endpoint=URL")
 }
 
-func checkAging(config *imserver.Config) error {
-	switch {
-	case config.MessageRetention < 0:
-		return errors.New("--message-retention must be 0 or more")
-	case config.ArchiveAfter <= 0:
-		return errors.New("--archive-after must be more than 0")
-	}
-	return nil
-}
-
 func fanoutFlags(flags *flag.FlagSet, config *imserver.Config) {
 	const usage = "`number` of followers past which an author's posts are pulled, not pushed; 0 is pure pull, and auto goes by measured cost (default auto)"
 	flags.Func("feed-hot-followers", usage, func(value string) error {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"net/url"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 func (s *serveSettings) traceFlags(flags *flag.FlagSet) {
@@ -22,7 +22,7 @@ func exportTraces(ctx context.Context, address string, config *imserver.Config) 
 	if address == "" {
 		return nil
 	}
-	if link, err := url.Parse(address); err != nil || link.Host == "" || link.Scheme != "http" && link.Scheme != "https" {
+	if !api.IsWebURL(address) {
 		return errors.New("--trace-url must be an http or https URL, such as http://127.0.0.1:4318/v1/traces")
 	}
 	if config.TraceShare == 0 {

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/imserver/imserver/gateway/api"
-	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -27,8 +26,6 @@ type shardCount struct {
 
 func (s Shards) set(ctx context.Context, r *shardCount) (shardCount, error) {
 	switch {
-	case r.Count < 1 || r.Count > timeline.Slots:
-		return *r, problem.Invalid.Errorf("count must be from 1 to %d", timeline.Slots)
 	case r.Count == s.Node.DB.Shards() && s.Node.Cluster == nil:
 		return *r, nil
 	case s.Node.Cluster == nil:
