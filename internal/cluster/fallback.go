@@ -56,17 +56,5 @@ func (d *fallback) addSubscriber(w *wire) (epoch string) {
 // SubscribeTo starts or renews a subscription to a member. Two calls return the same epoch only if no topic
 // was lost between them. It is empty after a failure.
 func (n *Node) SubscribeTo(ctx context.Context, peer string) (epoch string) {
-	n.mu.Lock()
-	l := n.links[peer]
-	n.mu.Unlock()
-	answer := make(chan []byte, 1)
-	if l == nil || !l.ask(subscribeFrame, nil, func(body []byte, _ error) { answer <- body }) {
-		return ""
-	}
-	select {
-	case body := <-answer:
-		return string(body)
-	case <-ctx.Done():
-		return ""
-	}
+	return string(n.askPeer(ctx, peer, subscribeFrame))
 }

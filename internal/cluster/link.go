@@ -146,28 +146,32 @@ func (n *Node) Reports(ctx context.Context) []Report {
 	ctx, cancel := context.WithTimeout(ctx, brokenAfter)
 	defer cancel()
 	reports := []Report{{ID: n.id, Address: n.Address, Version: n.Version, Body: n.Report()}}
-	var answers []chan []byte
-	n.mu.Lock()
-	for _, m := range n.view {
-		if l := n.links[m.ID]; l != nil {
-			answer := make(chan []byte, 1)
-			if !l.ask(reportFrame, nil, func(body []byte, _ error) { answer <- body }) {
-				close(answer)
-			}
+	for _, m := range n.currentView() {
+		if m.ID != n.id {
 			reports = append(reports, Report{ID: m.ID, Address: m.Address, Version: m.Version})
-			answers = append(answers, answer)
 		}
 	}
-	n.mu.Unlock()
 	var all sync.WaitGroup
-	for i, answer := range answers {
-		all.Go(func() {
-			select {
-			case reports[i+1].Body = <-answer:
-			case <-ctx.Done():
-			}
-		})
+	for i := 1; i < len(reports); i++ {
+		all.Go(func() { reports[i].Body = n.askPeer(ctx, reports[i].ID, reportFrame) })
 	}
 	all.Wait()
 	return reports
+}
+
+// askPeer returns a member's answer to a frame with no body, or nil if none comes before ctx ends.
+func (n *Node) askPeer(ctx context.Context, peer string, k kind) []byte {
+	n.mu.Lock()
+	l := n.links[peer]
+	n.mu.Unlock()
+	answer := make(chan []byte, 1)
+	if l == nil || !l.ask(k, nil, func(body []byte, _ error) { answer <- body }) {
+		return nil
+	}
+	select {
+	case body := <-answer:
+		return body
+	case <-ctx.Done():
+		return nil
+	}
 }
