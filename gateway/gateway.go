@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -158,10 +160,7 @@ func (g *Gateway) Shutdown(ctx context.Context) {
 	g.drain()
 	g.mu.Lock()
 	g.stopping = true
-	conns := make([]*conn, 0, len(g.conns))
-	for c := range g.conns {
-		conns = append(conns, c)
-	}
+	conns := slices.Collect(maps.Keys(g.conns))
 	g.mu.Unlock()
 
 	stopForcing := context.AfterFunc(ctx, func() {

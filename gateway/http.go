@@ -87,7 +87,8 @@ func (g *Gateway) serveAs(w http.ResponseWriter, r *http.Request, found *route, 
 		defer cl.release()
 		return g.serveRaw(w, r, found.op, caller)
 	}
-	request, err := found.decode(r)
+	request := found.op.NewRequest()
+	err = api.DecodeHTTP(r, found.parameters, request)
 	cl.release()
 	if err != nil {
 		return err

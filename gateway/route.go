@@ -63,8 +63,3 @@ func (g *Gateway) find(request *http.Request) (_ *route, allowed []string) {
 	}
 	return nil, allowed
 }
-
-func (r *route) decode(request *http.Request) (any, error) {
-	decoded := r.op.NewRequest()
-	return decoded, api.DecodeHTTP(request, r.parameters, decoded)
-}

@@ -147,9 +147,6 @@ func (o Options) config() *gocql.ClusterConfig {
 	return c
 }
 
-// Shards returns the number of shards.
-func (s *Store) Shards() int { return s.Sharding().Shards }
-
 // Local implements timeline.Store.
 func (s *Store) Local() bool { return false }
 

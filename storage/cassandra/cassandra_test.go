@@ -117,7 +117,7 @@ func TestRefusesOtherSettings(t *testing.T) {
 	}
 	o.Shards = 8
 	refused(o, "made with 4 shards")
-	if o.Shards = 0; open(t, o).Shards() != 4 {
+	if o.Shards = 0; open(t, o).Sharding().Shards != 4 {
 		t.Fatal("the stored number of shards was not taken")
 	}
 	_, err := s.swap(t.Context(), s.session.Query(`UPDATE settings SET version = 99 WHERE space = ? IF EXISTS`, s.space))

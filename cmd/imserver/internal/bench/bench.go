@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/client"
+	"github.com/imserver/imserver/timeline/clock"
 )
 
 // A Target is the server to load.
@@ -101,15 +102,10 @@ func await(ctx context.Context, holds func() (bool, error)) error {
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return context.Cause(ctx)
-	}
-	select {
-	case <-time.After(d):
+	if d > 0 && clock.Sleep(ctx, d) {
 		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
+	return context.Cause(ctx)
 }
 
 func positive[N int | time.Duration](flag string, n N) error {
