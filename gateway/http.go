@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"net/http"
 	"strconv"
 	"strings"
@@ -185,4 +186,13 @@ func respondError(w http.ResponseWriter, status int, told *problem.Error) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	_ = api.Respond(w, status, map[string]any{"error": told}) // a problem's message is always valid text
+}
+
+// openAPI is written by make generate. Tests hold it against the table and against real responses.
+//
+//go:embed openapi.json
+var openAPI []byte
+
+func (g *Gateway) serveOpenAPI(w http.ResponseWriter, _ *http.Request, _ api.Caller) error {
+	return api.Respond(w, http.StatusOK, jsontext.Value(g.openAPI))
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"time"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline/problem"
@@ -122,4 +123,18 @@ func (r *request) answer(response any, err error) {
 	c.requestBytes.Add(-int32(r.claim.bytes))
 	r.claim.release()
 	c.enqueue(frame)
+}
+
+// traceBegins returns the time for traceAnswer, at no cost while tracing is off.
+func (g *Gateway) traceBegins() (began int64) {
+	if g.options.Tracer == nil {
+		return 0
+	}
+	return time.Now().UnixNano()
+}
+
+func (g *Gateway) traceAnswer(op *api.Operation, began int64, reply []byte) {
+	if began != 0 {
+		g.options.Tracer.Answered(op.Name, time.Unix(0, began), reply)
+	}
 }

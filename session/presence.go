@@ -15,6 +15,7 @@ import (
 	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/personal"
 	"github.com/imserver/imserver/user/relation"
 )
 
@@ -180,4 +181,9 @@ func putSeen(tx *timeline.Tx, all *[]seenAt) (api.Empty, error) {
 		}
 	}
 	return api.Empty{}, nil
+}
+
+// Personal returns what sessions keep of a user. The profile exports it.
+func (s *Service) Personal() []personal.Part {
+	return []personal.Part{{Name: "presence", Clear: func(tx *timeline.Tx, user string) { tx.Delete(lastSeenKey(user)) }}}
 }
