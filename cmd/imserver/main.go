@@ -9,11 +9,15 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/imserver/imserver/timeline"
 )
 
 // console is all that a subcommand has of the process, so that tests can run one.
@@ -124,3 +128,19 @@ func (c console) printf(format string, args ...any) { _, _ = fmt.Fprintf(c.out, 
 
 // notef writes to standard error.
 func (c console) notef(format string, args ...any) { _, _ = fmt.Fprintf(c.err, format, args...) }
+
+// version is the tag or commit that Go stamped into the binary.
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
+}
+
+func printVersion(_ context.Context, args []string, c console) error {
+	if err := parseOnlyFlags(newFlags("version"), args, c); err != nil {
+		return err
+	}
+	c.printf("imserver %s (data format %d, %s, %s/%s)\n", version(), timeline.Format, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return nil
+}

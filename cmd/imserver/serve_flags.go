@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -12,8 +13,13 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/go-json-experiment/json"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.uber.org/zap"
+
 	"github.com/imserver/imserver"
 	"github.com/imserver/imserver/control"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/push"
 )
 
@@ -115,4 +121,24 @@ func pushFlags(flags *flag.FlagSet, config *imserver.Config) {
 	flags.StringVar(&c.FCM.URL, "push-fcm-url", "", "a `URL` to use in place of Google's")
 	flags.StringVar(&c.Contact, "push-contact", "", "a mailto: or https: `URL` at which browsers' push services can reach you")
 	flags.BoolVar(&c.PrivateEndpoints, "push-private-endpoints", false, "let Web Push reach private and loopback addresses, and plain HTTP")
+}
+
+func (s *serveSettings) traceFlags(flags *flag.FlagSet) {
+	flags.StringVar(&s.traceURL, "trace-url", "", "`URL` to send OpenTelemetry traces to over OTLP/HTTP, such as http://127.0.0.1:4318/v1/traces")
+	flags.Float64Var(&s.config.TraceShare, "trace-share", 0.01, "`share` of messages that are traced, up to 1")
+}
+
+func exportTraces(ctx context.Context, address string, config *imserver.Config) (err error) {
+	if address == "" {
+		return nil
+	}
+	if !api.IsWebURL(address) {
+		return errors.New("--trace-url must be an http or https URL, such as http://127.0.0.1:4318/v1/traces")
+	}
+	if config.TraceShare == 0 {
+		return errors.New("--trace-share must be more than 0, and at most 1")
+	}
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { config.Log.Warn("traces were lost", zap.Error(err)) }))
+	config.Traces, err = otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(address))
+	return err
 }
