@@ -46,14 +46,12 @@ func (s *Service) conceal(tx *timeline.Tx, who membership.Actor, m membership.Me
 }
 
 // whoHid returns those of some members who have hidden a message.
-func whoHid(s timeline.Source, c conv.Conv, users []string, seq uint64) (hid []string) {
+func whoHid(s timeline.Source, c conv.Conv, users []string, seq uint64) []string {
 	if seq > c.Settings(s).Concealed {
 		return nil
 	}
-	for i, m := range membership.FindAll(s, c, users) {
-		if m != nil && seq <= m.LastHidden && c.HiddenFrom(users[i]).Has(s, seq) {
-			hid = append(hid, users[i])
-		}
-	}
-	return hid
+	return timeline.Filter(s, users, func(user string) bool {
+		m, found := membership.Find(s, c, user)
+		return found && seq <= m.LastHidden && c.HiddenFrom(user).Has(s, seq)
+	})
 }

@@ -68,16 +68,10 @@ func forgetMentions(tx *timeline.Tx, c conv.Conv, m *message) {
 }
 
 // mentionedIn returns those who have a message among their mentions.
-func mentionedIn(s timeline.Source, c conv.Conv, seq uint64) (users []string) {
+func mentionedIn(s timeline.Source, c conv.Conv, seq uint64) []string {
 	m := c.Messages().Event(s, seq).Value
 	if !m.Is(conv.NamesOthers) {
 		return nil
 	}
-	named := conv.Distinct(parseMessage(s, m).Mentions)
-	for i, has := range timeline.Map(s, named, func(user string) bool { return c.MentionsOf(user).Has(s, seq) }) {
-		if has {
-			users = append(users, named[i])
-		}
-	}
-	return users
+	return timeline.Filter(s, conv.Distinct(parseMessage(s, m).Mentions), func(user string) bool { return c.MentionsOf(user).Has(s, seq) })
 }

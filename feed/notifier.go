@@ -92,13 +92,9 @@ func fillActivity(s timeline.Source, user string, ref []byte) []byte {
 
 // reached returns those of the users who would be shown the reader's post, or their comment on one.
 func (r *reader) reached(p *post.Post, mentions []string) []string {
-	users := timeline.Map(r.view, distinct(mentions), func(user string) string {
-		if user != r.user && r.view.Get(account.Key(user)) != nil && p.Feed.OpenTo(relation.Get(r.view, user, r.user)) && p.OpenTo(r.view, user) {
-			return user
-		}
-		return ""
+	return timeline.Filter(r.view, distinct(mentions), func(user string) bool {
+		return user != r.user && r.view.Get(account.Key(user)) != nil && p.Feed.OpenTo(relation.Get(r.view, user, r.user)) && p.OpenTo(r.view, user)
 	})
-	return slices.DeleteFunc(users, func(user string) bool { return user == "" })
 }
 
 // distinct keeps the first of each item, and gives nil for none.

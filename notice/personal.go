@@ -40,11 +40,7 @@ func (t *tags) tagsOf(ctx context.Context, user, after string) (found []namedTag
 		for _, row := range s.Scan(tagCatalog().Prefix("", sliceUsers).After(after)) {
 			all, next = append(all, namedTag{row.Row, timeline.DecodeJSON[tagEntry](s, row.Value).ID}), row.Row
 		}
-		for i, row := range timeline.Map(s, all, func(tag namedTag) []byte { return s.Get(tagMembers(tag.id, account.Slot(user)).Key(user)) }) {
-			if row != nil {
-				found = append(found, all[i])
-			}
-		}
+		found = timeline.Filter(s, all, func(tag namedTag) bool { return s.Get(tagMembers(tag.id, account.Slot(user)).Key(user)) != nil })
 		return nil
 	})
 	return found, next, err

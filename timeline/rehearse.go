@@ -71,6 +71,16 @@ func Map[T, R any](s Source, items []T, f func(T) R) []R {
 	return results
 }
 
+// Filter returns the items that keep accepts, in order. keep is called as by [Map].
+func Filter[T any](s Source, items []T, keep func(T) bool) (kept []T) {
+	for i, accepted := range Map(s, items, keep) {
+		if accepted {
+			kept = append(kept, items[i])
+		}
+	}
+	return kept
+}
+
 func (v *View) mayRehearse() bool { return v.rehearsal == nil && v.err == nil && !v.reader.Local() }
 
 // rehearse reports whether read found all that it needed, so that its outcome stands.

@@ -109,13 +109,8 @@ func (a Actor) Pair(s timeline.Source) relation.Pair {
 }
 
 // Unblocked returns those of some users who have no block with one, either way.
-func Unblocked(s timeline.Source, one string, users []string) (open []string) {
-	for i, blocked := range timeline.Map(s, users, func(user string) bool { return relation.Get(s, one, user).Blocked() }) {
-		if !blocked {
-			open = append(open, users[i])
-		}
-	}
-	return open
+func Unblocked(s timeline.Source, one string, users []string) []string {
+	return timeline.Filter(s, users, func(user string) bool { return !relation.Get(s, one, user).Blocked() })
 }
 
 // Unread counts the messages that a member has yet to read. None is their own, since sending moves the mark.

@@ -90,13 +90,12 @@ func ParseRole(name *string) *Role {
 	return new(Role(slices.Index(roleNames(), *name)))
 }
 
-func WhoMayRead(s timeline.Source, c conv.Conv, users []string, seq uint64) (readers []string) {
-	for i, m := range FindAll(s, c, users) {
-		if m != nil && seq > m.Hidden {
-			readers = append(readers, users[i])
-		}
-	}
-	return readers
+// WhoMayRead returns those of some users who are members, and may read a message.
+func WhoMayRead(s timeline.Source, c conv.Conv, users []string, seq uint64) []string {
+	return timeline.Filter(s, users, func(user string) bool {
+		m, found := Find(s, c, user)
+		return found && seq > m.Hidden
+	})
 }
 
 func Prefetch(s timeline.Source, c conv.Conv, users []string) {

@@ -68,14 +68,11 @@ func (groupStore) Dissolve(tx *timeline.Tx, c conv.Conv) []string {
 	return dropAll(tx, c, Roster(tx, c))
 }
 
-func (groupStore) Admins(s timeline.Source, c conv.Conv) (found []string) {
-	users := Roster(s, c)
-	for i, m := range FindAll(s, c, users) {
-		if m != nil && m.Role >= RoleAdmin {
-			found = append(found, users[i])
-		}
-	}
-	return found
+func (groupStore) Admins(s timeline.Source, c conv.Conv) []string {
+	return timeline.Filter(s, Roster(s, c), func(user string) bool {
+		m, _ := Find(s, c, user)
+		return m.Role >= RoleAdmin
+	})
 }
 
 func (groupStore) adminChanged(*timeline.Tx, conv.Conv, string, bool) {}
