@@ -33,6 +33,15 @@ func (s *Service) joinedActor(ctx context.Context, caller api.Caller, name strin
 	return who, err
 }
 
+// readAs reads the store for a caller, in the conversation that they name.
+func readAs[T any](ctx context.Context, s *Service, caller api.Caller, name string, read func(*timeline.View, membership.Actor) (T, error)) (none T, _ error) {
+	who, err := s.actor(ctx, caller, name)
+	if err != nil {
+		return none, err
+	}
+	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (T, error) { return read(v, who) })
+}
+
 // asBackend turns a user's operation into the admin's.
 func asBackend[Request, Response any](handle func(context.Context, api.Caller, *Request) (Response, error)) func(context.Context, *Request) (Response, error) {
 	return func(ctx context.Context, r *Request) (Response, error) {

@@ -49,22 +49,12 @@ func (s *Service) writeCommand(ctx context.Context, caller api.Caller, r message
 	return in, err
 }
 
-// open returns the caller's record, and the message if they are shown it.
-func (in *messageCommand) open(s timeline.Source) (membership.Member, conv.Stored, error) {
-	caller, err := in.Member(s)
-	if err != nil {
-		return caller, conv.Stored{}, err
-	}
-	m, err := in.Shown(s, caller, in.Seq)
-	return caller, m, err
-}
-
-// unseen returns the message whether or not the caller is shown it, for taking back what they did to it.
-func (in *messageCommand) unseen(s timeline.Source) conv.Stored {
-	if !membership.Exists(s, in.Conv) || isGone(s, in.Conv, in.Seq) {
+// unseen returns a message whoever is shown it, unless it is gone.
+func unseen(s timeline.Source, c conv.Conv, seq uint64) conv.Stored {
+	if !membership.Exists(s, c) || isGone(s, c, seq) {
 		return conv.Stored{}
 	}
-	return conv.StoredOf(in.Conv.Messages().Event(s, in.Seq))
+	return conv.StoredOf(c.Messages().Event(s, seq))
 }
 
 type editFields struct {
@@ -97,7 +87,7 @@ func (s *Service) beginEdit(ctx context.Context, caller api.Caller, r *editReque
 
 func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, error) {
 	c := in.Conv
-	caller, current, err := in.open(tx)
+	caller, current, err := in.Open(tx, in.Seq)
 	if err != nil {
 		return nil, err
 	}
@@ -162,9 +152,9 @@ func (s *Service) recallAsBackend(ctx context.Context, r *messageRequest) (jsont
 
 // runRecall lets an author take a message back even where they are no longer shown it.
 func (s *Service) runRecall(tx *timeline.Tx, in *messageCommand) (jsontext.Value, error) {
-	caller, current, refusal := in.open(tx)
+	caller, current, refusal := in.Open(tx, in.Seq)
 	if refusal != nil {
-		current = in.unseen(tx)
+		current = unseen(tx, in.Conv, in.Seq)
 		if in.User == conv.Backend || current.From != in.User {
 			return nil, refusal
 		}

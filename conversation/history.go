@@ -118,13 +118,9 @@ func messageList(s timeline.Source, messages []listedMessage, cursor string, mor
 }
 
 func (s *Service) getMessage(ctx context.Context, caller api.Caller, r *messageRequest) (jsontext.Value, error) {
-	in, err := s.messageCommand(ctx, caller, *r)
-	if err != nil {
-		return nil, err
-	}
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (jsontext.Value, error) {
-		_, m, err := in.open(v)
-		return render(v, m, in.Conv, in.User), err
+	return readAs(ctx, s, caller, r.Conv, func(v *timeline.View, who membership.Actor) (jsontext.Value, error) {
+		_, m, err := who.Open(v, r.Seq)
+		return render(v, m, who.Conv, who.User), err
 	})
 }
 

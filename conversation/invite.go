@@ -79,24 +79,22 @@ func (s *Service) runCreateInvite(tx *timeline.Tx, in *inviteCommand) (membershi
 
 func (s *Service) listInvites(ctx context.Context, caller api.Caller, r *convListRequest) (list api.List[membership.Invite], _ error) {
 	who, err := s.joinedActor(ctx, caller, r.Conv)
-	cursors := api.CursorsOf[timeline.ID]("invites", r.Conv, caller.User)
-	last, cursorErr := cursors.Parse(r.Cursor)
-	if err := cmp.Or(err, cursorErr); err != nil {
+	if err != nil {
 		return list, err
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[membership.Invite], error) {
-		reader, err := who.Member(v)
-		all := slices.DeleteFunc(membership.AllInvites(v, who.Conv), func(i membership.Invite) bool {
-			return !i.IsGood(time.Now()) || reader.Role < membership.RoleAdmin && i.CreatedBy != who.User || last != 0 && i.ID >= last
-		})
-		slices.SortFunc(all, func(a, b membership.Invite) int { return cmp.Compare(b.ID, a.ID) })
-		list, passed := api.Fill(v, all[:min(len(all), r.Size())], func(i membership.Invite) (membership.Invite, int) { return i, 256 + account.Size(v, i.CreatedBy) })
-		if passed > 0 {
-			last = all[passed-1].ID
+		reader, refusal := who.Member(v)
+		after := func(last timeline.ID) []membership.Invite {
+			all := slices.DeleteFunc(membership.AllInvites(v, who.Conv), func(i membership.Invite) bool {
+				return !i.IsGood(time.Now()) || reader.Role < membership.RoleAdmin && i.CreatedBy != who.User || last != 0 && i.ID >= last
+			})
+			slices.SortFunc(all, func(a, b membership.Invite) int { return cmp.Compare(b.ID, a.ID) })
+			return all
 		}
-		list.NextCursor, list.HasMore = cursors.At(last), passed < len(all)
+		list, err := api.Sorted(v, api.CursorsOf[timeline.ID]("invites", r.Conv, caller.User), r.Page, after, func(i membership.Invite) timeline.ID { return i.ID },
+			func(i membership.Invite) (membership.Invite, int) { return i, 256 + account.Size(v, i.CreatedBy) })
 		list.Users = account.ProfilesOf(v, list.Items, func(i membership.Invite) string { return i.CreatedBy })
-		return list, err
+		return list, cmp.Or(err, refusal)
 	})
 }
 

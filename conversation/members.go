@@ -181,12 +181,8 @@ func (s *Service) runRemoveMember(tx *timeline.Tx, in *memberCommand) (api.Empty
 	return api.Empty{}, nil
 }
 
-func (s *Service) listMembers(ctx context.Context, caller api.Caller, r *membership.ListRequest) (page api.List[membership.Item], _ error) {
-	who, err := s.actor(ctx, caller, r.Conv)
-	if err != nil {
-		return page, err
-	}
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[membership.Item], error) {
+func (s *Service) listMembers(ctx context.Context, caller api.Caller, r *membership.ListRequest) (api.List[membership.Item], error) {
+	return readAs(ctx, s, caller, r.Conv, func(v *timeline.View, who membership.Actor) (api.List[membership.Item], error) {
 		list, err := who.List(v, r)
 		list.Users = account.ProfilesOf(v, list.Items, func(m membership.Item) string { return m.User })
 		return list, err

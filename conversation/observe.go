@@ -116,7 +116,7 @@ func Show(s timeline.Source, user, name string, seq uint64) (message jsontext.Va
 	if err != nil || user == conv.Backend {
 		return nil, nil
 	}
-	_, m, err := (&messageCommand{Actor: membership.Actor{Conv: c, User: user}, Seq: seq}).open(s)
+	_, m, err := membership.Actor{Conv: c, User: user}.Open(s, seq)
 	if err != nil {
 		return nil, nil
 	}

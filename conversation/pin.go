@@ -9,6 +9,7 @@ import (
 
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/expiry"
+	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -71,7 +72,7 @@ type pinCommand struct {
 
 func (s *Service) runPin(tx *timeline.Tx, in *pinCommand) (jsontext.Value, error) {
 	c := in.Conv
-	caller, current, err := in.open(tx)
+	caller, current, err := in.Open(tx, in.Seq)
 	if err != nil {
 		return nil, err
 	}
@@ -97,22 +98,16 @@ func (s *Service) runPin(tx *timeline.Tx, in *pinCommand) (jsontext.Value, error
 }
 
 func (s *Service) listPins(ctx context.Context, caller api.Caller, r *convListRequest) (api.List[jsontext.Value], error) {
-	who, err := s.actor(ctx, caller, r.Conv)
-	cursors := api.CursorsOf[uint64]("pins", r.Conv, caller.User)
-	last, cursorErr := cursors.Parse(r.Cursor)
-	if err := cmp.Or(err, cursorErr); err != nil {
-		return api.List[jsontext.Value]{}, err
-	}
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[jsontext.Value], error) {
-		reader, err := who.Member(v)
+	return readAs(ctx, s, caller, r.Conv, func(v *timeline.View, who membership.Actor) (api.List[jsontext.Value], error) {
+		reader, refusal := who.Member(v)
 		expired := expiry.Expired(v, who.Conv)
-		pins := slices.DeleteFunc(pinnedSeqs(v, who.Conv), func(seq uint64) bool { return last != 0 && seq >= last || expired.Has(seq) })
-		page, passed := api.Fill(v, pins[:min(len(pins), r.Size())], func(seq uint64) (listedMessage, int) {
-			return listMessage(v, who, reader, who.Conv.Messages().Event(v, seq))
-		})
-		if passed > 0 {
-			last = pins[passed-1]
+		after := func(last uint64) []uint64 {
+			return slices.DeleteFunc(pinnedSeqs(v, who.Conv), func(seq uint64) bool { return last != 0 && seq >= last || expired.Has(seq) })
 		}
-		return messageList(v, page.Items, cursors.At(last), passed < len(pins)), err
+		page, err := api.Sorted(v, api.CursorsOf[uint64]("pins", r.Conv, caller.User), r.Page, after, func(seq uint64) uint64 { return seq },
+			func(seq uint64) (listedMessage, int) {
+				return listMessage(v, who, reader, who.Conv.Messages().Event(v, seq))
+			})
+		return messageList(v, page.Items, page.NextCursor, page.HasMore), cmp.Or(err, refusal)
 	})
 }

@@ -207,9 +207,9 @@ func (s *Service) runReact(tx *timeline.Tx, in *reactCommand) (jsontext.Value, e
 	mine := conv.SplitByNUL(tx.Get(key))
 	others := slices.DeleteFunc(slices.Clone(mine), func(emoji string) bool { return sameEmoji(emoji, in.Emoji) })
 	has := len(others) < len(mine)
-	caller, m, refusal := in.open(tx)
+	caller, m, refusal := in.Open(tx, in.Seq)
 	if refusal != nil {
-		m = in.unseen(tx)
+		m = unseen(tx, in.Conv, in.Seq)
 		if in.Add || !has || !m.HasReactions {
 			return nil, refusal
 		}
@@ -284,33 +284,24 @@ type reactionPosition struct {
 }
 
 func (s *Service) listReactions(ctx context.Context, caller api.Caller, r *reactionListRequest) (api.List[reactionItem], error) {
-	in, err := s.messageCommand(ctx, caller, r.messageRequest)
 	cursors := api.CursorsOf[reactionPosition]("reactions", r.Conv, strconv.FormatUint(r.Seq, 10), caller.User)
-	at, cursorErr := cursors.Parse(r.Cursor)
-	if err := cmp.Or(err, cursorErr); err != nil {
-		return api.List[reactionItem]{}, err
-	}
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (list api.List[reactionItem], _ error) {
-		_, m, err := in.open(v)
-		if err != nil {
-			return list, err
+	return readAs(ctx, s, caller, r.Conv, func(v *timeline.View, who membership.Actor) (api.List[reactionItem], error) {
+		_, m, refusal := who.Open(v, r.Seq)
+		after := func(at reactionPosition) []foundReaction {
+			if !m.HasReactions {
+				return nil
+			}
+			return findReactions(v, reactionPartitions(who.Conv, r.Seq), at, r.Size()+1)
 		}
-		var found []foundReaction
-		if m.HasReactions {
-			found = findReactions(v, reactionPartitions(in.Conv, in.Seq), at, r.Size()+1)
-		}
-		list, passed := api.Fill(v, found[:min(len(found), r.Size())], func(f foundReaction) (reactionItem, int) {
+		position := func(f foundReaction) reactionPosition { return f.reactionPosition }
+		list, err := api.Sorted(v, cursors, r.Page, after, position, func(f foundReaction) (reactionItem, int) {
 			if f.emoji == "" {
 				return reactionItem{}, 0
 			}
 			return reactionItem{f.user, f.emoji}, account.Size(v, f.user)
 		})
-		if passed > 0 {
-			at = found[passed-1].reactionPosition
-		}
-		list.NextCursor, list.HasMore = cursors.At(at), passed < len(found)
 		list.Users = account.ProfilesOf(v, list.Items, func(i reactionItem) string { return i.User })
-		return list, nil
+		return list, cmp.Or(err, refusal)
 	})
 }
 

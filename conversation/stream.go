@@ -202,23 +202,20 @@ func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *append
 
 // textSoFar is what the hook is told of a chunk's message.
 func (ss *streams) textSoFar(ctx context.Context, caller api.Caller, request any) (map[string]any, error) {
-	in, err := ss.service.messageCommand(ctx, caller, request.(*appendRequest).messageRequest)
-	if err != nil {
-		return nil, err
-	}
-	return timeline.Read(ctx, ss.service.options.DB, func(v *timeline.View) (map[string]any, error) {
-		_, m, err := in.open(v)
+	r := request.(*appendRequest)
+	return readAs(ctx, ss.service, caller, r.Conv, func(v *timeline.View, who membership.Actor) (map[string]any, error) {
+		_, m, err := who.Open(v, r.Seq)
 		if err != nil {
 			return nil, err
 		}
-		m.JSON = render(v, m, in.Conv, conv.Backend)
+		m.JSON = render(v, m, who.Conv, conv.Backend)
 		return map[string]any{"text_so_far": parseMessage(v, m).Text}, nil
 	})
 }
 
 func (ss *streams) runAppend(tx *timeline.Tx, in *appendCommand) (appended, error) {
 	c, ref := in.Conv, conv.MessageRef{Conv: in.Conv, Seq: in.Seq}
-	caller, m, err := in.open(tx)
+	caller, m, err := in.Open(tx, in.Seq)
 	if err != nil {
 		return appended{}, err
 	}

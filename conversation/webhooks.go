@@ -6,7 +6,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/imserver/imserver/conversation/internal/conv"
-	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/webhook"
 )
@@ -47,7 +46,7 @@ type recipient struct {
 
 // forBackend returns a message as no user in particular sees it, or nil if it has been erased.
 func forBackend(s timeline.Source, ref conv.MessageRef) jsontext.Value {
-	return render(s, (&messageCommand{Actor: membership.Actor{Conv: ref.Conv, User: conv.Backend}, Seq: ref.Seq}).unseen(s), ref.Conv, conv.Backend)
+	return render(s, unseen(s, ref.Conv, ref.Seq), ref.Conv, conv.Backend)
 }
 
 func (s *Service) fillCreatedWebhook(ctx context.Context, ref conv.MessageRef) (any, error) {

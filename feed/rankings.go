@@ -123,23 +123,18 @@ func runPutRanking(tx *timeline.Tx, in *ranking) (api.Empty, error) {
 }
 
 func (rs *rankings) listRankings(ctx context.Context, in *api.Page) (api.List[ranking], error) {
-	cursors := api.CursorsOf[string]("rankings")
-	last, err := cursors.Parse(in.Cursor)
-	if err != nil {
-		return api.List[ranking]{}, err
-	}
-	rows, err := rs.store.Scan(ctx, rankingRows().Prefix("", maxRankings))
-	all := []ranking{{rankingRequest{topName}, topScore}}
-	for _, row := range rows {
-		all = append(all, ranking{rankingRequest{row.Row}, string(row.Value)})
-	}
-	slices.SortFunc(all, func(a, b ranking) int { return strings.Compare(a.Name, b.Name) })
-	all = slices.DeleteFunc(all, func(one ranking) bool { return one.Name <= last })
-	page := all[:min(len(all), in.Size())]
-	if len(page) > 0 {
-		last = page[len(page)-1].Name
-	}
-	return api.List[ranking]{Items: page, NextCursor: cursors.At(last), HasMore: len(page) < len(all)}, err
+	return timeline.Read(ctx, rs.store, func(v *timeline.View) (api.List[ranking], error) {
+		all := []ranking{{rankingRequest{topName}, topScore}}
+		for _, row := range v.Scan(rankingRows().Prefix("", maxRankings)) {
+			all = append(all, ranking{rankingRequest{row.Row}, string(row.Value)})
+		}
+		slices.SortFunc(all, func(a, b ranking) int { return strings.Compare(a.Name, b.Name) })
+		after := func(last string) []ranking {
+			return slices.DeleteFunc(all, func(one ranking) bool { return one.Name <= last })
+		}
+		return api.Sorted(v, api.CursorsOf[string]("rankings"), *in, after, func(one ranking) string { return one.Name },
+			func(one ranking) (ranking, int) { return one, len(one.Score) })
+	})
 }
 
 type explainRequest struct {

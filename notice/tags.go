@@ -180,24 +180,19 @@ type memberItem struct {
 	User string `json:"user" is:"user"`
 }
 
-func (t *tags) members(ctx context.Context, r *membersRequest) (list api.List[memberItem], err error) {
-	cursors := api.CursorsOf[userPosition]("tag", r.Tag)
-	from, err := cursors.Parse(r.Cursor)
-	if err != nil {
-		return list, err
-	}
+func (t *tags) members(ctx context.Context, r *membersRequest) (api.List[memberItem], error) {
 	return timeline.Read(ctx, t.db, func(v *timeline.View) (api.List[memberItem], error) {
-		entry, ok := findTag(v, r.Tag)
-		if !ok {
-			return list, problem.NotFound.Errorf("tag %s does not exist", api.Quote(r.Tag))
+		entry, exists := findTag(v, r.Tag)
+		after := func(from userPosition) []string {
+			return newWalk(v, audience{}, audienceTags{Include: []timeline.ID{entry.ID}}, 1, from).take(r.Size()+1, timeline.Slots+1)
 		}
-		walk := newWalk(v, audience{}, audienceTags{Include: []timeline.ID{entry.ID}}, 1, from)
-		users := walk.take(r.Size()+1, timeline.Slots+1)
-		list, passed := api.Fill(v, users[:min(len(users), r.Size())], func(user string) (memberItem, int) { return memberItem{user}, account.Size(v, user) })
-		if passed > 0 {
-			from = userPosition{account.Slot(users[passed-1]), users[passed-1]}
+		position := func(user string) userPosition { return userPosition{account.Slot(user), user} }
+		list, err := api.Sorted(v, api.CursorsOf[userPosition]("tag", r.Tag), r.Page, after, position,
+			func(user string) (memberItem, int) { return memberItem{user}, account.Size(v, user) })
+		if err == nil && !exists {
+			err = problem.NotFound.Errorf("tag %s does not exist", api.Quote(r.Tag))
 		}
-		list.NextCursor, list.HasMore, list.Users = cursors.At(from), passed < len(users), account.Profiles(v, users[:passed])
-		return list, nil
+		list.Users = account.ProfilesOf(v, list.Items, func(m memberItem) string { return m.User })
+		return list, err
 	})
 }

@@ -52,16 +52,27 @@ func (p Page) Size() int {
 
 // Rows reads one page of a partition's rows. item is as for timeline.Paginate.
 func Rows[Item any](s timeline.Source, cursors Cursors[string], p Page, partition timeline.Partition, item func(timeline.Row) (Item, int)) (List[Item], error) {
-	last, err := cursors.Parse(p.Cursor)
+	after := func(last string) []timeline.Row {
+		return s.Scan(timeline.Range{Partition: partition, Limit: p.Size() + 1}.After(last))
+	}
+	return Sorted(s, cursors, p, after, func(row timeline.Row) string { return row.Row }, item)
+}
+
+// Sorted reads one page of a list that the caller keeps in order. after returns the candidates that follow a
+// position: all of them, or at least one more than the page's size. item is as for timeline.Paginate.
+func Sorted[P, Candidate, Item any](s timeline.Source, cursors Cursors[P], p Page,
+	after func(P) []Candidate, position func(Candidate) P, item func(Candidate) (Item, int),
+) (List[Item], error) {
+	at, err := cursors.Parse(p.Cursor)
 	if err != nil {
 		return List[Item]{}, err
 	}
-	rows := s.Scan(timeline.Range{Partition: partition, Limit: p.Size() + 1}.After(last))
-	list, passed := Fill(s, rows[:min(len(rows), p.Size())], item)
+	candidates := after(at)
+	list, passed := Fill(s, candidates[:min(len(candidates), p.Size())], item)
 	if passed > 0 {
-		last = rows[passed-1].Row
+		at = position(candidates[passed-1])
 	}
-	list.NextCursor, list.HasMore = cursors.At(last), passed < len(rows)
+	list.NextCursor, list.HasMore = cursors.At(at), passed < len(candidates)
 	return list, nil
 }
 

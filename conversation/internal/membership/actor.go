@@ -103,6 +103,16 @@ func (a Actor) Shown(s timeline.Source, m Member, seq uint64) (conv.Stored, erro
 	return conv.Stored{}, conv.NoMessage(seq)
 }
 
+// Open returns the actor's record, and a message if they are shown it.
+func (a Actor) Open(s timeline.Source, seq uint64) (Member, conv.Stored, error) {
+	m, err := a.Member(s)
+	if err != nil {
+		return m, conv.Stored{}, err
+	}
+	shown, err := a.Shown(s, m, seq)
+	return m, shown, err
+}
+
 // Pair returns what the two users of a direct conversation are to each other.
 func (a Actor) Pair(s timeline.Source) relation.Pair {
 	return relation.Decode(s.Get(relation.KeyIn(a.Conv.Owner)), a.User, a.Conv.Peer(a.User))

@@ -59,18 +59,13 @@ func (a Actor) List(s timeline.Source, r *ListRequest) (list api.List[Item], _ e
 			func(e timeline.Event[string]) (Item, int) { return item(e.Value) })
 	}
 
-	cursors := api.CursorsOf[string]("members", c.Name, a.User)
-	last, err := cursors.Parse(r.Cursor)
 	users := Roster(s, c)
 	if r.Role == "admin" || r.Role == "owner" {
 		users = JoinableOf(c).Admins(s, c)
 	}
-	users = slices.DeleteFunc(users, func(user string) bool { return user <= last })
 	slices.Sort(users)
-	list, passed := api.Fill(s, users[:min(len(users), r.Size())], item)
-	if passed > 0 {
-		last = users[passed-1]
+	after := func(last string) []string {
+		return slices.DeleteFunc(users, func(user string) bool { return user <= last })
 	}
-	list.NextCursor, list.HasMore = cursors.At(last), passed < len(users)
-	return list, err
+	return api.Sorted(s, api.CursorsOf[string]("members", c.Name, a.User), r.Page, after, func(user string) string { return user }, item)
 }
