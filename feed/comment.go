@@ -132,7 +132,7 @@ func (rs *responses) addNewComment(tx *timeline.Tx, p *post.Post, in *newComment
 	for _, to := range told {
 		rs.notify(tx, to.User, in.User, activityRef{p.ID, to.Kind, e.Seq})
 		if to.Kind != kindMention {
-			rs.affinities.move(tx, in.User, to.User, commentWeight)
+			rs.moveAffinity(tx, in.User, to.User, commentWeight)
 		}
 	}
 	rs.commented.Emit(tx, p.ID.Slot(), commentRequest{postRequest{p.ID}, e.ID})

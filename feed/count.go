@@ -72,7 +72,7 @@ func (s *Service) countNew(ctx context.Context, c api.Caller, in *countRequest) 
 	if err != nil || in.Since == "" {
 		return countResponse{}, problem.Invalid.Errorf("since must be the head that this feed gave to this user")
 	}
-	return api.LongPoll(ctx, s.hub, account.Topic(c.User), in.Wait, func(ctx context.Context) (countResponse, bool, error) {
+	return api.LongPoll(ctx, s.db.Hub(), account.Topic(c.User), in.Wait, func(ctx context.Context) (countResponse, bool, error) {
 		count, err := readAs(ctx, s, c.User, func(r *reader) (int, error) { return r.countSince(in.Feed, since), nil })
 		return countResponse{count}, count > 0, err
 	})

@@ -16,7 +16,6 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/timeline/recent"
 	"github.com/imserver/imserver/user/account"
@@ -47,7 +46,6 @@ type Options struct {
 type Service struct {
 	db       *timeline.DB
 	store    timeline.Reader
-	hub      *bus.Hub
 	accounts *account.Registry
 
 	profiles  *recent.Map[[]byte] // by the account's record, so none is ever stale
@@ -69,7 +67,7 @@ func New(o Options) *Service {
 	for _, kind := range post.ResponseKinds {
 		timeline.Declare(o.DB, *kind)
 	}
-	s := &Service{db: o.DB, store: o.Reader, hub: o.DB.Hub(), accounts: o.Accounts, circles: newCircles(o.CacheBytes * 3 / 5), rankings: newRankings(o), sides: newSides(o)}
+	s := &Service{db: o.DB, store: o.Reader, accounts: o.Accounts, circles: newCircles(o.CacheBytes * 3 / 5), rankings: newRankings(o), sides: newSides(o)}
 	s.profiles = recent.New[[]byte](recent.Life)
 	s.outboxes = newOutboxes(o.Reader, s.circles, o.CacheBytes*2/5)
 	s.inboxes = newInboxes(o, s.outboxes)

@@ -12,10 +12,9 @@ func carrierOf(p *post.Post) files.Carrier {
 
 // FindCarrier is a files.Finder.
 func FindCarrier(s timeline.Source, key timeline.Key, value []byte) (files.Carrier, []string) {
-	id, isPost := post.IDOf(key.Partition.Owner())
-	if !isPost || key != post.Key(id) || post.Deleted(value) {
+	p, exists := post.At(key, value)
+	if !exists {
 		return files.Carrier{}, nil
 	}
-	p, _ := post.Decode(id, value)
 	return carrierOf(&p), files.Links(timeline.DecodeJSON[content](s, p.Content).Attachments)
 }

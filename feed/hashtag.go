@@ -57,12 +57,11 @@ func (h *hashtags) update(tx *timeline.Tx, p *post.Post, was, now string) {
 // Rebuild returns the step that lists each post under its hashtags. It is called before the DB starts.
 func (s *Service) Rebuild() timeline.Visitor {
 	isPost := func(key timeline.Key, value []byte) bool {
-		id, ofPost := post.IDOf(key.Partition.Owner())
-		return ofPost && key == post.Key(id) && !post.Deleted(value)
+		_, exists := post.At(key, value)
+		return exists
 	}
 	return timeline.Derive(s.db, "post.relist", isPost, func(tx *timeline.Tx, key timeline.Key, value []byte) {
-		id, _ := post.IDOf(key.Partition.Owner())
-		p, _ := post.Decode(id, value)
+		p, _ := post.At(key, value)
 		s.posts.hashtags.update(tx, &p, "", textOf(tx, &p))
 	})
 }

@@ -65,7 +65,7 @@ func (rs *responses) addLike(tx *timeline.Tx, in byUser) error {
 	tx.Put(post.LikeKey(in.Post, in.User), codec.Encode(e.Seq))
 	rs.accounts.Note(tx, in.User, footprintOn(p.ID, likeSort, 0))
 	rs.notify(tx, p.Author, in.User, activityRef{p.ID, kindLike, e.Seq})
-	rs.affinities.move(tx, in.User, p.Author, likeWeight)
+	rs.moveAffinity(tx, in.User, p.Author, likeWeight)
 	return nil
 }
 
@@ -77,7 +77,7 @@ func (rs *responses) removeLike(tx *timeline.Tx, in byUser) error {
 	if seq := post.SeqAt(tx, post.LikeKey(in.Post, in.User)); seq != 0 {
 		tx.Delete(post.LikeKey(in.Post, in.User))
 		p.TakeBack(tx, &post.LikeKind, seq)
-		rs.affinities.move(tx, in.User, p.Author, -likeWeight)
+		rs.moveAffinity(tx, in.User, p.Author, -likeWeight)
 	}
 	return nil
 }

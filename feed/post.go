@@ -53,7 +53,7 @@ type content struct {
 // storedContent is content as an edit finds it.
 type storedContent struct {
 	content
-	Later timeline.UnknownFields `json:",embed"`
+	Unknown timeline.UnknownFields `json:",embed"`
 }
 
 type postRequest struct {

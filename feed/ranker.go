@@ -17,27 +17,25 @@ const (
 	commentWeight = 2
 )
 
-// affinities brings each response to the weights of the user who made it.
-type affinities struct{ moves *timeline.Fanout }
-
 type move struct {
 	author string
 	by     int64
 }
 
-func newAffinities(o Options) affinities {
-	return affinities{timeline.NewFanout(o.DB, timeline.FanoutSpec{
+// newAffinities returns the fan-out that brings each response to the weights of the user who made it.
+func newAffinities(o Options) *timeline.Fanout {
+	return timeline.NewFanout(o.DB, timeline.FanoutSpec{
 		Name: "post.affinity", Lane: timeline.Feed, Owner: account.Owner,
 		Land: func(tx *timeline.Tx, user string, payload, _ []byte) {
 			m := codec.Decode[move](payload)
 			rank.AddWeight(tx, user, m.author, float64(m.by))
 		},
-	})}
+	})
 }
 
-func (a affinities) move(tx *timeline.Tx, user, author string, by int64) {
+func (rs *responses) moveAffinity(tx *timeline.Tx, user, author string, by int64) {
 	if user != author {
-		a.moves.Send(tx, []string{user}, codec.Encode(move{author, by}), nil)
+		rs.affinities.Send(tx, []string{user}, codec.Encode(move{author, by}), nil)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 type responses struct {
 	*notifier
 	accounts    *account.Registry
-	affinities  affinities
+	affinities  *timeline.Fanout
 	commented   *webhook.Type[commentRequest]
 	uncommented *webhook.Type[deletedComment]
 

@@ -33,9 +33,9 @@ func tagCatalog() timeline.Partition { return registry().Part("tags") }
 
 // tagEntry gives a name to a tag. A name that is deleted and used again gets a new ID.
 type tagEntry struct {
-	ID    timeline.ID            `json:"id"`
-	Size  uint64                 `json:"size"`
-	Later timeline.UnknownFields `json:",embed"`
+	ID      timeline.ID            `json:"id"`
+	Size    uint64                 `json:"size"`
+	Unknown timeline.UnknownFields `json:",embed"`
 }
 
 func tagMembers(tag timeline.ID, slot timeline.Slot) timeline.Partition {
@@ -179,7 +179,7 @@ type broadcastStatus struct {
 	// Sections holds the first slot of each section, until they are recalled.
 	Sections   []timeline.Slot        `json:"stripes,omitempty"`
 	Unfinished int                    `json:"unfinished,omitzero"`
-	Later      timeline.UnknownFields `json:",embed"`
+	Unknown    timeline.UnknownFields `json:",embed"`
 }
 
 func getStatus(s timeline.Source, id timeline.ID) (broadcastStatus, bool) {

@@ -1,8 +1,6 @@
 package hashtag
 
 import (
-	"encoding/binary"
-
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -15,10 +13,8 @@ const periodShift = 48
 // Owner owns the rows of a folded hashtag.
 func Owner(hashtag string) timeline.Owner { return timeline.NewOwner("hashtag:" + hashtag) }
 
-func rowOf(n timeline.ID) string { return string(binary.BigEndian.AppendUint64(nil, uint64(n))) }
-
 func period(hashtag string, id timeline.ID) timeline.Key {
-	return Owner(hashtag).Key("period/" + rowOf(id>>periodShift))
+	return Owner(hashtag).Key("period/" + (id >> periodShift).Row())
 }
 
 func posts(period timeline.Key) timeline.Partition { return period.Partition.Owner().Part(period.Row) }
@@ -26,12 +22,12 @@ func posts(period timeline.Key) timeline.Partition { return period.Partition.Own
 // Add lists a post under a hashtag. It is safe to repeat.
 func Add(tx *timeline.Tx, hashtag string, id timeline.ID) {
 	tx.Put(period(hashtag, id), nil)
-	tx.Put(posts(period(hashtag, id)).Key(rowOf(id)), nil)
+	tx.Put(posts(period(hashtag, id)).Key(id.Row()), nil)
 }
 
 // Remove undoes Add. A hashtag is somebody's text, so nothing of it outlasts its last post.
 func Remove(tx *timeline.Tx, hashtag string, id timeline.ID) {
-	tx.Delete(posts(period(hashtag, id)).Key(rowOf(id)))
+	tx.Delete(posts(period(hashtag, id)).Key(id.Row()))
 	if len(tx.Scan(posts(period(hashtag, id)).Prefix("", 1))) == 0 {
 		tx.Delete(period(hashtag, id))
 	}
@@ -41,8 +37,8 @@ func Remove(tx *timeline.Tx, hashtag string, id timeline.ID) {
 func Below(s timeline.Source, hashtag string, before timeline.ID, n int) (ids []timeline.ID) {
 	latest := period(hashtag, before)
 	for row := range timeline.All(s, timeline.Range{Partition: latest.Partition, Until: latest.Row + "\x00", Reverse: true, Limit: 32}) {
-		for _, post := range s.Scan(timeline.Range{Partition: posts(latest.Partition.Key(row.Row)), Until: rowOf(before), Reverse: true, Limit: n - len(ids)}) {
-			ids = append(ids, timeline.ID(binary.BigEndian.Uint64([]byte(post.Row))))
+		for _, post := range s.Scan(timeline.Range{Partition: posts(latest.Partition.Key(row.Row)), Until: before.Row(), Reverse: true, Limit: n - len(ids)}) {
+			ids = append(ids, timeline.RowID(post.Row))
 		}
 		if len(ids) == n {
 			break

@@ -80,6 +80,14 @@ func Deleted(record []byte) bool { return record != nil && len(record) == 0 }
 // Get returns a post, and whether it is there.
 func Get(s timeline.Source, id timeline.ID) (Post, bool) { return Decode(id, s.Get(Key(id))) }
 
+// At returns the post in a row that a walk of the store has met, which may be no post at all.
+func At(key timeline.Key, value []byte) (Post, bool) {
+	if id, named := IDOf(key.Partition.Owner()); named && key == Key(id) {
+		return Decode(id, value)
+	}
+	return Post{}, false
+}
+
 // Decode is Get for a caller that has the record.
 func Decode(id timeline.ID, r codec.Reader) (Post, bool) {
 	if len(r) == 0 {

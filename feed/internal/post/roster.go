@@ -2,7 +2,6 @@ package post
 
 import (
 	"cmp"
-	"encoding/binary"
 	"slices"
 
 	"github.com/imserver/imserver/timeline"
@@ -26,7 +25,7 @@ func RosterOf(id timeline.ID, kind *timeline.Kind[Comment]) Roster {
 
 // Key names the row that a seq belongs in.
 func (r Roster) Key(seq uint64) timeline.Key {
-	return timeline.Partition(r).Key(string(binary.BigEndian.AppendUint64(nil, seq/rosterRun)))
+	return timeline.Partition(r).Key(timeline.ID(seq / rosterRun).Row())
 }
 
 // Rows returns all of the roster's rows.
