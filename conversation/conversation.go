@@ -100,7 +100,7 @@ func New(o Options) *Service {
 	timeline.Declare(db, membership.ListKind)
 	s := &Service{
 		options: o, active: o.Accounts.NewMemo(), events: defineSyncTypes(o.Sync),
-		lists: chatlist.New(db, o.Accounts), channels: channel.New(db, o.DB.Hub(), o.Retention, toldMessage), directory: newDirectory(db),
+		lists: chatlist.New(db, o.Accounts), channels: channel.New(db, o.Retention, toldMessage), directory: newDirectory(db),
 	}
 	s.webhooks, s.followers, s.streams = s.defineWebhooks(), channel.NewFollowers(s.channels), newStreams(s)
 	s.sweeper = expiry.NewSweeper(db, expiry.Hooks{Erase: s.eraseExpired, Dropped: s.afterExpiry})

@@ -31,16 +31,15 @@ type hint struct {
 // Service serves the changes of channels.
 type Service struct {
 	db       *timeline.DB
-	hub      *bus.Hub
 	declared *timeline.Timelines[conv.Change]
 	show     func(timeline.Source, membership.Actor, uint64) []byte
 }
 
 // New keeps changes for as long as retention. show returns a message as a member sees it now, or nil if they do not.
-func New(db *timeline.DB, hub *bus.Hub, retention time.Duration, show func(s timeline.Source, who membership.Actor, seq uint64) []byte) *Service {
+func New(db *timeline.DB, retention time.Duration, show func(s timeline.Source, who membership.Actor, seq uint64) []byte) *Service {
 	kept := conv.ChangeKind
 	kept.Retention = retention
-	return &Service{db, hub, timeline.Declare(db, kept), show}
+	return &Service{db, timeline.Declare(db, kept), show}
 }
 
 // Emit appends a change, and publishes it for the members who are connected.
@@ -106,7 +105,7 @@ var errChannelExpired = problem.CursorExpired.Errorf("changes after this cursor 
 // Sync returns a member the changes after a cursor, and may wait for some.
 func (cs *Service) Sync(ctx context.Context, who membership.Actor, r api.Page, wait api.Wait) (Page, error) {
 	var from *timeline.Position // fixed by the first look, or "now" would move on
-	return api.LongPoll(ctx, cs.hub, topicOf(who.Conv), wait, func(ctx context.Context) (Page, bool, error) {
+	return api.LongPoll(ctx, cs.db.Hub(), topicOf(who.Conv), wait, func(ctx context.Context) (Page, bool, error) {
 		page, err := timeline.Read(ctx, cs.db, func(v *timeline.View) (page Page, _ error) {
 			who.Conv.Changes().Head(v) // before the member, so that nothing after a removal is read
 			if _, err := who.Member(v); err != nil {

@@ -94,7 +94,7 @@ func (f *Followers) subscribe(one *follower, c conv.Conv, at uint64) {
 	ch.subscribers[sub] = struct{}{}
 	ch.mu.Unlock()
 	f.tasks.Go(func() {
-		ch.listening.Do(func() { f.channels.hub.Subscribe(f.life, topicOf(c), ch) })
+		ch.listening.Do(func() { f.channels.db.Hub().Subscribe(f.life, topicOf(c), ch) })
 		sub.readStore()
 	})
 }
@@ -112,7 +112,7 @@ func (f *Followers) unsubscribe(one *follower, name string) {
 		delete(f.live, name)
 		f.tasks.Go(func() {
 			ch.listening.Do(func() {})
-			f.channels.hub.Unsubscribe(topicOf(ch.conv), ch)
+			f.channels.db.Hub().Unsubscribe(topicOf(ch.conv), ch)
 		})
 	}
 }

@@ -100,8 +100,6 @@ func (c *Conv) UnmarshalText(name []byte) (err error) {
 	return err
 }
 
-func (c Conv) Plan() timeline.Plan { return timeline.Plan{Slot: c.Owner.Slot()} }
-
 // IsJoined reports whether users join and leave it, as they do a group or a channel.
 func (c Conv) IsJoined() bool { return c.Kind == Group || c.Kind == Channel }
 

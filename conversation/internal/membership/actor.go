@@ -19,7 +19,7 @@ type Actor struct {
 	User string    `json:"user"`
 }
 
-func (a *Actor) Plan() timeline.Plan { return a.Conv.Plan() }
+func (a *Actor) Plan() timeline.Plan { return timeline.Plan{Slot: a.Conv.Owner.Slot()} }
 
 // CrowdPlan is for what thousands of a channel's members may do at once, which its messages must not wait for.
 func (a *Actor) CrowdPlan() timeline.Plan {
