@@ -92,3 +92,16 @@ func (in *byUser) openOwn(tx *timeline.Tx) (post.Post, error) {
 func textOf(s timeline.Source, p *post.Post) string {
 	return timeline.DecodeJSON[content](s, p.Content).Text
 }
+
+func carrierOf(p *post.Post) files.Carrier {
+	return files.Carrier{ID: p.ID, By: p.Author, Imported: p.Backdated != 0}
+}
+
+// FindCarrier is a files.Finder.
+func FindCarrier(s timeline.Source, key timeline.Key, value []byte) (files.Carrier, []string) {
+	p, exists := post.At(key, value)
+	if !exists {
+		return files.Carrier{}, nil
+	}
+	return carrierOf(&p), files.Links(timeline.DecodeJSON[content](s, p.Content).Attachments)
+}

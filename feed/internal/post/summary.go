@@ -1,6 +1,7 @@
 package post
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/imserver/imserver/timeline"
@@ -125,4 +126,122 @@ func readResponseList(r *codec.Reader) []Response {
 		list[i] = Response{r.Uint(), r.Text()}
 	}
 	return list
+}
+
+// MaxMomentResponses bounds a moment's likes, and its comments, since each reader counts them afresh.
+const MaxMomentResponses = 5000
+
+// rosterRun is how many numbers one row of a roster covers.
+const rosterRun = 32
+
+// A Roster has those of a moment's likes, or comments, that its record no longer lists. Each row is a short
+// run of them, so adding one writes little, and reading all passes over none that was taken back.
+type Roster timeline.Partition
+
+// RosterOf returns the roster beside a timeline of likes or comments.
+func RosterOf(id timeline.ID, kind *timeline.Kind[Comment]) Roster {
+	return Roster(Owner(id).Part("roster\x00" + kind.Name))
+}
+
+// Key names the row that a seq belongs in.
+func (r Roster) Key(seq uint64) timeline.Key {
+	return timeline.Partition(r).Key(timeline.ID(seq / rosterRun).Row())
+}
+
+// Rows returns all of the roster's rows.
+func (r Roster) Rows(s timeline.Source) []timeline.Row {
+	return s.Scan(timeline.Range{Partition: timeline.Partition(r), Limit: MaxMomentResponses})
+}
+
+// All returns every response that a moment's record sums up, oldest first.
+func (r Roster) All(s timeline.Source, sum Responses) []Response {
+	if sum.Whole() {
+		return sum.Latest
+	}
+	all := make([]Response, 0, min(sum.Count, MaxMomentResponses))
+	for _, row := range r.Rows(s) {
+		for _, older := range decodeRun(row.Value) {
+			if len(sum.Latest) == 0 || older.Seq < sum.Latest[0].Seq { // one that has moved back into the record stays here too
+				all = append(all, older)
+			}
+		}
+	}
+	return append(all, sum.Latest...)
+}
+
+func (r Roster) add(tx *timeline.Tx, added Response) {
+	run := decodeRun(tx.Get(r.Key(added.Seq)))
+	at, found := slices.BinarySearchFunc(run, added.Seq, func(kept Response, seq uint64) int { return cmp.Compare(kept.Seq, seq) })
+	if !found {
+		tx.Put(r.Key(added.Seq), appendResponses(nil, slices.Insert(run, at, added)))
+	}
+}
+
+// Remove takes out the response at seq, if it is there.
+func (r Roster) Remove(tx *timeline.Tx, seq uint64) {
+	run := decodeRun(tx.Get(r.Key(seq)))
+	switch at := slices.IndexFunc(run, func(kept Response) bool { return kept.Seq == seq }); {
+	case at < 0:
+	case len(run) == 1:
+		tx.Delete(r.Key(seq))
+	default:
+		tx.Put(r.Key(seq), appendResponses(nil, slices.Delete(run, at, at+1)))
+	}
+}
+
+func decodeRun(row codec.Reader) []Response { return readResponseList(&row) }
+
+// An Addressee is a user whom a comment is for, and the kind of activity that it is to them.
+type Addressee struct{ User, Kind string }
+
+// TallyKey names the record that sums up a post's comments for one addressee.
+func TallyKey(id timeline.ID, to Addressee) timeline.Key {
+	return Owner(id).Lookup("tally\x00" + to.Kind + "\x00" + to.User)
+}
+
+// Tally sums up a post's comments for one addressee.
+func Tally(s timeline.Source, id timeline.ID, to Addressee) Responses {
+	r := codec.Reader(s.Get(TallyKey(id, to)))
+	return readResponses(&r)
+}
+
+// Count adds a new comment to the tallies of those whom it tells.
+func Count(tx *timeline.Tx, id timeline.ID, comment Event) {
+	for _, to := range comment.Value.Told {
+		sum := Tally(tx, id, to)
+		sum.add(Response{comment.Seq, comment.Value.Author}, Listed)
+		PutTally(tx, id, to, &sum)
+	}
+}
+
+// Discount undoes Count.
+func Discount(tx *timeline.Tx, id timeline.ID, comment Event) {
+	for _, to := range comment.Value.Told {
+		sum := Tally(tx, id, to)
+		if sum.Count <= 1 {
+			tx.Delete(TallyKey(id, to))
+			continue
+		}
+		sum.remove(tx, Comments(id), comment.Seq, Listed, func(c Comment) bool { return slices.Contains(c.Told, to) })
+		PutTally(tx, id, to, &sum)
+	}
+}
+
+// Tallies works out every tally of a post from its comments.
+func Tallies(s timeline.Source, id timeline.ID) map[Addressee]*Responses {
+	all := map[Addressee]*Responses{}
+	for e := range Comments(id).All(s) {
+		for _, to := range e.Value.Told {
+			if all[to] == nil {
+				all[to] = &Responses{}
+			}
+			all[to].add(Response{e.Seq, e.Value.Author}, Listed)
+		}
+	}
+	return all
+}
+
+// PutTally replaces a tally.
+func PutTally(tx *timeline.Tx, id timeline.ID, to Addressee, sum *Responses) {
+	tx.Put(TallyKey(id, to), sum.append(nil))
 }
