@@ -130,7 +130,7 @@ const channelReactionPartitions = 16
 // reactionPartitions have a row for each user who has reacted to a message, with their emoji split by NUL.
 func reactionPartitions(c conv.Conv, seq uint64) []timeline.Partition {
 	name := "reactions/" + strconv.FormatUint(seq, 10)
-	if c.Kind != conv.Channel {
+	if !membership.IsCrowd(c) {
 		return []timeline.Partition{c.Owner.Part(name)}
 	}
 	parts := make([]timeline.Partition, channelReactionPartitions)

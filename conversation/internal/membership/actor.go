@@ -23,7 +23,7 @@ func (a *Actor) Plan() timeline.Plan { return timeline.Plan{Slot: a.Conv.Owner.S
 
 // CrowdPlan is for what thousands of a channel's members may do at once, which its messages must not wait for.
 func (a *Actor) CrowdPlan() timeline.Plan {
-	if a.Conv.Kind != conv.Channel {
+	if !IsCrowd(a.Conv) {
 		return a.Plan()
 	}
 	return timeline.Plan{Slot: a.Conv.Owner.Slot(), Lane: timeline.Live, Weight: 16}

@@ -20,7 +20,7 @@ func (Item) Schema() api.Schema { return api.Schema{Name: "Member"} }
 
 func ItemOf(c conv.Conv, user string, m Member) Item {
 	item := Item{user, m.Role.String(), m.Read, m.ActiveMute()}
-	if c.Kind == conv.Channel {
+	if IsCrowd(c) {
 		item.ReadSeq = 0
 	}
 	return item
@@ -54,7 +54,7 @@ func (a Actor) List(s timeline.Source, r *ListRequest) (list api.List[Item], _ e
 		}
 		return ItemOf(c, user, m), 48 + account.Size(s, user)
 	}
-	if c.Kind == conv.Channel && (r.Role == "" || r.Role == "member") {
+	if IsCrowd(c) && (r.Role == "" || r.Role == "member") {
 		return api.Events(s, api.CursorsOf[uint64]("seats", c.Name, a.User), r.Page, ChannelList(c), api.OldestFirst,
 			func(e timeline.Event[string]) (Item, int) { return item(e.Value) })
 	}

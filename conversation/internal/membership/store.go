@@ -16,12 +16,13 @@ import (
 // Store is how one kind of conversation keeps its members. The implementations are empty types, so that
 // choosing one allocates nothing.
 type Store interface {
-	// The first five are as the functions of the same names.
+	// The first six are as the functions of the same names.
 	key(c conv.Conv, user string) timeline.Key
 	exists(s timeline.Source, c conv.Conv) bool
 	find(s timeline.Source, c conv.Conv, user string) (Member, bool)
 	roster(s timeline.Source, c conv.Conv) []string
 	size(s timeline.Source, c conv.Conv) int
+	isCrowd() bool
 	// Readers returns those of the roster who may read a message.
 	Readers(s timeline.Source, c conv.Conv, seq uint64) []string
 	// NoteWriter records what follows from a new message, besides the sender's read mark.
@@ -84,6 +85,9 @@ func Roster(s timeline.Source, c conv.Conv) []string { return StoreOf(c).roster(
 
 // Size counts the members, or a thread's followers.
 func Size(s timeline.Source, c conv.Conv) int { return StoreOf(c).size(s, c) }
+
+// IsCrowd reports whether a conversation may have a million members, whose work and rows must be spread out.
+func IsCrowd(c conv.Conv) bool { return StoreOf(c).isCrowd() }
 
 // Key names a member's record.
 func Key(c conv.Conv, user string) timeline.Key { return StoreOf(c).key(c, user) }
@@ -152,6 +156,7 @@ func (storeDefaults) key(c conv.Conv, user string) timeline.Key {
 	return c.Owner.Key(MemberPrefix + user)
 }
 func (storeDefaults) size(s timeline.Source, c conv.Conv) int                        { return len(Roster(s, c)) }
+func (storeDefaults) isCrowd() bool                                                  { return false }
 func (storeDefaults) NoteWriter(*timeline.Tx, Actor, []string)                       {}
 func (storeDefaults) Dissolve(*timeline.Tx, conv.Conv) []string                      { return nil }
 func (storeDefaults) Check(timeline.Source, conv.Conv) []check.Finding               { return nil }

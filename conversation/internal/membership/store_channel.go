@@ -32,6 +32,8 @@ func takePosition(tx *timeline.Tx, c conv.Conv, user string, position uint64) ui
 	return position
 }
 
+func (channelStore) isCrowd() bool { return true }
+
 func (channelStore) capacity() int { return maxChannelMembers }
 
 // ChangesAtOnce bounds how long one command holds the channel's writer.
