@@ -78,3 +78,27 @@ func TestAConcealedMessageIsNotPushedAsACopy(t *testing.T) {
 		})
 	}
 }
+
+func TestADeletionLeavesNoMemberAnything(t *testing.T) {
+	for _, kind := range []conv.Kind{conv.Direct, conv.Group, conv.Channel} {
+		t.Run(string(kind), func(t *testing.T) {
+			c := newTestChat(t, kind)
+			c.commit(func(tx *timeline.Tx) {
+				seq := c.write(tx, "ann", content{Text: "a"}, 0)
+				before := c.as("bob").MaySee(tx, seq)
+				_, err := c.runDelete(tx, new(c.as(conv.Backend)))
+				if after := c.as("bob").MaySee(tx, seq); !before || after || err != nil {
+					t.Errorf("bob may see the message: %v before, %v after: %v", before, after, err)
+				}
+			})
+			testenv.Eventually(t, "the messages and the members to go", func() (gone bool) {
+				c.commit(func(tx *timeline.Tx) {
+					head := c.conv.Messages().Head(tx)
+					hasMembers := membership.Size(tx, c.conv) > 0 || tx.Get(membership.Key(c.conv, "bob")) != nil
+					gone = head.Floor == head.Seq && hasMembers == (kind == conv.Direct)
+				})
+				return gone
+			})
+		})
+	}
+}
