@@ -110,11 +110,10 @@ func (s *Sender) defineQueues() {
 }
 
 func (s *Sender) enqueue(tx *timeline.Tx, endpoint string, e event) {
-	queueOf(endpoint).Append(tx, e)
-	if state := stateOf(tx, endpoint); tx.Now().Sub(state.LastTurn.Time()) > lostAfter {
+	seq, state := queueOf(endpoint).Append(tx, e).Seq, stateOf(tx, endpoint)
+	wasIdle, isLost := seq == state.Consumed+1, tx.Now().Sub(state.LastTurn.Time()) > lostAfter
+	if wasIdle || isLost {
 		s.restart(tx, endpoint, state)
-	} else {
-		s.consumer.Wake(tx, sending{endpoint, state.Job})
 	}
 }
 

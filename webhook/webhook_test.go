@@ -174,6 +174,23 @@ func TestGoneDisablesAnEndpointUntilItIsEnabled(t *testing.T) {
 	})
 }
 
+func TestAJobThatHasJustStartedIsNotTakenForLost(t *testing.T) {
+	testenv.OnFakeClock(t, func(t *testing.T) {
+		r := newRig(t, map[string]answer{"crm": func(_ context.Context, n int) error {
+			if n == 1 {
+				time.Sleep(3 * time.Second)
+			}
+			return nil
+		}})
+		r.emit(1)
+		r.expectAttempts("crm", lostAfter-500*time.Millisecond, 0)
+		r.emit(1)
+		r.expectAttempts("crm", 2*time.Second, 0, 599)
+		r.emit(1)
+		r.expectAttempts("crm", time.Minute, 0, 599, 602)
+	})
+}
+
 func TestAnEndpointThatHangsHoldsUpNoOther(t *testing.T) {
 	testenv.OnFakeClock(t, func(t *testing.T) {
 		hang := func(ctx context.Context, _ int) error { <-ctx.Done(); return ctx.Err() }
