@@ -3,7 +3,6 @@ package webhook
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"time"
 )
 
@@ -17,12 +16,7 @@ type Event struct {
 }
 
 // call makes one attempt to hand an event to Func.
-func (e Endpoint) call(ctx context.Context, _ string, body []byte) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
+func (e Endpoint) call(ctx context.Context, _ string, body []byte) error {
 	var event Event
 	if err := json.Unmarshal(body, &event); err != nil {
 		return err
