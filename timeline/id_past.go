@@ -87,12 +87,3 @@ func (tx *Tx) takeNumber(slot Slot, milli int64) (number ID, free bool) {
 	tx.Put(key, codec.Encode(numbering{milli, count.taken + 1}))
 	return first + count.taken, true
 }
-
-// NextAt is Next for an event that is imported. Its time should not be before the last event's.
-func (t RawTimeline) NextAt(tx *Tx, at time.Time) RawEvent {
-	head := t.Head(tx)
-	head.Seq++
-	head.ID = tx.pastID(t.Owner.Slot(), at, head.ID)
-	t.SetHead(tx, head)
-	return RawEvent{Seq: head.Seq, ID: head.ID}
-}

@@ -2,7 +2,6 @@ package timeline
 
 import (
 	"encoding/binary"
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +12,7 @@ import (
 // BucketSize bounds a partition: this many of the largest messages come to about 50 MB.
 const BucketSize = 512
 
-// RawTimeline is a log of events numbered 1, 2, 3… with no hole.
+// RawTimeline is a [Timeline] as it is stored, for work that spans all kinds, such as repair and the archive.
 //
 // Its head is the row "<name>#" in the owner's home, and an event is the row "<name>@<seq>". The first
 // bucket of events is in the home too, so that a short timeline costs one partition.
@@ -22,7 +21,7 @@ type RawTimeline struct {
 	Name  string // lower-case letters
 }
 
-// Head says which events a timeline holds: those in (Floor, Seq]. It is never deleted.
+// Head says which events a timeline holds: those in (Floor, Seq]. It outlasts them.
 type Head struct {
 	Seq     uint64
 	ID      ID // of the event at Seq
@@ -31,7 +30,7 @@ type Head struct {
 	later   codec.Rest
 }
 
-// RawEvent is one entry of a timeline. The zero Event stands for one that is not there.
+// RawEvent is an [Event] as it is stored. The zero one stands for one that is not there.
 type RawEvent struct {
 	Seq  uint64
 	ID   ID
@@ -110,45 +109,6 @@ func (t RawTimeline) Events(s Source, first, last uint64) []RawEvent {
 	return events
 }
 
-// searchWindow is where a search stops halving and scans.
-const searchWindow = 128
-
-// Older returns the newest n events whose IDs are below before, newest first.
-func (t RawTimeline) Older(s Source, before ID, n int) []RawEvent {
-	head := t.Head(s)
-	// Events through low are below before, and those past high are not.
-	low, high := head.Floor, head.Seq
-	if head.ID < before {
-		low = high
-	}
-	for high-low > searchWindow {
-		middle := (low + high) / 2
-		if t.Event(s, middle).ID < before {
-			low = middle
-		} else {
-			high = middle - 1
-		}
-	}
-	events := t.Events(s, max(head.Floor, low-min(low, uint64(n)))+1, high)
-	events = slices.DeleteFunc(events, func(e RawEvent) bool { return e.ID >= before })
-	slices.Reverse(events)
-	return events[:min(len(events), n)]
-}
-
-// All yields every event, oldest first, reading a bucket's worth at a time.
-func (t RawTimeline) All(s Source) iter.Seq[RawEvent] {
-	return func(yield func(RawEvent) bool) {
-		head := t.Head(s)
-		for first := head.Floor + 1; first <= head.Seq; first += BucketSize {
-			for _, e := range t.Events(s, first, min(head.Seq, first+BucketSize-1)) {
-				if !yield(e) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // Next returns the number and ID of a new event, which the caller must then Put: a body may need to
 // hold both.
 func (t RawTimeline) Next(tx *Tx) RawEvent {
@@ -206,13 +166,5 @@ func (t RawTimeline) Drop(tx *Tx, events Span) {
 	t.release(tx, events)
 	for seq := events.First; seq <= events.Last; seq++ {
 		tx.Delete(t.EventKey(seq))
-	}
-}
-
-// RaiseFloor passes over a hole at the front. No position at the new floor is held.
-func (t RawTimeline) RaiseFloor(tx *Tx, seq uint64) {
-	if head := t.Head(tx); seq > head.Floor {
-		head.Floor, head.FloorID = seq, 0
-		t.SetHead(tx, head)
 	}
 }

@@ -31,24 +31,6 @@ func (t RawTimeline) release(tx *Tx, events Span) {
 	}
 }
 
-// TimeOf returns when an event was written, or the zero time if it is not there. It never waits for the tier.
-func (t RawTimeline) TimeOf(s Source, seq uint64) time.Time {
-	db := DBOf(s)
-	if db != nil && db.tier != nil {
-		if at, held := db.tier.TimeOf(s, t, seq); held {
-			return at
-		}
-	}
-	e := t.Event(s, seq)
-	switch {
-	case e.Seq == 0:
-		return time.Time{}
-	case db == nil:
-		return e.ID.Time()
-	}
-	return db.TimeOf(t, e)
-}
-
 // Offload removes a row that the tier holds from the store. To commands it is still there.
 func Offload(tx *Tx, key Key) {
 	value := tx.Get(key)

@@ -3,6 +3,7 @@ package timeline
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"sort"
 	"strings"
 	"time"
@@ -33,17 +34,40 @@ func (t Timeline[E]) Events(s Source, first, last uint64) []Event[E] {
 	return t.decodeAll(s, t.raw.Events(s, first, last))
 }
 
+// searchWindow is where a search stops halving and scans.
+const searchWindow = 128
+
 // Older returns the newest n events whose IDs are below before, newest first.
 func (t Timeline[E]) Older(s Source, before ID, n int) []Event[E] {
-	return t.decodeAll(s, t.raw.Older(s, before, n))
+	head := t.Head(s)
+	// Events through low are below before, and those past high are not.
+	low, high := head.Floor, head.Seq
+	if head.ID < before {
+		low = high
+	}
+	for high-low > searchWindow {
+		middle := (low + high) / 2
+		if t.raw.Event(s, middle).ID < before {
+			low = middle
+		} else {
+			high = middle - 1
+		}
+	}
+	events := t.raw.Events(s, max(head.Floor, low-min(low, uint64(n)))+1, high)
+	events = slices.DeleteFunc(events, func(e RawEvent) bool { return e.ID >= before })
+	slices.Reverse(events)
+	return t.decodeAll(s, events[:min(len(events), n)])
 }
 
-// All yields every event, oldest first.
+// All yields every event, oldest first, reading a bucket's worth at a time.
 func (t Timeline[E]) All(s Source) iter.Seq[Event[E]] {
 	return func(yield func(Event[E]) bool) {
-		for e := range t.raw.All(s) {
-			if !yield(t.decode(s, e)) {
-				return
+		head := t.Head(s)
+		for first := head.Floor + 1; first <= head.Seq; first += BucketSize {
+			for _, e := range t.raw.Events(s, first, min(head.Seq, first+BucketSize-1)) {
+				if !yield(t.decode(s, e)) {
+					return
+				}
 			}
 		}
 	}
@@ -66,8 +90,11 @@ func (t Timeline[E]) Next(tx *Tx) Event[E] {
 // NextAt is Next for an event that is imported, whose ID has its original time. That must not be in the
 // future, and should not be before the last event's.
 func (t Timeline[E]) NextAt(tx *Tx, at time.Time) Event[E] {
-	e := t.raw.NextAt(tx, at)
-	return Event[E]{Seq: e.Seq, ID: e.ID, Key: t.key()}
+	head := t.Head(tx)
+	head.Seq++
+	head.ID = tx.pastID(t.Owner().Slot(), at, head.ID)
+	t.raw.SetHead(tx, head)
+	return Event[E]{Seq: head.Seq, ID: head.ID, Key: t.key()}
 }
 
 // Put stores an event from Next, or replaces an earlier one.

@@ -172,7 +172,8 @@ func appendTo(seq uint64, text string) func(*timeline.Tx) {
 func (f *fixture) bodies() map[uint64]string {
 	all, err := timeline.Read(f.t.Context(), f.engine, func(v *timeline.View) (map[uint64]string, error) {
 		all := map[uint64]string{}
-		for e := range line.All(v) {
+		head := line.Head(v)
+		for _, e := range line.Events(v, head.Floor+1, head.Seq) {
 			all[e.Seq] = string(e.Body)
 		}
 		return all, nil
