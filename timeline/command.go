@@ -20,6 +20,7 @@ type Plan struct {
 	// full refuses it last.
 	Frees bool
 
+	// drains marks a command that empties a queue, and so goes on while the DB is paused.
 	drains bool
 }
 
@@ -119,7 +120,7 @@ type task interface {
 type Call interface {
 	task
 	Shard() int
-	// Drains reports whether the call's plan is one that empties a queue.
+	// Drains reports whether the call empties a queue.
 	Drains() bool
 	// Encode returns the call in the form that DB.Decode takes on another node.
 	Encode() (name string, input []byte, err error)

@@ -4,7 +4,9 @@ import (
 	"context"
 )
 
-// SweepAll is for the tests outside the package, which cannot wait for a lap.
+var CountBulkWrites = (*Tx).countBulkWrites
+
+// SweepAll is for the tests outside the package, which cannot wait for a sweep to go round.
 func (ts *Timelines[E]) SweepAll() (sweep func(context.Context) error) {
 	var term *Term
 	ts.db.WhileLeading(func(begun *Term) func(context.Context) { term = begun; return func(context.Context) {} })

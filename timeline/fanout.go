@@ -75,14 +75,13 @@ func (f *Fanout) LandsAtOnce(tx *Tx, target string) bool {
 
 // canJoin reports whether a landing can be part of tx, and would overtake nothing of the fan-out's.
 func (f *Fanout) canJoin(tx *Tx, slot Slot) bool {
-	lanes := f.db.lanesOf(tx)
-	return lanes != nil && canJoin(tx, slot) &&
-		lanes.deliverers[f.spec.Lane].isClear(route{f, slot.Shard(shardingOf(tx).Shards)})
+	lanes, shard := f.db.lanesOf(tx), slot.Shard(tx.term.Sharding.Shards)
+	return lanes != nil && tx.terms[shard] != nil && lanes.deliverers[f.spec.Lane].isClear(route{f, shard})
 }
 
 func (f *Fanout) send(tx *Tx, targets []string, payload, preview []byte, landHere bool) {
 	var elsewhere []string
-	isOnlyShard := shardingOf(tx).Shards == 1
+	isOnlyShard := tx.term.Sharding.Shards == 1
 	for _, target := range targets {
 		if landHere && (isOnlyShard || tx.Holds(f.spec.Owner(target).Slot())) {
 			f.spec.Land(tx, target, payload, preview)
@@ -104,7 +103,7 @@ func (f *Fanout) enqueue(tx *Tx, pending *duty) {
 		return
 	}
 	o := lanes.deliverers[f.spec.Lane]
-	f.db.place(pending, shardingOf(tx)).retractions = lanes.retractions.Load()
+	f.db.place(pending, tx.term.Sharding).retractions = lanes.retractions.Load()
 	if f.spec.Prompt {
 		for _, shard := range pending.shards {
 			o.lastQueued[route{f, shard}] = max(o.lastQueued[route{f, shard}], pending.Seq)
@@ -154,17 +153,9 @@ func (f *Fanout) Batch(targets []string, payload []byte) Batch { return Batch{f,
 // targets of this shard join tx on any store.
 func (b Batch) Send(tx *Tx) {
 	if b.fanout.spec.Lane == Bulk {
-		Sweep(tx, len(b.targets))
+		tx.countBulkWrites(len(b.targets))
 	}
 	b.fanout.send(tx, b.targets, b.payload, nil, true)
-}
-
-// retractQueued drops the previews of all that the shard has queued so far. A command that hides something
-// calls it, so that a push which leaves the queue after that command's reply is read afresh.
-func (db *DB) retractQueued(tx *Tx) {
-	if lanes := db.lanesOf(tx); lanes != nil {
-		lanes.retractions.Add(1)
-	}
 }
 
 // Landed reports whether all that any shard sent on a lane before some time has landed, SendFrom aside.

@@ -107,7 +107,7 @@ func (f *Fanout) SendFrom(tx *Tx, source Owner, targets []string, payload, previ
 		f.send(tx, targets, payload, preview, false)
 		return
 	}
-	if head.Seq-head.Floor >= f.db.maxSourceBacklog && laneOf(tx) == Request {
+	if head.Seq-head.Floor >= f.db.maxSourceBacklog && tx.lane == Request {
 		tx.Fail(problem.Unavailable.Errorf("too much of what was sent here is still being delivered; resend with the same client_id"))
 	}
 	f.admit(tx, targets)
@@ -150,9 +150,12 @@ func (f *Fanout) shareList(tx *Tx, b backlog, seq uint64, targets []string, dige
 	return seq
 }
 
-// Retract is Retract for a source that uses SendFrom.
+// Retract drops the previews of all that the shard has queued so far, and of the source's backlog. A command that
+// hides something calls it, so that a push which leaves the queue after that command's reply is read afresh.
 func (db *DB) Retract(tx *Tx, source Owner) {
-	db.retractQueued(tx)
+	if lanes := db.lanesOf(tx); lanes != nil {
+		lanes.retractions.Add(1)
+	}
 	b := backlogOf(source)
 	if head := b.Head(tx); head.Seq > head.Floor {
 		state := codec.Decode[backlogState](tx.Get(b.stateKey()))

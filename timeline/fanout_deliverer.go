@@ -72,7 +72,7 @@ func (o *deliverer) run(ctx context.Context) {
 	}
 	var running sync.WaitGroup
 	o.load(head, func(target int) { running.Go(func() { o.stream(ctx, target) }) })
-	dropFinished(ctx, o.term, o.lane, o.queue, head.Floor, o.done)
+	o.db.dropFinished(ctx, o.term, o.lane, o.queue, head.Floor, o.done)
 	o.mu.Lock()
 	o.start = func(int) {}
 	o.mu.Unlock()

@@ -86,13 +86,13 @@ func (in *delivery) checkpointKey() Key {
 // planDelivery lets a delivery take a full disk's last room, since deletions and erasures wait for the queues to
 // empty. Little is in them by then: whatever sends much does so a slice at a time, by a job that is refused.
 func (db *DB) planDelivery(in *delivery) Plan {
-	plan := Plan{Slot: Slot(in.Target), Lane: in.Lane, Frees: true, Reads: []Key{in.checkpointKey()}}
+	plan := Plan{Slot: Slot(in.Target), Lane: in.Lane, Frees: true, drains: true, Reads: []Key{in.checkpointKey()}}
 	for _, p := range in.Parts {
 		if fanout := db.fanouts[p.Fanout]; fanout != nil {
 			fanout.addTo(&plan, p.Targets, p.Payload)
 		}
 	}
-	return draining(plan)
+	return plan
 }
 
 // land is what makes delivery exactly once: the checkpoint commits with the events, and whatever is at or

@@ -33,8 +33,8 @@ func (id ID) Compare(other ID) int { return cmp.Compare(id.Rank(), other.Rank())
 // Rank returns a number that sorts as Compare does: the ID with its slot and its step exchanged.
 func (id ID) Rank() ID { return id>>timeShift<<timeShift | (id&stepMask)<<slotBits | ID(id.Slot()) }
 
-// FirstOfRank returns the lowest ID of a slot whose Rank is at least this.
-func FirstOfRank(rank ID, slot Slot) ID {
+// firstOfRank returns the lowest ID of a slot whose Rank is at least this.
+func firstOfRank(rank ID, slot Slot) ID {
 	id := rank>>timeShift<<timeShift | ID(slot)<<stepBits | rank>>slotBits&stepMask
 	if ID(slot) < rank%Slots {
 		id++

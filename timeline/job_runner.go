@@ -14,7 +14,6 @@ import (
 	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/codec"
-	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (
@@ -92,7 +91,7 @@ func (r *runner) run(ctx context.Context) {
 
 	var all sync.WaitGroup
 	all.Go(func() { r.watchTimers(ctx) })
-	all.Go(func() { dropFinished(ctx, r.term, r.lane, r.ready, head.Floor, r.done) })
+	all.Go(func() { r.db.dropFinished(ctx, r.term, r.lane, r.ready, head.Floor, r.done) })
 	r.handOut(ctx, &all, head.Floor)
 	all.Wait()
 }
@@ -226,8 +225,7 @@ func (r *runner) finish(ctx context.Context, entry RawEvent, slice Slice) error 
 func (r *runner) failed(tx *Tx, job storedJob, cause error) {
 	lane := r.db.jobLane(tx, r.lane)
 	job.Failures++
-	known, isProblem := errors.AsType[*problem.Error](cause)
-	outage := isProblem && known.Code == problem.Unavailable || r.lane == Live // chat is never parked for failing often
+	outage := errors.Is(cause, ErrUnavailable) || r.lane == Live // chat is never parked for failing often
 	longest := maxRetryWait
 	switch {
 	case callsOut(r.lane):

@@ -128,14 +128,12 @@ func (k *Kind[E]) EventAt(s Source, key Key, value []byte) (Event[E], bool) {
 	return Timeline[E]{raw, k}.decode(s, e), true
 }
 
-// keyedOwner puts the timelines of one key together, whatever their kinds, so that one command can write them.
-func keyedOwner(key string) Owner { return NewOwner(KeyedPrefix + key) }
-
+// ownerOf puts the timelines of one key together, whatever their kinds, so that one command can write them.
 func (k *Kind[E]) ownerOf(key string) Owner {
 	if k.Layout != nil && k.Layout.Owner != nil {
 		return k.Layout.Owner(key)
 	}
-	return keyedOwner(key)
+	return NewOwner(KeyedPrefix + key)
 }
 
 func (k *Kind[E]) directory(slot Slot) Partition {

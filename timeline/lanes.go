@@ -70,7 +70,7 @@ func (db *DB) lanesOf(tx *Tx) *shardLanes { return db.shards[tx.Shard()].Load() 
 // admit refuses a request that would add to a lane which is too far behind. Work that was already
 // accepted is never refused, and the webhook lane drops what grows old instead.
 func (db *DB) admit(tx *Tx, lane Lane, backlog uint64) {
-	if backlog >= db.maxBacklog && laneOf(tx) == Request && !callsOut(lane) {
+	if backlog >= db.maxBacklog && tx.lane == Request && !callsOut(lane) {
 		tx.Fail(problem.Unavailable.Errorf("the %s lane is too far behind; resend with the same client_id", lane))
 	}
 }
@@ -105,19 +105,19 @@ func mustRead[T any](ctx context.Context, db *DB, lane Lane, f func(*View) T) (r
 // the term's first commit before the rest, which those duties refer to.
 func (db *DB) readAtStart(ctx context.Context, term *Term, lane Lane, f func(Source)) bool {
 	return db.persist(ctx, lane, "reading its queue", func() error {
-		return term.Do(ctx, draining(Plan{Lane: Live}), func(tx *Tx) error { f(tx); return nil })
+		return term.Do(ctx, Plan{Lane: Live, drains: true}, func(tx *Tx) error { f(tx); return nil })
 	})
 }
 
 // dropFinished drops a queue's events as done reports them finished, until ctx ends.
-func dropFinished(ctx context.Context, term *Term, lane Lane, queue RawTimeline, floor uint64, done func() uint64) {
+func (db *DB) dropFinished(ctx context.Context, term *Term, lane Lane, queue RawTimeline, floor uint64, done func() uint64) {
 	for wait := dropEvery; clock.Sleep(ctx, wait); {
-		if wait = dropEvery; term.Paused() {
+		if wait = dropEvery; db.isPaused() {
 			wait /= 10 // a change of sharding is waiting for this
 		}
 		for through := done(); floor < through; {
 			var raised uint64
-			err := term.Do(ctx, draining(Plan{Lane: lane, Frees: true}), func(tx *Tx) error {
+			err := term.Do(ctx, Plan{Lane: lane, Frees: true, drains: true}, func(tx *Tx) error {
 				raised = queue.Trim(tx, through)
 				return nil
 			})

@@ -147,7 +147,7 @@ func (p *mergePart[E]) Ceiling() ID { return p.ceiling }
 
 func (p *mergePart[E]) Newest(s Source, n int) (ranks []ID) {
 	p.events = map[ID]Event[E]{}
-	for _, e := range p.timeline.Older(s, FirstOfRank(p.before, p.timeline.Owner().Slot()), n) {
+	for _, e := range p.timeline.Older(s, firstOfRank(p.before, p.timeline.Owner().Slot()), n) {
 		if e.ID < p.timeline.kind.cutoff() {
 			break
 		}

@@ -52,10 +52,3 @@ func (db *DB) TimeOf(t RawTimeline, event RawEvent) time.Time {
 func (db *DB) OnAuthored(observer func(tx *Tx, t RawTimeline, seq uint64, author string)) {
 	db.onAuthored = observer
 }
-
-// authored tells that observer of an event. An empty author is nobody.
-func (db *DB) authored(tx *Tx, t RawTimeline, seq uint64, author string) {
-	if db.onAuthored != nil && author != "" {
-		db.onAuthored(tx, t, seq, author)
-	}
-}

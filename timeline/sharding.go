@@ -36,12 +36,6 @@ const shardOwnerName = "shard"
 // IsShard reports whether the owner came from ShardOwner.
 func (o Owner) IsShard() bool { return o.Name() == shardOwnerName }
 
-// draining marks the plan of a command that empties a queue, and so goes on while the DB is paused.
-func draining(p Plan) Plan {
-	p.drains = true
-	return p
-}
-
 // Pause makes Term.Do wait until resume is called, so that the queues empty for a change of sharding.
 func (db *DB) Pause() (resume func()) {
 	resumed := make(chan struct{})
@@ -52,8 +46,7 @@ func (db *DB) Pause() (resume func()) {
 	}
 }
 
-// Paused reports whether the term's DB is.
-func (t *Term) Paused() bool { return t.writer.db.resumed.Load() != nil }
+func (db *DB) isPaused() bool { return db.resumed.Load() != nil }
 
 func (db *DB) awaitResume(ctx context.Context, p Plan) error {
 	resumed := db.resumed.Load()

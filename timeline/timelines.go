@@ -100,7 +100,9 @@ func (ts *Timelines[E]) Add(tx *Tx, key string, value E) Event[E] {
 	tx.Fail(checkKey("key", key))
 	e := ts.Of(key).Append(tx, value)
 	ts.grew(tx, key, e.Seq)
-	ts.db.authored(tx, ts.Of(key).raw, e.Seq, ts.kind.Author(e))
+	if author := ts.kind.Author(e); author != "" && ts.db.onAuthored != nil {
+		ts.db.onAuthored(tx, ts.Of(key).raw, e.Seq, author)
+	}
 	if ts.spread != nil {
 		ts.spread(tx, key, e.Seq)
 	}

@@ -22,7 +22,8 @@ type Tx struct {
 	terms map[int]*Term // by shard: all that the writer commits for
 	cache *cache
 	mint  *mint
-	swept int // owners, since the last spill
+	// unspilled counts the owners that bulk work has written to since the last spill.
+	unspilled int
 
 	// The open commit.
 	now     time.Time
@@ -60,22 +61,13 @@ func (tx *Tx) Shard() int { return tx.term.Shard }
 // Holds reports whether the command may read and write a slot.
 func (tx *Tx) Holds(slot Slot) bool { return tx.term.holds(slot) }
 
-// shardingOf returns the sharding that a command runs under.
-func shardingOf(tx *Tx) Sharding { return tx.term.Sharding }
-
-// canJoin reports whether the commit can write to a slot, in whichever shard.
-func canJoin(tx *Tx, slot Slot) bool { return tx.terms[slot.Shard(tx.term.Sharding.Shards)] != nil }
-
-// Join runs part of a command in the shard of a slot that it CanJoin. Those writes are Last.
+// Join runs part of a command in the shard of a slot, which must have the same writer. Those writes are Last.
 func Join(tx *Tx, slot Slot, part func()) {
 	term, joined := tx.term, tx.joined
 	tx.term, tx.joined = tx.terms[slot.Shard(term.Sharding.Shards)], true
 	part()
 	tx.term, tx.joined = term, joined
 }
-
-// laneOf returns the lane of the running command.
-func laneOf(tx *Tx) Lane { return tx.lane }
 
 // Now returns the commit's time.
 func (tx *Tx) Now() time.Time { return tx.now }
@@ -265,15 +257,15 @@ func (tx *Tx) After(f func()) { tx.effects = append(tx.effects, effect{call: f})
 // spillEvery is the owners whose few small rows come to some 10 MiB in a store's memory.
 const spillEvery = 24 << 10
 
-// Sweep says that the command writes to this many owners as part of one pass over them in slot order.
+// countBulkWrites says that the command writes to this many owners as part of one pass over them in slot order.
 // Such rows gain nothing by waiting in the store's memory, which would otherwise fill with them.
-func Sweep(tx *Tx, owners int) {
+func (tx *Tx) countBulkWrites(owners int) {
 	if tx.rehearsal != nil {
 		return
 	}
-	tx.swept += owners
-	if tx.swept >= spillEvery {
-		tx.swept = 0
+	tx.unspilled += owners
+	if tx.unspilled >= spillEvery {
+		tx.unspilled = 0
 		tx.After(tx.db.store.Spill)
 	}
 }

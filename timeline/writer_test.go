@@ -250,7 +250,7 @@ func TestALongSweepIsSpilledAsItGoes(t *testing.T) {
 	command := anyCommand(engine)
 	storetest.Lead(t, engine)
 	for range 100 {
-		if err := do(t, command, func(tx *timeline.Tx) error { timeline.Sweep(tx, 1024); return nil }); err != nil {
+		if err := do(t, command, func(tx *timeline.Tx) error { timeline.CountBulkWrites(tx, 1024); return nil }); err != nil {
 			t.Fatal(err)
 		}
 	}

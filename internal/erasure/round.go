@@ -13,7 +13,6 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/clock"
-	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
 )
@@ -108,20 +107,13 @@ func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, j
 		next.Failures, wait = min(at.Failures+1, maxFailures), clock.Backoff(pause, maxRetryWait, at.Failures)
 		j.Error = strings.ToValidUTF8(fmt.Sprintf("%.500s", did.err), "?")
 	}
-	if next.Failures == maxFailures && !isOutage(did.err) {
+	if next.Failures == maxFailures && !errors.Is(did.err, timeline.ErrUnavailable) {
 		j.State, j.FinishedAt = failed, api.TimeOf(tx.Now())
-		tx.After(func() {
-			s.options.DB.Log().Error("an erasure has failed", zap.Stringer("job", j.ID), zap.Error(did.err))
-		})
+		tx.After(func() { s.db.Log().Error("an erasure has failed", zap.Stringer("job", j.ID), zap.Error(did.err)) })
 	} else {
 		s.rounds.StartAt(tx, account.Slot(at.User), next, tx.Now().Add(wait))
 	}
 	j.put(tx)
-}
-
-func isOutage(err error) bool {
-	known, isProblem := errors.AsType[*problem.Error](err)
-	return isProblem && known.Code == problem.Unavailable
 }
 
 // awaitDeliveries is done once all that was queued at its first step has landed.
