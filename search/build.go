@@ -23,7 +23,7 @@ type building struct {
 	ctx   context.Context // the term's
 	ended chan error
 
-	// The rest belongs to the goroutine in Build.
+	// The rest belongs to the goroutine in buildParts.
 	batcher
 	start checkpoint
 }
@@ -44,8 +44,8 @@ func (f *follower) rebuild(ctx context.Context) error {
 	}
 }
 
-// Build builds the parts that need it, until ctx ends. A store can only be walked whole, so they share a walk.
-func (s *Service) Build(ctx context.Context) {
+// buildParts builds the parts that need it, until ctx ends. A store can only be walked whole, so they share a walk.
+func (s *Service) buildParts(ctx context.Context) {
 	for ctx.Err() == nil {
 		w := walk{Service: s, parts: map[int]*building{}}
 		w.gather(ctx)

@@ -51,12 +51,12 @@ type follower struct {
 	state   Status // without its Backlog, which status works out
 }
 
-// Follow is called before a term's first command. It returns the work to do until the term ends.
-func (s *Service) Follow(number int, term *timeline.Term) func(context.Context) {
-	f := &follower{Service: s, shard: s.possible[number], term: term, bell: bus.NewBell()}
-	s.followers[number].Store(f)
+// follow is called before a term's first command. It returns the work to do until the term ends.
+func (s *Service) follow(term *timeline.Term) func(context.Context) {
+	f := &follower{Service: s, shard: s.possible[term.Shard], term: term, bell: bus.NewBell()}
+	s.followers[term.Shard].Store(f)
 	return func(ctx context.Context) {
-		defer s.followers[number].CompareAndSwap(f, nil)
+		defer s.followers[term.Shard].CompareAndSwap(f, nil)
 		for f.findEnd(ctx) != nil {
 			if !clock.Sleep(ctx, gatherTime) {
 				return

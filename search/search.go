@@ -63,7 +63,7 @@ func New(o Options) *Service {
 	})
 	o.Feeds.Observe(func(tx *timeline.Tx, id timeline.ID) { s.changed(tx, subject{number: uint64(id)}) })
 	if o.Index != nil {
-		o.DB.WhileLeading(func(term *timeline.Term) func(context.Context) { return s.Follow(term.Shard, term) })
+		o.DB.WhileLeading(s.follow)
 		promauto.With(o.Metrics).NewGaugeFunc(
 			prometheus.GaugeOpts{Name: "imserver_search_backlog", Help: "Changes in this node's shards that are not yet in the search index."},
 			func() float64 { return float64(s.Status().Backlog) })
@@ -76,7 +76,7 @@ func (s *Service) Start() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var building sync.WaitGroup
 	if s.options.Index != nil {
-		building.Go(func() { s.Build(ctx) })
+		building.Go(func() { s.buildParts(ctx) })
 	}
 	return func() { cancel(); building.Wait() }
 }
