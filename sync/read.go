@@ -120,3 +120,20 @@ func (s *Service) poll(ctx context.Context, c api.Caller, r *pollRequest) (jsont
 	}
 	return p.appendJSON(make([]byte, 0, p.bytes+128), cursorsOf(c.User)), nil
 }
+
+// Operations returns the service's rows of the gateway's table.
+func (s *Service) Operations() []api.Operation {
+	return api.Group("sync",
+		api.Op("sync", "GET /v1/sync", s.poll).Returns(eventPage{}).
+			Doc("Read the caller's events, oldest first. With no cursor it starts at the oldest event kept, and with `cursor=now` at the head."),
+	)
+}
+
+// eventPage describes what page.appendJSON writes.
+type eventPage struct {
+	Items      []any  `json:"items" is:"as=Event"`
+	NextCursor string `json:"next_cursor"`
+	HasMore    bool   `json:"has_more"`
+}
+
+func (eventPage) Schema() api.Schema { return api.Schema{Name: "EventPage"} }

@@ -11,6 +11,7 @@ import (
 	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/personal"
 )
 
 // maxCatchUps bounds the connections that read the store at once, as all do after a restart.
@@ -102,4 +103,9 @@ func (t *Type) Append(tx *timeline.Tx, user string, ref, preview []byte) {
 		push.ID, push.Type, push.Data = uint64(e.ID), t.Name, preview
 	}
 	tx.Publish(push)
+}
+
+// Personal returns what sync keeps of a user, which is only references.
+func (s *Service) Personal() []personal.Part {
+	return []personal.Part{{Name: "sync", Clear: func(tx *timeline.Tx, user string) { personal.Empty(tx, s.timelines.Of(user)) }}}
 }

@@ -1,9 +1,7 @@
 package timeline
 
 import (
-	"context"
 	"slices"
-	"time"
 )
 
 // FanoutSpec says how one sort of payload lands in its targets.
@@ -156,34 +154,4 @@ func (b Batch) Send(tx *Tx) {
 		tx.countBulkWrites(len(b.targets))
 	}
 	b.fanout.send(tx, b.targets, b.payload, nil, true)
-}
-
-// Landed reports whether all that any shard sent on a lane before some time has landed, SendFrom aside.
-// It says so a second or two late.
-func (db *DB) Landed(ctx context.Context, lane Lane, before time.Time) (bool, error) {
-	return Read(ctx, db, func(v *View) (bool, error) {
-		return !slices.Contains(Map(v, db.deliveryQueues(lane), func(queue RawTimeline) bool {
-			head := queue.Head(v)
-			if head.Floor == head.Seq {
-				return false
-			}
-			// IDs stay ahead of a clock that was put right, and such an ID does not tell when it was issued.
-			sent := queue.Event(v, head.Floor+1).ID.Time()
-			return sent.Before(before) || sent.After(time.Now())
-		}), true), nil
-	})
-}
-
-// deliveryQueues returns every shard's, for some lanes.
-func (db *DB) deliveryQueues(lanes ...Lane) (queues []RawTimeline) {
-	for shard := range db.Shards() {
-		for _, lane := range lanes {
-			queues = append(queues, deliveryQueue(shard, lane))
-		}
-	}
-	return queues
-}
-
-func deliveryQueue(shard int, lane Lane) RawTimeline {
-	return RawTimeline{Owner: ShardOwner(shard), Name: lane.String()}
 }

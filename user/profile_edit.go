@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
@@ -60,6 +61,10 @@ type adminProfile struct {
 	Issuer      string   `json:"issuer,omitzero" doc:"The provider that the user belongs to. Without it, that is the first one listed."`
 
 	Feed jsontext.Value `json:"feed,omitzero" is:"as=FeedSide" doc:"Whether the user's posts are pushed or pulled, and why. A list leaves it out."`
+}
+
+func (adminProfile) Schema() api.Schema {
+	return api.Schema{Name: "Account", Doc: "A user as the admin sees them."}
 }
 
 func (p profile) asAdmin() adminProfile {
@@ -155,4 +160,26 @@ func revokeTokens(tx *timeline.Tx, user *string) (through int64, _ error) {
 	account.Put(tx, *user, a)
 	recheck(tx, *user)
 	return a.RevokedThrough, nil
+}
+
+// avatarOf counts a user's avatar as their own use of a file, even if the backend set it for them.
+func avatarOf(user string) files.Carrier {
+	return files.Carrier{AvatarOf: account.Owner(user), By: user}
+}
+
+// carryAvatar is called before a user's account is stored with some avatar, or deleted.
+func carryAvatar(tx *timeline.Tx, uploads *files.Service, user, avatar string, imported bool) {
+	was, _ := account.Get(tx, user)
+	carrier := avatarOf(user)
+	carrier.Imported = imported
+	uploads.Carry(tx, carrier, []string{was.Avatar}, []string{avatar})
+}
+
+// FindCarrier is a files.Finder.
+func FindCarrier(s timeline.Source, key timeline.Key, value []byte) (files.Carrier, []string) {
+	user, isUser := account.UserOf(key.Partition.Owner())
+	if !isUser || key != account.Key(user) {
+		return files.Carrier{}, nil
+	}
+	return avatarOf(user), []string{timeline.DecodeJSON[account.Account](s, value).Avatar}
 }

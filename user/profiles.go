@@ -51,6 +51,8 @@ type profile struct {
 	account account.Account
 }
 
+func (profile) Schema() api.Schema { return api.Schema{Name: "User"} }
+
 // read returns those of the users who exist, up to a page's bytes, and how many it went through.
 func (p *Profiles) read(ctx context.Context, viewer string, users []string) (found []profile, through int, _ error) {
 	presences, err := p.sessions.Presences(ctx, viewer, users)

@@ -19,6 +19,8 @@ type followsPage struct {
 	Total uint64 `json:"total"`
 }
 
+func (followsPage) Schema() api.Schema { return api.Schema{Name: "FollowPage"} }
+
 func (r *Relations) listFollowers(ctx context.Context, c api.Caller, in *followsRequest) (followsPage, error) {
 	if err := r.accounts.Require(ctx, "user", in.User); err != nil {
 		return followsPage{}, err

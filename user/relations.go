@@ -49,10 +49,14 @@ type otherUser struct {
 	User string `json:"user" is:"required,user"`
 }
 
+func (otherUser) Schema() api.Schema { return api.Schema{Name: "UserRef"} }
+
 type friendship struct {
 	User  string              `json:"user" is:"user"`
 	State relation.Friendship `json:"state" is:"enum=outgoing|incoming|friends|none"`
 }
+
+func (friendship) Schema() api.Schema { return api.Schema{Name: "Friend"} }
 
 func (r *Relations) changing(v verb) func(context.Context, api.Caller, *otherUser) (api.Empty, error) {
 	return func(ctx context.Context, c api.Caller, other *otherUser) (api.Empty, error) {
