@@ -71,11 +71,12 @@ type DB struct {
 	forwarder   Forwarder
 	tier        Tier
 
-	// and what it declares for its own lanes.
+	// and what it declares for itself.
 	feeding *Consumer[waitingSend, feeding]
 	moves   *Fanout
 	deliver *Command[delivery, struct{}]
 	retry   *Command[parkedRef, struct{}]
+	touch   *Command[Slot, struct{}]
 
 	// By shard; nil unless this node leads it.
 	terms  [Slots]atomic.Pointer[Term]
@@ -106,6 +107,7 @@ func New(store Store, o Options) *DB {
 	db.laneMetrics = newLaneMetrics(db, o.Metrics)
 	db.deliver = Define(db, "dispatch.deliver", db.planDelivery, db.land)
 	db.retry = Define(db, "dispatch.retry", planRetry, db.runRetry)
+	db.touch = defineTouch(db)
 	db.WhileLeading(db.beginTerm)
 	return db
 }

@@ -82,14 +82,19 @@ func (db *DB) AddPass(p Pass) {
 	if p.Store == nil {
 		p.Store = db.store
 	}
-	touch := Define(db, "pass."+p.Name, func(slot *Slot) Plan { return Plan{Slot: *slot, Lane: Bulk, Frees: true} },
-		func(*Tx, *Slot) (struct{}, error) { return struct{}{}, nil })
 	db.WhileLeading(func(term *Term) func(context.Context) {
 		if term.Shard != 0 {
 			return func(context.Context) {}
 		}
-		return (&passRunner{Pass: p, db: db, term: term, touch: touch}).run
+		return (&passRunner{Pass: p, db: db, term: term}).run
 	})
+}
+
+// defineTouch defines an empty command. Once a shard has answered it, all of that shard's earlier commits can be
+// read. Every DB has it, since nodes with other settings have other passes.
+func defineTouch(db *DB) *Command[Slot, struct{}] {
+	return Define(db, "pass.touch", func(slot *Slot) Plan { return Plan{Slot: *slot, Lane: Bulk, Frees: true} },
+		func(*Tx, *Slot) (struct{}, error) { return struct{}{}, nil })
 }
 
 // passRunner makes a pass for as long as one term lasts.
@@ -97,8 +102,6 @@ type passRunner struct {
 	Pass
 	db   *DB
 	term *Term
-	// touch is an empty command. Once a shard has answered it, all of that shard's earlier commits can be read.
-	touch *Command[Slot, struct{}]
 }
 
 func (r *passRunner) run(ctx context.Context) {
@@ -189,7 +192,7 @@ func WalkBatches(ctx context.Context, store Store, from Partition, visit Visitor
 func (r *passRunner) awaitWriters(ctx context.Context) error {
 	deadline := time.Now().Add(passStartPatience)
 	for shard := 0; shard < r.db.Shards(); {
-		_, err := r.touch.Do(ctx, new(Slot(shard)))
+		_, err := r.db.touch.Do(ctx, new(Slot(shard)))
 		if err == nil {
 			shard++
 		} else if time.Now().After(deadline) || !clock.Sleep(ctx, passPoll) {

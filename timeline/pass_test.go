@@ -80,6 +80,12 @@ func TestAPassGoesOnFromItsCheckpoint(t *testing.T) {
 	}
 }
 
+func TestANodeWithNoPassTakesTheCommandOfAnothersPass(t *testing.T) {
+	t.Parallel()
+	_, err := storetest.HeldDB(storetest.InMemory(t, 1)).Decode("pass.touch", []byte("0"), nil)
+	testenv.Must(t, err)
+}
+
 func TestASkippedPassFinishesWithoutAWalk(t *testing.T) {
 	t.Parallel()
 	store := storeOfItems(t, 1)
