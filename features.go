@@ -108,7 +108,8 @@ func (s *Server) wire(ctx context.Context) error {
 	}
 	uploads.SetFinders(conversation.FindCarrier, feed.FindCarrier, user.FindCarrier, moderation.FindCarrier)
 	if !s.stores.Offline {
-		s.monitor.Rebuild, err = upgrade.StartRebuild(ctx, db, chat.Rebuild(), feeds.Rebuild(), profiles.Rebuild(), uploads.Rebuild(), eraser.Rebuild())
+		s.monitor.Rebuild, err = upgrade.StartRebuild(ctx, db, s.stores.Shared,
+			chat.Rebuild(), feeds.Rebuild(), profiles.Rebuild(), uploads.Rebuild(), eraser.Rebuild())
 		if err != nil {
 			return err
 		}

@@ -22,6 +22,12 @@ func AnnounceFormat(ctx context.Context, r Registry) error {
 	return r.Announce(ctx, fmt.Sprint("format-", timeline.Format), []byte(strconv.Itoa(timeline.Format)), 0)
 }
 
+// FormatAnnounced reports whether the store was upgraded to this format, and not made in it.
+func FormatAnnounced(ctx context.Context, r Registry) (bool, error) {
+	_, format, err := readMembers(ctx, r)
+	return format == timeline.Format, err
+}
+
 // OlderNodes returns the IDs of the nodes of an earlier format that still serve.
 func OlderNodes(ctx context.Context, r Registry) (ids []string, _ error) {
 	members, format, err := readMembers(ctx, r)

@@ -7,8 +7,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/user/account"
 )
 
 // Formats 1 and 2 lack rows that features now derive from others.
@@ -29,14 +31,14 @@ type Rebuild struct {
 }
 
 // StartRebuild has the pass made in the background, unless the store is new or has had it. Each step is a
-// feature's. It is called before the DB starts.
-func StartRebuild(ctx context.Context, db *timeline.DB, steps ...timeline.Visitor) (*Rebuild, error) {
-	newest, err := timeline.NewestID(ctx, db, db.Sharding())
+// feature's, and shared is nil for an embedded store. It is called before the DB starts.
+func StartRebuild(ctx context.Context, db *timeline.DB, shared cluster.Store, steps ...timeline.Visitor) (*Rebuild, error) {
+	skip, err := isNew(ctx, db, shared)
 	if err != nil {
 		return nil, err
 	}
 	r := &Rebuild{db: db, steps: steps}
-	r.pass = timeline.Pass{Name: timeline.RebuildPass, Visit: r.visit, Finish: r.finish, Skip: newest == 0}
+	r.pass = timeline.Pass{Name: timeline.RebuildPass, Visit: r.visit, Finish: r.finish, Skip: skip}
 	db.AddPass(r.pass)
 	// Format 2 may have left its own backfills queued. The pass does their work, so they only have to end.
 	for _, name := range []string{"conversation.gather", "hashtag.backfill"} {
@@ -47,6 +49,26 @@ func StartRebuild(ctx context.Context, db *timeline.DB, steps ...timeline.Visito
 			zap.Int("format", timeline.Format), zap.Uint64("rows", status.Rows))
 	}
 	return r, nil
+}
+
+// isNew cannot go by IDs alone, since format 1 made users and stored their files without issuing one.
+func isNew(ctx context.Context, db *timeline.DB, shared cluster.Store) (bool, error) {
+	newest, err := timeline.NewestID(ctx, db, db.Sharding())
+	if err != nil || newest != 0 {
+		return false, err
+	}
+	if shared != nil { // where a scan for each slot would hold up the start
+		upgraded, err := cluster.FormatAnnounced(ctx, shared)
+		return !upgraded, err
+	}
+	return timeline.Read(ctx, db, func(v *timeline.View) (bool, error) {
+		for slot := range timeline.Slot(timeline.Slots) {
+			if len(v.Scan(account.Directory(slot).Prefix("", 1))) > 0 {
+				return false, nil
+			}
+		}
+		return true, nil
+	})
 }
 
 func (r *Rebuild) visit(ctx context.Context, rows []timeline.Write) error {

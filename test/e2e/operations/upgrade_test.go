@@ -68,6 +68,20 @@ func TestTheUpgradeOfAFixtureIsLoggedAndListsItsGroupsAndUsers(t *testing.T) {
 	}
 }
 
+func TestAStoreWithUsersAndNoIDIsNotTakenForANewOne(t *testing.T) {
+	t.Parallel()
+	s := Start(t, onDisk(t.TempDir()))
+	deleteByHand(t, s, func(timeline.Key) bool { return true })
+	withStore(t, s.Config, func(store timeline.Store) { // all that format 1 stored for a first token
+		write(t, store,
+			timeline.Write{Key: account.Key("ann"), Value: []byte("{}")},
+			timeline.Write{Key: account.Directory(account.Slot("ann")).Key("ann"), Value: []byte{}})
+	})
+	s.Restart()
+	awaitUpgrade(t, s)
+	Expect(t, s.Admin().Get("/v1/admin/users?q=ann").At("items"), []M{{"id": "ann"}})
+}
+
 func loggingAllTo(logs **observer.ObservedLogs) Option {
 	core, seen := observer.New(zap.InfoLevel)
 	*logs = seen
