@@ -67,7 +67,7 @@ type record struct {
 	Deleted bool `json:"deleted,omitzero"`
 	// SweptSince is the Since of its latest sweepJob, which supersedes any earlier one.
 	SweptSince api.Time               `json:"swept_since,omitzero"`
-	Later      timeline.UnknownFields `json:",embed"`
+	Unknown    timeline.UnknownFields `json:",embed"`
 }
 
 func owner(id string) timeline.Owner { return timeline.NewOwner(ownerPrefix + id) }

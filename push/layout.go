@@ -63,7 +63,7 @@ type device struct {
 	Registration timeline.ID `json:"registration,omitzero"`
 	// RevokedThrough is the account's at the registration. A later revocation changes that, and so ends the device.
 	RevokedThrough int64                  `json:"revoked_through,omitzero"`
-	Later          timeline.UnknownFields `json:",embed"`
+	Unknown        timeline.UnknownFields `json:",embed"`
 }
 
 func (d device) address() provider.Address {

@@ -53,7 +53,7 @@ type queue struct {
 	// Failures counts the attempts in a row that must be repeated, and Waits the turns in a row with no result.
 	Failures int                    `json:"failures,omitzero"`
 	Waits    int                    `json:"waits,omitzero"`
-	Later    timeline.UnknownFields `json:",embed"`
+	Unknown  timeline.UnknownFields `json:",embed"`
 }
 
 func queueOf(s timeline.Source, to deviceRef) queue {

@@ -226,8 +226,8 @@ func TestMapSharesItsRoundTrips(t *testing.T) {
 
 func TestAJSONRecordKeepsALaterVersionsFields(t *testing.T) {
 	type early struct {
-		Count int                    `json:"count"`
-		Later timeline.UnknownFields `json:",embed"`
+		Count   int                    `json:"count"`
+		Unknown timeline.UnknownFields `json:",embed"`
 	}
 	key := timeline.Slot(0).Owner("test").Key("record")
 	storetest.Start(t, timeline.New(storetest.InMemory(t, 1), timeline.Options{}))(func(tx *timeline.Tx) {

@@ -74,7 +74,7 @@ func sortImport(ctx context.Context, path string, c console) (*importfile.File, 
 type batchSender struct {
 	admin    *client.Admin
 	console  console
-	progress *progress
+	progress *progressLine
 	patience time.Duration
 	began    time.Time
 

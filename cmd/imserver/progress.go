@@ -7,15 +7,15 @@ import (
 
 const progressEvery = 2 * time.Second
 
-// progress tells standard error how far a long command has got. One goroutine may use it at a time.
-type progress struct {
+// progressLine tells standard error how far a long command has got. One goroutine may use it at a time.
+type progressLine struct {
 	console console
 	last    time.Time
 }
 
-func newProgress(c console) *progress { return &progress{c, time.Now()} }
+func newProgress(c console) *progressLine { return &progressLine{c, time.Now()} }
 
-func (p *progress) report(format string, args ...any) {
+func (p *progressLine) report(format string, args ...any) {
 	if time.Since(p.last) >= progressEvery {
 		p.last = time.Now()
 		p.console.notef(format+"\n", args...)
@@ -25,7 +25,7 @@ func (p *progress) report(format string, args ...any) {
 // metered reports how much has been read.
 type metered struct {
 	io.Reader
-	progress *progress
+	progress *progressLine
 	bytes    int64
 }
 

@@ -32,7 +32,7 @@ const (
 	// lapse is the least time after which a node's record may have expired.
 	lapse = memberLife - time.Second
 	// ghostWait is how long a record must stand still to count as that of a dead process.
-	// Like lapse it is longer than the life of a dispatcher's preview, which a takeover must outlast.
+	// Like lapse it is longer than the life of a fan-out's preview, which a takeover must outlast.
 	ghostWait = 2250 * time.Millisecond
 	// signsOfLife is more than two, since a dead process's last announcement may land late.
 	signsOfLife = 3

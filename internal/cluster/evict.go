@@ -14,7 +14,7 @@ import (
 // next announcement brings it back.
 
 const (
-	// silentFor is a ping longer than the life of a dispatcher's preview, which a takeover must outlast.
+	// silentFor is a ping longer than the life of a fan-out's preview, which a takeover must outlast.
 	silentFor = time.Second + pingEvery
 	// stillFor is how long a record must have stood still.
 	stillFor = 2*beatEvery - 100*time.Millisecond

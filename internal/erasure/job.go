@@ -25,7 +25,7 @@ type job struct {
 	CreatedAt  api.Time               `json:"created_at" is:"required"`
 	FinishedAt api.Time               `json:"finished_at"`
 	Error      string                 `json:"error,omitzero" doc:"Why the last attempt did not get on. While the job is running, it tries again."`
-	Later      timeline.UnknownFields `json:",embed"`
+	Unknown    timeline.UnknownFields `json:",embed"`
 }
 
 type jobProgress struct {
@@ -47,7 +47,7 @@ func jobOf(s timeline.Source, id timeline.ID) job {
 func (j job) put(tx *timeline.Tx) { timeline.PutJSON(tx, jobKey(j.ID), j) }
 
 func (j job) shown() job {
-	j.Later = nil
+	j.Unknown = nil
 	return j
 }
 

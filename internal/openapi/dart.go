@@ -117,7 +117,7 @@ func (d *dartTypes) typeOf(s *schema, wanted string) string {
 	case len(s.Properties) > 0:
 		return d.defineAs(d.unusedName(wanted, nil), s)
 	}
-	return dartSyntax.spell(s, wanted, d.typeOf)
+	return dartSyntax.typeName(s, wanted, d.typeOf)
 }
 
 func (d *dartTypes) defineAs(name string, s *schema) string {

@@ -29,12 +29,12 @@ type goClient struct {
 // goFiles returns the Go client's methods and its types.
 func (g *generator) goFiles() (methods, types []byte) {
 	c := &goClient{
-		generator: g, page: g.spell(reflect.TypeFor[api.List[string]](), response), structs: map[string]*goStruct{},
+		generator: g, page: g.inline(reflect.TypeFor[api.List[string]](), response), structs: map[string]*goStruct{},
 		renamed: map[string]string{}, eventFields: map[string]goField{}, pushTypes: map[string]string{},
 	}
 	c.readNames(goNames)
 	c.addFields(goPage, c.page, nil)
-	c.bind("Paging", g.spell(reflect.TypeFor[api.Page](), request))
+	c.bind("Paging", g.inline(reflect.TypeFor[api.Page](), request))
 	c.bind("Error", g.named["Error"].Properties["error"])
 
 	b := goFile("context", "io", "time")

@@ -41,7 +41,7 @@ func (c *goClient) typeOf(s *schema, wanted string) string {
 	case s.Format == "date-time":
 		return "time.Time"
 	case len(s.Properties) == 0:
-		return goSyntax.spell(s, wanted, c.typeOf)
+		return goSyntax.typeName(s, wanted, c.typeOf)
 	case slices.Equal(sortedKeys(s.Properties), sortedKeys(c.page.Properties)):
 		return "Page[" + c.typeOf(s.Properties["items"].Items, wanted+"Item") + "]"
 	}

@@ -144,7 +144,7 @@ func jsType(s *schema) string {
 	case s.Properties != nil:
 		return jsObject(s)
 	}
-	return jsSyntax.spell(s, "", func(item *schema, _ string) string { return jsType(item) })
+	return jsSyntax.typeName(s, "", func(item *schema, _ string) string { return jsType(item) })
 }
 
 // isUnion reports whether an object is nothing but a choice of one field.

@@ -20,8 +20,8 @@ type syntax struct {
 	plain      map[string]string // by the schema's type; "" is any value, and "object" one with any fields
 }
 
-// spell returns the type of a list, a map or a plain value. typeOf is the language's, for the items.
-func (x syntax) spell(s *schema, wanted string, typeOf func(s *schema, wanted string) string) string {
+// typeName returns the type of a list, a map or a plain value. typeOf is the language's, for the items.
+func (x syntax) typeName(s *schema, wanted string, typeOf func(s *schema, wanted string) string) string {
 	if values, isMap := s.Additional.(*schema); isMap {
 		return fmt.Sprintf(x.dict, typeOf(values, wanted+"Item"))
 	}

@@ -154,7 +154,7 @@ func (g *generator) addOperation(op api.Operation) {
 	}
 	takes := tags.ValueType(reflect.TypeOf(d.Request))
 	if op.Name != "" {
-		g.calls[op.Name] = call{g.spell(takes, request), answer}
+		g.calls[op.Name] = call{g.inline(takes, request), answer}
 	}
 	if op.Route != "" {
 		g.addClientRoute(op, id, takes, answer)

@@ -112,7 +112,7 @@ func (p *python) typeOf(s *schema, wanted string) string {
 		p.defineAs(name, s)
 		return name
 	}
-	return pythonSyntax.spell(s, wanted, p.typeOf)
+	return pythonSyntax.typeName(s, wanted, p.typeOf)
 }
 
 func (p *python) types() []byte {

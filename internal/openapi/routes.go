@@ -30,7 +30,7 @@ func (g *generator) addClientRoute(op api.Operation, id string, takes reflect.Ty
 		return
 	}
 	r := clientRoute{
-		id: id, method: method, path: path, doc: op.Description.Text, request: g.spell(takes, request), response: answer,
+		id: id, method: method, path: path, doc: op.Description.Text, request: g.inline(takes, request), response: answer,
 		admin: op.Access == api.ForAdmin, onSocket: op.Name != "", uploads: op.Description.Uploads != nil,
 	}
 	hasJSONBody := false

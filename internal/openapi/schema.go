@@ -136,19 +136,19 @@ func (g *schemas) of(t reflect.Type, d direction) *schema {
 	}
 	name := nameOf(t)
 	if name == "" {
-		return g.spell(t, d)
+		return g.inline(t, d)
 	}
 	if d == request && tags.IsObject(t) {
 		name += "Input"
 	}
 	if g.owners[name] != t {
 		g.owners[name] = t // first, for a type that holds itself
-		g.define(name, g.spell(t, d))
+		g.define(name, g.inline(t, d))
 	}
 	return g.ref(name)
 }
 
-func (g *schemas) spell(t reflect.Type, d direction) *schema {
+func (g *schemas) inline(t reflect.Type, d direction) *schema {
 	own := tags.Declared[api.Schema](t)
 	switch kind := t.Kind(); {
 	case tags.IsObject(t):

@@ -28,7 +28,7 @@ type Account struct {
 	Issuer string `json:"issuer,omitzero"`
 	// RevokedThrough is the last second, in Unix time, whose tokens are refused.
 	RevokedThrough int64                  `json:"revoked_through,omitzero"`
-	Later          timeline.UnknownFields `json:",embed"`
+	Unknown        timeline.UnknownFields `json:",embed"`
 }
 
 // IsBanned reports whether the user is banned at this time, for good or for a while.

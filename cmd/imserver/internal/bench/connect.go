@@ -56,7 +56,7 @@ type backlog struct {
 // send has every user write to their partner over HTTP.
 func (b Connect) send(ctx context.Context, rooms []*room, sent *backlog, m *meter) error {
 	sent.byRoom = map[*room][]*pending{}
-	return eachMember(ctx, rooms, 4*setupWorkers, func(ctx context.Context, rm *room, who *member) error {
+	return eachMember(ctx, rooms, 4*setupWorkers, func(ctx context.Context, rm *room, who *participant) error {
 		for range b.Missed {
 			began := time.Now()
 			if f := rm.send(ctx, who.http, defaultSize); f != nil {
@@ -84,7 +84,7 @@ func (sent *backlog) await(ctx context.Context, rm *room, began time.Time, m *me
 // storm connects everyone in the same instant. A connection counts once it and its partner have caught up.
 func (b Connect) storm(ctx context.Context, r *runner, rooms []*room, missed *backlog, m *meter) error {
 	began := time.Now()
-	return eachMember(ctx, rooms, b.Conns, func(ctx context.Context, rm *room, who *member) error {
+	return eachMember(ctx, rooms, b.Conns, func(ctx context.Context, rm *room, who *participant) error {
 		for err := rm.connect(ctx, who); err != nil; err = rm.connect(ctx, who) {
 			if who.conn != nil || time.Since(began) > r.Patience {
 				return err
@@ -121,7 +121,7 @@ func (b Connect) restart(ctx context.Context, r *runner, rooms []*room) error {
 		if err := b.send(ctx, rooms, &sent, new(meter)); err != nil {
 			return err
 		}
-		return eachMember(ctx, rooms, b.Conns, func(ctx context.Context, rm *room, _ *member) error {
+		return eachMember(ctx, rooms, b.Conns, func(ctx context.Context, rm *room, _ *participant) error {
 			sent.await(ctx, rm, began, m)
 			return context.Cause(ctx)
 		})

@@ -69,7 +69,7 @@ func (b Mixed) run(ctx context.Context, r *runner) error {
 	return r.phase(ctx, "verify", "members", func(m *meter) error { return s.verify(ctx, b.Burst, m) })
 }
 
-func (s *storm) listener(m *member) func(client.Update) {
+func (s *storm) listener(m *participant) func(client.Update) {
 	counted := false
 	return func(update client.Update) {
 		s.receivedAll(m, update.Events)

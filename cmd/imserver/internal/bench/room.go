@@ -16,7 +16,7 @@ import (
 type room struct {
 	r       *runner
 	conv    string
-	members []*member
+	members []*participant
 
 	mu       sync.Mutex
 	sent     int
@@ -30,7 +30,7 @@ type pending struct {
 	received chan struct{}
 }
 
-type member struct {
+type participant struct {
 	name     string
 	http     *client.Client
 	conn     *client.Conn
@@ -45,7 +45,7 @@ type member struct {
 func (r *runner) roomOf(conv client.Conversation, names []string) *room {
 	rm := &room{r: r, conv: conv.Conv, underway: map[string]*pending{}}
 	for _, name := range names {
-		rm.members = append(rm.members, &member{name: name, http: r.client(name), cursor: "now", lastSeq: conv.LastSeq})
+		rm.members = append(rm.members, &participant{name: name, http: r.client(name), cursor: "now", lastSeq: conv.LastSeq})
 	}
 	return rm
 }
@@ -78,7 +78,7 @@ func (r *runner) newGroup(ctx context.Context, names []string, connected int) (*
 }
 
 // connect opens a member's connection at their cursor, and waits until it has caught up.
-func (rm *room) connect(ctx context.Context, m *member) error {
+func (rm *room) connect(ctx context.Context, m *participant) error {
 	caughtUp := make(chan struct{})
 	signal := sync.OnceFunc(func() { close(caughtUp) })
 	err := rm.connectWith(ctx, m, func(update client.Update) {
@@ -101,7 +101,7 @@ func (rm *room) connect(ctx context.Context, m *member) error {
 }
 
 // connectWith opens a member's connection at their cursor, and listens to it.
-func (rm *room) connectWith(ctx context.Context, m *member, handle func(client.Update)) error {
+func (rm *room) connectWith(ctx context.Context, m *participant, handle func(client.Update)) error {
 	conn, err := m.http.Connect(ctx, m.cursor)
 	if err == nil {
 		rm.listen(m, conn, handle)
@@ -120,7 +120,7 @@ func (rm *room) disconnect() {
 }
 
 // listen gives a member a connection, and hands each of its updates to handle until the room disconnects.
-func (rm *room) listen(m *member, conn *client.Conn, handle func(client.Update)) {
+func (rm *room) listen(m *participant, conn *client.Conn, handle func(client.Update)) {
 	m.conn = conn
 	m.listener.Go(func() {
 		update, err := conn.Next(context.Background())
@@ -140,7 +140,7 @@ func (rm *room) listen(m *member, conn *client.Conn, handle func(client.Update))
 }
 
 // receivedAll checks the new messages among events.
-func (rm *room) receivedAll(m *member, events []client.Event) {
+func (rm *room) receivedAll(m *participant, events []client.Event) {
 	for _, event := range events {
 		if isUsersMessage(event) {
 			rm.received(m, event.Message)
@@ -152,7 +152,7 @@ func isUsersMessage(event client.Event) bool {
 	return event.Type == "message.created" && event.Message.System == nil
 }
 
-func (rm *room) received(m *member, message *client.Message) {
+func (rm *room) received(m *participant, message *client.Message) {
 	if message.Seq <= m.lastSeq {
 		rm.r.fault(faultRepeated, "%s got seq %d after %d", m.name, message.Seq, m.lastSeq)
 		return
@@ -255,7 +255,7 @@ func (r *runner) openRooms(ctx context.Context, count, size int, group bool) ([]
 	})
 }
 
-func eachMember(ctx context.Context, rooms []*room, workers int, f func(context.Context, *room, *member) error) error {
+func eachMember(ctx context.Context, rooms []*room, workers int, f func(context.Context, *room, *participant) error) error {
 	size := len(rooms[0].members)
 	return each(ctx, len(rooms)*size, workers, func(ctx context.Context, i int) error {
 		return f(ctx, rooms[i/size], rooms[i/size].members[i%size])

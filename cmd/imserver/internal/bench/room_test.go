@@ -26,7 +26,7 @@ func TestARoomNamesEachFault(t *testing.T) {
 		"altered":      {[]got{{1, first}, {2, second + "!"}}, map[string]int{faultWrong: 1, faultLost: 1}},
 	} {
 		r := &runner{report: Report{Faults: map[string]int{}}}
-		rm, m := &room{r: r, underway: map[string]*pending{}}, new(member)
+		rm, m := &room{r: r, underway: map[string]*pending{}}, new(participant)
 		var sent []*pending
 		for _, text := range []string{first, second} {
 			f := &pending{text: text, missing: 1, received: make(chan struct{})}
