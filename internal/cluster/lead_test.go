@@ -12,7 +12,6 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/imserver/imserver/test/simulated"
-	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
 )
@@ -92,5 +91,5 @@ func TestOnlyAMemberThatIsSilentInBothWaysIsEvicted(t *testing.T) {
 func idleDB(t *testing.T) *timeline.DB {
 	machine, err := simulated.New(1, 1).Boot(t.Context(), "here")
 	testenv.Must(t, err)
-	return storetest.HeldDB(machine)
+	return timeline.New(machine, timeline.Options{})
 }
