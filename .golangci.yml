@@ -13,7 +13,7 @@ linters:
     rules:
       # A record's codec.Rest, which timeline/codec reads and writes by its offset.
       - linters: [unused]
-        text: field later is unused
+        text: field unknownFields is unused
     paths:
       - node_modules
 

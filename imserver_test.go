@@ -186,7 +186,7 @@ func TestAProgramsOperationIsServedLikeTheServersOwn(t *testing.T) {
 		}
 	}
 	Expect(t, ann.Connect("").Try("order.note", M{"text": "hi"}), M{"error": M{"code": "invalid"}})
-	testenv.Must(t, s.Server.Call(t.Context(), "ann", "order.refund", note{Order: "17"}, nil))
+	testenv.Must(t, s.Call(t.Context(), "ann", "order.refund", note{Order: "17"}, nil))
 	Expect(t, ann.Get("/v1/openapi.json").At("paths"), M{
 		"/v1/orders/{order}/note": M{"post": M{"operationId": "order.note"}}, "/v1/messages": M{"post": M{"operationId": "message.send"}},
 	})
@@ -241,7 +241,7 @@ func TestAProgramChecksTheServersTokens(t *testing.T) {
 	good, banned := s.User("ann").Token, s.User("bob").Token
 	revoked := Token(M{"sub": s.User("cat").ID, "iat": time.Now().Add(-time.Minute).Unix(), "exp": time.Now().Add(time.Hour).Unix()})
 	for token, user := range map[string]string{good: "ann", banned: "bob", revoked: "cat"} {
-		if id, err := s.Server.Authenticate(t.Context(), token); err != nil || id.User != user {
+		if id, err := s.Authenticate(t.Context(), token); err != nil || id.User != user {
 			t.Errorf("%s's token gave %+v, %v", user, id, err)
 		}
 	}
@@ -249,7 +249,7 @@ func TestAProgramChecksTheServersTokens(t *testing.T) {
 	s.Admin().Post("/v1/admin/users/cat/revoke", nil)
 	expired := Token(M{"sub": "ann", "exp": time.Now().Add(-time.Hour).Unix()})
 	for token, want := range map[string]string{banned: "forbidden", revoked: "unauthorized", expired: "token_expired", AdminKey: "unauthorized", "": "unauthorized"} {
-		if id, err := s.Server.Authenticate(t.Context(), token); codeOf(err) != want || id.User != "" {
+		if id, err := s.Authenticate(t.Context(), token); codeOf(err) != want || id.User != "" {
 			t.Errorf("a token gave %+v, %v, want %s", id, err, want)
 		}
 	}

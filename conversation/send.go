@@ -99,7 +99,7 @@ func (s *Service) runSend(tx *timeline.Tx, in *sendCommand) (jsontext.Value, err
 	if in.Thread != 0 {
 		reply := *in
 		var err error
-		if reply.Conv, err = openThread(tx, in.draft.Actor, in.Thread); err != nil {
+		if reply.Conv, err = openThread(tx, in.Actor, in.Thread); err != nil {
 			return nil, err
 		}
 		in = &reply

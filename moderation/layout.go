@@ -24,9 +24,9 @@ type report struct {
 	State    string `json:"state"`
 	target
 	// Author wrote the Content, which is gone once the report is closed.
-	Author  string     `json:"author"`
-	Content api.Custom `json:"content"`
-	later   codec.Rest
+	Author        string     `json:"author"`
+	Content       api.Custom `json:"content"`
+	unknownFields codec.Rest
 }
 
 var reportKind = timeline.Kind[report]{

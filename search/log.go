@@ -28,9 +28,9 @@ type shard struct {
 type build struct {
 	id timeline.ID
 	// from is where the log stood when it began.
-	from  uint64
-	done  bool
-	later codec.Rest
+	from          uint64
+	done          bool
+	unknownFields codec.Rest
 }
 
 func (sh shard) build(s timeline.Source) build {

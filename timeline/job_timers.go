@@ -22,7 +22,7 @@ type ledger struct {
 	Scheduled, Retrying, Parked uint64
 	Through                     int64 // no timer is due before this
 	FailingSince                int64 // the oldest job's Due since Retrying was last zero
-	later                       codec.Rest
+	unknownFields               codec.Rest
 }
 
 func ledgerKey(shard int, lane Lane) Key {

@@ -23,11 +23,11 @@ type RawTimeline struct {
 
 // Head says which events a timeline holds: those in (Floor, Seq]. It outlasts them.
 type Head struct {
-	Seq     uint64
-	ID      ID // of the event at Seq
-	Floor   uint64
-	FloorID ID // of the event at Floor
-	later   codec.Rest
+	Seq           uint64
+	ID            ID // of the event at Seq
+	Floor         uint64
+	FloorID       ID // of the event at Floor
+	unknownFields codec.Rest
 }
 
 // RawEvent is an [Event] as it is stored. The zero one stands for one that is not there.

@@ -57,8 +57,8 @@ type queueState struct {
 	// LastTurn is when the job was started or last ended a turn.
 	LastTurn api.Time
 	// FailingSince is when the oldest event was made, of those that have failed since Retrying was last zero.
-	FailingSince api.Time
-	later        codec.Rest
+	FailingSince  api.Time
+	unknownFields codec.Rest
 }
 
 func stateOf(s timeline.Source, endpoint string) queueState {

@@ -139,8 +139,8 @@ type task struct {
 	// wanted says that it is to be archived.
 	wanted bool
 	// objects names the bucket's objects that may exist, split by spaces. All but the stub's are to be removed.
-	objects string
-	later   codec.Rest
+	objects       string
+	unknownFields codec.Rest
 }
 
 func tasksOf(slot timeline.Slot) timeline.Partition { return slot.Owner("archive").Part("chores") }

@@ -98,7 +98,7 @@ func (c timelines) hole(t timeline.RawTimeline, first, last uint64) []check.Find
 			found = check.Found
 		}
 	}
-	mend := func(tx *timeline.Tx) { patch(tx, check.Hole{t.Owner, t.Name, first, last}) }
+	mend := func(tx *timeline.Tx) { patch(tx, check.Hole{Owner: t.Owner, Kind: t.Name, First: first, Last: last}) }
 	if first == last {
 		return found(t.Owner, mend, "%s lacks event %d", describe(t), first)
 	}

@@ -19,7 +19,7 @@ type Tombstone struct {
 	Unfinished, Again bool
 	// LacksFootprints is what the function of that name said as the user was erased.
 	LacksFootprints bool
-	later           codec.Rest
+	unknownFields   codec.Rest
 }
 
 // TombstoneKey names a user's tombstone.

@@ -129,7 +129,7 @@ func checkFollower(s timeline.Source, me string, e timeline.Event[string]) []che
 // restate stores totals under new versions, so that whatever was built from the lists is built again.
 func restate(tx *timeline.Tx, user string, t Totals) {
 	stored := GetTotals(tx, user)
-	t.FollowingVersion, t.FriendsVersion, t.later = stored.FollowingVersion+1, stored.FriendsVersion+1, stored.later
+	t.FollowingVersion, t.FriendsVersion, t.unknownFields = stored.FollowingVersion+1, stored.FriendsVersion+1, stored.unknownFields
 	PutTotals(tx, user, t)
 }
 
@@ -148,7 +148,7 @@ func checkTotals(s timeline.Source, user string) []check.Finding {
 		want.Followers += uint64(min(len(e.Value), 1))
 	}
 	got := GetTotals(s, user)
-	want.FollowingVersion, want.FriendsVersion, want.Removed, want.later = got.FollowingVersion, got.FriendsVersion, got.Removed, got.later
+	want.FollowingVersion, want.FriendsVersion, want.Removed, want.unknownFields = got.FollowingVersion, got.FriendsVersion, got.Removed, got.unknownFields
 	if got == want {
 		return nil
 	}

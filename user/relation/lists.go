@@ -36,8 +36,8 @@ type Totals struct {
 	// their own list. What was built from a list is good for as long as its version stays.
 	FollowingVersion, FriendsVersion uint64
 	// Removed counts what has left the three lists since they were last renewed.
-	Removed uint64
-	later   codec.Rest
+	Removed       uint64
+	unknownFields codec.Rest
 }
 
 // TotalsKey names a user's totals.
@@ -67,8 +67,8 @@ func (t *Totals) countFriendship(state Friendship, by int) {
 type tieRecord struct {
 	Pair
 	// FollowerSeq is the other user's event among Followers, or 0.
-	FollowerSeq uint64
-	later       codec.Rest
+	FollowerSeq   uint64
+	unknownFields codec.Rest
 }
 
 // tieKey names me's tie to them. It is never deleted, or a late copy of an old change would be taken for new.

@@ -99,7 +99,7 @@ func (p Pair) Friendship() Friendship {
 
 type pairRecord struct {
 	Pair
-	later codec.Rest
+	unknownFields codec.Rest
 }
 
 // Get returns the pair as me sees it.
