@@ -7,10 +7,10 @@ import (
 
 func FuzzRecord(f *testing.F) {
 	type record struct {
-		flag   bool
-		number uint64
-		text   string
-		later  Rest
+		flag          bool
+		number        uint64
+		text          string
+		unknownFields Rest
 	}
 	f.Add(Encode(record{true, 1 << 40, "猫", "\x01"}))
 	f.Add([]byte("\x01\x02\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))

@@ -15,8 +15,8 @@ type early struct {
 	flag  bool
 	small uint8
 	inner
-	when  int64
-	later Rest
+	when          int64
+	unknownFields Rest
 }
 
 type late struct {
