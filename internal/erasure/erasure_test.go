@@ -31,7 +31,9 @@ func newFixture(t *testing.T, parts func(*timeline.DB) []personal.Part) *fixture
 	f := &fixture{t: t, mayRebuild: make(chan struct{})}
 	f.Service = New(Options{DB: db, Accounts: account.NewRegistry(db, db), Parts: parts(db)})
 	rebuild := f.Rebuild()
-	db.AddPass(timeline.Pass{Name: timeline.RebuildPass, Visit: func(ctx context.Context, _ []timeline.Write) error {
+	// It is held at its end, since a walk that finds the store still empty visits nothing.
+	visit := func(context.Context, []timeline.Write) error { return nil }
+	db.AddPass(timeline.Pass{Name: timeline.RebuildPass, Visit: visit, Finish: func(ctx context.Context) error {
 		select {
 		case <-f.mayRebuild:
 			return rebuild(ctx, []timeline.Write{{Key: timeline.NewOwner("note").Key("by"), Value: []byte(ann)}})
