@@ -18,6 +18,7 @@ import (
 	"github.com/imserver/imserver/push"
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/storage/cassandra"
+	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/webhook"
 )
 
@@ -142,6 +143,12 @@ type ClusterConfig struct {
 type ControlConfig struct {
 	// BackendOnly are the operations that only the admin key and Server.Call may run.
 	BackendOnly []string
+	// RequireTeam leaves users who have no team with nobody to reach.
+	RequireTeam bool
+	// Privacy is that of users who have chosen none.
+	Privacy account.Privacy
+	// StrangerLimit is how many strangers one user may write to or put in a group in a day. Zero is no limit.
+	StrangerLimit int
 
 	// Hook, or else HookURL, is asked before each of the writes in HookOps. It is called from many goroutines,
 	// and holds up no write but that one and its connection's later ones to the same conversation.

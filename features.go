@@ -31,6 +31,7 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/user/relation"
 	"github.com/imserver/imserver/web"
 	"github.com/imserver/imserver/webhook"
@@ -57,24 +58,25 @@ func (s *Server) wire(ctx context.Context) error {
 	// The features that others are built on.
 	accounts := account.NewRegistry(db, s.node.AccountRows)
 	db.Hub().Subscribe(ctx, account.ErasureTopic, accounts)
+	rules := reach.Rules{RequireTeam: c.Control.RequireTeam, Defaults: c.Control.Privacy, StrangerLimit: c.Control.StrangerLimit}
 	s.sync = imsync.New(db, c.SyncRetention)
 	sessions := s.newSessions(accounts)
 	uploads := s.newFiles(accounts)
 	relations := user.NewRelations(db, accounts, s.sync, webhooks, uploads)
 	notices := notice.New(notice.Options{DB: db, Accounts: accounts, Sync: s.sync, Webhooks: webhooks})
 	chat := conversation.New(conversation.Options{
-		DB: db, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads,
+		DB: db, Reach: rules, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads,
 		Online: sessions.Online, Committed: func() { s.monitor.Messages.Add(1) }, Retention: c.SyncRetention,
 		MessageRetention: c.MessageRetention, Tracer: tracer,
 	})
 	s.ageMessages(chat)
 	feeds := feed.New(feed.Options{
-		DB: db, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads, Reader: s.node.FeedRows, Inboxes: s.stores.Inboxes(),
+		DB: db, Reach: rules, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads, Reader: s.node.FeedRows, Inboxes: s.stores.Inboxes(),
 		Metrics: metrics, HotFollowers: uint64(max(c.FeedHotFollowers, 0)), ByCost: c.FeedHotFollowers == 0,
 		CacheBytes: s.stores.CacheBytes(stores.FeedCache),
 	})
 	profiles := s.newProfiles(accounts, sessions, uploads, feeds)
-	searches := search.New(search.Options{DB: db, Store: s.stores.Rows, Chat: chat, Feeds: feeds, Index: index, Metrics: metrics})
+	searches := search.New(search.Options{DB: db, Reach: rules, Store: s.stores.Rows, Chat: chat, Feeds: feeds, Index: index, Metrics: metrics})
 	if index != nil {
 		s.steps.OnClose(index.Close)
 		s.monitor.Search = searches.Status

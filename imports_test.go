@@ -16,7 +16,7 @@ var layers = []string{
 	`timeline`,
 	`timeline/.*|gateway/tracing`,
 	`gateway/api(/.*)?|importer/importfile|feed/inbox`,
-	`user/(account|personal|relation)|webhook|storage/.*`,
+	`user/(account|personal|reach|relation)|webhook|storage/.*`,
 	`sync|session|files|files/internal/.*`,
 	features,
 	upper, // and any package that no layer names, so that a new feature needs no line here

@@ -24,12 +24,14 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/webhook"
 )
 
 // Options are what a Service is made from.
 type Options struct {
 	DB       *timeline.DB
+	Reach    reach.Rules
 	Accounts *account.Registry
 	Sync     *imsync.Service
 	Webhooks *webhook.Sender

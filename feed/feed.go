@@ -19,13 +19,15 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/timeline/recent"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/user/relation"
 	"github.com/imserver/imserver/webhook"
 )
 
 // Options are what the service is made from.
 type Options struct {
-	DB *timeline.DB
+	DB    *timeline.DB
+	Reach reach.Rules
 	// Reader serves reads. It may be a cache, if one that is never stale.
 	Reader   timeline.Reader
 	Accounts *account.Registry

@@ -24,11 +24,13 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/user/reach"
 )
 
 // Options are what search is made from.
 type Options struct {
 	DB    *timeline.DB
+	Reach reach.Rules
 	Store timeline.Store
 	Chat  *conversation.Service
 	Feeds *feed.Service

@@ -20,7 +20,7 @@ var straighten = strings.NewReplacer("“", `"`, "”", `"`, "„", `"`)
 
 // Parse reads words, "phrases" and prefixes*. Any text will do: a quote with no partner is punctuation.
 func Parse(q string) (p Pattern) {
-	pieces := strings.Split(straighten.Replace(fold(q)), `"`)
+	pieces := strings.Split(straighten.Replace(Fold(q)), `"`)
 	for i, piece := range pieces {
 		quoted := i%2 == 1 && i < len(pieces)-1
 		for j, w := range split(piece) {
@@ -62,7 +62,7 @@ func longest(terms []string, n int) []string {
 func (p Pattern) Matches(texts ...string) bool {
 	missing := slices.Clone(p)
 	for _, text := range texts {
-		found := split(fold(text))
+		found := split(Fold(text))
 		missing = slices.DeleteFunc(missing, func(ph phrase) bool { return ph.isIn(found) })
 	}
 	return len(missing) == 0

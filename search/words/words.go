@@ -45,8 +45,8 @@ var ignored = &unicode.RangeTable{R16: []unicode.Range16{
 // unstroked has the accented letters that Unicode does not take apart.
 var unstroked = map[rune]rune{'ø': 'o', 'ł': 'l', 'đ': 'd', 'ħ': 'h', 'ı': 'i'}
 
-// fold takes away case, accents and width.
-func fold(text string) string {
+// Fold takes away case, accents and width.
+func Fold(text string) string {
 	return norm.NFC.String(strings.Map(func(r rune) rune {
 		switch {
 		case r <= unicode.MaxASCII:
@@ -107,7 +107,7 @@ func (w word) term() string {
 // no spaces. None starts with ASCII punctuation, which is left for a caller's own terms.
 func Terms(texts ...string) (terms []string) {
 	for _, text := range texts {
-		found := split(fold(text))
+		found := split(Fold(text))
 		for i, w := range found {
 			terms = append(terms, w.term())
 			if w.joined {

@@ -25,7 +25,9 @@ type Account struct {
 	// Hidden keeps the user's posts, comments and likes from everyone else.
 	Hidden bool `json:"hidden,omitzero"`
 	// Issuer names the provider that the user belongs to. Without it, that is the first one listed.
-	Issuer string `json:"issuer,omitzero"`
+	Issuer  string  `json:"issuer,omitzero"`
+	Teams   Teams   `json:"teams,omitzero"`
+	Privacy Privacy `json:"privacy,omitzero"`
 	// RevokedThrough is the last second, in Unix time, whose tokens are refused.
 	RevokedThrough int64                  `json:"revoked_through,omitzero"`
 	Unknown        timeline.UnknownFields `json:",embed"`
