@@ -75,7 +75,7 @@ func (s *Server) wire(ctx context.Context) error {
 		Metrics: metrics, HotFollowers: uint64(max(c.FeedHotFollowers, 0)), ByCost: c.FeedHotFollowers == 0,
 		CacheBytes: s.stores.CacheBytes(stores.FeedCache),
 	})
-	profiles := s.newProfiles(accounts, sessions, uploads, feeds)
+	profiles := s.newProfiles(rules, accounts, sessions, uploads, feeds)
 	searches := search.New(search.Options{DB: db, Reach: rules, Store: s.stores.Rows, Chat: chat, Feeds: feeds, Index: index, Metrics: metrics})
 	if index != nil {
 		s.steps.OnClose(index.Close)
@@ -180,8 +180,8 @@ func (s *Server) ageMessages(chat *conversation.Service) {
 	}
 }
 
-func (s *Server) newProfiles(accounts *account.Registry, sessions *session.Service, uploads *files.Service, feeds *feed.Service) *user.Profiles {
-	profiles := user.NewProfiles(s.DB(), accounts, sessions, uploads, func(ctx context.Context, author string) (jsontext.Value, error) {
+func (s *Server) newProfiles(rules reach.Rules, accounts *account.Registry, sessions *session.Service, uploads *files.Service, feeds *feed.Service) *user.Profiles {
+	profiles := user.NewProfiles(s.DB(), rules, accounts, sessions, uploads, func(ctx context.Context, author string) (jsontext.Value, error) {
 		side, err := feeds.Side(ctx, author)
 		if err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/account"
 )
 
 const defaultTokenLife = 24 * time.Hour
@@ -17,6 +18,7 @@ type tokenRequest struct {
 	User       string   `json:"user" is:"required,user"`
 	TTLSeconds *uint64  `json:"ttl_seconds" is:"min=1,max=315360000"`
 	Ops        []string `json:"ops" is:"max=200" doc:"All that the token may call: names of operations, prefix.*, or read."`
+	account.TeamsEdit
 }
 
 type tokenResponse struct {
@@ -36,7 +38,11 @@ func (s *Service) createToken(ctx context.Context, r *tokenRequest) (tokenRespon
 		}
 		claims[rightsClaim] = r.Ops
 	}
-	if _, err := s.options.Accounts.Ensure(ctx, r.User); err != nil {
+	if r.Teams.Set {
+		if err := s.options.Accounts.SetTeams(ctx, r.User, r.TeamsEdit); err != nil {
+			return tokenResponse{}, err
+		}
+	} else if _, err := s.options.Accounts.Ensure(ctx, r.User); err != nil {
 		return tokenResponse{}, err
 	}
 	now := time.Now()

@@ -66,7 +66,7 @@ func (p *Profiles) find(ctx context.Context, r *findRequest) (page accountPage, 
 	for _, user := range found {
 		// An index that is behind may still have an old name.
 		if slices.ContainsFunc(entriesOf(user.ID, user.Name), func(entry string) bool { return slices.Contains(entries, entry) }) {
-			page.Items = append(page.Items, user.asAdmin())
+			page.Items = append(page.Items, p.asAdmin(user))
 		}
 	}
 	page.NextCursor = cursors.At(passed)

@@ -7,7 +7,8 @@ func (p *Profiles) Operations() []api.Operation {
 	return api.Group("users",
 		api.Op("user.get", "GET /v1/users/{user}", p.get).Doc("Get a user."),
 		api.Op("user.list", "GET /v1/users", p.list).Doc("Get several users. Without a limit it serves all of them."),
-		api.Op("user.update", "PATCH /v1/me", p.update).Shows("user.get", "user.list").Doc("Change one's own profile."),
+		api.Op("user.me", "GET /v1/me", p.me).Doc("Get one's own profile, with teams and privacy."),
+		api.Op("user.update", "PATCH /v1/me", p.update).Shows("user.get", "user.list", "user.me").Doc("Change one's own profile."),
 		api.Admin("GET /v1/admin/users", p.find).ID("admin.user.list").
 			Doc("List all users, or those whose ID or name starts with `q`. Matches by ID come first."),
 		api.Admin("GET /v1/admin/users/{user}", p.getAsAdmin).ID("admin.user.get").Doc("Get a user's account."),

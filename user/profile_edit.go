@@ -21,11 +21,36 @@ type ownEdit struct {
 	Name   api.Optional[string]     `json:"name,omitzero" is:"name"`
 	Avatar api.Optional[string]     `json:"avatar,omitzero" is:"url"`
 	Custom api.Optional[api.Custom] `json:"custom,omitzero" doc:"Only the admin key may set it."`
+
+	Privacy api.Optional[privacyEdit] `json:"privacy,omitzero" doc:"Changes the fields that it has. Null, for one or for all, brings back the server's default."`
+}
+
+type privacyEdit struct {
+	Messages     api.Optional[string] `json:"messages,omitzero" is:"enum=anyone|request|contacts"`
+	Invites      api.Optional[string] `json:"invites,omitzero" is:"enum=anyone|contacts"`
+	Follows      api.Optional[string] `json:"follows,omitzero" is:"enum=anyone|request"`
+	Discoverable api.Optional[bool]   `json:"discoverable,omitzero"`
+}
+
+func (e *ownEdit) applyPrivacy(p *account.Privacy) {
+	if e.Privacy.Null {
+		*p = account.Privacy{}
+	}
+	edit := e.Privacy.Value
+	edit.Messages.Apply(&p.Messages)
+	edit.Invites.Apply(&p.Invites)
+	edit.Follows.Apply(&p.Follows)
+	if edit.Discoverable.Null {
+		p.Discoverable = nil
+	} else if edit.Discoverable.Set {
+		p.Discoverable = &edit.Discoverable.Value
+	}
 }
 
 type profileEdit struct {
 	User string `json:"user" is:"required,user"`
 	ownEdit
+	account.TeamsEdit
 	Banned   api.Optional[bool]   `json:"banned,omitzero"`
 	FeedMode api.Optional[string] `json:"feed_mode,omitzero" is:"enum=auto|push|pull"`
 
@@ -48,7 +73,7 @@ func (p *Profiles) update(ctx context.Context, c api.Caller, r *ownEdit) (profil
 	if _, err := p.edit.Do(ctx, &profileEdit{User: c.User, ownEdit: *r}); err != nil {
 		return profile{}, err
 	}
-	return p.get(ctx, c, &otherUser{c.User})
+	return p.me(ctx, c, nil)
 }
 
 type adminProfile struct {
@@ -67,9 +92,9 @@ func (adminProfile) Schema() api.Schema {
 	return api.Schema{Name: "Account", Doc: "A user as the admin sees them."}
 }
 
-func (p profile) asAdmin() adminProfile {
-	a := p.account
-	shown := adminProfile{profile: p, Banned: a.IsBanned(time.Now()), FeedMode: cmp.Or(a.FeedMode, autoFeedMode), Hidden: a.Hidden, Issuer: a.Issuer}
+func (p *Profiles) asAdmin(user profile) adminProfile {
+	a := user.account
+	shown := adminProfile{profile: p.withSettings(user), Banned: a.IsBanned(time.Now()), FeedMode: cmp.Or(a.FeedMode, autoFeedMode), Hidden: a.Hidden, Issuer: a.Issuer}
 	if shown.Banned {
 		shown.BannedUntil = a.BannedUntil
 	}
@@ -81,12 +106,15 @@ func (p *Profiles) getAsAdmin(ctx context.Context, r *otherUser) (adminProfile, 
 	if err != nil {
 		return adminProfile{}, err
 	}
-	shown := found.asAdmin()
+	shown := p.asAdmin(found)
 	shown.Feed, err = p.feedSide(ctx, r.User)
 	return shown, err
 }
 
 func (p *Profiles) put(ctx context.Context, e *profileEdit) (adminProfile, error) {
+	if err := e.Check(); err != nil {
+		return adminProfile{}, err
+	}
 	if err := p.accounts.Remake(ctx, e.User); err != nil {
 		return adminProfile{}, err
 	}
@@ -104,6 +132,8 @@ func (p *Profiles) editProfile(tx *timeline.Tx, e *profileEdit) (api.Empty, erro
 	e.Name.Apply(&a.Name)
 	e.Avatar.Apply(&a.Avatar)
 	e.applyBan(&a)
+	e.applyPrivacy(&a.Privacy)
+	e.Apply(&a)
 	e.Hidden.Apply(&a.Hidden)
 	e.Issuer.Apply(&a.Issuer)
 	e.FeedMode.Apply(&a.FeedMode)
@@ -111,7 +141,7 @@ func (p *Profiles) editProfile(tx *timeline.Tx, e *profileEdit) (api.Empty, erro
 		a.FeedMode = ""
 	}
 	carryAvatar(tx, p.files, e.User, a.Avatar, false)
-	account.Put(tx, e.User, a)
+	p.accounts.Put(tx, e.User, a)
 	putCustom(tx, e.User, e.Custom)
 	if e.Banned.Value || e.BannedUntil.Value != 0 || e.Issuer.Set {
 		recheck(tx, e.User)

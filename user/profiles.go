@@ -13,6 +13,7 @@ import (
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 )
 
 // customKey names a user's custom. It is apart from the account, which every request reads.
@@ -21,6 +22,7 @@ func customKey(user string) timeline.Key { return account.Owner(user).Key("custo
 // Profiles serves users' profiles, and what the admin does to users.
 type Profiles struct {
 	db       *timeline.DB
+	reach    reach.Rules
 	accounts *account.Registry
 	sessions *session.Service
 	files    *files.Service
@@ -34,8 +36,8 @@ type Profiles struct {
 type FeedSide func(ctx context.Context, user string) (jsontext.Value, error)
 
 // NewProfiles defines the commands, before the DB starts.
-func NewProfiles(db *timeline.DB, accounts *account.Registry, sessions *session.Service, uploads *files.Service, feedSide FeedSide) *Profiles {
-	p := &Profiles{db: db, accounts: accounts, sessions: sessions, files: uploads, index: newIndexer(db), feedSide: feedSide}
+func NewProfiles(db *timeline.DB, rules reach.Rules, accounts *account.Registry, sessions *session.Service, uploads *files.Service, feedSide FeedSide) *Profiles {
+	p := &Profiles{db: db, reach: rules, accounts: accounts, sessions: sessions, files: uploads, index: newIndexer(db), feedSide: feedSide}
 	p.edit = timeline.Define(db, "user.edit", (*profileEdit).plan, p.editProfile)
 	p.revoke = timeline.Define(db, "user.revoke", timeline.Freeing(account.Plan), revokeTokens)
 	return p
@@ -48,12 +50,16 @@ type profile struct {
 	Custom api.Custom `json:"custom"`
 	session.Presence
 
+	Teams   api.Optional[account.Teams] `json:"teams,omitzero" doc:"Only for the user themselves and the admin. Null in the pool."`
+	Privacy account.Privacy             `json:"privacy,omitzero" doc:"Only for the user themselves and the admin."`
+
 	account account.Account
 }
 
 func (profile) Schema() api.Schema { return api.Schema{Name: "User"} }
 
-// read returns those of the users who exist, up to a page's bytes, and how many it went through.
+// read returns those of the users who exist for the viewer, who is empty for the admin, up to a page's bytes,
+// and how many it went through.
 func (p *Profiles) read(ctx context.Context, viewer string, users []string) (found []profile, through int, _ error) {
 	presences, err := p.sessions.Presences(ctx, viewer, users)
 	if err != nil {
@@ -64,11 +70,12 @@ func (p *Profiles) read(ctx context.Context, viewer string, users []string) (fou
 		for _, user := range users {
 			keys = append(keys, account.Key(user), customKey(user))
 		}
-		v.Prefetch(keys...)
+		v.Prefetch(append(keys, account.Key(viewer))...)
+		teams := reach.TeamsOf(v, viewer)
 		for bytes := 0; through < len(users) && bytes < timeline.MaxPageBytes; through++ {
-			if a, exists := account.Get(v, users[through]); exists {
+			if a, exists := account.Get(v, users[through]); exists && (viewer == "" || viewer == users[through] || p.reach.Overlap(teams, a.Teams)) {
 				custom := v.Get(customKey(users[through]))
-				found = append(found, profile{users[through], a.Name, a.Avatar, custom, presences[through], a})
+				found = append(found, profile{ID: users[through], Name: a.Name, Avatar: a.Avatar, Custom: custom, Presence: presences[through], account: a})
 				bytes += len(a.Name) + len(a.Avatar) + len(custom)
 			}
 		}
@@ -86,6 +93,18 @@ func (p *Profiles) get(ctx context.Context, c api.Caller, r *otherUser) (profile
 		return profile{}, account.NotFound(r.User)
 	}
 	return found[0], nil
+}
+
+func (p *Profiles) me(ctx context.Context, c api.Caller, _ *api.Empty) (profile, error) {
+	found, err := p.get(ctx, c, &otherUser{c.User})
+	return p.withSettings(found), err
+}
+
+// withSettings adds what no other user is shown.
+func (p *Profiles) withSettings(user profile) profile {
+	user.Teams = api.Optional[account.Teams]{Set: true, Null: user.account.Teams.InPool(), Value: user.account.Teams}
+	user.Privacy = p.reach.PrivacyOf(user.account)
+	return user
 }
 
 // Show returns what anyone may see of a user's profile, their presence aside.

@@ -149,6 +149,8 @@ type Registry struct {
 	db         *timeline.DB
 	rows       timeline.Reader
 	create     *timeline.Command[Newcomer, api.Empty]
+	setTeams   *timeline.Command[teamsChange, api.Empty]
+	onLeftTeam []func(tx *timeline.Tx, user, team string)
 	footprints *timeline.Fanout
 	known      *Memo
 	eraser     Eraser
@@ -157,7 +159,7 @@ type Registry struct {
 	memos []*Memo
 }
 
-// NewRegistry defines the registry's command and fan-out, and the kind of Namings. The caller subscribes it to ErasureTopic.
+// NewRegistry defines the registry's commands and fan-out, and the kind of Namings. The caller subscribes it to ErasureTopic.
 // rows reads the DB, and may be a cache that is never stale.
 func NewRegistry(db *timeline.DB, rows timeline.Reader) *Registry {
 	timeline.Declare(db, namingKind)
@@ -165,6 +167,7 @@ func NewRegistry(db *timeline.DB, rows timeline.Reader) *Registry {
 	r.known = r.NewMemo()
 	r.footprints = timeline.NewFanout(db, timeline.FanoutSpec{Name: "account.footprint", Lane: timeline.Feed, Owner: Owner, Land: r.landFootprint})
 	r.create = timeline.Define(db, "account.create", func(n *Newcomer) timeline.Plan { return Plan(&n.User) }, createNewcomer)
+	r.setTeams = timeline.Define(db, "account.set_teams", func(c *teamsChange) timeline.Plan { return Plan(&c.User) }, r.runSetTeams)
 	return r
 }
 

@@ -1,6 +1,13 @@
 package account
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/imserver/imserver/gateway/api"
+)
 
 // EveryTeam, as a user's only team, puts them in every team and in the pool.
 const EveryTeam = "*"
@@ -30,6 +37,27 @@ type Privacy struct {
 	Invites      string `json:"invites,omitzero" is:"enum=anyone|contacts" doc:"Who may put the user in a group or a channel."`
 	Follows      string `json:"follows,omitzero" is:"enum=anyone|request" doc:"With request, the user approves each follower."`
 	Discoverable *bool  `json:"discoverable,omitzero" doc:"Whether the pool's directory lists the user."`
+}
+
+// Schema names the type.
+func (Privacy) Schema() api.Schema { return api.Schema{Name: "Privacy"} }
+
+// Set reads the value of a flag, such as "messages=request,discoverable=true".
+func (p *Privacy) Set(list string) error {
+	choices := map[string]*string{"messages": &p.Messages, "invites": &p.Invites, "follows": &p.Follows}
+	for _, setting := range strings.Fields(strings.ReplaceAll(list, ",", " ")) {
+		name, value, _ := strings.Cut(setting, "=")
+		discoverable, notBool := strconv.ParseBool(value)
+		switch {
+		case name == "discoverable" && notBool == nil:
+			p.Discoverable = &discoverable
+		case choices[name] != nil && value != "":
+			*choices[name] = value
+		default:
+			return fmt.Errorf("%q is none of messages=…, invites=…, follows=… and discoverable=true or false", setting)
+		}
+	}
+	return api.Validate(p)
 }
 
 // The values of Privacy's fields.

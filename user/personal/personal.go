@@ -16,6 +16,9 @@ type Part struct {
 	Stop func(tx *timeline.Tx, user string)
 	// Erase takes one step of an erasure.
 	Erase Step
+	// EraseTeam takes one step of deleting a team, whose name it is given in place of a user's. The team has
+	// been taken from its users by then.
+	EraseTeam Step
 	// Clear empties what the user's own slot has for them. It runs as an erasure ends, and again as the ID is remade.
 	Clear func(tx *timeline.Tx, user string)
 	// Export writes all that the user wrote or set.
