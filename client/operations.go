@@ -924,9 +924,21 @@ func (a *Admin) MemberList(ctx context.Context, request AdminMemberListRequest) 
 	return call[Page[Member]](ctx, a.http, op, request)
 }
 
+// Token calls admin.token: issue a token, creating the user if they are new.
+func (a *Admin) Token(ctx context.Context, request AdminTokenRequest) (Token, error) {
+	op := operation{method: "POST", path: "/v1/admin/tokens"}
+	return call[Token](ctx, a.http, op, request)
+}
+
 // MessageAppend calls message.append: add a part to a streamed message. A repeat is harmless, and a gap is a
 // conflict.
 func (c *Client) MessageAppend(ctx context.Context, request MessageAppendRequest) (MessageAppendResult, error) {
 	op := operation{name: "message.append", method: "POST", path: "/v1/conversations/{conv}/messages/{seq}/parts"}
 	return call[MessageAppendResult](ctx, c.transport, op, request)
+}
+
+// UserMe calls user.me: get one's own profile, with teams and privacy.
+func (c *Client) UserMe(ctx context.Context, request UserMeRequest) (User, error) {
+	op := operation{name: "user.me", method: "GET", path: "/v1/me"}
+	return call[User](ctx, c.transport, op, request)
 }

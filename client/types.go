@@ -135,6 +135,17 @@ type AdminMemberListRequest struct {
 	Limit int64 `json:"limit,omitzero"`
 }
 
+// AdminTokenRequest is the request of admin.token.
+type AdminTokenRequest struct {
+	User       string `json:"user"`
+	TtlSeconds *int64 `json:"ttl_seconds,omitzero"`
+	// All that the token may call: names of operations, prefix.*, or read.
+	Ops []string `json:"ops,omitempty"`
+	// Replaces the user's teams. Null puts them in the pool, [] leaves them nobody to reach, and ["*"] puts them in
+	// every team and in the pool.
+	Teams []string `json:"teams,omitzero"`
+}
+
 // AppDraft is a message from the backend itself.
 type AppDraft struct {
 	// Makes the request safe to repeat.
@@ -768,6 +779,18 @@ type Presence struct {
 	LastSeen time.Time `json:"last_seen,omitzero"`
 }
 
+// Privacy is an object of the API.
+type Privacy struct {
+	// Who may write to the user or call them. One of `anyone`, `request`, `contacts`.
+	Messages string `json:"messages,omitzero"`
+	// Who may put the user in a group or a channel. One of `anyone`, `contacts`.
+	Invites string `json:"invites,omitzero"`
+	// With request, the user approves each follower. One of `anyone`, `request`.
+	Follows string `json:"follows,omitzero"`
+	// Whether the pool's directory lists the user.
+	Discoverable bool `json:"discoverable,omitzero"`
+}
+
 // Profile is what is needed to show a user.
 type Profile struct {
 	Name   string `json:"name"`
@@ -782,6 +805,19 @@ type ProfileEdit struct {
 	Avatar *string `json:"avatar,omitzero"`
 	// Only the admin key may set it.
 	Custom *json.RawMessage `json:"custom,omitzero"`
+	// Changes the fields that it has. Null, for one or for all, brings back the server's default.
+	Privacy *ProfileEditPrivacy `json:"privacy,omitzero"`
+}
+
+// ProfileEditPrivacy is an object of the API.
+type ProfileEditPrivacy struct {
+	// One of `anyone`, `request`, `contacts`.
+	Messages *string `json:"messages,omitzero"`
+	// One of `anyone`, `contacts`.
+	Invites *string `json:"invites,omitzero"`
+	// One of `anyone`, `request`.
+	Follows      *string `json:"follows,omitzero"`
+	Discoverable *bool   `json:"discoverable,omitzero"`
 }
 
 // PushResult is a provider's answer to a test push.
@@ -1000,6 +1036,10 @@ type User struct {
 	// False for a caller who may not see this user's presence.
 	Online   bool      `json:"online"`
 	LastSeen time.Time `json:"last_seen,omitzero"`
+	// Only for the user themselves and the admin. Null in the pool.
+	Teams []string `json:"teams,omitempty"`
+	// Only for the user themselves and the admin.
+	Privacy *Privacy `json:"privacy,omitzero"`
 }
 
 // UserEdit changes the fields that are set.
@@ -1016,10 +1056,30 @@ type UserEdit struct {
 	// Which of several providers may sign in as the user: its entry in --jwt-issuer or in --jwks-url. Null means the
 	// first. At most 1 KiB of UTF-8.
 	Issuer *string `json:"issuer,omitzero"`
+	// Changes the fields that it has. Null, for one or for all, brings back the server's default.
+	Privacy *UserEditPrivacy `json:"privacy,omitzero"`
+	// Replaces the user's teams. Null puts them in the pool, [] leaves them nobody to reach, and ["*"] puts them in
+	// every team and in the pool.
+	Teams []string `json:"teams,omitzero"`
 	// Bans the user until then, in place of any other ban. Null ends such a ban.
 	BannedUntil *time.Time `json:"banned_until,omitzero"`
 	// Keeps the user's posts, comments and likes from everyone else.
 	Hidden *bool `json:"hidden,omitzero"`
+}
+
+// UserEditPrivacy is an object of the API.
+type UserEditPrivacy struct {
+	// One of `anyone`, `request`, `contacts`.
+	Messages *string `json:"messages,omitzero"`
+	// One of `anyone`, `contacts`.
+	Invites *string `json:"invites,omitzero"`
+	// One of `anyone`, `request`.
+	Follows      *string `json:"follows,omitzero"`
+	Discoverable *bool   `json:"discoverable,omitzero"`
+}
+
+// UserMeRequest is the request of user.me.
+type UserMeRequest struct {
 }
 
 // UserReaction is one user's reaction to a message.

@@ -15,6 +15,8 @@
  * @property {Time | null} last_seen
  * @property {string} name
  * @property {boolean} online False for a caller who may not see this user's presence.
+ * @property {Privacy} [privacy] Only for the user themselves and the admin.
+ * @property {Array<string>} [teams] Only for the user themselves and the admin. Null in the pool.
  */
 
 /**
@@ -706,6 +708,14 @@
  */
 
 /**
+ * @typedef {object} Privacy
+ * @property {boolean} [discoverable] Whether the pool's directory lists the user.
+ * @property {string} [follows] With request, the user approves each follower. One of `anyone`, `request`.
+ * @property {string} [invites] Who may put the user in a group or a channel. One of `anyone`, `contacts`.
+ * @property {string} [messages] Who may write to the user or call them. One of `anyone`, `request`, `contacts`.
+ */
+
+/**
  * @typedef {object} Profile
  * @property {string} avatar
  * @property {string} name
@@ -841,6 +851,8 @@
  * @property {Time | null} last_seen
  * @property {string} name
  * @property {boolean} online False for a caller who may not see this user's presence.
+ * @property {Privacy} [privacy] Only for the user themselves and the admin.
+ * @property {Array<string>} [teams] Only for the user themselves and the admin. Null in the pool.
  */
 
 /**
@@ -977,7 +989,8 @@
  *   'token.refresh': [{token: string}, Empty],
  *   'user.get': [{user: UserID}, User],
  *   'user.list': [{cursor?: string, id?: Array<UserID>, limit?: number}, UserPage],
- *   'user.update': [{avatar?: string | null, custom?: Custom | null, name?: string | null}, User],
+ *   'user.me': [object, User],
+ *   'user.update': [{avatar?: string | null, custom?: Custom | null, name?: string | null, privacy?: {discoverable?: boolean | null, follows?: 'anyone' | 'request' | null, invites?: 'anyone' | 'contacts' | null, messages?: 'anyone' | 'request' | 'contacts' | null} | null}, User],
  * }} Operations
  */
 
@@ -1051,12 +1064,12 @@
  *   'admin.tag.list': [{cursor?: string, limit?: number}, TagPage],
  *   'admin.tag.update': [{add?: Array<UserID>, column?: string, create?: boolean, remove?: Array<UserID>, tag: string}, {added: number, created: number, removed: number, size: number, unknown: number, unknown_sample: Array<string>}],
  *   'admin.tag.users': [{cursor?: string, limit?: number, tag: string}, {has_more: boolean, items: Array<{user: UserID}>, next_cursor: string, users?: Record<string, Profile>}],
- *   'admin.token': [{ops?: Array<string>, ttl_seconds?: number, user: UserID}, Token],
+ *   'admin.token': [{ops?: Array<string>, teams?: Array<string> | null, ttl_seconds?: number, user: UserID}, Token],
  *   'admin.user.erase': [{user: UserID}, Job],
  *   'admin.user.feed': [{user: UserID}, FeedSide],
  *   'admin.user.get': [{user: UserID}, Account],
  *   'admin.user.list': [{cursor?: string, limit?: number, q?: string}, {has_more: boolean, indexing?: boolean, items: Array<Account>, next_cursor: string, users?: Record<string, Profile>}],
- *   'admin.user.put': [{avatar?: string | null, banned?: boolean | null, banned_until?: string | null, custom?: Custom | null, feed_mode?: 'auto' | 'push' | 'pull' | null, hidden?: boolean | null, issuer?: string | null, name?: string | null, user: UserID}, Account],
+ *   'admin.user.put': [{avatar?: string | null, banned?: boolean | null, banned_until?: string | null, custom?: Custom | null, feed_mode?: 'auto' | 'push' | 'pull' | null, hidden?: boolean | null, issuer?: string | null, name?: string | null, privacy?: {discoverable?: boolean | null, follows?: 'anyone' | 'request' | null, invites?: 'anyone' | 'contacts' | null, messages?: 'anyone' | 'request' | 'contacts' | null} | null, teams?: Array<string> | null, user: UserID}, Account],
  *   'admin.user.revoke': [{user: UserID}, Empty],
  *   'admin.webhook.enable': [{name: string}, WebhookEndpoint],
  *   'admin.webhook.list': [{cursor?: string, limit?: number}, WebhookEndpointPage],

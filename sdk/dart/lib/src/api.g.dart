@@ -297,16 +297,20 @@ mixin Operations {
   Future<UserPage> userList({String? cursor, List<String>? id, int? limit}) async =>
       UserPage(await call('user.list', {if (cursor != null) 'cursor': cursor, if (id != null) 'id': id, if (limit != null) 'limit': limit}));
 
+  /// Get one's own profile, with teams and privacy.
+  Future<User> userMe() async =>
+      User(await call('user.me', {}));
+
   /// Change one's own profile.
-  Future<User> userUpdate({String? avatar, Json? custom, String? name, Set<String> clear = const {}}) async =>
-      User(await call('user.update', {if (avatar != null) 'avatar': avatar, if (custom != null) 'custom': custom, if (name != null) 'name': name, for (final field in clear) field: null}));
+  Future<User> userUpdate({String? avatar, Json? custom, String? name, UserUpdatePrivacy? privacy, Set<String> clear = const {}}) async =>
+      User(await call('user.update', {if (avatar != null) 'avatar': avatar, if (custom != null) 'custom': custom, if (name != null) 'name': name, if (privacy != null) 'privacy': privacy, for (final field in clear) field: null}));
 }
 
 /// The operations that take a `client_id`.
 const creatingOperations = {'channel.create', 'comment.add', 'group.create', 'invite.create', 'message.send', 'post.create', 'report.create'};
 
 /// Those that may be sent again when their outcome is unknown.
-const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list'};
+const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me'};
 
 /// A getter for each type, which is null for every other.
 mixin EventData {
@@ -891,6 +895,17 @@ extension type Presence(Json json) {
   String get user => json['user'] as String;
 }
 
+extension type Privacy(Json json) {
+  /// Whether the pool's directory lists the user.
+  bool get discoverable => json['discoverable'] == true;
+  /// With request, the user approves each follower. One of `anyone`, `request`.
+  String? get follows => json['follows'] as String?;
+  /// Who may put the user in a group or a channel. One of `anyone`, `contacts`.
+  String? get invites => json['invites'] as String?;
+  /// Who may write to the user or call them. One of `anyone`, `request`, `contacts`.
+  String? get messages => json['messages'] as String?;
+}
+
 extension type Profile(Json json) {
   String get avatar => json['avatar'] as String;
   String get name => json['name'] as String;
@@ -973,6 +988,10 @@ extension type User(Json json) {
   String get name => json['name'] as String;
   /// False for a caller who may not see this user's presence.
   bool get online => json['online'] as bool;
+  /// Only for the user themselves and the admin.
+  Privacy? get privacy => json['privacy'] as Privacy?;
+  /// Only for the user themselves and the admin. Null in the pool.
+  List<String>? get teams => (json['teams'] as List?)?.cast<String>();
 }
 
 extension type UserPage(Json json) {
@@ -993,6 +1012,14 @@ extension type UserRefPage(Json json) {
   String get nextCursor => json['next_cursor'] as String;
   /// Everyone whom the items mention, by user ID.
   Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
+}
+
+extension type UserUpdatePrivacy(Json json) {
+  UserUpdatePrivacy.of({bool? discoverable, String? follows, String? invites, String? messages, Set<String> clear = const {}}) : this({if (discoverable != null) 'discoverable': discoverable, if (follows != null) 'follows': follows, if (invites != null) 'invites': invites, if (messages != null) 'messages': messages, for (final field in clear) field: null});
+  bool? get discoverable => json['discoverable'] as bool?;
+  String? get follows => json['follows'] as String?;
+  String? get invites => json['invites'] as String?;
+  String? get messages => json['messages'] as String?;
 }
 
 /// Narrows a moment to some of the author's friends. An empty `only` is private. Give exactly one of `only`, `except`.

@@ -123,5 +123,6 @@ ROUTES = {
     "thread.list": Route("GET", "/v1/threads", query=[], creates=False, repeatable=True),
     "user.get": Route("GET", "/v1/users/{user}", query=[], creates=False, repeatable=True),
     "user.list": Route("GET", "/v1/users", query=[], creates=False, repeatable=True),
+    "user.me": Route("GET", "/v1/me", query=[], creates=False, repeatable=True),
     "user.update": Route("PATCH", "/v1/me", query=[], creates=False, repeatable=False),
 }

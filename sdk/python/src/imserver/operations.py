@@ -660,6 +660,10 @@ class UserOperations(ABC):
         "Get several users. Without a limit it serves all of them."
         return cast("types.UserPage", self.call("user.list", fields))
 
+    def user_me(self, **fields: Unpack[types.UserMeArguments]) -> types.User:
+        "Get one's own profile, with teams and privacy."
+        return cast("types.User", self.call("user.me", fields))
+
     def user_update(self, **fields: Unpack[types.UserUpdateArguments]) -> types.User:
         "Change one's own profile."
         return cast("types.User", self.call("user.update", fields))
@@ -960,6 +964,10 @@ class AsyncUserOperations(ABC):
     async def user_list(self, **fields: Unpack[types.UserListArguments]) -> types.UserPage:
         "Get several users. Without a limit it serves all of them."
         return cast("types.UserPage", await self.call("user.list", fields))
+
+    async def user_me(self, **fields: Unpack[types.UserMeArguments]) -> types.User:
+        "Get one's own profile, with teams and privacy."
+        return cast("types.User", await self.call("user.me", fields))
 
     async def user_update(self, **fields: Unpack[types.UserUpdateArguments]) -> types.User:
         "Change one's own profile."

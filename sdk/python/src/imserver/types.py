@@ -23,6 +23,10 @@ Account = TypedDict("Account", {
     "name": "str",
     # False for a caller who may not see this user's presence.
     "online": "bool",
+    # Only for the user themselves and the admin.
+    "privacy": NotRequired["Privacy"],
+    # Only for the user themselves and the admin. Null in the pool.
+    "teams": NotRequired["list[str]"],
 })
 
 Action = TypedDict("Action", {
@@ -459,6 +463,8 @@ AdminTagUsersResultItemsItem = TypedDict("AdminTagUsersResultItemsItem", {
 AdminTokenArguments = TypedDict("AdminTokenArguments", {
     # All that the token may call: names of operations, prefix.*, or read.
     "ops": NotRequired["list[str]"],
+    # Replaces the user's teams. Null puts them in the pool, [] leaves them nobody to reach, and ["*"] puts them in every team and in the pool.
+    "teams": NotRequired["list[str] | None"],
     "ttl_seconds": NotRequired["int"],
     "user": "UserID",
 })
@@ -509,7 +515,18 @@ AdminUserPutArguments = TypedDict("AdminUserPutArguments", {
     "issuer": NotRequired["str | None"],
     # At most 1 KiB of UTF-8.
     "name": NotRequired["str | None"],
+    # Changes the fields that it has. Null, for one or for all, brings back the server's default.
+    "privacy": NotRequired["AdminUserPutArgumentsPrivacy | None"],
+    # Replaces the user's teams. Null puts them in the pool, [] leaves them nobody to reach, and ["*"] puts them in every team and in the pool.
+    "teams": NotRequired["list[str] | None"],
     "user": "UserID",
+})
+
+AdminUserPutArgumentsPrivacy = TypedDict("AdminUserPutArgumentsPrivacy", {
+    "discoverable": NotRequired["bool | None"],
+    "follows": NotRequired["Literal['anyone', 'request'] | None"],
+    "invites": NotRequired["Literal['anyone', 'contacts'] | None"],
+    "messages": NotRequired["Literal['anyone', 'request', 'contacts'] | None"],
 })
 
 AdminUserRevokeArguments = TypedDict("AdminUserRevokeArguments", {
@@ -1905,6 +1922,17 @@ Presence = TypedDict("Presence", {
     "user": "UserID",
 })
 
+Privacy = TypedDict("Privacy", {
+    # Whether the pool's directory lists the user.
+    "discoverable": NotRequired["bool"],
+    # With request, the user approves each follower. One of `anyone`, `request`.
+    "follows": NotRequired["str"],
+    # Who may put the user in a group or a channel. One of `anyone`, `contacts`.
+    "invites": NotRequired["str"],
+    # Who may write to the user or call them. One of `anyone`, `request`, `contacts`.
+    "messages": NotRequired["str"],
+})
+
 Profile = TypedDict("Profile", {
     "avatar": "str",
     "name": "str",
@@ -2168,6 +2196,10 @@ User = TypedDict("User", {
     "name": "str",
     # False for a caller who may not see this user's presence.
     "online": "bool",
+    # Only for the user themselves and the admin.
+    "privacy": NotRequired["Privacy"],
+    # Only for the user themselves and the admin. Null in the pool.
+    "teams": NotRequired["list[str]"],
 })
 
 UserGetArguments = TypedDict("UserGetArguments", {
@@ -2184,6 +2216,9 @@ UserListArguments = TypedDict("UserListArguments", {
     "id": NotRequired["list[UserID]"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
+})
+
+UserMeArguments = TypedDict("UserMeArguments", {
 })
 
 UserPage = TypedDict("UserPage", {
@@ -2213,6 +2248,15 @@ UserUpdateArguments = TypedDict("UserUpdateArguments", {
     "custom": NotRequired["Custom | None"],
     # At most 1 KiB of UTF-8.
     "name": NotRequired["str | None"],
+    # Changes the fields that it has. Null, for one or for all, brings back the server's default.
+    "privacy": NotRequired["UserUpdateArgumentsPrivacy | None"],
+})
+
+UserUpdateArgumentsPrivacy = TypedDict("UserUpdateArgumentsPrivacy", {
+    "discoverable": NotRequired["bool | None"],
+    "follows": NotRequired["Literal['anyone', 'request'] | None"],
+    "invites": NotRequired["Literal['anyone', 'contacts'] | None"],
+    "messages": NotRequired["Literal['anyone', 'request', 'contacts'] | None"],
 })
 
 # Narrows a moment to some of the author's friends. An empty `only` is private.

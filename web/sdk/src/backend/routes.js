@@ -122,5 +122,6 @@ export const routes = {
   'thread.list': { method: 'GET', path: '/v1/threads', query: [], creates: false, repeatable: true },
   'user.get': { method: 'GET', path: '/v1/users/{user}', query: [], creates: false, repeatable: true },
   'user.list': { method: 'GET', path: '/v1/users', query: [], creates: false, repeatable: true },
+  'user.me': { method: 'GET', path: '/v1/me', query: [], creates: false, repeatable: true },
   'user.update': { method: 'PATCH', path: '/v1/me', query: [], creates: false, repeatable: false },
 };
