@@ -25,62 +25,80 @@ func (s *Service) Operations() []api.Operation {
 }
 
 func (s *Service) messageOperations() []api.Operation {
-	appendPart := api.Ordered("message.append", "POST"+oneMessage+"/parts", s.streams.beginAppend).HonoursVetting().
+	appendPart := api.Ordered("message.append", "POST"+oneMessage+"/parts", s.streams.beginAppend).
+		Names(api.WritesIn, "conv").Texts("text").ImpliedBy("message.send").
+		HonoursVetting().
 		Returns(appended{}).Pushes(partPush).Doc("Add a part to a streamed message. A repeat is harmless, and a gap is a conflict.")
 	appendPart.Context = s.streams.textSoFar
 	return []api.Operation{
-		api.Ordered("message.send", "POST /v1/messages", s.beginSend).HonoursVetting().Returns(shownMessage{}).
+		api.Ordered("message.send", "POST /v1/messages", s.beginSend).
+			Names(api.WritesIn, "to", "conv").Names(api.Selects, "mentions").Texts("text", "attachments.name").
+			HonoursVetting().Returns(shownMessage{}).
 			Doc("Send a message. The answer means that the message is durable."),
 		appendPart,
-		api.Op("message.list", "GET"+oneConv+"/messages", s.listMessages).Returns(api.List[shownMessage]{}).
+		api.Op("message.list", "GET"+oneConv+"/messages", s.listMessages).Names(api.ReadsIn, "conv").Returns(api.List[shownMessage]{}).
 			Doc("List a conversation's messages. Newest first by default. A cursor takes the place of `before`, `after` and `around`."),
-		api.Op("message.get", "GET"+oneMessage, s.getMessage).Returns(shownMessage{}).Doc("Get a message."),
-		api.Ordered("message.edit", "PATCH"+oneMessage, s.beginEdit).Returns(shownMessage{}).Shows(messageReaders...).Doc("Edit one's own message."),
-		api.Ordered("message.recall", "DELETE"+oneMessage, s.beginRecall).Returns(shownMessage{}).Shows(messageReaders...).
+		api.Op("message.get", "GET"+oneMessage, s.getMessage).Names(api.ReadsIn, "conv").Returns(shownMessage{}).Doc("Get a message."),
+		api.Ordered("message.edit", "PATCH"+oneMessage, s.beginEdit).
+			Names(api.WritesIn, "conv").Names(api.Selects, "mentions").Texts("text", "attachments.name").ImpliedBy("message.send").
+			Returns(shownMessage{}).Shows(messageReaders...).Doc("Edit one's own message."),
+		api.Ordered("message.recall", "DELETE"+oneMessage, s.beginRecall).Names(api.ReadsIn, "conv").Returns(shownMessage{}).Shows(messageReaders...).
 			Doc("Erase a message's content. For its author, even after leaving, or an admin of the group."),
-		api.Ordered("message.hide", "PUT"+oneMessage+"/hidden", s.beginHide).Returns(api.Empty{}).
+		api.Ordered("message.hide", "PUT"+oneMessage+"/hidden", s.beginHide).Names(api.ReadsIn, "conv").Returns(api.Empty{}).
 			Doc("Delete a message for the caller alone."),
 	}
 }
 
 func (s *Service) conversationOperations() []api.Operation {
 	return []api.Operation{
-		api.Op("conversation.list", "GET /v1/conversations", s.listConversations).
+		api.Op("conversation.list", "GET /v1/conversations", s.listConversations).NamesNobody().
 			Doc("List conversations, pinned ones first and then the latest."),
-		api.Op("conversation.get", "GET"+oneConv, s.getConversation).Doc("Get a conversation."),
-		api.Ordered("conversation.update", "PATCH"+oneConv, s.beginUpdate).Returns(view{}).Shows(conversationReaders...).
+		api.Op("conversation.get", "GET"+oneConv, s.getConversation).Names(api.ReadsIn, "conv").Doc("Get a conversation."),
+		api.Ordered("conversation.update", "PATCH"+oneConv, s.beginUpdate).
+			Names(api.ReadsIn, "conv").Names(api.Opens, "conv").When("settings").Texts("name").
+			Returns(view{}).Shows(conversationReaders...).
 			Doc("Change one's own view, or a group's details. `name`, `avatar`, `custom` and `settings` need an admin of the group, but either user of a direct chat sets `settings.retention_seconds`."),
-		api.Ordered("conversation.read", "POST"+oneConv+"/read", s.beginMark(conv.WasRead)).Returns(view{}).Shows(conversationReaders...).
+		api.Ordered("conversation.read", "POST"+oneConv+"/read", s.beginMark(conv.WasRead)).Names(api.ReadsIn, "conv").
+			Returns(view{}).Shows(conversationReaders...).
 			Doc("Move the read mark. A mark never moves back, nor past the last message."),
-		api.Ordered("conversation.delivered", "POST"+oneConv+"/delivered", s.beginMark(conv.WasDelivered)).Returns(view{}).Shows(conversationReaders...).
+		api.Ordered("conversation.delivered", "POST"+oneConv+"/delivered", s.beginMark(conv.WasDelivered)).Names(api.ReadsIn, "conv").
+			Returns(view{}).Shows(conversationReaders...).
 			Doc("Move the delivery mark."),
-		api.Op("conversation.typing", "POST"+oneConv+"/typing", s.typing).Pushes(typingPush).
+		api.Op("conversation.typing", "POST"+oneConv+"/typing", s.typing).Names(api.WritesIn, "conv").Pushes(typingPush).
 			Doc("Tell the other members that the caller is typing."),
-		api.Op("conversation.sync", "GET"+oneConv+"/sync", s.syncChannel).Pushes(channel.Push).
+		api.Op("conversation.sync", "GET"+oneConv+"/sync", s.syncChannel).Names(api.ReadsIn, "conv").Pushes(channel.Push).
 			Doc("Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present."),
-		api.Op("group.create", "POST /v1/groups", s.creating(conv.Group)).HonoursVetting().Shows(conversationReaders...).In("last_message").Doc("Create a group, owned by the caller."),
-		api.Op("channel.create", "POST /v1/channels", s.creating(conv.Channel)).HonoursVetting().Shows(conversationReaders...).In("last_message").
+		api.Op("group.create", "POST /v1/groups", s.creating(conv.Group)).Names(api.Invites, "members").Texts("name").
+			HonoursVetting().Shows(conversationReaders...).In("last_message").Doc("Create a group, owned by the caller."),
+		api.Op("channel.create", "POST /v1/channels", s.creating(conv.Channel)).
+			Names(api.Invites, "members").Texts("name").ImpliedBy("group.create").
+			HonoursVetting().Shows(conversationReaders...).In("last_message").
 			Doc("Create a channel, owned by the caller."),
-		api.Op("thread.list", "GET /v1/threads", s.listThreads).Doc("List the threads that the caller follows, the latest first."),
+		api.Op("thread.list", "GET /v1/threads", s.listThreads).NamesNobody().Doc("List the threads that the caller follows, the latest first."),
 	}
 }
 
 func (s *Service) memberOperations() []api.Operation {
 	return []api.Operation{
-		api.Op("member.list", "GET"+oneConv+"/members", s.listMembers).Doc("List members, or those who have asked to join."),
-		api.Ordered("member.put", "PUT"+oneConv+"/members/{user}", s.beginPutMember).Returns(membership.Item{}).
+		api.Op("member.list", "GET"+oneConv+"/members", s.listMembers).Names(api.ReadsIn, "conv").Doc("List members, or those who have asked to join."),
+		api.Ordered("member.put", "PUT"+oneConv+"/members/{user}", s.beginPutMember).Names(api.ReadsIn, "conv").Names(api.Invites, "user").
+			Returns(membership.Item{}).
 			Doc("Add a member, join, or change a member's role or mute. Only the owner changes roles, and granting `owner` hands the group over."),
-		api.Ordered("member.remove", "DELETE"+oneConv+"/members/{user}", s.beginRemoveMember).Returns(api.Empty{}).
+		api.Ordered("member.remove", "DELETE"+oneConv+"/members/{user}", s.beginRemoveMember).Names(api.ReadsIn, "conv").Names(api.Knows, "user").
+			Returns(api.Empty{}).
 			Doc("Remove a member, leave, or decline a request to join."),
-		api.Ordered("ban.add", "PUT"+oneConv+"/bans/{user}", s.beginBan).Returns(banItem{}).Doc("Remove a user and keep them out."),
-		api.Ordered("ban.remove", "DELETE"+oneConv+"/bans/{user}", s.beginUnban).Returns(api.Empty{}).Doc("Lift a ban."),
-		api.Op("ban.list", "GET"+oneConv+"/bans", s.listBans).Doc("List those who are kept out."),
-		api.Op("invite.create", "POST"+oneConv+"/invites", s.createInvite).
+		api.Ordered("ban.add", "PUT"+oneConv+"/bans/{user}", s.beginBan).Names(api.ReadsIn, "conv").Names(api.Knows, "user").
+			Returns(banItem{}).Doc("Remove a user and keep them out."),
+		api.Ordered("ban.remove", "DELETE"+oneConv+"/bans/{user}", s.beginUnban).Names(api.ReadsIn, "conv").Names(api.Knows, "user").
+			Returns(api.Empty{}).Doc("Lift a ban."),
+		api.Op("ban.list", "GET"+oneConv+"/bans", s.listBans).Names(api.ReadsIn, "conv").Doc("List those who are kept out."),
+		api.Op("invite.create", "POST"+oneConv+"/invites", s.createInvite).Names(api.ReadsIn, "conv").ImpliedBy("member.put").
 			Doc("Make an invitation. It ends when its maker loses the right to invite."),
-		api.Op("invite.list", "GET"+oneConv+"/invites", s.listInvites).Doc("List invitations. A plain member sees only their own."),
-		api.Op("invite.remove", "DELETE"+oneConv+"/invites/{code}", s.deleteInvite).Doc("End an invitation."),
-		api.Op("invite.get", "GET /v1/invites/{code}", s.previewInvite).Doc("See what an invitation is for."),
-		api.Op("invite.accept", "POST /v1/invites/{code}", s.acceptInvite).Shows(conversationReaders...).Doc("Join by an invitation."),
+		api.Op("invite.list", "GET"+oneConv+"/invites", s.listInvites).Names(api.ReadsIn, "conv").
+			Doc("List invitations. A plain member sees only their own."),
+		api.Op("invite.remove", "DELETE"+oneConv+"/invites/{code}", s.deleteInvite).Names(api.ReadsIn, "conv").Doc("End an invitation."),
+		api.Op("invite.get", "GET /v1/invites/{code}", s.previewInvite).NamesNobody().Doc("See what an invitation is for."),
+		api.Op("invite.accept", "POST /v1/invites/{code}", s.acceptInvite).NamesNobody().Shows(conversationReaders...).Doc("Join by an invitation."),
 	}
 }
 

@@ -32,10 +32,12 @@ func (pinPart) operations(s *Service) []api.Operation {
 		}
 	}
 	return []api.Operation{
-		api.Ordered("pin.add", "PUT"+oneConv+"/pins/{seq}", begin(true)).Returns(shownMessage{}).Shows(messageReaders...).
+		api.Ordered("pin.add", "PUT"+oneConv+"/pins/{seq}", begin(true)).Names(api.WritesIn, "conv").Returns(shownMessage{}).Shows(messageReaders...).
 			Doc("Pin a message. For a group's admins, or either user of a direct chat."),
-		api.Ordered("pin.remove", "DELETE"+oneConv+"/pins/{seq}", begin(false)).Returns(shownMessage{}).Shows(messageReaders...).Doc("Unpin a message."),
-		api.Op("pin.list", "GET"+oneConv+"/pins", s.listPins).Returns(api.List[shownMessage]{}).Doc("List the pinned messages, newest first."),
+		api.Ordered("pin.remove", "DELETE"+oneConv+"/pins/{seq}", begin(false)).Names(api.ReadsIn, "conv").
+			Returns(shownMessage{}).Shows(messageReaders...).Doc("Unpin a message."),
+		api.Op("pin.list", "GET"+oneConv+"/pins", s.listPins).Names(api.ReadsIn, "conv").
+			Returns(api.List[shownMessage]{}).Doc("List the pinned messages, newest first."),
 	}
 }
 

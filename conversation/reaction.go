@@ -39,11 +39,14 @@ func (reactionsPart) operations(s *Service) []api.Operation {
 		}
 	}
 	return []api.Operation{
-		api.Ordered("reaction.add", "PUT"+oneMessage+"/reactions/{emoji}", begin(true)).Returns(shownMessage{}).Shows(messageReaders...).
+		api.Ordered("reaction.add", "PUT"+oneMessage+"/reactions/{emoji}", begin(true)).
+			Names(api.WritesIn, "conv").Texts("emoji").ImpliedBy("message.send").
+			Returns(shownMessage{}).Shows(messageReaders...).
 			Doc("React to a message."),
-		api.Ordered("reaction.remove", "DELETE"+oneMessage+"/reactions/{emoji}", begin(false)).Returns(api.AnyOf{shownMessage{}, api.Empty{}}).Shows(messageReaders...).
+		api.Ordered("reaction.remove", "DELETE"+oneMessage+"/reactions/{emoji}", begin(false)).Names(api.ReadsIn, "conv").
+			Returns(api.AnyOf{shownMessage{}, api.Empty{}}).Shows(messageReaders...).
 			Doc("Take a reaction back. The answer is empty if the caller may no longer see the message."),
-		api.Op("reaction.list", "GET"+oneMessage+"/reactions", s.listReactions).Doc("List who has reacted to a message."),
+		api.Op("reaction.list", "GET"+oneMessage+"/reactions", s.listReactions).Names(api.ReadsIn, "conv").Doc("List who has reacted to a message."),
 	}
 }
 

@@ -11,29 +11,35 @@ var postReaders = []string{"post.get", "post.batch"}
 // Operations returns the service's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
 	return api.Group("feeds",
-		api.Op("post.create", "POST /v1/posts", s.createPost).HonoursVetting().Returns(shownPost{}).
+		api.Op("post.create", "POST /v1/posts", s.createPost).
+			Names(api.Lists, "mentions", "visibility.only", "visibility.except").Texts("text", "attachments.name").
+			HonoursVetting().Returns(shownPost{}).
 			Shows(postReaders...).In("repost", "recent_comments", "recent_likes").Doc("Publish a post."),
-		api.Op("post.get", "GET /v1/posts/{post}", s.getPost).Returns(shownPost{}).Doc("Get a post."),
-		api.Op("post.edit", "PATCH /v1/posts/{post}", s.editPost).Returns(shownPost{}).Shows(postReaders...).Doc("Edit one's own post."),
-		api.Op("post.delete", "DELETE /v1/posts/{post}", s.deletePost).Doc("Delete one's own post."),
-		api.Op("post.list", "GET /v1/users/{user}/posts", s.listPosts).Returns(api.List[shownPost]{}).
+		api.Op("post.get", "GET /v1/posts/{post}", s.getPost).NamesNobody().Returns(shownPost{}).Doc("Get a post."),
+		api.Op("post.edit", "PATCH /v1/posts/{post}", s.editPost).
+			Names(api.Lists, "visibility.only", "visibility.except").Texts("text").ImpliedBy("post.create").
+			Returns(shownPost{}).Shows(postReaders...).Doc("Edit one's own post."),
+		api.Op("post.delete", "DELETE /v1/posts/{post}", s.deletePost).NamesNobody().Doc("Delete one's own post."),
+		api.Op("post.list", "GET /v1/users/{user}/posts", s.listPosts).Names(api.Sees, "user").Returns(api.List[shownPost]{}).
 			Doc("List an author's posts, newest first."),
-		api.Op("post.batch", "GET /v1/posts", s.listBatch).Returns(api.List[shownPost]{}).
+		api.Op("post.batch", "GET /v1/posts", s.listBatch).NamesNobody().Returns(api.List[shownPost]{}).
 			Doc("Get up to 100 posts. Those that the caller may see come in the order asked."),
-		api.Op("hashtag.list", "GET /v1/hashtags/{hashtag}/posts", s.listHashtag).Returns(api.List[shownPost]{}).
+		api.Op("hashtag.list", "GET /v1/hashtags/{hashtag}/posts", s.listHashtag).NamesNobody().Returns(api.List[shownPost]{}).
 			Doc("List the public posts that have a hashtag, newest first."),
-		api.Op("feed.list", "GET /v1/feeds/{feed}", s.listFeed).Returns(feedPage{}).Doc("Read a feed, newest first or by a ranking."),
-		api.Op("feed.count", "GET /v1/feeds/{feed}/new", s.countNew).Pushes(feedPush).Doc("Count others' newer posts, up to 100."),
-		api.Op("like.add", "PUT /v1/posts/{post}/like", s.liking(true)).Returns(shownPost{}).Shows(postReaders...).Doc("Like a post."),
-		api.Op("like.remove", "DELETE /v1/posts/{post}/like", s.liking(false)).Returns(api.AnyOf{shownPost{}, unliked{}}).Shows(postReaders...).
+		api.Op("feed.list", "GET /v1/feeds/{feed}", s.listFeed).NamesNobody().Returns(feedPage{}).Doc("Read a feed, newest first or by a ranking."),
+		api.Op("feed.count", "GET /v1/feeds/{feed}/new", s.countNew).NamesNobody().Pushes(feedPush).Doc("Count others' newer posts, up to 100."),
+		api.Op("like.add", "PUT /v1/posts/{post}/like", s.liking(true)).NamesNobody().Returns(shownPost{}).Shows(postReaders...).Doc("Like a post."),
+		api.Op("like.remove", "DELETE /v1/posts/{post}/like", s.liking(false)).NamesNobody().
+			Returns(api.AnyOf{shownPost{}, unliked{}}).Shows(postReaders...).
 			Doc("Take a like back. Of a post that the caller may no longer see, the answer has only the ID."),
-		api.Op("like.list", "GET /v1/posts/{post}/likes", s.listLikes).Doc("List who likes a post."),
-		api.Op("comment.add", "POST /v1/posts/{post}/comments", s.addComment).HonoursVetting().Doc("Comment on a post."),
-		api.Op("comment.list", "GET /v1/posts/{post}/comments", s.listComments).Doc("List comments, oldest first."),
-		api.Op("comment.delete", "DELETE /v1/posts/{post}/comments/{comment}", s.deleteComment).
+		api.Op("like.list", "GET /v1/posts/{post}/likes", s.listLikes).NamesNobody().Doc("List who likes a post."),
+		api.Op("comment.add", "POST /v1/posts/{post}/comments", s.addComment).Names(api.Lists, "mentions").Texts("text").
+			HonoursVetting().Doc("Comment on a post."),
+		api.Op("comment.list", "GET /v1/posts/{post}/comments", s.listComments).NamesNobody().Doc("List comments, oldest first."),
+		api.Op("comment.delete", "DELETE /v1/posts/{post}/comments/{comment}", s.deleteComment).NamesNobody().
 			Doc("Delete a comment. For its author, or the post's."),
-		api.Op("activity.list", "GET /v1/activity", s.listActivity).Doc("List what others did to the caller, grouped and newest first."),
-		api.Op("activity.read", "POST /v1/activity/read", s.readActivity).Doc("Mark all activity as read."),
+		api.Op("activity.list", "GET /v1/activity", s.listActivity).NamesNobody().Doc("List what others did to the caller, grouped and newest first."),
+		api.Op("activity.read", "POST /v1/activity/read", s.readActivity).NamesNobody().Doc("Mark all activity as read."),
 		api.Admin("PUT /v1/admin/rankings/{name}", s.rankings.putRanking).ID("admin.ranking.put").Doc("Keep a formula for ranking feeds."),
 		api.Admin("GET /v1/admin/rankings", s.rankings.listRankings).ID("admin.ranking.list").Doc("List the rankings, by name."),
 		api.Admin("DELETE /v1/admin/rankings/{name}", s.rankings.deleteRanking).ID("admin.ranking.delete").Doc("Delete a ranking."),

@@ -21,8 +21,8 @@ func (g *Gateway) ownOperations() []api.Operation {
 			Doc("Open a WebSocket. The token goes in the first frame. docs/protocol.md describes the frames."),
 		api.Raw("GET /v1/openapi.json", api.ForAnyone, g.serveOpenAPI).ID("openapi").Returns(map[string]any{}).
 			Doc("Get this description."),
-		api.Op("ping", "", ping).Doc("Check that the connection is alive."),
-		api.Op("token.refresh", "", g.refreshToken).Doc("Give the connection a newer token."),
+		api.Op("ping", "", ping).NamesNobody().Doc("Check that the connection is alive."),
+		api.Op("token.refresh", "", g.refreshToken).NamesNobody().Doc("Give the connection a newer token."),
 	}
 }
 

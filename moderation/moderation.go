@@ -46,7 +46,7 @@ func New(o Options) *Service {
 // Operations returns the rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
 	return api.Group("reports",
-		api.Op("report.create", "POST /v1/reports", s.create).
+		api.Op("report.create", "POST /v1/reports", s.create).Names(api.ReadsIn, "conv").Names(api.Knows, "user").
 			Doc("Report a message, a post, a comment or a user. A copy of it is kept for the admin until the report is closed."),
 		api.Admin("GET /v1/admin/reports", s.list).ID("admin.report.list").Doc("List reports, newest first."),
 		api.Admin("GET /v1/admin/reports/{id}", s.get).ID("admin.report.get").Doc("Get a report."),

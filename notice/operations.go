@@ -7,8 +7,8 @@ import (
 // Operations returns the service's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
 	return api.Group("notices",
-		api.Op("notice.list", "GET /v1/notices", s.lists.list).Doc("List notices, newest first."),
-		api.Op("notice.read", "POST /v1/notices/read", s.lists.read).Doc("Mark notices as read."),
+		api.Op("notice.list", "GET /v1/notices", s.lists.list).NamesNobody().Doc("List notices, newest first."),
+		api.Op("notice.read", "POST /v1/notices/read", s.lists.read).NamesNobody().Doc("Mark notices as read."),
 
 		api.Raw("POST /v1/admin/tags/{tag}/users", api.ForAdmin, s.tags.edit).ID("admin.tag.update").
 			Takes(editParameters{}).Uploads("text/csv", "text/plain", "text/tab-separated-values").Returns(editResult{}).

@@ -112,11 +112,11 @@ func (s *Service) Close() { s.sender.close() }
 // Operations returns the service's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
 	return api.Group("push",
-		api.Op("device.put", "PUT /v1/devices/{device}", s.putDevice).
+		api.Op("device.put", "PUT /v1/devices/{device}", s.putDevice).NamesNobody().
 			Doc("Register a device for push notifications. A token belongs to whoever registered it last."),
-		api.Op("device.list", "GET /v1/devices", s.listDevices).Doc("List the caller's devices."),
-		api.Op("device.remove", "DELETE /v1/devices/{device}", s.removeDevice).Doc("Stop pushing to a device."),
-		api.Op("push.key", "GET /v1/push/key", s.publicKey).Doc("Get the key that a browser subscribes to Web Push with."),
+		api.Op("device.list", "GET /v1/devices", s.listDevices).NamesNobody().Doc("List the caller's devices."),
+		api.Op("device.remove", "DELETE /v1/devices/{device}", s.removeDevice).NamesNobody().Doc("Stop pushing to a device."),
+		api.Op("push.key", "GET /v1/push/key", s.publicKey).NamesNobody().Doc("Get the key that a browser subscribes to Web Push with."),
 		api.Admin("POST /v1/admin/push/test", s.test).ID("admin.push.test").
 			Doc("Send a test push to each of a user's devices, and show each provider's answer."),
 	)

@@ -108,7 +108,7 @@ func (s *Service) Recheck(ctx context.Context, id Identity) error {
 func (s *Service) Operations() []api.Operation {
 	return api.Group("users",
 		api.Admin("POST /v1/admin/tokens", s.createToken).ID("admin.token").Doc("Issue a token, creating the user if they are new."),
-		api.Ordered("presence.watch", "", s.watch).Returns(watchResponse{}).Pushes(presencePush).
+		api.Ordered("presence.watch", "", s.watch).Names(api.Lists, "users").Returns(watchResponse{}).Pushes(presencePush).
 			Doc("Replace the set of users whose presence this connection hears of."),
 	)
 }

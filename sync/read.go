@@ -124,7 +124,7 @@ func (s *Service) poll(ctx context.Context, c api.Caller, r *pollRequest) (jsont
 // Operations returns the service's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
 	return api.Group("sync",
-		api.Op("sync", "GET /v1/sync", s.poll).Returns(eventPage{}).
+		api.Op("sync", "GET /v1/sync", s.poll).NamesNobody().Returns(eventPage{}).
 			Doc("Read the caller's events, oldest first. With no cursor it starts at the oldest event kept, and with `cursor=now` at the head."),
 	)
 }

@@ -5,10 +5,11 @@ import "github.com/imserver/imserver/gateway/api"
 // Operations returns the rows of the gateway's table.
 func (p *Profiles) Operations() []api.Operation {
 	return api.Group("users",
-		api.Op("user.get", "GET /v1/users/{user}", p.get).Doc("Get a user."),
-		api.Op("user.list", "GET /v1/users", p.list).Doc("Get several users. Without a limit it serves all of them."),
-		api.Op("user.me", "GET /v1/me", p.me).Doc("Get one's own profile, with teams and privacy."),
-		api.Op("user.update", "PATCH /v1/me", p.update).Shows("user.get", "user.list", "user.me").Doc("Change one's own profile."),
+		api.Op("user.get", "GET /v1/users/{user}", p.get).Names(api.Sees, "user").Doc("Get a user."),
+		api.Op("user.list", "GET /v1/users", p.list).Names(api.Lists, "id").Doc("Get several users. Without a limit it serves all of them."),
+		api.Op("user.me", "GET /v1/me", p.me).NamesNobody().Doc("Get one's own profile, with teams and privacy."),
+		api.Op("user.update", "PATCH /v1/me", p.update).NamesNobody().Texts("name").
+			Shows("user.get", "user.list", "user.me").Doc("Change one's own profile."),
 		api.Admin("GET /v1/admin/users", p.find).ID("admin.user.list").
 			Doc("List all users, or those whose ID or name starts with `q`. Matches by ID come first."),
 		api.Admin("GET /v1/admin/users/{user}", p.getAsAdmin).ID("admin.user.get").Doc("Get a user's account."),
@@ -22,16 +23,16 @@ func (p *Profiles) Operations() []api.Operation {
 // Operations returns the rows of the gateway's table.
 func (r *Relations) Operations() []api.Operation {
 	return api.Group("users",
-		api.Op("follow.add", "PUT /v1/users/{user}/follow", r.changing(follow)).Doc("Follow a user."),
-		api.Op("follow.remove", "DELETE /v1/users/{user}/follow", r.changing(unfollow)).Doc("Stop following a user."),
-		api.Op("follower.list", "GET /v1/users/{user}/followers", r.listFollowers).Doc("List a user's followers."),
-		api.Op("following.list", "GET /v1/users/{user}/following", r.listFollowing).Doc("List whom a user follows."),
-		api.Op("friend.add", "PUT /v1/friends/{user}", r.changingFriend(befriend)).Doc("Ask for a friendship, or accept one."),
-		api.Op("friend.remove", "DELETE /v1/friends/{user}", r.changingFriend(unfriend)).Doc("End a friendship or a request."),
-		api.Op("friend.list", "GET /v1/friends", r.listFriends).Doc("List friends and open requests."),
-		api.Op("block.add", "PUT /v1/blocks/{user}", r.changing(block)).
+		api.Op("follow.add", "PUT /v1/users/{user}/follow", r.changing(follow)).Names(api.Sees, "user").Doc("Follow a user."),
+		api.Op("follow.remove", "DELETE /v1/users/{user}/follow", r.changing(unfollow)).Names(api.Knows, "user").Doc("Stop following a user."),
+		api.Op("follower.list", "GET /v1/users/{user}/followers", r.listFollowers).Names(api.Sees, "user").Doc("List a user's followers."),
+		api.Op("following.list", "GET /v1/users/{user}/following", r.listFollowing).Names(api.Sees, "user").Doc("List whom a user follows."),
+		api.Op("friend.add", "PUT /v1/friends/{user}", r.changingFriend(befriend)).Names(api.Sees, "user").Doc("Ask for a friendship, or accept one."),
+		api.Op("friend.remove", "DELETE /v1/friends/{user}", r.changingFriend(unfriend)).Names(api.Knows, "user").Doc("End a friendship or a request."),
+		api.Op("friend.list", "GET /v1/friends", r.listFriends).NamesNobody().Doc("List friends and open requests."),
+		api.Op("block.add", "PUT /v1/blocks/{user}", r.changing(block)).Names(api.Knows, "user").
 			Doc("Block a user. It works both ways, and ends follows and friendship."),
-		api.Op("block.remove", "DELETE /v1/blocks/{user}", r.changing(unblock)).Doc("Lift a block."),
-		api.Op("block.list", "GET /v1/blocks", r.listBlocks).Doc("List whom the caller has blocked."),
+		api.Op("block.remove", "DELETE /v1/blocks/{user}", r.changing(unblock)).Names(api.Knows, "user").Doc("Lift a block."),
+		api.Op("block.list", "GET /v1/blocks", r.listBlocks).NamesNobody().Doc("List whom the caller has blocked."),
 	)
 }

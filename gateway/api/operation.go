@@ -51,6 +51,7 @@ type Operation struct {
 	Access      Access
 	Description Description
 	Showing     Showing
+	Declaration Declaration
 	// Resendable says that the operation honours Caller.Vetting.
 	Resendable bool
 	// Context, if set, gives further members for the data that the hook is asked about.

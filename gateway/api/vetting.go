@@ -13,6 +13,9 @@ type Vetting struct {
 	// Original is the request's JSON as a socket would send it, before the hook replaced any content.
 	Original []byte
 	Refusal  error
+	// Hidden and Unwelcome are what Caller.Hides and Caller.Unwelcome answer from.
+	Hidden    map[string]bool
+	Unwelcome *problem.Error
 }
 
 // AsSent returns a request as the client sent it.
@@ -37,3 +40,15 @@ func (c Caller) Refusal() *problem.Error {
 
 // HonoursVetting marks the operation as Resendable.
 func (o Operation) HonoursVetting() Operation { o.Resendable = true; return o }
+
+// Hides reports whether a user, in a field declared with Lists, must be treated as an ID that nobody has.
+func (c Caller) Hides(user string) bool { return c.Vetting != nil && c.Vetting.Hidden[user] }
+
+// Unwelcome returns the refusal, if there is one, for adding the user in a field declared with Invites. The gate
+// lets such a request through only for a user who is a member already, and they may leave before its command runs.
+func (c Caller) Unwelcome() *problem.Error {
+	if c.Vetting == nil {
+		return nil
+	}
+	return c.Vetting.Unwelcome
+}
