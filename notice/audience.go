@@ -54,6 +54,7 @@ type userPosition struct {
 type walk struct {
 	source          timeline.Source
 	all             bool
+	teams           []string
 	named           map[timeline.Slot][]string // sorted
 	include, except []walkedTag
 	stride          timeline.Slot
@@ -71,7 +72,7 @@ func newWalk(s timeline.Source, a audience, tags audienceTags, stride timeline.S
 		w.named[account.Slot(user)] = append(w.named[account.Slot(user)], user)
 	}
 	if !a.All {
-		w.include = walkedTags(s, tags.Include)
+		w.teams, w.include = a.Teams, walkedTags(s, tags.Include)
 	}
 	w.except = walkedTags(s, tags.Except)
 	return w
@@ -91,7 +92,7 @@ func walkedTags(s timeline.Source, ids []timeline.ID) (tags []walkedTag) {
 
 // occupied reports whether the audience may have anyone in a slot, without reading the store.
 func (w *walk) occupied(slot timeline.Slot) bool {
-	return w.all || len(w.named[slot]) > 0 || slices.ContainsFunc(w.include, func(t walkedTag) bool { return t.tallies.occupied(slot) })
+	return w.all || len(w.teams) > 0 || len(w.named[slot]) > 0 || slices.ContainsFunc(w.include, func(t walkedTag) bool { return t.tallies.occupied(slot) })
 }
 
 // estimate guesses the audience's size without scanning it.
@@ -102,7 +103,7 @@ func (w *walk) estimate() (size uint64, exact bool) {
 	for _, tag := range w.include {
 		size = max(size, tag.tallies.size())
 	}
-	return size, !w.all && len(w.except) == 0 && min(len(w.named), 1)+len(w.include) == 1
+	return size, !w.all && len(w.teams) == 0 && len(w.except) == 0 && min(len(w.named), 1)+len(w.include) == 1
 }
 
 // finished moves on to the next slot that is worth reading, and reports whether there is none.
@@ -148,6 +149,9 @@ func (w *walk) step(limit int) []string {
 	users := slices.Clone(w.named[slot])
 	if w.all {
 		users = scan(users, account.Directory(slot), limit)
+	}
+	for _, team := range w.teams {
+		users = scan(users, account.TeamMembers(team, slot), max(limit/len(w.teams), 32))
 	}
 	users = scanTags(users, w.include, limit)
 	excepted := scanTags(nil, w.except, max(limit, sliceUsers))

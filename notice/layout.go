@@ -145,6 +145,7 @@ type content struct {
 // audience is whom a broadcast is for, as the admin wrote it.
 type audience struct {
 	Tags       []string `json:"tags,omitempty" is:"id,max=100"`
+	Teams      []string `json:"teams,omitempty" is:"id,max=100"`
 	Users      []string `json:"users,omitempty" is:"user,max=50000"`
 	All        bool     `json:"all,omitzero"`
 	ExceptTags []string `json:"except_tags,omitempty" is:"id,max=100"`

@@ -42,7 +42,7 @@ func (createRequest) Schema() api.Schema {
 func (audience) Schema() api.Schema {
 	return api.Schema{
 		Name:  "Audience",
-		AnyOf: []string{"tags", "users", "all"},
-		Doc:   "Everyone in `tags` or `users`, or `all`, less those in `except_tags`.",
+		AnyOf: []string{"tags", "teams", "users", "all"},
+		Doc:   "Everyone in `tags`, `teams` or `users`, or `all`, less those in `except_tags`.",
 	}
 }

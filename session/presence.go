@@ -37,8 +37,6 @@ func lastSeen(s timeline.Source, user string) api.Time {
 	return api.Time(record.Uint())
 }
 
-func presenceTopic(user string) string { return "presence:" + user }
-
 // Presence says whether a user is connected, and when they last were. It is zero where it may not be seen.
 type Presence struct {
 	Online   bool     `json:"online" doc:"False for a caller who may not see this user's presence."`
@@ -65,13 +63,13 @@ func (s *Service) readPresence(ctx context.Context, viewer string, users []strin
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (presenceRead, error) {
 		var keys []timeline.Key
 		for _, user := range users {
-			keys = append(keys, lastSeenKey(user), relation.Key(viewer, user))
+			keys = append(keys, lastSeenKey(user), relation.Key(viewer, user), account.Key(user))
 		}
-		v.Prefetch(keys...)
+		v.Prefetch(append(keys, account.Key(viewer))...)
 		seen := presenceRead{map[string]Presence{}, complete}
 		for i, user := range users {
 			switch {
-			case viewer != "" && viewer != user && !relation.Get(v, viewer, user).SeesPresence():
+			case viewer != "" && viewer != user && (!relation.Get(v, viewer, user).SeesPresence() || !s.options.Reach.Meet(v, viewer, user)):
 			case found[i].connections > 0:
 				seen.visible[user] = Presence{true, api.TimeOf(time.Now())}
 			default:
@@ -128,7 +126,7 @@ func (s *Service) announce() {
 	s.mu.Unlock()
 	s.options.Roster.Flush(context.Background())
 	for _, user := range users {
-		s.options.DB.Hub().Publish(bus.Message{Topic: presenceTopic(user), Kind: bus.Event})
+		s.options.DB.Hub().Publish(bus.Message{Topic: account.PresenceTopic(user), Kind: bus.Event})
 	}
 }
 

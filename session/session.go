@@ -11,11 +11,13 @@ import (
 	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 )
 
 // Options are what a Service is made from.
 type Options struct {
 	DB       *timeline.DB
+	Reach    reach.Rules
 	Accounts *account.Registry
 	// Roster is nil on a node with no peers.
 	Roster Roster
@@ -75,6 +77,8 @@ type Identity struct {
 	Rights *Rights
 
 	origin origin
+	// teams are those that the user starts with, if this token creates them. The pointer keeps Identity comparable.
+	teams *account.Teams
 }
 
 // Authenticate checks a token and its user's standing. A user exists from their first valid token.
@@ -88,7 +92,11 @@ func (s *Service) Authenticate(ctx context.Context, token string) (Identity, err
 
 // Recheck says whether an identity has since been banned, revoked or erased, or its user given to another provider.
 func (s *Service) Recheck(ctx context.Context, id Identity) error {
-	a, err := s.options.Accounts.EnsureAs(ctx, account.Newcomer{User: id.User, Issuer: id.origin.name})
+	newcomer := account.Newcomer{User: id.User, Issuer: id.origin.name}
+	if id.teams != nil {
+		newcomer.Teams = *id.teams
+	}
+	a, err := s.options.Accounts.EnsureAs(ctx, newcomer)
 	switch {
 	case problem.NotFound.Is(err):
 		return &problem.Error{Code: problem.Unauthorized, Message: "this user has been erased", Erased: true}

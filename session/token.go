@@ -11,6 +11,7 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/account"
 )
 
 // clockSkew is how far a token's nbf may be ahead of this clock. Its exp is exact.
@@ -78,9 +79,27 @@ func (s *Service) identityOf(claims jwt.MapClaims, from origin) (Identity, error
 	if err := api.CheckID("the token's string claim "+s.options.UserClaim, user); err != nil {
 		return Identity{}, problem.Unauthorized.Errorf("%s", problem.From(err).Message)
 	}
-	id := Identity{User: user, Expires: expires.Time, Rights: rightsIn(claims), origin: from}
+	id := Identity{User: user, Expires: expires.Time, Rights: rightsIn(claims), origin: from, teams: teamsIn(claims)}
 	if issued, _ := claims.GetIssuedAt(); issued != nil {
 		id.Issued = issued.Time
 	}
 	return id, nil
+}
+
+// teamsIn reads the claim im_teams: a list, or one name, since some providers can add only strings.
+// Whatever is not a string becomes an empty name, which no new user can be given.
+func teamsIn(claims jwt.MapClaims) *account.Teams {
+	claim := claims["im_teams"]
+	if claim == nil {
+		return nil
+	}
+	list, isList := claim.([]any)
+	if !isList {
+		list = []any{claim}
+	}
+	teams := make(account.Teams, len(list))
+	for i, item := range list {
+		teams[i], _ = item.(string)
+	}
+	return &teams
 }

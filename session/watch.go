@@ -13,6 +13,7 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/clock"
+	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
 )
 
@@ -111,7 +112,7 @@ func (w *watcher) replace(ctx context.Context, users []string) (watchResponse, e
 func (w *watcher) listen(users []string) {
 	hub, topics := w.service.options.DB.Hub(), map[string]bool{}
 	for _, user := range users {
-		topics[presenceTopic(user)], topics[relation.SightTopic(w.viewer)] = true, true
+		topics[account.PresenceTopic(user)], topics[relation.SightTopic(w.viewer)], topics[account.TeamsTopic(w.viewer)] = true, true, true
 	}
 	var subscribing errgroup.Group // each waits for the relay, and those that wait together share a round trip
 	subscribing.SetLimit(100)
@@ -136,7 +137,11 @@ func (w *watcher) stop() {
 
 // Receive implements bus.Listener.
 func (w *watcher) Receive(m bus.Message) {
-	user, moved := strings.CutPrefix(m.Topic, presenceTopic(""))
+	if m.Topic == account.TeamsTopic(w.viewer) {
+		w.Missed()
+		return
+	}
+	user, moved := strings.CutPrefix(m.Topic, account.PresenceTopic(""))
 	if !moved {
 		user = string(m.Data)
 	}

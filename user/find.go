@@ -14,7 +14,8 @@ import (
 const catchUpFor = 2 * time.Second
 
 type findRequest struct {
-	Q string `json:"q" is:"name" doc:"The start of an ID or a name, in any case."`
+	Q    string `json:"q" is:"name" doc:"The start of an ID or a name, in any case."`
+	Team string `json:"team" is:"id" doc:"Lists only this team's users, in whom q matches as it does in user.search."`
 	api.Page
 }
 
@@ -27,11 +28,33 @@ type accountPage struct {
 func (p *Profiles) Rebuild() timeline.Visitor {
 	return timeline.Derive(p.db, "user.announce", account.IsUnannounced, func(tx *timeline.Tx, key timeline.Key, _ []byte) {
 		a, _ := account.Get(tx, key.Row)
-		account.Namings(tx.Shard()).Append(tx, account.Naming{User: key.Row, Name: a.Name, New: true})
+		naming := account.NamingOf(tx, key.Row, a)
+		naming.New = true
+		account.Namings(tx.Shard()).Append(tx, naming)
 	})
 }
 
+// awaitIndex brings the index up to date, and reports whether it had to make do.
+func (p *Profiles) awaitIndex(ctx context.Context) (behind bool) {
+	briefly, cancel := context.WithTimeout(ctx, catchUpFor)
+	defer cancel()
+	return p.index.catchUp(briefly) != nil // KeepIndex logs a failure that lasts
+}
+
+func (p *Profiles) findInTeam(ctx context.Context, r *findRequest) (page accountPage, _ error) {
+	page.Indexing = p.awaitIndex(ctx)
+	list, err := p.readDirectory(ctx, "", (*directoryRequest)(r))
+	page.NextCursor, page.HasMore = list.NextCursor, list.HasMore
+	for _, user := range list.Items {
+		page.Items = append(page.Items, p.asAdmin(user))
+	}
+	return page, err
+}
+
 func (p *Profiles) find(ctx context.Context, r *findRequest) (page accountPage, _ error) {
+	if r.Team != "" {
+		return p.findInTeam(ctx, r)
+	}
 	cursors := api.CursorsOf[string]("accounts", termOf(r.Q))
 	passed, err := cursors.Parse(r.Cursor)
 	if err != nil {
@@ -41,9 +64,7 @@ func (p *Profiles) find(ctx context.Context, r *findRequest) (page accountPage, 
 	if err != nil {
 		return page, err
 	}
-	briefly, cancel := context.WithTimeout(ctx, catchUpFor)
-	defer cancel()
-	page.Indexing = p.index.catchUp(briefly) != nil || !rebuilt // KeepIndex logs a failure that lasts
+	page.Indexing = p.awaitIndex(ctx) || !rebuilt
 
 	entries, err := timeline.Read(ctx, p.db, func(v *timeline.View) (entries []string, _ error) {
 		entries, passed, page.HasMore = search(v, r.Q, passed, r.Size())

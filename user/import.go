@@ -15,9 +15,12 @@ type importedUser struct {
 	Name   api.Optional[string]     `json:"name,omitzero" is:"name"`
 	Avatar api.Optional[string]     `json:"avatar,omitzero" is:"url"`
 	Custom api.Optional[api.Custom] `json:"custom,omitzero"`
+	account.TeamsEdit
 }
 
-func (u importedUser) setsProfile() bool { return u.Name.Set || u.Avatar.Set || u.Custom.Set }
+func (u importedUser) setsProfile() bool {
+	return u.Name.Set || u.Avatar.Set || u.Custom.Set || u.Teams.Set
+}
 
 // ImportedLine is a user in an import, and perhaps one of their relations.
 type ImportedLine struct {
@@ -35,7 +38,7 @@ func (l ImportedLine) Check() error {
 	case field != "" && c.Them == c.Me:
 		return problem.Invalid.Errorf("%s must be someone other than user", field)
 	}
-	return nil
+	return l.TeamsEdit.Check()
 }
 
 // Users returns those whom the line names.
@@ -131,8 +134,9 @@ func (r *Relations) putImportedUsers(tx *timeline.Tx, users *[]importedUser) (ap
 		a, _ := account.Get(tx, u.User)
 		u.Name.Apply(&a.Name)
 		u.Avatar.Apply(&a.Avatar)
+		u.Apply(&a)
 		carryAvatar(tx, r.files, u.User, a.Avatar, true)
-		account.Put(tx, u.User, a)
+		r.accounts.Put(tx, u.User, a)
 		putCustom(tx, u.User, u.Custom)
 	}
 	return api.Empty{}, nil

@@ -18,6 +18,7 @@ import (
 //
 // An entry is a section, a term and the user. Section 0 has IDs. Section n+1 has the names that share n bytes with
 // their user's ID: a search of n bytes or fewer skips it, and so meets nobody twice.
+// The directories, in listing.go, have further sections.
 
 const (
 	nodeEntries  = 4096
@@ -32,6 +33,16 @@ var indexOwner = timeline.NewOwner("user-index")
 func nodeOf(prefix string) timeline.Partition { return indexOwner.Part("node/" + prefix) }
 
 func sizeKey(prefix string) timeline.Key { return nodeOf(prefix).Key(sizeRow) }
+
+// rootBytes is the length of the first node on an entry's path.
+func rootBytes(entry string) int {
+	if strings.HasPrefix(entry, scopeSection) {
+		return len(scopeRoot("")) + int(entry[1])
+	}
+	return 1
+}
+
+func isRoot(node string) bool { return len(node) == rootBytes(node) }
 
 // linkKey names the row that leads to a node from its parent.
 func linkKey(prefix string) timeline.Key { return nodeOf(prefix[:len(prefix)-1]).Key(prefix) }
@@ -69,25 +80,31 @@ func entriesOf(user, name string) []string {
 // descend takes entries down the trie together, so that a level costs one round trip. visit says which go on.
 func descend(s timeline.Source, entries []string, alsoEntries bool, visit func(entry, node string) (goesOn bool)) {
 	entries = slices.Clone(entries)
-	for depth := 1; len(entries) > 0 && !s.Failed(); depth++ {
+	for level := 0; len(entries) > 0 && !s.Failed(); level++ {
 		var keys []timeline.Key
 		seen := map[string]bool{}
 		for _, entry := range entries {
-			node := entry[:depth]
+			node := entry[:rootBytes(entry)+level]
 			if !seen[node] {
-				seen[node], keys = true, append(keys, sizeKey(node), linkKey(node))
+				seen[node], keys = true, append(keys, sizeKey(node))
+				if !isRoot(node) {
+					keys = append(keys, linkKey(node))
+				}
 			}
 			if alsoEntries {
 				keys = append(keys, nodeOf(node).Key(entry))
 			}
 		}
 		s.Prefetch(keys...)
-		entries = slices.DeleteFunc(entries, func(entry string) bool { return !visit(entry, entry[:depth]) || depth == len(entry)-1 })
+		entries = slices.DeleteFunc(entries, func(entry string) bool {
+			node := entry[:rootBytes(entry)+level]
+			return !visit(entry, node) || len(node) == len(entry)-1
+		})
 	}
 }
 
 func nodeExists(s timeline.Source, node string) bool {
-	return s.Get(sizeKey(node)) != nil && (len(node) == 1 || s.Get(linkKey(node)) != nil)
+	return s.Get(sizeKey(node)) != nil && (isRoot(node) || s.Get(linkKey(node)) != nil)
 }
 
 func addEntries(tx *timeline.Tx, entries []string) {
@@ -96,7 +113,7 @@ func addEntries(tx *timeline.Tx, entries []string) {
 		size, known := sizes[node]
 		if !known {
 			size = codec.Decode[uint64](tx.Get(sizeKey(node)))
-			if len(node) > 1 && tx.Get(linkKey(node)) == nil {
+			if !isRoot(node) && tx.Get(linkKey(node)) == nil {
 				tx.Put(linkKey(node), []byte(link))
 			}
 		}
@@ -128,6 +145,10 @@ func holdsEntry(s timeline.Source, entry string) (held bool) {
 		return exists && !held
 	})
 	return held
+}
+
+func missingEntries(s timeline.Source, entries []string) []string {
+	return slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return holdsEntry(s, entry) })
 }
 
 // indexCursor reads the index in order, for one page.

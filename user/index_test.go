@@ -13,6 +13,7 @@ import (
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 )
 
 // The IDs and names share long prefixes, and are enough to fill nodes several levels deep.
@@ -24,7 +25,7 @@ func TestTheIndexAgreesWithAPlainList(t *testing.T) {
 	t.Cleanup(func() { testenv.Must(t, store.Close()) })
 	db := timeline.New(storetest.Remote{Store: store}, timeline.Options{})
 	account.NewRegistry(db, db)
-	x := newIndexer(db)
+	x := newIndexer(db, reach.Rules{})
 	commit := storetest.Start(t, db)
 
 	random, names := rand.New(rand.NewPCG(1, 2)), map[string]string{}

@@ -5,15 +5,18 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 )
 
 // The index follows each shard's namings.
@@ -21,6 +24,10 @@ import (
 
 const (
 	stepUsers = 512
+	// stepEntries bounds a step's changes to the directories, since one user may be in a hundred.
+	stepEntries = 2048
+	// stepSlots is how many slots a step reads while the directories are rebuilt.
+	stepSlots = 64
 	// indexEvery is lazy, since a search catches up for itself.
 	indexEvery = 5 * time.Second
 )
@@ -29,13 +36,25 @@ type indexProgress struct {
 	Steps uint64 `json:"steps"`
 	// Passed has the last naming taken from each shard.
 	Passed []uint64 `json:"passed"`
+	// Rules are the listingRules of the directories. They are empty for as long as nobody has been listed.
+	Rules string `json:"rules,omitzero"`
+	// Relisting is the last user to be listed by those rules, until all have been.
+	Relisting *userPosition `json:"relisting,omitzero"`
+}
+
+type userPosition struct {
+	Slot  timeline.Slot `json:"slot"`
+	After string        `json:"after,omitzero"`
 }
 
 func progressKey() timeline.Key { return indexOwner.Key("progress") }
 
 type indexStep struct {
-	Namings []account.Naming `json:"namings"`
-	To      indexProgress    `json:"to"`
+	Namings  []account.Naming   `json:"namings"`
+	To       indexProgress      `json:"to"`
+	Listings map[string]listing `json:"listings,omitempty"`
+	// Entries is how many the Listings may add or remove.
+	Entries int `json:"entries,omitzero"`
 }
 
 type namingsThrough struct {
@@ -45,15 +64,18 @@ type namingsThrough struct {
 
 type indexer struct {
 	db    *timeline.DB
-	apply *timeline.Command[indexStep, bool]
-	trim  *timeline.Command[namingsThrough, api.Empty]
+	reach reach.Rules
+	// working is held while this node takes steps, so that searches do not all prepare the same one.
+	working *semaphore.Weighted
+	apply   *timeline.Command[indexStep, bool]
+	trim    *timeline.Command[namingsThrough, api.Empty]
 }
 
-func newIndexer(db *timeline.DB) *indexer {
+func newIndexer(db *timeline.DB, rules reach.Rules) *indexer {
 	return &indexer{
-		db: db,
+		db: db, reach: rules, working: semaphore.NewWeighted(1),
 		apply: timeline.Define(db, "user.index", func(step *indexStep) timeline.Plan {
-			return timeline.Plan{Slot: indexOwner.Slot(), Lane: timeline.Bulk, Weight: len(step.Namings), Frees: true} // an erasure waits for it
+			return timeline.Plan{Slot: indexOwner.Slot(), Lane: timeline.Bulk, Weight: max(len(step.Namings), step.Entries/4), Frees: true} // an erasure waits for it
 		}, applyStep),
 		trim: timeline.Define(db, "user.index_trim", func(in *namingsThrough) timeline.Plan {
 			return timeline.Plan{Slot: timeline.Slot(in.Shard), Lane: timeline.Bulk, Frees: true}
@@ -82,6 +104,14 @@ func (p *Profiles) CatchUpIndex(ctx context.Context) error { return p.index.catc
 
 // catchUp returns once the index has every user that was made or renamed before the call.
 func (x *indexer) catchUp(ctx context.Context) error {
+	current, err := timeline.Read(ctx, x.db, func(v *timeline.View) (bool, error) { return x.isCurrent(v, x.progress(v)), nil })
+	if err != nil || current {
+		return err
+	}
+	if err := x.working.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer x.working.Release(1)
 	for ctx.Err() == nil {
 		var last bool
 		step, err := timeline.Read(ctx, x.db, func(v *timeline.View) (step *indexStep, _ error) {
@@ -121,32 +151,93 @@ func (at indexProgress) isComplete(s timeline.Source) bool {
 	return true
 }
 
+// hasOtherRules reports whether the directories must be rebuilt, as after a change of folding or of --privacy.
+func (x *indexer) hasOtherRules(at indexProgress) bool {
+	return at.Rules != listingRules(x.reach) && (at.Rules != "" || isDiscoverable(x.reach, account.Account{}))
+}
+
+func (x *indexer) isCurrent(s timeline.Source, at indexProgress) bool {
+	return at.isComplete(s) && at.Relisting == nil && !x.hasOtherRules(at)
+}
+
 // prepare returns the next step, or nil if there is none, and whether it is the last.
 func (x *indexer) prepare(s timeline.Source) (_ *indexStep, last bool) {
-	step := &indexStep{To: x.progress(s)}
+	step := &indexStep{To: x.progress(s), Listings: map[string]listing{}}
 	to := &step.To
-	if to.isComplete(s) {
+	if x.isCurrent(s, *to) {
 		return nil, true
 	}
 	to.Steps++
-	// After a change of sharding a user's namings may be in two logs, and the earlier must come first.
-	if since := x.db.Sharding().Since; since == 0 || !step.addNamings(s, since) {
-		step.addNamings(s, math.MaxUint64)
+	if x.hasOtherRules(*to) {
+		to.Rules, to.Relisting = listingRules(x.reach), &userPosition{}
 	}
-	return step, to.isComplete(s)
+	// After a change of sharding a user's namings may be in two logs, and the earlier must come first.
+	if since := x.db.Sharding().Since; since == 0 || !x.addNamings(s, step, since) {
+		x.addNamings(s, step, math.MaxUint64)
+	}
+	if to.Relisting != nil && to.isComplete(s) {
+		x.relist(s, step)
+	}
+	return step, x.isCurrent(s, *to)
+}
+
+// list adds a user's listing to a step. That costs nothing where nobody has ever been listed.
+func (x *indexer) list(s timeline.Source, step *indexStep, user string, l listing) {
+	if l.size() > 0 {
+		step.To.Rules = listingRules(x.reach)
+	}
+	if step.To.Rules != "" {
+		step.Listings[user], step.Entries = l, step.Entries+l.size()+storedListing(s, user).size()
+	}
+}
+
+// relist goes on through all users, and lists each by the present rules.
+func (x *indexer) relist(s timeline.Source, step *indexStep) {
+	at := step.To.Relisting
+	for end := min(at.Slot+stepSlots, timeline.Slots); at.Slot < end; *at = (userPosition{Slot: at.Slot + 1}) {
+		rows := s.Scan(account.Directory(at.Slot).Prefix("", stepUsers+1).After(at.After))
+		var keys []timeline.Key
+		for _, row := range rows {
+			keys = append(keys, account.Key(row.Row), listingKey(row.Row))
+		}
+		s.Prefetch(keys...)
+		for _, row := range rows {
+			if len(step.Listings) >= stepUsers || step.Entries >= stepEntries {
+				return
+			}
+			a, _ := account.Get(s, row.Row)
+			x.list(s, step, row.Row, listingOf(x.reach, row.Row, a))
+			at.After = row.Row
+		}
+	}
+	if at.Slot == timeline.Slots {
+		step.To.Relisting = nil
+	}
 }
 
 // addNamings takes those with IDs below a bound, and reports whether there were any.
-func (step *indexStep) addNamings(s timeline.Source, bound timeline.ID) bool {
+func (x *indexer) addNamings(s timeline.Source, step *indexStep, bound timeline.ID) bool {
 	for shard, passed := range step.To.Passed {
 		namings, covered := account.Namings(shard).EventsAfter(s, passed, uint64(stepUsers-len(step.Namings)))
 		step.To.Passed[shard] = covered.Last
+		if step.To.Rules != "" {
+			var keys []timeline.Key
+			for _, e := range namings {
+				keys = append(keys, listingKey(e.Value.User))
+			}
+			s.Prefetch(keys...)
+		}
 		for _, e := range namings {
-			if e.ID >= bound {
+			if e.ID >= bound || step.Entries >= stepEntries {
 				step.To.Passed[shard] = e.Seq - 1
 				break
 			}
 			step.Namings = append(step.Namings, e.Value)
+			if n := e.Value; n.Gone {
+				x.list(s, step, n.User, listing{})
+			} else if n.User != "" {
+				x.list(s, step, n.User, listingOf(x.reach, n.User, n.Account(s)))
+			}
 		}
 	}
 	return len(step.Namings) > 0
@@ -181,6 +272,7 @@ func applyStep(tx *timeline.Tx, step *indexStep) (applied bool, _ error) {
 	}
 	removeEntries(tx, removed)
 	addEntries(tx, slices.Sorted(maps.Keys(added)))
+	putListings(tx, step.Listings)
 	timeline.PutJSON(tx, progressKey(), step.To)
 	return true, nil
 }
@@ -207,18 +299,37 @@ func (x *indexer) dropPassed(ctx context.Context) error {
 	}
 }
 
-// Rules returns what imserver check knows of the index: once it has caught up, it has every user.
+// Rules returns what imserver check knows of the index: once it has caught up, it has every user, and its
+// directories agree with the accounts.
 func (p *Profiles) Rules() check.Rules {
-	return check.Rules{Refilled: []string{"namings"}, Reconcile: func(s timeline.Source, key timeline.Key, value []byte) []check.Finding {
-		user, isUser := account.UserOf(key.Partition.Owner())
-		if !isUser || key != account.Key(user) || !timeline.Rebuilt(s) || !p.index.progress(s).isComplete(s) {
-			return nil
-		}
-		entries := entriesOf(user, timeline.DecodeJSON[account.Account](s, value).Name)
-		missing := slices.DeleteFunc(entries, func(entry string) bool { return holdsEntry(s, entry) })
-		if len(missing) == 0 {
-			return nil
-		}
-		return check.Found(indexOwner, func(tx *timeline.Tx) { addEntries(tx, missing) }, "the index of users lacks %q", user)
-	}}
+	return check.Rules{Refilled: []string{"namings"}, Reconcile: p.index.reconcile}
+}
+
+func (x *indexer) reconcile(s timeline.Source, key timeline.Key, value []byte) (found []check.Finding) {
+	user, isUser := account.UserOf(key.Partition.Owner())
+	isAccount := isUser && key == account.Key(user)
+	listed, isListing := strings.CutPrefix(string(key.Partition), string(listingKey("").Partition))
+	node, isNode := strings.CutPrefix(string(key.Partition), string(nodeOf("")))
+	isScope := isNode && key.Row == sizeRow && strings.HasPrefix(node, scopeSection) && isRoot(node)
+	if !isAccount && !isListing && !isScope || !timeline.Rebuilt(s) {
+		return nil
+	}
+	switch at := x.progress(s); {
+	case !at.isComplete(s):
+		return nil
+	case isScope:
+		return checkTeam(s, node[len(scopeRoot("")):])
+	case !x.isCurrent(s, at): // only a server with the same rules can say what a listing should be
+	case isAccount:
+		found = checkListing(s, x.reach, user)
+	case s.Get(account.Key(listed)) == nil:
+		return checkListing(s, x.reach, listed)
+	}
+	if !isAccount {
+		return nil
+	}
+	if missing := missingEntries(s, entriesOf(user, timeline.DecodeJSON[account.Account](s, value).Name)); len(missing) > 0 {
+		found = append(found, check.Found(indexOwner, func(tx *timeline.Tx) { addEntries(tx, missing) }, "the index of users lacks %q", user)...)
+	}
+	return found
 }

@@ -7,11 +7,14 @@ func (p *Profiles) Operations() []api.Operation {
 	return api.Group("users",
 		api.Op("user.get", "GET /v1/users/{user}", p.get).Names(api.Sees, "user").Doc("Get a user."),
 		api.Op("user.list", "GET /v1/users", p.list).Names(api.Lists, "id").Doc("Get several users. Without a limit it serves all of them."),
+		api.Op("user.search", "GET /v1/directory/users", p.searchDirectory).NamesNobody().
+			Doc("List one's teammates, or the discoverable users of the pool. A page may be short, even empty, and still have more after it."),
 		api.Op("user.me", "GET /v1/me", p.me).NamesNobody().Doc("Get one's own profile, with teams and privacy."),
 		api.Op("user.update", "PATCH /v1/me", p.update).NamesNobody().Texts("name").
 			Shows("user.get", "user.list", "user.me").Doc("Change one's own profile."),
 		api.Admin("GET /v1/admin/users", p.find).ID("admin.user.list").
 			Doc("List all users, or those whose ID or name starts with `q`. Matches by ID come first."),
+		api.Admin("GET /v1/admin/teams", p.listTeams).ID("admin.team.list").Doc("List the teams that have users, by name."),
 		api.Admin("GET /v1/admin/users/{user}", p.getAsAdmin).ID("admin.user.get").Doc("Get a user's account."),
 		api.Admin("PUT /v1/admin/users/{user}", p.put).ID("admin.user.put").
 			Doc("Create or change a user. A ban closes the user's connections. It alone makes an erased user's ID again, and is a conflict until their job is done."),

@@ -19,7 +19,8 @@ func (p *Profiles) Personal() []personal.Part {
 			tx.Delete(customKey(user))
 			carryAvatar(tx, p.files, user, "", false)
 		},
-		Erase: p.unindex,
+		Erase:     p.unindex,
+		EraseTeam: p.emptyTeam,
 		Export: func(ctx context.Context, user string, write personal.Writer) error {
 			found, err := p.getAsAdmin(ctx, &otherUser{user})
 			if err != nil {

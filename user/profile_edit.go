@@ -32,6 +32,8 @@ type privacyEdit struct {
 	Discoverable api.Optional[bool]   `json:"discoverable,omitzero"`
 }
 
+func (privacyEdit) Schema() api.Schema { return api.Schema{Name: "PrivacyEdit"} }
+
 func (e *ownEdit) applyPrivacy(p *account.Privacy) {
 	if e.Privacy.Null {
 		*p = account.Privacy{}

@@ -13,6 +13,7 @@ import (
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/personal"
 	"github.com/imserver/imserver/user/reach"
 )
 
@@ -21,15 +22,16 @@ func customKey(user string) timeline.Key { return account.Owner(user).Key("custo
 
 // Profiles serves users' profiles, and what the admin does to users.
 type Profiles struct {
-	db       *timeline.DB
-	reach    reach.Rules
-	accounts *account.Registry
-	sessions *session.Service
-	files    *files.Service
-	edit     *timeline.Command[profileEdit, api.Empty]
-	revoke   *timeline.Command[string, int64]
-	index    *indexer
-	feedSide FeedSide
+	db        *timeline.DB
+	reach     reach.Rules
+	accounts  *account.Registry
+	sessions  *session.Service
+	files     *files.Service
+	edit      *timeline.Command[profileEdit, api.Empty]
+	revoke    *timeline.Command[string, int64]
+	leaveTeam *timeline.Command[teamInSlot, int]
+	index     *indexer
+	feedSide  FeedSide
 }
 
 // FeedSide says, as JSON, whether an author is pushed or pulled.
@@ -37,9 +39,10 @@ type FeedSide func(ctx context.Context, user string) (jsontext.Value, error)
 
 // NewProfiles defines the commands, before the DB starts.
 func NewProfiles(db *timeline.DB, rules reach.Rules, accounts *account.Registry, sessions *session.Service, uploads *files.Service, feedSide FeedSide) *Profiles {
-	p := &Profiles{db: db, reach: rules, accounts: accounts, sessions: sessions, files: uploads, index: newIndexer(db), feedSide: feedSide}
+	p := &Profiles{db: db, reach: rules, accounts: accounts, sessions: sessions, files: uploads, index: newIndexer(db, rules), feedSide: feedSide}
 	p.edit = timeline.Define(db, "user.edit", (*profileEdit).plan, p.editProfile)
 	p.revoke = timeline.Define(db, "user.revoke", timeline.Freeing(account.Plan), revokeTokens)
+	p.leaveTeam = timeline.Define(db, "user.leave_team", func(in *teamInSlot) timeline.Plan { return personal.Plan(in.Slot, leaversPerCommand) }, p.runLeaveTeam)
 	return p
 }
 
@@ -141,11 +144,17 @@ func (p *Profiles) list(ctx context.Context, c api.Caller, r *profilesRequest) (
 	}
 	found, through, err := p.read(ctx, c.User, page)
 	list = api.List[profile]{
-		Items: found, HasMore: from+through < len(users), Users: map[string]api.Profile{},
+		Items: found, HasMore: from+through < len(users), Users: namesOf(found),
 		NextCursor: cursors.At(uint64(from + through)),
 	}
-	for _, user := range found {
-		list.Users[user.ID] = api.Profile{Name: user.Name, Avatar: user.Avatar}
-	}
 	return list, err
+}
+
+// namesOf returns a list's field users.
+func namesOf(found []profile) map[string]api.Profile {
+	users := map[string]api.Profile{}
+	for _, user := range found {
+		users[user.ID] = api.Profile{Name: user.Name, Avatar: user.Avatar}
+	}
+	return users
 }

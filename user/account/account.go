@@ -3,6 +3,7 @@ package account
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -74,13 +75,15 @@ func Put(tx *timeline.Tx, user string, a Account) {
 		return
 	}
 	var listing []byte
-	if !exists || a.Name != was.Name {
-		Namings(tx.Shard()).Append(tx, Naming{User: user, Was: was.Name, Name: a.Name, New: !exists})
+	if naming := NamingOf(tx, user, a); !exists || naming != NamingOf(tx, user, was) {
+		naming.Was, naming.New = was.Name, !exists
+		Namings(tx.Shard()).Append(tx, naming)
 		listing = []byte(announced)
 	}
 	if !exists {
 		tx.Put(Directory(Slot(user)).Key(user), listing)
 	}
+	moveMember(tx, user, was.Teams, a.Teams)
 	timeline.PutJSON(tx, Key(user), a)
 }
 
@@ -175,15 +178,24 @@ func NewRegistry(db *timeline.DB, rows timeline.Reader) *Registry {
 type Newcomer struct {
 	User   string
 	Issuer string
+	// Teams are as the token has them, and unchecked.
+	Teams Teams `json:",omitzero"`
 }
 
 func createNewcomer(tx *timeline.Tx, n *Newcomer) (api.Empty, error) {
 	if IsErased(tx, n.User) {
 		return api.Empty{}, Erased(n.User)
 	}
-	if tx.Get(Key(n.User)) == nil {
-		Put(tx, n.User, Account{Issuer: n.Issuer})
+	if tx.Get(Key(n.User)) != nil {
+		return api.Empty{}, nil
 	}
+	a := Account{Issuer: n.Issuer}
+	edit := TeamsEdit{api.Optional[Teams]{Set: n.Teams != nil, Value: n.Teams}}
+	if api.Validate(&edit) != nil || slices.Contains(n.Teams, EveryTeam) {
+		return api.Empty{}, problem.Unauthorized.Errorf("the token's claim im_teams must be a team's name or a list of up to 100, and cannot grant %s", EveryTeam)
+	}
+	edit.Apply(&a)
+	Put(tx, n.User, a)
 	return api.Empty{}, nil
 }
 
@@ -275,8 +287,12 @@ func (r *Registry) Require(ctx context.Context, field string, users ...string) e
 	return err
 }
 
-// Rules returns what imserver check knows of accounts and the directory.
-func Rules() check.Rules { return check.Rules{Reconcile: reconcile} }
+// Rules returns what imserver check knows of accounts, the directory and the members of teams.
+func Rules() check.Rules {
+	return check.Rules{Reconcile: func(s timeline.Source, key timeline.Key, value []byte) []check.Finding {
+		return append(reconcile(s, key, value), reconcileTeams(s, key)...)
+	}}
+}
 
 func reconcile(s timeline.Source, key timeline.Key, _ []byte) []check.Finding {
 	owner := key.Partition.Owner()

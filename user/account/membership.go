@@ -3,9 +3,12 @@ package account
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
+	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -86,4 +89,56 @@ func (r *Registry) runSetTeams(tx *timeline.Tx, c *teamsChange) (api.Empty, erro
 	c.Apply(&a)
 	r.Put(tx, c.User, a)
 	return api.Empty{}, nil
+}
+
+const membersPrefix = "team/"
+
+// TeamMembers lists the users of one slot who were given a team by name: a row for each, named by the ID.
+func TeamMembers(team string, slot timeline.Slot) timeline.Partition {
+	return Directory(slot).Owner().Part(membersPrefix + team)
+}
+
+func memberKey(team, user string) timeline.Key { return TeamMembers(team, Slot(user)).Key(user) }
+
+// PresenceTopic is where the bus says that a user's presence, or who may see it, has changed.
+func PresenceTopic(user string) string { return "presence:" + user }
+
+// TeamsTopic is where the bus says that a user's teams have changed.
+func TeamsTopic(user string) string { return "teams:" + user }
+
+// moveMember follows a change of a user's teams.
+func moveMember(tx *timeline.Tx, user string, was, now Teams) {
+	if slices.Equal(was, now) && was.InPool() == now.InPool() {
+		return
+	}
+	for _, team := range was {
+		if !now.Has(team) {
+			tx.Delete(memberKey(team, user))
+		}
+	}
+	for _, team := range now {
+		if !was.Has(team) {
+			tx.Put(memberKey(team, user), nil)
+		}
+	}
+	tx.Publish(bus.Message{Topic: TeamsTopic(user), Kind: bus.Event})
+	tx.Publish(bus.Message{Topic: PresenceTopic(user), Kind: bus.Event})
+}
+
+func reconcileTeams(s timeline.Source, key timeline.Key) (found []check.Finding) {
+	owner := key.Partition.Owner()
+	if team, isMembers := strings.CutPrefix(string(key.Partition), string(TeamMembers("", owner.Slot()))); isMembers {
+		if a, _ := Get(s, key.Row); !a.Teams.Has(team) {
+			return check.Found(owner, func(tx *timeline.Tx) { tx.Delete(key) }, "the team %q lists %q, who is not in it", team, key.Row)
+		}
+	}
+	if user, isUser := UserOf(owner); isUser && key == Key(user) {
+		a, _ := Get(s, user)
+		for _, team := range a.Teams {
+			if member := memberKey(team, user); s.Get(member) == nil {
+				found = append(found, check.Found(owner, func(tx *timeline.Tx) { tx.Put(member, nil) }, "the team %q lacks %q", team, user)...)
+			}
+		}
+	}
+	return found
 }

@@ -60,6 +60,7 @@ func Delete(tx *timeline.Tx, user string, job timeline.ID) {
 	was, _ := Get(tx, user)
 	Tombstone{Job: job, Unfinished: true, LacksFootprints: LacksFootprints(tx, user)}.Put(tx, user)
 	Namings(tx.Shard()).Append(tx, Naming{User: user, Was: was.Name, Gone: true})
+	moveMember(tx, user, was.Teams, nil)
 	tx.Delete(Key(user))
 	tx.Delete(Directory(Slot(user)).Key(user))
 	tx.Publish(bus.Message{Topic: ErasureTopic, Kind: bus.Event})
