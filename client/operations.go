@@ -590,6 +590,12 @@ func (a *Admin) PutUser(ctx context.Context, user string, edit UserEdit) (Accoun
 	return call[Account](ctx, a.http, op, fields{"user": user}, edit)
 }
 
+// ReturnToPool takes a user out of all teams and puts them back in the pool.
+func (a *Admin) ReturnToPool(ctx context.Context, user string) (Account, error) {
+	op := operation{method: "PUT", path: "/v1/admin/users/{user}"}
+	return call[Account](ctx, a.http, op, fields{"teams": nil, "user": user})
+}
+
 // BanUntil bans a user for a while, in place of any other ban. [Admin.PutUser] lifts a ban, or makes one for
 // good.
 func (a *Admin) BanUntil(ctx context.Context, user string, until time.Time) (Standing, error) {
@@ -924,10 +930,23 @@ func (a *Admin) MemberList(ctx context.Context, request AdminMemberListRequest) 
 	return call[Page[Member]](ctx, a.http, op, request)
 }
 
+// TeamList calls admin.team.list: list the teams that have users, by name.
+func (a *Admin) TeamList(ctx context.Context, request AdminTeamListRequest) (Page[Team], error) {
+	op := operation{method: "GET", path: "/v1/admin/teams"}
+	return call[Page[Team]](ctx, a.http, op, request)
+}
+
 // Token calls admin.token: issue a token, creating the user if they are new.
 func (a *Admin) Token(ctx context.Context, request AdminTokenRequest) (Token, error) {
 	op := operation{method: "POST", path: "/v1/admin/tokens"}
 	return call[Token](ctx, a.http, op, request)
+}
+
+// UserList calls admin.user.list: list all users, or those whose ID or name starts with `q`. Matches by ID come
+// first.
+func (a *Admin) UserList(ctx context.Context, request AdminUserListRequest) (AdminUserListResult, error) {
+	op := operation{method: "GET", path: "/v1/admin/users"}
+	return call[AdminUserListResult](ctx, a.http, op, request)
 }
 
 // MessageAppend calls message.append: add a part to a streamed message. A repeat is harmless, and a gap is a
@@ -941,4 +960,11 @@ func (c *Client) MessageAppend(ctx context.Context, request MessageAppendRequest
 func (c *Client) UserMe(ctx context.Context, request UserMeRequest) (User, error) {
 	op := operation{name: "user.me", method: "GET", path: "/v1/me"}
 	return call[User](ctx, c.transport, op, request)
+}
+
+// UserSearch calls user.search: list one's teammates, or the discoverable users of the pool. A page may be short,
+// even empty, and still have more after it.
+func (c *Client) UserSearch(ctx context.Context, request UserSearchRequest) (Page[User], error) {
+	op := operation{name: "user.search", method: "GET", path: "/v1/directory/users"}
+	return call[Page[User]](ctx, c.transport, op, request)
 }

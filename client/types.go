@@ -135,6 +135,14 @@ type AdminMemberListRequest struct {
 	Limit int64 `json:"limit,omitzero"`
 }
 
+// AdminTeamListRequest is the request of admin.team.list.
+type AdminTeamListRequest struct {
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
+}
+
 // AdminTokenRequest is the request of admin.token.
 type AdminTokenRequest struct {
 	User       string `json:"user"`
@@ -144,6 +152,29 @@ type AdminTokenRequest struct {
 	// Replaces the user's teams. Null puts them in the pool, [] leaves them nobody to reach, and ["*"] puts them in
 	// every team and in the pool.
 	Teams []string `json:"teams,omitzero"`
+}
+
+// AdminUserListRequest is the request of admin.user.list.
+type AdminUserListRequest struct {
+	// The start of an ID or a name, in any case. At most 1 KiB of UTF-8.
+	Q string `json:"q,omitzero"`
+	// Lists only this team's users, in whom q matches as it does in user.search.
+	Team string `json:"team,omitzero"`
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
+}
+
+// AdminUserListResult is the response to admin.user.list.
+type AdminUserListResult struct {
+	Items      []Account `json:"items"`
+	NextCursor string    `json:"next_cursor"`
+	HasMore    bool      `json:"has_more"`
+	// Everyone whom the items mention, by user ID.
+	Users map[string]Profile `json:"users,omitempty"`
+	// Some users may be missing, as just after an upgrade or a large import.
+	Indexing bool `json:"indexing,omitzero"`
 }
 
 // AppDraft is a message from the backend itself.
@@ -176,6 +207,7 @@ type Attachment struct {
 // Audience is everyone in Tags or Users, or All, less those in ExceptTags.
 type Audience struct {
 	Tags       []string `json:"tags,omitempty"`
+	Teams      []string `json:"teams,omitempty"`
 	Users      []string `json:"users,omitempty"`
 	All        bool     `json:"all,omitzero"`
 	ExceptTags []string `json:"except_tags,omitempty"`
@@ -791,6 +823,17 @@ type Privacy struct {
 	Discoverable bool `json:"discoverable,omitzero"`
 }
 
+// PrivacyEditInput is an object of the API.
+type PrivacyEditInput struct {
+	// One of `anyone`, `request`, `contacts`.
+	Messages *string `json:"messages,omitzero"`
+	// One of `anyone`, `contacts`.
+	Invites *string `json:"invites,omitzero"`
+	// One of `anyone`, `request`.
+	Follows      *string `json:"follows,omitzero"`
+	Discoverable *bool   `json:"discoverable,omitzero"`
+}
+
 // Profile is what is needed to show a user.
 type Profile struct {
 	Name   string `json:"name"`
@@ -806,18 +849,7 @@ type ProfileEdit struct {
 	// Only the admin key may set it.
 	Custom *json.RawMessage `json:"custom,omitzero"`
 	// Changes the fields that it has. Null, for one or for all, brings back the server's default.
-	Privacy *ProfileEditPrivacy `json:"privacy,omitzero"`
-}
-
-// ProfileEditPrivacy is an object of the API.
-type ProfileEditPrivacy struct {
-	// One of `anyone`, `request`, `contacts`.
-	Messages *string `json:"messages,omitzero"`
-	// One of `anyone`, `contacts`.
-	Invites *string `json:"invites,omitzero"`
-	// One of `anyone`, `request`.
-	Follows      *string `json:"follows,omitzero"`
-	Discoverable *bool   `json:"discoverable,omitzero"`
+	Privacy *PrivacyEditInput `json:"privacy,omitzero"`
 }
 
 // PushResult is a provider's answer to a test push.
@@ -998,6 +1030,13 @@ type TagResult struct {
 	UnknownSample []string `json:"unknown_sample"`
 }
 
+// Team is an object of the API.
+type Team struct {
+	Team string `json:"team"`
+	// How many users have been given it by name.
+	Size int64 `json:"size"`
+}
+
 // Thread sums up the replies to a message. They are a conversation of their own.
 type Thread struct {
 	Conv    string    `json:"conv"`
@@ -1057,7 +1096,7 @@ type UserEdit struct {
 	// first. At most 1 KiB of UTF-8.
 	Issuer *string `json:"issuer,omitzero"`
 	// Changes the fields that it has. Null, for one or for all, brings back the server's default.
-	Privacy *UserEditPrivacy `json:"privacy,omitzero"`
+	Privacy *PrivacyEditInput `json:"privacy,omitzero"`
 	// Replaces the user's teams. Null puts them in the pool, [] leaves them nobody to reach, and ["*"] puts them in
 	// every team and in the pool.
 	Teams []string `json:"teams,omitzero"`
@@ -1065,17 +1104,6 @@ type UserEdit struct {
 	BannedUntil *time.Time `json:"banned_until,omitzero"`
 	// Keeps the user's posts, comments and likes from everyone else.
 	Hidden *bool `json:"hidden,omitzero"`
-}
-
-// UserEditPrivacy is an object of the API.
-type UserEditPrivacy struct {
-	// One of `anyone`, `request`, `contacts`.
-	Messages *string `json:"messages,omitzero"`
-	// One of `anyone`, `contacts`.
-	Invites *string `json:"invites,omitzero"`
-	// One of `anyone`, `request`.
-	Follows      *string `json:"follows,omitzero"`
-	Discoverable *bool   `json:"discoverable,omitzero"`
 }
 
 // UserMeRequest is the request of user.me.
@@ -1091,6 +1119,18 @@ type UserReaction struct {
 // UserRef is an item in a list of users, whose profile is in [Page.Users].
 type UserRef struct {
 	User string `json:"user"`
+}
+
+// UserSearchRequest is the request of user.search.
+type UserSearchRequest struct {
+	// The start of an ID, or of a word of a name. Case, accents and width do not count. At most 1 KiB of UTF-8.
+	Q string `json:"q,omitzero"`
+	// Lists only this team's users.
+	Team string `json:"team,omitzero"`
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
 }
 
 // Visibility narrows which friends see a moment. With a nil Except, only those in Only see it, so the zero value

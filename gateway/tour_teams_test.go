@@ -8,7 +8,7 @@ var _ = addTour("teams", func(r *tour) {
 	ctx := r.ctx
 	r.want("[red]", must(r.admin.PutUser(ctx, ann, client.UserEdit{Teams: []string{"red"}})).Teams)
 	must(r.admin.Token(ctx, client.AdminTokenRequest{User: cat, Teams: []string{"red"}}))
-	must(r.ann.EditProfile(ctx, client.ProfileEdit{Privacy: &client.PrivacyEdit{Messages: new("request")}}))
+	must(r.ann.EditProfile(ctx, client.ProfileEdit{Privacy: &client.PrivacyEditInput{Messages: new("request")}}))
 	me := must(r.ann.UserMe(ctx, client.UserMeRequest{}))
 	r.want("[red] request", me.Teams, me.Privacy.Messages)
 	r.want("2", len(must(r.ann.UserSearch(ctx, client.UserSearchRequest{Team: "red"})).Items))

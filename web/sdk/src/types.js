@@ -90,20 +90,22 @@
  */
 
 /**
- * Everyone in `tags` or `users`, or `all`, less those in `except_tags`.
+ * Everyone in `tags`, `teams` or `users`, or `all`, less those in `except_tags`.
  * @typedef {object} Audience
  * @property {boolean} [all]
  * @property {Array<string>} [except_tags]
  * @property {Array<string>} [tags]
+ * @property {Array<string>} [teams]
  * @property {Array<UserID>} [users]
  */
 
 /**
- * Everyone in `tags` or `users`, or `all`, less those in `except_tags`. Give at least one of `tags`, `users`, `all`.
+ * Everyone in `tags`, `teams` or `users`, or `all`, less those in `except_tags`. Give at least one of `tags`, `teams`, `users`, `all`.
  * @typedef {object} AudienceInput
  * @property {boolean} [all]
  * @property {Array<string>} [except_tags]
  * @property {Array<string>} [tags]
+ * @property {Array<string>} [teams]
  * @property {Array<UserID>} [users]
  */
 
@@ -716,6 +718,14 @@
  */
 
 /**
+ * @typedef {object} PrivacyEditInput
+ * @property {boolean | null} [discoverable]
+ * @property {'anyone' | 'request' | null} [follows]
+ * @property {'anyone' | 'contacts' | null} [invites]
+ * @property {'anyone' | 'request' | 'contacts' | null} [messages]
+ */
+
+/**
  * @typedef {object} Profile
  * @property {string} avatar
  * @property {string} name
@@ -828,6 +838,20 @@
  * @typedef {object} TagPage
  * @property {boolean} has_more
  * @property {Array<Tag>} items
+ * @property {string} next_cursor
+ * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
+ */
+
+/**
+ * @typedef {object} Team
+ * @property {number} size How many users have been given it by name.
+ * @property {string} team
+ */
+
+/**
+ * @typedef {object} TeamPage
+ * @property {boolean} has_more
+ * @property {Array<Team>} items
  * @property {string} next_cursor
  * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
  */
@@ -990,7 +1014,8 @@
  *   'user.get': [{user: UserID}, User],
  *   'user.list': [{cursor?: string, id?: Array<UserID>, limit?: number}, UserPage],
  *   'user.me': [object, User],
- *   'user.update': [{avatar?: string | null, custom?: Custom | null, name?: string | null, privacy?: {discoverable?: boolean | null, follows?: 'anyone' | 'request' | null, invites?: 'anyone' | 'contacts' | null, messages?: 'anyone' | 'request' | 'contacts' | null} | null}, User],
+ *   'user.search': [{cursor?: string, limit?: number, q?: string, team?: string}, UserPage],
+ *   'user.update': [{avatar?: string | null, custom?: Custom | null, name?: string | null, privacy?: PrivacyEditInput | null}, User],
  * }} Operations
  */
 
@@ -1064,12 +1089,13 @@
  *   'admin.tag.list': [{cursor?: string, limit?: number}, TagPage],
  *   'admin.tag.update': [{add?: Array<UserID>, column?: string, create?: boolean, remove?: Array<UserID>, tag: string}, {added: number, created: number, removed: number, size: number, unknown: number, unknown_sample: Array<string>}],
  *   'admin.tag.users': [{cursor?: string, limit?: number, tag: string}, {has_more: boolean, items: Array<{user: UserID}>, next_cursor: string, users?: Record<string, Profile>}],
+ *   'admin.team.list': [{cursor?: string, limit?: number}, TeamPage],
  *   'admin.token': [{ops?: Array<string>, teams?: Array<string> | null, ttl_seconds?: number, user: UserID}, Token],
  *   'admin.user.erase': [{user: UserID}, Job],
  *   'admin.user.feed': [{user: UserID}, FeedSide],
  *   'admin.user.get': [{user: UserID}, Account],
- *   'admin.user.list': [{cursor?: string, limit?: number, q?: string}, {has_more: boolean, indexing?: boolean, items: Array<Account>, next_cursor: string, users?: Record<string, Profile>}],
- *   'admin.user.put': [{avatar?: string | null, banned?: boolean | null, banned_until?: string | null, custom?: Custom | null, feed_mode?: 'auto' | 'push' | 'pull' | null, hidden?: boolean | null, issuer?: string | null, name?: string | null, privacy?: {discoverable?: boolean | null, follows?: 'anyone' | 'request' | null, invites?: 'anyone' | 'contacts' | null, messages?: 'anyone' | 'request' | 'contacts' | null} | null, teams?: Array<string> | null, user: UserID}, Account],
+ *   'admin.user.list': [{cursor?: string, limit?: number, q?: string, team?: string}, {has_more: boolean, indexing?: boolean, items: Array<Account>, next_cursor: string, users?: Record<string, Profile>}],
+ *   'admin.user.put': [{avatar?: string | null, banned?: boolean | null, banned_until?: string | null, custom?: Custom | null, feed_mode?: 'auto' | 'push' | 'pull' | null, hidden?: boolean | null, issuer?: string | null, name?: string | null, privacy?: PrivacyEditInput | null, teams?: Array<string> | null, user: UserID}, Account],
  *   'admin.user.revoke': [{user: UserID}, Empty],
  *   'admin.webhook.enable': [{name: string}, WebhookEndpoint],
  *   'admin.webhook.list': [{cursor?: string, limit?: number}, WebhookEndpointPage],

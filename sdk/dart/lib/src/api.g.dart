@@ -301,8 +301,12 @@ mixin Operations {
   Future<User> userMe() async =>
       User(await call('user.me', {}));
 
+  /// List one's teammates, or the discoverable users of the pool. A page may be short, even empty, and still have more after it.
+  Future<UserPage> userSearch({String? cursor, int? limit, String? q, String? team}) async =>
+      UserPage(await call('user.search', {if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, if (q != null) 'q': q, if (team != null) 'team': team}));
+
   /// Change one's own profile.
-  Future<User> userUpdate({String? avatar, Json? custom, String? name, UserUpdatePrivacy? privacy, Set<String> clear = const {}}) async =>
+  Future<User> userUpdate({String? avatar, Json? custom, String? name, PrivacyEditInput? privacy, Set<String> clear = const {}}) async =>
       User(await call('user.update', {if (avatar != null) 'avatar': avatar, if (custom != null) 'custom': custom, if (name != null) 'name': name, if (privacy != null) 'privacy': privacy, for (final field in clear) field: null}));
 }
 
@@ -310,7 +314,7 @@ mixin Operations {
 const creatingOperations = {'channel.create', 'comment.add', 'group.create', 'invite.create', 'message.send', 'post.create', 'report.create'};
 
 /// Those that may be sent again when their outcome is unknown.
-const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me'};
+const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me', 'user.search'};
 
 /// A getter for each type, which is null for every other.
 mixin EventData {
@@ -906,6 +910,14 @@ extension type Privacy(Json json) {
   String? get messages => json['messages'] as String?;
 }
 
+extension type PrivacyEditInput(Json json) {
+  PrivacyEditInput.of({bool? discoverable, String? follows, String? invites, String? messages, Set<String> clear = const {}}) : this({if (discoverable != null) 'discoverable': discoverable, if (follows != null) 'follows': follows, if (invites != null) 'invites': invites, if (messages != null) 'messages': messages, for (final field in clear) field: null});
+  bool? get discoverable => json['discoverable'] as bool?;
+  String? get follows => json['follows'] as String?;
+  String? get invites => json['invites'] as String?;
+  String? get messages => json['messages'] as String?;
+}
+
 extension type Profile(Json json) {
   String get avatar => json['avatar'] as String;
   String get name => json['name'] as String;
@@ -1012,14 +1024,6 @@ extension type UserRefPage(Json json) {
   String get nextCursor => json['next_cursor'] as String;
   /// Everyone whom the items mention, by user ID.
   Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
-}
-
-extension type UserUpdatePrivacy(Json json) {
-  UserUpdatePrivacy.of({bool? discoverable, String? follows, String? invites, String? messages, Set<String> clear = const {}}) : this({if (discoverable != null) 'discoverable': discoverable, if (follows != null) 'follows': follows, if (invites != null) 'invites': invites, if (messages != null) 'messages': messages, for (final field in clear) field: null});
-  bool? get discoverable => json['discoverable'] as bool?;
-  String? get follows => json['follows'] as String?;
-  String? get invites => json['invites'] as String?;
-  String? get messages => json['messages'] as String?;
 }
 
 /// Narrows a moment to some of the author's friends. An empty `only` is private. Give exactly one of `only`, `except`.

@@ -41,6 +41,7 @@ ROUTES = {
     "admin.tag.list": Route("GET", "/v1/admin/tags", query=[], creates=False, repeatable=True),
     "admin.tag.update": Route("POST", "/v1/admin/tags/{tag}/users", query=["create", "column"], creates=False, repeatable=False),
     "admin.tag.users": Route("GET", "/v1/admin/tags/{tag}/users", query=[], creates=False, repeatable=True),
+    "admin.team.list": Route("GET", "/v1/admin/teams", query=[], creates=False, repeatable=True),
     "admin.token": Route("POST", "/v1/admin/tokens", query=[], creates=False, repeatable=True),
     "admin.user.erase": Route("DELETE", "/v1/admin/users/{user}", query=[], creates=False, repeatable=False),
     "admin.user.export": Route("GET", "/v1/admin/users/{user}/export", query=[], creates=False, repeatable=True),
@@ -124,5 +125,6 @@ ROUTES = {
     "user.get": Route("GET", "/v1/users/{user}", query=[], creates=False, repeatable=True),
     "user.list": Route("GET", "/v1/users", query=[], creates=False, repeatable=True),
     "user.me": Route("GET", "/v1/me", query=[], creates=False, repeatable=True),
+    "user.search": Route("GET", "/v1/directory/users", query=[], creates=False, repeatable=True),
     "user.update": Route("PATCH", "/v1/me", query=[], creates=False, repeatable=False),
 }

@@ -150,6 +150,10 @@ class AdminOperations(ABC):
         "List the users in a tag."
         return cast("types.AdminTagUsersResult", self.call("admin.tag.users", fields))
 
+    def team_list(self, **fields: Unpack[types.AdminTeamListArguments]) -> types.TeamPage:
+        "List the teams that have users, by name."
+        return cast("types.TeamPage", self.call("admin.team.list", fields))
+
     def token(self, **fields: Unpack[types.AdminTokenArguments]) -> types.Token:
         "Issue a token, creating the user if they are new."
         return cast("types.Token", self.call("admin.token", fields))
@@ -326,6 +330,10 @@ class AsyncAdminOperations(ABC):
     async def tag_users(self, **fields: Unpack[types.AdminTagUsersArguments]) -> types.AdminTagUsersResult:
         "List the users in a tag."
         return cast("types.AdminTagUsersResult", await self.call("admin.tag.users", fields))
+
+    async def team_list(self, **fields: Unpack[types.AdminTeamListArguments]) -> types.TeamPage:
+        "List the teams that have users, by name."
+        return cast("types.TeamPage", await self.call("admin.team.list", fields))
 
     async def token(self, **fields: Unpack[types.AdminTokenArguments]) -> types.Token:
         "Issue a token, creating the user if they are new."
@@ -664,6 +672,10 @@ class UserOperations(ABC):
         "Get one's own profile, with teams and privacy."
         return cast("types.User", self.call("user.me", fields))
 
+    def user_search(self, **fields: Unpack[types.UserSearchArguments]) -> types.UserPage:
+        "List one's teammates, or the discoverable users of the pool. A page may be short, even empty, and still have more after it."
+        return cast("types.UserPage", self.call("user.search", fields))
+
     def user_update(self, **fields: Unpack[types.UserUpdateArguments]) -> types.User:
         "Change one's own profile."
         return cast("types.User", self.call("user.update", fields))
@@ -968,6 +980,10 @@ class AsyncUserOperations(ABC):
     async def user_me(self, **fields: Unpack[types.UserMeArguments]) -> types.User:
         "Get one's own profile, with teams and privacy."
         return cast("types.User", await self.call("user.me", fields))
+
+    async def user_search(self, **fields: Unpack[types.UserSearchArguments]) -> types.UserPage:
+        "List one's teammates, or the discoverable users of the pool. A page may be short, even empty, and still have more after it."
+        return cast("types.UserPage", await self.call("user.search", fields))
 
     async def user_update(self, **fields: Unpack[types.UserUpdateArguments]) -> types.User:
         "Change one's own profile."

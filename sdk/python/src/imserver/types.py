@@ -460,6 +460,13 @@ AdminTagUsersResultItemsItem = TypedDict("AdminTagUsersResultItemsItem", {
     "user": "UserID",
 })
 
+AdminTeamListArguments = TypedDict("AdminTeamListArguments", {
+    # The next_cursor of the page before.
+    "cursor": NotRequired["str"],
+    # 50 by default. More than 500 is served as 500.
+    "limit": NotRequired["int"],
+})
+
 AdminTokenArguments = TypedDict("AdminTokenArguments", {
     # All that the token may call: names of operations, prefix.*, or read.
     "ops": NotRequired["list[str]"],
@@ -488,6 +495,8 @@ AdminUserListArguments = TypedDict("AdminUserListArguments", {
     "limit": NotRequired["int"],
     # The start of an ID or a name, in any case. At most 1 KiB of UTF-8.
     "q": NotRequired["str"],
+    # Lists only this team's users, in whom q matches as it does in user.search.
+    "team": NotRequired["str"],
 })
 
 AdminUserListResult = TypedDict("AdminUserListResult", {
@@ -516,17 +525,10 @@ AdminUserPutArguments = TypedDict("AdminUserPutArguments", {
     # At most 1 KiB of UTF-8.
     "name": NotRequired["str | None"],
     # Changes the fields that it has. Null, for one or for all, brings back the server's default.
-    "privacy": NotRequired["AdminUserPutArgumentsPrivacy | None"],
+    "privacy": NotRequired["PrivacyEditInput | None"],
     # Replaces the user's teams. Null puts them in the pool, [] leaves them nobody to reach, and ["*"] puts them in every team and in the pool.
     "teams": NotRequired["list[str] | None"],
     "user": "UserID",
-})
-
-AdminUserPutArgumentsPrivacy = TypedDict("AdminUserPutArgumentsPrivacy", {
-    "discoverable": NotRequired["bool | None"],
-    "follows": NotRequired["Literal['anyone', 'request'] | None"],
-    "invites": NotRequired["Literal['anyone', 'contacts'] | None"],
-    "messages": NotRequired["Literal['anyone', 'request', 'contacts'] | None"],
 })
 
 AdminUserRevokeArguments = TypedDict("AdminUserRevokeArguments", {
@@ -704,19 +706,21 @@ AttachmentInput = TypedDict("AttachmentInput", {
     "width": NotRequired["int"],
 })
 
-# Everyone in `tags` or `users`, or `all`, less those in `except_tags`.
+# Everyone in `tags`, `teams` or `users`, or `all`, less those in `except_tags`.
 Audience = TypedDict("Audience", {
     "all": NotRequired["bool"],
     "except_tags": NotRequired["list[str]"],
     "tags": NotRequired["list[str]"],
+    "teams": NotRequired["list[str]"],
     "users": NotRequired["list[UserID]"],
 })
 
-# Everyone in `tags` or `users`, or `all`, less those in `except_tags`. Give at least one of `tags`, `users`, `all`.
+# Everyone in `tags`, `teams` or `users`, or `all`, less those in `except_tags`. Give at least one of `tags`, `teams`, `users`, `all`.
 AudienceInput = TypedDict("AudienceInput", {
     "all": NotRequired["bool"],
     "except_tags": NotRequired["list[str]"],
     "tags": NotRequired["list[str]"],
+    "teams": NotRequired["list[str]"],
     "users": NotRequired["list[UserID]"],
 })
 
@@ -1933,6 +1937,13 @@ Privacy = TypedDict("Privacy", {
     "messages": NotRequired["str"],
 })
 
+PrivacyEditInput = TypedDict("PrivacyEditInput", {
+    "discoverable": NotRequired["bool | None"],
+    "follows": NotRequired["Literal['anyone', 'request'] | None"],
+    "invites": NotRequired["Literal['anyone', 'contacts'] | None"],
+    "messages": NotRequired["Literal['anyone', 'request', 'contacts'] | None"],
+})
+
 Profile = TypedDict("Profile", {
     "avatar": "str",
     "name": "str",
@@ -2168,6 +2179,20 @@ TagPage = TypedDict("TagPage", {
     "users": NotRequired["dict[str, Profile]"],
 })
 
+Team = TypedDict("Team", {
+    # How many users have been given it by name.
+    "size": "int",
+    "team": "str",
+})
+
+TeamPage = TypedDict("TeamPage", {
+    "has_more": "bool",
+    "items": "list[Team]",
+    "next_cursor": "str",
+    # Everyone whom the items mention, by user ID.
+    "users": NotRequired["dict[str, Profile]"],
+})
+
 ThreadListArguments = TypedDict("ThreadListArguments", {
     # The next_cursor of the page before.
     "cursor": NotRequired["str"],
@@ -2241,6 +2266,17 @@ UserRefPage = TypedDict("UserRefPage", {
     "users": NotRequired["dict[str, Profile]"],
 })
 
+UserSearchArguments = TypedDict("UserSearchArguments", {
+    # The next_cursor of the page before.
+    "cursor": NotRequired["str"],
+    # 50 by default. More than 500 is served as 500.
+    "limit": NotRequired["int"],
+    # The start of an ID, or of a word of a name. Case, accents and width do not count. At most 1 KiB of UTF-8.
+    "q": NotRequired["str"],
+    # Lists only this team's users.
+    "team": NotRequired["str"],
+})
+
 UserUpdateArguments = TypedDict("UserUpdateArguments", {
     # At most 2 KiB of UTF-8.
     "avatar": NotRequired["str | None"],
@@ -2249,14 +2285,7 @@ UserUpdateArguments = TypedDict("UserUpdateArguments", {
     # At most 1 KiB of UTF-8.
     "name": NotRequired["str | None"],
     # Changes the fields that it has. Null, for one or for all, brings back the server's default.
-    "privacy": NotRequired["UserUpdateArgumentsPrivacy | None"],
-})
-
-UserUpdateArgumentsPrivacy = TypedDict("UserUpdateArgumentsPrivacy", {
-    "discoverable": NotRequired["bool | None"],
-    "follows": NotRequired["Literal['anyone', 'request'] | None"],
-    "invites": NotRequired["Literal['anyone', 'contacts'] | None"],
-    "messages": NotRequired["Literal['anyone', 'request', 'contacts'] | None"],
+    "privacy": NotRequired["PrivacyEditInput | None"],
 })
 
 # Narrows a moment to some of the author's friends. An empty `only` is private.

@@ -40,6 +40,7 @@ export const routes = {
   'admin.tag.list': { method: 'GET', path: '/v1/admin/tags', query: [], creates: false, repeatable: true },
   'admin.tag.update': { method: 'POST', path: '/v1/admin/tags/{tag}/users', query: ['create', 'column'], creates: false, repeatable: false },
   'admin.tag.users': { method: 'GET', path: '/v1/admin/tags/{tag}/users', query: [], creates: false, repeatable: true },
+  'admin.team.list': { method: 'GET', path: '/v1/admin/teams', query: [], creates: false, repeatable: true },
   'admin.token': { method: 'POST', path: '/v1/admin/tokens', query: [], creates: false, repeatable: true },
   'admin.user.erase': { method: 'DELETE', path: '/v1/admin/users/{user}', query: [], creates: false, repeatable: false },
   'admin.user.export': { method: 'GET', path: '/v1/admin/users/{user}/export', query: [], creates: false, repeatable: true },
@@ -123,5 +124,6 @@ export const routes = {
   'user.get': { method: 'GET', path: '/v1/users/{user}', query: [], creates: false, repeatable: true },
   'user.list': { method: 'GET', path: '/v1/users', query: [], creates: false, repeatable: true },
   'user.me': { method: 'GET', path: '/v1/me', query: [], creates: false, repeatable: true },
+  'user.search': { method: 'GET', path: '/v1/directory/users', query: [], creates: false, repeatable: true },
   'user.update': { method: 'PATCH', path: '/v1/me', query: [], creates: false, repeatable: false },
 };
