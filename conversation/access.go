@@ -21,7 +21,11 @@ func (s *Service) actor(ctx context.Context, caller api.Caller, name string) (me
 	if err == nil && c.Kind == conv.Direct {
 		err = s.options.Accounts.RequireEver(ctx, "conv", c.Peer(caller.User))
 	}
-	return membership.Actor{Conv: c, User: caller.User}, err
+	who := membership.Actor{Conv: c, User: caller.User}
+	if err == nil {
+		err = s.checkTeam(ctx, who)
+	}
+	return who, err
 }
 
 // joinedActor is actor for what only a group or a channel has.

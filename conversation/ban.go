@@ -87,7 +87,7 @@ func (s *Service) listBans(ctx context.Context, caller api.Caller, r *convListRe
 		}
 		list, err := api.Rows(v, api.CursorsOf[string]("bans", r.Conv, who.User), r.Page, membership.Bans(who.Conv), func(row timeline.Row) (banItem, int) {
 			b := codec.Decode[membership.Ban](row.Value)
-			if !b.Holds(time.Now()) {
+			if !b.Holds(time.Now()) || membership.IsOutsider(v, who.Conv, row.Row) {
 				return banItem{}, 0
 			}
 			return banItem{row.Row, b.Until}, account.Size(v, row.Row)

@@ -26,8 +26,14 @@ func (s *Service) reconcile(from timeline.Source, key timeline.Key, value []byte
 		return s.lists.Reconcile(from, user, key)
 	}
 	c, isConv := conv.OwnerOf(key)
-	if !isConv || c.Settings(from).Deleted {
+	if !isConv {
+		return checkListedName(from, key)
+	}
+	if c.Settings(from).Deleted {
 		return nil
+	}
+	if key == c.DetailsKey() {
+		return checkDirectory(from, c)
 	}
 	if e, isMessage := conv.MessageKind.EventAt(from, key, value); isMessage {
 		found := checkNeverUnread(from, c, conv.StoredOf(e))
@@ -40,7 +46,7 @@ func (s *Service) reconcile(from timeline.Source, key timeline.Key, value []byte
 		return membership.CheckPosition(from, c, e)
 	}
 	if user, isMember := membership.UserAt(c, key); isMember {
-		return slices.Concat(s.lists.CheckEntry(from, c, user), membership.StoreOf(c).CheckMember(from, c, user))
+		return slices.Concat(s.lists.CheckEntry(from, c, user), membership.StoreOf(c).CheckMember(from, c, user), s.checkOutsider(from, c, user))
 	}
 	if key != c.Messages().HeadKey() {
 		return nil

@@ -54,6 +54,7 @@ type Options struct {
 type Service struct {
 	options   Options
 	active    *account.Memo // direct conversations in use that are known to have a message and both users
+	teamless  *account.Memo // members who have sent to a conversation that has no team
 	events    syncTypes
 	webhooks  webhooks
 	observers []func(*timeline.Tx, Change)
@@ -67,9 +68,11 @@ type Service struct {
 	directory *timeline.Fanout
 	sweeper   *expiry.Sweeper
 
-	toPair, toMany *timeline.Fanout
-	updates        *timeline.Throttle[conv.MessageRef]
-	eraser         *timeline.Job[erasing]
+	toPair, toMany  *timeline.Fanout
+	toTeam, toNames *timeline.Fanout
+	evictor         *timeline.Job[eviction]
+	updates         *timeline.Throttle[conv.MessageRef]
+	eraser          *timeline.Job[erasing]
 
 	send   *timeline.Command[sendCommand, jsontext.Value]
 	edit   *timeline.Command[editCommand, jsontext.Value]
@@ -85,6 +88,7 @@ type Service struct {
 	putMember               *timeline.Command[memberCommand, membership.Item]
 	removeMember, removeBan *timeline.Command[memberCommand, api.Empty]
 	bulk                    *timeline.Command[bulkCommand, bulkResult]
+	evict                   *timeline.Command[bulkCommand, api.Empty]
 	addBan                  *timeline.Command[banCommand, banItem]
 	addInvite               *timeline.Command[inviteCommand, membership.Invite]
 	removeInvite, useInvite *timeline.Command[codeCommand, api.Empty]
@@ -101,7 +105,7 @@ func New(o Options) *Service {
 	timeline.Declare(db, messages)
 	timeline.Declare(db, membership.ListKind)
 	s := &Service{
-		options: o, active: o.Accounts.NewMemo(), events: defineSyncTypes(o.Sync),
+		options: o, active: o.Accounts.NewMemo(), teamless: o.Accounts.NewMemo(), events: defineSyncTypes(o.Sync),
 		lists: chatlist.New(db, o.Accounts), channels: channel.New(db, o.Retention, toldMessage), directory: newDirectory(db),
 	}
 	s.webhooks, s.followers, s.streams = s.defineWebhooks(), channel.NewFollowers(s.channels), newStreams(s)
@@ -110,6 +114,9 @@ func New(o Options) *Service {
 	s.toMany = timeline.NewFanout(db, timeline.FanoutSpec{Name: "chat.group", Lane: timeline.Live, Owner: account.Owner, Land: s.land, Preview: freshPreview})
 	s.updates = timeline.NewThrottle(db, "message.updates", updateEvery, conv.UpdatesKey, s.tellLatest)
 	s.eraser = timeline.NewJob(db, "conversation.erase", timeline.Bulk, s.eraseSome)
+	s.evictor = timeline.NewJob(db, "member.evict", timeline.Feed, s.evictSome)
+	o.Accounts.OnLeftTeam(s.leftTeam)
+	s.defineDirectory()
 
 	s.send = timeline.Define(db, "message.send", (*sendCommand).plan, s.runSend)
 	s.edit = timeline.Define(db, "message.edit", (*editCommand).Plan, s.runEdit)
@@ -125,6 +132,7 @@ func New(o Options) *Service {
 	s.putMember = timeline.Define(db, "member.put", (*memberCommand).plan, s.runPutMember)
 	s.removeMember = timeline.Define(db, "member.remove", timeline.Freeing((*memberCommand).plan), s.runRemoveMember)
 	s.bulk = timeline.Define(db, "member.bulk", (*bulkCommand).plan, s.runBulk)
+	s.evict = timeline.Define(db, "member.evict", timeline.Freeing((*bulkCommand).Plan), s.runEvict)
 	s.addBan = timeline.Define(db, "ban.add", timeline.Freeing((*banCommand).Plan), s.runBan)
 	s.removeBan = timeline.Define(db, "ban.remove", (*memberCommand).plan, runUnban)
 	s.addInvite = timeline.Define(db, "invite.create", (*inviteCommand).Plan, s.runCreateInvite)

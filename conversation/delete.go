@@ -50,7 +50,8 @@ func (s *Service) runDelete(tx *timeline.Tx, by *membership.Actor) (api.Empty, e
 		return api.Empty{}, nil
 	}
 	// A direct conversation has no end: its two users can write again, and start afresh.
-	tx.Put(c.SettingsKey(), codec.Encode(conv.Settings{Deleted: c.IsJoined(), Erasing: c.IsJoined(), Erased: last, Expiry: c.Settings(tx).Expiry}))
+	was := c.Settings(tx)
+	tx.Put(c.SettingsKey(), codec.Encode(conv.Settings{Deleted: c.IsJoined(), Erasing: c.IsJoined(), Erased: last, Expiry: was.Expiry, Team: was.Team}))
 	eraseParts(tx, c)
 	s.tellRemoved(tx, *by, membership.StoreOf(c).Dissolve(tx, c))
 	if c.IsJoined() {

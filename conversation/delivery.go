@@ -28,7 +28,7 @@ type delivery interface {
 	sent(s *Service, tx *timeline.Tx, c conv.Conv, n conv.News, m conv.Stored)
 	changed(s *Service, tx *timeline.Tx, c conv.Conv, what conv.NewsType, m conv.Stored)
 	// streamed brings the frame of a chunk to those who are connected. It is not stored: any read has the text so far.
-	streamed(s *Service, tx *timeline.Tx, c conv.Conv, seq uint64, frame []byte)
+	streamed(s *Service, tx *timeline.Tx, c conv.Conv, seq uint64, frame []byte, except []string)
 	// membersChanged tells that users were added, were removed or left, or that the actor created it with them.
 	membersChanged(s *Service, tx *timeline.Tx, by membership.Actor, event string, users []string)
 
@@ -88,9 +88,9 @@ func (p pushed) changed(s *Service, tx *timeline.Tx, c conv.Conv, what conv.News
 	s.tell(tx, c, users, n, preview)
 }
 
-func (p pushed) streamed(_ *Service, tx *timeline.Tx, c conv.Conv, seq uint64, frame []byte) {
+func (p pushed) streamed(_ *Service, tx *timeline.Tx, c conv.Conv, seq uint64, frame []byte, except []string) {
 	concealed := seq <= c.Settings(tx).Concealed
-	for _, user := range p.audience(tx, c, seq) {
+	for _, user := range conv.Without(p.audience(tx, c, seq), except...) {
 		if !concealed || (membership.Actor{Conv: c, User: user}).MaySee(tx, seq) {
 			tx.Publish(bus.Message{Topic: account.Topic(user), Kind: bus.Frame, Data: frame})
 		}
@@ -148,7 +148,7 @@ func (pulled) changed(_ *Service, tx *timeline.Tx, c conv.Conv, _ conv.NewsType,
 	channel.Emit(tx, c, conv.Change{Seq: m.Seq, Version: m.Version()}, m)
 }
 
-func (pulled) streamed(_ *Service, tx *timeline.Tx, c conv.Conv, seq uint64, frame []byte) {
+func (pulled) streamed(_ *Service, tx *timeline.Tx, c conv.Conv, seq uint64, frame []byte, _ []string) {
 	channel.EmitChunk(tx, c, seq, frame)
 }
 

@@ -24,7 +24,8 @@ type view struct {
 	Avatar           *string            `json:"avatar,omitzero"`
 	Custom           api.Custom         `json:"custom,omitzero"`
 	Settings         conv.ShownSettings `json:"settings" doc:"A thread has its parent's."`
-	Role             string             `json:"role,omitzero" is:"enum=owner|admin|member" doc:"Absent for the backend."`
+	Team             string             `json:"team,omitzero" doc:"Absent if it has none. A thread has its parent's."`
+	Role             string             `json:"role,omitzero" is:"enum=owner|admin|member" doc:"Absent for the backend, and in a preview."`
 	MemberCount      int                `json:"member_count" doc:"Of a thread, its followers."`
 	LastMessage      jsontext.Value     `json:"last_message,omitzero" is:"as=Message"`
 	FirstSeq         uint64             `json:"first_seq" doc:"The earliest message that the caller may read."`
@@ -58,16 +59,21 @@ func lastKept(s timeline.Source, a membership.Actor, m membership.Member, among 
 
 // describe returns the conversation as the actor sees it.
 func describe(s timeline.Source, a membership.Actor) (*view, error) {
+	return describeAs(s, a, a.Member)
+}
+
+// describeAs is describe with the record that reader returns.
+func describeAs(s timeline.Source, a membership.Actor, reader func(timeline.Source) (membership.Member, error)) (*view, error) {
 	c := a.Conv
 	last := c.Messages().Head(s).Seq
-	m, err := a.Member(s)
+	m, err := reader(s)
 	if err != nil {
 		return nil, err
 	}
 	expired := expiry.Expired(s, c)
 	readable := expired.Outside(timeline.Span{First: m.Floor() + 1, Last: last})
 	v := &view{
-		Conv: c.Name, Kind: string(c.Kind), Settings: c.Host(s).Rules(s), Role: m.Role.String(), MemberCount: membership.Size(s, c),
+		Conv: c.Name, Kind: string(c.Kind), Settings: c.Host(s).Rules(s), Team: c.Team(s), Role: m.Role.String(), MemberCount: membership.Size(s, c),
 		FirstSeq: last + 1, LastSeq: last, ReadSeq: m.Read, ClearedSeq: m.Cleared,
 		Unread: a.UnreadWithout(s, m, expired), Mentioned: a.HasUnreadMention(s, m, expired),
 		Muted: m.Muted, Pinned: m.Pinned, Archived: m.Archived, MutedUntil: m.ActiveMute(),
@@ -126,12 +132,16 @@ func (s *Service) getConversation(ctx context.Context, caller api.Caller, r *con
 	if err != nil {
 		return nil, err
 	}
-	return s.view(ctx, who)
+	return s.viewAs(ctx, who, who.Visitor)
 }
 
 func (s *Service) view(ctx context.Context, who membership.Actor) (*view, error) {
+	return s.viewAs(ctx, who, who.Member)
+}
+
+func (s *Service) viewAs(ctx context.Context, who membership.Actor, reader func(timeline.Source) (membership.Member, error)) (*view, error) {
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (described *view, err error) {
-		timeline.Map(v, []membership.Actor{who}, func(a membership.Actor) bool { described, err = describe(v, a); return true })
+		timeline.Map(v, []membership.Actor{who}, func(a membership.Actor) bool { described, err = describeAs(v, a, reader); return true })
 		return described, err
 	})
 }

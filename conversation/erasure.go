@@ -42,7 +42,7 @@ func (s *Service) Personal() []personal.Part {
 		eraseMessages: timeline.Define(db, "message.erase", (*eraseMessagesCommand).plan, s.runEraseMessages),
 	}
 	return []personal.Part{
-		{Name: "conversations", Erase: x.leaveNext, Export: s.exportConversations},
+		{Name: "conversations", Erase: x.leaveNext, Export: s.exportConversations, EraseTeam: s.deleteOfTeam},
 		{Name: "channels", Erase: x.leaveNextChannel},
 		{Name: "messages", Erase: x.followNext, Export: personal.ExportAt(db, chatSort, exportRun), FindFootprints: findGroupFootprints},
 	}

@@ -26,11 +26,13 @@ func (filesPart) erase(s *Service, tx *timeline.Tx, _ conv.Conv, m *message, _ e
 	s.options.Files.Carry(tx, m.carrier(), files.Links(m.Attachments), nil)
 }
 
-// putDetails is for every change that may give a group or a channel another avatar.
+// putDetails is for every change that may give a group or a channel another name or avatar. It follows any
+// change of the settings.
 func (s *Service) putDetails(tx *timeline.Tx, c conv.Conv, d conv.Details, by files.Carrier) {
 	by.AvatarOf = c.Owner
 	s.options.Files.Carry(tx, by, []string{c.Details(tx).Avatar}, []string{d.Avatar})
 	timeline.PutJSON(tx, c.DetailsKey(), d)
+	s.relist(tx, c, d.Name)
 }
 
 // FindCarrier is a files.Finder. Who set a group's avatar is not stored, so it is nobody's use.

@@ -14,14 +14,16 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 )
 
 type groupFields struct {
-	Name     string        `json:"name" is:"name"`
-	Avatar   string        `json:"avatar" is:"url"`
-	Custom   api.Custom    `json:"custom"`
-	Members  []string      `json:"members" is:"user" doc:"At most 2000, with the owner."`
-	Settings *settingsEdit `json:"settings,omitzero"`
+	Name     string               `json:"name" is:"name"`
+	Avatar   string               `json:"avatar" is:"url"`
+	Custom   api.Custom           `json:"custom"`
+	Members  []string             `json:"members" is:"user" doc:"At most 2000, with the owner."`
+	Settings *settingsEdit        `json:"settings,omitzero"`
+	Team     api.Optional[string] `json:"team,omitzero" is:"id" doc:"Whose it is, for good; null is nobody's. A user with one team may leave it out."`
 }
 
 // forCreator returns the fields with each member once, and without the creator.
@@ -84,6 +86,12 @@ func (s *Service) createCommand(ctx context.Context, caller api.Caller, k conv.K
 		return in, err
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (*createCommand, error) {
+		team, err := s.options.Reach.TeamFor(reach.TeamsOf(v, caller.User), r.Team)
+		if err != nil && in.Refusal == nil {
+			in.Refusal = problem.From(err)
+		}
+		in.Team = api.Optional[string]{Set: true, Value: team}
+		in.Refusal = cmp.Or(in.Refusal, teamRefusal(s.outsiders(v, team, caller.Admin, in.Members)))
 		if keys := in.once().Keys(); len(keys) == 0 {
 			in.Slot = new(rand.N[timeline.Slot](timeline.Slots))
 		} else if v.Get(keys[0]) == nil { // or it is a resend of a group that was made in its creator's slot
@@ -126,8 +134,8 @@ func (s *Service) runCreate(tx *timeline.Tx, in *createCommand) (createdGroup, e
 // establish makes a group or a channel, which its founder owns unless that is the backend.
 func (s *Service) establish(tx *timeline.Tx, founder membership.Actor, f groupFields) error {
 	c := founder.Conv
+	c.ChangeSettings(tx, func(set *conv.Settings) { f.Settings.applyTo(set); f.Team.Apply(&set.Team) })
 	s.putDetails(tx, c, conv.Details{Name: f.Name, Avatar: f.Avatar, Custom: f.Custom}, files.Carrier{By: founder.User})
-	c.ChangeSettings(tx, f.Settings.applyTo)
 	s.addToDirectory(tx, c)
 	if err := s.addMembers(tx, founder, conv.Without(append([]string{founder.User}, f.Members...), conv.Backend)); err != nil {
 		return err
@@ -142,15 +150,30 @@ func (s *Service) establish(tx *timeline.Tx, founder membership.Actor, f groupFi
 type keyedRequest struct {
 	Key string `json:"key" is:"required,id" doc:"The application's own name for it, such as an order's number."`
 	detailsEdit
-	Members []string `json:"members" is:"user,max=2000" doc:"They are added to any that it has."`
+	Members []string             `json:"members" is:"user,max=2000" doc:"They are added to any that it has."`
+	Team    api.Optional[string] `json:"team,omitzero" is:"id" doc:"Whose it is, for good. Without it, a new one has no team."`
 }
 
 type keyedCommand struct {
 	membership.Actor
 	detailsEdit
 	Members []string `json:"members"`
-	// AtLimit is the answer for each user who is not a member yet, and cannot become one.
-	AtLimit map[string]*problem.Error `json:"at_limit,omitempty"`
+	keyedTerms
+}
+
+// keyedTerms is what a command that makes or updates the conversation of a key cannot read for itself.
+type keyedTerms struct {
+	Team string `json:"team,omitzero"`
+	// Refusals has the answer for each user who is not a member yet, and cannot become one.
+	Refusals map[string]*problem.Error `json:"refusals,omitempty"`
+}
+
+func (s *Service) readKeyedTerms(from timeline.Source, c conv.Conv, named api.Optional[string], members []string) keyedTerms {
+	team := named.Value
+	if !named.Set && membership.Exists(from, c) {
+		team = c.Team(from)
+	}
+	return keyedTerms{team, s.backendRefusals(from, c.Kind, team, members)}
 }
 
 func (s *Service) puttingKeyed(k conv.Kind) func(context.Context, *keyedRequest) (*view, error) {
@@ -160,7 +183,9 @@ func (s *Service) puttingKeyed(k conv.Kind) func(context.Context, *keyedRequest)
 		}
 		in := &keyedCommand{Actor: membership.Actor{Conv: conv.Keyed(k, r.Key), User: conv.Backend}, detailsEdit: r.detailsEdit, Members: conv.Distinct(r.Members)}
 		var err error
-		in.AtLimit, err = s.lists.WhoIsAtLimit(ctx, k, in.Members)
+		in.keyedTerms, err = timeline.Read(ctx, s.options.DB, func(v *timeline.View) (keyedTerms, error) {
+			return s.readKeyedTerms(v, in.Conv, r.Team, in.Members), nil
+		})
 		if err == nil {
 			_, err = s.putKeyed.Do(ctx, in)
 		}
@@ -178,30 +203,35 @@ func (in *keyedCommand) plan() timeline.Plan {
 func (s *Service) runPutKeyed(tx *timeline.Tx, in *keyedCommand) (api.Empty, error) {
 	c := in.Conv
 	joining := membership.Newcomers(tx, c, in.Members)
-	if err := mayPutKeyed(tx, c, joining, in.AtLimit); err != nil {
+	if err := in.check(tx, c, joining); err != nil {
 		return api.Empty{}, err
 	}
 	if membership.Exists(tx, c) {
 		s.editDetails(tx, in.Actor, &in.detailsEdit)
 		return api.Empty{}, s.join(tx, in.Actor, joining)
 	}
-	startAfresh(tx, c)
-	return api.Empty{}, s.establish(tx, in.Actor, groupFields{in.Name.Value, in.Avatar.Value, in.Custom.Value, joining, in.Settings})
+	startAfresh(tx, c, in.Team)
+	return api.Empty{}, s.establish(tx, in.Actor, groupFields{Name: in.Name.Value, Avatar: in.Avatar.Value, Custom: in.Custom.Value, Members: joining, Settings: in.Settings})
 }
 
-func mayPutKeyed(s timeline.Source, c conv.Conv, joining []string, atLimit map[string]*problem.Error) error {
-	if c.Settings(s).Erasing {
+func (t keyedTerms) check(s timeline.Source, c conv.Conv, joining []string) error {
+	switch {
+	case t.Team == account.EveryTeam:
+		return problem.Invalid.Errorf("team must name one team, which %s does not", account.EveryTeam)
+	case c.Settings(s).Erasing:
 		return problem.Conflict.Errorf("the conversation of this key was deleted, and is still being erased")
+	case membership.Exists(s, c) && c.Team(s) != t.Team:
+		return problem.Conflict.Errorf("the conversation of this key is of another team, which cannot change")
 	}
 	for _, user := range joining {
-		if atLimit[user] != nil {
-			return atLimit[user]
+		if t.Refusals[user] != nil {
+			return t.Refusals[user]
 		}
 	}
 	return nil
 }
 
 // startAfresh forgets the settings of any earlier conversation of the same key.
-func startAfresh(tx *timeline.Tx, c conv.Conv) {
-	c.ChangeSettings(tx, func(set *conv.Settings) { *set = conv.Settings{Erased: set.Erased, Expiry: set.Expiry} })
+func startAfresh(tx *timeline.Tx, c conv.Conv, team string) {
+	c.ChangeSettings(tx, func(set *conv.Settings) { *set = conv.Settings{Erased: set.Erased, Expiry: set.Expiry, Team: team} })
 }

@@ -39,7 +39,7 @@ func (s *Service) listMessages(ctx context.Context, caller api.Caller, r *histor
 func history(s timeline.Source, a membership.Actor, r *historyRequest) (list api.List[jsontext.Value], _ error) {
 	c, cursors := a.Conv, api.CursorsOf[timeline.Window]("messages", a.Conv.Name, a.User)
 	s.Prefetch(membership.Key(c, a.User), c.SettingsKey(), c.Messages().HeadKey())
-	reader, err := a.Member(s)
+	reader, err := a.Visitor(s)
 	w, cursorErr := cursors.Parse(r.Cursor)
 	if err := cmp.Or(err, cursorErr); err != nil {
 		return list, err

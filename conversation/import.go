@@ -3,6 +3,7 @@ package conversation
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -196,6 +197,7 @@ type ImportedGroup struct {
 	Avatar  api.Optional[string]     `json:"avatar,omitzero" is:"url"`
 	Custom  api.Optional[api.Custom] `json:"custom,omitzero"`
 	Members []string                 `json:"members,omitempty" is:"user,max=2000"`
+	Team    api.Optional[string]     `json:"team,omitzero" is:"id"`
 }
 
 // Users returns those whom the line names.
@@ -206,8 +208,8 @@ func (g ImportedGroup) Slot() timeline.Slot { return conv.Keyed(conv.Group, g.Ke
 
 type groupImport struct {
 	Groups []ImportedGroup `json:"groups"`
-	// AtLimit is the answer for each user who can join no further group.
-	AtLimit map[string]*problem.Error `json:"at_limit,omitempty"`
+	// Terms has an item for each group.
+	Terms []keyedTerms `json:"terms"`
 
 	Weight int `json:"weight"`
 }
@@ -220,7 +222,19 @@ func (s *Service) ImportGroups(ctx context.Context, groups []ImportedGroup) (ref
 		in.Groups, users = groups[:i+1], append(users, groups[i].Members...)
 	}
 	in.Weight = len(in.Groups) + len(users)
-	in.AtLimit, err = s.lists.WhoIsAtLimit(ctx, conv.Group, conv.Distinct(users))
+	in.Terms, err = timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]keyedTerms, error) {
+		// A line that names no team has that of an earlier line for its key, which may not be stored yet.
+		lines, teams := slices.Clone(in.Groups), map[string]api.Optional[string]{}
+		for i, g := range lines {
+			if !g.Team.Set {
+				lines[i].Team = teams[g.Key]
+			}
+			teams[g.Key] = lines[i].Team
+		}
+		return timeline.Map(v, lines, func(g ImportedGroup) keyedTerms {
+			return s.readKeyedTerms(v, conv.Keyed(conv.Group, g.Key), g.Team, g.Members)
+		}), nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -240,7 +254,7 @@ func (s *Service) runImportGroups(tx *timeline.Tx, in *groupImport) ([]*problem.
 		if tx.Get(done) != nil {
 			continue
 		}
-		if err := s.importGroup(tx, c, g, in.AtLimit); err != nil {
+		if err := s.importGroup(tx, c, g, in.Terms[i]); err != nil {
 			refusals[i] = problem.From(err)
 		} else {
 			tx.Put(done, nil)
@@ -250,16 +264,16 @@ func (s *Service) runImportGroups(tx *timeline.Tx, in *groupImport) ([]*problem.
 }
 
 // importGroup writes nothing if it refuses.
-func (s *Service) importGroup(tx *timeline.Tx, c conv.Conv, g ImportedGroup, atLimit map[string]*problem.Error) error {
+func (s *Service) importGroup(tx *timeline.Tx, c conv.Conv, g ImportedGroup, terms keyedTerms) error {
 	joining := membership.Newcomers(tx, c, conv.Distinct(g.Members))
-	if err := mayPutKeyed(tx, c, joining, atLimit); err != nil {
+	if err := terms.check(tx, c, joining); err != nil {
 		return err
 	}
 	if err := membership.CheckRoom(c, membership.Size(tx, c)+len(joining)); err != nil {
 		return err
 	}
 	if !membership.Exists(tx, c) {
-		startAfresh(tx, c)
+		startAfresh(tx, c, terms.Team)
 		s.addToDirectory(tx, c)
 	}
 	d := c.Details(tx)

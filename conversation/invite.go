@@ -147,9 +147,18 @@ type invitePreview struct {
 	MemberCount int    `json:"member_count"`
 }
 
-func (s *Service) previewInvite(ctx context.Context, _ api.Caller, r *codeRequest) (invitePreview, error) {
+// findInvite knows of no invitation to a conversation that does not exist for the user.
+func (s *Service) findInvite(from timeline.Source, code, user string) (membership.Invite, error) {
+	found, err := membership.FindInvite(from, code, time.Now())
+	if err == nil && (membership.Actor{Conv: found.Conv, User: user}).Admit(from, s.options.Reach) != nil {
+		return membership.Invite{}, membership.ErrNoInvite
+	}
+	return found, err
+}
+
+func (s *Service) previewInvite(ctx context.Context, caller api.Caller, r *codeRequest) (invitePreview, error) {
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (invitePreview, error) {
-		found, err := membership.FindInvite(v, r.Code, time.Now())
+		found, err := s.findInvite(v, r.Code, caller.User)
 		if err != nil {
 			return invitePreview{}, err
 		}
@@ -160,7 +169,7 @@ func (s *Service) previewInvite(ctx context.Context, _ api.Caller, r *codeReques
 
 func (s *Service) acceptInvite(ctx context.Context, caller api.Caller, r *codeRequest) (*view, error) {
 	in, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (*codeCommand, error) {
-		found, err := membership.FindInvite(v, r.Code, time.Now())
+		found, err := s.findInvite(v, r.Code, caller.User)
 		return &codeCommand{membership.Actor{Conv: found.Conv, User: caller.User}, *r, chatlist.AtLimit(v, caller.User, found.Conv.Kind, conv.Backend)}, err
 	})
 	if err == nil {

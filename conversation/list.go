@@ -11,6 +11,7 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/account"
 )
 
 type listRequest struct {
@@ -88,17 +89,15 @@ func newDirectory(db *timeline.DB) *timeline.Fanout {
 	timeline.Declare(db, listingKind)
 	return timeline.NewFanout(db, timeline.FanoutSpec{
 		Name: "conversation.list", Lane: timeline.Feed, Owner: func(string) timeline.Owner { return directoryOwner() },
-		Land: func(tx *timeline.Tx, name string, _, _ []byte) {
-			if key := directoryOwner().Lookup(name); tx.Get(key) == nil {
-				tx.Put(key, nil)
-				listingKind.Of(directoryOwner()).Append(tx, name)
-			}
-		},
+		Land: func(tx *timeline.Tx, name string, _, _ []byte) { appendListing(tx, directoryOwner(), name) },
 	})
 }
 
 func (s *Service) addToDirectory(tx *timeline.Tx, c conv.Conv) {
 	s.directory.Send(tx, []string{c.Name}, nil, nil)
+	if team := c.Team(tx); team != account.Pool {
+		s.toTeam.Send(tx, []string{team}, []byte(c.Name), nil)
+	}
 }
 
 // Rebuild returns the step that puts each group in the directory. It is called before the DB starts.
@@ -117,10 +116,18 @@ const rebuildPatience = 20 * time.Second
 
 type directoryRequest struct {
 	User string `json:"user" is:"user" doc:"List this user's conversations, as they see them, in place of all groups and channels."`
+	Team string `json:"team" is:"id" doc:"List only this team's groups and channels. It does not go with user."`
 	listRequest
 }
 
 func (s *Service) listAll(ctx context.Context, r *directoryRequest) (list api.List[*view], _ error) {
+	owner, cursors := directoryOwner(), api.CursorsOf[uint64]("listings")
+	if r.Team != "" {
+		owner, cursors = teamOwner(r.Team), api.CursorsOf[uint64]("listings", r.Team)
+	}
+	if r.User != "" && r.Team != "" {
+		return list, problem.Invalid.Errorf("team does not go with user")
+	}
 	if r.User != "" {
 		if err := s.options.Accounts.Require(ctx, "user", r.User); err != nil {
 			return list, err
@@ -136,9 +143,9 @@ func (s *Service) listAll(ctx context.Context, r *directoryRequest) (list api.Li
 		return list, problem.Unavailable.Errorf("the list of groups is being made, which happens once; ask again shortly")
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[*view], error) {
-		list, err := api.Events(v, api.CursorsOf[uint64]("listings"), r.Page, listingKind.Of(directoryOwner()), api.NewestFirst,
+		list, err := api.Events(v, cursors, r.Page, listingKind.Of(owner), api.NewestFirst,
 			func(e timeline.Event[string]) (*view, int) {
-				if e.Empty {
+				if e.Empty || r.Team != "" && !isOfTeam(v, conv.ParseStored(v, e.Value), r.Team) {
 					return nil, 0
 				}
 				return listedView(v, membership.Actor{Conv: conv.ParseStored(v, e.Value), User: conv.Backend})

@@ -24,7 +24,7 @@ const (
 
 type bulkRequest struct {
 	Conv   string   `json:"conv" is:"required,as=Conv"`
-	Add    []string `json:"add" is:"user,max=50000" doc:"Those who are banned from it, or at their limit, are passed over."`
+	Add    []string `json:"add" is:"user,max=50000" doc:"Those who are banned from it, not in its team, or at their limit, are passed over."`
 	Remove []string `json:"remove" is:"user,max=50000"`
 	Role   *string  `json:"role" is:"enum=admin|member" doc:"For all in add, members already or not, except the owner."`
 }
@@ -41,8 +41,8 @@ type bulkCommand struct {
 	Add    []string         `json:"add,omitempty"`
 	Remove []string         `json:"remove,omitempty"`
 	Role   *membership.Role `json:"role,omitzero"`
-	// AtLimit are those in Add who cannot become members.
-	AtLimit []string `json:"at_limit,omitempty"`
+	// Refused are those in Add who cannot become members.
+	Refused []string `json:"refused,omitempty"`
 	Unfit   []string `json:"unfit,omitempty"`
 }
 
@@ -109,13 +109,22 @@ func (s *Service) readUsers(ctx context.Context, in *bulkCommand) (unknown int, 
 		account.Prefetch(v, slices.Concat(in.Add, in.Remove))
 		absent := func(user string) bool { return v.Get(account.Key(user)) == nil }
 		in.Add, in.Remove = slices.DeleteFunc(in.Add, absent), slices.DeleteFunc(in.Remove, absent)
-		in.AtLimit = slices.Collect(maps.Keys(chatlist.RefusalsAtLimit(v, in.Conv.Kind, in.Add)))
+		in.Refused = slices.Collect(maps.Keys(s.backendRefusals(v, in.Conv.Kind, in.Conv.Team(v), in.Add)))
 		return asked - len(in.Add) - len(in.Remove), nil
 	})
 	if err == nil {
 		in.Unfit, err = s.unfitSuccessors(ctx, in.Conv, in.Remove)
 	}
 	return unknown, err
+}
+
+// backendRefusals returns the answer for each of some users whom the backend cannot add to a team's conversation.
+func (s *Service) backendRefusals(from timeline.Source, k conv.Kind, team string, users []string) map[string]*problem.Error {
+	refusals := chatlist.RefusalsAtLimit(from, k, users)
+	for _, user := range s.outsiders(from, team, true, users) {
+		refusals[user] = teamRefusal([]string{user})
+	}
+	return refusals
 }
 
 func (in *bulkCommand) plan() timeline.Plan {
@@ -138,7 +147,7 @@ func (s *Service) runBulk(tx *timeline.Tx, in *bulkCommand) (bulkResult, error) 
 	if len(leaving) > 0 {
 		s.remove(tx, in.Actor, leaving, "removed", in.Unfit)
 	}
-	joining := conv.Without(membership.Newcomers(tx, c, in.Add), in.AtLimit...)
+	joining := conv.Without(membership.Newcomers(tx, c, in.Add), in.Refused...)
 	if err := s.join(tx, in.Actor, joining); err != nil {
 		return bulkResult{}, err
 	}

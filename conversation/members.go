@@ -31,7 +31,7 @@ type memberCommand struct {
 	MutedUntil api.Optional[api.Time] `json:"muted_until,omitzero"`
 	// Refusal is the answer if the target is not a member yet.
 	Refusal *problem.Error `json:"refusal,omitzero"`
-	// Unfit are the successors who are banned from the server, and so must not take over from an owner who leaves.
+	// Unfit are the successors who are banned from the server or have left the team, and so must not take over from an owner who leaves.
 	Unfit []string `json:"unfit,omitempty"`
 }
 
@@ -54,6 +54,11 @@ func (s *Service) beginPutMember(ctx context.Context, caller api.Caller, r *putM
 	}
 	in.Role, in.MutedUntil = membership.ParseRole(r.Role), r.MutedUntil
 	in.Refusal, err = s.lists.CheckInvitations(ctx, "user", in.Conv.Kind, caller, []string{r.User})
+	if err == nil && in.Refusal == nil {
+		in.Refusal, err = timeline.Read(ctx, s.options.DB, func(v *timeline.View) (*problem.Error, error) {
+			return teamRefusal(s.outsiders(v, in.Conv.Team(v), caller.Admin, []string{r.User})), nil
+		})
+	}
 	return s.putMember.Bind(in), err
 }
 
@@ -99,7 +104,7 @@ func (s *Service) runPutMember(tx *timeline.Tx, in *memberCommand) (membership.I
 }
 
 func (in *memberCommand) checkNewcomer(tx *timeline.Tx) error {
-	if membership.IsBanned(tx, in.Conv, in.Target) {
+	if membership.IsBanned(tx, in.Conv, in.Target, tx.Now()) {
 		return problem.Forbidden.Errorf("%s is banned from this conversation", api.Quote(in.Target))
 	}
 	if in.Refusal != nil {
@@ -142,17 +147,18 @@ func (s *Service) beginRemoveMember(ctx context.Context, caller api.Caller, r *m
 	return s.removeMember.Bind(in), err
 }
 
-// unfitSuccessors returns the successors who are banned, if one of the users who are leaving is the owner.
+// unfitSuccessors returns the successors who are banned or have left the team, if one of the users who are leaving is the owner.
 func (s *Service) unfitSuccessors(ctx context.Context, c conv.Conv, leaving []string) ([]string, error) {
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]string, error) {
-		if !slices.ContainsFunc(membership.FindAll(v, c, leaving), func(m *membership.Member) bool { return m != nil && m.Role == membership.RoleOwner }) {
+		roles := timeline.Map(v, leaving, func(user string) membership.Role { m, _ := membership.Recorded(v, c, user); return m.Role })
+		if !slices.Contains(roles, membership.RoleOwner) {
 			return nil, nil
 		}
 		successors := membership.Successors(v, c)
 		account.Prefetch(v, successors)
 		return slices.DeleteFunc(successors, func(user string) bool {
 			a, _ := account.Get(v, user)
-			return !a.IsBanned(time.Now())
+			return !a.IsBanned(time.Now()) && !membership.IsOutsider(v, c, user)
 		}), nil
 	})
 }

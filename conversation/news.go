@@ -26,7 +26,7 @@ func (s *Service) tell(tx *timeline.Tx, c conv.Conv, users []string, n conv.News
 	if len(users) == 0 {
 		return
 	}
-	n.Conv = c.Name
+	n.Conv, n.Team = c.Name, c.Team(tx)
 	if c.Kind == conv.Direct {
 		s.toPair.Send(tx, users, codec.Encode(n), preview)
 	} else {
@@ -37,6 +37,10 @@ func (s *Service) tell(tx *timeline.Tx, c conv.Conv, users []string, n conv.News
 func (s *Service) land(tx *timeline.Tx, user string, payload, preview []byte) {
 	n := codec.Decode[conv.News](payload)
 	s.lists.Update(tx, user, n)
+	if n.What != conv.WasRemoved && membership.Lacks(tx, user, n.Team) {
+		s.leftTeam(tx, user, n.Team)
+		return
+	}
 	if n.What != conv.WasExpired && n.What != conv.WasImported {
 		s.events[n.What].Append(tx, user, syncRef(n), preview)
 	}
@@ -164,7 +168,7 @@ func fillHidden(s timeline.Source, _ string, ref []byte) []byte {
 func fillRequest(s timeline.Source, user string, ref []byte) []byte {
 	asked := codec.Decode[markData](ref)
 	c := conv.ParseStored(s, asked.Conv)
-	if m, found := membership.Find(s, c, user); !found || m.Role < membership.RoleAdmin {
+	if m, found := membership.Find(s, c, user); !found || m.Role < membership.RoleAdmin || membership.IsOutsider(s, c, asked.User) {
 		return nil
 	}
 	return timeline.EncodeJSON(s, membership.Actor{Conv: c, User: asked.User})

@@ -14,6 +14,7 @@ import (
 	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/webhook"
 )
 
@@ -132,7 +133,9 @@ func ScopeOf(s timeline.Source, user, name string) (Scope, error) {
 	if err != nil {
 		return Scope{}, err
 	}
-	if _, err := (membership.Actor{Conv: c, User: user}).Member(s); err != nil {
+	who := membership.Actor{Conv: c, User: user}
+	_, err = who.Member(s)
+	if err := cmp.Or(who.Admit(s, reach.Rules{}), err); err != nil {
 		return Scope{}, err
 	}
 	host := c.Host(s)

@@ -50,7 +50,9 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 		ReplyTo: r.ReplyTo, Thread: r.Thread,
 	}
 	if c.Kind != conv.Direct {
-		in.Permit, err = s.permitWrite(ctx, in.Actor)
+		if err = s.checkSendersTeam(ctx, in.Actor); err == nil {
+			in.Permit, err = s.permitWrite(ctx, in.Actor)
+		}
 	} else if in.Permit = permit(s.active.Names().Has(c.Name)); !in.Permit {
 		in.AtLimit, err = s.lists.CheckOpening(ctx, in.Actor, field, s.active)
 		in.Permit = err == nil

@@ -177,6 +177,8 @@ type appendCommand struct {
 	Done bool `json:"done"`
 	// Refusal is the answer unless this is a resend.
 	Refusal *problem.Error `json:"refusal,omitzero"`
+	// Outsiders have left the conversation's team, and are not pushed the part.
+	Outsiders []string `json:"outsiders,omitempty"`
 }
 
 // appended leaves out the text so far, which would make a stream cost the square of its length.
@@ -197,7 +199,11 @@ const partPush api.Push[partData] = "part"
 
 func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *appendRequest) (api.Pending, error) {
 	target, err := ss.service.writeCommand(ctx, caller, r.messageRequest, true)
-	return ss.append.Bind(&appendCommand{target, r.partFields, r.Done, caller.Refusal()}), err
+	in := &appendCommand{messageCommand: target, partFields: r.partFields, Done: r.Done, Refusal: caller.Refusal()}
+	if err == nil {
+		in.Outsiders, err = ss.service.formerTeammates(ctx, in.Conv)
+	}
+	return ss.append.Bind(in), err
 }
 
 // textSoFar is what the hook is told of a chunk's message.
@@ -245,7 +251,7 @@ func (ss *streams) runAppend(tx *timeline.Tx, in *appendCommand) (appended, erro
 	tx.Put(streamKey(c, in.Seq), codec.Encode(state))
 	frame, err := partPush.Frame(partData{ref, in.Part, in.Text})
 	tx.Fail(err)
-	deliveryOf(c).streamed(ss.service, tx, c, in.Seq, frame)
+	deliveryOf(c).streamed(ss.service, tx, c, in.Seq, frame, in.Outsiders)
 	if in.Done {
 		ss.end(tx, c, m, state, 0)
 	}

@@ -165,12 +165,13 @@ type settingsEdit struct {
 	Post            api.Optional[string] `json:"post,omitzero" is:"enum=members|admins|nobody" doc:"Who may send. Anyone may react."`
 	History         api.Optional[string] `json:"history,omitzero" is:"enum=joined|all" doc:"What those who join from now on may read."`
 	SlowModeSeconds api.Optional[uint64] `json:"slow_mode_seconds,omitzero" is:"max=86400" doc:"How long a plain member waits between messages."`
+	Listed          api.Optional[bool]   `json:"listed,omitzero" doc:"Whether conversation.search finds it."`
 
 	RetentionSeconds api.Optional[uint64] `json:"retention_seconds,omitzero" is:"max=315360000" doc:"How long the messages sent from now on last, or 0. It is a direct chat's only setting."`
 }
 
 func (e *settingsEdit) needsGroup() bool {
-	return e != nil && (e.Join.Set || e.Invite.Set || e.Post.Set || e.History.Set || e.SlowModeSeconds.Set)
+	return e != nil && (e.Join.Set || e.Invite.Set || e.Post.Set || e.History.Set || e.SlowModeSeconds.Set || e.Listed.Set)
 }
 
 func (e *settingsEdit) applyTo(set *conv.Settings) {
@@ -182,6 +183,7 @@ func (e *settingsEdit) applyTo(set *conv.Settings) {
 	e.Post.Apply(&set.Post)
 	e.History.Apply(&set.History)
 	e.SlowModeSeconds.Apply(&set.SlowModeSeconds)
+	e.Listed.Apply(&set.Listed)
 	e.RetentionSeconds.Apply(&set.RetentionSeconds)
 	set.HistoryWasOpen = set.HistoryWasOpen || set.History == conv.AllHistory
 }

@@ -123,6 +123,9 @@ func (f *Followers) Refollow(user string, conn api.Connection) {
 	defer f.mu.Unlock()
 	one := f.followerOf(user, conn)
 	one.stale = true
+	for _, sub := range one.subscribers {
+		sub.doubted.Store(true)
+	}
 	if !one.refreshing {
 		one.refreshing = true
 		f.tasks.Go(func() { f.refresh(one) })

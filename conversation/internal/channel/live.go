@@ -3,6 +3,7 @@ package channel
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
@@ -17,6 +18,7 @@ import (
 //   - A subscriber's membership is read from the store after the changes up to its position.
 //   - Each change names those whose membership changed since the one before. So a subscriber who is at the
 //     change before, and is not named, may have the shared frame.
+//   - A removal from a team changes nothing in the channel at first. The user's own topic tells of that.
 //   - In any other case its [timeline.Tail] is behind, and it reads the store for itself. A removal, a lost
 //     hint and a slow connection are thus one case, and none can show anything that is hidden.
 
@@ -51,6 +53,8 @@ type subscriber struct {
 	user    string
 	conn    api.Connection
 	hash    uint32
+	// doubted says that the user may have left the channel's team since the last read began.
+	doubted atomic.Bool
 
 	// Under the channel's mu, except that the first two belong to the tail's read while one runs.
 	isMember   bool
@@ -162,7 +166,7 @@ func (b *batch) offer(sub *subscriber) {
 		return
 	}
 	sub.tail.Hint(b.after, b.last, func() bool {
-		if b.names(sub.hash) || !b.suits(&sub.membership) {
+		if b.names(sub.hash) || sub.doubted.Load() || !b.suits(&sub.membership) {
 			return false
 		}
 		return sub.conn.Push(b.frame) || b.chunk != nil // a chunk that finds no room is dropped
@@ -204,6 +208,7 @@ func (sub *subscriber) readStore() {
 func (sub *subscriber) pushNext(after uint64, chunks []hint, skip bool) bool {
 	f, who := sub.channel.followers, membership.Actor{Conv: sub.channel.conv, User: sub.user}
 	var end timeline.Position
+	sub.doubted.Store(false)
 	page, err := timeline.Read(f.life, f.channels.db, func(v *timeline.View) (page Page, _ error) {
 		head := who.Conv.Changes().Head(v)
 		sub.membership, sub.isMember = membership.Find(v, who.Conv, sub.user)

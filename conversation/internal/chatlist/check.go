@@ -31,7 +31,7 @@ func (l *Lists) Reconcile(s timeline.Source, user string, key timeline.Key) []ch
 // CheckEntry leaves Read out of the comparison, since an entry may keep an earlier one that counts the same.
 // A thread's entry only says where it is listed, and any will do.
 func (l *Lists) CheckEntry(s timeline.Source, c conv.Conv, user string) []check.Finding {
-	m, isMember := membership.Find(s, c, user)
+	m, isMember := membership.Recorded(s, c, user)
 	if c.Kind == conv.Thread || c.Settings(s).Erasing {
 		return nil
 	}
@@ -80,7 +80,7 @@ func checkSummary(s timeline.Source, user string) []check.Finding {
 			e.Index = notIndexed
 			tx.Put(entryKey(user, e.Conv), codec.Encode(e.Entry))
 		}
-		summary{entries: int64(len(entries)), channels: countChannels(tx, user)}.put(tx, user)
+		summary{entries: int64(len(entries)), channels: countChannels(tx, user), evictions: Evictions(tx, user)}.put(tx, user)
 	}, "the count of conversations of %q is wrong", user)
 }
 

@@ -45,7 +45,9 @@ type summary struct {
 	// filedBadge is the filed entries' part of the total unread, and recent the others' names split by NUL.
 	filedBadge uint64
 	recent     string
-	Unknown    codec.Rest
+	// evictions is as Evictions returns it.
+	evictions uint64
+	Unknown   codec.Rest
 }
 
 const summaryRow = "chats"
@@ -61,6 +63,16 @@ func (sum summary) put(tx *timeline.Tx, user string) {
 		sum.version++
 	}
 	tx.Put(summaryKey(user), codec.Encode(sum))
+}
+
+// Evictions is 0 unless the list may name conversations of a team that the user has left, and is therefore read
+// whole and checked. It rises each time that there may be more of them.
+func Evictions(s timeline.Source, user string) uint64 { return getSummary(s, user).evictions }
+
+func SetEvictions(tx *timeline.Tx, user string, n uint64) {
+	sum := getSummary(tx, user)
+	sum.evictions = n
+	sum.put(tx, user)
 }
 
 func (sum summary) recentNames() []string { return conv.SplitByNUL([]byte(sum.recent)) }

@@ -40,7 +40,7 @@ func (l *Lists) Read(ctx context.Context, user string, from Folder, after string
 				l.index.Start(&user, func(api.Empty, error) {}) // or the next read asks again
 			}
 			if !sum.indexed || tries == indexTries {
-				entries, otherBadge = allEntries(v, user), 0
+				entries, otherBadge = shownEntries(v, user), 0
 				return true, nil
 			}
 			entries, otherBadge = someEntries(v, user, from, after, n)
@@ -98,13 +98,21 @@ func allEntries(s timeline.Source, user string) (entries []Item) {
 	return entries
 }
 
+// shownEntries is allEntries without those of a team that the user has just left.
+func shownEntries(s timeline.Source, user string) []Item {
+	if Evictions(s, user) == 0 {
+		return allEntries(s, user)
+	}
+	return timeline.Filter(s, allEntries(s, user), func(e Item) bool { return !membership.IsOutsider(s, conv.ParseStored(s, e.Conv), user) })
+}
+
 const entriesPerScan = 5000
 
 // someEntries returns entries that include the first n of a folder after a sort key, and the badge of all the rest.
 func someEntries(s timeline.Source, user string, from Folder, after string, n int) (entries []Item, otherBadge uint64) {
 	sum := getSummary(s, user)
-	if !sum.indexed {
-		return allEntries(s, user), 0
+	if !sum.indexed || sum.evictions > 0 {
+		return shownEntries(s, user), 0
 	}
 	var filed []string
 	if prefix := orderPrefix + string(from); n > 0 {

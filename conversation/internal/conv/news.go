@@ -39,6 +39,7 @@ type News struct {
 	Unread                  uint64 // after a read mark, hiding, clearing or expiry
 	Muted, Pinned, Archived bool
 	Version                 uint64 // of a changed message, if later news may supersede this
+	Team                    string // of the conversation
 }
 
 // SeqRef is the reference of most of chat's sync events.

@@ -94,6 +94,10 @@ type Settings struct {
 	RetentionSeconds uint64
 	Expiry           Expiry
 
+	// Team is whose a group or a channel is, until its key is used again. Listed puts it in that team's directory.
+	Team   string
+	Listed bool
+
 	Unknown codec.Rest
 }
 
@@ -101,6 +105,14 @@ func (c Conv) SettingsKey() timeline.Key { return c.Owner.Key("settings") }
 
 func (c Conv) Settings(s timeline.Source) Settings {
 	return codec.Decode[Settings](s.Get(c.SettingsKey()))
+}
+
+// Team returns whose a conversation is, or an empty string if it has no team. A thread is its parent's.
+func (c Conv) Team(s timeline.Source) string {
+	if c.Kind == Direct {
+		return ""
+	}
+	return c.Host(s).Settings(s).Team
 }
 
 func (c Conv) ChangeSettings(tx *timeline.Tx, change func(*Settings)) {
@@ -116,6 +128,7 @@ func (c Conv) ChangeSettings(tx *timeline.Tx, change func(*Settings)) {
 const (
 	ByInvitation = "invite"
 	OnRequest    = "request"
+	Open         = "open"
 
 	Admins  = "admins"
 	Members = "members"
@@ -132,6 +145,7 @@ type ShownSettings struct {
 	Post             string  `json:"post,omitzero" is:"enum=members|admins|nobody"`
 	History          string  `json:"history,omitzero" is:"enum=joined|all"`
 	SlowModeSeconds  *uint64 `json:"slow_mode_seconds,omitzero"`
+	Listed           *bool   `json:"listed,omitzero"`
 	RetentionSeconds uint64  `json:"retention_seconds" doc:"How long a new message lasts, or 0."`
 }
 
@@ -148,7 +162,7 @@ func (c Conv) Rules(s timeline.Source) ShownSettings {
 	}
 	return ShownSettings{
 		cmp.Or(set.Join, ByInvitation), cmp.Or(set.Invite, Admins), cmp.Or(set.Post, Members), cmp.Or(set.History, history),
-		&set.SlowModeSeconds, set.RetentionSeconds,
+		&set.SlowModeSeconds, &set.Listed, set.RetentionSeconds,
 	}
 }
 

@@ -78,7 +78,7 @@ func FindInvite(s timeline.Source, code string, now time.Time) (Invite, error) {
 		return Invite{}, ErrNoInvite
 	}
 	found, _ := timeline.GetJSON[Invite](s, Invites(conv.ParseStored(s, string(s.Get(CodeKey(code))))).Key(code))
-	if !found.IsGood(now) {
+	if !found.IsGood(now) || IsOutsider(s, found.Conv, found.CreatedBy) {
 		return Invite{}, ErrNoInvite
 	}
 	return found, nil

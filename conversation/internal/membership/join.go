@@ -24,7 +24,7 @@ func FormerKey(c conv.Conv, user string) timeline.Key { return c.Owner.Lookup("t
 func Newcomers(tx *timeline.Tx, c conv.Conv, users []string) []string {
 	return slices.DeleteFunc(slices.Clone(users), func(user string) bool {
 		_, isMember := Find(tx, c, user)
-		return isMember || IsBanned(tx, c, user)
+		return isMember || IsBanned(tx, c, user, tx.Now())
 	})
 }
 
@@ -142,12 +142,12 @@ type Ban struct {
 
 func (b Ban) Holds(now time.Time) bool { return b.Until == 0 || b.Until > api.TimeOf(now) }
 
-func IsBanned(tx *timeline.Tx, c conv.Conv, user string) bool {
-	if c.Settings(tx).Bans == 0 {
+func IsBanned(s timeline.Source, c conv.Conv, user string, now time.Time) bool {
+	if c.Settings(s).Bans == 0 {
 		return false
 	}
-	record := tx.Get(Bans(c).Key(user))
-	return record != nil && codec.Decode[Ban](record).Holds(tx.Now())
+	record := s.Get(Bans(c).Key(user))
+	return record != nil && codec.Decode[Ban](record).Holds(now)
 }
 
 func DropBan(tx *timeline.Tx, c conv.Conv, user string) {

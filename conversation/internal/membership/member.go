@@ -20,11 +20,12 @@ const (
 	RoleAdmin
 	RoleOwner
 	RoleBackend // never stored
+	roleVisitor // never stored, and only ever read with
 )
 
 func roleNames() []string { return []string{"member", "admin", "owner"} }
 
-func (r Role) String() string { return append(roleNames(), "")[r] }
+func (r Role) String() string { return append(roleNames(), "", "")[r] }
 
 // Member is one user's record in a conversation. In a direct one or a thread, no record is the zero member.
 type Member struct {

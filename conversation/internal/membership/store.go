@@ -16,7 +16,7 @@ import (
 // Store is how one kind of conversation keeps its members. The implementations are empty types, so that
 // choosing one allocates nothing.
 type Store interface {
-	// The first six are as the functions of the same names.
+	// The first six are as the functions of the same names, and find is as Recorded.
 	key(c conv.Conv, user string) timeline.Key
 	exists(s timeline.Source, c conv.Conv) bool
 	find(s timeline.Source, c conv.Conv, user string) (Member, bool)
@@ -76,6 +76,15 @@ func Exists(s timeline.Source, c conv.Conv) bool { return StoreOf(c).exists(s, c
 
 // Find returns a user's record, which is zero if there is none, and whether they are a member now.
 func Find(s timeline.Source, c conv.Conv, user string) (Member, bool) {
+	m, found := Recorded(s, c, user)
+	if found && IsOutsider(s, c, user) {
+		return Member{}, false
+	}
+	return m, found
+}
+
+// Recorded is Find by the conversation's own records, which still have a user who has just left its team.
+func Recorded(s timeline.Source, c conv.Conv, user string) (Member, bool) {
 	return StoreOf(c).find(s, c, user)
 }
 
@@ -176,7 +185,7 @@ func (threadStore) find(s timeline.Source, c conv.Conv, user string) (Member, bo
 	if !exists {
 		return m, false
 	}
-	above, found := Find(s, parent.Conv, user)
+	above, found := Recorded(s, parent.Conv, user)
 	m.Role, m.MutedUntil = above.Role, above.MutedUntil
 	return m, found && parent.Seq > above.Hidden && expiry.ThreadLasts(s, c, parent)
 }

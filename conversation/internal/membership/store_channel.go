@@ -124,7 +124,7 @@ func (channelStore) Check(s timeline.Source, c conv.Conv) []check.Finding {
 
 // CheckPosition finds an event of a channel's list whose user is no member.
 func CheckPosition(s timeline.Source, c conv.Conv, e timeline.Event[string]) []check.Finding {
-	m, isMember := Find(s, c, e.Value)
+	m, isMember := Recorded(s, c, e.Value)
 	if e.Empty || isMember && m.Position == e.Seq {
 		return nil
 	}
@@ -133,7 +133,7 @@ func CheckPosition(s timeline.Source, c conv.Conv, e timeline.Event[string]) []c
 
 // CheckMember finds a member whom the list lacks.
 func (channelStore) CheckMember(s timeline.Source, c conv.Conv, user string) []check.Finding {
-	m, _ := Find(s, c, user)
+	m, _ := Recorded(s, c, user)
 	if ChannelList(c).Event(s, m.Position).Value == user {
 		return nil
 	}

@@ -34,7 +34,8 @@ func (groupStore) find(s timeline.Source, c conv.Conv, user string) (Member, boo
 // message joined before it, and so come first in the roster.
 func (groupStore) Readers(s timeline.Source, c conv.Conv, seq uint64) []string {
 	users := Roster(s, c)
-	if c.Settings(s).HistoryWasOpen {
+	_, isCommand := s.(*timeline.Tx)
+	if set := c.Settings(s); set.HistoryWasOpen || set.Team != "" && !isCommand { // in which Find reads no account
 		return WhoMayRead(s, c, users, seq)
 	}
 	joinedLater := func(i int) bool {
@@ -70,7 +71,7 @@ func (groupStore) Dissolve(tx *timeline.Tx, c conv.Conv) []string {
 
 func (groupStore) Admins(s timeline.Source, c conv.Conv) []string {
 	return timeline.Filter(s, Roster(s, c), func(user string) bool {
-		m, _ := Find(s, c, user)
+		m, _ := Recorded(s, c, user)
 		return m.Role >= RoleAdmin
 	})
 }
