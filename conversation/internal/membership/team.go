@@ -25,17 +25,23 @@ func Lacks(s timeline.Source, user, team string) bool {
 	return team != account.Pool && !reach.Rules{}.InTeam(s, user, team)
 }
 
-// Admit refuses a user, as if there were no such conversation, unless they are in its team or are a member.
+// Admit lets a user past if they are in a conversation's team, or are a member. It gives the same refusal for one
+// of another team as for one that does not exist, before anything else can tell them apart.
 func (a Actor) Admit(s timeline.Source, rules reach.Rules) error {
 	c := a.Conv
 	if c.Kind == conv.Direct || a.User == conv.Backend {
 		return nil
 	}
-	s.Prefetch(c.SettingsKey(), account.Key(a.User))
-	if rules.InTeam(s, a.User, c.Team(s)) {
+	s.Prefetch(c.SettingsKey(), c.DetailsKey(), c.ParentKey(), account.Key(a.User))
+	host := c.Host(s)
+	inTeam := rules.InTeam(s, a.User, c.Team(s))
+	if host.Kind == conv.Direct { // a thread there is as foreign as the chat's users are
+		inTeam = rules.Meet(s, a.User, host.A) && rules.Meet(s, a.User, host.B)
+	}
+	if inTeam && Exists(s, c) {
 		return nil
 	}
-	if _, isMember := Find(s, c.Host(s), a.User); !isMember {
+	if _, isMember := Find(s, host, a.User); !isMember {
 		return notFound(c)
 	}
 	return nil
