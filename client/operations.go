@@ -949,6 +949,19 @@ func (a *Admin) UserList(ctx context.Context, request AdminUserListRequest) (Adm
 	return call[AdminUserListResult](ctx, a.http, op, request)
 }
 
+// ConversationSearch calls conversation.search: find the listed groups and channels of the caller's teams, or of
+// the pool, in order of name.
+func (c *Client) ConversationSearch(ctx context.Context, request ConversationSearchRequest) (Page[ListedConversation], error) {
+	op := operation{name: "conversation.search", method: "GET", path: "/v1/directory/conversations"}
+	return call[Page[ListedConversation]](ctx, c.transport, op, request)
+}
+
+// MemberList calls member.list: list members, or those who have asked to join.
+func (c *Client) MemberList(ctx context.Context, request MemberListRequest) (Page[Member], error) {
+	op := operation{name: "member.list", method: "GET", path: "/v1/conversations/{conv}/members"}
+	return call[Page[Member]](ctx, c.transport, op, request)
+}
+
 // MessageAppend calls message.append: add a part to a streamed message. A repeat is harmless, and a gap is a
 // conflict.
 func (c *Client) MessageAppend(ctx context.Context, request MessageAppendRequest) (MessageAppendResult, error) {

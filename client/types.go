@@ -115,6 +115,8 @@ type ActivityPage struct {
 type AdminConversationListRequest struct {
 	// List this user's conversations, as they see them, in place of all groups and channels.
 	User string `json:"user,omitzero"`
+	// List only this team's groups and channels. It does not go with user.
+	Team string `json:"team,omitzero"`
 	// List the archived conversations in place of the others.
 	Archived bool `json:"archived,omitzero"`
 	// The next_cursor of the page before.
@@ -129,6 +131,9 @@ type AdminMemberListRequest struct {
 	// Only those of this role. The pending, who have asked to join, are for admins to see. One of `owner`, `admin`,
 	// `member`, `pending`.
 	Role string `json:"role,omitzero"`
+	// Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have
+	// more. At most 1 KiB of UTF-8.
+	Q string `json:"q,omitzero"`
 	// The next_cursor of the page before.
 	Cursor string `json:"cursor,omitzero"`
 	// 50 by default. More than 500 is served as 500.
@@ -276,7 +281,7 @@ type Conversation struct {
 	Name   string          `json:"name,omitzero"`
 	Avatar string          `json:"avatar,omitzero"`
 	Custom json.RawMessage `json:"custom,omitempty"`
-	// Absent for the backend. One of `owner`, `admin`, `member`.
+	// Absent for the backend, and in a preview. One of `owner`, `admin`, `member`.
 	Role string `json:"role,omitzero"`
 	// Of a thread, its followers.
 	MemberCount int      `json:"member_count"`
@@ -305,6 +310,8 @@ type Conversation struct {
 	ClearedSeq int64       `json:"cleared_seq"`
 	// An admin has stopped the caller from writing until then.
 	MutedUntil time.Time `json:"muted_until,omitzero"`
+	// Absent if it has none. A thread has its parent's.
+	Team string `json:"team,omitzero"`
 }
 
 // ConversationEdit changes the fields that are set. Muted, Pinned, Archived and ClearedSeq are the user's own;
@@ -328,6 +335,16 @@ type ConversationPage struct {
 	Page[Conversation]
 	// Muted conversations and threads are left out.
 	TotalUnread int `json:"total_unread"`
+}
+
+// ConversationSearchRequest is the request of conversation.search.
+type ConversationSearchRequest struct {
+	// The start of a word of the name. Without it, all are listed. At most 1 KiB of UTF-8.
+	Q string `json:"q,omitzero"`
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
 }
 
 // Device is one of a user's phones or browsers that gets push notifications.
@@ -438,6 +455,8 @@ type GroupDraft struct {
 	// At most 2000, with the owner.
 	Members  []string `json:"members,omitempty"`
 	Settings Settings `json:"settings,omitzero"`
+	// Whose it is, for good; null is nobody's. A user with one team may leave it out.
+	Team *string `json:"team,omitzero"`
 }
 
 // GroupEdit changes the fields of a keyed group or channel that are set, and adds Members.
@@ -450,6 +469,8 @@ type GroupEdit struct {
 	Settings Settings        `json:"settings,omitzero"`
 	// They are added to any that it has.
 	Members []string `json:"members,omitempty"`
+	// Whose it is, for good. Without it, a new one has no team.
+	Team *string `json:"team,omitzero"`
 }
 
 // ImportError explains why a line was not imported.
@@ -538,6 +559,18 @@ type LaneStatus struct {
 	Parked      int   `json:"parked"`
 }
 
+// ListedConversation is an object of the API.
+type ListedConversation struct {
+	Conv string `json:"conv"`
+	// One of `group`, `channel`.
+	Kind        string `json:"kind"`
+	Name        string `json:"name"`
+	Avatar      string `json:"avatar"`
+	MemberCount int64  `json:"member_count"`
+	// One of `invite`, `open`, `request`.
+	Join string `json:"join"`
+}
+
 // Mark is how far a user has read or received a conversation.
 type Mark struct {
 	Conv string `json:"conv"`
@@ -564,11 +597,26 @@ type MemberBan struct {
 
 // MemberChange adds and removes up to 50,000 users.
 type MemberChange struct {
-	// Those who are banned from it, or at their limit, are passed over.
+	// Those who are banned from it, not in its team, or at their limit, are passed over.
 	Add    []string `json:"add,omitempty"`
 	Remove []string `json:"remove,omitempty"`
 	// For all in add, members already or not, except the owner. One of `admin`, `member`.
 	Role string `json:"role,omitzero"`
+}
+
+// MemberListRequest is the request of member.list.
+type MemberListRequest struct {
+	Conv string `json:"conv"`
+	// Only those of this role. The pending, who have asked to join, are for admins to see. One of `owner`, `admin`,
+	// `member`, `pending`.
+	Role string `json:"role,omitzero"`
+	// Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have
+	// more. At most 1 KiB of UTF-8.
+	Q string `json:"q,omitzero"`
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
 }
 
 // MembersChanged counts what a MemberChange did, and the members after it.
@@ -946,7 +994,8 @@ type Settings struct {
 	History         string `json:"history,omitzero"`
 	SlowModeSeconds *int   `json:"slow_mode_seconds,omitzero"`
 	// How long a new message lasts, or 0.
-	RetentionSeconds *int `json:"retention_seconds,omitzero"`
+	RetentionSeconds *int  `json:"retention_seconds,omitzero"`
+	Listed           *bool `json:"listed,omitzero"`
 }
 
 // Standing is an account, with all that moderation has done to it.

@@ -8,7 +8,6 @@ import (
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
-	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/timeline/codec"
@@ -115,7 +114,7 @@ type listedConversation struct {
 func (listedConversation) Schema() api.Schema { return api.Schema{Name: "ListedConversation"} }
 
 func (s *Service) searchConversations(ctx context.Context, caller api.Caller, r *searchRequest) (list api.List[listedConversation], _ error) {
-	cursors, matches := api.CursorsOf[string]("listed", caller.User, r.Q), words.Starting(r.Q)
+	cursors, matches := api.CursorsOf[string]("listed", caller.User, r.Q), conv.Completing(r.Q)
 	after, err := cursors.Parse(r.Cursor)
 	if err != nil {
 		return list, err

@@ -6,7 +6,7 @@ import (
 )
 
 var _ = addTour("listed", func(r *tour) {
-	made := must(r.ann.CreateGroup(r.ctx, client.GroupDraft{Name: "Open Garden", Settings: &client.SettingsUpdate{Listed: new(true)}}))
+	made := must(r.ann.CreateGroup(r.ctx, client.GroupDraft{Name: "Open Garden", Settings: client.Settings{Listed: new(true)}}))
 	testenv.Eventually(r.t, "the directory", func() bool {
 		return len(must(r.ben.ConversationSearch(r.ctx, client.ConversationSearchRequest{Q: "gard"})).Items) == 1
 	})

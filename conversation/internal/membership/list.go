@@ -39,7 +39,7 @@ type ListRequest struct {
 // List lists a channel's members in the order that they came, and others in order of user ID. Both stay put
 // while members come and go.
 func (a Actor) List(s timeline.Source, r *ListRequest) (list api.List[Item], _ error) {
-	c, folded, starts := a.Conv, words.Fold(r.Q), words.Starting(r.Q)
+	c, folded, starts := a.Conv, words.Fold(r.Q), conv.Completing(r.Q)
 	matches := func(user string) bool {
 		if r.Q == "" {
 			return true

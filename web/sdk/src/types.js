@@ -239,8 +239,9 @@
  * @property {number} peer_read_seq
  * @property {boolean} pinned
  * @property {number} read_seq
- * @property {string} [role] Absent for the backend. One of `owner`, `admin`, `member`.
+ * @property {string} [role] Absent for the backend, and in a preview. One of `owner`, `admin`, `member`.
  * @property {Settings} settings A thread has its parent's.
+ * @property {string} [team] Absent if it has none. A thread has its parent's.
  * @property {number} unread Others' messages above read_seq, less announcements and recalled, hidden or expired ones.
  */
 
@@ -449,6 +450,24 @@
 /**
  * A sync event of a type that this version has. `redacted` is one that the user may no longer see.
  * @typedef {ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent} KnownEvent
+ */
+
+/**
+ * @typedef {object} ListedConversation
+ * @property {string} avatar
+ * @property {Conv} conv
+ * @property {string} join One of `invite`, `open`, `request`.
+ * @property {string} kind One of `group`, `channel`.
+ * @property {number} member_count
+ * @property {string} name
+ */
+
+/**
+ * @typedef {object} ListedConversationPage
+ * @property {boolean} has_more
+ * @property {Array<ListedConversation>} items
+ * @property {string} next_cursor
+ * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
  */
 
 /**
@@ -802,6 +821,7 @@
  * @property {string} [history] One of `joined`, `all`.
  * @property {string} [invite] One of `admins`, `members`.
  * @property {string} [join] One of `invite`, `open`, `request`.
+ * @property {boolean} [listed]
  * @property {string} [post] One of `members`, `admins`, `nobody`.
  * @property {number} retention_seconds How long a new message lasts, or 0.
  * @property {number} [slow_mode_seconds]
@@ -946,7 +966,7 @@
  *   'block.add': [{user: UserID}, Empty],
  *   'block.list': [{cursor?: string, limit?: number}, UserRefPage],
  *   'block.remove': [{user: UserID}, Empty],
- *   'channel.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}}, Conversation],
+ *   'channel.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'comment.add': [{client_id?: string, mentions?: Array<UserID>, post: ID, reply_to?: ID, text: string}, Comment],
  *   'comment.delete': [{comment: ID, post: ID}, Empty],
  *   'comment.list': [{cursor?: string, limit?: number, post: ID}, CommentPage],
@@ -954,9 +974,10 @@
  *   'conversation.get': [{conv: Conv}, Conversation],
  *   'conversation.list': [{archived?: boolean, cursor?: string, limit?: number}, ConversationList],
  *   'conversation.read': [{conv: Conv, seq: number}, Conversation],
+ *   'conversation.search': [{cursor?: string, limit?: number, q?: string}, ListedConversationPage],
  *   'conversation.sync': [{conv: Conv, cursor?: string, limit?: number, wait?: number}, ChannelPage],
  *   'conversation.typing': [{conv: Conv}, Empty],
- *   'conversation.update': [{archived?: boolean | null, avatar?: string | null, cleared_seq?: number, conv: Conv, custom?: Custom | null, muted?: boolean | null, name?: string | null, pinned?: boolean | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}}, Conversation],
+ *   'conversation.update': [{archived?: boolean | null, avatar?: string | null, cleared_seq?: number, conv: Conv, custom?: Custom | null, muted?: boolean | null, name?: string | null, pinned?: boolean | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}}, Conversation],
  *   'device.list': [{cursor?: string, limit?: number}, DevicePage],
  *   'device.put': [{device: string, preview?: boolean, provider: 'apns' | 'fcm' | 'webpush', subscription?: {endpoint: string, expirationTime?: number, keys: {auth: string, p256dh: string}}, token?: string}, Device],
  *   'device.remove': [{device: string}, Empty],
@@ -969,7 +990,7 @@
  *   'friend.add': [{user: UserID}, Friend],
  *   'friend.list': [{cursor?: string, limit?: number}, FriendPage],
  *   'friend.remove': [{user: UserID}, Friend],
- *   'group.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}}, Conversation],
+ *   'group.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'hashtag.list': [{cursor?: string, hashtag: string, limit?: number}, PostPage],
  *   'invite.accept': [{code: string}, Conversation],
  *   'invite.create': [{client_id?: string, conv: Conv, expires_at?: string, max_uses?: number}, Invite],
@@ -979,7 +1000,7 @@
  *   'like.add': [{post: ID}, Post],
  *   'like.list': [{cursor?: string, limit?: number, post: ID}, {has_more: boolean, items: Array<{user: UserID}>, next_cursor: string, users?: Record<string, Profile>}],
  *   'like.remove': [{post: ID}, Post | {id: ID, liked: boolean}],
- *   'member.list': [{conv: Conv, cursor?: string, limit?: number, role?: 'owner' | 'admin' | 'member' | 'pending'}, MemberPage],
+ *   'member.list': [{conv: Conv, cursor?: string, limit?: number, q?: string, role?: 'owner' | 'admin' | 'member' | 'pending'}, MemberPage],
  *   'member.put': [{conv: Conv, muted_until?: string | null, role?: 'owner' | 'admin' | 'member', user: UserID}, Member],
  *   'member.remove': [{conv: Conv, user: UserID}, Empty],
  *   'message.append': [{conv: Conv, done?: boolean, part: number, seq: number, text?: string}, {conv: Conv, duplicate?: boolean, part: number, seq: number, version: number}],
@@ -1056,15 +1077,15 @@
  * Every admin call, as `[what it takes, what it returns]`.
  * @typedef {{
  *   'admin.action.list': [{cursor?: string, limit?: number}, ActionPage],
- *   'admin.channel.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}}, Conversation],
+ *   'admin.channel.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'admin.comment.delete': [{comment: ID, post: ID}, Empty],
  *   'admin.conversation.delete': [{conv: Conv}, Empty],
  *   'admin.conversation.get': [{conv: Conv}, Conversation],
- *   'admin.conversation.list': [{archived?: boolean, cursor?: string, limit?: number, user?: UserID}, ConversationPage],
- *   'admin.group.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}}, Conversation],
+ *   'admin.conversation.list': [{archived?: boolean, cursor?: string, limit?: number, team?: string, user?: UserID}, ConversationPage],
+ *   'admin.group.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'admin.job.get': [{id: ID}, Job],
  *   'admin.member.change': [{add?: Array<UserID>, conv: Conv, remove?: Array<UserID>, role?: 'admin' | 'member'}, {added: number, removed: number, size: number, unknown: number}],
- *   'admin.member.list': [{conv: Conv, cursor?: string, limit?: number, role?: 'owner' | 'admin' | 'member' | 'pending'}, MemberPage],
+ *   'admin.member.list': [{conv: Conv, cursor?: string, limit?: number, q?: string, role?: 'owner' | 'admin' | 'member' | 'pending'}, MemberPage],
  *   'admin.message.list': [{after?: number, around?: number, before?: number, conv: Conv, cursor?: string, limit?: number}, MessagePage],
  *   'admin.message.recall': [{conv: Conv, seq: number}, Message],
  *   'admin.message.send': [{client_id?: string, conv: Conv, custom?: Custom, text?: string}, Message],

@@ -42,8 +42,8 @@ mixin Operations {
       await call('block.remove', {'user': user});
 
   /// Create a channel, owned by the caller.
-  Future<Conversation> channelCreate({String? avatar, String? clientId, Json? custom, List<String>? members, String? name, ChannelCreateSettings? settings}) async =>
-      Conversation(await call('channel.create', {if (avatar != null) 'avatar': avatar, if (clientId != null) 'client_id': clientId, if (custom != null) 'custom': custom, if (members != null) 'members': members, if (name != null) 'name': name, if (settings != null) 'settings': settings}));
+  Future<Conversation> channelCreate({String? avatar, String? clientId, Json? custom, List<String>? members, String? name, ChannelCreateSettings? settings, String? team, Set<String> clear = const {}}) async =>
+      Conversation(await call('channel.create', {if (avatar != null) 'avatar': avatar, if (clientId != null) 'client_id': clientId, if (custom != null) 'custom': custom, if (members != null) 'members': members, if (name != null) 'name': name, if (settings != null) 'settings': settings, if (team != null) 'team': team, for (final field in clear) field: null}));
 
   /// Comment on a post.
   Future<Comment> commentAdd({String? clientId, List<String>? mentions, required String post, String? replyTo, required String text}) async =>
@@ -72,6 +72,10 @@ mixin Operations {
   /// Move the read mark. A mark never moves back, nor past the last message.
   Future<Conversation> conversationRead({required String conv, required int seq}) async =>
       Conversation(await call('conversation.read', {'conv': conv, 'seq': seq}));
+
+  /// Find the listed groups and channels of the caller's teams, or of the pool, in order of name.
+  Future<ListedConversationPage> conversationSearch({String? cursor, int? limit, String? q}) async =>
+      ListedConversationPage(await call('conversation.search', {if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, if (q != null) 'q': q}));
 
   /// Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present.
   Future<ChannelPage> conversationSync({required String conv, String? cursor, int? limit, num? wait}) async =>
@@ -134,8 +138,8 @@ mixin Operations {
       Friend(await call('friend.remove', {'user': user}));
 
   /// Create a group, owned by the caller.
-  Future<Conversation> groupCreate({String? avatar, String? clientId, Json? custom, List<String>? members, String? name, GroupCreateSettings? settings}) async =>
-      Conversation(await call('group.create', {if (avatar != null) 'avatar': avatar, if (clientId != null) 'client_id': clientId, if (custom != null) 'custom': custom, if (members != null) 'members': members, if (name != null) 'name': name, if (settings != null) 'settings': settings}));
+  Future<Conversation> groupCreate({String? avatar, String? clientId, Json? custom, List<String>? members, String? name, GroupCreateSettings? settings, String? team, Set<String> clear = const {}}) async =>
+      Conversation(await call('group.create', {if (avatar != null) 'avatar': avatar, if (clientId != null) 'client_id': clientId, if (custom != null) 'custom': custom, if (members != null) 'members': members, if (name != null) 'name': name, if (settings != null) 'settings': settings, if (team != null) 'team': team, for (final field in clear) field: null}));
 
   /// List the public posts that have a hashtag, newest first.
   Future<PostPage> hashtagList({String? cursor, required String hashtag, int? limit}) async =>
@@ -174,8 +178,8 @@ mixin Operations {
       await call('like.remove', {'post': post});
 
   /// List members, or those who have asked to join.
-  Future<MemberPage> memberList({required String conv, String? cursor, int? limit, String? role}) async =>
-      MemberPage(await call('member.list', {'conv': conv, if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, if (role != null) 'role': role}));
+  Future<MemberPage> memberList({required String conv, String? cursor, int? limit, String? q, String? role}) async =>
+      MemberPage(await call('member.list', {'conv': conv, if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, if (q != null) 'q': q, if (role != null) 'role': role}));
 
   /// Add a member, join, or change a member's role or mute. Only the owner changes roles, and granting `owner` hands the group over.
   Future<Member> memberPut({required String conv, DateTime? mutedUntil, String? role, required String user, Set<String> clear = const {}}) async =>
@@ -314,7 +318,7 @@ mixin Operations {
 const creatingOperations = {'channel.create', 'comment.add', 'group.create', 'invite.create', 'message.send', 'post.create', 'report.create'};
 
 /// Those that may be sent again when their outcome is unknown.
-const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me', 'user.search'};
+const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.search', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me', 'user.search'};
 
 /// A getter for each type, which is null for every other.
 mixin EventData {
@@ -427,13 +431,15 @@ extension type BanPage(Json json) {
 }
 
 extension type ChannelCreateSettings(Json json) {
-  ChannelCreateSettings.of({String? history, String? invite, String? join, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
+  ChannelCreateSettings.of({String? history, String? invite, String? join, bool? listed, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (listed != null) 'listed': listed, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
   /// What those who join from now on may read.
   String? get history => json['history'] as String?;
   /// Who may add members and make invitations.
   String? get invite => json['invite'] as String?;
   /// With open anyone may add themself, and with request ask to be.
   String? get join => json['join'] as String?;
+  /// Whether conversation.search finds it.
+  bool? get listed => json['listed'] as bool?;
   /// Who may send. Anyone may react.
   String? get post => json['post'] as String?;
   /// How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -512,10 +518,12 @@ extension type Conversation(Json json) {
   int get peerReadSeq => json['peer_read_seq'] as int;
   bool get pinned => json['pinned'] as bool;
   int get readSeq => json['read_seq'] as int;
-  /// Absent for the backend. One of `owner`, `admin`, `member`.
+  /// Absent for the backend, and in a preview. One of `owner`, `admin`, `member`.
   String? get role => json['role'] as String?;
   /// A thread has its parent's.
   Settings get settings => json['settings'] as Settings;
+  /// Absent if it has none. A thread has its parent's.
+  String? get team => json['team'] as String?;
   /// Others' messages above read_seq, less announcements and recalled, hidden or expired ones.
   int get unread => json['unread'] as int;
 }
@@ -549,13 +557,15 @@ extension type ConversationRemovedData(Json json) {
 }
 
 extension type ConversationUpdateSettings(Json json) {
-  ConversationUpdateSettings.of({String? history, String? invite, String? join, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
+  ConversationUpdateSettings.of({String? history, String? invite, String? join, bool? listed, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (listed != null) 'listed': listed, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
   /// What those who join from now on may read.
   String? get history => json['history'] as String?;
   /// Who may add members and make invitations.
   String? get invite => json['invite'] as String?;
   /// With open anyone may add themself, and with request ask to be.
   String? get join => json['join'] as String?;
+  /// Whether conversation.search finds it.
+  bool? get listed => json['listed'] as bool?;
   /// Who may send. Anyone may react.
   String? get post => json['post'] as String?;
   /// How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -643,13 +653,15 @@ extension type FriendPage(Json json) {
 }
 
 extension type GroupCreateSettings(Json json) {
-  GroupCreateSettings.of({String? history, String? invite, String? join, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
+  GroupCreateSettings.of({String? history, String? invite, String? join, bool? listed, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (listed != null) 'listed': listed, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
   /// What those who join from now on may read.
   String? get history => json['history'] as String?;
   /// Who may add members and make invitations.
   String? get invite => json['invite'] as String?;
   /// With open anyone may add themself, and with request ask to be.
   String? get join => json['join'] as String?;
+  /// Whether conversation.search finds it.
+  bool? get listed => json['listed'] as bool?;
   /// Who may send. Anyone may react.
   String? get post => json['post'] as String?;
   /// How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -697,6 +709,25 @@ extension type LikeListResult(Json json) {
 
 extension type LikeListResultItemsItem(Json json) {
   String get user => json['user'] as String;
+}
+
+extension type ListedConversation(Json json) {
+  String get avatar => json['avatar'] as String;
+  String get conv => json['conv'] as String;
+  /// One of `invite`, `open`, `request`.
+  String get join => json['join'] as String;
+  /// One of `group`, `channel`.
+  String get kind => json['kind'] as String;
+  int get memberCount => json['member_count'] as int;
+  String get name => json['name'] as String;
+}
+
+extension type ListedConversationPage(Json json) {
+  bool get hasMore => json['has_more'] as bool;
+  List<ListedConversation> get items => (json['items'] as List).cast<ListedConversation>();
+  String get nextCursor => json['next_cursor'] as String;
+  /// Everyone whom the items mention, by user ID.
+  Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
 }
 
 extension type Mark(Json json) {
@@ -980,6 +1011,7 @@ extension type Settings(Json json) {
   String? get invite => json['invite'] as String?;
   /// One of `invite`, `open`, `request`.
   String? get join => json['join'] as String?;
+  bool get listed => json['listed'] == true;
   /// One of `members`, `admins`, `nobody`.
   String? get post => json['post'] as String?;
   /// How long a new message lasts, or 0.

@@ -66,6 +66,7 @@ ROUTES = {
     "conversation.get": Route("GET", "/v1/conversations/{conv}", query=[], creates=False, repeatable=True),
     "conversation.list": Route("GET", "/v1/conversations", query=[], creates=False, repeatable=True),
     "conversation.read": Route("POST", "/v1/conversations/{conv}/read", query=[], creates=False, repeatable=True),
+    "conversation.search": Route("GET", "/v1/directory/conversations", query=[], creates=False, repeatable=True),
     "conversation.sync": Route("GET", "/v1/conversations/{conv}/sync", query=[], creates=False, repeatable=True),
     "conversation.typing": Route("POST", "/v1/conversations/{conv}/typing", query=[], creates=False, repeatable=False),
     "conversation.update": Route("PATCH", "/v1/conversations/{conv}", query=[], creates=False, repeatable=False),

@@ -440,6 +440,10 @@ class UserOperations(ABC):
         "Move the read mark. A mark never moves back, nor past the last message."
         return cast("types.Conversation", self.call("conversation.read", fields))
 
+    def conversation_search(self, **fields: Unpack[types.ConversationSearchArguments]) -> types.ListedConversationPage:
+        "Find the listed groups and channels of the caller's teams, or of the pool, in order of name."
+        return cast("types.ListedConversationPage", self.call("conversation.search", fields))
+
     def conversation_sync(self, **fields: Unpack[types.ConversationSyncArguments]) -> types.ChannelPage:
         "Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present."
         return cast("types.ChannelPage", self.call("conversation.sync", fields))
@@ -748,6 +752,10 @@ class AsyncUserOperations(ABC):
     async def conversation_read(self, **fields: Unpack[types.ConversationReadArguments]) -> types.Conversation:
         "Move the read mark. A mark never moves back, nor past the last message."
         return cast("types.Conversation", await self.call("conversation.read", fields))
+
+    async def conversation_search(self, **fields: Unpack[types.ConversationSearchArguments]) -> types.ListedConversationPage:
+        "Find the listed groups and channels of the caller's teams, or of the pool, in order of name."
+        return cast("types.ListedConversationPage", await self.call("conversation.search", fields))
 
     async def conversation_sync(self, **fields: Unpack[types.ConversationSyncArguments]) -> types.ChannelPage:
         "Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present."

@@ -109,6 +109,8 @@ AdminChannelPutArguments = TypedDict("AdminChannelPutArguments", {
     # At most 1 KiB of UTF-8.
     "name": NotRequired["str | None"],
     "settings": NotRequired["AdminChannelPutArgumentsSettings"],
+    # Whose it is, for good. Without it, a new one has no team.
+    "team": NotRequired["str | None"],
 })
 
 AdminChannelPutArgumentsSettings = TypedDict("AdminChannelPutArgumentsSettings", {
@@ -118,6 +120,8 @@ AdminChannelPutArgumentsSettings = TypedDict("AdminChannelPutArgumentsSettings",
     "invite": NotRequired["Literal['admins', 'members'] | None"],
     # With open anyone may add themself, and with request ask to be.
     "join": NotRequired["Literal['invite', 'open', 'request'] | None"],
+    # Whether conversation.search finds it.
+    "listed": NotRequired["bool | None"],
     # Who may send. Anyone may react.
     "post": NotRequired["Literal['members', 'admins', 'nobody'] | None"],
     # How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -146,6 +150,8 @@ AdminConversationListArguments = TypedDict("AdminConversationListArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
+    # List only this team's groups and channels. It does not go with user.
+    "team": NotRequired["str"],
     # List this user's conversations, as they see them, in place of all groups and channels.
     "user": NotRequired["UserID"],
 })
@@ -161,6 +167,8 @@ AdminGroupPutArguments = TypedDict("AdminGroupPutArguments", {
     # At most 1 KiB of UTF-8.
     "name": NotRequired["str | None"],
     "settings": NotRequired["AdminGroupPutArgumentsSettings"],
+    # Whose it is, for good. Without it, a new one has no team.
+    "team": NotRequired["str | None"],
 })
 
 AdminGroupPutArgumentsSettings = TypedDict("AdminGroupPutArgumentsSettings", {
@@ -170,6 +178,8 @@ AdminGroupPutArgumentsSettings = TypedDict("AdminGroupPutArgumentsSettings", {
     "invite": NotRequired["Literal['admins', 'members'] | None"],
     # With open anyone may add themself, and with request ask to be.
     "join": NotRequired["Literal['invite', 'open', 'request'] | None"],
+    # Whether conversation.search finds it.
+    "listed": NotRequired["bool | None"],
     # Who may send. Anyone may react.
     "post": NotRequired["Literal['members', 'admins', 'nobody'] | None"],
     # How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -183,7 +193,7 @@ AdminJobGetArguments = TypedDict("AdminJobGetArguments", {
 })
 
 AdminMemberChangeArguments = TypedDict("AdminMemberChangeArguments", {
-    # Those who are banned from it, or at their limit, are passed over.
+    # Those who are banned from it, not in its team, or at their limit, are passed over.
     "add": NotRequired["list[UserID]"],
     "conv": "Conv",
     "remove": NotRequired["list[UserID]"],
@@ -205,6 +215,8 @@ AdminMemberListArguments = TypedDict("AdminMemberListArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
+    # Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have more. At most 1 KiB of UTF-8.
+    "q": NotRequired["str"],
     # Only those of this role. The pending, who have asked to join, are for admins to see.
     "role": NotRequired["Literal['owner', 'admin', 'member', 'pending']"],
 })
@@ -799,6 +811,8 @@ ChannelCreateArguments = TypedDict("ChannelCreateArguments", {
     # At most 1 KiB of UTF-8.
     "name": NotRequired["str"],
     "settings": NotRequired["ChannelCreateArgumentsSettings"],
+    # Whose it is, for good; null is nobody's. A user with one team may leave it out.
+    "team": NotRequired["str | None"],
 })
 
 ChannelCreateArgumentsSettings = TypedDict("ChannelCreateArgumentsSettings", {
@@ -808,6 +822,8 @@ ChannelCreateArgumentsSettings = TypedDict("ChannelCreateArgumentsSettings", {
     "invite": NotRequired["Literal['admins', 'members'] | None"],
     # With open anyone may add themself, and with request ask to be.
     "join": NotRequired["Literal['invite', 'open', 'request'] | None"],
+    # Whether conversation.search finds it.
+    "listed": NotRequired["bool | None"],
     # Who may send. Anyone may react.
     "post": NotRequired["Literal['members', 'admins', 'nobody'] | None"],
     # How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -934,10 +950,12 @@ Conversation = TypedDict("Conversation", {
     "peer_read_seq": "int",
     "pinned": "bool",
     "read_seq": "int",
-    # Absent for the backend. One of `owner`, `admin`, `member`.
+    # Absent for the backend, and in a preview. One of `owner`, `admin`, `member`.
     "role": NotRequired["str"],
     # A thread has its parent's.
     "settings": "Settings",
+    # Absent if it has none. A thread has its parent's.
+    "team": NotRequired["str"],
     # Others' messages above read_seq, less announcements and recalled, hidden or expired ones.
     "unread": "int",
 })
@@ -993,6 +1011,15 @@ ConversationRemovedEventData = TypedDict("ConversationRemovedEventData", {
     "conv": "Conv",
 })
 
+ConversationSearchArguments = TypedDict("ConversationSearchArguments", {
+    # The next_cursor of the page before.
+    "cursor": NotRequired["str"],
+    # 50 by default. More than 500 is served as 500.
+    "limit": NotRequired["int"],
+    # The start of a word of the name. Without it, all are listed. At most 1 KiB of UTF-8.
+    "q": NotRequired["str"],
+})
+
 ConversationSyncArguments = TypedDict("ConversationSyncArguments", {
     "conv": "Conv",
     # The next_cursor of the page before.
@@ -1029,6 +1056,8 @@ ConversationUpdateArgumentsSettings = TypedDict("ConversationUpdateArgumentsSett
     "invite": NotRequired["Literal['admins', 'members'] | None"],
     # With open anyone may add themself, and with request ask to be.
     "join": NotRequired["Literal['invite', 'open', 'request'] | None"],
+    # Whether conversation.search finds it.
+    "listed": NotRequired["bool | None"],
     # Who may send. Anyone may react.
     "post": NotRequired["Literal['members', 'admins', 'nobody'] | None"],
     # How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -1296,6 +1325,8 @@ GroupCreateArguments = TypedDict("GroupCreateArguments", {
     # At most 1 KiB of UTF-8.
     "name": NotRequired["str"],
     "settings": NotRequired["GroupCreateArgumentsSettings"],
+    # Whose it is, for good; null is nobody's. A user with one team may leave it out.
+    "team": NotRequired["str | None"],
 })
 
 GroupCreateArgumentsSettings = TypedDict("GroupCreateArgumentsSettings", {
@@ -1305,6 +1336,8 @@ GroupCreateArgumentsSettings = TypedDict("GroupCreateArgumentsSettings", {
     "invite": NotRequired["Literal['admins', 'members'] | None"],
     # With open anyone may add themself, and with request ask to be.
     "join": NotRequired["Literal['invite', 'open', 'request'] | None"],
+    # Whether conversation.search finds it.
+    "listed": NotRequired["bool | None"],
     # Who may send. Anyone may react.
     "post": NotRequired["Literal['members', 'admins', 'nobody'] | None"],
     # How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -1490,6 +1523,25 @@ LikeRemoveResultChoice = TypedDict("LikeRemoveResultChoice", {
 
 LikeRemoveResult: TypeAlias = Post | LikeRemoveResultChoice
 
+ListedConversation = TypedDict("ListedConversation", {
+    "avatar": "str",
+    "conv": "Conv",
+    # One of `invite`, `open`, `request`.
+    "join": "str",
+    # One of `group`, `channel`.
+    "kind": "str",
+    "member_count": "int",
+    "name": "str",
+})
+
+ListedConversationPage = TypedDict("ListedConversationPage", {
+    "has_more": "bool",
+    "items": "list[ListedConversation]",
+    "next_cursor": "str",
+    # Everyone whom the items mention, by user ID.
+    "users": NotRequired["dict[str, Profile]"],
+})
+
 Mark = TypedDict("Mark", {
     "conv": "Conv",
     "seq": "int",
@@ -1525,6 +1577,8 @@ MemberListArguments = TypedDict("MemberListArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
+    # Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have more. At most 1 KiB of UTF-8.
+    "q": NotRequired["str"],
     # Only those of this role. The pending, who have asked to join, are for admins to see.
     "role": NotRequired["Literal['owner', 'admin', 'member', 'pending']"],
 })
@@ -2120,6 +2174,7 @@ Settings = TypedDict("Settings", {
     "invite": NotRequired["str"],
     # One of `invite`, `open`, `request`.
     "join": NotRequired["str"],
+    "listed": NotRequired["bool"],
     # One of `members`, `admins`, `nobody`.
     "post": NotRequired["str"],
     # How long a new message lasts, or 0.

@@ -65,6 +65,7 @@ export const routes = {
   'conversation.get': { method: 'GET', path: '/v1/conversations/{conv}', query: [], creates: false, repeatable: true },
   'conversation.list': { method: 'GET', path: '/v1/conversations', query: [], creates: false, repeatable: true },
   'conversation.read': { method: 'POST', path: '/v1/conversations/{conv}/read', query: [], creates: false, repeatable: true },
+  'conversation.search': { method: 'GET', path: '/v1/directory/conversations', query: [], creates: false, repeatable: true },
   'conversation.sync': { method: 'GET', path: '/v1/conversations/{conv}/sync', query: [], creates: false, repeatable: true },
   'conversation.typing': { method: 'POST', path: '/v1/conversations/{conv}/typing', query: [], creates: false, repeatable: false },
   'conversation.update': { method: 'PATCH', path: '/v1/conversations/{conv}', query: [], creates: false, repeatable: false },
