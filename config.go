@@ -143,6 +143,8 @@ type ClusterConfig struct {
 type ControlConfig struct {
 	// BackendOnly are the operations that only the admin key and Server.Call may run.
 	BackendOnly []string
+	// SelfErasure lets users erase themselves.
+	SelfErasure bool
 	// RequireTeam leaves users who have no team with nobody to reach.
 	RequireTeam bool
 	// Privacy is that of users who have chosen none.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/imserver/imserver/conversation/internal/chatlist"
 	"github.com/imserver/imserver/conversation/internal/conv"
@@ -31,7 +32,13 @@ type erasure struct {
 	*Service
 	eraseMember   *timeline.Command[eraseMemberCommand, api.Empty]
 	eraseMessages *timeline.Command[eraseMessagesCommand, api.Empty]
+	// recallSince, if set, makes the same walk only recall the messages that the user has written since then.
+	recallSince time.Time
 }
+
+func (x erasure) onlyRecalls() bool { return !x.recallSince.IsZero() }
+
+func (x erasure) recalling(since time.Time) erasure { x.recallSince = since; return x }
 
 // Personal defines the commands of an erasure, and returns what chat keeps of a user.
 func (s *Service) Personal() []personal.Part {
@@ -42,9 +49,11 @@ func (s *Service) Personal() []personal.Part {
 		eraseMessages: timeline.Define(db, "message.erase", (*eraseMessagesCommand).plan, s.runEraseMessages),
 	}
 	return []personal.Part{
-		{Name: "conversations", Erase: x.leaveNext, Export: s.exportConversations, EraseTeam: s.deleteOfTeam},
+		{Name: "conversations", Erase: x.leaveNext, Export: s.exportConversations, EraseTeam: s.deleteOfTeam,
+			Recall: func(since time.Time) personal.Step { return x.recalling(since).leaveNext }},
 		{Name: "channels", Erase: x.leaveNextChannel},
-		{Name: "messages", Erase: x.followNext, Export: personal.ExportAt(db, chatSort, exportRun), FindFootprints: findGroupFootprints},
+		{Name: "messages", Erase: x.followNext, Export: personal.ExportAt(db, chatSort, exportRun), FindFootprints: findGroupFootprints,
+			Recall: func(since time.Time) personal.Step { return x.recalling(since).followNext }},
 	}
 }
 
@@ -135,16 +144,22 @@ func nextMessages(s timeline.Source, c conv.Conv, after, last uint64) (_ []timel
 // eraseSomeMessages erases some of the user's messages and reactions after a seq, and returns the seq that it has passed.
 // It waits while its earlier news is still on the way, which the conversation's next message would queue behind.
 func (x erasure) eraseSomeMessages(ctx context.Context, who membership.Actor, after, last uint64) (progress personal.Progress, passed uint64, _ error) {
-	c, in := who.Conv, &eraseMessagesCommand{Actor: who}
+	c, in := who.Conv, &eraseMessagesCommand{Actor: who, OnlyRecall: x.onlyRecalls()}
 	err := personal.Read(ctx, x.options.DB, func(s timeline.Source) error {
 		room := min(max(newsPerCommand/(len(membership.Roster(s, c))+1), 1), erasedPerCommand)
 		if x.toMany.Backlog(s, c.Owner) > uint64(room) {
 			progress.Wait, passed = true, after
 			return nil
 		}
+		if x.onlyRecalls() {
+			after = max(after, personal.OlderThrough(s, c.Messages(), x.recallSince))
+		}
 		var events []timeline.Event[conv.Stored]
 		events, passed = nextMessages(s, c, after, last)
 		holdsUser := func(e timeline.Event[conv.Stored]) bool {
+			if x.onlyRecalls() {
+				return e.Value.From == who.User && !conv.SentAt(e.ID, e.Value).Before(x.recallSince) && parseMessage(s, e.Value).isRecallable()
+			}
 			return e.Value.From == who.User || slices.ContainsFunc(allParts, func(part messagePart) bool { return part.holdsUser(s, who, conv.StoredOf(e)) })
 		}
 		for i, own := range timeline.Map(s, events, holdsUser) {
@@ -166,7 +181,8 @@ func (x erasure) eraseSomeMessages(ctx context.Context, who membership.Actor, af
 
 type eraseMessagesCommand struct {
 	membership.Actor
-	Seqs []uint64 `json:"seqs"`
+	Seqs       []uint64 `json:"seqs"`
+	OnlyRecall bool     `json:"only_recall,omitzero"`
 }
 
 func (in *eraseMessagesCommand) plan() timeline.Plan {
@@ -181,12 +197,19 @@ func (s *Service) runEraseMessages(tx *timeline.Tx, in *eraseMessagesCommand) (a
 	}
 	tx.Prefetch(keys...)
 	for _, e := range c.Messages().Events(tx, in.Seqs[0], in.Seqs[len(in.Seqs)-1]) {
-		if slices.Contains(in.Seqs, e.Seq) {
+		if !slices.Contains(in.Seqs, e.Seq) {
+			continue
+		}
+		if !in.OnlyRecall {
 			s.eraseFromMessage(tx, in.Actor, e)
+		} else if m := parseMessage(tx, e.Value); m.From == in.User && m.isRecallable() {
+			s.recallMessage(tx, c, m)
 		}
 	}
 	return api.Empty{}, nil
 }
+
+func (m *message) isRecallable() bool { return !m.Recalled && !m.isAnnouncement() }
 
 // eraseFromMessage takes a user out of a message's parts. If the message is theirs, it is left recalled and from nobody;
 // an announcement only loses its author.
@@ -203,7 +226,7 @@ func (s *Service) eraseFromMessage(tx *timeline.Tx, by membership.Actor, e timel
 		m.From, m.ClientID = conv.Backend, ""
 	}
 	switch {
-	case isOwn && !m.Recalled && !m.isAnnouncement():
+	case isOwn && m.isRecallable():
 		s.recallMessage(tx, c, m)
 	case isOwn || changed:
 		s.tellChanged(tx, c, replaceMessage(tx, c, m))
@@ -222,6 +245,9 @@ type eraseMemberCommand struct {
 func (in *eraseMemberCommand) plan() timeline.Plan { return personal.Plan(in.Conv.Owner.Slot(), 16) }
 
 func (x erasure) leave(ctx context.Context, in eraseMemberCommand) (err error) {
+	if x.onlyRecalls() {
+		return nil
+	}
 	if in.Conv.IsJoined() {
 		in.Unfit, err = x.unfitSuccessors(ctx, in.Conv, []string{in.User})
 	}

@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"github.com/imserver/imserver/feed/internal/activity"
 	"github.com/imserver/imserver/feed/internal/post"
@@ -57,9 +58,10 @@ func (s *Service) Personal() []personal.Part {
 	}
 	deleteSome := timeline.Define(s.db, "post.erase", func(user *string) timeline.Plan { return personal.Plan(account.Slot(*user), 8*postsPerStep) }, s.posts.runErase)
 	return []personal.Part{
-		{Name: "comments", Erase: personal.EraseAt(s.db, commentSort, eraseResponse), Export: personal.ExportAt(s.db, commentSort, exportResponse), FindFootprints: findResponder},
+		{Name: "comments", Erase: personal.EraseAt(s.db, commentSort, eraseResponse), Export: personal.ExportAt(s.db, commentSort, exportResponse), FindFootprints: findResponder,
+			Recall: func(since time.Time) personal.Step { return s.recallComments(since, eraseResponse) }},
 		{Name: "likes", Erase: personal.EraseAt(s.db, likeSort, eraseResponse), Export: personal.ExportAt(s.db, likeSort, exportResponse)},
-		{Name: "posts", Export: s.exportPosts, Erase: func(ctx context.Context, user, _ string) (personal.Progress, error) {
+		{Name: "posts", Export: s.exportPosts, Recall: s.recallPosts, Erase: func(ctx context.Context, user, _ string) (personal.Progress, error) {
 			return deleteSome.Do(ctx, &user)
 		}},
 		{Name: "activity", Clear: func(tx *timeline.Tx, user string) {

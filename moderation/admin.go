@@ -11,7 +11,8 @@ import (
 
 type shownReport struct {
 	ID        timeline.ID `json:"id"`
-	Reporter  string      `json:"reporter" is:"user"`
+	Reporter  string      `json:"reporter,omitzero" is:"user"`
+	Filter    string      `json:"filter,omitzero" doc:"The filter that filed it, in place of a reporter."`
 	Reason    string      `json:"reason" doc:"Empty once the reporter is erased."`
 	State     string      `json:"state" is:"enum=open|closed"`
 	CreatedAt api.Time    `json:"created_at" is:"required"`
@@ -25,7 +26,7 @@ func (shownReport) Schema() api.Schema { return api.Schema{Name: "Report"} }
 
 func showReport(e timeline.Event[report]) shownReport {
 	r := e.Value
-	return shownReport{e.ID, r.Reporter, r.Reason, r.State, api.TimeOf(e.ID.Time()), r.target, r.Author, r.Content, false}
+	return shownReport{e.ID, r.Reporter, r.Filter, r.Reason, r.State, api.TimeOf(e.ID.Time()), r.target, r.Author, r.Content, false}
 }
 
 type listRequest struct {

@@ -54,7 +54,7 @@ type filing struct {
 	Report   report `json:"report"`
 	// Unseen is why the reporter cannot see the target. That does not stop a resend.
 	Unseen *problem.Error `json:"unseen"`
-	// Unlimited is for the admin key.
+	// Unlimited is for the admin key, and for filters.
 	Unlimited bool `json:"unlimited"`
 }
 
@@ -98,7 +98,7 @@ func (s *Service) show(ctx context.Context, user string, t target) (jsontext.Val
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (jsontext.Value, error) {
 		if message, _ := conversation.Show(v, user, t.Conv, t.Seq); message != nil {
-			return withoutReactions(v, message), nil
+			return withoutMembers(message, "reactions"), nil
 		}
 		_, err := conversation.ScopeOf(v, user, t.Conv)
 		return nil, cmp.Or(err, problem.NotFound.Errorf("message %d does not exist", t.Seq))
@@ -119,6 +119,9 @@ func (s *Service) runFiling(tx *timeline.Tx, in *filing) (shownReport, error) {
 	r := in.Report
 	digest := timeline.DigestOf(timeline.EncodeJSON(tx, []any{r.Reason, r.target}))
 	once := owner.Once(r.Reporter, in.ClientID)
+	if r.Filter != "" { // in a scope that no user's own client_id reaches
+		once = owner.Once("filter\x00"+r.Author, in.ClientID)
+	}
 	seq, duplicate, err := once.Do(tx, digest, func() (uint64, error) {
 		if in.Unseen != nil {
 			return 0, in.Unseen
@@ -132,7 +135,7 @@ func (s *Service) runFiling(tx *timeline.Tx, in *filing) (shownReport, error) {
 		index(tx, e)
 		s.options.Files.Carry(tx, carrierOf(e.ID), nil, linksIn(r.Content))
 		s.noteFootprints(tx, e)
-		s.options.Accounts.NoteRecords(tx, r.Reporter, once.Keys()...)
+		s.options.Accounts.NoteRecords(tx, cmp.Or(r.Reporter, r.Author), once.Keys()...)
 		s.created.Emit(tx, owner.Slot(), e.ID)
 		return e.Seq, nil
 	})

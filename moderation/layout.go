@@ -24,8 +24,10 @@ type report struct {
 	State    string `json:"state"`
 	target
 	// Author wrote the Content, which is gone once the report is closed.
-	Author        string     `json:"author"`
-	Content       api.Custom `json:"content"`
+	Author  string     `json:"author"`
+	Content api.Custom `json:"content"`
+	// Filter filed it, if it has no Reporter.
+	Filter        string `json:"filter,omitzero"`
 	unknownFields codec.Rest
 }
 

@@ -59,14 +59,16 @@ func without(s timeline.Source, content []byte, user string) []byte {
 	return timeline.EncodeJSON(s, c)
 }
 
-// withoutReactions returns a message less its reactions. They are other people's, and a copy could not say whose.
-func withoutReactions(s timeline.Source, message jsontext.Value) jsontext.Value {
-	m := timeline.DecodeJSON[struct {
-		Reactions jsontext.Value `json:"reactions,omitzero"`
-		Rest      jsontext.Value `json:",embed"`
-	}](s, message)
-	m.Reactions = nil
-	return timeline.EncodeJSON(s, m)
+// withoutMembers returns an object less some members. A copy of a message must lose its reactions, which are
+// other people's, since it could not say whose.
+func withoutMembers(object jsontext.Value, names ...string) []byte {
+	var members map[string]jsontext.Value
+	_ = json.Unmarshal(object, &members) // the server has just encoded it
+	for _, name := range names {
+		delete(members, name)
+	}
+	less, _ := json.Marshal(members, json.Deterministic(true))
+	return less
 }
 
 func (s *Service) noteFootprints(tx *timeline.Tx, e timeline.Event[report]) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,7 +29,7 @@ func listReports(ctx context.Context, args []string, c console) error {
 	return listSome(c, *limit, "There are no such reports.", func(p client.Paging) (client.Page[client.Report], error) {
 		return admin.Reports(ctx, *state, p)
 	}, func(r client.Report) {
-		c.printf("%s  %s  %s reports %s: %q\n", r.ID, r.CreatedAt.Format(time.RFC3339), plain(r.Reporter), targetOf(r), r.Reason)
+		c.printf("%s  %s  %s reports %s: %q\n", r.ID, r.CreatedAt.Format(time.RFC3339), plain(cmp.Or(r.Reporter, "a filter")), targetOf(r), r.Reason)
 		if said := wordsOf(r); said != "" {
 			c.printf("    %s\n", said)
 		}
@@ -39,6 +40,8 @@ func targetOf(r client.Report) string {
 	switch {
 	case r.User != "":
 		return "the user " + plain(r.User)
+	case r.Conv != "" && r.Seq == 0:
+		return fmt.Sprintf("the name of %s, by %s", plain(r.Conv), plain(r.Author))
 	case r.Comment != "":
 		return fmt.Sprintf("comment %s on post %s, by %s", r.Comment, r.Post, plain(r.Author))
 	case r.Post != "":
@@ -50,11 +53,11 @@ func targetOf(r client.Report) string {
 // wordsOf quotes the text or the name in a report's content, and its links.
 func wordsOf(r client.Report) (said string) {
 	var content struct {
-		Text, Name, Avatar string
-		Attachments        []client.Attachment
+		Text, Name, Emoji, Avatar string
+		Attachments               []client.Attachment
 	}
 	_ = json.Unmarshal(r.Content, &content) // a closed report has none
-	if words := content.Text + content.Name; words != "" {
+	if words := content.Text + content.Name + content.Emoji; words != "" {
 		said = fmt.Sprintf("%q", words)
 	}
 	if content.Avatar != "" {

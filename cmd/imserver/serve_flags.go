@@ -40,6 +40,7 @@ func accessFlags(flags *flag.FlagSet, config *imserver.Config) {
 	listFlag(flags, &c.BackendOnly, "backend-only", "`operations` that only the admin key with X-Act-As may call, separated by commas")
 	flags.BoolVar(&c.RequireTeam, "require-team", false, "leave users who have no team with nobody to reach")
 	flags.Func("privacy", "`settings` of users who have chosen none, such as messages=request,follows=request", c.Privacy.Set)
+	flags.BoolVar(&c.SelfErasure, "self-erasure", false, "let users erase themselves, with DELETE /v1/me")
 	flags.StringVar(&c.HookURL, "hook-url", "", "`URL` that is asked before each write in --hook-ops")
 	listFlag(flags, &c.HookOps, "hook-ops", "`operations` that --hook-url is asked about, separated by commas")
 	flags.DurationVar(&c.HookTimeout, "hook-timeout", control.DefaultHookTimeout, "`duration` within which the hook must answer")

@@ -25,6 +25,8 @@ type Options struct {
 	Accounts *account.Registry
 	// Parts are erased and exported in their order.
 	Parts []personal.Part
+	// SelfErasure lets users erase themselves.
+	SelfErasure bool
 }
 
 // Service serves erasures, their jobs, and exports.
@@ -35,9 +37,10 @@ type Service struct {
 	parts     []personal.Part
 	preparing int
 
-	begin  *timeline.Command[string, job]
-	remake *timeline.Command[string, int64]
-	rounds *timeline.Job[checkpoint]
+	begin       *timeline.Command[string, job]
+	beginRecall *timeline.Command[recallRequest, job]
+	remake      *timeline.Command[string, int64]
+	rounds      *timeline.Job[checkpoint]
 }
 
 // New defines the commands and the job, before the DB starts.
@@ -48,6 +51,7 @@ func New(o Options) *Service {
 	s.preparing = len(s.parts)
 	s.parts = slices.Concat(s.parts, o.Parts, []personal.Part{ownKinds(db, o.Accounts), loneRecords(db), {Name: "deliveries", Erase: s.awaitDeliveries}})
 	s.begin = timeline.Define(db, "user.erase", timeline.Freeing(account.Plan), s.runBegin)
+	s.beginRecall = timeline.Define(db, "user.recall", timeline.Freeing((*recallRequest).plan), s.runBeginRecall)
 	s.remake = timeline.Define(db, "user.remake", account.Plan, s.runRemake)
 	s.rounds = timeline.NewJob(db, "user.erase", timeline.Bulk, s.turn)
 	o.Accounts.SetEraser(s)
@@ -59,6 +63,10 @@ func (s *Service) Operations() []api.Operation {
 	return api.Group("users",
 		api.Admin("DELETE /v1/admin/users/{user}", s.erase).ID("admin.user.erase").
 			Doc("Erase a user. They are gone at once, and all that they wrote once the job is done. A repeat returns the same job, and takes up one that has failed."),
+		api.Op("user.erase", "DELETE /v1/me", s.eraseSelf).NamesNobody().
+			Doc("Erase the caller, with all that they wrote. It is forbidden unless the server has `--self-erasure`."),
+		api.Admin("DELETE /v1/admin/users/{user}/messages", s.recall).ID("admin.user.recall").
+			Doc("Recall the messages, posts and comments that a user has written since a time. They are gone once the job is done."),
 		api.Raw("GET /v1/admin/users/{user}/export", api.ForAdmin, s.serveExport).ID("admin.user.export").
 			Takes(userRequest{}).Downloads("application/octet-stream", exportType).
 			Doc("Download all that a user wrote or set. It is JSON Lines of `{type, data}`."),
@@ -72,6 +80,14 @@ type userRequest struct {
 
 func (s *Service) erase(ctx context.Context, r *userRequest) (job, error) {
 	return s.begin.Do(ctx, &r.User)
+}
+
+func (s *Service) eraseSelf(ctx context.Context, c api.Caller, _ *api.Empty) (api.Empty, error) {
+	if !s.options.SelfErasure {
+		return api.Empty{}, problem.Forbidden.Errorf("users may not erase themselves here, since the server lacks --self-erasure")
+	}
+	_, err := s.begin.Do(ctx, &c.User)
+	return api.Empty{}, err
 }
 
 func (s *Service) runBegin(tx *timeline.Tx, user *string) (job, error) {

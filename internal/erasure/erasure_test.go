@@ -94,7 +94,7 @@ func TestAJobFailsAfterManyFailuresUnlessTheyAreAnOutage(t *testing.T) {
 	for cause, want := range map[error]string{errors.New("broken"): failed, problem.Unavailable.Errorf("away"): running} {
 		var got job
 		f.commit(func(tx *timeline.Tx) {
-			f.scheduleNext(tx, checkpoint{User: ann, Failures: maxFailures - 1}, turnResult{err: cause}, job{ID: id, State: running})
+			f.scheduleNext(tx, checkpoint{User: ann, Failures: maxFailures - 1}, turnResult{err: cause}, f.parts, job{ID: id, State: running})
 			got = jobOf(tx, id)
 		})
 		if got.State != want || got.Error != cause.Error() {

@@ -64,7 +64,7 @@ func (s *Service) serveExport(w http.ResponseWriter, r *http.Request, _ api.Call
 func (s *Service) prepareExport(ctx context.Context, user string) error {
 	deadline := time.Now().Add(exportPatience)
 	for did := (turnResult{}); did.next < s.preparing; {
-		s.step(ctx, user, &did)
+		did.step(ctx, s.parts[did.next], user)
 		if did.err != nil {
 			return did.err
 		}

@@ -18,9 +18,10 @@ const (
 // job is long work as the admin sees it. It is stored in the slot of its ID, for good.
 type job struct {
 	ID         timeline.ID            `json:"id"`
-	Kind       string                 `json:"kind" is:"enum=erasure"`
+	Kind       string                 `json:"kind" is:"enum=erasure|recall"`
 	State      string                 `json:"state" is:"enum=running|done|failed"`
 	User       string                 `json:"user" is:"user"`
+	Since      api.Time               `json:"since,omitzero" doc:"Of a recall."`
 	Progress   jobProgress            `json:"progress"`
 	CreatedAt  api.Time               `json:"created_at" is:"required"`
 	FinishedAt api.Time               `json:"finished_at"`
@@ -45,6 +46,12 @@ func jobOf(s timeline.Source, id timeline.ID) job {
 }
 
 func (j job) put(tx *timeline.Tx) { timeline.PutJSON(tx, jobKey(j.ID), j) }
+
+func (j job) finish(tx *timeline.Tx) {
+	j.State, j.FinishedAt, j.Error = done, api.TimeOf(tx.Now()), ""
+	j.Progress.Step, j.Progress.StepsDone = "", j.Progress.Steps
+	j.put(tx)
+}
 
 func (j job) shown() job {
 	j.Unknown = nil

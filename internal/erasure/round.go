@@ -32,6 +32,9 @@ type checkpoint struct {
 	Part     string `json:"part,omitzero"`
 	From     []byte `json:"from,omitzero"`
 	Failures int    `json:"failures,omitzero"`
+	// Recall is the job, if it is no erasure and only recalls what the user has written Since.
+	Recall timeline.ID `json:"recall,omitzero"`
+	Since  api.Time    `json:"since,omitzero"`
 }
 
 // turnResult is what one turn did.
@@ -45,26 +48,30 @@ type turnResult struct {
 
 func (s *Service) turn(ctx context.Context, at checkpoint) (timeline.Slice, error) {
 	var did turnResult
+	parts, record := s.parts, s.record
+	if at.Recall != 0 {
+		parts, record = s.recallParts(at.Since), s.recordRecall
+	}
 	// A part that this version does not know starts the round again.
-	if i := slices.IndexFunc(s.parts, func(p personal.Part) bool { return p.Name == at.Part }); i >= 0 {
+	if i := slices.IndexFunc(parts, func(p personal.Part) bool { return p.Name == at.Part }); i >= 0 {
 		did = turnResult{first: i, next: i, from: string(at.From)}
 	}
-	for began := time.Now(); did.next < len(s.parts) && !did.wait && did.err == nil && time.Since(began) < turnTime; {
-		s.step(ctx, at.User, &did)
+	for began := time.Now(); did.next < len(parts) && !did.wait && did.err == nil && time.Since(began) < turnTime; {
+		did.step(ctx, parts[did.next], at.User)
 		if did.first < s.preparing && did.next == s.preparing {
 			break // so that record clears Again before any feature looks
 		}
 	}
 	return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error {
-		s.record(tx, at, did)
+		record(tx, at, did, parts)
 		return nil
 	}}, nil
 }
 
-func (s *Service) step(ctx context.Context, user string, did *turnResult) {
+func (did *turnResult) step(ctx context.Context, part personal.Part, user string) {
 	got := personal.Progress{Done: true}
-	if erase := s.parts[did.next].Erase; erase != nil {
-		got, did.err = erase(ctx, user, did.from)
+	if part.Erase != nil {
+		got, did.err = part.Erase(ctx, user, did.from)
 	}
 	if did.err != nil {
 		return
@@ -76,30 +83,29 @@ func (s *Service) step(ctx context.Context, user string, did *turnResult) {
 }
 
 // record ends a turn: it schedules the next, starts another round, or finishes the job.
-func (s *Service) record(tx *timeline.Tx, at checkpoint, did turnResult) {
+func (s *Service) record(tx *timeline.Tx, at checkpoint, did turnResult, parts []personal.Part) {
 	tombstone, _ := account.TombstoneOf(tx, at.User)
 	j := jobOf(tx, tombstone.Job)
 	j.Progress.Erased += did.erased
 	switch {
-	case did.next < len(s.parts):
+	case did.next < len(parts):
 		tombstone.Again = tombstone.Again && did.first >= s.preparing // a feature that has yet to look will find what was gained
-		s.scheduleNext(tx, at, did, j)
+		s.scheduleNext(tx, at, did, parts, j)
 	case tombstone.Again:
 		s.startRound(tx, at.User, j)
 	default:
 		s.clear(tx, at.User)
 		account.DropFootprints(tx, at.User)
 		tombstone.Unfinished = false
-		j.State, j.FinishedAt, j.Error = done, api.TimeOf(tx.Now()), ""
-		j.Progress.Step, j.Progress.StepsDone = "", j.Progress.Steps
-		j.put(tx)
+		j.finish(tx)
 	}
 	tombstone.Put(tx, at.User)
 }
 
-func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, j job) {
-	next, wait := checkpoint{User: at.User, Part: s.parts[did.next].Name, From: []byte(did.from)}, time.Duration(0)
-	j.Progress.Step, j.Progress.StepsDone, j.Progress.Steps, j.Error = next.Part, did.next, len(s.parts), ""
+func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, parts []personal.Part, j job) {
+	next, wait := at, time.Duration(0)
+	next.Part, next.From, next.Failures = parts[did.next].Name, []byte(did.from), 0
+	j.Progress.Step, j.Progress.StepsDone, j.Progress.Steps, j.Error = next.Part, did.next, len(parts), ""
 	if did.wait {
 		wait = pause
 	}
@@ -109,7 +115,9 @@ func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, j
 	}
 	if next.Failures == maxFailures && !errors.Is(did.err, timeline.ErrUnavailable) {
 		j.State, j.FinishedAt = failed, api.TimeOf(tx.Now())
-		tx.After(func() { s.db.Log().Error("an erasure has failed", zap.Stringer("job", j.ID), zap.Error(did.err)) })
+		tx.After(func() {
+			s.db.Log().Error("a job has failed", zap.String("kind", j.Kind), zap.Stringer("job", j.ID), zap.Error(did.err))
+		})
 	} else {
 		s.rounds.StartAt(tx, account.Slot(at.User), next, tx.Now().Add(wait))
 	}

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/unicode/rangetable"
 )
 
 // Version rises whenever the terms of some text change, which has every index rebuilt.
@@ -22,6 +24,8 @@ const maxTermRunes = 32
 // word is a run of letters and digits, or one character of a script that has no spaces.
 type word struct {
 	text string
+	// at is its offset in the folded text.
+	at int
 	// joined says that it is such a character, and directly follows another.
 	joined bool
 	// starred says that a * directly follows it.
@@ -47,6 +51,9 @@ var unstroked = map[rune]rune{'ø': 'o', 'ł': 'l', 'đ': 'd', 'ħ': 'h', 'ı': 
 
 // Fold takes away case, accents and width.
 func Fold(text string) string {
+	if isASCII(text) {
+		return strings.ToLower(text)
+	}
 	return norm.NFC.String(strings.Map(func(r rune) rune {
 		switch {
 		case r <= unicode.MaxASCII:
@@ -59,31 +66,36 @@ func Fold(text string) string {
 	}, cases.Fold().String(norm.NFKD.String(text))))
 }
 
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
+}
+
 // unspacedScripts has Hangul too, since Korean joins its particles to its words.
-var unspacedScripts = []*unicode.RangeTable{
+var unspacedScripts = rangetable.Merge(
 	unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar,
 	unicode.Tibetan, unicode.Bopomofo, unicode.Yi,
-}
+)
 
 func isLetter(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) || unicode.IsMark(r) }
 
 // standsAlone reports whether a character is a word by itself, as an emoji is too.
 func standsAlone(r rune) bool {
 	const longVowel = 'ー' // which belongs to no one script
-	return r > unicode.MaxLatin1 && (unicode.Is(unicode.So, r) || r == longVowel || unicode.In(r, unspacedScripts...) && isLetter(r))
+	return r > unicode.MaxLatin1 && (unicode.Is(unicode.So, r) || r == longVowel || unicode.Is(unspacedScripts, r) && isLetter(r))
 }
 
 // split returns the words of a folded text.
 func split(text string) (found []word) {
+	found = make([]word, 0, min(len(text)/4+1, 64))
 	start, afterAlone := -1, false
 	for i, r := range text + " " {
 		alone := standsAlone(r)
 		letter := !alone && isLetter(r)
 		if start >= 0 && !letter {
-			found, start = append(found, word{text: text[start:i], starred: r == '*'}), -1
+			found, start = append(found, word{text: text[start:i], at: start, starred: r == '*'}), -1
 		}
 		if alone {
-			found = append(found, word{text: string(r), joined: afterAlone})
+			found = append(found, word{text: text[i : i+utf8.RuneLen(r)], at: i, joined: afterAlone})
 		} else if letter && start < 0 {
 			start = i
 		}

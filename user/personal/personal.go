@@ -3,6 +3,8 @@ package personal
 
 import (
 	"context"
+	"sort"
+	"time"
 
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
@@ -19,6 +21,8 @@ type Part struct {
 	// EraseTeam takes one step of deleting a team, whose name it is given in place of a user's. The team has
 	// been taken from its users by then.
 	EraseTeam Step
+	// Recall returns the step that takes back what a user, who stays, has written since a time.
+	Recall func(since time.Time) Step
 	// Clear empties what the user's own slot has for them. It runs as an erasure ends, and again as the ID is remade.
 	Clear func(tx *timeline.Tx, user string)
 	// Export writes all that the user wrote or set.
@@ -85,6 +89,18 @@ func Read(ctx context.Context, db timeline.Reader, read func(timeline.Source) er
 // Plan is that of a command which erases about so many things, and gives way to chat.
 func Plan(slot timeline.Slot, weight int) timeline.Plan {
 	return timeline.Plan{Slot: slot, Lane: timeline.Bulk, Weight: weight, Frees: true}
+}
+
+// OlderThrough returns a seq through which all of a timeline's events are from before a time. Later ones may be too.
+func OlderThrough[E any](s timeline.Source, t timeline.Timeline[E], since time.Time) uint64 {
+	head := t.Head(s)
+	if head.ID.Time().Before(since) {
+		return head.Seq
+	}
+	return head.Floor + uint64(sort.Search(int(head.Seq-head.Floor), func(i int) bool {
+		e := t.Event(s, head.Floor+1+uint64(i))
+		return e.ID == 0 || !e.ID.Time().Before(since) // an event that has expired says nothing of those before it
+	}))
 }
 
 // Empty trims a timeline to its end.

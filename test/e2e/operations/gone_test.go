@@ -48,7 +48,7 @@ func TestGoneIsGone(t *testing.T) {
 func testGone(t *testing.T, options ...Option) {
 	t.Logf("-gone.seed %d", *goneSeed)
 	out, withOutlets := newOutlets(t)
-	s := Start(t, append(options, withOutlets, func(c *Config) { c.Log = zap.NewNop() })...)
+	s := Start(t, append(options, withOutlets, func(c *Config) { c.Log, c.Control.SelfErasure = zap.NewNop(), true })...)
 	w := newWorld(t, s, *goneSeed)
 	w.importHistory()
 	archive := t.TempDir()

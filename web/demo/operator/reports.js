@@ -18,7 +18,8 @@ export function reportsCard(op) {
  * @param {import('../../sdk/src/index.js').Report} report
  */
 function reportRow(op, { id, reporter, reason, created_at, author, content, conv, seq, post, comment }) {
-  const kind = conv ? 'message' : comment ? 'comment' : post ? 'post' : 'profile';
+  const inChat = content?.emoji ? 'reaction' : seq ? 'message' : 'name';
+  const kind = conv ? inChat : comment ? 'comment' : post ? 'post' : 'profile';
   const path = conv ? `conversations/${encodeURIComponent(conv)}/messages/${seq}` : `posts/${post}${comment ? `/comments/${comment}` : ''}`;
   const remove = async () => (await op.act('DELETE', path)) && op.tell(`The ${kind} is gone. The report keeps its copy until you close it.`);
   const close = () => op.act('PATCH', `reports/${id}`, { state: 'closed' });
@@ -28,13 +29,13 @@ function reportRow(op, { id, reporter, reason, created_at, author, content, conv
     '.report',
     { key: id },
     h('.line', null, h('strong.text.grow', null, reason), h('span.chip', null, kind)),
-    h('p.quote.text', null, String(content?.text || content?.name || 'It has no text.')),
-    h('p.muted.text', null, `Reported by ${reporter} · ${dayAndTime(created_at)}`),
+    h('p.quote.text', null, String(content?.text || content?.name || content?.emoji || 'It has no text.')),
+    h('p.muted.text', null, `Reported by ${reporter ?? 'a filter'} · ${dayAndTime(created_at)}`),
     h(
       '.actions',
       null,
       author && h('button.link.clip', { onclick: () => showUser(op, author) }, `Manage ${author}`),
-      kind !== 'profile' && action(`Delete ${kind}`, 'It will be erased for everyone.', remove),
+      ['message', 'post', 'comment'].includes(kind) && action(`Delete ${kind}`, 'It will be erased for everyone.', remove),
       action('Close report', 'Its copy of what was said is erased.', close),
     ),
   );

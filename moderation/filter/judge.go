@@ -1,0 +1,47 @@
+package filter
+
+import (
+	"context"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/control"
+	"github.com/imserver/imserver/timeline/problem"
+)
+
+// Active implements control.Filter. Until the filters have been loaded, there may be some.
+func (s *Service) Active() bool {
+	m := s.current.Load()
+	return m == nil || m.filters > 0
+}
+
+// Judge implements control.Filter. Every filter sees the texts as they were written, and a refusal outweighs the rest.
+func (s *Service) Judge(ctx context.Context, w control.Writing) (stored func(context.Context, jsontext.Value), _ error) {
+	if s.current.Load() == nil {
+		if err := s.load(ctx); err != nil {
+			return nil, err
+		}
+	}
+	m := s.current.Load()
+	var reporters []string
+	for i, text := range w.Texts {
+		v := m.judge(text.SoFar, text.Value)
+		if v.refused {
+			return nil, problem.Forbidden.Errorf("%s holds something that may not be written here", text.Field)
+		}
+		w.Texts[i].Value = v.text
+		reporters = append(reporters, v.reporters...)
+	}
+	if reporters == nil {
+		return nil, nil
+	}
+	return func(ctx context.Context, answer jsontext.Value) {
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(reporters))) {
+			if err := s.options.Report(ctx, name, w, answer); err != nil {
+				s.options.DB.Log().Error("a filter's report was not filed", zap.String("filter", name), zap.Error(err))
+			}
+		}
+	}, nil
+}
