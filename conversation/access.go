@@ -10,6 +10,8 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/timeline/recent"
+	"github.com/imserver/imserver/user/reach"
 )
 
 func (s *Service) actor(ctx context.Context, caller api.Caller, name string) (membership.Actor, error) {
@@ -63,45 +65,82 @@ type convListRequest struct {
 }
 
 // permit is what a command needs to put anything new before other users. It says that no user of a direct chat
-// is erased, which a command cannot read for itself. Only permitWrite and a send's CheckOpening give one, and
-// mayWrite refuses without it, so a write cannot leave that check out.
-type permit bool
+// is erased, and what the other's privacy allows, which a command cannot read for itself. Only permitWrite and
+// a send's checkOpening give one, and mayWrite refuses without it, so a write cannot leave those checks out.
+type permit uint8
+
+const (
+	noPermit permit = iota
+	granted
+	// asRequest and closed are for a stranger, whose reach.Access is ByRequest or Closed.
+	asRequest
+	closed
+)
 
 // permitWrite refuses a write to a direct chat, or to a thread in one, while either of its users is erased.
 // A write that races with an erasure is caught when that job goes over the user's chats again.
-func (s *Service) permitWrite(ctx context.Context, by membership.Actor) (permit, error) {
+func (s *Service) permitWrite(ctx context.Context, caller api.Caller, by membership.Actor) (permit, error) {
 	c, active := by.Conv, s.active.Names()
 	if c.IsJoined() || active.Has(c.Name) {
-		return true, nil
+		return granted, nil
 	}
 	if c.Kind == conv.Direct {
-		err := s.options.Accounts.Require(ctx, "conv", c.A, c.B)
-		return err == nil, err
+		if err := s.options.Accounts.Require(ctx, "conv", c.A, c.B); err != nil {
+			return noPermit, err
+		}
+		return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (permit, error) { return s.permitDirect(v, caller, by, active), nil })
 	}
 	host, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (conv.Conv, error) { return c.Host(v), nil })
-	isStranger := by.User != conv.Backend && host.Excludes(by.User)
-	if err != nil || host.Kind == conv.Thread || isStranger { // the command refuses these, and gives nothing away
-		return err == nil, err
+	if err != nil {
+		return noPermit, err
 	}
-	granted, err := s.permitWrite(ctx, membership.Actor{Conv: host, User: by.User})
-	if granted {
+	if isOutsider := by.User != conv.Backend && host.Excludes(by.User); host.Kind == conv.Thread || isOutsider {
+		return granted, nil // the command refuses these, and gives nothing away
+	}
+	p, err := s.permitWrite(ctx, caller, membership.Actor{Conv: host, User: by.User})
+	if err == nil && (host.IsJoined() || active.Has(host.Name)) {
 		active.Add(c.Name, struct{}{})
 	}
-	return granted, err
+	return p, err
+}
+
+// permitDirect is permitWrite for a direct chat whose users exist. It adds the chat to active if it need not be asked again.
+func (s *Service) permitDirect(from timeline.Source, caller api.Caller, by membership.Actor, active *recent.Map[struct{}]) permit {
+	c, rules := by.Conv, s.options.Reach
+	if membership.Exists(from, c) && rules.WritesFreely(from, c.A, c.B) && rules.WritesFreely(from, c.B, c.A) && !from.Failed() {
+		active.Add(c.Name, struct{}{})
+		return granted
+	}
+	if caller.Admin {
+		return granted
+	}
+	return [...]permit{reach.Open: granted, reach.ByRequest: asRequest, reach.Closed: closed}[rules.AccessTo(from, by.User, c.Peer(by.User))]
 }
 
 var errNoPermit = errors.New("a write to a conversation has no permit")
 
-// mayWrite refuses whatever would put new words before someone across a block, or from a member who is muted.
+// mayWrite is maySend for all that is not a message, none of which may be part of a message request.
 func (p permit) mayWrite(s timeline.Source, by membership.Actor, m membership.Member, now time.Time) error {
+	err := p.maySend(s, by, m, now)
+	if err == nil && p.isRequest(s, by) {
+		return errRequestOnly
+	}
+	return err
+}
+
+// maySend refuses whatever would put new words before someone across a block or against their privacy, or from
+// a member who is muted.
+func (p permit) maySend(s timeline.Source, by membership.Actor, m membership.Member, now time.Time) error {
 	host := membership.Actor{Conv: by.Conv.Host(s), User: by.User}
 	switch {
-	case !bool(p):
+	case p == noPermit:
 		return errNoPermit
 	case m.MutedUntil > api.TimeOf(now):
 		return problem.Forbidden.Errorf("an admin has muted you until %s", m.MutedUntil.Time().Format(time.RFC3339))
 	case host.Conv.Kind == conv.Direct && by.User != conv.Backend && host.Pair(s).Blocked():
 		return problem.Forbidden.Errorf("one of the two users has blocked the other")
+	case p == closed:
+		return reach.ErrClosed
 	}
 	return nil
 }

@@ -73,7 +73,7 @@ func (c *testChat) stored(s timeline.Source, seq uint64) conv.Stored {
 // write sends a message, in the thread of another unless that is 0, and returns the conversation's last seq.
 func (c *testChat) write(tx *timeline.Tx, user string, said content, thread uint64) uint64 {
 	d := draft{Actor: c.as(user), Content: timeline.EncodeJSON(tx, said), NamesOthers: len(said.Mentions) > 0, Streaming: said.Streaming}
-	_, err := c.runSend(tx, &sendCommand{draft: d, Thread: thread, Permit: true, mentions: mentions{Mentions: said.Mentions}})
+	_, err := c.runSend(tx, &sendCommand{draft: d, Thread: thread, Permit: granted, mentions: mentions{Mentions: said.Mentions}})
 	tx.Fail(err)
 	return c.conv.Messages().Head(tx).Seq
 }
@@ -96,11 +96,11 @@ func TestAWriteWithoutAPermitIsRefused(t *testing.T) {
 			}
 		}
 	})
-	if granted, err := c.permitWrite(t.Context(), c.as("ann")); !bool(granted) || err != nil {
-		t.Errorf("with both users: %v, %v", granted, err)
+	if p, err := c.permitWrite(t.Context(), api.Caller{}, c.as("ann")); p != granted || err != nil {
+		t.Errorf("with both users: %v, %v", p, err)
 	}
-	if granted, err := c.permitWrite(t.Context(), membership.Actor{Conv: conv.Between("ann", "gone"), User: "ann"}); bool(granted) || err == nil {
-		t.Errorf("with one user: %v, %v", granted, err)
+	if p, err := c.permitWrite(t.Context(), api.Caller{}, membership.Actor{Conv: conv.Between("ann", "gone"), User: "ann"}); p != noPermit || err == nil {
+		t.Errorf("with one user: %v, %v", p, err)
 	}
 }
 

@@ -53,7 +53,7 @@ type Options struct {
 // Service holds chat's operations.
 type Service struct {
 	options   Options
-	active    *account.Memo // direct conversations in use that are known to have a message and both users
+	active    *account.Memo // direct conversations in use that are known to have a message and both users, who write freely
 	teamless  *account.Memo // members who have sent to a conversation that has no team
 	events    syncTypes
 	webhooks  webhooks
@@ -62,6 +62,7 @@ type Service struct {
 	partOperations []api.Operation
 
 	lists     *chatlist.Lists
+	strangers *reach.Strangers
 	channels  *channel.Service
 	followers *channel.Followers
 	streams   *streams
@@ -109,6 +110,7 @@ func New(o Options) *Service {
 		lists: chatlist.New(db, o.Accounts), channels: channel.New(db, o.Retention, toldMessage), directory: newDirectory(db),
 	}
 	s.webhooks, s.followers, s.streams = s.defineWebhooks(), channel.NewFollowers(s.channels), newStreams(s)
+	s.strangers = reach.NewStrangers(db, o.Reach)
 	s.sweeper = expiry.NewSweeper(db, expiry.Hooks{Erase: s.eraseExpired, Dropped: s.afterExpiry})
 	s.toPair = timeline.NewFanout(db, timeline.FanoutSpec{Name: "chat.direct", Lane: timeline.Live, Owner: account.Owner, Land: s.land, Prompt: true})
 	s.toMany = timeline.NewFanout(db, timeline.FanoutSpec{Name: "chat.group", Lane: timeline.Live, Owner: account.Owner, Land: s.land, Preview: freshPreview})

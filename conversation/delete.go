@@ -11,6 +11,7 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/relation"
 )
 
 // The backend's deletion of a conversation hides all of it in one commit. A job then removes a channel's
@@ -53,6 +54,7 @@ func (s *Service) runDelete(tx *timeline.Tx, by *membership.Actor) (api.Empty, e
 	was := c.Settings(tx)
 	tx.Put(c.SettingsKey(), codec.Encode(conv.Settings{Deleted: c.IsJoined(), Erasing: c.IsJoined(), Erased: last, Expiry: was.Expiry, Team: was.Team}))
 	eraseParts(tx, c)
+	s.endRequest(tx, c, relation.ByChat) // so the stranger's next message is a request again
 	s.tellRemoved(tx, *by, membership.StoreOf(c).Dissolve(tx, c))
 	if c.IsJoined() {
 		s.putDetails(tx, c, conv.Details{}, files.Carrier{})

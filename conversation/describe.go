@@ -39,6 +39,7 @@ type view struct {
 	Muted            bool               `json:"muted"`
 	Pinned           bool               `json:"pinned"`
 	Archived         bool               `json:"archived"`
+	Request          bool               `json:"request,omitzero" doc:"A stranger has started it, and the caller has yet to accept."`
 	MutedUntil       api.Time           `json:"muted_until,omitzero" doc:"An admin has stopped the caller from writing until then."`
 	Duplicate        bool               `json:"duplicate,omitzero" doc:"True when this client_id had already made it."`
 
@@ -85,17 +86,21 @@ func describeAs(s timeline.Source, a membership.Actor, reader func(timeline.Sour
 		latest := conv.StoredOf(c.Messages().Event(s, seq))
 		v.LastMessage, v.users = render(s, latest, c, a.User), usersIn(s, latest)
 	}
-	describeKind(s, a, v)
+	describeKind(s, a, m, v)
 	return v, nil
 }
 
-func describeKind(s timeline.Source, a membership.Actor, v *view) {
+func describeKind(s timeline.Source, a membership.Actor, m membership.Member, v *view) {
 	switch c := a.Conv; c.Kind {
 	case conv.Direct:
 		if a.User != conv.Backend {
 			v.Peer = c.Peer(a.User)
-			peer, _ := membership.Find(s, c, v.Peer)
-			v.PeerReadSeq, v.PeerDeliveredSeq, v.users = peer.Read, peer.Delivered, append(v.users, v.Peer)
+			v.users = append(v.users, v.Peer)
+			requestedOf := membership.RequestedOf(s, c)
+			v.Request = requestedOf == a.User && v.LastSeq > m.Hidden
+			if peer, _ := membership.Find(s, c, v.Peer); requestedOf != v.Peer {
+				v.PeerReadSeq, v.PeerDeliveredSeq = peer.Read, peer.Delivered
+			}
 		}
 	case conv.Thread:
 		parent, _ := c.Parent(s)

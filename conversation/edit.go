@@ -44,7 +44,7 @@ func (s *Service) messageCommand(ctx context.Context, caller api.Caller, r messa
 func (s *Service) writeCommand(ctx context.Context, caller api.Caller, r messageRequest, adds bool) (messageCommand, error) {
 	in, err := s.messageCommand(ctx, caller, r)
 	if err == nil && adds {
-		in.Permit, err = s.permitWrite(ctx, in.Actor)
+		in.Permit, err = s.permitWrite(ctx, caller, in.Actor)
 	}
 	return in, err
 }

@@ -172,6 +172,7 @@ func (s *Service) appendPast(tx *timeline.Tx, m *pastMessage) (seq uint64) {
 	retentionSeconds := s.sweeper.Admit(tx, c, m.CreatedAt.Time(), false)
 	e := m.stamp(tx, c.Messages().NextAt(tx, m.CreatedAt.Time()), m.CreatedAt, retentionSeconds)
 	s.noteFootprint(tx, m.Actor, e.Seq)
+	s.accept(tx, c)
 	membership.StoreOf(c).NoteWriter(tx, m.Actor, nil)
 	s.addParts(tx, c, e.Value, true)
 	s.changed(tx, Imported, c, e.Seq, "")

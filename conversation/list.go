@@ -16,16 +16,23 @@ import (
 
 type listRequest struct {
 	Archived bool `json:"archived" doc:"List the archived conversations in place of the others."`
+	Requests bool `json:"requests" doc:"List the message requests in place of the others."`
 	api.Page
 }
 
 type conversationList struct {
 	api.List[*view]
-	TotalUnread uint64 `json:"total_unread" doc:"Muted conversations and threads are left out."`
+	TotalUnread uint64 `json:"total_unread" doc:"Muted conversations, message requests and threads are left out."`
+	Requests    int64  `json:"requests" doc:"How many message requests await the caller."`
 }
 
 func (s *Service) listConversations(ctx context.Context, caller api.Caller, r *listRequest) (conversationList, error) {
-	if r.Archived {
+	switch {
+	case r.Archived && r.Requests:
+		return conversationList{}, problem.Invalid.Errorf("give archived or requests, not both")
+	case r.Requests:
+		return s.listFolder(ctx, caller.User, chatlist.RequestFolder, api.CursorsOf[chatlist.Position]("message requests", caller.User), r.Page)
+	case r.Archived:
 		return s.listFolder(ctx, caller.User, chatlist.ArchiveFolder, api.CursorsOf[chatlist.Position]("archived", caller.User), r.Page)
 	}
 	return s.listFolder(ctx, caller.User, chatlist.MainFolder, api.CursorsOf[chatlist.Position]("conversations", caller.User), r.Page)
@@ -49,7 +56,7 @@ func (s *Service) listFolder(ctx context.Context, user string, from chatlist.Fol
 		if from != chatlist.ThreadFolder {
 			entries = append(entries, chatlist.ChannelEntries(v, user)...)
 		}
-		page.TotalUnread = otherBadge + chatlist.BadgeOf(entries)
+		page.TotalUnread, page.Requests = otherBadge+chatlist.BadgeOf(entries), chatlist.Requests(v, user)
 		entries = chatlist.SortedAfter(entries, from, at.SortKey())
 		passed := page.fill(v, user, entries[:min(len(entries), r.Size())])
 		if passed > 0 {
@@ -69,7 +76,7 @@ func (page *conversationList) fill(s timeline.Source, user string, entries []cha
 	})
 	page.TotalUnread -= chatlist.BadgeOf(entries[:passed])
 	for _, v := range page.Items {
-		page.TotalUnread += chatlist.Item{Entry: chatlist.Entry{Unread: v.Unread, Muted: v.Muted}}.Badge()
+		page.TotalUnread += chatlist.Item{Entry: chatlist.Entry{Unread: v.Unread, Muted: v.Muted, Request: v.Request}}.Badge()
 	}
 	page.Users = profilesIn(s, page.Items)
 	return passed

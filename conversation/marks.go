@@ -48,7 +48,7 @@ func (s *Service) runMark(tx *timeline.Tx, in *markCommand) (api.Empty, error) {
 	}
 	// Telling a whole group of each member's mark would cost the square of its size.
 	told := []string{in.User}
-	if c.Kind == conv.Direct {
+	if c.Kind == conv.Direct && membership.RequestedOf(tx, c) != in.User {
 		told = membership.Roster(tx, c)
 	}
 	s.tell(tx, c, told, n, timeline.EncodeJSON(tx, markData{c.Name, n.Seq, in.User}))

@@ -28,6 +28,7 @@ func (s *Service) tell(tx *timeline.Tx, c conv.Conv, users []string, n conv.News
 	}
 	n.Conv, n.Team = c.Name, c.Team(tx)
 	if c.Kind == conv.Direct {
+		n.RequestedOf = membership.RequestedOf(tx, c)
 		s.toPair.Send(tx, users, codec.Encode(n), preview)
 	} else {
 		s.toMany.SendFrom(tx, c.Owner, users, codec.Encode(n), preview)

@@ -173,6 +173,8 @@ type Standing struct {
 	// Seen says that they have marked it delivered or read.
 	Seen             bool
 	Muted, Mentioned bool
+	// Request says that it is in a message request that they have not accepted.
+	Request bool
 }
 
 // StandingOf returns a user's standing to a message.
@@ -183,7 +185,10 @@ func StandingOf(s timeline.Source, user, name string, seq uint64) Standing {
 		return Standing{}
 	}
 	host, _ := membership.Find(s, c.Host(s), user)
-	return Standing{true, max(m.Read, m.Delivered) >= seq, m.Muted || host.Muted, m.LastMention >= seq && c.MentionsOf(user).Has(s, seq)}
+	return Standing{
+		MaySee: true, Seen: max(m.Read, m.Delivered) >= seq, Muted: m.Muted || host.Muted,
+		Mentioned: m.LastMention >= seq && c.MentionsOf(user).Has(s, seq), Request: membership.RequestedOf(s, c) == user,
+	}
 }
 
 // NameOf returns the name of a group or a channel, or of the one that a thread is in. A direct chat has none.
@@ -235,6 +240,7 @@ type recipient struct {
 	Online    bool   `json:"online"`
 	Muted     bool   `json:"muted"`
 	Mentioned bool   `json:"mentioned"`
+	Request   bool   `json:"request,omitzero" doc:"It is in a message request to them, and so should not be pushed."`
 }
 
 // forBackend returns a message as no user in particular sees it, or nil if it has been erased.
@@ -252,7 +258,7 @@ func (s *Service) fillCreatedWebhook(ctx context.Context, ref conv.MessageRef) (
 		online := s.options.Online(ctx, users)
 		for i, standing := range timeline.Map(v, users, func(user string) Standing { return StandingOf(v, user, ref.Conv.Name, ref.Seq) }) {
 			if standing.MaySee {
-				data.Recipients = append(data.Recipients, recipient{users[i], online[i], standing.Muted, standing.Mentioned})
+				data.Recipients = append(data.Recipients, recipient{users[i], online[i], standing.Muted, standing.Mentioned, standing.Request})
 			}
 		}
 		return data, nil

@@ -29,7 +29,7 @@ var partSamples = map[reflect.Type]partSample{
 	reflect.TypeFor[streamPart](): {
 		said: content{Streaming: true},
 		give: func(c *testChat, tx *timeline.Tx, seq uint64) error {
-			_, err := c.streams.runAppend(tx, &appendCommand{messageCommand: messageCommand{c.as("ann"), seq, true}, partFields: partFields{1, "b"}})
+			_, err := c.streams.runAppend(tx, &appendCommand{messageCommand: messageCommand{c.as("ann"), seq, granted}, partFields: partFields{1, "b"}})
 			return err
 		},
 		hasRows: func(c *testChat, s timeline.Source, m *message) bool { return s.Get(chunkKey(c.conv, m.Seq, 1)) != nil },
@@ -41,7 +41,7 @@ var partSamples = map[reflect.Type]partSample{
 	reflect.TypeFor[pinPart](): {
 		said: content{Text: "a"},
 		give: func(c *testChat, tx *timeline.Tx, seq uint64) error {
-			_, err := c.runPin(tx, &pinCommand{messageCommand{c.as("ann"), seq, true}, true})
+			_, err := c.runPin(tx, &pinCommand{messageCommand{c.as("ann"), seq, granted}, true})
 			return err
 		},
 		hasRows: func(c *testChat, s timeline.Source, m *message) bool {
@@ -59,7 +59,7 @@ var partSamples = map[reflect.Type]partSample{
 	reflect.TypeFor[reactionsPart](): {
 		said: content{Text: "a"}, isBobs: true, outlivesRecall: true,
 		give: func(c *testChat, tx *timeline.Tx, seq uint64) error {
-			_, err := c.runReact(tx, &reactCommand{messageCommand{c.as("bob"), seq, true}, "x", true})
+			_, err := c.runReact(tx, &reactCommand{messageCommand{c.as("bob"), seq, granted}, "x", true})
 			return err
 		},
 		hasRows: func(c *testChat, s timeline.Source, m *message) bool {

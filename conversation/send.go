@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/conversation/internal/chatlist"
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
@@ -51,11 +52,10 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 	}
 	if c.Kind != conv.Direct {
 		if err = s.checkSendersTeam(ctx, in.Actor); err == nil {
-			in.Permit, err = s.permitWrite(ctx, in.Actor)
+			in.Permit, err = s.permitWrite(ctx, caller, in.Actor)
 		}
-	} else if in.Permit = permit(s.active.Names().Has(c.Name)); !in.Permit {
-		in.AtLimit, err = s.lists.CheckOpening(ctx, in.Actor, field, s.active)
-		in.Permit = err == nil
+	} else if in.Permit = granted; !s.active.Names().Has(c.Name) {
+		err = s.checkOpening(ctx, caller, in, field)
 	}
 	if err != nil {
 		return nil, err
@@ -72,7 +72,25 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 		original, err = api.AsSent(caller, r).encodeContent()
 		in.Digest, in.Refusal = timeline.DigestOf(original), caller.Refusal()
 	}
+	if err == nil && in.Refusal == nil && in.AtLimit == nil && in.Permit != closed {
+		in.Refusal, err = s.countStranger(ctx, caller, in.Actor, in.ClientID)
+	}
 	return s.send.Bind(in), err
+}
+
+// checkOpening gives a direct message its permit and any refusal for a new chat, in one read.
+func (s *Service) checkOpening(ctx context.Context, caller api.Caller, in *sendCommand, field string) (err error) {
+	if err := api.CheckID(field, in.Conv.Peer(in.User)); err != nil {
+		return err
+	}
+	active := s.active.Names()
+	in.AtLimit, err = timeline.Read(ctx, s.options.DB, func(v *timeline.View) (*problem.Error, error) {
+		return chatlist.CheckOpening(v, in.Actor, func() bool {
+			in.Permit = s.permitDirect(v, caller, in.Actor, active)
+			return in.Permit == asRequest
+		})
+	})
+	return err
 }
 
 func (r *sendRequest) encodeContent() ([]byte, error) {
@@ -132,7 +150,7 @@ func (in *sendCommand) check(tx *timeline.Tx, sender membership.Member) error {
 	if in.Refusal != nil {
 		return in.Refusal
 	}
-	if err := in.Permit.mayWrite(tx, in.Actor, sender, tx.Now()); err != nil {
+	if err := cmp.Or(in.Permit.maySend(tx, in.Actor, sender, tx.Now()), in.Permit.fitsRequest(tx, in.Actor, sender)); err != nil {
 		return err
 	}
 	last := in.Conv.Messages().Head(tx).Seq
@@ -154,6 +172,7 @@ func (s *Service) sendNew(tx *timeline.Tx, in *sendCommand) conv.Stored {
 	if in.User != conv.Backend {
 		sender, _ := membership.Find(tx, c, in.User)
 		sender.Read = seq
+		s.noteRequest(tx, in.Actor, in.Permit, &sender)
 		membership.Put(tx, c, in.User, sender)
 	}
 	in.record(tx, c, seq)
@@ -202,7 +221,7 @@ func (s *Service) sendFromApp(ctx context.Context, r *appMessageRequest) (jsonte
 	if err := cmp.Or(err, api.CheckContent(r.Text, r.Custom, nil)); err != nil {
 		return nil, err
 	}
-	granted, err := s.permitWrite(ctx, membership.Actor{Conv: c, User: conv.Backend})
+	p, err := s.permitWrite(ctx, api.Caller{Admin: true}, membership.Actor{Conv: c, User: conv.Backend})
 	if err != nil {
 		return nil, err
 	}
@@ -211,7 +230,7 @@ func (s *Service) sendFromApp(ctx context.Context, r *appMessageRequest) (jsonte
 		return nil, err
 	}
 	return s.send.Do(ctx, &sendCommand{
-		draft: draft{Actor: membership.Actor{Conv: c, User: conv.Backend}, ClientID: r.IdempotencyKey(), Content: encoded, NamesOthers: true}, Digest: timeline.DigestOf(encoded), Permit: granted,
+		draft: draft{Actor: membership.Actor{Conv: c, User: conv.Backend}, ClientID: r.IdempotencyKey(), Content: encoded, NamesOthers: true}, Digest: timeline.DigestOf(encoded), Permit: p,
 	})
 }
 

@@ -14,9 +14,9 @@ import (
 func TestASilentStreamEndsByItselfAndLeavesNoParts(t *testing.T) {
 	s, commit := newTestService(t, time.Millisecond)
 	c := conv.Between("bot", "bot")
-	ref := messageCommand{membership.Actor{Conv: c, User: "bot"}, 1, true}
+	ref := messageCommand{membership.Actor{Conv: c, User: "bot"}, 1, granted}
 	commit(func(tx *timeline.Tx) { // one commit, so that the silence cannot come first
-		_, err := s.runSend(tx, &sendCommand{draft: draft{Actor: ref.Actor, Content: []byte(`{"text":"a","streaming":true}`), Streaming: true}, Permit: true})
+		_, err := s.runSend(tx, &sendCommand{draft: draft{Actor: ref.Actor, Content: []byte(`{"text":"a","streaming":true}`), Streaming: true}, Permit: granted})
 		tx.Fail(err)
 		_, err = s.streams.runAppend(tx, &appendCommand{messageCommand: ref, partFields: partFields{1, "b"}})
 		tx.Fail(err)

@@ -17,17 +17,20 @@ const typingPush api.Push[membership.Actor] = "typing"
 // typing tells the other members who are connected now, or a thread's followers. Nothing is stored.
 func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest) (api.Empty, error) {
 	who, err := s.actor(ctx, caller, r.Conv)
-	var granted permit
+	var p permit
 	if err == nil {
-		granted, err = s.permitWrite(ctx, who)
+		p, err = s.permitWrite(ctx, caller, who)
 	}
 	if err != nil {
 		return api.Empty{}, err
 	}
 	told, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]string, error) {
 		m, err := who.Member(v)
-		if err := cmp.Or(err, granted.mayWrite(v, who, m, time.Now())); err != nil {
+		if err := cmp.Or(err, p.maySend(v, who, m, time.Now())); err != nil {
 			return nil, err
+		}
+		if p.isRequest(v, who) || membership.RequestedOf(v, who.Conv.Host(v)) != "" {
+			return nil, nil
 		}
 		return deliveryOf(who.Conv).toldOfTyping(v, who)
 	})

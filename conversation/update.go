@@ -19,6 +19,7 @@ type ownEdit struct {
 	Pinned     api.Optional[bool] `json:"pinned,omitzero"`
 	Archived   api.Optional[bool] `json:"archived,omitzero"`
 	ClearedSeq *uint64            `json:"cleared_seq,omitzero" doc:"Hides all up to this seq from the caller. It never moves back."`
+	Accepted   *bool              `json:"accepted,omitzero" doc:"True accepts a message request. False clears it away, and the sender is not told."`
 }
 
 // detailsEdit changes a group or a channel for everyone.
@@ -50,6 +51,8 @@ type updateCommand struct {
 	Permit permit `json:"permit,omitzero"`
 	// AtLimit is the answer if the settings would be the first thing stored of the conversation.
 	AtLimit *problem.Error `json:"no_room,omitzero"`
+	// Refusal is the answer if a direct chat's settings would change.
+	Refusal *problem.Error `json:"refusal,omitzero"`
 }
 
 func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateRequest) (api.Pending, error) {
@@ -59,6 +62,8 @@ func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateR
 		return nil, err
 	case r.needsGroup() && !who.Conv.IsJoined():
 		return nil, problem.Invalid.Errorf("only a group or a channel has a name, avatar, custom or settings other than retention_seconds")
+	case r.Accepted != nil && who.Conv.Kind != conv.Direct:
+		return nil, problem.Invalid.Errorf("only a direct chat can be a message request")
 	case r.isSet() && who.Conv.Kind == conv.Thread:
 		return nil, problem.Invalid.Errorf("a thread has its parent's settings")
 	case who.Conv.Kind == conv.Thread && (r.Pinned.Set || r.Archived.Set):
@@ -66,7 +71,10 @@ func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateR
 	}
 	in, affected := &updateCommand{Actor: who, ownEdit: r.ownEdit, detailsEdit: r.detailsEdit}, []string{who.User}
 	if r.isSet() && who.Conv.Kind == conv.Direct {
-		if in.Permit, err = s.permitWrite(ctx, who); err != nil {
+		if in.Permit, err = s.permitWrite(ctx, caller, who); err == nil && in.Permit == granted {
+			in.Refusal, err = s.countStranger(ctx, caller, who, "")
+		}
+		if err != nil {
 			return nil, err
 		}
 		affected = append(affected, who.Conv.Peer(who.User))
@@ -77,6 +85,9 @@ func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateR
 
 func (s *Service) runUpdate(tx *timeline.Tx, in *updateCommand) (api.Empty, error) {
 	c := in.Conv
+	if in.Accepted != nil {
+		s.answerRequest(tx, in.Actor, *in.Accepted)
+	}
 	before, err := in.Member(tx)
 	if err != nil {
 		return api.Empty{}, err
@@ -118,6 +129,9 @@ func (s *Service) editDirect(tx *timeline.Tx, in *updateCommand, caller membersh
 	c.ChangeSettings(tx, in.Settings.applyTo)
 	if c.Settings(tx) == before {
 		return nil
+	}
+	if in.Refusal != nil {
+		return in.Refusal
 	}
 	if in.AtLimit != nil && !membership.Exists(tx, c) {
 		return in.AtLimit

@@ -32,7 +32,7 @@ func pushedContent(s timeline.Source, conv string, seq uint64) (conversation.Con
 // awaits reports whether a user has yet to see a message, and wants to hear of it.
 func awaits(s timeline.Source, user string, message item) bool {
 	standing := conversation.StandingOf(s, user, message.Conv, message.Seq)
-	return standing.MaySee && !standing.Seen && (!standing.Muted || standing.Mentioned)
+	return standing.MaySee && !standing.Seen && !standing.Request && (!standing.Muted || standing.Mentioned)
 }
 
 // compose reads an item as its user may see it now, and reports whether there is still anything to tell.

@@ -59,7 +59,7 @@ func TestPushOnEachStore(t *testing.T) {
 	testenv.Slow(t)
 	eachStore(t, func(t *testing.T, s *Server, f *fakes) {
 		for _, part := range []func(*testing.T, *Server, *fakes){
-			alertsAndBadges, whatIsNotPushed, whatIsTakenBack, notices, tokensChangeHands, failures,
+			alertsAndBadges, whatIsNotPushed, messageRequests, whatIsTakenBack, notices, tokensChangeHands, failures,
 		} {
 			part(t, s, f)
 		}

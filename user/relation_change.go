@@ -49,8 +49,8 @@ func (c change) applyTo(p relation.Pair) (relation.Pair, error) {
 		p.Mine, p.Theirs = p.Mine&^relation.Befriends, p.Theirs&^relation.Befriends
 	case block:
 		p.Mine, p.Theirs = p.Mine&^ended|relation.Blocks, p.Theirs&^ended
-	case sever:
-		p.Mine, p.Theirs = 0, 0
+	case sever: // a message request is left for chat to end, which also takes it from its recipient's list
+		p.Mine, p.Theirs = p.Mine&relation.Knocks, p.Theirs&relation.Knocks
 	case unblock:
 		p.Mine &^= relation.Blocks
 	}

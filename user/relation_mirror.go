@@ -96,7 +96,7 @@ func (ms *mirrors) send(tx *timeline.Tx, m mirror, imported bool) {
 func planMirrors(in *mirrorBatch) timeline.Plan {
 	plan := timeline.Plan{Slot: account.Slot(in.All[0].Me), Lane: laneOf(in.Imported), Weight: len(in.All)}
 	first := in.All[0].Pair
-	isSevered := (first.Mine|first.Theirs)&^relation.Wrote == 0
+	isSevered := (first.Mine|first.Theirs)&^relation.ByChat == 0
 	plan.Frees = isSevered || !in.Imported && first.Blocked()
 	for _, m := range in.All {
 		plan.Reads = relation.MirrorReads(plan.Reads, m.Me, m.Them)
@@ -123,7 +123,7 @@ func (ms *mirrors) land(tx *timeline.Tx, m mirror, imported bool) {
 	}
 	if (m.Pair.Theirs &^ was.Theirs).Has(relation.Blocks) {
 		ms.accounts.PutFootprint(tx, m.Me, blocker)
-	} else if m.Pair.Mine|m.Pair.Theirs != 0 {
+	} else if (m.Pair.Mine|m.Pair.Theirs)&^relation.Knocks != 0 {
 		ms.accounts.Gained(tx, m.Me)
 	}
 	if was.Friendship() != m.Pair.Friendship() && !imported {

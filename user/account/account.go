@@ -10,6 +10,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/problem"
@@ -84,6 +85,9 @@ func Put(tx *timeline.Tx, user string, a Account) {
 		tx.Put(Directory(Slot(user)).Key(user), listing)
 	}
 	moveMember(tx, user, was.Teams, a.Teams)
+	if exists && a.Privacy.Messages != was.Privacy.Messages {
+		tx.Publish(bus.Message{Topic: ErasureTopic, Kind: bus.Event})
+	}
 	timeline.PutJSON(tx, Key(user), a)
 }
 

@@ -52,7 +52,7 @@ func LacksFootprints(s timeline.Source, user string) bool {
 	return string(s.Get(Directory(Slot(user)).Key(user))) != announced
 }
 
-// ErasureTopic is where every node hears that some user no longer exists.
+// ErasureTopic is where every node hears that some user no longer exists, or has changed who may write to them.
 const ErasureTopic = "users:erased"
 
 // Delete replaces an account with the tombstone of a job, and closes the user's connections.
@@ -89,7 +89,7 @@ func (r *Registry) Gained(tx *timeline.Tx, user string) {
 // Remake is the Eraser's.
 func (r *Registry) Remake(ctx context.Context, user string) error { return r.eraser.Remake(ctx, user) }
 
-// Memo is a cache of what is true for as long as no user is erased.
+// Memo is a cache of what is true for as long as no user is erased, or changes who may write to them.
 type Memo struct {
 	names atomic.Pointer[recent.Map[struct{}]]
 }

@@ -49,7 +49,7 @@ func newest(s timeline.Source, me, them string) Pair {
 	pair := Get(s, me, them)
 	for _, copied := range []Pair{getTie(s, me, them).Pair, getTie(s, them, me).Flipped()} {
 		if copied.Version > pair.Version {
-			pair = Pair{copied.Mine | pair.Mine&Wrote, copied.Theirs | pair.Theirs&Wrote, copied.Version}
+			pair = Pair{copied.Mine&^Knocks | pair.Mine&ByChat, copied.Theirs&^Knocks | pair.Theirs&ByChat, copied.Version}
 		}
 	}
 	return pair

@@ -46,7 +46,12 @@ const (
 	Blocks
 	// Wrote is set by a first direct message, and shows the writer's presence to the other.
 	Wrote
+	// Knocks is set while the user's message request waits for the other to accept it, even after they declined.
+	Knocks
 )
+
+// ByChat are the bits that the two users' direct chat sets. No list mirrors them, and they raise no version.
+const ByChat = Wrote | Knocks
 
 // Has reports whether the stance includes a bit.
 func (s Stance) Has(bit Stance) bool { return s&bit != 0 }
@@ -69,6 +74,11 @@ func (p Pair) Friends() bool { return (p.Mine & p.Theirs).Has(Befriends) }
 
 // SeesPresence reports whether the user may see the other's presence.
 func (p Pair) SeesPresence() bool { return !p.Blocked() && (p.Friends() || p.Theirs.Has(Wrote)) }
+
+// IsUnaccepted reports whether a message from the user would start their chat, or add to their message request.
+func (p Pair) IsUnaccepted() bool {
+	return !p.Theirs.Has(Wrote) && (!p.Mine.Has(Wrote) || p.Mine.Has(Knocks))
+}
 
 // SightTopic is where the bus says that a user has come to see another's presence. The data is the other's ID.
 func SightTopic(user string) string { return "sight:" + user }

@@ -245,3 +245,20 @@ test('it works with an AbortSignal that has no reason, as React Native’s', asy
   await store.close();
   await assert.rejects(cut, { code: 'unavailable', message: 'the client is closed' });
 });
+
+test('a message request stays out of the list and its total until it is accepted', async (t) => {
+  const { open } = await newBrowser(t, 'shy');
+  await server.call('PATCH', 'me', { privacy: { messages: 'request' } }, 'shy');
+  const write = async (from) => (await server.token(from), server.call('POST', 'messages', { to: 'shy', text: 'hello' }, from));
+  await write('early');
+  const store = await open();
+  const snapshot = observe(store.conversations);
+  const peers = (list) => list.map(({ peer }) => peer);
+  const lists = () => [peers(snapshot().items), peers(snapshot().requests), snapshot().unread];
+  await becomes(lists, () => [[], ['early'], 0]);
+  await write('late');
+  await becomes(lists, () => [[], ['late', 'early'], 0]);
+  await store.call('conversation.update', { conv: directConv('shy', 'early'), accepted: false });
+  await store.call('conversation.update', { conv: directConv('shy', 'late'), accepted: true });
+  await becomes(lists, () => [['late'], [], 1]);
+});

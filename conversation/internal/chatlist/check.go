@@ -46,7 +46,7 @@ func (l *Lists) CheckEntry(s timeline.Source, c conv.Conv, user string) []check.
 	if isMember {
 		want = Entry{Read: m.ReadThrough(), Unread: membership.Actor{Conv: c, User: user}.Unread(s, m), Muted: m.Muted, Pinned: m.Pinned, Archived: m.Archived}
 		if head := c.Messages().Head(s); head.Seq > m.Hidden {
-			want.LastID = head.ID
+			want.LastID, want.Request = head.ID, membership.RequestedOf(s, c) == user
 		} else {
 			want.Read = 0
 		}
@@ -80,7 +80,7 @@ func checkSummary(s timeline.Source, user string) []check.Finding {
 			e.Index = notIndexed
 			tx.Put(entryKey(user, e.Conv), codec.Encode(e.Entry))
 		}
-		summary{entries: int64(len(entries)), channels: countChannels(tx, user), evictions: Evictions(tx, user)}.put(tx, user)
+		summary{entries: int64(len(entries)), channels: countChannels(tx, user), evictions: Evictions(tx, user), requests: countRequests(entries)}.put(tx, user)
 	}, "the count of conversations of %q is wrong", user)
 }
 
@@ -99,6 +99,7 @@ func isSummedUp(s timeline.Source, user string) bool {
 	slices.Sort(filed)
 	indexed := len(filed) + len(recent)
 	return sum.entries == int64(len(entries)) && sum.channels == countChannels(s, user) && sum.filedBadge == filedBadge &&
+		sum.requests == countRequests(entries) &&
 		(!sum.indexed || indexed == len(entries)) && (sum.indexing != 0 || indexed == 0) &&
 		slices.Equal(filed, indexRows(s, user)) && slices.Equal(recent, slices.Sorted(slices.Values(sum.recentNames())))
 }
@@ -108,6 +109,15 @@ func indexRows(s timeline.Source, user string) (rows []string) {
 		rows = append(rows, row.Row)
 	}
 	return rows
+}
+
+func countRequests(entries []Item) (n int64) {
+	for _, e := range entries {
+		if e.Request {
+			n++
+		}
+	}
+	return n
 }
 
 func countChannels(s timeline.Source, user string) (n int64) {

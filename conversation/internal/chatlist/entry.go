@@ -23,7 +23,9 @@ type Entry struct {
 	Index   indexState
 	// Imported lists a group that had no message when an import put the user in it.
 	Imported bool
-	Unknown  codec.Rest
+	// Request keeps a direct chat among the user's message requests, and out of their badge and their limit.
+	Request bool
+	Unknown codec.Rest
 }
 
 const EntryPrefix = "chat/"
@@ -66,6 +68,7 @@ func (e Entry) after(n conv.News, user string) Entry {
 	case n.What == conv.WasConfigured:
 		e.Muted, e.Pinned, e.Archived = n.Muted, n.Pinned, n.Archived
 	}
+	e.Request = n.RequestedOf == user && e.LastID != 0
 	return e
 }
 
@@ -84,7 +87,7 @@ func (l *Lists) Update(tx *timeline.Tx, user string, n conv.News) {
 	switch {
 	case after == before:
 		return
-	case before.isBlank() && conv.IsOfKind(n.Conv, conv.Thread) && getSummary(tx, user).entries >= maxConversations:
+	case before.isBlank() && conv.IsOfKind(n.Conv, conv.Thread) && getSummary(tx, user).conversations() >= maxConversations:
 		return // nobody asked the user, and they can still read it
 	case before.LastID == 0 && n.What == conv.WasAnnounced && n.User != user && conv.IsOfKind(n.Conv, conv.Group):
 		after.AddedBy = n.User

@@ -47,7 +47,9 @@ type summary struct {
 	recent     string
 	// evictions is as Evictions returns it.
 	evictions uint64
-	Unknown   codec.Rest
+	// requests counts the entries that are message requests.
+	requests int64
+	Unknown  codec.Rest
 }
 
 const summaryRow = "chats"
@@ -75,6 +77,9 @@ func SetEvictions(tx *timeline.Tx, user string, n uint64) {
 	sum.put(tx, user)
 }
 
+// conversations counts the entries that are held to the user's limit.
+func (sum summary) conversations() int64 { return sum.entries - sum.requests }
+
 func (sum summary) recentNames() []string { return conv.SplitByNUL([]byte(sum.recent)) }
 
 // Folder is one of a user's lists.
@@ -84,6 +89,7 @@ const (
 	MainFolder    Folder = 'm'
 	ArchiveFolder Folder = 'a'
 	ThreadFolder  Folder = 't'
+	RequestFolder Folder = 'r'
 	// noFolder is for an entry that is in no list, having neither a message nor a pin.
 	noFolder Folder = '-'
 )
@@ -95,7 +101,7 @@ type Item struct {
 }
 
 func (l Item) Badge() uint64 {
-	if l.Muted {
+	if l.Muted || l.Request {
 		return 0
 	}
 	return l.Unread
@@ -105,6 +111,8 @@ func (l Item) folder() Folder {
 	switch {
 	case conv.IsOfKind(l.Conv, conv.Thread):
 		return ThreadFolder
+	case l.Request:
+		return RequestFolder
 	case l.Archived:
 		return ArchiveFolder
 	case l.LastID == 0 && !l.Pinned && !l.Imported:
@@ -157,7 +165,7 @@ func New(db *timeline.DB, accounts *account.Registry) *Lists {
 
 // put stores or deletes an entry.
 func (l *Lists) put(tx *timeline.Tx, user string, key timeline.Key, before, after Entry) {
-	if before.Index != isFiled && !before.isBlank() && !after.isBlank() { // it keeps its place, or is yet to be filed
+	if before.Index != isFiled && !before.isBlank() && !after.isBlank() && before.Request == after.Request { // it keeps its place, or is yet to be filed
 		tx.Put(key, codec.Encode(after))
 		return
 	}
@@ -172,6 +180,12 @@ func (l *Lists) put(tx *timeline.Tx, user string, key timeline.Key, before, afte
 	}
 	if before.isBlank() {
 		sum.entries++
+	}
+	if before.Request {
+		sum.requests = max(sum.requests-1, 0)
+	}
+	if after.Request {
+		sum.requests++
 	}
 	if after.isBlank() {
 		sum.entries = max(sum.entries-1, 0)

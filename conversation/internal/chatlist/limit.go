@@ -18,6 +18,8 @@ import (
 const (
 	maxConversations = 50_000
 	maxChannels      = 500
+	// Message requests have a limit of their own, so that strangers cannot use up the first.
+	maxRequests = 5000
 
 	// One user can fill only this much of another's share.
 	maxGroupsFromOne   = 1000
@@ -45,7 +47,7 @@ func countAdded(tx *timeline.Tx, user string, k conv.Kind, adder string, change 
 // adder is who would put them in it, or backend if no share applies.
 func AtLimit(s timeline.Source, user string, k conv.Kind, adder string) *problem.Error {
 	sum, what, limit, share := getSummary(s, user), "conversations", int64(maxConversations), int64(maxGroupsFromOne)
-	have := sum.entries
+	have := sum.conversations()
 	if k == conv.Channel {
 		have, what, limit, share = sum.channels, "channels", maxChannels, maxChannelsFromOne
 	}
@@ -83,25 +85,21 @@ func RefusalsAtLimit(s timeline.Source, k conv.Kind, users []string) map[string]
 	return refusals
 }
 
-// CheckOpening checks what only the first message of a direct conversation needs: that the peer, whom
-// the request's field names, exists, and that neither user is at the limit. It notes in memo a chat that has begun.
-func (l *Lists) CheckOpening(ctx context.Context, by membership.Actor, field string, memo *account.Memo) (refusal *problem.Error, _ error) {
+// CheckOpening checks what only the first message of a direct conversation needs: that the peer exists, and
+// that neither user is at the limit. If the peer exists it calls isRequest, once its rows have been fetched.
+func CheckOpening(s timeline.Source, by membership.Actor, isRequest func() bool) (refusal *problem.Error, _ error) {
 	c, peer := by.Conv, by.Conv.Peer(by.User)
-	if err := api.CheckID(field, peer); err != nil {
-		return nil, err
+	s.Prefetch(c.Messages().HeadKey(), account.Key(c.A), account.Key(c.B), summaryKey(c.A), summaryKey(c.B))
+	if s.Get(account.Key(peer)) == nil {
+		return nil, account.NotFound(peer)
 	}
-	active := memo.Names()
-	return timeline.Read(ctx, l.db, func(v *timeline.View) (*problem.Error, error) {
-		v.Prefetch(c.Messages().HeadKey(), account.Key(peer), summaryKey(c.A), summaryKey(c.B))
-		switch {
-		case v.Get(account.Key(peer)) == nil:
-			return nil, account.NotFound(peer)
-		case c.Messages().Head(v).Seq > 0:
-			active.Add(c.Name, struct{}{})
-			return nil, nil
-		}
-		return firstAtLimit(v, conv.Direct, conv.Backend, c.A, c.B), nil
-	})
+	switch request := isRequest(); {
+	case c.Messages().Head(s).Seq > 0:
+		return nil, nil
+	case request && Requests(s, peer) >= maxRequests:
+		return problem.From(problem.Invalid.Errorf("%s already has %d message requests, the most that a user may", api.Quote(peer), maxRequests)), nil
+	}
+	return firstAtLimit(s, conv.Direct, conv.Backend, c.A, c.B), nil
 }
 
 // CheckInvitations returns the refusal for a write that would really add these users to a group or a channel.

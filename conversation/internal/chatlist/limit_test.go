@@ -30,29 +30,32 @@ func TestAUserWithTheMostConversationsHasNoRoom(t *testing.T) {
 }
 
 func TestOnlyAFirstMessageNeedsRoomAndAPeer(t *testing.T) {
-	active := new(account.Registry).NewMemo()
-	l := &Lists{db: stocked(t, func(tx *timeline.Tx) {
-		for _, user := range []string{"full", "old", "new"} {
+	db := stocked(t, func(tx *timeline.Tx) {
+		for _, user := range []string{"full", "old", "new", "sought"} {
 			account.Create(tx, user)
 		}
 		summary{entries: maxConversations}.put(tx, "full")
 		conv.Between("full", "old").Messages().Append(tx, conv.Stored{})
-	})}
+		summary{entries: maxConversations + maxRequests - 1, requests: maxRequests}.put(tx, "sought")
+	})
 	for _, c := range []struct {
-		from, to        string
-		atLimit, active bool
-		code            problem.Code
+		from, to         string
+		atLimit, request bool
+		code             problem.Code
 	}{
-		{from: "old", to: "full", active: true},
+		{from: "old", to: "full"},
 		{from: "old", to: "new"},
 		{from: "new", to: "full", atLimit: true},
 		{from: "full", to: "new", atLimit: true},
 		{from: "old", to: "nobody", code: problem.NotFound},
-		{from: "old", to: "a\x00b", code: problem.Invalid},
+		{from: "new", to: "sought"},
+		{from: "new", to: "sought", request: true, atLimit: true},
 	} {
 		chat := conv.Between(c.from, c.to)
-		atLimit, err := l.CheckOpening(t.Context(), membership.Actor{Conv: chat, User: c.from}, "to", active)
-		if (atLimit != nil) != c.atLimit || active.Names().Has(chat.Name) != c.active || (err != nil || c.code != "") && !c.code.Is(err) {
+		atLimit, err := timeline.Read(t.Context(), db, func(v *timeline.View) (*problem.Error, error) {
+			return CheckOpening(v, membership.Actor{Conv: chat, User: c.from}, func() bool { return c.request })
+		})
+		if (atLimit != nil) != c.atLimit || (err != nil || c.code != "") && !c.code.Is(err) {
 			t.Errorf("%+v: got %v, %v", c, atLimit, err)
 		}
 	}

@@ -82,6 +82,9 @@ func TotalUnread(s timeline.Source, user string) uint64 {
 	return otherBadge + BadgeOf(entries) + BadgeOf(ChannelEntries(s, user))
 }
 
+// Requests counts a user's message requests.
+func Requests(s timeline.Source, user string) int64 { return getSummary(s, user).requests }
+
 // ConversationsOf returns all that a user's lists name, threads included.
 func ConversationsOf(s timeline.Source, user string) (all []conv.Conv) {
 	for _, e := range allEntries(s, user) {

@@ -40,6 +40,8 @@ type News struct {
 	Muted, Pinned, Archived bool
 	Version                 uint64 // of a changed message, if later news may supersede this
 	Team                    string // of the conversation
+	// RequestedOf is the user for whom a direct chat is a message request, if there is one.
+	RequestedOf string
 }
 
 // SeqRef is the reference of most of chat's sync events.

@@ -118,6 +118,20 @@ func (a Actor) Pair(s timeline.Source) relation.Pair {
 	return relation.Decode(s.Get(relation.KeyIn(a.Conv.Owner)), a.User, a.Conv.Peer(a.User))
 }
 
+// RequestedOf returns the user for whom a conversation is a message request, or "" if it is none.
+func RequestedOf(s timeline.Source, c conv.Conv) string {
+	if c.Kind != conv.Direct {
+		return ""
+	}
+	switch pair := (Actor{c, c.A}).Pair(s); {
+	case pair.Mine.Has(relation.Knocks):
+		return c.B
+	case pair.Theirs.Has(relation.Knocks):
+		return c.A
+	}
+	return ""
+}
+
 // Unblocked returns those of some users who have no block with one, either way.
 func Unblocked(s timeline.Source, one string, users []string) []string {
 	return timeline.Filter(s, users, func(user string) bool { return !relation.Get(s, one, user).Blocked() })

@@ -49,6 +49,8 @@ type Member struct {
 	Reacted bool
 	// NotedRun is one more than the number of the last footprint that they left here.
 	NotedRun uint64
+	// RequestMessages counts what they have sent in their message request.
+	RequestMessages uint64
 
 	Unknown codec.Rest
 }

@@ -6,7 +6,8 @@ import { Resource } from './resource.js';
 /**
  * All of the user's conversations, pinned first and then the most recent. Unread
  * counts are the server's: a conversation is read again when an event touches it.
- * @extends {Resource<{items: Conversation[], archived: Conversation[], unread: number}>}
+ * Message requests are kept apart, and are not in the total.
+ * @extends {Resource<{items: Conversation[], archived: Conversation[], requests: Conversation[], unread: number}>}
  */
 export class Conversations extends Resource {
   /** @type {Set<string>} */
@@ -14,16 +15,16 @@ export class Conversations extends Resource {
 
   /** @param {import('./resource.js').Context} context */
   constructor(context) {
-    super(context, 'conversation.list', {}, { items: [], archived: [], unread: 0 });
+    super(context, 'conversation.list', {}, { items: [], archived: [], requests: [], unread: 0 });
   }
 
   async load() {
     /** @type {Map<string, Conversation>} */
     const all = new Map();
-    for (const archived of [undefined, true]) {
+    for (const which of [{}, { archived: true }, { requests: true }]) {
       let page;
       do {
-        page = await this.context.read(this.op, { archived, limit: 500, cursor: page?.next_cursor });
+        page = await this.context.read(this.op, { ...which, limit: 500, cursor: page?.next_cursor });
         for (const conversation of page.items) all.set(conversation.conv, conversation);
       } while (page.has_more);
     }
@@ -52,14 +53,24 @@ export class Conversations extends Resource {
     /** @param {unknown} error */
     const gone = (error) => (hasCode(error, 'forbidden', 'not_found') ? [] : Promise.reject(error));
     const fresh = await Promise.all([...touched].map((conv) => this.context.read('conversation.get', { conv }).catch(gone)));
-    const { items, archived, loaded } = this.getSnapshot();
-    if (loaded) this.#publish([...items, ...archived].filter(({ conv }) => !touched.has(conv)).concat(fresh.flat()));
+    const { items, archived, requests, loaded } = this.getSnapshot();
+    const held = [...items, ...archived, ...requests];
+    // A direct chat that was declined or deleted can still be read, empty, but is in none of the server's lists.
+    const isRemoved = (/** @type {Conversation} */ c) =>
+      c.peer && c.last_seq > 0 && !c.last_message && !c.request && !c.pinned && !c.archived && ![...items, ...archived].some(({ conv }) => conv === c.conv);
+    if (loaded) this.#publish(held.filter(({ conv }) => !touched.has(conv)).concat(fresh.flat().filter((c) => !isRemoved(c))));
   }
 
   /** @param {Conversation[]} all */
   #publish(all) {
     all.sort((a, b) => Number(b.pinned) - Number(a.pinned) || Math.sign(Number(recency(b) - recency(a))));
-    this.update({ items: all.filter(({ archived }) => !archived), archived: all.filter(({ archived }) => archived), unread: totalUnread(all) });
+    const accepted = all.filter(({ request }) => !request);
+    this.update({
+      items: accepted.filter(({ archived }) => !archived),
+      archived: accepted.filter(({ archived }) => archived),
+      requests: all.filter(({ request }) => request),
+      unread: totalUnread(accepted),
+    });
   }
 }
 

@@ -331,8 +331,8 @@ export class Store {
   }
 
   #followConversations() {
-    const { items, archived } = this.#conversations.getSnapshot();
-    const byConv = new Map([...items, ...archived].map((conversation) => [conversation.conv, conversation]));
+    const { items, archived, requests } = this.#conversations.getSnapshot();
+    const byConv = new Map([...items, ...archived, ...requests].map((conversation) => [conversation.conv, conversation]));
     for (const history of this.#router.histories()) history.trim(byConv.get(history.data.conv)?.first_seq ?? 0);
     for (const { conv, peer, unread, first_seq, last_seq, last_message } of byConv.values()) {
       const trimmed = this.#trimmed.get(conv) ?? first_seq;
@@ -352,9 +352,9 @@ export class Store {
 
   /** Reads the latest conversations, and drops the saved messages of any that the user has lost meanwhile. */
   #preload() {
-    const { items, archived, error } = this.#conversations.getSnapshot();
+    const { items, archived, requests, error } = this.#conversations.getSnapshot();
     if (error) return;
-    const listed = new Set([...items, ...archived].map(({ conv }) => conv));
+    const listed = new Set([...items, ...archived, ...requests].map(({ conv }) => conv));
     for (const history of this.#router.histories()) {
       const [first] = history.getSnapshot().items;
       if (first && !listed.has(first.parent?.conv ?? first.conv)) history.clear();

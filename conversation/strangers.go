@@ -1,0 +1,33 @@
+package conversation
+
+import (
+	"context"
+
+	"github.com/imserver/imserver/conversation/internal/conv"
+	"github.com/imserver/imserver/conversation/internal/membership"
+	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/problem"
+)
+
+// This file tells reach whom a write would really bring something new. Its refusals are handed to the command,
+// which gives them unless the write turns out to be a resend or to change nothing. The admin key is exempt.
+
+// countStranger counts the other user of a direct chat, or of a thread in one, towards the writer's limit.
+func (s *Service) countStranger(ctx context.Context, caller api.Caller, by membership.Actor, clientID string) (*problem.Error, error) {
+	if s.options.Reach.StrangerLimit == 0 || caller.Admin || by.Conv.IsJoined() || s.active.Names().Has(by.Conv.Name) {
+		return nil, nil
+	}
+	return s.strangers.Count(ctx, by.User, func(from timeline.Source) []string {
+		host := membership.Actor{Conv: by.Conv.Host(from), User: by.User}
+		if host.Conv.Kind != conv.Direct || host.Conv.Excludes(by.User) || host.Pair(from).Blocked() || isResend(from, by.Conv.Owner.Once(by.User, clientID)) {
+			return nil
+		}
+		return []string{host.Conv.Peer(by.User)}
+	})
+}
+
+func isResend(s timeline.Source, once timeline.Once) bool {
+	keys := once.Keys()
+	return len(keys) > 0 && s.Get(keys[0]) != nil
+}
