@@ -19,6 +19,7 @@ import (
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/storage/cassandra"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/webhook"
 )
 
@@ -236,6 +237,8 @@ func (c *Config) check() error {
 		return errors.New("give --cdn-url or --file-redirect, not both: a CDN can keep nothing of a redirect")
 	case c.FileQuota < 0:
 		return errors.New("--file-quota must be 0 or more")
+	case c.Control.StrangerLimit < 0 || c.Control.StrangerLimit > reach.MaxStrangerLimit:
+		return fmt.Errorf("--stranger-limit must be from 0 to %d", reach.MaxStrangerLimit)
 	case c.Control.ActionRetention < 0:
 		return errors.New("--action-retention must be more than 0")
 	}

@@ -54,6 +54,7 @@ func (s *Service) Personal() []personal.Part {
 		{Name: "channels", Erase: x.leaveNextChannel},
 		{Name: "messages", Erase: x.followNext, Export: personal.ExportAt(db, chatSort, exportRun), FindFootprints: findGroupFootprints,
 			Recall: func(since time.Time) personal.Step { return x.recalling(since).followNext }},
+		s.strangers.Personal(),
 	}
 }
 
@@ -299,6 +300,8 @@ func (s *Service) eraseFromDirect(tx *timeline.Tx, in *eraseMemberCommand, m mem
 		tx.Delete(membership.Key(c, in.User))
 		return
 	}
+	s.answerRequest(tx, membership.Actor{Conv: c, User: peer}, false) // or it would join the peer's other chats
+	s.endRequest(tx, c, relation.Knocks)
 	membership.Put(tx, c, in.User, membership.Member{Hidden: head.Seq, Cleared: head.Seq, Read: m.Read, Delivered: m.Delivered})
 	if c.Settings(tx).RetentionSeconds != 0 { // with no announcement, which would be a new message to the erased user
 		c.ChangeSettings(tx, func(set *conv.Settings) { set.RetentionSeconds = 0 })

@@ -41,6 +41,7 @@ func accessFlags(flags *flag.FlagSet, config *imserver.Config) {
 	flags.BoolVar(&c.RequireTeam, "require-team", false, "leave users who have no team with nobody to reach")
 	flags.Func("privacy", "`settings` of users who have chosen none, such as messages=request,follows=request", c.Privacy.Set)
 	flags.BoolVar(&c.SelfErasure, "self-erasure", false, "let users erase themselves, with DELETE /v1/me")
+	flags.IntVar(&c.StrangerLimit, "stranger-limit", 0, "`number` of strangers whom one user may write to or put in a group in a day; 0 is no limit")
 	flags.StringVar(&c.HookURL, "hook-url", "", "`URL` that is asked before each write in --hook-ops")
 	listFlag(flags, &c.HookOps, "hook-ops", "`operations` that --hook-url is asked about, separated by commas")
 	flags.DurationVar(&c.HookTimeout, "hook-timeout", control.DefaultHookTimeout, "`duration` within which the hook must answer")
