@@ -62,7 +62,7 @@ func (s *Server) wire(ctx context.Context) error {
 	s.sync = imsync.New(db, c.SyncRetention)
 	sessions := s.newSessions(accounts)
 	uploads := s.newFiles(accounts)
-	relations := user.NewRelations(db, accounts, s.sync, webhooks, uploads)
+	relations := user.NewRelations(db, s.node.FeedRows, rules, accounts, s.sync, webhooks, uploads)
 	notices := notice.New(notice.Options{DB: db, Accounts: accounts, Sync: s.sync, Webhooks: webhooks})
 	chat := conversation.New(conversation.Options{
 		DB: db, Reach: rules, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads,

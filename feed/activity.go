@@ -121,7 +121,9 @@ func (a *openActivity) unread() (count int) {
 // show returns a group, with no users if nothing of it is left for the reader. It is called as by timeline.Map.
 func (a *openActivity) show(g activity.Group) shownGroup {
 	sum, feed := a.sumUp(g)
-	sum.Omit(func(user string) bool { return user == a.r.user || !feed.Shows(a.r.view, a.r.user, user) })
+	sum.Omit(func(user string) bool {
+		return user == a.r.user || !a.r.hearsOf(feed, user) || g.Kind == kindRepost && a.r.keptOut(user)
+	})
 
 	shown := shownGroup{Kind: g.Kind, Count: sum.Count, LastAt: api.TimeOf(g.Last.Time()), Read: true}
 	if g.Post != 0 {
@@ -192,9 +194,12 @@ type activityRef struct {
 type notifier struct{ duties *timeline.Fanout }
 
 func newNotifier(o Options) *notifier {
+	fill := func(s timeline.Source, user string, ref []byte) []byte {
+		return fillActivity(&viewer{rules: o.Reach, from: s, user: user}, codec.Decode[activityRef](ref))
+	}
 	// Clients that were written for post.activity take it to have no other kinds than its three.
-	responded := o.Sync.Define(imsync.Type{Name: "post.activity", Data: shownActivity{}, Fill: fillActivity})
-	referred := o.Sync.Define(imsync.Type{Name: "post.referral", Data: referral{}, Fill: fillActivity})
+	responded := o.Sync.Define(imsync.Type{Name: "post.activity", Data: shownActivity{}, Fill: fill})
+	referred := o.Sync.Define(imsync.Type{Name: "post.referral", Data: referral{}, Fill: fill})
 	return &notifier{timeline.NewFanout(o.DB, timeline.FanoutSpec{
 		Name: "post.activity", Lane: timeline.Feed, Owner: account.Owner,
 		Land: func(tx *timeline.Tx, user string, payload, _ []byte) {
@@ -228,8 +233,8 @@ type referral struct {
 	Comment comment     `json:"comment,omitzero" doc:"The comment that has the mention, if one has."`
 }
 
-func fillActivity(s timeline.Source, user string, ref []byte) []byte {
-	d := codec.Decode[activityRef](ref)
+func fillActivity(v *viewer, d activityRef) []byte {
+	s := v.from
 	p, exists := post.Get(s, d.post)
 	data := shownActivity{Post: d.post, Kind: d.kind}
 	switch {
@@ -243,7 +248,7 @@ func fillActivity(s timeline.Source, user string, ref []byte) []byte {
 		data.Comment = showComment(d.post, post.Comments(d.post).Event(s, d.seq))
 		data.User = data.Comment.Author
 	}
-	if !exists || data.User == "" || !p.VisibleTo(s, user) || !p.Feed.Shows(s, user, data.User) {
+	if !exists || data.User == "" || !v.sees(&p) || !v.hearsOf(p.Feed, data.User) || d.kind == kindRepost && v.keptOut(data.User) {
 		return nil
 	}
 	return timeline.EncodeJSON(s, data)
@@ -252,7 +257,9 @@ func fillActivity(s timeline.Source, user string, ref []byte) []byte {
 // reached returns those of the users who would be shown the reader's post, or their comment on one.
 func (r *reader) reached(p *post.Post, mentions []string) []string {
 	return timeline.Filter(r.view, distinct(mentions), func(user string) bool {
-		return user != r.user && r.view.Get(account.Key(user)) != nil && p.Feed.OpenTo(relation.Get(r.view, user, r.user)) && p.OpenTo(r.view, user)
+		v := r.as(user)
+		hears := user != r.user && v.account(user).record != nil && v.meets(r.user) && p.Feed.OpenTo(relation.Get(r.view, user, r.user))
+		return hears && v.inAudience(p) && v.meets(p.Author) && v.reads(p.Feed, p.Author)
 	})
 }
 

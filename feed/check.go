@@ -40,7 +40,7 @@ func reconcile(s timeline.Source, key timeline.Key, value []byte) []check.Findin
 	switch {
 	case !exists:
 	case key == post.Key(id):
-		return append(checkCounts(s, p), checkTallies(s, id)...)
+		return slices.Concat(checkCounts(s, p), checkTallies(s, id), checkTeamList(s, p))
 	case isRepost && !repost.Empty:
 		return checkIndex(s, id, post.RepostKey(id, repost.Value.ReplyTo), "repost", repost.Seq)
 	case isLikeEvent && !like.Empty:
@@ -51,6 +51,14 @@ func reconcile(s timeline.Source, key timeline.Key, value []byte) []check.Findin
 		return check.Found(post.Owner(id), func(tx *timeline.Tx) { tx.Delete(key) }, "post %s has a stray record of a like by %q", id, user)
 	}
 	return nil
+}
+
+func checkTeamList(s timeline.Source, p post.Post) []check.Finding {
+	list := post.TeamList(p.Team, p.ID.Slot())
+	if p.Team == account.Pool || list.Has(s, p.ID) {
+		return nil
+	}
+	return check.Found(timeline.Owner(list), func(tx *timeline.Tx) { list.Add(tx, p.ID) }, "the team %q does not list its post %s", p.Team, p.ID)
 }
 
 func checkIndex(s timeline.Source, id timeline.ID, key timeline.Key, kind string, seq uint64) []check.Finding {

@@ -13,6 +13,7 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/account"
 )
 
 const hashtagPatience = 10 * time.Second
@@ -29,14 +30,36 @@ type listing struct {
 	removed bool
 }
 
+// listName names a hashtag's list for a team. The pool's has the hashtag's own name, and that of
+// account.EveryTeam has the posts of all named teams.
+func listName(hashtag, team string) string {
+	if team == account.Pool {
+		return hashtag
+	}
+	return hashtag + "@" + team // no hashtag has that sign
+}
+
+func hashtagOwner(list string) timeline.Owner { return timeline.NewOwner("hashtag:" + list) }
+
+// listsOf returns the names of the lists that have a team's post with some hashtags.
+func listsOf(hashtags []string, team string) (lists []string) {
+	for _, name := range hashtags {
+		lists = append(lists, listName(name, team))
+		if team != account.Pool {
+			lists = append(lists, listName(name, account.EveryTeam))
+		}
+	}
+	return lists
+}
+
 func newHashtags(o Options) *hashtags {
 	listings := timeline.NewFanout(o.DB, timeline.FanoutSpec{
-		Name: "post.hashtag", Lane: timeline.Feed, Owner: hashtag.Owner,
+		Name: "post.hashtag", Lane: timeline.Feed, Owner: hashtagOwner,
 		Land: func(tx *timeline.Tx, name string, payload, _ []byte) {
 			if l := codec.Decode[listing](payload); l.removed {
-				hashtag.Remove(tx, name, l.post)
+				post.List(hashtagOwner(name)).Remove(tx, l.post)
 			} else {
-				hashtag.Add(tx, name, l.post)
+				post.List(hashtagOwner(name)).Add(tx, l.post)
 			}
 		},
 	})
@@ -50,8 +73,8 @@ func (h *hashtags) update(tx *timeline.Tx, p *post.Post, was, now string) {
 	}
 	kept := hashtag.In(now)
 	dropped := slices.DeleteFunc(hashtag.In(was), func(name string) bool { return slices.Contains(kept, name) })
-	h.listings.Send(tx, dropped, codec.Encode(listing{p.ID, true}), nil)
-	h.listings.Send(tx, kept, codec.Encode(listing{p.ID, false}), nil)
+	h.listings.Send(tx, listsOf(dropped, p.Team), codec.Encode(listing{p.ID, true}), nil)
+	h.listings.Send(tx, listsOf(kept, p.Team), codec.Encode(listing{p.ID, false}), nil)
 }
 
 // Rebuild returns the step that lists each post under its hashtags. It is called before the DB starts.
@@ -87,8 +110,11 @@ func (s *Service) listHashtag(ctx context.Context, c api.Caller, in *hashtagRequ
 		}
 	}
 	return readAs(ctx, s, c.User, func(r *reader) (jsontext.Value, error) {
+		teams := s.reach.Within(r.account(c.User).teams)
 		listed := func(found *timeline.Merger, before timeline.ID) {
-			found.AddBelow(before, hashtag.Below(r.view, name, before, found.Limit))
+			for _, team := range teams {
+				found.AddBelow(before, post.List(hashtagOwner(listName(name, team))).Below(r.view, before, found.Limit))
+			}
 		}
 		w := r.walkBelow(before, listed, func(p *post.Post) bool {
 			return r.inView(p) && !r.view.Failed() && slices.Contains(hashtag.In(textOf(r.view, p)), name)

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/user/relation"
 )
 
@@ -32,6 +34,7 @@ const (
 // listeners, so the cost goes by connections and not by followers, and many posts make one push.
 type hints struct {
 	store   timeline.Reader
+	rules   reach.Rules
 	hub     *bus.Hub
 	log     *zap.Logger
 	circles *circles
@@ -44,10 +47,15 @@ type hints struct {
 }
 
 // postsByAuthor is the posts that have reached one feed, by author.
-type postsByAuthor map[userHash][]timeline.ID
+type postsByAuthor map[userHash][]newPost
+
+type newPost struct {
+	id   timeline.ID
+	team string
+}
 
 func startHints(o Options, cs *circles) *hints {
-	h := &hints{store: o.Reader, hub: o.DB.Hub(), log: o.DB.Log(), circles: cs, arrived: bus.NewBell(), waiting: map[post.Feed]postsByAuthor{}}
+	h := &hints{store: o.Reader, rules: o.Reach, hub: o.DB.Hub(), log: o.DB.Log(), circles: cs, arrived: bus.NewBell(), waiting: map[post.Feed]postsByAuthor{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { h.run(ctx) })
@@ -57,7 +65,7 @@ func startHints(o Options, cs *circles) *hints {
 
 // Receive implements bus.Listener.
 func (h *hints) Receive(m bus.Message) {
-	feed, name := announced(m)
+	feed, name, team := announced(m)
 	author := h.circles.hash(feed, name)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -66,7 +74,7 @@ func (h *hints) Receive(m bus.Message) {
 	}
 	h.count++
 	if h.count <= maxWaitingPosts {
-		h.waiting[feed][author] = append(h.waiting[feed][author], timeline.ID(m.Seq))
+		h.waiting[feed][author] = append(h.waiting[feed][author], newPost{timeline.ID(m.Seq), team})
 	}
 	h.arrived.Ring()
 }
@@ -109,15 +117,16 @@ func (h *hints) push(ctx context.Context, feed post.Feed, posts postsByAuthor) e
 		return err
 	}
 	_, err = timeline.Read(ctx, h.store, func(v *timeline.View) (api.Empty, error) {
-		push := func(user string, c *circle) {
-			if posts.reach(c, func(id timeline.ID) bool { return feed == post.Home || momentAdmits(v, id, user) }) {
-				h.hub.Deliver(bus.Message{Topic: account.Topic(user), Kind: bus.Frame, Data: frame})
+		concerned := map[string]*circle{}
+		match := func(user string, c *circle) {
+			if posts.reach(c, func(newPost) bool { return true }) {
+				concerned[user] = c
 			}
 		}
 		var unsure []string
 		for i, user := range h.hub.Heard(account.Topic("")) { // in a new order each time
 			if c := h.circles.cached(feed, user); c != nil && i >= recheckedCircles {
-				push(user, c)
+				match(user, c)
 			} else {
 				unsure = append(unsure, user)
 			}
@@ -125,7 +134,19 @@ func (h *hints) push(ctx context.Context, feed post.Feed, posts postsByAuthor) e
 		for users := range slices.Chunk(unsure, recheckedCircles) {
 			timeline.Map(v, users, func(user string) relation.Totals { return relation.GetTotals(v, user) })
 			for _, user := range users {
-				push(user, h.circles.current(v, feed, user))
+				match(user, h.circles.current(v, feed, user))
+			}
+		}
+		for users := range slices.Chunk(slices.Collect(maps.Keys(concerned)), recheckedCircles) {
+			account.Prefetch(v, users)
+			for _, user := range users {
+				listener := viewer{rules: h.rules, from: v, user: user}
+				admits := func(p newPost) bool {
+					return listener.inTeam(p.team) && (feed == post.Home || momentAdmits(v, p.id, user))
+				}
+				if posts.reach(concerned[user], admits) && !v.Failed() {
+					h.hub.Deliver(bus.Message{Topic: account.Topic(user), Kind: bus.Frame, Data: frame})
+				}
 			}
 		}
 		return api.Empty{}, nil
@@ -139,7 +160,7 @@ func momentAdmits(s timeline.Source, id timeline.ID, friend string) bool {
 }
 
 // reach reports whether an author in the circle has a post that admits accepts.
-func (n postsByAuthor) reach(c *circle, admits func(timeline.ID) bool) bool {
+func (n postsByAuthor) reach(c *circle, admits func(newPost) bool) bool {
 	if len(n) > len(c.hashes)/8 {
 		return slices.ContainsFunc(c.hashes, func(m userHash) bool { return slices.ContainsFunc(n[m], admits) })
 	}

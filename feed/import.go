@@ -11,6 +11,7 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 )
 
 // ImportedPost is a line of an import.
@@ -18,6 +19,8 @@ type ImportedPost struct {
 	ID     string    `json:"post" is:"required,id"`
 	Author string    `json:"author" is:"required,user"`
 	Feed   post.Feed `json:"feed" is:"required"`
+	// Team is by default the author's only one. The author need not be in it any longer.
+	Team api.Optional[string] `json:"team,omitzero" is:"id"`
 	importfile.Content
 }
 
@@ -48,12 +51,24 @@ func (ps *posts) runImport(tx *timeline.Tx, posts *[]ImportedPost) ([]*problem.E
 			if err := cmp.Or(mayFollow(tx, post.Home, p), mayFollow(tx, post.Moments, p)); err != nil {
 				return 0, err
 			}
+			var err error
+			if p.Team, err = importedTeam(tx, in); err != nil {
+				return 0, err
+			}
 			ps.appendPast(tx, p, content{in.Text, in.Custom, in.Attachments})
 			return uint64(p.ID), nil
 		})
 		refusals[i] = importfile.Refusal("post", err)
 	}
 	return refusals, nil
+}
+
+func importedTeam(s timeline.Source, in ImportedPost) (string, error) {
+	teams := reach.TeamsOf(s, in.Author)
+	if in.Team.Set || len(teams) == 0 {
+		teams, in.Team.Set = account.Teams{account.EveryTeam}, true // the backend may name any
+	}
+	return reach.Rules{}.TeamFor(teams, in.Team)
 }
 
 // mayFollow refuses a post that is older than its author's last in a feed. It also refuses one of the same

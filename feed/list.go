@@ -37,9 +37,9 @@ func (s *Service) listPosts(ctx context.Context, c api.Caller, in *postsRequest)
 		return nil, err
 	}
 	return readAs(ctx, s, c.User, func(r *reader) (jsontext.Value, error) {
-		own := c.User == in.User
-		w := r.walkBelow(before, r.outboxSource(feed, in.User), func(p *post.Post) bool { return own || p.Audience.Admits(c.User) })
-		w.drained = !own && !feed.Shows(r.view, c.User, in.User)
+		w := r.walkBelow(before, r.outboxSource(feed, in.User), func(*post.Post) bool { return true })
+		r.loadAccounts([]string{in.User})
+		w.drained = !r.reads(feed, in.User) || r.hidden(in.User)
 		p := r.newPage(in.Size())
 		return p.finish(cursors.At(p.fill(w)), ""), nil
 	})
@@ -77,14 +77,14 @@ func (s *Service) listFeed(ctx context.Context, c api.Caller, in *feedRequest) (
 	})
 }
 
-// inFeed reports whether a post belongs in the reader's feed now. A block needs no check of its own,
-// since it empties both circles of the other user.
+// inFeed reports whether a post's author belongs in the reader's feed now. A block needs no check of its own,
+// since it empties both circles of the other user, and nor does a private account, since the reader follows it.
 func (r *reader) inFeed(p *post.Post) bool {
-	return p.Author == r.user || r.circle(p.Feed).has(r.circles.hash(p.Feed, p.Author)) && p.Audience.Admits(r.user)
+	return p.Author == r.user || r.circle(p.Feed).has(r.circles.hash(p.Feed, p.Author))
 }
 
-// inView reports whether the reader may see a post of any author.
-func (r *reader) inView(p *post.Post) bool { return p.OpenTo(r.view, r.user) }
+// inView reports whether the reader's relation to any author opens their post.
+func (r *reader) inView(p *post.Post) bool { return r.reads(p.Feed, p.Author) }
 
 // after returns the IDs that follow one, or all if it is not among them.
 func after(ids []timeline.ID, last timeline.ID) []timeline.ID { return ids[slices.Index(ids, last)+1:] }

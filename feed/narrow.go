@@ -36,6 +36,7 @@ func (r *reader) narrow(posts []post.Post) {
 		for _, kind := range post.ResponseKinds {
 			posts[i].Summary(kind).Omit(r.hidden)
 		}
+		posts[i].Reposts.Omit(r.keptOut) // a repost is a home post of its author's
 	}
 }
 

@@ -32,13 +32,15 @@ type Content struct {
 	Attachments  []api.Attachment
 	// Public is false for a moment, which at most its author's friends may read.
 	Public bool
+	// Team is whose it is, or account.Pool.
+	Team string
 }
 
 // ContentOf returns a post's content, unless it is deleted.
 func ContentOf(s timeline.Source, id timeline.ID) (Content, bool) {
 	p, exists := post.Get(s, id)
 	body := timeline.DecodeJSON[content](s, p.Content)
-	return Content{id, p.Author, body.Text, body.Attachments, p.Feed == post.Home}, exists
+	return Content{id, p.Author, body.Text, body.Attachments, p.Feed == post.Home, p.Team}, exists
 }
 
 // ContentAt is ContentOf for a row that a walk of the store has met, which may be no post at all.
@@ -104,7 +106,7 @@ func defineFact[T any](o Options, name string) *webhook.Type[T] {
 	return webhook.Define(o.Webhooks, name, *new(T), func(_ context.Context, fact T) (any, error) { return fact, nil })
 }
 
-// fillPostWebhook gives the post as its author sees it.
+// fillPostWebhook gives the post as its author sees it, or would if they were still in its team.
 func (s *Service) fillPostWebhook(ctx context.Context, id timeline.ID) (any, error) {
 	return readAs(ctx, s, "", func(r *reader) (any, error) {
 		p, exists := post.Get(r.view, id)
@@ -112,7 +114,7 @@ func (s *Service) fillPostWebhook(ctx context.Context, id timeline.ID) (any, err
 			return nil, nil
 		}
 		r.user = p.Author
-		return r.showPost(id, false)
+		return r.writePost(p, false), nil
 	})
 }
 

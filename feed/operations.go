@@ -58,6 +58,7 @@ type shownPost struct {
 	ID        timeline.ID `json:"id"`
 	Feed      post.Feed   `json:"feed"`
 	Author    string      `json:"author" is:"user"`
+	Team      string      `json:"team,omitzero" doc:"Left out of a post of the pool."`
 	CreatedAt api.Time    `json:"created_at" is:"required"`
 	content
 	EditedAt       api.Time      `json:"edited_at"`

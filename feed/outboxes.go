@@ -20,25 +20,26 @@ const (
 	deliveredTopic = "feed:delivered"
 )
 
-type outboxName struct {
-	feed   post.Feed
-	author string
+// announcedPost is the data of a message on those topics.
+type announcedPost struct {
+	feed         post.Feed
+	author, team string
 }
 
 func announcement(topic string, p *post.Post) bus.Message {
-	return bus.Message{Topic: topic, Kind: bus.Event, Seq: uint64(p.ID), Data: codec.Encode(outboxName{p.Feed, p.Author})}
+	return bus.Message{Topic: topic, Kind: bus.Event, Seq: uint64(p.ID), Data: codec.Encode(announcedPost{p.Feed, p.Author, p.Team})}
 }
 
 // announceDelivered wakes a post's readers, unless it is kept from them all.
 func announceDelivered(tx *timeline.Tx, p *post.Post) {
-	if !post.Hidden(tx, tx.Get(account.Key(p.Author))) {
+	if author, _ := account.Get(tx, p.Author); !author.Hidden {
 		tx.Publish(announcement(deliveredTopic, p))
 	}
 }
 
-func announced(m bus.Message) (_ post.Feed, author string) {
-	name := codec.Decode[outboxName](m.Data)
-	return name.feed, name.author
+func announced(m bus.Message) (_ post.Feed, author, team string) {
+	p := codec.Decode[announcedPost](m.Data)
+	return p.feed, p.author, p.team
 }
 
 // outboxes caches authors' outboxes, so that a read can tell which of its authors to pull, and pull
@@ -68,7 +69,7 @@ func newOutboxes(reader timeline.Reader, cs *circles, bytes int) *outboxes {
 
 // Receive implements bus.Listener. It leaves a stale entry, which turns away any read that began earlier.
 func (o *outboxes) Receive(m bus.Message) {
-	feed, author := announced(m)
+	feed, author, _ := announced(m)
 	o.cache.Lock()
 	defer o.cache.Unlock()
 	o.cache.put(o.circles.hash(feed, author), cachedOutbox{outbox: &post.Outbox{Feed: feed, Author: author}, at: time.Since(o.began), stale: true})

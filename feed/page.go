@@ -8,6 +8,7 @@ import (
 
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/user/account"
 )
 
 // page is a list of posts being written.
@@ -118,6 +119,9 @@ func (r *reader) appendPost(b []byte, p card) []byte {
 	b = appendID(append(b, `{"id":`...), p.ID)
 	b = append(append(append(b, `,"feed":"`...), p.Feed...), `","author":`...)
 	b = appendString(b, p.Author)
+	if p.Team != account.Pool {
+		b = appendString(append(b, `,"team":`...), p.Team)
+	}
 	b = p.CreatedAt().AppendJSON(append(b, `,"created_at":`...))
 	b = append(append(b, ','), p.Content[1:len(p.Content)-1]...)
 	b = append(b, `,"edited_at":`...)
@@ -169,11 +173,15 @@ func (r *reader) showPost(id timeline.ID, duplicate bool) (jsontext.Value, error
 	if err != nil {
 		return nil, err
 	}
+	return r.writePost(p, duplicate), nil
+}
+
+func (r *reader) writePost(p post.Post, duplicate bool) jsontext.Value {
 	b := r.appendPost(make([]byte, 0, 320+len(p.Content)), r.prepare([]post.Post{p})[0])
 	if duplicate {
 		b = append(b, `,"duplicate":true`...)
 	}
-	return append(b, '}'), nil
+	return append(b, '}')
 }
 
 func appendID(b []byte, id timeline.ID) []byte {

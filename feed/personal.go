@@ -61,7 +61,7 @@ func (s *Service) Personal() []personal.Part {
 		{Name: "comments", Erase: personal.EraseAt(s.db, commentSort, eraseResponse), Export: personal.ExportAt(s.db, commentSort, exportResponse), FindFootprints: findResponder,
 			Recall: func(since time.Time) personal.Step { return s.recallComments(since, eraseResponse) }},
 		{Name: "likes", Erase: personal.EraseAt(s.db, likeSort, eraseResponse), Export: personal.ExportAt(s.db, likeSort, exportResponse)},
-		{Name: "posts", Export: s.exportPosts, Recall: s.recallPosts, Erase: func(ctx context.Context, user, _ string) (personal.Progress, error) {
+		{Name: "posts", Export: s.exportPosts, Recall: s.recallPosts, EraseTeam: s.teamEraser(), Erase: func(ctx context.Context, user, _ string) (personal.Progress, error) {
 			return deleteSome.Do(ctx, &user)
 		}},
 		{Name: "activity", Clear: func(tx *timeline.Tx, user string) {
@@ -124,6 +124,7 @@ type exportedPost struct {
 	ID        timeline.ID `json:"id"`
 	Feed      post.Feed   `json:"feed"`
 	Author    string      `json:"author"`
+	Team      string      `json:"team,omitzero"`
 	CreatedAt api.Time    `json:"created_at"`
 	content
 	EditedAt   api.Time      `json:"edited_at,omitzero"`
@@ -157,7 +158,7 @@ func exportSomePosts(s timeline.Source, events []timeline.Event[struct{}], write
 			continue
 		}
 		body := timeline.DecodeJSON[content](s, p.Content)
-		if err := write("post", exportedPost{p.ID, p.Feed, p.Author, api.TimeOf(p.ID.Time()), body, p.EditedAt, p.Audience, p.Mentions, p.RepostOf}); err != nil {
+		if err := write("post", exportedPost{p.ID, p.Feed, p.Author, p.Team, api.TimeOf(p.ID.Time()), body, p.EditedAt, p.Audience, p.Mentions, p.RepostOf}); err != nil {
 			return err
 		}
 	}

@@ -10,12 +10,14 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/webhook"
 )
 
 // posts holds the commands that make, change and delete posts.
 type posts struct {
 	*notifier
+	reach            reach.Rules
 	fanOut           *fanOut
 	files            *files.Service
 	reposts          *reposts
@@ -33,7 +35,7 @@ type posts struct {
 }
 
 func newPosts(o Options, f *fanOut, t *notifier, fillWebhook func(context.Context, timeline.ID) (any, error)) *posts {
-	ps := &posts{notifier: t, fanOut: f, files: o.Files, reposts: newReposts(o, t), hashtags: newHashtags(o), purge: newPurge(o)}
+	ps := &posts{notifier: t, reach: o.Reach, fanOut: f, files: o.Files, reposts: newReposts(o, t), hashtags: newHashtags(o), purge: newPurge(o)}
 	ps.created = webhook.Define(o.Webhooks, "post.created", shownPost{}, fillWebhook)
 	ps.updated = webhook.Define(o.Webhooks, "post.updated", shownPost{}, fillWebhook)
 	ps.deleted = defineFact[deletedPost](o, "post.deleted")

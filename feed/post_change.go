@@ -11,6 +11,7 @@ import (
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/user/account"
 )
 
 type changes struct {
@@ -105,6 +106,9 @@ func (ps *posts) runDelete(tx *timeline.Tx, in *byUser) (api.Empty, error) {
 
 func (ps *posts) remove(tx *timeline.Tx, p *post.Post) {
 	post.Delete(tx, p.ID)
+	if p.Team != account.Pool {
+		post.TeamList(p.Team, p.ID.Slot()).Remove(tx, p.ID)
+	}
 	ps.reposts.send(tx, p, true)
 	body := timeline.DecodeJSON[content](tx, p.Content)
 	ps.hashtags.update(tx, p, body.Text, "")

@@ -14,37 +14,40 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 )
 
 type createRequest struct {
 	api.ClientID
 	content
-	Feed       post.Feed      `json:"feed" is:"required"`
-	Visibility *post.Audience `json:"visibility" doc:"Only for moments."`
-	Repost     timeline.ID    `json:"repost" doc:"The ID of a public post to share."`
-	Mentions   []string       `json:"mentions" is:"user,max=100" doc:"They are told if they may see the post."`
+	Feed       post.Feed            `json:"feed" is:"required"`
+	Team       api.Optional[string] `json:"team,omitzero" is:"id" doc:"Whose it is, for good: by default the caller's only team. Null is the pool."`
+	Visibility *post.Audience       `json:"visibility" doc:"Only for moments."`
+	Repost     timeline.ID          `json:"repost" doc:"The ID of a public post to share."`
+	Mentions   []string             `json:"mentions" is:"user,max=100" doc:"They are told if they may see the post."`
 }
 
 // A draft is what a resend must repeat. Its JSON gives the stored digests, so a new field is left out when zero.
 type draft struct {
-	Author   string        `json:"author"`
-	Feed     post.Feed     `json:"feed"`
-	ClientID string        `json:"client_id"`
-	Content  content       `json:"content"`
-	Audience post.Audience `json:"audience"`
-	Repost   timeline.ID   `json:"repost,omitzero"`
-	Mentions []string      `json:"mentions,omitempty"`
+	Author   string               `json:"author"`
+	Feed     post.Feed            `json:"feed"`
+	ClientID string               `json:"client_id"`
+	Content  content              `json:"content"`
+	Audience post.Audience        `json:"audience"`
+	Repost   timeline.ID          `json:"repost,omitzero"`
+	Mentions []string             `json:"mentions,omitempty"`
+	Team     api.Optional[string] `json:"team,omitzero"`
 }
 
 func (in *createRequest) draft(author, clientID string) draft {
-	d := draft{Author: author, Feed: in.Feed, ClientID: clientID, Content: in.content, Repost: in.Repost, Mentions: distinct(in.Mentions)}
+	d := draft{Author: author, Feed: in.Feed, ClientID: clientID, Content: in.content, Repost: in.Repost, Mentions: distinct(in.Mentions), Team: in.Team}
 	if in.Visibility != nil {
 		d.Audience = *in.Visibility
 	}
 	return d
 }
 
-// post returns all of the post but its content.
+// post returns all of the post but its content and its team.
 func (d draft) post(id timeline.ID) *post.Post {
 	return &post.Post{ID: id, Feed: d.Feed, Author: d.Author, ClientID: d.ClientID, Audience: d.Audience, RepostOf: d.Repost, Mentions: d.Mentions}
 }
@@ -94,9 +97,12 @@ func (s *Service) address(ctx context.Context, in *creation) error {
 	if in.Repost == 0 && len(in.Mentions) == 0 {
 		return nil
 	}
-	_, err := readAs(ctx, s, in.Author, func(r *reader) (api.Empty, error) {
-		in.Reached = r.reached(in.post(0), in.Mentions)
-		if err := r.mayRepost(in.Repost); err != nil && in.Refusal == nil {
+	_, err := readAs(ctx, s, in.Author, func(r *reader) (_ api.Empty, err error) {
+		p := in.post(0)
+		if p.Team, err = s.reach.TeamFor(r.account(in.Author).teams, in.Team); err == nil {
+			in.Reached, err = r.reached(p, in.Mentions), r.mayRepost(p)
+		}
+		if err != nil && in.Refusal == nil {
 			in.Refusal = problem.From(err)
 		}
 		return api.Empty{}, nil
@@ -119,13 +125,18 @@ func (ps *posts) runCreate(tx *timeline.Tx, in *creation) (createResult, error) 
 		return createResult{}, account.Erased(in.Author)
 	}
 	id, duplicate, err := in.once(tx, postOnce(in.Author, in.ClientID), in.digest(), func() (uint64, error) {
-		return uint64(ps.publish(tx, in)), nil
+		team, err := ps.reach.TeamFor(reach.TeamsOf(tx, in.Author), in.Team)
+		if err != nil {
+			return 0, err
+		}
+		return uint64(ps.publish(tx, in, team)), nil
 	})
 	return createResult{timeline.ID(id), duplicate}, err
 }
 
-func (ps *posts) publish(tx *timeline.Tx, in *creation) timeline.ID {
+func (ps *posts) publish(tx *timeline.Tx, in *creation, team string) timeline.ID {
 	p := in.post(0)
+	p.Team = team
 	pushed := ps.fanOut.sides.pushes(tx, p)
 	p.ID = post.Append(tx, p.Feed, p.Author, pushed)
 	ps.putNew(tx, p, in.Content)
@@ -146,6 +157,9 @@ func (ps *posts) publish(tx *timeline.Tx, in *creation) timeline.ID {
 func (ps *posts) putNew(tx *timeline.Tx, p *post.Post, body content) {
 	p.Content = timeline.EncodeJSON(tx, body)
 	p.Put(tx)
+	if p.Team != account.Pool {
+		post.TeamList(p.Team, p.ID.Slot()).Add(tx, p.ID)
+	}
 	tx.Publish(announcement(postedTopic, p))
 	ps.files.Carry(tx, carrierOf(p), nil, files.Links(body.Attachments))
 	ps.hashtags.update(tx, p, "", body.Text)

@@ -13,17 +13,16 @@ import (
 // reader is one request's view of feeds, as one user.
 type reader struct {
 	*Service
+	viewer
 	ctx  context.Context
 	view *timeline.View
-	user string
 
-	following, friends *circle           // nil until needed
-	accountRecords     map[string][]byte // by user
+	following, friends *circle // nil until needed
 }
 
 func readAs[T any](ctx context.Context, s *Service, user string, read func(*reader) (T, error)) (T, error) {
 	return timeline.Read(ctx, s.store, func(v *timeline.View) (T, error) {
-		return read(&reader{Service: s, ctx: ctx, view: v, user: user})
+		return read(&reader{Service: s, ctx: ctx, view: v, viewer: viewer{rules: s.reach, from: v, user: user}})
 	})
 }
 
@@ -43,41 +42,32 @@ func (r *reader) circle(feed post.Feed) *circle {
 	return *kept
 }
 
-// loadAccounts reads many users' accounts at once. They may repeat.
+// loadAccounts reads many users' accounts at once, and the reader's with the first. They may repeat.
 func (r *reader) loadAccounts(users []string) {
-	if r.accountRecords == nil {
-		r.accountRecords = make(map[string][]byte, len(users))
+	if r.loaded == nil {
+		r.loaded, users = make(map[string]feedAccount, len(users)+1), append(slices.Clip(users), r.user)
 	}
 	unread, keys := make([]string, 0, len(users)), make([]timeline.Key, 0, len(users))
 	for _, user := range users {
-		if _, known := r.accountRecords[user]; !known {
-			r.accountRecords[user] = nil
+		if _, known := r.loaded[user]; !known {
+			r.loaded[user] = feedAccount{}
 			unread, keys = append(unread, user), append(keys, account.Key(user))
 		}
 	}
 	for i, record := range r.view.GetAll(keys) {
-		r.accountRecords[unread[i]] = record
+		r.loaded[unread[i]] = r.parseAccount(record)
 	}
-}
-
-func (r *reader) account(user string) []byte {
-	if record, known := r.accountRecords[user]; known {
-		return record
-	}
-	return r.view.Get(account.Key(user))
-}
-
-// hidden reports whether all that a user does is kept from the reader.
-func (r *reader) hidden(user string) bool {
-	return user != r.user && post.Hidden(r.view, r.account(user))
 }
 
 // maxKeptProfile bounds the memory that profiles take, since their cache counts only entries.
 const maxKeptProfile = 384
 
-// profile returns a user's profile as JSON.
+// profile returns a user's profile as JSON. One whom the reader does not meet has that of an ID that nobody has.
 func (r *reader) profile(user string) []byte {
-	record := r.account(user)
+	var record []byte
+	if r.meets(user) {
+		record = r.account(user).record
+	}
 	if known, found := r.profiles.Get(string(record)); found {
 		return known
 	}
@@ -91,7 +81,7 @@ func (r *reader) profile(user string) []byte {
 // visiblePost returns a post that the reader may see.
 func (r *reader) visiblePost(id timeline.ID) (post.Post, error) {
 	p, exists := post.Get(r.view, id)
-	if !exists || !p.VisibleTo(r.view, r.user) {
+	if !exists || !r.sees(&p) {
 		return post.Post{}, postNotFound(id)
 	}
 	return p, nil

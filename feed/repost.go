@@ -74,15 +74,21 @@ func (rs *reposts) land(tx *timeline.Tx, in repostChange) {
 }
 
 // mayRepost checks the post that a new one shares, if it shares any.
-func (r *reader) mayRepost(id timeline.ID) error {
-	if id == 0 {
+func (r *reader) mayRepost(p *post.Post) error {
+	if p.RepostOf == 0 {
 		return nil
 	}
-	original, err := r.visiblePost(id)
-	if err == nil && original.Feed != post.Home {
+	switch original, err := r.visiblePost(p.RepostOf); {
+	case err != nil:
+		return err
+	case original.Feed != post.Home:
 		return problem.Invalid.Errorf("repost must be the ID of a public post, not of a moment")
+	case r.account(original.Author).private:
+		return problem.Forbidden.Errorf("the posts of a private account cannot be reposted")
+	case original.Team != p.Team:
+		return problem.Invalid.Errorf("a repost must be of the same team as the post that it shares")
 	}
-	return err
+	return nil
 }
 
 // noContent is how a plain repost's content is stored.

@@ -24,7 +24,7 @@ const (
 type walk struct {
 	r      *reader
 	source source
-	admits func(*post.Post) bool // called as by timeline.Map
+	admits func(*post.Post) bool // the list's own rule, called as by timeline.Map
 	above  timeline.ID           // where the list ends
 	chunk  int                   // how many posts to read at once, at most
 	wanted int                   // about how many more posts will be asked for
@@ -116,7 +116,7 @@ func (w *walk) admitted(posts []post.Post) []post.Post {
 		all[i] = &posts[i]
 	}
 	kept := posts[:0]
-	for i, admitted := range timeline.Map(w.r.view, all, func(p *post.Post) bool { return !w.r.hidden(p.Author) && w.admits(p) }) {
+	for i, admitted := range timeline.Map(w.r.view, all, func(p *post.Post) bool { return w.r.inAudience(p) && !w.r.hidden(p.Author) && w.admits(p) }) {
 		if admitted {
 			kept, w.shown = append(kept, posts[i]), append(w.shown, posts[i].ID)
 		} else {

@@ -9,6 +9,7 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/user/account"
 )
 
 // subject names a message by its conversation and seq, or with no conversation, a post by its ID.
@@ -27,13 +28,22 @@ func subjectOf(key string) subject {
 }
 
 // The scopes of posts. A message's is the name of a conversation.
-const publicScope = "posts"
+
+func publicScope(team string) string {
+	if team == account.Pool {
+		return "posts"
+	}
+	return "posts:" + team
+}
 
 func momentsScope(author string) string { return "moments:" + author }
 
 // The terms that no text has.
 func fromTerm(user string) string   { return "@" + user }
 func threadTerm(conv string) string { return "#" + conv }
+
+// teamPostTerm is on the public posts of all named teams, for a user who is in every team.
+const teamPostTerm = "!team"
 
 // content is what is searched of a message or a post. It is zero for one that is gone.
 type content struct {
@@ -43,6 +53,8 @@ type content struct {
 	author  string
 	scope   conversation.Scope
 	texts   []string
+	// marks are further terms, which no text has.
+	marks []string
 }
 
 func (sub subject) content(s timeline.Source) content {
@@ -63,18 +75,21 @@ func messageContent(m conversation.Content, exists bool) content {
 	if !exists {
 		return content{}
 	}
-	return content{subject{m.Conv, m.Seq}, m.ID, api.TimeOf(m.CreatedAt), m.From, m.Scope, textsOf(m.Text, m.Attachments)}
+	return content{subject{m.Conv, m.Seq}, m.ID, api.TimeOf(m.CreatedAt), m.From, m.Scope, textsOf(m.Text, m.Attachments), nil}
 }
 
 func postContent(p feed.Content, exists bool) content {
 	if !exists {
 		return content{}
 	}
-	scope := conversation.Scope{Conv: publicScope}
+	scope := conversation.Scope{Conv: publicScope(p.Team)}
+	var marks []string
 	if !p.Public {
 		scope.Conv = momentsScope(p.Author)
+	} else if p.Team != account.Pool {
+		marks = []string{teamPostTerm}
 	}
-	return content{subject{number: uint64(p.ID)}, p.ID, api.TimeOf(p.ID.Time()), p.Author, scope, textsOf(p.Text, p.Attachments)}
+	return content{subject{number: uint64(p.ID)}, p.ID, api.TimeOf(p.ID.Time()), p.Author, scope, textsOf(p.Text, p.Attachments), marks}
 }
 
 func textsOf(text string, attachments []api.Attachment) []string {
@@ -91,7 +106,7 @@ func (c content) document() (words.Document, bool) {
 	if len(terms) == 0 {
 		return words.Document{}, false
 	}
-	terms = append(terms, fromTerm(c.author))
+	terms = append(append(terms, fromTerm(c.author)), c.marks...)
 	if inThread := c.subject.conv != "" && c.subject.conv != c.scope.Conv; inThread {
 		terms = append(terms, threadTerm(c.subject.conv))
 	}

@@ -47,7 +47,12 @@ func (p *page) fill(ctx context.Context) (err error) {
 		err = p.collect(ctx)
 	}
 	if err == nil {
-		p.Users, err = timeline.Read(ctx, p.options.DB, func(v *timeline.View) (map[string]api.Profile, error) { return account.Profiles(v, p.users), nil })
+		p.Users, err = timeline.Read(ctx, p.options.DB, func(v *timeline.View) (map[string]api.Profile, error) {
+			if p.posts { // a message keeps its author's name for its readers, but a post can mention anyone
+				return p.options.Reach.Profiles(v, p.user, p.users), nil
+			}
+			return account.Profiles(v, p.users), nil
+		})
 	}
 	return err
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/user/relation"
 )
 
@@ -80,7 +82,7 @@ func (s *Service) search(ctx context.Context, caller api.Caller, r *request) (re
 		return results{}, err
 	}
 	pattern := words.Parse(r.Q)
-	query, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (words.Query, error) { return r.query(v, caller.User, pattern) })
+	query, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (words.Query, error) { return r.query(v, s.options.Reach, caller.User, pattern) })
 	if err != nil {
 		return results{}, err
 	}
@@ -101,7 +103,7 @@ func (s *Service) search(ctx context.Context, caller api.Caller, r *request) (re
 }
 
 // query asks only about what the user may read, so that not even a page's length tells of anything else.
-func (r *request) query(s timeline.Source, user string, pattern words.Pattern) (words.Query, error) {
+func (r *request) query(s timeline.Source, rules reach.Rules, user string, pattern words.Pattern) (words.Query, error) {
 	q := words.Query{Scopes: map[string]uint64{}, Before: words.SortKey{Time: math.MaxInt64 - 1}}
 	q.Terms, q.Prefixes = pattern.Terms()
 	if r.From != "" {
@@ -115,7 +117,13 @@ func (r *request) query(s timeline.Source, user string, pattern words.Pattern) (
 	}
 	switch {
 	case r.inPosts():
-		q.Scopes[publicScope] = 0
+		for _, team := range rules.Within(reach.TeamsOf(s, user)) {
+			if team == account.EveryTeam {
+				q.OrTerm = teamPostTerm
+			} else {
+				q.Scopes[publicScope(team)] = 0
+			}
+		}
 		for _, author := range append(relation.FriendIDs(s, user), user) {
 			q.Scopes[momentsScope(author)] = 0
 		}

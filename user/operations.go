@@ -26,9 +26,12 @@ func (p *Profiles) Operations() []api.Operation {
 // Operations returns the rows of the gateway's table.
 func (r *Relations) Operations() []api.Operation {
 	return api.Group("users",
-		api.Op("follow.add", "PUT /v1/users/{user}/follow", r.changing(follow)).Names(api.Sees, "user").Doc("Follow a user."),
-		api.Op("follow.remove", "DELETE /v1/users/{user}/follow", r.changing(unfollow)).Names(api.Knows, "user").Doc("Stop following a user."),
-		api.Op("follower.list", "GET /v1/users/{user}/followers", r.listFollowers).Names(api.Sees, "user").Doc("List a user's followers."),
+		api.Op("follow.add", "PUT /v1/users/{user}/follow", r.follow).Names(api.Sees, "user").Doc("Follow a user, or ask to if their account is private."),
+		api.Op("follow.remove", "DELETE /v1/users/{user}/follow", r.changing(unfollow)).Names(api.Knows, "user").Doc("Stop following a user, or withdraw a request to."),
+		api.Op("follower.list", "GET /v1/users/{user}/followers", r.listFollowers).Names(api.Sees, "user").Doc("List a user's followers, or the caller's follow requests."),
+		api.Op("follower.put", "PUT /v1/followers/{user}", r.changing(acceptFollower)).Names(api.Sees, "user").Doc("Accept a follow request."),
+		api.Op("follower.remove", "DELETE /v1/followers/{user}", r.changing(removeFollower)).Names(api.Knows, "user").
+			Doc("Decline a follow request, or remove a follower."),
 		api.Op("following.list", "GET /v1/users/{user}/following", r.listFollowing).Names(api.Sees, "user").Doc("List whom a user follows."),
 		api.Op("friend.add", "PUT /v1/friends/{user}", r.changingFriend(befriend)).Names(api.Sees, "user").Doc("Ask for a friendship, or accept one."),
 		api.Op("friend.remove", "DELETE /v1/friends/{user}", r.changingFriend(unfriend)).Names(api.Knows, "user").Doc("End a friendship or a request."),

@@ -56,6 +56,8 @@ func (r *Relations) Personal() []personal.Part {
 	return []personal.Part{
 		r.listPart("friends", "friend", relation.Friends),
 		r.listPart("follows", "following", relation.Following),
+		r.listPart("follow_requests", "follow_request", relation.Requested),
+		r.listPart("follower_requests", "follower_request", relation.Requesters),
 		r.listPart("blocks", "block", relation.Blocked),
 		{Name: "followers", Erase: r.severFollowers, Export: r.exportFollowers},
 		{Name: "blockers", FindFootprints: findBlockers, Erase: personal.EraseAt(r.db, blockersSort, func(ctx context.Context, user string, f account.Footprint) error {

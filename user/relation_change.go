@@ -12,14 +12,17 @@ import (
 type verb string
 
 const (
-	follow      verb = "follow"
-	unfollow    verb = "unfollow"
-	befriend    verb = "befriend"
-	unfriend    verb = "unfriend"
-	block       verb = "block"
-	unblock     verb = "unblock"
-	makeFriends verb = "make friends" // both sides at once, as an import does
-	sever       verb = "sever"        // everything, either way, as an erasure does
+	follow         verb = "follow"
+	askToFollow    verb = "ask to follow"
+	acceptFollower verb = "accept follower"
+	removeFollower verb = "remove follower"
+	unfollow       verb = "unfollow"
+	befriend       verb = "befriend"
+	unfriend       verb = "unfriend"
+	block          verb = "block"
+	unblock        verb = "unblock"
+	makeFriends    verb = "make friends" // both sides at once, as an import does
+	sever          verb = "sever"        // everything, either way, as an erasure does
 )
 
 // change is one thing that Me does to a pair.
@@ -32,15 +35,27 @@ type change struct {
 func (c change) slot() timeline.Slot { return relation.Owner(c.Me, c.Them).Slot() }
 
 func (c change) applyTo(p relation.Pair) (relation.Pair, error) {
-	if p.Blocked() && (c.Verb == follow || c.Verb == befriend || c.Verb == makeFriends) {
+	if p.Blocked() && (c.Verb == follow || c.Verb == askToFollow || c.Verb == befriend || c.Verb == makeFriends) {
 		return p, problem.Forbidden.Errorf("there is a block between %s and %s", api.Quote(c.Me), api.Quote(c.Them))
 	}
-	const ended = relation.Follows | relation.Befriends
+	const following = relation.Follows | relation.AsksToFollow
+	const ended = following | relation.Befriends
 	switch c.Verb {
 	case follow:
-		p.Mine |= relation.Follows
+		p.Mine = p.Mine&^following | relation.Follows
+	case askToFollow:
+		if !p.Mine.Has(relation.Follows) {
+			p.Mine |= relation.AsksToFollow
+		}
+	case acceptFollower:
+		if !p.Theirs.Has(following) {
+			return p, problem.NotFound.Errorf("%s has not asked to follow this user", api.Quote(c.Them))
+		}
+		p.Theirs = p.Theirs&^following | relation.Follows
+	case removeFollower:
+		p.Theirs &^= following
 	case unfollow:
-		p.Mine &^= relation.Follows
+		p.Mine &^= following
 	case befriend:
 		p.Mine |= relation.Befriends
 	case makeFriends:

@@ -14,17 +14,20 @@ type limitedList struct {
 }
 
 const (
-	followsQuota  = "follows"
-	friendsQuota  = "friends and requests made"
-	requestsQuota = "friend requests waiting"
-	blocksQuota   = "blocks"
+	followsQuota    = "follows"
+	friendsQuota    = "friends and requests made"
+	requestsQuota   = "friend requests waiting"
+	requestersQuota = "follow requests waiting"
+	blocksQuota     = "blocks"
 )
 
 func (q limitedList) used(s timeline.Source) uint64 {
 	totals := relation.GetTotals(s, q.user)
 	switch q.what {
 	case followsQuota:
-		return totals.Following
+		return totals.Following + totals.Requested
+	case requestersQuota:
+		return totals.Requesters
 	case friendsQuota:
 		return totals.Friends + totals.Outgoing
 	case requestsQuota:
@@ -37,7 +40,10 @@ func (q limitedList) used(s timeline.Source) uint64 {
 func (c change) quotas(was relation.Pair) (lengthened []limitedList) {
 	now, _ := c.applyTo(was) // a refusal changes nothing
 	mine, theirs := now.Mine&^was.Mine, now.Theirs&^was.Theirs
-	if mine.Has(relation.Follows) {
+	if mine.Has(relation.AsksToFollow) {
+		lengthened = append(lengthened, limitedList{c.Them, requestersQuota, maxRequests})
+	}
+	if mine.Has(relation.Follows|relation.AsksToFollow) && !was.Mine.Has(relation.AsksToFollow) {
 		lengthened = append(lengthened, limitedList{c.Me, followsQuota, maxFollows})
 	}
 	if mine.Has(relation.Blocks) {

@@ -8,6 +8,7 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/user/relation"
 )
 
@@ -19,11 +20,12 @@ import (
 //     list gained the author first, a post made in between would reach neither way. So the commit that
 //     adds the reader to the author's list also outdates whatever the reader has built.
 type mirrors struct {
-	accounts      *account.Registry
-	db            *timeline.DB
-	friendUpdated *imsync.Type
-	live, bulk    mirrorFanouts
-	apply         *timeline.Command[mirrorBatch, api.Empty]
+	accounts          *account.Registry
+	db                *timeline.DB
+	friendUpdated     *imsync.Type
+	followerRequested *imsync.Type
+	live, bulk        mirrorFanouts
+	apply             *timeline.Command[mirrorBatch, api.Empty]
 }
 
 type mirrorFanouts struct{ mirror, outdate *timeline.Fanout }
@@ -47,12 +49,25 @@ func (m mirror) seenBy(user string) mirror {
 	return mirror{m.Them, m.Me, m.Pair.Flipped()}
 }
 
-func newMirrors(db *timeline.DB, accounts *account.Registry, syncs *imsync.Service) *mirrors {
+func newMirrors(db *timeline.DB, accounts *account.Registry, syncs *imsync.Service, rules reach.Rules) *mirrors {
 	ms := &mirrors{db: db, accounts: accounts}
 	ms.friendUpdated = syncs.Define(imsync.Type{
 		Name: "friend.updated", Data: friendship{},
 		Fill: func(s timeline.Source, user string, other []byte) []byte {
+			// An erased friend has no teams left, and the end of that friendship must still be told.
+			if s.Get(account.Key(string(other))) != nil && !rules.Meet(s, user, string(other)) {
+				return nil
+			}
 			return timeline.EncodeJSON(s, friendship{string(other), relation.Get(s, user, string(other)).Friendship()})
+		},
+	})
+	ms.followerRequested = syncs.Define(imsync.Type{
+		Name: "follower.requested", Data: otherUser{},
+		Fill: func(s timeline.Source, user string, other []byte) []byte {
+			if !relation.Get(s, user, string(other)).Theirs.Has(relation.AsksToFollow|relation.Follows) || !rules.Meet(s, user, string(other)) {
+				return nil
+			}
+			return timeline.EncodeJSON(s, otherUser{string(other)})
 		},
 	})
 	ms.live, ms.bulk = ms.defineFanouts(db, timeline.Live), ms.defineFanouts(db, timeline.Bulk)
@@ -128,6 +143,9 @@ func (ms *mirrors) land(tx *timeline.Tx, m mirror, imported bool) {
 	}
 	if was.Friendship() != m.Pair.Friendship() && !imported {
 		ms.friendUpdated.Append(tx, m.Me, []byte(m.Them), nil)
+	}
+	if (m.Pair.Theirs &^ was.Theirs).Has(relation.AsksToFollow) {
+		ms.followerRequested.Append(tx, m.Me, []byte(m.Them), nil)
 	}
 	newFollower, newFriend := (m.Pair.Theirs &^ was.Theirs).Has(relation.Follows), m.Pair.Friends() && !was.Friends()
 	if newFollower || newFriend {

@@ -9,21 +9,24 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/user/relation"
 	"github.com/imserver/imserver/webhook"
 )
 
 // What one user may have. Limits are checked before a change commits, so they may overshoot a little.
 const (
-	maxFollows  = 5000
+	maxFollows  = 5000 // with the requests that they have made
 	maxFriends  = 5000 // with the requests that they have made
-	maxRequests = 5000 // waiting for their answer
+	maxRequests = 5000 // of each sort, waiting for their answer
 	maxBlocks   = 50_000
 )
 
 // Relations serves follows, friendships and blocks, and imports them.
 type Relations struct {
 	db            *timeline.DB
+	rows          timeline.Reader
+	reach         reach.Rules
 	accounts      *account.Registry
 	files         *files.Service
 	mirrors       *mirrors
@@ -33,9 +36,12 @@ type Relations struct {
 	importUsers   *timeline.Command[[]importedUser, api.Empty]
 }
 
-// NewRelations defines the commands, fan-outs and events of relations.
-func NewRelations(db *timeline.DB, accounts *account.Registry, syncs *imsync.Service, webhooks *webhook.Sender, uploads *files.Service) *Relations {
-	r := &Relations{db: db, accounts: accounts, files: uploads, mirrors: newMirrors(db, accounts, syncs)}
+// NewRelations defines the commands, fan-outs and events of relations. rows reads the DB, and may be a
+// cache of accounts that is never stale.
+func NewRelations(db *timeline.DB, rows timeline.Reader, rules reach.Rules,
+	accounts *account.Registry, syncs *imsync.Service, webhooks *webhook.Sender, uploads *files.Service,
+) *Relations {
+	r := &Relations{db: db, rows: rows, reach: rules, accounts: accounts, files: uploads, mirrors: newMirrors(db, accounts, syncs, rules)}
 	timeline.Declare(db, relation.FollowerKind)
 	r.friendWebhook = webhook.Define(webhooks, "friend.updated", friendChange{}, r.fillFriendWebhook)
 	r.followWebhook = webhook.Define(webhooks, "follow.updated", followChange{}, r.fillFollowWebhook)
@@ -70,6 +76,31 @@ func (r *Relations) changingFriend(v verb) func(context.Context, api.Caller, *ot
 		pair, err := r.changeOne(ctx, change{v, c.User, other.User})
 		return friendship{other.User, pair.Friendship()}, err
 	}
+}
+
+type followState struct {
+	State string `json:"state" is:"enum=following|requested"`
+}
+
+func (followState) Schema() api.Schema { return api.Schema{Name: "FollowState"} }
+
+const stateFollowing, stateRequested = "following", "requested"
+
+func (r *Relations) follow(ctx context.Context, c api.Caller, other *otherUser) (followState, error) {
+	v, err := timeline.Read(ctx, r.rows, func(v *timeline.View) (verb, error) {
+		if a, _ := account.Get(v, other.User); r.reach.IsPrivate(a) {
+			return askToFollow, nil
+		}
+		return follow, nil
+	})
+	if err != nil {
+		return followState{}, err
+	}
+	pair, err := r.changeOne(ctx, change{v, c.User, other.User})
+	if pair.Mine.Has(relation.AsksToFollow) {
+		return followState{stateRequested}, err
+	}
+	return followState{stateFollowing}, err
 }
 
 func (r *Relations) changeOne(ctx context.Context, c change) (relation.Pair, error) {

@@ -65,6 +65,8 @@ type Query struct {
 	Terms, Prefixes []string
 	// Scopes has each scope that is asked about, with the lowest Seq to find in it.
 	Scopes map[string]uint64
+	// OrTerm, unless empty, also puts each document that has this term in scope.
+	OrTerm string
 	// Since is the earliest Time, and Before is above every SortKey.
 	Since  int64
 	Before SortKey

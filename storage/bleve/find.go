@@ -54,27 +54,29 @@ func (x *Index) Find(ctx context.Context, q words.Query) ([]words.Hit, error) {
 
 func (s *search) inPart(_ index.Index, snapshot *scorch.IndexSnapshot) error {
 	for _, seg := range slices.Backward(snapshot.Segments()) {
-		matches, err := s.matches(seg)
+		matches, marked, err := s.matches(seg)
 		if err != nil {
 			return err
 		}
 		for numbers := matches.ReverseIterator(); numbers.HasNext(); { // later ones tend to be newer, and raise the cutoff
-			id, err := seg.DocID(uint64(numbers.Next()))
+			number := numbers.Next()
+			id, err := seg.DocID(uint64(number))
 			if err != nil {
 				return err
 			}
-			s.consider(parseID(id))
+			s.consider(id, marked.Contains(number))
 		}
 	}
 	return nil
 }
 
-func (s *search) consider(key []byte, t tail) {
+func (s *search) consider(id []byte, marked bool) {
+	key, t := parseID(id)
 	if t.sortKey.Compare(s.cutoff) <= 0 || t.sortKey.Compare(s.Before) >= 0 {
 		return
 	}
 	first, asked := s.firstSeqs[t.scope]
-	if !asked || t.seq < first {
+	if !asked && !marked || t.seq < first {
 		return
 	}
 	s.hits = append(s.hits, words.Hit{Key: string(key), SortKey: t.sortKey})
@@ -90,9 +92,12 @@ func (s *search) prune() {
 }
 
 // matches returns the numbers of a segment's documents that have the terms. If those are many, it
-// narrows them to the scopes too.
-func (s *search) matches(seg *scorch.SegmentSnapshot) (*roaring.Bitmap, error) {
-	terms, matches := newDictionary(seg, termsField), seg.DocNumbersLive()
+// narrows them to the scopes too. marked are the documents that have OrTerm.
+func (s *search) matches(seg *scorch.SegmentSnapshot) (_, marked *roaring.Bitmap, _ error) {
+	terms, matches, marked := newDictionary(seg, termsField), seg.DocNumbersLive(), roaring.New()
+	if s.OrTerm != "" {
+		marked = terms.postings([]byte(s.OrTerm))
+	}
 	for _, term := range s.Terms {
 		matches.And(terms.postings([]byte(term)))
 	}
@@ -102,14 +107,14 @@ func (s *search) matches(seg *scorch.SegmentSnapshot) (*roaring.Bitmap, error) {
 		}
 	}
 	if terms.err != nil || matches.GetCardinality() <= uint64(idsPerLookup*len(s.firstSeqs)) {
-		return matches, terms.err
+		return matches, marked, terms.err
 	}
-	scopes, inScope := newDictionary(seg, scopeField), make([]*roaring.Bitmap, 0, len(s.firstSeqs))
+	scopes, inScope := newDictionary(seg, scopeField), append(make([]*roaring.Bitmap, 0, 1+len(s.firstSeqs)), marked)
 	for scope := range s.firstSeqs {
 		inScope = append(inScope, scopes.postings(scopeTerm(scope)))
 	}
 	matches.And(roaring.FastOr(inScope...))
-	return matches, scopes.err
+	return matches, marked, scopes.err
 }
 
 // dictionary is the terms of one field in one segment. After a failure it finds nothing.

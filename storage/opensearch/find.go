@@ -55,6 +55,9 @@ func filters(q words.Query) []object {
 	for some := range slices.Chunk(slices.Collect(maps.Keys(q.Scopes)), maxTerms) {
 		anyScope = append(anyScope, object{"terms": object{"scope": some}})
 	}
+	if q.OrTerm != "" {
+		anyScope = append(anyScope, object{"term": object{"terms": q.OrTerm}})
+	}
 	all := []object{
 		{"bool": object{"should": anyScope}},
 		{"range": object{"time": object{"gte": q.Since}}},

@@ -1,7 +1,10 @@
 package reach
 
 import (
+	"cmp"
+
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 )
@@ -28,4 +31,28 @@ func (r Rules) TeamFor(teams account.Teams, named api.Optional[string]) (string,
 		return "", problem.Forbidden.Errorf("this user may make nothing outside a team of their own")
 	}
 	return "", problem.Forbidden.Errorf("this user is not in the team %s", api.Quote(team))
+}
+
+// Within returns the teams that admit a user, with account.Pool if it does. account.EveryTeam stands for all named ones.
+func (r Rules) Within(teams account.Teams) []string {
+	if r.Admits(teams, account.Pool) {
+		return append([]string{account.Pool}, teams...)
+	}
+	return teams
+}
+
+// Profiles is account.Profiles for a viewer, to whom those that they do not meet are IDs that nobody has.
+func (r Rules) Profiles(s timeline.Source, viewer string, users []string) map[string]api.Profile {
+	profiles, mine := account.Profiles(s, users), TeamsOf(s, viewer)
+	for user := range profiles {
+		if user != viewer && !r.Overlap(mine, TeamsOf(s, user)) {
+			profiles[user] = api.Profile{}
+		}
+	}
+	return profiles
+}
+
+// IsPrivate reports whether an account approves its followers, and keeps its home posts and follow lists for them.
+func (r Rules) IsPrivate(a account.Account) bool {
+	return cmp.Or(a.Privacy.Follows, r.Defaults.Follows) == account.OnRequest
 }

@@ -1,6 +1,7 @@
 package relation
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/imserver/imserver/timeline"
@@ -36,7 +37,7 @@ func reconcile(s timeline.Source, key timeline.Key, value []byte) []check.Findin
 	switch {
 	case key == account.Key(me):
 		return checkTotals(s, me)
-	case key.Partition == Following(me) || key.Partition == Friends(me) || key.Partition == Blocked(me):
+	case slices.Contains(listsOf(me), key.Partition):
 		return checkLists(s, me, key.Row)
 	}
 	return nil
@@ -66,12 +67,21 @@ func checkPair(s timeline.Source, me, them string) []check.Finding {
 
 // listRows returns the rows of me's lists that a pair decides, nil where there must be none.
 func listRows(me, them string, p Pair) map[timeline.Key][]byte {
-	rows := map[timeline.Key][]byte{Following(me).Key(them): nil, Blocked(me).Key(them): nil, Friends(me).Key(them): nil}
+	rows := map[timeline.Key][]byte{}
+	for _, list := range listsOf(me) {
+		rows[list.Key(them)] = nil
+	}
 	if p.Mine.Has(Follows) {
 		rows[Following(me).Key(them)] = []byte{}
 	}
 	if p.Mine.Has(Blocks) {
 		rows[Blocked(me).Key(them)] = []byte{}
+	}
+	if p.Mine.Has(AsksToFollow) {
+		rows[Requested(me).Key(them)] = []byte{}
+	}
+	if p.Theirs.Has(AsksToFollow) {
+		rows[Requesters(me).Key(them)] = []byte{}
 	}
 	if p.Friendship() != None {
 		rows[Friends(me).Key(them)] = []byte(p.Friendship())
@@ -134,13 +144,13 @@ func restate(tx *timeline.Tx, user string, t Totals) {
 }
 
 func checkTotals(s timeline.Source, user string) []check.Finding {
-	var want Totals
-	for range timeline.All(s, Following(user).Prefix("", countBatch)) {
-		want.Following++
+	count := func(list timeline.Partition) (rows uint64) {
+		for range timeline.All(s, list.Prefix("", countBatch)) {
+			rows++
+		}
+		return rows
 	}
-	for range timeline.All(s, Blocked(user).Prefix("", countBatch)) {
-		want.Blocked++
-	}
+	want := Totals{Following: count(Following(user)), Blocked: count(Blocked(user)), Requested: count(Requested(user)), Requesters: count(Requesters(user))}
 	for row := range timeline.All(s, Friends(user).Prefix("", countBatch)) {
 		want.countFriendship(Friendship(row.Value), +1)
 	}

@@ -19,6 +19,17 @@ func Friends(user string) timeline.Partition { return account.Owner(user).Part("
 // Blocked has an empty row for each user whom this one has blocked.
 func Blocked(user string) timeline.Partition { return account.Owner(user).Part("blocked") }
 
+// Requested has an empty row for each user whom this one has asked to follow.
+func Requested(user string) timeline.Partition { return account.Owner(user).Part("requested") }
+
+// Requesters has an empty row for each user who has asked to follow this one.
+func Requesters(user string) timeline.Partition { return account.Owner(user).Part("requesters") }
+
+// listsOf returns the lists whose rows are named by users.
+func listsOf(user string) []timeline.Partition {
+	return []timeline.Partition{Following(user), Friends(user), Blocked(user), Requested(user), Requesters(user)}
+}
+
 // FollowerKind has an event for each user who has ever followed the owner, so that the list spreads over
 // partitions as it grows. The value is the follower's ID, and the event is empty while they do not follow.
 var FollowerKind = timeline.Kind[string]{
@@ -35,9 +46,10 @@ type Totals struct {
 	// Each version rises when that list's members change, and again once a new member has this user on
 	// their own list. What was built from a list is good for as long as its version stays.
 	FollowingVersion, FriendsVersion uint64
-	// Removed counts what has left the three lists since they were last renewed.
-	Removed       uint64
-	unknownFields codec.Rest
+	// Removed counts what has left the lists since they were last renewed.
+	Removed               uint64
+	Requested, Requesters uint64
+	unknownFields         codec.Rest
 }
 
 // TotalsKey names a user's totals.
@@ -100,6 +112,12 @@ func Mirror(tx *timeline.Tx, me, them string, now Pair) (was Pair, changed bool)
 	if blocks := now.Mine.Has(Blocks); blocks != was.Mine.Has(Blocks) {
 		setMember(tx, Blocked(me).Key(them), blocks, &totals.Blocked)
 	}
+	if asks := now.Mine.Has(AsksToFollow); asks != was.Mine.Has(AsksToFollow) {
+		setMember(tx, Requested(me).Key(them), asks, &totals.Requested)
+	}
+	if asked := now.Theirs.Has(AsksToFollow); asked != was.Theirs.Has(AsksToFollow) {
+		setMember(tx, Requesters(me).Key(them), asked, &totals.Requesters)
+	}
 	if followed := now.Theirs.Has(Follows); followed != was.Theirs.Has(Follows) {
 		tie.FollowerSeq = setFollower(tx, Followers(me), tie.FollowerSeq, them, followed, &totals.Followers)
 	}
@@ -112,7 +130,7 @@ func Mirror(tx *timeline.Tx, me, them string, now Pair) (was Pair, changed bool)
 			tx.Put(Friends(me).Key(them), []byte(state))
 		}
 	}
-	if totals.listed() < listed {
+	if accepted := was.Mine.Has(AsksToFollow) && now.Mine.Has(Follows); accepted || totals.listed() < listed {
 		totals.noteRemoval(tx, me)
 	}
 	PutTotals(tx, me, totals)
@@ -122,7 +140,7 @@ func Mirror(tx *timeline.Tx, me, them string, now Pair) (was Pair, changed bool)
 }
 
 func (t *Totals) listed() uint64 {
-	return t.Following + t.Friends + t.Outgoing + t.Incoming + t.Blocked
+	return t.Following + t.Friends + t.Outgoing + t.Incoming + t.Blocked + t.Requested + t.Requesters
 }
 
 // minRemoved is how many deleted rows a scan may meet in any case.
@@ -132,7 +150,7 @@ const minRemoved = 64
 func (t *Totals) noteRemoval(tx *timeline.Tx, me string) {
 	if t.Removed++; t.Removed > max(t.listed(), minRemoved) {
 		t.Removed = 0
-		for _, list := range []timeline.Partition{Following(me), Friends(me), Blocked(me)} {
+		for _, list := range listsOf(me) {
 			tx.Renew(list)
 		}
 	}

@@ -48,6 +48,8 @@ const (
 	Wrote
 	// Knocks is set while the user's message request waits for the other to accept it, even after they declined.
 	Knocks
+	// AsksToFollow is a request to follow a private account. It is never set together with Follows.
+	AsksToFollow
 )
 
 // ByChat are the bits that the two users' direct chat sets. No list mirrors them, and they raise no version.

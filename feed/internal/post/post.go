@@ -3,14 +3,12 @@
 package post
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
-	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
 )
 
@@ -39,7 +37,9 @@ type Post struct {
 	Reposts  Responses
 	Mentions []string
 	// Backdated is an imported post's own time, which its ID may be a little past.
-	Backdated     api.Time
+	Backdated api.Time
+	// Team is whose it is, or account.Pool.
+	Team          string
 	unknownFields []byte
 }
 
@@ -101,7 +101,7 @@ func Decode(id timeline.ID, r codec.Reader) (Post, bool) {
 	p.Audience = Audience{readUsers(&r), readUsers(&r)}
 	p.Likes, p.Comments = readResponses(&r), readResponses(&r)
 	p.RepostOf, p.Reposts, p.Mentions = timeline.ID(r.Uint()), readResponses(&r), readUsers(&r)
-	p.Backdated = api.Time(r.Uint())
+	p.Backdated, p.Team = api.Time(r.Uint()), r.Text()
 	p.unknownFields = r
 	return p, true
 }
@@ -119,7 +119,7 @@ func (p *Post) Put(tx *timeline.Tx) {
 	w := codec.New(96 + len(p.Content)).Bool(p.Feed == Moments).Text(p.Author).Text(p.ClientID).Uint(uint64(p.EditedAt)).Bytes(p.Content)
 	w = appendUsers(appendUsers(w, p.Audience.Only), p.Audience.Except)
 	w = p.Comments.append(p.Likes.append(w))
-	w = appendUsers(p.Reposts.append(w.Uint(uint64(p.RepostOf))), p.Mentions).Uint(uint64(p.Backdated))
+	w = appendUsers(p.Reposts.append(w.Uint(uint64(p.RepostOf))), p.Mentions).Uint(uint64(p.Backdated)).Text(p.Team)
 	tx.Put(Key(p.ID), append(w, p.unknownFields...))
 }
 
@@ -153,30 +153,6 @@ func readUsers(r *codec.Reader) []string {
 func readCount(r *codec.Reader) uint64 {
 	n := r.Uint()
 	return min(n, uint64(len(*r)))
-}
-
-// VisibleTo reports whether a user may see the post now.
-func (p *Post) VisibleTo(s timeline.Source, user string) bool {
-	if user == p.Author {
-		return true
-	}
-	return p.Feed.Shows(s, user, p.Author) && p.Audience.Admits(user)
-}
-
-// OpenTo is VisibleTo as it would be if the author were not hidden.
-func (p *Post) OpenTo(s timeline.Source, user string) bool {
-	return user == p.Author || p.Feed.OpenTo(relation.Get(s, user, p.Author)) && p.Audience.Admits(user)
-}
-
-// Shows reports whether a reader may see what another user does in this feed.
-func (f Feed) Shows(s timeline.Source, reader, other string) bool {
-	s.Prefetch(relation.Key(reader, other), account.Key(other))
-	return f.OpenTo(relation.Get(s, reader, other)) && !Hidden(s, s.Get(account.Key(other)))
-}
-
-// Hidden reports whether an account's record is that of a hidden user. Nearly all are told without decoding it.
-func Hidden(s timeline.Source, record []byte) bool {
-	return bytes.Contains(record, []byte(`"hidden"`)) && timeline.DecodeJSON[account.Account](s, record).Hidden
 }
 
 // OpenTo reports whether one of a pair may read what the other posts to this feed.
