@@ -350,14 +350,14 @@ func (c *Client) Follow(ctx context.Context, user string) error {
 	return err
 }
 
-// Unfollow calls follow.remove: stop following a user.
+// Unfollow calls follow.remove: stop following a user, or withdraw a request to.
 func (c *Client) Unfollow(ctx context.Context, user string) error {
 	op := operation{name: "follow.remove", method: "DELETE", path: "/v1/users/{user}/follow"}
 	_, err := call[struct{}](ctx, c.transport, op, fields{"user": user})
 	return err
 }
 
-// Followers calls follower.list: list a user's followers.
+// Followers calls follower.list: list a user's followers, or the caller's follow requests.
 func (c *Client) Followers(ctx context.Context, user string, paging Paging) (FollowPage, error) {
 	op := operation{name: "follower.list", method: "GET", path: "/v1/users/{user}/followers"}
 	return call[FollowPage](ctx, c.transport, op, fields{"user": user}, paging)
@@ -960,6 +960,32 @@ func (c *Client) ConversationSearch(ctx context.Context, request ConversationSea
 func (c *Client) MemberList(ctx context.Context, request MemberListRequest) (Page[Member], error) {
 	op := operation{name: "member.list", method: "GET", path: "/v1/conversations/{conv}/members"}
 	return call[Page[Member]](ctx, c.transport, op, request)
+}
+
+// FollowAdd calls follow.add: follow a user, or ask to if their account is private.
+func (c *Client) FollowAdd(ctx context.Context, request FollowAddRequest) (FollowState, error) {
+	op := operation{name: "follow.add", method: "PUT", path: "/v1/users/{user}/follow"}
+	return call[FollowState](ctx, c.transport, op, request)
+}
+
+// FollowerList calls follower.list: list a user's followers, or the caller's follow requests.
+func (c *Client) FollowerList(ctx context.Context, request FollowerListRequest) (FollowPage, error) {
+	op := operation{name: "follower.list", method: "GET", path: "/v1/users/{user}/followers"}
+	return call[FollowPage](ctx, c.transport, op, request)
+}
+
+// FollowerPut calls follower.put: accept a follow request.
+func (c *Client) FollowerPut(ctx context.Context, request FollowerPutRequest) error {
+	op := operation{name: "follower.put", method: "PUT", path: "/v1/followers/{user}"}
+	_, err := call[struct{}](ctx, c.transport, op, request)
+	return err
+}
+
+// FollowerRemove calls follower.remove: decline a follow request, or remove a follower.
+func (c *Client) FollowerRemove(ctx context.Context, request FollowerRemoveRequest) error {
+	op := operation{name: "follower.remove", method: "DELETE", path: "/v1/followers/{user}"}
+	_, err := call[struct{}](ctx, c.transport, op, request)
+	return err
 }
 
 // MessageAppend calls message.append: add a part to a streamed message. A repeat is harmless, and a gap is a

@@ -15,16 +15,17 @@ type Event struct {
 	Type string          `json:"type"`
 	Data json.RawMessage `json:"data"`
 
-	Mark         *Mark         `json:"-"` // conversation.delivered, conversation.read
-	Conversation *Conversation `json:"-"` // conversation.removed, conversation.updated
-	Friend       *Friend       `json:"-"` // friend.updated
-	JoinRequest  *JoinRequest  `json:"-"` // member.requested
-	Message      *Message      `json:"-"` // message.created, message.updated
-	Hidden       *MessageRef   `json:"-"` // message.hidden
-	Notice       *Notice       `json:"-"` // notice.created, notice.withdrawn
-	NoticeMark   *NoticeMark   `json:"-"` // notice.read
-	Activity     *Activity     `json:"-"` // post.activity
-	Referral     *Activity     `json:"-"` // post.referral
+	Mark              *Mark         `json:"-"` // conversation.delivered, conversation.read
+	Conversation      *Conversation `json:"-"` // conversation.removed, conversation.updated
+	FollowerRequested *UserRef      `json:"-"` // follower.requested
+	Friend            *Friend       `json:"-"` // friend.updated
+	JoinRequest       *JoinRequest  `json:"-"` // member.requested
+	Message           *Message      `json:"-"` // message.created, message.updated
+	Hidden            *MessageRef   `json:"-"` // message.hidden
+	Notice            *Notice       `json:"-"` // notice.created, notice.withdrawn
+	NoticeMark        *NoticeMark   `json:"-"` // notice.read
+	Activity          *Activity     `json:"-"` // post.activity
+	Referral          *Activity     `json:"-"` // post.referral
 }
 
 // field returns the address of the field for the event's type, or nil.
@@ -34,6 +35,8 @@ func (e *Event) field() any {
 		return &e.Mark
 	case "conversation.removed", "conversation.updated":
 		return &e.Conversation
+	case "follower.requested":
+		return &e.FollowerRequested
 	case "friend.updated":
 		return &e.Friend
 	case "member.requested":
@@ -430,10 +433,43 @@ type FeedSide struct {
 	PullMicros int64 `json:"pull_us,omitzero"`
 }
 
+// FollowAddRequest is the request of follow.add.
+type FollowAddRequest struct {
+	User string `json:"user"`
+}
+
 // FollowPage is part of a list of followers, or of those followed.
 type FollowPage struct {
 	Page[UserRef]
 	Total int `json:"total"`
+}
+
+// FollowState is an object of the API.
+type FollowState struct {
+	// One of `following`, `requested`.
+	State string `json:"state"`
+}
+
+// FollowerListRequest is the request of follower.list.
+type FollowerListRequest struct {
+	// With the state requested it is the caller, and a socket may leave it out.
+	User string `json:"user"`
+	// following by default. With requested, those who wait for the caller's answer. One of `following`, `requested`.
+	State string `json:"state,omitzero"`
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
+}
+
+// FollowerPutRequest is the request of follower.put.
+type FollowerPutRequest struct {
+	User string `json:"user"`
+}
+
+// FollowerRemoveRequest is the request of follower.remove.
+type FollowerRemoveRequest struct {
+	User string `json:"user"`
 }
 
 // Friend is the state of a friendship with User.
@@ -824,6 +860,8 @@ type Post struct {
 	Repost *Post `json:"repost,omitzero"`
 	// In a ranked feed.
 	Score float64 `json:"score,omitzero"`
+	// Left out of a post of the pool.
+	Team string `json:"team,omitzero"`
 }
 
 // PostDraft is a post to publish.
@@ -841,6 +879,8 @@ type PostDraft struct {
 	Repost string `json:"repost,omitzero"`
 	// They are told if they may see the post.
 	Mentions []string `json:"mentions,omitempty"`
+	// Whose it is, for good: by default the caller's only team. Null is the pool.
+	Team *string `json:"team,omitzero"`
 }
 
 // PostEdit changes the fields that are not nil. A Custom of `null` clears it.

@@ -73,6 +73,12 @@ func (w *world) writeUsers() {
 	}
 	w.do("ann", "follow.add", M{"user": "eve"})
 	w.end("ben", "follow.remove", M{"user": "ann"})
+	w.do("cat", "user.update", M{"privacy": M{"follows": "request"}})
+	w.do("ben", "follow.add", M{"user": "cat"})
+	w.do("eve", "follow.add", M{"user": "cat"})
+	w.do("cat", "user.update", M{"privacy": M{"follows": "anyone"}})
+	w.do("cat", "follower.put", M{"user": "ben"})
+	w.end("cat", "follower.remove", M{"user": "ben"})
 	w.do("cat", "block.add", M{"user": "dan"})
 	w.end("cat", "block.remove", M{"user": "dan"})
 	w.end(theAdmin, "admin.user.revoke", M{"user": "revoked"})

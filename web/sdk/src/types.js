@@ -373,11 +373,23 @@
  */
 
 /**
+ * @typedef {object} FollowState
+ * @property {string} state One of `following`, `requested`.
+ */
+
+/**
  * @typedef {object} FollowUpdatedWebhook
  * @property {Time} created_at
  * @property {{follower: UserID, following: boolean, user: UserID}} data
  * @property {ID} id
  * @property {'follow.updated'} type
+ */
+
+/**
+ * @typedef {object} FollowerRequestedEvent
+ * @property {UserRef} data
+ * @property {number} seq 1, 2, 3… for each user.
+ * @property {'follower.requested'} type
  */
 
 /**
@@ -449,7 +461,7 @@
 
 /**
  * A sync event of a type that this version has. `redacted` is one that the user may no longer see.
- * @typedef {ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent} KnownEvent
+ * @typedef {ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FollowerRequestedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent} KnownEvent
  */
 
 /**
@@ -671,6 +683,7 @@
  * @property {number} repost_count
  * @property {ID} [repost_of] The ID of the post that this one shares.
  * @property {number} [score] In a ranked feed.
+ * @property {string} [team] Left out of a post of the pool.
  * @property {string} text At most 32 KiB of UTF-8.
  * @property {Visibility} [visibility] Shown to the author alone.
  */
@@ -983,9 +996,11 @@
  *   'device.remove': [{device: string}, Empty],
  *   'feed.count': [{feed: Feed, since?: string, wait?: number}, {count: number}],
  *   'feed.list': [{cursor?: string, feed: Feed, limit?: number, ranking?: string}, FeedPage],
- *   'follow.add': [{user: UserID}, Empty],
+ *   'follow.add': [{user: UserID}, FollowState],
  *   'follow.remove': [{user: UserID}, Empty],
- *   'follower.list': [{cursor?: string, limit?: number, user: UserID}, FollowPage],
+ *   'follower.list': [{cursor?: string, limit?: number, state?: 'following' | 'requested', user?: UserID}, FollowPage],
+ *   'follower.put': [{user: UserID}, Empty],
+ *   'follower.remove': [{user: UserID}, Empty],
  *   'following.list': [{cursor?: string, limit?: number, user: UserID}, FollowPage],
  *   'friend.add': [{user: UserID}, Friend],
  *   'friend.list': [{cursor?: string, limit?: number}, FriendPage],
@@ -1017,7 +1032,7 @@
  *   'pin.remove': [{conv: Conv, seq: number}, Message],
  *   'ping': [object, Empty],
  *   'post.batch': [{cursor?: string, id?: Array<string>, limit?: number}, PostPage],
- *   'post.create': [{attachments?: Array<AttachmentInput>, client_id?: string, custom?: Custom, feed: Feed, mentions?: Array<UserID>, repost?: ID, text?: string, visibility?: VisibilityInput}, Post],
+ *   'post.create': [{attachments?: Array<AttachmentInput>, client_id?: string, custom?: Custom, feed: Feed, mentions?: Array<UserID>, repost?: ID, team?: string | null, text?: string, visibility?: VisibilityInput}, Post],
  *   'post.delete': [{post: ID}, Empty],
  *   'post.edit': [{custom?: Custom | null, post: ID, text?: string | null, visibility?: VisibilityInput | null}, Post],
  *   'post.get': [{post: ID}, Post],
@@ -1047,6 +1062,7 @@
  *   'conversation.read': Mark,
  *   'conversation.removed': {conv: Conv},
  *   'conversation.updated': Conversation,
+ *   'follower.requested': UserRef,
  *   'friend.updated': Friend,
  *   'member.requested': {conv: Conv, user: string},
  *   'message.created': Message,

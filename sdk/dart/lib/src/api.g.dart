@@ -109,17 +109,25 @@ mixin Operations {
   Future<FeedPage> feedList({String? cursor, required String feed, int? limit, String? ranking}) async =>
       FeedPage(await call('feed.list', {if (cursor != null) 'cursor': cursor, 'feed': feed, if (limit != null) 'limit': limit, if (ranking != null) 'ranking': ranking}));
 
-  /// Follow a user.
-  Future<Json> followAdd({required String user}) async =>
-      await call('follow.add', {'user': user});
+  /// Follow a user, or ask to if their account is private.
+  Future<FollowState> followAdd({required String user}) async =>
+      FollowState(await call('follow.add', {'user': user}));
 
-  /// Stop following a user.
+  /// Stop following a user, or withdraw a request to.
   Future<Json> followRemove({required String user}) async =>
       await call('follow.remove', {'user': user});
 
-  /// List a user's followers.
-  Future<FollowPage> followerList({String? cursor, int? limit, required String user}) async =>
-      FollowPage(await call('follower.list', {if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, 'user': user}));
+  /// List a user's followers, or the caller's follow requests.
+  Future<FollowPage> followerList({String? cursor, int? limit, String? state, required String user}) async =>
+      FollowPage(await call('follower.list', {if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, if (state != null) 'state': state, 'user': user}));
+
+  /// Accept a follow request.
+  Future<Json> followerPut({required String user}) async =>
+      await call('follower.put', {'user': user});
+
+  /// Decline a follow request, or remove a follower.
+  Future<Json> followerRemove({required String user}) async =>
+      await call('follower.remove', {'user': user});
 
   /// List whom a user follows.
   Future<FollowPage> followingList({String? cursor, int? limit, required String user}) async =>
@@ -242,8 +250,8 @@ mixin Operations {
       PostPage(await call('post.batch', {if (cursor != null) 'cursor': cursor, if (id != null) 'id': id, if (limit != null) 'limit': limit}));
 
   /// Publish a post.
-  Future<Post> postCreate({List<AttachmentInput>? attachments, String? clientId, Json? custom, required String feed, List<String>? mentions, String? repost, String? text, VisibilityInput? visibility}) async =>
-      Post(await call('post.create', {if (attachments != null) 'attachments': attachments, if (clientId != null) 'client_id': clientId, if (custom != null) 'custom': custom, 'feed': feed, if (mentions != null) 'mentions': mentions, if (repost != null) 'repost': repost, if (text != null) 'text': text, if (visibility != null) 'visibility': visibility}));
+  Future<Post> postCreate({List<AttachmentInput>? attachments, String? clientId, Json? custom, required String feed, List<String>? mentions, String? repost, String? team, String? text, VisibilityInput? visibility, Set<String> clear = const {}}) async =>
+      Post(await call('post.create', {if (attachments != null) 'attachments': attachments, if (clientId != null) 'client_id': clientId, if (custom != null) 'custom': custom, 'feed': feed, if (mentions != null) 'mentions': mentions, if (repost != null) 'repost': repost, if (team != null) 'team': team, if (text != null) 'text': text, if (visibility != null) 'visibility': visibility, for (final field in clear) field: null}));
 
   /// Delete one's own post.
   Future<Json> postDelete({required String post}) async =>
@@ -328,6 +336,7 @@ mixin EventData {
   Mark? get conversationRead => type == 'conversation.read' ? Mark(data) : null;
   ConversationRemovedData? get conversationRemoved => type == 'conversation.removed' ? ConversationRemovedData(data) : null;
   Conversation? get conversationUpdated => type == 'conversation.updated' ? Conversation(data) : null;
+  UserRef? get followerRequested => type == 'follower.requested' ? UserRef(data) : null;
   Friend? get friendUpdated => type == 'friend.updated' ? Friend(data) : null;
   MemberRequestedData? get memberRequested => type == 'member.requested' ? MemberRequestedData(data) : null;
   Message? get messageCreated => type == 'message.created' ? Message(data) : null;
@@ -638,6 +647,11 @@ extension type FollowPage(Json json) {
   Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
 }
 
+extension type FollowState(Json json) {
+  /// One of `following`, `requested`.
+  String get state => json['state'] as String;
+}
+
 extension type Friend(Json json) {
   /// One of `outgoing`, `incoming`, `friends`, `none`.
   String get state => json['state'] as String;
@@ -903,6 +917,8 @@ extension type Post(Json json) {
   String? get repostOf => json['repost_of'] as String?;
   /// In a ranked feed.
   num? get score => json['score'] as num?;
+  /// Left out of a post of the pool.
+  String? get team => json['team'] as String?;
   /// At most 32 KiB of UTF-8.
   String get text => json['text'] as String;
   /// Shown to the author alone.

@@ -80,6 +80,8 @@ ROUTES = {
     "follow.add": Route("PUT", "/v1/users/{user}/follow", query=[], creates=False, repeatable=False),
     "follow.remove": Route("DELETE", "/v1/users/{user}/follow", query=[], creates=False, repeatable=False),
     "follower.list": Route("GET", "/v1/users/{user}/followers", query=[], creates=False, repeatable=True),
+    "follower.put": Route("PUT", "/v1/followers/{user}", query=[], creates=False, repeatable=False),
+    "follower.remove": Route("DELETE", "/v1/followers/{user}", query=[], creates=False, repeatable=False),
     "following.list": Route("GET", "/v1/users/{user}/following", query=[], creates=False, repeatable=True),
     "friend.add": Route("PUT", "/v1/friends/{user}", query=[], creates=False, repeatable=False),
     "friend.list": Route("GET", "/v1/friends", query=[], creates=False, repeatable=True),

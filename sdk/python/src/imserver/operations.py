@@ -480,17 +480,25 @@ class UserOperations(ABC):
         "Delete a file. For its uploader, or the admin key. If its uploader deletes it while an open report carries it, the admin key can download it until that is closed."
         return cast("types.Empty", self.call("file.delete", fields))
 
-    def follow_add(self, **fields: Unpack[types.FollowAddArguments]) -> types.Empty:
-        "Follow a user."
-        return cast("types.Empty", self.call("follow.add", fields))
+    def follow_add(self, **fields: Unpack[types.FollowAddArguments]) -> types.FollowState:
+        "Follow a user, or ask to if their account is private."
+        return cast("types.FollowState", self.call("follow.add", fields))
 
     def follow_remove(self, **fields: Unpack[types.FollowRemoveArguments]) -> types.Empty:
-        "Stop following a user."
+        "Stop following a user, or withdraw a request to."
         return cast("types.Empty", self.call("follow.remove", fields))
 
     def follower_list(self, **fields: Unpack[types.FollowerListArguments]) -> types.FollowPage:
-        "List a user's followers."
+        "List a user's followers, or the caller's follow requests."
         return cast("types.FollowPage", self.call("follower.list", fields))
+
+    def follower_put(self, **fields: Unpack[types.FollowerPutArguments]) -> types.Empty:
+        "Accept a follow request."
+        return cast("types.Empty", self.call("follower.put", fields))
+
+    def follower_remove(self, **fields: Unpack[types.FollowerRemoveArguments]) -> types.Empty:
+        "Decline a follow request, or remove a follower."
+        return cast("types.Empty", self.call("follower.remove", fields))
 
     def following_list(self, **fields: Unpack[types.FollowingListArguments]) -> types.FollowPage:
         "List whom a user follows."
@@ -793,17 +801,25 @@ class AsyncUserOperations(ABC):
         "Delete a file. For its uploader, or the admin key. If its uploader deletes it while an open report carries it, the admin key can download it until that is closed."
         return cast("types.Empty", await self.call("file.delete", fields))
 
-    async def follow_add(self, **fields: Unpack[types.FollowAddArguments]) -> types.Empty:
-        "Follow a user."
-        return cast("types.Empty", await self.call("follow.add", fields))
+    async def follow_add(self, **fields: Unpack[types.FollowAddArguments]) -> types.FollowState:
+        "Follow a user, or ask to if their account is private."
+        return cast("types.FollowState", await self.call("follow.add", fields))
 
     async def follow_remove(self, **fields: Unpack[types.FollowRemoveArguments]) -> types.Empty:
-        "Stop following a user."
+        "Stop following a user, or withdraw a request to."
         return cast("types.Empty", await self.call("follow.remove", fields))
 
     async def follower_list(self, **fields: Unpack[types.FollowerListArguments]) -> types.FollowPage:
-        "List a user's followers."
+        "List a user's followers, or the caller's follow requests."
         return cast("types.FollowPage", await self.call("follower.list", fields))
+
+    async def follower_put(self, **fields: Unpack[types.FollowerPutArguments]) -> types.Empty:
+        "Accept a follow request."
+        return cast("types.Empty", await self.call("follower.put", fields))
+
+    async def follower_remove(self, **fields: Unpack[types.FollowerRemoveArguments]) -> types.Empty:
+        "Decline a follow request, or remove a follower."
+        return cast("types.Empty", await self.call("follower.remove", fields))
 
     async def following_list(self, **fields: Unpack[types.FollowingListArguments]) -> types.FollowPage:
         "List whom a user follows."

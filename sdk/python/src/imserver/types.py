@@ -586,6 +586,13 @@ ConversationUpdatedEvent = TypedDict("ConversationUpdatedEvent", {
     "type": "Literal['conversation.updated']",
 })
 
+FollowerRequestedEvent = TypedDict("FollowerRequestedEvent", {
+    "data": "UserRef",
+    # 1, 2, 3… for each user.
+    "seq": "int",
+    "type": "Literal['follower.requested']",
+})
+
 FriendUpdatedEvent = TypedDict("FriendUpdatedEvent", {
     "data": "Friend",
     # 1, 2, 3… for each user.
@@ -671,7 +678,7 @@ SupersededEvent = TypedDict("SupersededEvent", {
 })
 
 # A sync event of a type that this version has. `redacted` is one that the user may no longer see.
-KnownEvent: TypeAlias = ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent
+KnownEvent: TypeAlias = ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FollowerRequestedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent
 
 # A sync event of a later version, or of the application's own. Skip a type that you do not know.
 OtherEvent = TypedDict("OtherEvent", {
@@ -1241,6 +1248,11 @@ FollowRemoveArguments = TypedDict("FollowRemoveArguments", {
     "user": "UserID",
 })
 
+FollowState = TypedDict("FollowState", {
+    # One of `following`, `requested`.
+    "state": "str",
+})
+
 FollowUpdatedWebhook = TypedDict("FollowUpdatedWebhook", {
     "created_at": "Time",
     "data": "FollowUpdatedWebhookData",
@@ -1260,6 +1272,17 @@ FollowerListArguments = TypedDict("FollowerListArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
+    # following by default. With requested, those who wait for the caller's answer.
+    "state": NotRequired["Literal['following', 'requested']"],
+    # With the state requested it is the caller, and a socket may leave it out.
+    "user": "UserID",
+})
+
+FollowerPutArguments = TypedDict("FollowerPutArguments", {
+    "user": "UserID",
+})
+
+FollowerRemoveArguments = TypedDict("FollowerRemoveArguments", {
     "user": "UserID",
 })
 
@@ -1510,6 +1533,8 @@ Post = TypedDict("Post", {
     "repost_of": NotRequired["ID"],
     # In a ranked feed.
     "score": NotRequired["float"],
+    # Left out of a post of the pool.
+    "team": NotRequired["str"],
     # At most 32 KiB of UTF-8.
     "text": "str",
     # Shown to the author alone.
@@ -1906,6 +1931,8 @@ PostCreateArguments = TypedDict("PostCreateArguments", {
     "mentions": NotRequired["list[UserID]"],
     # The ID of a public post to share.
     "repost": NotRequired["ID"],
+    # Whose it is, for good: by default the caller's only team. Null is the pool.
+    "team": NotRequired["str | None"],
     # At most 32 KiB of UTF-8.
     "text": NotRequired["str"],
     # Only for moments.

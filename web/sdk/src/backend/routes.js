@@ -79,6 +79,8 @@ export const routes = {
   'follow.add': { method: 'PUT', path: '/v1/users/{user}/follow', query: [], creates: false, repeatable: false },
   'follow.remove': { method: 'DELETE', path: '/v1/users/{user}/follow', query: [], creates: false, repeatable: false },
   'follower.list': { method: 'GET', path: '/v1/users/{user}/followers', query: [], creates: false, repeatable: true },
+  'follower.put': { method: 'PUT', path: '/v1/followers/{user}', query: [], creates: false, repeatable: false },
+  'follower.remove': { method: 'DELETE', path: '/v1/followers/{user}', query: [], creates: false, repeatable: false },
   'following.list': { method: 'GET', path: '/v1/users/{user}/following', query: [], creates: false, repeatable: true },
   'friend.add': { method: 'PUT', path: '/v1/friends/{user}', query: [], creates: false, repeatable: false },
   'friend.list': { method: 'GET', path: '/v1/friends', query: [], creates: false, repeatable: true },
