@@ -23,6 +23,7 @@ import (
 	"github.com/imserver/imserver/internal/stores"
 	"github.com/imserver/imserver/internal/upgrade"
 	"github.com/imserver/imserver/moderation"
+	"github.com/imserver/imserver/moderation/filter"
 	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/push"
 	"github.com/imserver/imserver/search"
@@ -82,11 +83,13 @@ func (s *Server) wire(ctx context.Context) error {
 		s.monitor.Search = searches.Status
 	}
 	actions := control.NewActions(db, c.Control.ActionRetention)
+	reports := moderation.New(moderation.Options{DB: db, Accounts: accounts, Feeds: feeds, Files: uploads, Profiles: profiles, Webhooks: webhooks})
+	filters := filter.New(filter.Options{DB: db, Shared: s.stores.Shared != nil, Report: reports.ReportFiltered})
 
 	// Every feature, in the order that a user's data is exported and erased.
 	s.features = feature.List{
 		account.Rules(), relation.Rules(), profiles, s.sync, sessions, uploads, relations, notices, chat, chat.Followers(), feeds,
-		moderation.New(moderation.Options{DB: db, Accounts: accounts, Feeds: feeds, Files: uploads, Profiles: profiles, Webhooks: webhooks}),
+		reports, filters,
 		searches,
 		&importer.Importer{DB: db, Relations: relations, Chat: chat, Feeds: feeds},
 		node.Shards{Node: s.node, Prepare: profiles.CatchUpIndex},
@@ -102,7 +105,7 @@ func (s *Server) wire(ctx context.Context) error {
 		return err
 	}
 	s.features = append(s.features, pushes)
-	eraser := erasure.New(erasure.Options{DB: db, Accounts: accounts, Parts: s.features.Personal()})
+	eraser := erasure.New(erasure.Options{DB: db, Accounts: accounts, Parts: s.features.Personal(), SelfErasure: c.Control.SelfErasure})
 	s.features = append(s.features, eraser)
 
 	if err := webhooks.AddEndpoints(c.Webhooks); err != nil {
