@@ -160,6 +160,8 @@ type commentDeletion struct {
 	Comment timeline.ID `json:"comment"`
 	// Shown says that the user may know of the comment.
 	Shown bool `json:"shown"`
+	// OwnOnly says that the user no longer sees the post, and so has no say in it even as its author.
+	OwnOnly bool `json:"own_only,omitzero"`
 }
 
 // deleteComment lets a comment's author take it back even when the post is no longer shown to them.
@@ -171,13 +173,13 @@ func (s *Service) deleteComment(ctx context.Context, c api.Caller, in *commentRe
 	if err != nil && !problem.NotFound.Is(err) {
 		return api.Empty{}, err
 	}
-	return s.responses.deleteComment.Do(ctx, &commentDeletion{byUser{in.Post, c.User}, in.Comment, shown})
+	return s.responses.deleteComment.Do(ctx, &commentDeletion{byUser{in.Post, c.User}, in.Comment, shown, err != nil})
 }
 
 func (rs *responses) runDeleteComment(tx *timeline.Tx, in *commentDeletion) (api.Empty, error) {
 	p, postExists := post.Get(tx, in.Post)
 	c, exists := post.GetComment(tx, in.Post, in.Comment)
-	switch allowed := in.User == c.Value.Author || in.User == p.Author; {
+	switch allowed := in.User == c.Value.Author || in.User == p.Author && !in.OwnOnly; {
 	case !postExists || !exists || !allowed && !in.Shown:
 		return api.Empty{}, commentNotFound(in.Comment)
 	case !allowed:
