@@ -27,6 +27,7 @@ const CHANGES = {
   comment: POSTS,
   friend: RELATIONS,
   follow: RELATIONS,
+  follower: RELATIONS,
   block: RELATIONS,
 };
 
