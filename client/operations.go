@@ -949,6 +949,19 @@ func (a *Admin) UserList(ctx context.Context, request AdminUserListRequest) (Adm
 	return call[AdminUserListResult](ctx, a.http, op, request)
 }
 
+// UserRecall calls admin.user.recall: recall the messages, posts and comments that a user has written since a
+// time. They are gone once the job is done.
+func (a *Admin) UserRecall(ctx context.Context, request AdminUserRecallRequest) (Job, error) {
+	op := operation{method: "DELETE", path: "/v1/admin/users/{user}/messages"}
+	return call[Job](ctx, a.http, op, request)
+}
+
+// ConversationList calls conversation.list: list conversations, pinned ones first and then the latest.
+func (c *Client) ConversationList(ctx context.Context, request ConversationListRequest) (ConversationList, error) {
+	op := operation{name: "conversation.list", method: "GET", path: "/v1/conversations"}
+	return call[ConversationList](ctx, c.transport, op, request)
+}
+
 // ConversationSearch calls conversation.search: find the listed groups and channels of the caller's teams, or of
 // the pool, in order of name.
 func (c *Client) ConversationSearch(ctx context.Context, request ConversationSearchRequest) (Page[ListedConversation], error) {
@@ -993,6 +1006,14 @@ func (c *Client) FollowerRemove(ctx context.Context, request FollowerRemoveReque
 func (c *Client) MessageAppend(ctx context.Context, request MessageAppendRequest) (MessageAppendResult, error) {
 	op := operation{name: "message.append", method: "POST", path: "/v1/conversations/{conv}/messages/{seq}/parts"}
 	return call[MessageAppendResult](ctx, c.transport, op, request)
+}
+
+// UserErase calls user.erase: erase the caller, with all that they wrote. It is forbidden unless the server has
+// `--self-erasure`.
+func (c *Client) UserErase(ctx context.Context, request UserEraseRequest) error {
+	op := operation{name: "user.erase", method: "DELETE", path: "/v1/me"}
+	_, err := call[struct{}](ctx, c.transport, op, request)
+	return err
 }
 
 // UserMe calls user.me: get one's own profile, with teams and privacy.

@@ -122,6 +122,8 @@ type AdminConversationListRequest struct {
 	Team string `json:"team,omitzero"`
 	// List the archived conversations in place of the others.
 	Archived bool `json:"archived,omitzero"`
+	// List the message requests in place of the others.
+	Requests bool `json:"requests,omitzero"`
 	// The next_cursor of the page before.
 	Cursor string `json:"cursor,omitzero"`
 	// 50 by default. More than 500 is served as 500.
@@ -183,6 +185,12 @@ type AdminUserListResult struct {
 	Users map[string]Profile `json:"users,omitempty"`
 	// Some users may be missing, as just after an upgrade or a large import.
 	Indexing bool `json:"indexing,omitzero"`
+}
+
+// AdminUserRecallRequest is the request of admin.user.recall.
+type AdminUserRecallRequest struct {
+	User  string    `json:"user"`
+	Since time.Time `json:"since"`
 }
 
 // AppDraft is a message from the backend itself.
@@ -315,6 +323,8 @@ type Conversation struct {
 	MutedUntil time.Time `json:"muted_until,omitzero"`
 	// Absent if it has none. A thread has its parent's.
 	Team string `json:"team,omitzero"`
+	// A stranger has started it, and the caller has yet to accept.
+	Request bool `json:"request,omitzero"`
 }
 
 // ConversationEdit changes the fields that are set. Muted, Pinned, Archived and ClearedSeq are the user's own;
@@ -331,13 +341,42 @@ type ConversationEdit struct {
 	Archived *bool           `json:"archived,omitzero"`
 	// Hides all up to this seq from the caller. It never moves back.
 	ClearedSeq int64 `json:"cleared_seq,omitzero"`
+	// True accepts a message request. False clears it away, and the sender is not told.
+	Accepted *bool `json:"accepted,omitzero"`
+}
+
+// ConversationList is an object of the API.
+type ConversationList struct {
+	Items      []Conversation `json:"items"`
+	NextCursor string         `json:"next_cursor"`
+	HasMore    bool           `json:"has_more"`
+	// Everyone whom the items mention, by user ID.
+	Users map[string]Profile `json:"users,omitempty"`
+	// Muted conversations, message requests and threads are left out.
+	TotalUnread int64 `json:"total_unread"`
+	// How many message requests await the caller.
+	Requests int64 `json:"requests"`
+}
+
+// ConversationListRequest is the request of conversation.list.
+type ConversationListRequest struct {
+	// List the archived conversations in place of the others.
+	Archived bool `json:"archived,omitzero"`
+	// List the message requests in place of the others.
+	Requests bool `json:"requests,omitzero"`
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
 }
 
 // ConversationPage has pinned conversations first, then the latest.
 type ConversationPage struct {
 	Page[Conversation]
-	// Muted conversations and threads are left out.
+	// Muted conversations, message requests and threads are left out.
 	TotalUnread int `json:"total_unread"`
+	// How many message requests await the caller.
+	Requests int64 `json:"requests"`
 }
 
 // ConversationSearchRequest is the request of conversation.search.
@@ -560,7 +599,7 @@ type InvitePreview struct {
 // Job is long work that the server goes on with by itself, through restarts.
 type Job struct {
 	ID string `json:"id"`
-	// One of `erasure`.
+	// One of `erasure`, `recall`.
 	Kind string `json:"kind"`
 	// One of `running`, `done`, `failed`.
 	State      string      `json:"state"`
@@ -570,6 +609,8 @@ type Job struct {
 	FinishedAt time.Time   `json:"finished_at,omitzero"`
 	// Why the last attempt did not get on. While the job is running, it tries again.
 	Error string `json:"error,omitzero"`
+	// Of a recall.
+	Since time.Time `json:"since,omitzero"`
 }
 
 // JobProgress is how far a job has got.
@@ -969,7 +1010,7 @@ type Reaction struct {
 // Report is a user's complaint to the admin.
 type Report struct {
 	ID       string `json:"id"`
-	Reporter string `json:"reporter"`
+	Reporter string `json:"reporter,omitzero"`
 	// Empty once the reporter is erased.
 	Reason string `json:"reason"`
 	// One of `open`, `closed`.
@@ -981,6 +1022,8 @@ type Report struct {
 	// The Message, Post, Comment or profile as the reporter saw it. Null to the reporter, and once it is closed or
 	// the author is erased.
 	Content json.RawMessage `json:"content,omitempty"`
+	// The filter that filed it, in place of a reporter.
+	Filter string `json:"filter,omitzero"`
 	// True when this client_id had already made it.
 	Duplicate bool `json:"duplicate,omitzero"`
 }
@@ -1193,6 +1236,10 @@ type UserEdit struct {
 	BannedUntil *time.Time `json:"banned_until,omitzero"`
 	// Keeps the user's posts, comments and likes from everyone else.
 	Hidden *bool `json:"hidden,omitzero"`
+}
+
+// UserEraseRequest is the request of user.erase.
+type UserEraseRequest struct {
 }
 
 // UserMeRequest is the request of user.me.

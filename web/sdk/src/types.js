@@ -239,6 +239,7 @@
  * @property {number} peer_read_seq
  * @property {boolean} pinned
  * @property {number} read_seq
+ * @property {boolean} [request] A stranger has started it, and the caller has yet to accept.
  * @property {string} [role] Absent for the backend, and in a preview. One of `owner`, `admin`, `member`.
  * @property {Settings} settings A thread has its parent's.
  * @property {string} [team] Absent if it has none. A thread has its parent's.
@@ -257,7 +258,8 @@
  * @property {boolean} has_more
  * @property {Array<Conversation>} items
  * @property {string} next_cursor
- * @property {number} total_unread Muted conversations and threads are left out.
+ * @property {number} requests How many message requests await the caller.
+ * @property {number} total_unread Muted conversations, message requests and threads are left out.
  * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
  */
 
@@ -453,8 +455,9 @@
  * @property {string} [error] Why the last attempt did not get on. While the job is running, it tries again.
  * @property {Time | null} finished_at
  * @property {ID} id
- * @property {string} kind One of `erasure`.
+ * @property {string} kind One of `erasure`, `recall`.
  * @property {{erased: number, step?: string, steps: number, steps_done: number}} progress
+ * @property {Time} [since] Of a recall.
  * @property {string} state One of `running`, `done`, `failed`.
  * @property {UserID} user
  */
@@ -565,7 +568,7 @@
 /**
  * @typedef {object} MessageCreatedWebhook
  * @property {Time} created_at
- * @property {{message: Message, recipients?: Array<{mentioned: boolean, muted: boolean, online: boolean, user: string}>}} data
+ * @property {{message: Message, recipients?: Array<{mentioned: boolean, muted: boolean, online: boolean, request?: boolean, user: string}>}} data
  * @property {ID} id
  * @property {'message.created'} type
  */
@@ -795,10 +798,11 @@
  * @property {Conv} [conv]
  * @property {Time} created_at
  * @property {boolean} [duplicate] True when this client_id had already made it.
+ * @property {string} [filter] The filter that filed it, in place of a reporter.
  * @property {ID} id
  * @property {ID} [post]
  * @property {string} reason Empty once the reporter is erased.
- * @property {UserID} reporter
+ * @property {UserID} [reporter]
  * @property {number} [seq] With conv.
  * @property {string} state One of `open`, `closed`.
  * @property {UserID} [user]
@@ -985,12 +989,12 @@
  *   'comment.list': [{cursor?: string, limit?: number, post: ID}, CommentPage],
  *   'conversation.delivered': [{conv: Conv, seq: number}, Conversation],
  *   'conversation.get': [{conv: Conv}, Conversation],
- *   'conversation.list': [{archived?: boolean, cursor?: string, limit?: number}, ConversationList],
+ *   'conversation.list': [{archived?: boolean, cursor?: string, limit?: number, requests?: boolean}, ConversationList],
  *   'conversation.read': [{conv: Conv, seq: number}, Conversation],
  *   'conversation.search': [{cursor?: string, limit?: number, q?: string}, ListedConversationPage],
  *   'conversation.sync': [{conv: Conv, cursor?: string, limit?: number, wait?: number}, ChannelPage],
  *   'conversation.typing': [{conv: Conv}, Empty],
- *   'conversation.update': [{archived?: boolean | null, avatar?: string | null, cleared_seq?: number, conv: Conv, custom?: Custom | null, muted?: boolean | null, name?: string | null, pinned?: boolean | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}}, Conversation],
+ *   'conversation.update': [{accepted?: boolean, archived?: boolean | null, avatar?: string | null, cleared_seq?: number, conv: Conv, custom?: Custom | null, muted?: boolean | null, name?: string | null, pinned?: boolean | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}}, Conversation],
  *   'device.list': [{cursor?: string, limit?: number}, DevicePage],
  *   'device.put': [{device: string, preview?: boolean, provider: 'apns' | 'fcm' | 'webpush', subscription?: {endpoint: string, expirationTime?: number, keys: {auth: string, p256dh: string}}, token?: string}, Device],
  *   'device.remove': [{device: string}, Empty],
@@ -1047,6 +1051,7 @@
  *   'sync': [{cursor?: string, limit?: number, wait?: number}, EventPage],
  *   'thread.list': [{cursor?: string, limit?: number}, ConversationPage],
  *   'token.refresh': [{token: string}, Empty],
+ *   'user.erase': [object, Empty],
  *   'user.get': [{user: UserID}, User],
  *   'user.list': [{cursor?: string, id?: Array<UserID>, limit?: number}, UserPage],
  *   'user.me': [object, User],
@@ -1097,7 +1102,7 @@
  *   'admin.comment.delete': [{comment: ID, post: ID}, Empty],
  *   'admin.conversation.delete': [{conv: Conv}, Empty],
  *   'admin.conversation.get': [{conv: Conv}, Conversation],
- *   'admin.conversation.list': [{archived?: boolean, cursor?: string, limit?: number, team?: string, user?: UserID}, ConversationPage],
+ *   'admin.conversation.list': [{archived?: boolean, cursor?: string, limit?: number, requests?: boolean, team?: string, user?: UserID}, ConversationPage],
  *   'admin.group.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'admin.job.get': [{id: ID}, Job],
  *   'admin.member.change': [{add?: Array<UserID>, conv: Conv, remove?: Array<UserID>, role?: 'admin' | 'member'}, {added: number, removed: number, size: number, unknown: number}],
@@ -1133,6 +1138,7 @@
  *   'admin.user.get': [{user: UserID}, Account],
  *   'admin.user.list': [{cursor?: string, limit?: number, q?: string, team?: string}, {has_more: boolean, indexing?: boolean, items: Array<Account>, next_cursor: string, users?: Record<string, Profile>}],
  *   'admin.user.put': [{avatar?: string | null, banned?: boolean | null, banned_until?: string | null, custom?: Custom | null, feed_mode?: 'auto' | 'push' | 'pull' | null, hidden?: boolean | null, issuer?: string | null, name?: string | null, privacy?: PrivacyEditInput | null, teams?: Array<string> | null, user: UserID}, Account],
+ *   'admin.user.recall': [{since: string, user: UserID}, Job],
  *   'admin.user.revoke': [{user: UserID}, Empty],
  *   'admin.webhook.enable': [{name: string}, WebhookEndpoint],
  *   'admin.webhook.list': [{cursor?: string, limit?: number}, WebhookEndpointPage],

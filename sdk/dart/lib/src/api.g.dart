@@ -66,8 +66,8 @@ mixin Operations {
       Conversation(await call('conversation.get', {'conv': conv}));
 
   /// List conversations, pinned ones first and then the latest.
-  Future<ConversationList> conversationList({bool? archived, String? cursor, int? limit}) async =>
-      ConversationList(await call('conversation.list', {if (archived != null) 'archived': archived, if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit}));
+  Future<ConversationList> conversationList({bool? archived, String? cursor, int? limit, bool? requests}) async =>
+      ConversationList(await call('conversation.list', {if (archived != null) 'archived': archived, if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, if (requests != null) 'requests': requests}));
 
   /// Move the read mark. A mark never moves back, nor past the last message.
   Future<Conversation> conversationRead({required String conv, required int seq}) async =>
@@ -86,8 +86,8 @@ mixin Operations {
       await call('conversation.typing', {'conv': conv});
 
   /// Change one's own view, or a group's details. `name`, `avatar`, `custom` and `settings` need an admin of the group, but either user of a direct chat sets `settings.retention_seconds`.
-  Future<Conversation> conversationUpdate({bool? archived, String? avatar, int? clearedSeq, required String conv, Json? custom, bool? muted, String? name, bool? pinned, ConversationUpdateSettings? settings, Set<String> clear = const {}}) async =>
-      Conversation(await call('conversation.update', {if (archived != null) 'archived': archived, if (avatar != null) 'avatar': avatar, if (clearedSeq != null) 'cleared_seq': clearedSeq, 'conv': conv, if (custom != null) 'custom': custom, if (muted != null) 'muted': muted, if (name != null) 'name': name, if (pinned != null) 'pinned': pinned, if (settings != null) 'settings': settings, for (final field in clear) field: null}));
+  Future<Conversation> conversationUpdate({bool? accepted, bool? archived, String? avatar, int? clearedSeq, required String conv, Json? custom, bool? muted, String? name, bool? pinned, ConversationUpdateSettings? settings, Set<String> clear = const {}}) async =>
+      Conversation(await call('conversation.update', {if (accepted != null) 'accepted': accepted, if (archived != null) 'archived': archived, if (avatar != null) 'avatar': avatar, if (clearedSeq != null) 'cleared_seq': clearedSeq, 'conv': conv, if (custom != null) 'custom': custom, if (muted != null) 'muted': muted, if (name != null) 'name': name, if (pinned != null) 'pinned': pinned, if (settings != null) 'settings': settings, for (final field in clear) field: null}));
 
   /// List the caller's devices.
   Future<DevicePage> deviceList({String? cursor, int? limit}) async =>
@@ -300,6 +300,10 @@ mixin Operations {
   /// List the threads that the caller follows, the latest first.
   Future<ConversationPage> threadList({String? cursor, int? limit}) async =>
       ConversationPage(await call('thread.list', {if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit}));
+
+  /// Erase the caller, with all that they wrote. It is forbidden unless the server has `--self-erasure`.
+  Future<Json> userErase() async =>
+      await call('user.erase', {});
 
   /// Get a user.
   Future<User> userGet({required String user}) async =>
@@ -527,6 +531,8 @@ extension type Conversation(Json json) {
   int get peerReadSeq => json['peer_read_seq'] as int;
   bool get pinned => json['pinned'] as bool;
   int get readSeq => json['read_seq'] as int;
+  /// A stranger has started it, and the caller has yet to accept.
+  bool get request => json['request'] == true;
   /// Absent for the backend, and in a preview. One of `owner`, `admin`, `member`.
   String? get role => json['role'] as String?;
   /// A thread has its parent's.
@@ -541,7 +547,9 @@ extension type ConversationList(Json json) {
   bool get hasMore => json['has_more'] as bool;
   List<Conversation> get items => (json['items'] as List).cast<Conversation>();
   String get nextCursor => json['next_cursor'] as String;
-  /// Muted conversations and threads are left out.
+  /// How many message requests await the caller.
+  int get requests => json['requests'] as int;
+  /// Muted conversations, message requests and threads are left out.
   int get totalUnread => json['total_unread'] as int;
   /// Everyone whom the items mention, by user ID.
   Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
@@ -1008,11 +1016,13 @@ extension type Report(Json json) {
   DateTime get createdAt => _time(json['created_at'])!;
   /// True when this client_id had already made it.
   bool get duplicate => json['duplicate'] == true;
+  /// The filter that filed it, in place of a reporter.
+  String? get filter => json['filter'] as String?;
   String get id => json['id'] as String;
   String? get post => json['post'] as String?;
   /// Empty once the reporter is erased.
   String get reason => json['reason'] as String;
-  String get reporter => json['reporter'] as String;
+  String? get reporter => json['reporter'] as String?;
   /// With conv.
   int? get seq => json['seq'] as int?;
   /// One of `open`, `closed`.

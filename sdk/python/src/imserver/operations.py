@@ -178,6 +178,10 @@ class AdminOperations(ABC):
         "Create or change a user. A ban closes the user's connections. It alone makes an erased user's ID again, and is a conflict until their job is done."
         return cast("types.Account", self.call("admin.user.put", fields))
 
+    def user_recall(self, **fields: Unpack[types.AdminUserRecallArguments]) -> types.Job:
+        "Recall the messages, posts and comments that a user has written since a time. They are gone once the job is done."
+        return cast("types.Job", self.call("admin.user.recall", fields))
+
     def user_revoke(self, **fields: Unpack[types.AdminUserRevokeArguments]) -> types.Empty:
         "Refuse every token issued so far, and close the user's connections."
         return cast("types.Empty", self.call("admin.user.revoke", fields))
@@ -358,6 +362,10 @@ class AsyncAdminOperations(ABC):
     async def user_put(self, **fields: Unpack[types.AdminUserPutArguments]) -> types.Account:
         "Create or change a user. A ban closes the user's connections. It alone makes an erased user's ID again, and is a conflict until their job is done."
         return cast("types.Account", await self.call("admin.user.put", fields))
+
+    async def user_recall(self, **fields: Unpack[types.AdminUserRecallArguments]) -> types.Job:
+        "Recall the messages, posts and comments that a user has written since a time. They are gone once the job is done."
+        return cast("types.Job", await self.call("admin.user.recall", fields))
 
     async def user_revoke(self, **fields: Unpack[types.AdminUserRevokeArguments]) -> types.Empty:
         "Refuse every token issued so far, and close the user's connections."
@@ -671,6 +679,10 @@ class UserOperations(ABC):
     def thread_list(self, **fields: Unpack[types.ThreadListArguments]) -> types.ConversationPage:
         "List the threads that the caller follows, the latest first."
         return cast("types.ConversationPage", self.call("thread.list", fields))
+
+    def user_erase(self, **fields: Unpack[types.UserEraseArguments]) -> types.Empty:
+        "Erase the caller, with all that they wrote. It is forbidden unless the server has `--self-erasure`."
+        return cast("types.Empty", self.call("user.erase", fields))
 
     def user_get(self, **fields: Unpack[types.UserGetArguments]) -> types.User:
         "Get a user."
@@ -992,6 +1004,10 @@ class AsyncUserOperations(ABC):
     async def thread_list(self, **fields: Unpack[types.ThreadListArguments]) -> types.ConversationPage:
         "List the threads that the caller follows, the latest first."
         return cast("types.ConversationPage", await self.call("thread.list", fields))
+
+    async def user_erase(self, **fields: Unpack[types.UserEraseArguments]) -> types.Empty:
+        "Erase the caller, with all that they wrote. It is forbidden unless the server has `--self-erasure`."
+        return cast("types.Empty", await self.call("user.erase", fields))
 
     async def user_get(self, **fields: Unpack[types.UserGetArguments]) -> types.User:
         "Get a user."

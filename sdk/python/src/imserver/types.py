@@ -150,6 +150,8 @@ AdminConversationListArguments = TypedDict("AdminConversationListArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
+    # List the message requests in place of the others.
+    "requests": NotRequired["bool"],
     # List only this team's groups and channels. It does not go with user.
     "team": NotRequired["str"],
     # List this user's conversations, as they see them, in place of all groups and channels.
@@ -540,6 +542,11 @@ AdminUserPutArguments = TypedDict("AdminUserPutArguments", {
     "privacy": NotRequired["PrivacyEditInput | None"],
     # Replaces the user's teams. Null puts them in the pool, [] leaves them nobody to reach, and ["*"] puts them in every team and in the pool.
     "teams": NotRequired["list[str] | None"],
+    "user": "UserID",
+})
+
+AdminUserRecallArguments = TypedDict("AdminUserRecallArguments", {
+    "since": "str",
     "user": "UserID",
 })
 
@@ -957,6 +964,8 @@ Conversation = TypedDict("Conversation", {
     "peer_read_seq": "int",
     "pinned": "bool",
     "read_seq": "int",
+    # A stranger has started it, and the caller has yet to accept.
+    "request": NotRequired["bool"],
     # Absent for the backend, and in a preview. One of `owner`, `admin`, `member`.
     "role": NotRequired["str"],
     # A thread has its parent's.
@@ -980,7 +989,9 @@ ConversationList = TypedDict("ConversationList", {
     "has_more": "bool",
     "items": "list[Conversation]",
     "next_cursor": "str",
-    # Muted conversations and threads are left out.
+    # How many message requests await the caller.
+    "requests": "int",
+    # Muted conversations, message requests and threads are left out.
     "total_unread": "int",
     # Everyone whom the items mention, by user ID.
     "users": NotRequired["dict[str, Profile]"],
@@ -993,6 +1004,8 @@ ConversationListArguments = TypedDict("ConversationListArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
+    # List the message requests in place of the others.
+    "requests": NotRequired["bool"],
 })
 
 ConversationPage = TypedDict("ConversationPage", {
@@ -1042,6 +1055,8 @@ ConversationTypingArguments = TypedDict("ConversationTypingArguments", {
 })
 
 ConversationUpdateArguments = TypedDict("ConversationUpdateArguments", {
+    # True accepts a message request. False clears it away, and the sender is not told.
+    "accepted": NotRequired["bool"],
     "archived": NotRequired["bool | None"],
     # At most 2 KiB of UTF-8.
     "avatar": NotRequired["str | None"],
@@ -1464,9 +1479,11 @@ Job = TypedDict("Job", {
     "error": NotRequired["str"],
     "finished_at": "Time | None",
     "id": "ID",
-    # One of `erasure`.
+    # One of `erasure`, `recall`.
     "kind": "str",
     "progress": "JobProgress",
+    # Of a recall.
+    "since": NotRequired["Time"],
     # One of `running`, `done`, `failed`.
     "state": "str",
     "user": "UserID",
@@ -1720,6 +1737,8 @@ MessageCreatedWebhookDataRecipientsItem = TypedDict("MessageCreatedWebhookDataRe
     "mentioned": "bool",
     "muted": "bool",
     "online": "bool",
+    # It is in a message request to them, and so should not be pushed.
+    "request": NotRequired["bool"],
     "user": "str",
 })
 
@@ -2106,11 +2125,13 @@ Report = TypedDict("Report", {
     "created_at": "Time",
     # True when this client_id had already made it.
     "duplicate": NotRequired["bool"],
+    # The filter that filed it, in place of a reporter.
+    "filter": NotRequired["str"],
     "id": "ID",
     "post": NotRequired["ID"],
     # Empty once the reporter is erased.
     "reason": "str",
-    "reporter": "UserID",
+    "reporter": NotRequired["UserID"],
     # With conv.
     "seq": NotRequired["int"],
     # One of `open`, `closed`.
@@ -2307,6 +2328,9 @@ User = TypedDict("User", {
     "privacy": NotRequired["Privacy"],
     # Only for the user themselves and the admin. Null in the pool.
     "teams": NotRequired["list[str]"],
+})
+
+UserEraseArguments = TypedDict("UserEraseArguments", {
 })
 
 UserGetArguments = TypedDict("UserGetArguments", {
