@@ -924,6 +924,26 @@ func (a *Admin) ConversationList(ctx context.Context, request AdminConversationL
 	return call[Page[Conversation]](ctx, a.http, op, request)
 }
 
+// FilterDelete calls admin.filter.delete: delete a filter.
+func (a *Admin) FilterDelete(ctx context.Context, request AdminFilterDeleteRequest) error {
+	op := operation{method: "DELETE", path: "/v1/admin/filters/{name}"}
+	_, err := call[struct{}](ctx, a.http, op, request)
+	return err
+}
+
+// FilterList calls admin.filter.list: list the filters, by name.
+func (a *Admin) FilterList(ctx context.Context, request AdminFilterListRequest) (Page[Filter], error) {
+	op := operation{method: "GET", path: "/v1/admin/filters"}
+	return call[Page[Filter]](ctx, a.http, op, request)
+}
+
+// FilterPut calls admin.filter.put: make or replace a filter on the texts that users write. It holds on every
+// node within 2 s.
+func (a *Admin) FilterPut(ctx context.Context, request AdminFilterPutRequest) (Filter, error) {
+	op := operation{method: "PUT", path: "/v1/admin/filters/{name}"}
+	return call[Filter](ctx, a.http, op, request)
+}
+
 // MemberList calls admin.member.list: list any conversation's members.
 func (a *Admin) MemberList(ctx context.Context, request AdminMemberListRequest) (Page[Member], error) {
 	op := operation{method: "GET", path: "/v1/admin/conversations/{conv}/members"}
@@ -969,12 +989,6 @@ func (c *Client) ConversationSearch(ctx context.Context, request ConversationSea
 	return call[Page[ListedConversation]](ctx, c.transport, op, request)
 }
 
-// MemberList calls member.list: list members, or those who have asked to join.
-func (c *Client) MemberList(ctx context.Context, request MemberListRequest) (Page[Member], error) {
-	op := operation{name: "member.list", method: "GET", path: "/v1/conversations/{conv}/members"}
-	return call[Page[Member]](ctx, c.transport, op, request)
-}
-
 // FollowAdd calls follow.add: follow a user, or ask to if their account is private.
 func (c *Client) FollowAdd(ctx context.Context, request FollowAddRequest) (FollowState, error) {
 	op := operation{name: "follow.add", method: "PUT", path: "/v1/users/{user}/follow"}
@@ -999,6 +1013,12 @@ func (c *Client) FollowerRemove(ctx context.Context, request FollowerRemoveReque
 	op := operation{name: "follower.remove", method: "DELETE", path: "/v1/followers/{user}"}
 	_, err := call[struct{}](ctx, c.transport, op, request)
 	return err
+}
+
+// MemberList calls member.list: list members, or those who have asked to join.
+func (c *Client) MemberList(ctx context.Context, request MemberListRequest) (Page[Member], error) {
+	op := operation{name: "member.list", method: "GET", path: "/v1/conversations/{conv}/members"}
+	return call[Page[Member]](ctx, c.transport, op, request)
 }
 
 // MessageAppend calls message.append: add a part to a streamed message. A repeat is harmless, and a gap is a

@@ -130,6 +130,30 @@ type AdminConversationListRequest struct {
 	Limit int64 `json:"limit,omitzero"`
 }
 
+// AdminFilterDeleteRequest is the request of admin.filter.delete.
+type AdminFilterDeleteRequest struct {
+	Name string `json:"name"`
+}
+
+// AdminFilterListRequest is the request of admin.filter.list.
+type AdminFilterListRequest struct {
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
+}
+
+// AdminFilterPutRequest is the request of admin.filter.put. Give at least one of `words`, `patterns`.
+type AdminFilterPutRequest struct {
+	Name string `json:"name"`
+	// Whole words and phrases of up to 128 bytes, whatever their case and accents.
+	Words []string `json:"words,omitempty"`
+	// RE2 expressions, which see the text as it was written. At most 1 KiB of UTF-8.
+	Patterns []string `json:"patterns,omitempty"`
+	// One of `refuse`, `mask`, `report`.
+	Action string `json:"action"`
+}
+
 // AdminMemberListRequest is the request of admin.member.list.
 type AdminMemberListRequest struct {
 	Conv string `json:"conv"`
@@ -470,6 +494,17 @@ type FeedSide struct {
 	PushMicros int64 `json:"push_us,omitzero"`
 	// What pulling it would.
 	PullMicros int64 `json:"pull_us,omitzero"`
+}
+
+// Filter is an object of the API.
+type Filter struct {
+	Name string `json:"name"`
+	// Whole words and phrases of up to 128 bytes, whatever their case and accents.
+	Words []string `json:"words"`
+	// RE2 expressions, which see the text as it was written. At most 1 KiB of UTF-8.
+	Patterns []string `json:"patterns"`
+	// One of `refuse`, `mask`, `report`.
+	Action string `json:"action"`
 }
 
 // FollowAddRequest is the request of follow.add.

@@ -366,6 +366,22 @@
  */
 
 /**
+ * @typedef {object} Filter
+ * @property {string} action One of `refuse`, `mask`, `report`.
+ * @property {string} name
+ * @property {Array<string>} patterns RE2 expressions, which see the text as it was written. At most 1 KiB of UTF-8.
+ * @property {Array<string>} words Whole words and phrases of up to 128 bytes, whatever their case and accents.
+ */
+
+/**
+ * @typedef {object} FilterPage
+ * @property {boolean} has_more
+ * @property {Array<Filter>} items
+ * @property {string} next_cursor
+ * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
+ */
+
+/**
  * @typedef {object} FollowPage
  * @property {boolean} has_more
  * @property {Array<UserRef>} items

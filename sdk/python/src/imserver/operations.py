@@ -38,6 +38,18 @@ class AdminOperations(ABC):
         "List groups and channels, the newest first, or one user's conversations."
         return cast("types.ConversationPage", self.call("admin.conversation.list", fields))
 
+    def filter_delete(self, **fields: Unpack[types.AdminFilterDeleteArguments]) -> types.Empty:
+        "Delete a filter."
+        return cast("types.Empty", self.call("admin.filter.delete", fields))
+
+    def filter_list(self, **fields: Unpack[types.AdminFilterListArguments]) -> types.FilterPage:
+        "List the filters, by name."
+        return cast("types.FilterPage", self.call("admin.filter.list", fields))
+
+    def filter_put(self, **fields: Unpack[types.AdminFilterPutArguments]) -> types.Filter:
+        "Make or replace a filter on the texts that users write. It holds on every node within 2 s."
+        return cast("types.Filter", self.call("admin.filter.put", fields))
+
     def group_put(self, **fields: Unpack[types.AdminGroupPutArguments]) -> types.Conversation:
         "Make the group of a key, or update it. It has no owner, and blocks do not stop it."
         return cast("types.Conversation", self.call("admin.group.put", fields))
@@ -222,6 +234,18 @@ class AsyncAdminOperations(ABC):
     async def conversation_list(self, **fields: Unpack[types.AdminConversationListArguments]) -> types.ConversationPage:
         "List groups and channels, the newest first, or one user's conversations."
         return cast("types.ConversationPage", await self.call("admin.conversation.list", fields))
+
+    async def filter_delete(self, **fields: Unpack[types.AdminFilterDeleteArguments]) -> types.Empty:
+        "Delete a filter."
+        return cast("types.Empty", await self.call("admin.filter.delete", fields))
+
+    async def filter_list(self, **fields: Unpack[types.AdminFilterListArguments]) -> types.FilterPage:
+        "List the filters, by name."
+        return cast("types.FilterPage", await self.call("admin.filter.list", fields))
+
+    async def filter_put(self, **fields: Unpack[types.AdminFilterPutArguments]) -> types.Filter:
+        "Make or replace a filter on the texts that users write. It holds on every node within 2 s."
+        return cast("types.Filter", await self.call("admin.filter.put", fields))
 
     async def group_put(self, **fields: Unpack[types.AdminGroupPutArguments]) -> types.Conversation:
         "Make the group of a key, or update it. It has no owner, and blocks do not stop it."

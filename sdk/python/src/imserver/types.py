@@ -158,6 +158,26 @@ AdminConversationListArguments = TypedDict("AdminConversationListArguments", {
     "user": NotRequired["UserID"],
 })
 
+AdminFilterDeleteArguments = TypedDict("AdminFilterDeleteArguments", {
+    "name": "str",
+})
+
+AdminFilterListArguments = TypedDict("AdminFilterListArguments", {
+    # The next_cursor of the page before.
+    "cursor": NotRequired["str"],
+    # 50 by default. More than 500 is served as 500.
+    "limit": NotRequired["int"],
+})
+
+AdminFilterPutArguments = TypedDict("AdminFilterPutArguments", {
+    "action": "Literal['refuse', 'mask', 'report']",
+    "name": "str",
+    # RE2 expressions, which see the text as it was written. At most 1 KiB of UTF-8.
+    "patterns": NotRequired["list[str]"],
+    # Whole words and phrases of up to 128 bytes, whatever their case and accents.
+    "words": NotRequired["list[str]"],
+})
+
 AdminGroupPutArguments = TypedDict("AdminGroupPutArguments", {
     # At most 2 KiB of UTF-8.
     "avatar": NotRequired["str | None"],
@@ -1244,6 +1264,24 @@ FeedSide = TypedDict("FeedSide", {
 
 FileDeleteArguments = TypedDict("FileDeleteArguments", {
     "file": "str",
+})
+
+Filter = TypedDict("Filter", {
+    # One of `refuse`, `mask`, `report`.
+    "action": "str",
+    "name": "str",
+    # RE2 expressions, which see the text as it was written. At most 1 KiB of UTF-8.
+    "patterns": "list[str]",
+    # Whole words and phrases of up to 128 bytes, whatever their case and accents.
+    "words": "list[str]",
+})
+
+FilterPage = TypedDict("FilterPage", {
+    "has_more": "bool",
+    "items": "list[Filter]",
+    "next_cursor": "str",
+    # Everyone whom the items mention, by user ID.
+    "users": NotRequired["dict[str, Profile]"],
 })
 
 FollowAddArguments = TypedDict("FollowAddArguments", {
