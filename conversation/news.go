@@ -39,7 +39,7 @@ func (s *Service) land(tx *timeline.Tx, user string, payload, preview []byte) {
 	n := codec.Decode[conv.News](payload)
 	s.lists.Update(tx, user, n)
 	if n.What != conv.WasRemoved && membership.Lacks(tx, user, n.Team) {
-		s.leftTeam(tx, user, n.Team)
+		s.startEviction(tx, user)
 		return
 	}
 	if n.What != conv.WasExpired && n.What != conv.WasImported {

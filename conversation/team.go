@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/imserver/imserver/conversation/internal/channel"
 	"github.com/imserver/imserver/conversation/internal/chatlist"
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
@@ -94,10 +95,16 @@ const entriesPerEviction = 256
 
 // leftTeam runs in the commit that changes an account. One who leaves the pool stays in their conversations.
 func (s *Service) leftTeam(tx *timeline.Tx, user, team string) {
-	if team == account.Pool || account.IsErased(tx, user) { // an erasure takes its user out of everything
+	if team != account.Pool {
+		channel.NoteRemoval(tx, team)
+		s.startEviction(tx, user)
+	}
+}
+
+func (s *Service) startEviction(tx *timeline.Tx, user string) {
+	if account.IsErased(tx, user) { // an erasure takes its user out of everything
 		return
 	}
-	tx.Publish(bus.Message{Topic: account.Topic(user), Kind: bus.Refollow})
 	asked := chatlist.Evictions(tx, user) + 1
 	chatlist.SetEvictions(tx, user, asked)
 	if asked == 1 {
@@ -155,9 +162,9 @@ func (s *Service) runEvict(tx *timeline.Tx, in *bulkCommand) (api.Empty, error) 
 
 // checkOutsider finds a member who is not in the conversation's team, and whom no eviction is about to remove.
 func (s *Service) checkOutsider(from timeline.Source, c conv.Conv, user string) []check.Finding {
-	if !c.IsJoined() || !membership.IsOutsider(from, c, user) || chatlist.Evictions(from, user) > 0 {
+	if !c.IsJoined() || !membership.IsOutsider(from, c, user) || chatlist.Evictions(from, user) > 0 || account.IsErased(from, user) {
 		return nil
 	}
-	return check.Found(account.Owner(user), func(tx *timeline.Tx) { s.leftTeam(tx, user, account.EveryTeam) },
+	return check.Found(account.Owner(user), func(tx *timeline.Tx) { s.startEviction(tx, user) },
 		"%q is a member of %q, and not in its team", user, c.Name)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/user/account"
 )
 
 // maxReaders bounds the connections that read the store at once, as all do after hints were lost.
@@ -87,7 +88,7 @@ func (f *Followers) subscribe(one *follower, c conv.Conv, at uint64) {
 		ch = &liveChannel{followers: f, conv: c, subscribers: map[*subscriber]struct{}{}}
 		f.live[c.Name] = ch
 	}
-	sub := &subscriber{channel: ch, user: one.user, hash: membership.HashOf(one.user), conn: one.conn, tail: timeline.NewTail(at)}
+	sub := &subscriber{channel: ch, user: one.user, hash: membership.HashOf(one.user), slot: account.Slot(one.user), conn: one.conn, tail: timeline.NewTail(at)}
 	ch.users++
 	one.subscribers[c.Name] = sub
 	ch.mu.Lock()
@@ -123,9 +124,6 @@ func (f *Followers) Refollow(user string, conn api.Connection) {
 	defer f.mu.Unlock()
 	one := f.followerOf(user, conn)
 	one.stale = true
-	for _, sub := range one.subscribers {
-		sub.doubted.Store(true)
-	}
 	if !one.refreshing {
 		one.refreshing = true
 		f.tasks.Go(func() { f.refresh(one) })

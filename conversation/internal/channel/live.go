@@ -11,6 +11,7 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/user/account"
 )
 
 // A node hears each change of a channel once, and builds one frame for all of its connections to it.
@@ -18,7 +19,7 @@ import (
 //   - A subscriber's membership is read from the store after the changes up to its position.
 //   - Each change names those whose membership changed since the one before. So a subscriber who is at the
 //     change before, and is not named, may have the shared frame.
-//   - A removal from a team changes nothing in the channel at first. The user's own topic tells of that.
+//   - A removal from a team changes nothing in the channel at first. removals.go sees to that.
 //   - In any other case its [timeline.Tail] is behind, and it reads the store for itself. A removal, a lost
 //     hint and a slow connection are thus one case, and none can show anything that is hidden.
 
@@ -36,6 +37,7 @@ type liveChannel struct {
 	conv      conv.Conv
 	listening sync.Once
 	users     int // under Followers.mu
+	hasTeam   atomic.Bool
 
 	hintsMu  sync.Mutex
 	hints    []bus.Message
@@ -53,12 +55,12 @@ type subscriber struct {
 	user    string
 	conn    api.Connection
 	hash    uint32
-	// doubted says that the user may have left the channel's team since the last read began.
-	doubted atomic.Bool
+	slot    timeline.Slot // the user's
 
 	// Under the channel's mu, except that the first two belong to the tail's read while one runs.
 	isMember   bool
 	membership membership.Member
+	team, mark string // as in removals.go
 	tail       timeline.Tail
 	chunks     []hint // of streamed messages, held until the next read has checked them
 }
@@ -99,8 +101,10 @@ func (ch *liveChannel) drain() {
 		if len(hints) == 0 && !missed {
 			return
 		}
+		marks := ch.readMarks()
 		for len(hints) > 0 {
 			b := ch.nextBatch(hints)
+			b.marks = marks
 			ch.each(b.offer)
 			hints = hints[b.hints:]
 		}
@@ -126,6 +130,7 @@ type batch struct {
 	chunk       *hint
 	lowestSeq   uint64 // of its messages
 	hasUpdates  bool
+	marks       map[removals]string
 	names       func(hash uint32) bool // whether its first change names a user, whose membership has changed
 }
 
@@ -166,7 +171,7 @@ func (b *batch) offer(sub *subscriber) {
 		return
 	}
 	sub.tail.Hint(b.after, b.last, func() bool {
-		if b.names(sub.hash) || sub.doubted.Load() || !b.suits(&sub.membership) {
+		if b.names(sub.hash) || !sub.isStillInTeam(b.marks) || !b.suits(&sub.membership) {
 			return false
 		}
 		return sub.conn.Push(b.frame) || b.chunk != nil // a chunk that finds no room is dropped
@@ -208,9 +213,11 @@ func (sub *subscriber) readStore() {
 func (sub *subscriber) pushNext(after uint64, chunks []hint, skip bool) bool {
 	f, who := sub.channel.followers, membership.Actor{Conv: sub.channel.conv, User: sub.user}
 	var end timeline.Position
-	sub.doubted.Store(false)
+	var team, mark string
 	page, err := timeline.Read(f.life, f.channels.db, func(v *timeline.View) (page Page, _ error) {
 		head := who.Conv.Changes().Head(v)
+		team = who.Conv.Team(v)
+		mark = sub.removals(team).mark(v) // before the account, which Find reads
 		sub.membership, sub.isMember = membership.Find(v, who.Conv, sub.user)
 		end = timeline.Position{Seq: max(after, sub.membership.JoinedAt, head.Floor)}
 		if skip || !sub.isMember {
@@ -235,6 +242,8 @@ func (sub *subscriber) pushNext(after uint64, chunks []hint, skip bool) bool {
 	}
 	sub.channel.mu.Lock()
 	defer sub.channel.mu.Unlock()
+	sub.team, sub.mark = team, mark
+	sub.channel.hasTeam.Store(team != account.Pool)
 	sub.tail.EndRead(end.Seq, page.HasMore)
 	sub.readIfBehind()
 	return true

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"context"
 	"fmt"
 	"net/url"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 // teamUser makes a user, who is in the pool unless given teams.
@@ -32,7 +34,9 @@ func field(items []Value, name string) (found []string) {
 	return found
 }
 
-func (r room) members(s *Server) []string { return field(s.Admin().All(r.adminPath("/members")), "user") }
+func (r room) members(s *Server) []string {
+	return field(s.Admin().All(r.adminPath("/members")), "user")
+}
 
 // isAbsentFor holds a user's answers about a conversation to those about one of its kind that was never made.
 func (r room) isAbsentFor(t *testing.T, user *Client) {
@@ -126,8 +130,38 @@ func TestOnlyTheBackendPutsATeamsUserInAGroupOfThePool(t *testing.T) {
 	})
 }
 
+// heldEvictions is a store in which the job that takes users out of a team's conversations cannot read their lists
+// while a lock is held.
+type heldEvictions struct {
+	timeline.Store
+	lock *sync.RWMutex
+}
+
+func (h heldEvictions) Scan(ctx context.Context, r timeline.Range) ([]timeline.Row, error) {
+	if r.From == "chat/group" {
+		h.lock.RLock()
+		defer h.lock.RUnlock()
+	}
+	return h.Store.Scan(ctx, r)
+}
+
+func withHeldEvictions(c *Config) {
+	lock := new(sync.RWMutex)
+	c.Test.WrapStore = func(store timeline.Store) timeline.Store { return heldEvictions{store, lock} }
+}
+
+// holdEvictions lets none go on until release is called. The server was started withHeldEvictions.
+func holdEvictions(t *testing.T, s *Server) (release func()) {
+	lock := s.Config.Test.WrapStore(nil).(heldEvictions).lock
+	lock.Lock()
+	release = sync.OnceFunc(lock.Unlock)
+	t.Cleanup(release)
+	return release
+}
+
 func TestLeavingATeamEndsAllAccessAtOnce(t *testing.T) {
 	EachStore(t, func(t *testing.T, s *Server) {
+		release := holdEvictions(t, s)
 		ann, bob := teamUser(s, "ann", "a", "b"), teamUser(s, "bob", "a", "b")
 		teamUser(s, "cal", "a")
 		made := func(kind, team string, members ...string) room {
@@ -141,8 +175,10 @@ func TestLeavingATeamEndsAllAccessAtOnce(t *testing.T) {
 		kept.say(bob, "kept")
 		s.Settle()
 		socket := ann.Connect("now")
-		channel.say(bob, "before")
-		socket.Push("channel")
+		for range 2 { // by the second, the connection is sure to be taking the frames that all share
+			channel.say(bob, "before")
+			socket.Push("channel")
+		}
 
 		setTeams(s, "ann", "b")
 		bob.Post(group.path("/messages/", stream, "/parts"), M{"part": 1, "text": "secret"})
@@ -161,7 +197,13 @@ func TestLeavingATeamEndsAllAccessAtOnce(t *testing.T) {
 				t.Errorf("sync still shows %v", e)
 			}
 		}
+		same(t, "members", group.members(s), []string{"bob", "cal"})
+		Expect(t, bob.Get(group.path()), M{"role": "admin", "member_count": 3})
+		reader := bob.Connect("now")
+		channel.say(bob, "secret")
+		reader.Push("channel")
 
+		release()
 		testenv.Eventually(t, "ann to be out, and bob to own both", func() bool {
 			return bob.Get(group.path()).At("role").Str() == "owner" && bob.Get(channel.path()).At("role").Str() == "owner"
 		})
@@ -176,7 +218,7 @@ func TestLeavingATeamEndsAllAccessAtOnce(t *testing.T) {
 			return strings.Contains(frame.String(), "the end")
 		})
 		expectSound(t, s)
-	})
+	}, withHeldEvictions)
 }
 
 func TestARemovalFromATeamThatRacesWithBeingAddedWins(t *testing.T) {
@@ -199,6 +241,66 @@ func TestARemovalFromATeamThatRacesWithBeingAddedWins(t *testing.T) {
 		s.Settle()
 		expectSound(t, s)
 	})
+}
+
+func TestDeletingATeamDeletesItsConversations(t *testing.T) {
+	EachStore(t, func(t *testing.T, s *Server) {
+		ann, bea := teamUser(s, "ann", "a"), teamUser(s, "bea", "b")
+		rooms, other := []room{create(ann, "channel", M{"listed": true})}, create(bea, "group", nil)
+		for range 34 {
+			rooms = append(rooms, create(ann, "group", nil))
+		}
+		reused := room(s.Admin().Do("PUT", "/v1/admin/groups/k", M{"team": "a"}).At("conv").Str())
+		s.Admin().Do("DELETE", reused.adminPath(), nil)
+		s.Settle()
+		s.Admin().Do("PUT", "/v1/admin/groups/k", M{"team": "b"})
+
+		s.Admin().Do("DELETE", "/v1/admin/teams/a", nil)
+		for _, r := range rooms {
+			testenv.Eventually(t, "its conversations to go", func() bool { return s.Admin().Try("GET", r.adminPath(), nil).Code() == "not_found" })
+		}
+		s.Settle()
+		same(t, "what is left", field(s.Admin().All("/v1/admin/conversations"), "team"), []string{"b", "b"})
+		other.say(bea, "untouched")
+		expectSound(t, s)
+	})
+}
+
+func TestAUserWhoIsPutBackInTimeKeepsTheirChannel(t *testing.T) {
+	s := Start(t, withHeldEvictions)
+	release := holdEvictions(t, s)
+	ann, bob := teamUser(s, "ann", "a"), teamUser(s, "bob", "a")
+	channel := create(bob, "channel", nil, "ann")
+	socket := ann.Connect("now")
+	setTeams(s, "ann")
+	channel.say(bob, "while away")
+	setTeams(s, "ann", "a")
+	release()
+	s.Settle()
+	channel.say(bob, "back")
+	socket.Frame(func(frame Value) bool {
+		return frame.At("push").Str() == "channel" && strings.Contains(frame.String(), "back")
+	})
+}
+
+func TestAPageOfTheDirectoryReadsABoundedNumberOfNames(t *testing.T) {
+	s := Start(t)
+	var teams []string
+	for i := range 100 { // which leaves a page 100 names of each
+		teams = append(teams, fmt.Sprint("t", i))
+	}
+	ann := teamUser(s, "ann", teams...)
+	listed := func(team, name string) {
+		s.Admin().Do("PUT", "/v1/admin/groups/"+url.PathEscape(name), M{"team": team, "name": name, "settings": M{"listed": true}})
+	}
+	for i := range 110 {
+		listed("t0", fmt.Sprint("hay", i))
+	}
+	listed("t0", "x needle")
+	listed("t1", "y needle")
+	first := ann.Get("/v1/directory/conversations?q=needle")
+	same(t, "the first page", []any{len(first.At("items").List()), first.At("has_more").Bool()}, []any{0, true})
+	same(t, "all pages", field(ann.All("/v1/directory/conversations?q=needle"), "name"), []string{"x needle", "y needle"})
 }
 
 func TestTheDirectoryOfConversations(t *testing.T) {
