@@ -17,7 +17,7 @@ import (
 )
 
 // Each team has a listing of all its groups and channels, for the backend, and a partition with the names of those
-// that are listed, for its users. The pool has only the names, and so has account.EveryTeam, which has everybody's.
+// that are listed, for its users. The pool has only the names, and so has account.EveryTeam, which has every team's.
 // Names are stored as they are and folded by each search, so a change in how words are folded needs no rebuilding.
 
 const (
@@ -34,6 +34,14 @@ const teamOwnerPrefix = "conversations:"
 func teamOwner(team string) timeline.Owner { return timeline.NewOwner(teamOwnerPrefix + team) }
 
 func listedNames(team string) timeline.Partition { return teamOwner(team).Part("listed") }
+
+// namesOf returns whose names have a team's conversations.
+func namesOf(team string) []string {
+	if team == account.Pool {
+		return []string{team}
+	}
+	return []string{team, account.EveryTeam}
+}
 
 // nameRow returns the row of a listed conversation, which sorts by its name.
 func nameRow(c conv.Conv, name string) string {
@@ -94,7 +102,7 @@ func (s *Service) relist(tx *timeline.Tx, c conv.Conv, name string) {
 		r.Row, r.Name = nameRow(c, name), name
 		tx.Put(listedKey(c), []byte(name))
 	}
-	s.toNames.Send(tx, []string{set.Team, account.EveryTeam}, codec.Encode(r), nil)
+	s.toNames.Send(tx, namesOf(set.Team), codec.Encode(r), nil)
 }
 
 type searchRequest struct {
@@ -121,10 +129,7 @@ func (s *Service) searchConversations(ctx context.Context, caller api.Caller, r 
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[listedConversation], error) {
 		teams := reach.TeamsOf(v, caller.User)
-		searched := []string(teams)
-		if teams.InPool() && s.options.Reach.Admits(teams, account.Pool) {
-			searched = []string{account.Pool}
-		}
+		searched := s.options.Reach.Within(teams)
 		rows, through := findNames(v, searched, after, r.Size(), matches)
 		list, passed := api.Fill(v, rows[:min(len(rows), r.Size())], func(row string) (listedConversation, int) {
 			c := convOfNameRow(v, row)
@@ -198,7 +203,7 @@ func checkDirectory(s timeline.Source, c conv.Conv) (found []check.Finding) {
 	if !set.Listed {
 		return found
 	}
-	for _, team := range []string{set.Team, account.EveryTeam} {
+	for _, team := range namesOf(set.Team) {
 		if key := listedNames(team).Key(nameRow(c, name)); s.Get(key) == nil || string(s.Get(key)) != name {
 			found = append(found, check.Found(teamOwner(team), func(tx *timeline.Tx) { tx.Put(key, []byte(name)) }, "the directory lacks %q", c.Name)...)
 		}
@@ -214,7 +219,7 @@ func checkListedName(s timeline.Source, key timeline.Key) []check.Finding {
 		return nil
 	}
 	c := convOfNameRow(s, key.Row)
-	if set := c.Settings(s); set.Listed && (team == set.Team || team == account.EveryTeam) && key.Row == nameRow(c, c.Details(s).Name) {
+	if set := c.Settings(s); set.Listed && slices.Contains(namesOf(set.Team), team) && key.Row == nameRow(c, c.Details(s).Name) {
 		return nil
 	}
 	return check.Found(owner, func(tx *timeline.Tx) { tx.Delete(key) }, "the directory is out of date about %q", c.Name)
