@@ -53,7 +53,7 @@ func (s *Service) conversationOperations() []api.Operation {
 	return []api.Operation{
 		api.Op("conversation.list", "GET /v1/conversations", s.listConversations).NamesNobody().
 			Doc("List conversations, pinned ones first and then the latest."),
-		api.Op("conversation.search", "GET /v1/directory/conversations", s.searchConversations).
+		api.Op("conversation.search", "GET /v1/directory/conversations", s.searchConversations).NamesNobody().
 			Doc("Find the listed groups and channels of the caller's teams, or of the pool, in order of name."),
 		api.Op("conversation.get", "GET"+oneConv, s.getConversation).Names(api.ReadsIn, "conv").Doc("Get a conversation."),
 		api.Ordered("conversation.update", "PATCH"+oneConv, s.beginUpdate).
