@@ -54,12 +54,15 @@ func (s *Server) Authenticate(ctx context.Context, token string) (session.Identi
 }
 
 // AddOperations adds the program's own operations, which [api.Op] and [api.Admin] declare. They are served
-// as the server's are: over HTTP and WebSocket, under a token's rights, the rate limit and the hook, and in
-// the OpenAPI document. New fails if one has no Doc, or if its name or route is taken.
+// as the server's are: over HTTP and WebSocket, under a token's rights and the rate limit, through the gate,
+// and in the OpenAPI document. One that does not say whom it names is [api.Operation.DeclaredByTags].
+// New fails if one has no Doc, or if its name or route is taken.
 //
 // Call it from Config.Setup.
 func (s *Server) AddOperations(operations ...api.Operation) {
-	s.operations = append(s.operations, operations...)
+	for _, op := range operations {
+		s.operations = append(s.operations, op.DeclaredByTags())
+	}
 }
 
 // Sync returns the destination that brings a kind's events to clients, through sync and the same cursor as

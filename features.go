@@ -123,6 +123,7 @@ func (s *Server) wire(ctx context.Context) error {
 	s.monitor.RegisterMetrics()
 	s.operations = s.features.Operations()
 	o := gateway.Options{Sessions: sessions, Sync: s.sync, Channels: chat.Followers(), Accounts: accounts, Actions: actions, Tracer: tracer}
+	o.Gate.Users = control.NewUsers(rules, s.node.AccountRows, accounts, chat)
 	builtIn := len(s.operations)
 	if c.Setup != nil {
 		c.Setup(s)
@@ -204,10 +205,10 @@ func (s *Server) newProfiles(rules reach.Rules, accounts *account.Registry, sess
 // openGateway is given the features that the gateway itself uses, and adds the settings.
 func (s *Server) openGateway(o gateway.Options) (err error) {
 	c, testHooks := &s.config, &s.stores.Hooks
-	if o.Policy, err = control.NewPolicy(s.operations, c.Control.BackendOnly); err != nil {
+	if o.Gate.Policy, err = control.NewPolicy(s.operations, c.Control.BackendOnly); err != nil {
 		return err
 	}
-	if o.Hook, err = control.NewHook(s.operations, control.HookOptions{
+	if o.Gate.Hook, err = control.NewHook(s.operations, control.HookOptions{
 		URL: c.Control.HookURL, Secret: c.WebhookSecret, OldSecret: c.OldWebhookSecret, Func: c.Control.Hook, Ops: c.Control.HookOps,
 		Timeout: c.Control.HookTimeout, OnFailure: c.Control.HookOnFailure, Log: c.Log, Metrics: s.stores.Metrics,
 	}); err != nil {

@@ -6,6 +6,7 @@ import (
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -28,7 +29,7 @@ var errHookFailed = problem.Unavailable.Errorf("the application could not be ask
 type HookRequest struct {
 	Op   string `json:"op"`
 	User string `json:"user"`
-	// Data is the request as a socket would send it. It has not been checked against limits or permissions yet.
+	// Data is the request as a socket would send it. It has passed the gate, but its operation may yet refuse it.
 	Data stdjson.RawMessage `json:"data"`
 }
 
@@ -79,7 +80,7 @@ func NewHook(table []api.Operation, o HookOptions) (*Hook, error) {
 	case !hasReceiver:
 		return nil, nil
 	}
-	ops, err := selectWith(writesIn(table), o.Ops, askedWith)
+	ops, err := selectWith(writesIn(table), o.Ops)
 	if err != nil {
 		return nil, fmt.Errorf("--hook-ops takes writes: %w", err)
 	}
@@ -96,76 +97,77 @@ func NewHook(table []api.Operation, o HookOptions) (*Hook, error) {
 	)}, nil
 }
 
-// Asks reports whether a request must go through Vet.
+// Asks reports whether the application is to be asked about a request.
 func (h *Hook) Asks(op *api.Operation, caller api.Caller) bool {
 	return h != nil && !caller.Admin && h.ops[session.NameOf(op)]
 }
 
-// Vet asks about a request and replaces its content as it is told to. Unless it returns an error, the
-// operation is to be run for the caller that it returns.
-func (h *Hook) Vet(ctx context.Context, op *api.Operation, caller api.Caller, request any) (api.Caller, error) {
-	sent, err := json.Marshal(request, json.OmitZeroStructFields(true))
-	if err != nil {
-		return caller, err
-	}
+// vet asks about a request, and replaces its content as it is told to.
+func (h *Hook) vet(ctx context.Context, p *passage) (refusal error) {
 	// Were the call to end with its client, hanging up would count as a failure, and might let the write in.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), h.options.Timeout)
 	defer cancel()
-	replaced, refusal := h.judge(ctx, op, caller, request, sent)
-	if refusal != nil && !op.Resendable {
-		return caller, refusal
-	}
-	caller.Vetting = &api.Vetting{Refusal: refusal}
-	if replaced {
-		caller.Vetting.Original = sent
-	}
-	return caller, nil
-}
-
-func (h *Hook) judge(ctx context.Context, op *api.Operation, caller api.Caller, request any, sent []byte) (replaced bool, refusal error) {
-	data, err := withContext(ctx, op, caller, request, sent)
+	op := p.op
+	data, more, err := p.hookData(ctx)
 	if err != nil {
-		return false, err
+		return err
 	}
-	answer, err := h.open.call(ctx, h.options.Func, HookRequest{session.NameOf(op), caller.User, data})
+	answer, err := h.open.call(ctx, h.options.Func, HookRequest{session.NameOf(op), p.caller.User, data})
 	switch {
 	case err != nil:
 		h.outcomes.WithLabelValues("failed").Inc()
 		h.options.Log.Warn("the hook did not answer", zap.String("op", session.NameOf(op)), zap.Error(err))
 		if h.options.OnFailure == "allow" {
-			return false, nil
+			return nil
 		}
-		return false, errHookFailed
+		return errHookFailed
 	case answer.Refuse != "":
 		h.outcomes.WithLabelValues("refused").Inc()
-		return false, problem.Forbidden.Errorf("%.1000s", answer.Refuse)
+		return problem.Forbidden.Errorf("%.1000s", answer.Refuse)
+	case answer.Text != nil && more["text"] != nil && more["text"] != *answer.Text:
+		h.outcomes.WithLabelValues("refused").Inc()
+		return problem.Forbidden.Errorf("the application does not allow this text")
 	case answer.Text == nil && len(answer.Custom) == 0 || op.Raw != nil:
 		h.outcomes.WithLabelValues("allowed").Inc()
-		return false, nil
+		return nil
 	}
 	h.outcomes.WithLabelValues("replaced").Inc()
-	return true, answer.replaceIn(request)
+	if err := p.keepOriginal(); err != nil {
+		return err
+	}
+	return answer.replaceIn(p.request)
 }
 
-func withContext(ctx context.Context, op *api.Operation, caller api.Caller, request any, sent []byte) ([]byte, error) {
-	if op.Context == nil {
-		return sent, nil
+func asSent(request any) ([]byte, error) {
+	return json.Marshal(request, json.OmitZeroStructFields(true))
+}
+
+// hookData returns the request with the further members that its operation gives, and those members.
+func (p *passage) hookData(ctx context.Context) (data []byte, more map[string]any, err error) {
+	if data, err = asSent(p.request); err != nil || p.op.Context == nil && p.op.Declaration.SoFar == nil {
+		return data, nil, err
 	}
-	more, err := op.Context(ctx, caller, request)
-	if err != nil {
-		return nil, err
+	members := map[string]any{}
+	if p.op.Context != nil {
+		if more, err = p.op.Context(ctx, p.caller, p.request); err != nil {
+			return nil, nil, err
+		}
+		maps.Copy(members, more)
 	}
-	var members map[string]jsontext.Value
-	if err := json.Unmarshal(sent, &members); err != nil {
-		return nil, err
+	if p.op.Declaration.SoFar != nil {
+		members["text_so_far"] = p.soFar
 	}
-	for name, value := range more {
-		members[name], err = json.Marshal(value)
-		if err != nil {
-			return nil, err
+	var sent map[string]jsontext.Value // which keeps every digit of a number
+	if err := json.Unmarshal(data, &sent); err != nil {
+		return nil, nil, err
+	}
+	for name, value := range sent {
+		if members[name] == nil {
+			members[name] = value
 		}
 	}
-	return json.Marshal(members, json.Deterministic(true))
+	data, err = json.Marshal(members, json.Deterministic(true))
+	return data, more, err
 }
 
 // replaceIn leaves alone a field that the request does not have, and all of them if one is past its limit.

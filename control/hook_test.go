@@ -53,15 +53,14 @@ type part struct {
 
 func TestAResendableOperationIsToldWhatTheHookDid(t *testing.T) {
 	t.Parallel()
-	appendPart := api.Operation{Name: "message.append", Route: "POST /parts", Resendable: true,
-		Context: func(context.Context, api.Caller, any) (map[string]any, error) {
-			return map[string]any{"so_far": "call 5"}, nil
-		}}
+	send := api.Operation{Name: "message.send", Route: "POST /messages"}
+	appendPart := api.Operation{Name: "message.append", Route: "POST /parts"}.HonoursVetting().ImpliedBy("message.send").
+		Continues(func(context.Context, api.Caller, any) (string, error) { return "call 5", nil })
 	var answer HookAnswer
-	hook, err := NewHook([]api.Operation{{Name: "message.send", Route: "POST /messages"}, appendPart}, HookOptions{
+	hook, err := NewHook([]api.Operation{send, appendPart}, HookOptions{
 		Ops: []string{"message.send"}, Timeout: testenv.Patience, Log: zap.NewNop(), Metrics: prometheus.NewRegistry(),
 		Func: func(_ context.Context, r HookRequest) (HookAnswer, error) {
-			if string(r.Data) != `{"seq":7,"so_far":"call 5","text":"55"}` {
+			if string(r.Data) != `{"seq":7,"text":"55","text_so_far":"call 5"}` {
 				t.Errorf("asked about %s", r.Data)
 			}
 			return answer, nil
@@ -72,14 +71,15 @@ func TestAResendableOperationIsToldWhatTheHookDid(t *testing.T) {
 		t.Error("message.send does not imply message.append")
 	}
 
+	gate := Gate{Hook: hook}
 	answer = HookAnswer{Text: new("**"), Custom: []byte(`{"not": "a field of a part"}`)}
 	request := &part{7, "55"}
-	caller, err := hook.Vet(t.Context(), &appendPart, api.Caller{User: "ann"}, request)
+	caller, err := gate.Pass(t.Context(), &appendPart, api.Caller{User: "ann"}, nil, request)
 	if err != nil || caller.Refusal() != nil || *request != (part{7, "**"}) || *api.AsSent(caller, request) != (part{7, "55"}) {
 		t.Errorf("replacing gave %v and %+v, with %+v", err, request, caller.Vetting)
 	}
 	answer = HookAnswer{Refuse: "no"}
-	caller, err = hook.Vet(t.Context(), &appendPart, api.Caller{User: "ann"}, &part{7, "55"})
+	caller, err = gate.Pass(t.Context(), &appendPart, api.Caller{User: "ann"}, nil, &part{7, "55"})
 	if err != nil || caller.Refusal() == nil || caller.Refusal().Code != problem.Forbidden {
 		t.Errorf("refusing gave %v, with %+v", err, caller.Vetting)
 	}

@@ -21,7 +21,7 @@ type groupFields struct {
 	Name     string               `json:"name" is:"name"`
 	Avatar   string               `json:"avatar" is:"url"`
 	Custom   api.Custom           `json:"custom"`
-	Members  []string             `json:"members" is:"user" doc:"At most 2000, with the owner."`
+	Members  []string             `json:"members" is:"user,max=2000" doc:"At most 2000, with the owner."`
 	Settings *settingsEdit        `json:"settings,omitzero"`
 	Team     api.Optional[string] `json:"team,omitzero" is:"id" doc:"Whose it is, for good; null is nobody's. A user with one team may leave it out."`
 }

@@ -167,6 +167,14 @@ func (s *Service) previewInvite(ctx context.Context, caller api.Caller, r *codeR
 	})
 }
 
+// invitedTo tells the hook which conversation an invitation is for.
+func (s *Service) invitedTo(ctx context.Context, _ api.Caller, request any) (map[string]any, error) {
+	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (map[string]any, error) {
+		found, err := membership.FindInvite(v, request.(*codeRequest).Code, time.Now())
+		return map[string]any{"conv": found.Conv.Name}, err
+	})
+}
+
 func (s *Service) acceptInvite(ctx context.Context, caller api.Caller, r *codeRequest) (*view, error) {
 	in, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (*codeCommand, error) {
 		found, err := s.findInvite(v, r.Code, caller.User)

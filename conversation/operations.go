@@ -25,22 +25,19 @@ func (s *Service) Operations() []api.Operation {
 }
 
 func (s *Service) messageOperations() []api.Operation {
-	appendPart := api.Ordered("message.append", "POST"+oneMessage+"/parts", s.streams.beginAppend).
-		Names(api.WritesIn, "conv").Texts("text").ImpliedBy("message.send").
-		HonoursVetting().
-		Returns(appended{}).Pushes(partPush).Doc("Add a part to a streamed message. A repeat is harmless, and a gap is a conflict.")
-	appendPart.Context = s.streams.textSoFar
 	return []api.Operation{
 		api.Ordered("message.send", "POST /v1/messages", s.beginSend).
-			Names(api.WritesIn, "to", "conv").Names(api.Selects, "mentions").Texts("text", "attachments.name").
+			Names(api.WritesIn, "to", "conv").Names(api.Lists, "mentions").Texts("text", "attachments.name").
 			HonoursVetting().Returns(shownMessage{}).
 			Doc("Send a message. The answer means that the message is durable."),
-		appendPart,
+		api.Ordered("message.append", "POST"+oneMessage+"/parts", s.streams.beginAppend).
+			Names(api.WritesIn, "conv").Texts("text").Continues(s.streams.textSoFar).ImpliedBy("message.send").
+			HonoursVetting().Returns(appended{}).Pushes(partPush).Doc("Add a part to a streamed message. A repeat is harmless, and a gap is a conflict."),
 		api.Op("message.list", "GET"+oneConv+"/messages", s.listMessages).Names(api.ReadsIn, "conv").Returns(api.List[shownMessage]{}).
 			Doc("List a conversation's messages. Newest first by default. A cursor takes the place of `before`, `after` and `around`."),
 		api.Op("message.get", "GET"+oneMessage, s.getMessage).Names(api.ReadsIn, "conv").Returns(shownMessage{}).Doc("Get a message."),
 		api.Ordered("message.edit", "PATCH"+oneMessage, s.beginEdit).
-			Names(api.WritesIn, "conv").Names(api.Selects, "mentions").Texts("text", "attachments.name").ImpliedBy("message.send").
+			Names(api.WritesIn, "conv").Names(api.Lists, "mentions").Texts("text", "attachments.name").ImpliedBy("message.send").
 			Returns(shownMessage{}).Shows(messageReaders...).Doc("Edit one's own message."),
 		api.Ordered("message.recall", "DELETE"+oneMessage, s.beginRecall).Names(api.ReadsIn, "conv").Returns(shownMessage{}).Shows(messageReaders...).
 			Doc("Erase a message's content. For its author, even after leaving, or an admin of the group."),
@@ -93,14 +90,16 @@ func (s *Service) memberOperations() []api.Operation {
 			Returns(banItem{}).Doc("Remove a user and keep them out."),
 		api.Ordered("ban.remove", "DELETE"+oneConv+"/bans/{user}", s.beginUnban).Names(api.ReadsIn, "conv").Names(api.Knows, "user").
 			Returns(api.Empty{}).Doc("Lift a ban."),
-		api.Op("ban.list", "GET"+oneConv+"/bans", s.listBans).Names(api.ReadsIn, "conv").Doc("List those who are kept out."),
+		api.Op("ban.list", "GET"+oneConv+"/bans", s.listBans).Names(api.ReadsIn, "conv").Shows("user.get").In("users").
+			Doc("List those who are kept out."),
 		api.Op("invite.create", "POST"+oneConv+"/invites", s.createInvite).Names(api.ReadsIn, "conv").ImpliedBy("member.put").
 			Doc("Make an invitation. It ends when its maker loses the right to invite."),
 		api.Op("invite.list", "GET"+oneConv+"/invites", s.listInvites).Names(api.ReadsIn, "conv").
 			Doc("List invitations. A plain member sees only their own."),
 		api.Op("invite.remove", "DELETE"+oneConv+"/invites/{code}", s.deleteInvite).Names(api.ReadsIn, "conv").Doc("End an invitation."),
 		api.Op("invite.get", "GET /v1/invites/{code}", s.previewInvite).NamesNobody().Doc("See what an invitation is for."),
-		api.Op("invite.accept", "POST /v1/invites/{code}", s.acceptInvite).NamesNobody().Shows(conversationReaders...).Doc("Join by an invitation."),
+		api.Op("invite.accept", "POST /v1/invites/{code}", s.acceptInvite).NamesNobody().Tells(s.invitedTo).
+			Shows(conversationReaders...).Doc("Join by an invitation."),
 	}
 }
 

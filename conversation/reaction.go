@@ -40,7 +40,7 @@ func (reactionsPart) operations(s *Service) []api.Operation {
 	}
 	return []api.Operation{
 		api.Ordered("reaction.add", "PUT"+oneMessage+"/reactions/{emoji}", begin(true)).
-			Names(api.WritesIn, "conv").Texts("emoji").ImpliedBy("message.send").
+			Names(api.WritesIn, "conv").Texts("emoji").Tells(reactionAsText).ImpliedBy("message.send").
 			Returns(shownMessage{}).Shows(messageReaders...).
 			Doc("React to a message."),
 		api.Ordered("reaction.remove", "DELETE"+oneMessage+"/reactions/{emoji}", begin(false)).Names(api.ReadsIn, "conv").
@@ -195,6 +195,11 @@ func withReactions(s timeline.Source, m conv.Stored, reactions map[string]reacti
 type reactRequest struct {
 	messageRequest
 	Emoji string `json:"emoji" is:"required,id"`
+}
+
+// reactionAsText lets a hook that checks messages check reactions, which can be any text.
+func reactionAsText(_ context.Context, _ api.Caller, request any) (map[string]any, error) {
+	return map[string]any{"text": request.(*reactRequest).Emoji}, nil
 }
 
 type reactCommand struct {

@@ -206,18 +206,24 @@ func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *append
 	return ss.append.Bind(in), err
 }
 
-// textSoFar is what the hook is told of a chunk's message.
-func (ss *streams) textSoFar(ctx context.Context, caller api.Caller, request any) (map[string]any, error) {
+// textSoFar returns the text that a chunk continues. It refuses a chunk that has overtaken another, since the text
+// that it would be judged with is not the one that it would be stored after.
+func (ss *streams) textSoFar(ctx context.Context, caller api.Caller, request any) (string, error) {
 	r := request.(*appendRequest)
-	return readAs(ctx, ss.service, caller, r.Conv, func(v *timeline.View, who membership.Actor) (map[string]any, error) {
+	return readAs(ctx, ss.service, caller, r.Conv, func(v *timeline.View, who membership.Actor) (string, error) {
 		_, m, err := who.Open(v, r.Seq)
 		if err != nil {
-			return nil, err
+			return "", err
+		}
+		if next := streamStateOf(v, who.Conv, r.Seq).chunks + 1; r.Part > next {
+			return "", errGap(next)
 		}
 		m.JSON = render(v, m, who.Conv, conv.Backend)
-		return map[string]any{"text_so_far": parseMessage(v, m).Text}, nil
+		return parseMessage(v, m).Text, nil
 	})
 }
+
+func errGap(next uint64) error { return problem.Conflict.Errorf("part %d must come first", next) }
 
 func (ss *streams) runAppend(tx *timeline.Tx, in *appendCommand) (appended, error) {
 	c, ref := in.Conv, conv.MessageRef{Conv: in.Conv, Seq: in.Seq}
@@ -239,7 +245,7 @@ func (ss *streams) runAppend(tx *timeline.Tx, in *appendCommand) (appended, erro
 	case !m.Is(conv.IsStreaming):
 		return appended{}, problem.Conflict.Errorf("the message is not being streamed, or has ended")
 	case in.Part > state.chunks+1:
-		return appended{}, problem.Conflict.Errorf("part %d must come first", state.chunks+1)
+		return appended{}, errGap(state.chunks + 1)
 	case in.Refusal != nil:
 		return appended{}, in.Refusal
 	}

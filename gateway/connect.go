@@ -107,7 +107,7 @@ func (c *conn) setIdentity(id session.Identity) {
 
 func (g *Gateway) forbids(name string, rights *session.Rights) bool {
 	op := g.byName[name]
-	return op != nil && g.options.Policy.Permit(op, rights) != nil
+	return op != nil && g.options.Gate.Permit(op, rights) != nil
 }
 
 func (c *conn) currentIdentity() session.Identity {

@@ -54,10 +54,9 @@ type Options struct {
 	Log      *zap.Logger
 	Metrics  prometheus.Registerer
 
-	Policy control.Policy
-	// Hook, Actions and Tracer may be nil.
+	Gate control.Gate
+	// Actions and Tracer may be nil.
 	Tracer  *tracing.Tracer
-	Hook    *control.Hook
 	Actions *control.Actions
 
 	// OldAdminKey, if set, is accepted too.
@@ -223,7 +222,7 @@ func (g *Gateway) admit(op *api.Operation, caller api.Caller, rights *session.Ri
 	if caller.Admin || caller.User == "" || op.Name == "ping" {
 		return nil
 	}
-	if err := g.options.Policy.Permit(op, rights); err != nil {
+	if err := g.options.Gate.Permit(op, rights); err != nil {
 		return err
 	}
 	if op.Writes() {
@@ -232,13 +231,28 @@ func (g *Gateway) admit(op *api.Operation, caller api.Caller, rights *session.Ri
 	return g.reads.admit(caller.User)
 }
 
-// vet asks the hook about a request, if it is to be asked.
-func (g *Gateway) vet(ctx context.Context, op *api.Operation, caller api.Caller, request any) (_ api.Caller, err error) {
-	if !g.options.Hook.Asks(op, caller) {
-		return caller, nil
+// vet takes a decoded request through the gate.
+func (g *Gateway) vet(ctx context.Context, op *api.Operation, caller api.Caller, rights *session.Rights, request any) (_ api.Caller, err error) {
+	defer g.contain(&err)
+	return g.options.Gate.Pass(ctx, op, caller, rights, request)
+}
+
+func awaitsStored(caller api.Caller) bool {
+	return caller.Vetting != nil && caller.Vetting.Stored != nil
+}
+
+// tellStored gives a write's answer to the filter that asked for it, unless the write failed. It returns that failure.
+func (g *Gateway) tellStored(ctx context.Context, caller api.Caller, response any, failure error) (err error) {
+	if failure != nil || !awaitsStored(caller) {
+		return failure
 	}
 	defer g.contain(&err)
-	return g.options.Hook.Vet(ctx, op, caller, request)
+	var answer []byte
+	if response != nil {
+		answer, err = api.Encode(response)
+	}
+	caller.Vetting.Stored(context.WithoutCancel(ctx), answer)
+	return err
 }
 
 // waits reports whether a request is a long poll.
@@ -257,7 +271,8 @@ func (g *Gateway) call(ctx context.Context, op *api.Operation, caller api.Caller
 		defer context.AfterFunc(g.draining, cancel)()
 	}
 	if op.Call != nil {
-		return op.Call(ctx, caller, request)
+		response, err := op.Call(ctx, caller, request)
+		return response, g.tellStored(ctx, caller, response, err)
 	}
 	start, err := op.Begin(ctx, caller, request)
 	if err != nil {
@@ -270,5 +285,5 @@ func (g *Gateway) call(ctx context.Context, op *api.Operation, caller api.Caller
 		done <- err
 	})
 	err = <-done
-	return response, err
+	return response, g.tellStored(ctx, caller, response, err)
 }

@@ -86,7 +86,7 @@ func (g *Gateway) serveAs(w http.ResponseWriter, r *http.Request, found *route, 
 	}
 	if found.op.Raw != nil {
 		defer cl.release()
-		return g.serveRaw(w, r, found.op, caller)
+		return g.serveRaw(w, r, found.op, caller, rights)
 	}
 	request := found.op.NewRequest()
 	err = api.DecodeHTTP(r, found.parameters, request)
@@ -113,24 +113,30 @@ func (g *Gateway) serveAs(w http.ResponseWriter, r *http.Request, found *route, 
 	return api.Respond(w, http.StatusOK, jsontext.Value(body))
 }
 
-// serveRaw shows the hook and the record of actions the query, since the body is a stream.
-func (g *Gateway) serveRaw(w http.ResponseWriter, r *http.Request, op *api.Operation, caller api.Caller) error {
-	query := map[string]string{}
-	for name, values := range r.URL.Query() {
-		query[strings.ToValidUTF8(name, "\uFFFD")] = strings.ToValidUTF8(values[0], "\uFFFD")
+// serveRaw shows the gate and the record of actions the query, since the body is a stream.
+func (g *Gateway) serveRaw(w http.ResponseWriter, r *http.Request, op *api.Operation, caller api.Caller, rights *session.Rights) error {
+	values, query := r.URL.Query(), map[string]*string{}
+	for name := range values {
+		query[strings.ToValidUTF8(name, "\uFFFD")] = new(strings.ToValidUTF8(values.Get(name), "\uFFFD"))
 	}
-	caller, err := g.vet(r.Context(), op, caller, query)
+	caller, err := g.vet(r.Context(), op, caller, rights, query)
 	if err != nil {
 		return err
 	}
-	err = op.Raw(w, r, caller)
+	if caller.Vetting != nil && caller.Vetting.Original != nil { // a filter has replaced a text
+		for name, value := range query {
+			values.Set(name, *value)
+		}
+		r.URL.RawQuery = values.Encode()
+	}
+	err = g.tellStored(r.Context(), caller, nil, op.Raw(w, r, caller))
 	g.options.Actions.Record(r, op, caller, query, err)
 	return err
 }
 
 // fulfil runs an operation in its turn and releases its claim. It returns what claim.encode does.
 func (g *Gateway) fulfil(ctx context.Context, op *api.Operation, caller api.Caller, rights *session.Rights, request any, cl claim) (body []byte, charge int, err error) {
-	caller, err = g.vet(ctx, op, caller, request)
+	caller, err = g.vet(ctx, op, caller, rights, request)
 	if err == nil {
 		cl, err = cl.withTurn(ctx, op)
 	}
@@ -140,7 +146,7 @@ func (g *Gateway) fulfil(ctx context.Context, op *api.Operation, caller api.Call
 	}
 	response, err := g.call(ctx, op, caller, request)
 	if err == nil {
-		response, err = g.options.Policy.Withhold(op, caller, rights, response)
+		response, err = g.options.Gate.Withhold(op, caller, rights, response)
 	}
 	if err != nil {
 		return nil, 0, err

@@ -12,7 +12,8 @@ import (
 
 // A connection's reader starts its ordered writes one after another. A write that waits for the hook must not
 // hold the reader up, so it joins conn.waiting, as does any later write to the same conversation. The hook is
-// asked about all of them at once, and each starts when the earlier ones have.
+// asked about all of them at once, and each starts when the earlier ones have. A part of a streamed message is
+// judged by the text so far, so it is asked about only when the earlier parts are stored.
 
 // waitingWrite is an ordered write that has not started yet.
 type waitingWrite struct {
@@ -32,10 +33,15 @@ func (p waitingWrite) hasStarted() bool {
 // beginInOrder runs in the reader. data is the request as it was sent.
 func (r *request) beginInOrder(data []byte) {
 	c := r.conn
-	asks := c.gateway.options.Hook.Asks(r.op, r.caller)
+	gate := &c.gateway.options.Gate
+	continues := r.op.Declaration.SoFar != nil && gate.Judges(r.op, r.caller)
 	c.waiting = slices.DeleteFunc(c.waiting, waitingWrite.hasStarted)
-	if !asks && (len(c.waiting) == 0 || !r.op.Writes()) {
-		r.begin(c.ctx)
+	if !continues && !gate.Hook.Asks(r.op, r.caller) && (len(c.waiting) == 0 || !r.op.Writes()) {
+		if err := r.vet(c.ctx); err != nil {
+			r.answer(nil, err)
+		} else {
+			r.begin(c.ctx)
+		}
 		return
 	}
 	own := waitingWrite{convOf(c.user, data), make(chan struct{})}
@@ -43,16 +49,26 @@ func (r *request) beginInOrder(data []byte) {
 	c.waiting = append(c.waiting, own)
 	c.gateway.tasks.Go(func() {
 		defer close(own.started)
-		err := r.vet()
-		for _, earlier := range before {
-			<-earlier.started
+		ctx := context.WithoutCancel(c.ctx) // as without the hook, it is made though its client has hung up since
+		if continues {
+			awaitAll(before)
+			r.answered = make(chan struct{})
+			defer func() { <-r.answered }()
 		}
+		err := r.vet(ctx)
+		awaitAll(before)
 		if err != nil {
 			r.answer(nil, err)
 			return
 		}
-		r.begin(context.WithoutCancel(c.ctx)) // as without the hook, it is made though its client has hung up since
+		r.begin(ctx)
 	})
+}
+
+func awaitAll(writes []waitingWrite) {
+	for _, write := range writes {
+		<-write.started
+	}
 }
 
 // writesBefore returns the writes that a new one must wait for, leaving out any that those wait for themselves.

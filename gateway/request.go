@@ -20,6 +20,8 @@ type request struct {
 	data   any
 	claim  claim
 	began  int64 // from traceBegins
+	// answered, if set, is closed once the request has been.
+	answered chan struct{}
 }
 
 // start runs in the reader. Unless it returns an error, the request will be answered.
@@ -61,8 +63,8 @@ func (c *conn) start(frame requestFrame, op *api.Operation) (err error) {
 	return nil
 }
 
-func (r *request) vet() (err error) {
-	r.caller, err = r.conn.gateway.vet(r.conn.ctx, r.op, r.caller, r.data)
+func (r *request) vet(ctx context.Context) (err error) {
+	r.caller, err = r.conn.gateway.vet(ctx, r.op, r.caller, r.conn.rights.Load(), r.data)
 	return err
 }
 
@@ -73,7 +75,13 @@ func (r *request) begin(ctx context.Context) {
 		r.answer(nil, err)
 		return
 	}
-	write(r.answer)
+	if !awaitsStored(r.caller) {
+		write(r.answer)
+		return
+	}
+	write(func(response any, err error) {
+		go func() { r.answer(response, r.conn.gateway.tellStored(ctx, r.caller, response, err)) }()
+	})
 }
 
 func (r *request) prepare(ctx context.Context) (_ api.Pending, err error) {
@@ -88,7 +96,7 @@ func (r *request) prepare(ctx context.Context) (_ api.Pending, err error) {
 // run waits for its connection before it takes its user's turn, so that a slow device holds up no other.
 func (r *request) run() {
 	c := r.conn
-	if err := r.vet(); err != nil {
+	if err := r.vet(c.ctx); err != nil {
 		r.answer(nil, err)
 		return
 	}
@@ -110,7 +118,7 @@ func (r *request) run() {
 func (r *request) answer(response any, err error) {
 	c, frame := r.conn, outgoing{id: r.id, field: "data"}
 	if err == nil && r.op != nil { // connect has no row in the table
-		response, err = c.gateway.options.Policy.Withhold(r.op, r.caller, c.rights.Load(), response)
+		response, err = c.gateway.options.Gate.Withhold(r.op, r.caller, c.rights.Load(), response)
 	}
 	if err == nil {
 		frame.body, frame.charge, err = r.claim.encode(r.op, response)
@@ -123,6 +131,9 @@ func (r *request) answer(response any, err error) {
 	c.requestBytes.Add(-int32(r.claim.bytes))
 	r.claim.release()
 	c.enqueue(frame)
+	if r.answered != nil {
+		close(r.answered)
+	}
 }
 
 // traceBegins returns the time for traceAnswer, at no cost while tracing is off.

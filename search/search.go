@@ -87,7 +87,7 @@ func (s *Service) shards() []shard { return s.possible[:s.options.DB.Shards()] }
 
 // Operations returns search's rows of the gateway's table.
 func (s *Service) Operations() []api.Operation {
-	return api.Group("search", api.Op("search", "GET /v1/search", s.search).Names(api.Selects, "conv", "from").
+	return api.Group("search", api.Op("search", "GET /v1/search", s.search).Names(api.Lists, "conv", "from").
 		Returns(api.AnyOf{messageResults{}, postResults{}}).
 		Doc("Find messages or posts by their words, newest first. Only what the caller may read now is found."))
 }

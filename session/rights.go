@@ -14,6 +14,9 @@ const rightsClaim = "im_ops"
 // alwaysAllowed keep a connection open, and do nothing else.
 var alwaysAllowed = []string{"connect", "ping", "token.refresh"}
 
+// byNameOnly cannot be undone, so a token that was given "user.*" for other ends does not get it.
+const byNameOnly = "user.erase"
+
 // Rights are the operations that a token may call. A nil *Rights allows all.
 type Rights struct{ entries []string }
 
@@ -23,7 +26,7 @@ func Only(entries ...string) *Rights { return &Rights{slices.Clone(entries)} }
 // Allows reports whether an operation may be called.
 func (r *Rights) Allows(op *api.Operation) bool {
 	return r == nil || slices.Contains(alwaysAllowed, op.Name) ||
-		slices.ContainsFunc(r.entries, func(entry string) bool { return matches(entry, op) })
+		slices.ContainsFunc(r.entries, func(entry string) bool { return matches(entry, op) && (op.Name != byNameOnly || entry == op.Name) })
 }
 
 // NameOf returns what rights call an operation, even one that a socket does not have.

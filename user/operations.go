@@ -39,6 +39,7 @@ func (r *Relations) Operations() []api.Operation {
 		api.Op("block.add", "PUT /v1/blocks/{user}", r.changing(block)).Names(api.Knows, "user").
 			Doc("Block a user. It works both ways, and ends follows and friendship."),
 		api.Op("block.remove", "DELETE /v1/blocks/{user}", r.changing(unblock)).Names(api.Knows, "user").Doc("Lift a block."),
-		api.Op("block.list", "GET /v1/blocks", r.listBlocks).NamesNobody().Doc("List whom the caller has blocked."),
+		api.Op("block.list", "GET /v1/blocks", r.listBlocks).NamesNobody().Shows("user.get").In("users").
+			Doc("List whom the caller has blocked."),
 	)
 }

@@ -24,10 +24,9 @@ const (
 	WritesTo
 	// Invites puts users in a group or a channel, which a block or their privacy may forbid. See Caller.Unwelcome.
 	Invites
-	// Lists refuses nobody. The handler treats those whom Caller.Hides as it does an ID that nobody has.
+	// Lists refuses nobody, not even an ID that nobody has. The IDs only choose among what the handler shows
+	// the caller, or whom it tells, and it asks package reach about each of those.
 	Lists
-	// Selects refuses nobody, since the IDs only choose among what the handler lets the caller see anyway.
-	Selects
 	// Meets refuses only a hidden user, so in the pool it takes an ID that nobody has yet.
 	Meets
 )
@@ -36,11 +35,15 @@ const (
 const (
 	// ReadsIn reads, or changes what only the caller sees. A hidden user's chat stays open to it, if it has a message.
 	ReadsIn Verb = Meets + 1 + iota
-	// WritesIn is WritesTo for a chat and its threads. It leaves a block to the command, which orders the two.
+	// WritesIn is WritesTo for a chat and its threads. It leaves blocks and privacy to the chat's command, which
+	// orders them with its messages, and can make a message request.
 	WritesIn
 	// Opens is WritesIn for a write that can begin a direct chat, which it may only if the caller is free to send.
 	Opens
 )
+
+// IsForChats reports whether the verb is one of those for a conversation.
+func (v Verb) IsForChats() bool { return v >= ReadsIn }
 
 // Declaration is what the gate knows of an operation. Operation's methods fill it in.
 type Declaration struct {
@@ -67,7 +70,7 @@ func (n *Naming) Applies(request any) bool {
 }
 
 // Names declares what the operation does to the users in some fields. A field within another is written as
-// "visibility.only". It panics if the request has no such field.
+// "visibility.only", and a conversation comes before its users. It panics if the request has no such field.
 func (o Operation) Names(verb Verb, fields ...string) Operation {
 	for _, name := range fields {
 		o.Declaration.Users = append(slices.Clip(o.Declaration.Users), Naming{Field: o.field(name), Verb: verb})

@@ -15,8 +15,10 @@ type Caller struct {
 	Admin bool
 	// Connection is nil over HTTP.
 	Connection Connection
-	// Vetting is nil unless the hook was asked.
+	// Vetting is nil if the gate let the request through as it was.
 	Vetting *Vetting
+	// validated says that Operation.Validate has passed the request.
+	validated bool
 }
 
 // Connection is one WebSocket.
@@ -54,7 +56,8 @@ type Operation struct {
 	Declaration Declaration
 	// Resendable says that the operation honours Caller.Vetting.
 	Resendable bool
-	// Context, if set, gives further members for the data that the hook is asked about.
+	// Context, if set, gives further members for the data that the hook is asked about. If they include text,
+	// the hook cannot replace that, and an answer that tries to refuses the write.
 	Context func(ctx context.Context, c Caller, request any) (map[string]any, error)
 
 	// The gateway runs the operation through these. Exactly one of Call, Begin and Raw is set.
@@ -66,6 +69,12 @@ type Operation struct {
 
 // Writes reports whether the operation counts against a user's rate limit.
 func (o *Operation) Writes() bool { return o.Route != "" && !strings.HasPrefix(o.Route, "GET ") }
+
+// Tells sets Context.
+func (o Operation) Tells(more func(ctx context.Context, c Caller, request any) (map[string]any, error)) Operation {
+	o.Context = more
+	return o
+}
 
 // For changes the credentials that the operation takes.
 func (o Operation) For(access Access) Operation { o.Access = access; return o }
@@ -85,13 +94,24 @@ func Ordered[Request any](name, route string, begin func(context.Context, Caller
 	return op.Takes(new(Request))
 }
 
-// validated puts the rules of a request's tags in front of its handler. Every transport comes through here,
-// and does so after the hook has replaced any content.
+// Validate checks a request against its tags, so that the gate reads nothing for one that is not valid. For the
+// caller that it returns, the operation checks the request again only if its content has been replaced.
+func (o *Operation) Validate(c Caller, request any) (Caller, error) {
+	if o.Raw != nil {
+		return c, nil
+	}
+	c.validated = true
+	return c, Validate(request)
+}
+
+// validated puts the rules of a request's tags in front of its handler.
 func validated[Request, Result any](handle func(context.Context, Caller, *Request) (Result, error)) func(context.Context, Caller, any) (Result, error) {
 	check := planFor(reflect.TypeFor[*Request]()).check
 	return func(ctx context.Context, c Caller, request any) (none Result, _ error) {
-		if err := check(reflect.ValueOf(request)); err != nil {
-			return none, err
+		if !c.validated || c.Vetting != nil {
+			if err := check(reflect.ValueOf(request)); err != nil {
+				return none, err
+			}
 		}
 		return handle(ctx, c, request.(*Request))
 	}
@@ -124,7 +144,7 @@ type Showing struct {
 	Fields []string
 }
 
-// Shows declares that a write answers with something that was already stored.
+// Shows declares that an operation answers with something that its Readers are there to read.
 func (o Operation) Shows(readers ...string) Operation { o.Showing.Readers = readers; return o }
 
 // In narrows Shows to some members of the answer, for a write whose caller needs the rest, such as a new ID.

@@ -1,21 +1,25 @@
 package api
 
 import (
+	"context"
+
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-// Vetting is what the application's hook made of a write. A resend of what is stored must come back as a
-// duplicate whatever the hook says now, so a Resendable operation is run even when the hook refuses. It
-// takes its digest from AsSent, and unless it finds a duplicate, answers with Refusal and stores nothing.
+// Vetting is what the gate made of a write. A resend of what is stored must come back as a duplicate whatever
+// the gate says now, so a Resendable operation is run even when it is refused. It takes its digest from AsSent,
+// and unless it finds a duplicate, answers with Refusal and stores nothing.
 type Vetting struct {
-	// Original is the request's JSON as a socket would send it, before the hook replaced any content.
+	// Original is the request's JSON as a socket would send it, if a filter or the hook replaced any content.
 	Original []byte
 	Refusal  error
-	// Hidden and Unwelcome are what Caller.Hides and Caller.Unwelcome answer from.
-	Hidden    map[string]bool
+	// Unwelcome is what Caller.Unwelcome returns.
 	Unwelcome *problem.Error
+	// Stored, if set, is called by the gateway with the answer to a write that has succeeded.
+	Stored func(ctx context.Context, answer jsontext.Value)
 }
 
 // AsSent returns a request as the client sent it.
@@ -30,7 +34,7 @@ func AsSent[Request any](c Caller, vetted *Request) *Request {
 	return original
 }
 
-// Refusal returns the hook's refusal, in a form that a command can carry, or nil.
+// Refusal returns the gate's refusal, in a form that a command can carry, or nil.
 func (c Caller) Refusal() *problem.Error {
 	if c.Vetting == nil || c.Vetting.Refusal == nil {
 		return nil
@@ -40,9 +44,6 @@ func (c Caller) Refusal() *problem.Error {
 
 // HonoursVetting marks the operation as Resendable.
 func (o Operation) HonoursVetting() Operation { o.Resendable = true; return o }
-
-// Hides reports whether a user, in a field declared with Lists, must be treated as an ID that nobody has.
-func (c Caller) Hides(user string) bool { return c.Vetting != nil && c.Vetting.Hidden[user] }
 
 // Unwelcome returns the refusal, if there is one, for adding the user in a field declared with Invites. The gate
 // lets such a request through only for a user who is a member already, and they may leave before its command runs.

@@ -59,6 +59,7 @@ func (r *Registry) Put(tx *timeline.Tx, user string, a Account) {
 	lost := slices.DeleteFunc(slices.Clone(was.Teams), a.Teams.Has)
 	if was.Teams.InPool() && !a.Teams.InPool() {
 		lost = Teams{Pool}
+		tx.Publish(bus.Message{Topic: ErasureTopic, Kind: bus.Event}) // the gate remembers who is in the pool
 	}
 	for _, team := range lost {
 		for _, left := range r.onLeftTeam {

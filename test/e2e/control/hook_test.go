@@ -100,7 +100,8 @@ func testAnswers(t *testing.T, hook *receiver, s *Server) {
 	alice.Do("PATCH", history+"/1", M{"custom": nil})
 	alice.Do("PUT", history+"/1/reactions/x", nil)
 	const edit = `{"data":{"conv":"conv:alice:bob","custom":null,"seq":1},"op":"message.edit","user":"alice"}`
-	want := `[{"data":{"custom":{"n":12345678901234567},"text":"call 555","to":"bob"},"op":"message.send","user":"alice"} ` + edit + " " + edit + "]"
+	want := `[{"data":{"custom":{"n":12345678901234567},"text":"call 555","to":"bob"},"op":"message.send","user":"alice"} ` + edit + " " + edit +
+		` {"data":{"conv":"conv:alice:bob","emoji":"x","seq":1,"text":"x"},"op":"reaction.add","user":"alice"}]`
 	if asked := fmt.Sprint(hook.take()); asked != want {
 		t.Errorf("the hook was asked\n%s, not\n%s", asked, want)
 	}
@@ -187,11 +188,19 @@ func TestAnyWriteCanBeHooked(t *testing.T) {
 	hook, option := startReceiver(t, writes...)
 	hook.answers(200, `{"refuse": "no"}`)
 	s.Restart(option)
+	s.User("1")
+	// Only a valid request reaches the hook. These need more than their path.
+	bodies := map[string]any{
+		"message.send": M{"to": "1", "text": "hi"}, "message.append": M{"part": 1}, "conversation.read": M{"seq": 1}, "conversation.delivered": M{"seq": 1},
+		"post.create": M{"feed": "home", "text": "hi"}, "comment.add": M{"text": "hi"}, "notice.read": M{"id": "1"},
+		"report.create": M{"user": "1", "reason": "spam"}, "device.put": M{"provider": "fcm", "token": "t"},
+	}
 	for _, op := range usersOperations(s) {
 		if method, path, _ := strings.Cut(parameter.ReplaceAllString(op.Route, "1"), " "); op.Writes() {
-			code, asked := alice.Try(method, path, nil).Code(), hook.take()
-			// One that looks something up for the hook, or that runs to find a duplicate, may fail on the empty request first.
-			if code == "" || code != "forbidden" && !op.Resendable && op.Context == nil || len(asked) != 1 && op.Context == nil {
+			code, asked := alice.Try(method, path, bodies[op.Name]).Code(), hook.take()
+			looksUp := op.Context != nil || op.Declaration.SoFar != nil
+			// One that looks something up for the hook, or that runs to find a duplicate, may fail on what the request names first.
+			if code == "" || code != "forbidden" && !op.Resendable && !looksUp || len(asked) != 1 && !looksUp {
 				t.Errorf("%s gave %q, and the hook was asked %s", op.Route, code, asked)
 			}
 		}
@@ -228,7 +237,7 @@ func TestWritesKeepTheirOrderAndASlowAnswerDelaysNoOthers(t *testing.T) {
 		want = append(want, fmt.Sprint(i))
 		socket.Send("message.send", M{[]string{"to", "conv"}[i%2]: []string{"bob", "conv:alice:bob"}[i%2], "text": fmt.Sprint(i)})
 	}
-	unhooked := socket.Send("reaction.add", M{"conv": "conv:alice:bob", "seq": pipelined + 2, "emoji": "x"})
+	unhooked := socket.Send("pin.add", M{"conv": "conv:alice:bob", "seq": pipelined + 2})
 	testenv.Eventually(t, "the later answers", func() bool { return answered.Load() == pipelined+1 })
 
 	socket.Do("message.send", M{"to": "alice", "text": "another conversation"})
