@@ -53,13 +53,15 @@ func (r *Registry) OnLeftTeam(left func(tx *timeline.Tx, user, team string)) {
 func (r *Registry) Put(tx *timeline.Tx, user string, a Account) {
 	was, existed := Get(tx, user)
 	Put(tx, user, a)
+	if existed && was.Teams.InPool() && !a.Teams.InPool() { // the gate remembers who is in the pool
+		tx.Publish(bus.Message{Topic: ErasureTopic, Kind: bus.Event})
+	}
 	if !existed || a.Teams.IsEvery() {
 		return
 	}
 	lost := slices.DeleteFunc(slices.Clone(was.Teams), a.Teams.Has)
 	if was.Teams.InPool() && !a.Teams.InPool() {
 		lost = Teams{Pool}
-		tx.Publish(bus.Message{Topic: ErasureTopic, Kind: bus.Event}) // the gate remembers who is in the pool
 	}
 	for _, team := range lost {
 		for _, left := range r.onLeftTeam {

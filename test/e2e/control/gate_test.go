@@ -94,6 +94,8 @@ func TestLeavingThePoolEndsAChatThatIsUnderWay(t *testing.T) {
 	socket.Do("message.send", M{"to": "bob", "text": "hi"})
 	reply := M{"conv": socket.Do("message.send", M{"to": "bob", "text": "hi", "thread": 1}).At("conv"), "text": "hi"}
 	socket.Do("message.send", reply)
+	inTeams(s, "bob", "*")
+	socket.Do("message.send", reply)
 	inTeams(s, "bob", "red")
 	failsWith(t, socket, "forbidden", "message.send", M{"to": "bob", "text": "hi"})
 	failsWith(t, socket, "forbidden", "message.send", reply)
