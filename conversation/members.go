@@ -1,6 +1,7 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -54,7 +55,7 @@ func (s *Service) beginPutMember(ctx context.Context, caller api.Caller, r *putM
 	}
 	in.Role, in.MutedUntil = membership.ParseRole(r.Role), r.MutedUntil
 	in.Refusal, err = s.lists.CheckInvitations(ctx, "user", in.Conv.Kind, caller, []string{r.User})
-	if err == nil && in.Refusal == nil {
+	if in.Refusal = cmp.Or(caller.Unwelcome(), in.Refusal); err == nil && in.Refusal == nil {
 		in.Refusal, err = timeline.Read(ctx, s.options.DB, func(v *timeline.View) (*problem.Error, error) {
 			return teamRefusal(s.outsiders(v, in.Conv.Team(v), caller.Admin, []string{r.User})), nil
 		})

@@ -24,6 +24,9 @@ func (r Rules) RefuseWriting(s timeline.Source, from string, users []string, exe
 	if blocked := blockedAmong(s, from, users); len(blocked) > 0 {
 		return problem.Forbidden.Errorf("there is a block between %s and %s", api.Quote(from), api.Quote(blocked[0]))
 	}
+	if !exempt && len(timeline.Filter(s, users, func(user string) bool { return r.AccessTo(s, from, user) != Open })) > 0 {
+		return ErrClosed
+	}
 	return nil
 }
 
@@ -31,6 +34,12 @@ func (r Rules) RefuseWriting(s timeline.Source, from string, users []string, exe
 func (r Rules) RefuseAdding(s timeline.Source, from string, users []string, exempt bool) error {
 	if blocked := blockedAmong(s, from, users); len(blocked) > 0 {
 		return problem.Forbidden.Errorf("a block stops you from inviting %s", api.Quote(blocked[0]))
+	}
+	if exempt {
+		return nil
+	}
+	if refusal := r.RefuseInvitation(s, from, users); refusal != nil {
+		return refusal
 	}
 	return nil
 }

@@ -102,7 +102,7 @@ func CheckOpening(s timeline.Source, by membership.Actor, isRequest func() bool)
 	return firstAtLimit(s, conv.Direct, conv.Backend, c.A, c.B), nil
 }
 
-// CheckInvitations returns the refusal for a write that would really add these users to a group or a channel.
+// CheckInvitations returns the refusal, for their limits, of a write that would really add these users to a group or a channel.
 // The backend, acting as a user, may add anyone to any number.
 func (l *Lists) CheckInvitations(ctx context.Context, field string, k conv.Kind, inviter api.Caller, users []string) (*problem.Error, error) {
 	if err := l.accounts.Require(ctx, field, users...); err != nil {
@@ -113,12 +113,6 @@ func (l *Lists) CheckInvitations(ctx context.Context, field string, k conv.Kind,
 		adder = conv.Backend
 	}
 	return timeline.Read(ctx, l.db, func(v *timeline.View) (*problem.Error, error) {
-		open := conv.SetOf(membership.Unblocked(v, inviter.User, users))
-		for _, user := range users {
-			if !open[user] {
-				return problem.From(problem.Forbidden.Errorf("a block stops you from inviting %s", api.Quote(user))), nil
-			}
-		}
 		return firstAtLimit(v, k, adder, users...), nil
 	})
 }

@@ -186,7 +186,7 @@ func TestAProgramsOperationPassesTheGate(t *testing.T) {
 	s.User("blocker").Do("PUT", "/v1/blocks/ann", nil)
 	s.User("shy").Do("PATCH", "/v1/me", M{"privacy": M{"messages": "contacts"}})
 	for to, codes := range map[string][2]string{
-		"ann": {"", ""}, "red": {"not_found", "not_found"}, "nobody yet": {"", "not_found"}, "blocker": {"", "forbidden"},
+		"ann": {"", ""}, "red": {"not_found", "not_found"}, "nobody yet": {"", "not_found"}, "blocker": {"", "forbidden"}, "shy": {"", "forbidden"},
 	} {
 		failsWith(t, socket, codes[0], "plain", M{"to": to})
 		failsWith(t, socket, codes[1], "wave", M{"to": to})
