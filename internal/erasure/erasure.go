@@ -39,6 +39,7 @@ type Service struct {
 
 	begin       *timeline.Command[string, job]
 	beginRecall *timeline.Command[recallRequest, job]
+	beginTeam   *timeline.Command[teamRequest, job]
 	remake      *timeline.Command[string, int64]
 	rounds      *timeline.Job[checkpoint]
 }
@@ -52,6 +53,7 @@ func New(o Options) *Service {
 	s.parts = slices.Concat(s.parts, o.Parts, []personal.Part{ownKinds(db, o.Accounts), loneRecords(db), {Name: "deliveries", Erase: s.awaitDeliveries}})
 	s.begin = timeline.Define(db, "user.erase", timeline.Freeing(account.Plan), s.runBegin)
 	s.beginRecall = timeline.Define(db, "user.recall", timeline.Freeing((*recallRequest).plan), s.runBeginRecall)
+	s.beginTeam = timeline.Define(db, "team.delete", timeline.Freeing((*teamRequest).plan), s.runBeginTeam)
 	s.remake = timeline.Define(db, "user.remake", account.Plan, s.runRemake)
 	s.rounds = timeline.NewJob(db, "user.erase", timeline.Bulk, s.turn)
 	o.Accounts.SetEraser(s)
@@ -70,6 +72,8 @@ func (s *Service) Operations() []api.Operation {
 		api.Raw("GET /v1/admin/users/{user}/export", api.ForAdmin, s.serveExport).ID("admin.user.export").
 			Takes(userRequest{}).Downloads("application/octet-stream", exportType).
 			Doc("Download all that a user wrote or set. It is JSON Lines of `{type, data}`."),
+		api.Admin("DELETE /v1/admin/teams/{team}", s.deleteTeam).ID("admin.team.delete").
+			Doc("Take a team from its users, and delete its conversations and posts. That is so once the job is done. It erases nobody."),
 		api.Admin("GET /v1/admin/jobs/{id}", s.getJob).ID("admin.job.get").Doc("Show how far a job has got."),
 	)
 }

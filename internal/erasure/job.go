@@ -18,9 +18,10 @@ const (
 // job is long work as the admin sees it. It is stored in the slot of its ID, for good.
 type job struct {
 	ID         timeline.ID            `json:"id"`
-	Kind       string                 `json:"kind" is:"enum=erasure|recall"`
+	Kind       string                 `json:"kind" is:"enum=erasure|recall|team_deletion"`
 	State      string                 `json:"state" is:"enum=running|done|failed"`
-	User       string                 `json:"user" is:"user"`
+	User       string                 `json:"user,omitzero" is:"user" doc:"Of an erasure or a recall."`
+	Team       string                 `json:"team,omitzero" doc:"The team that it deletes."`
 	Since      api.Time               `json:"since,omitzero" doc:"Of a recall."`
 	Progress   jobProgress            `json:"progress"`
 	CreatedAt  api.Time               `json:"created_at" is:"required"`

@@ -34,7 +34,7 @@ func (s *Service) runBeginRecall(tx *timeline.Tx, r *recallRequest) (job, error)
 		Progress: jobProgress{Step: parts[0].Name, Steps: len(parts)},
 	}
 	j.put(tx)
-	s.rounds.Start(tx, slot, checkpoint{User: r.User, Recall: j.ID, Since: r.Since})
+	s.rounds.Start(tx, slot, checkpoint{User: r.User, Job: j.ID, Since: r.Since})
 	return j, nil
 }
 
@@ -46,15 +46,4 @@ func (s *Service) recallParts(since api.Time) []personal.Part {
 		}
 	}
 	return append(parts, personal.Part{Name: "deliveries", Erase: s.awaitDeliveries})
-}
-
-// recordRecall ends a turn: it schedules the next, or finishes the job.
-func (s *Service) recordRecall(tx *timeline.Tx, at checkpoint, did turnResult, parts []personal.Part) {
-	j := jobOf(tx, at.Recall)
-	j.Progress.Erased += did.erased
-	if did.next < len(parts) {
-		s.scheduleNext(tx, at, did, parts, j)
-	} else {
-		j.finish(tx)
-	}
 }

@@ -1,6 +1,7 @@
 package erasure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,15 +27,16 @@ const (
 	maxRetryWait = 30 * time.Second
 )
 
-// checkpoint is where a user's job goes on from. With only a User, it is the start of a round.
+// checkpoint is where a job goes on from. With only a User, it is the start of a round.
 type checkpoint struct {
 	User     string `json:"user"`
 	Part     string `json:"part,omitzero"`
 	From     []byte `json:"from,omitzero"`
 	Failures int    `json:"failures,omitzero"`
-	// Recall is the job, if it is no erasure and only recalls what the user has written Since.
-	Recall timeline.ID `json:"recall,omitzero"`
-	Since  api.Time    `json:"since,omitzero"`
+	// Job is set if it is no erasure. It then deletes the Team, or else recalls what the user has written Since.
+	Job   timeline.ID `json:"job,omitzero"`
+	Team  string      `json:"team,omitzero"`
+	Since api.Time    `json:"since,omitzero"`
 }
 
 // turnResult is what one turn did.
@@ -49,15 +51,17 @@ type turnResult struct {
 func (s *Service) turn(ctx context.Context, at checkpoint) (timeline.Slice, error) {
 	var did turnResult
 	parts, record := s.parts, s.record
-	if at.Recall != 0 {
-		parts, record = s.recallParts(at.Since), s.recordRecall
+	if at.Team != "" {
+		parts, record = s.teamParts(), s.recordOnlyRound
+	} else if at.Job != 0 {
+		parts, record = s.recallParts(at.Since), s.recordOnlyRound
 	}
 	// A part that this version does not know starts the round again.
 	if i := slices.IndexFunc(parts, func(p personal.Part) bool { return p.Name == at.Part }); i >= 0 {
 		did = turnResult{first: i, next: i, from: string(at.From)}
 	}
 	for began := time.Now(); did.next < len(parts) && !did.wait && did.err == nil && time.Since(began) < turnTime; {
-		did.step(ctx, parts[did.next], at.User)
+		did.step(ctx, parts[did.next], cmp.Or(at.Team, at.User))
 		if did.first < s.preparing && did.next == s.preparing {
 			break // so that record clears Again before any feature looks
 		}
@@ -102,6 +106,17 @@ func (s *Service) record(tx *timeline.Tx, at checkpoint, did turnResult, parts [
 	tombstone.Put(tx, at.User)
 }
 
+// recordOnlyRound is record for a job that never goes round again.
+func (s *Service) recordOnlyRound(tx *timeline.Tx, at checkpoint, did turnResult, parts []personal.Part) {
+	j := jobOf(tx, at.Job)
+	j.Progress.Erased += did.erased
+	if did.next < len(parts) {
+		s.scheduleNext(tx, at, did, parts, j)
+	} else {
+		j.finish(tx)
+	}
+}
+
 func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, parts []personal.Part, j job) {
 	next, wait := at, time.Duration(0)
 	next.Part, next.From, next.Failures = parts[did.next].Name, []byte(did.from), 0
@@ -119,7 +134,7 @@ func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, p
 			s.db.Log().Error("a job has failed", zap.String("kind", j.Kind), zap.Stringer("job", j.ID), zap.Error(did.err))
 		})
 	} else {
-		s.rounds.StartAt(tx, account.Slot(at.User), next, tx.Now().Add(wait))
+		s.rounds.StartAt(tx, j.ID.Slot(), next, tx.Now().Add(wait))
 	}
 	j.put(tx)
 }

@@ -27,7 +27,7 @@ func (g *schemas) property(f field, d direction) *schema {
 		return s
 	case d == request:
 		return g.orEmpty(f, s, &schema{Type: "null", tolerated: !tags.IsGeneric(f.Type, "Optional")})
-	case hasNull && !f.Omitted:
+	case hasNull && !f.Omitted, tags.IsGeneric(f.Type, "Optional"):
 		return either(s, &schema{Type: "null"})
 	}
 	return s

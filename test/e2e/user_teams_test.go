@@ -262,3 +262,25 @@ func TestABroadcastReachesTeams(t *testing.T) {
 		}
 	})
 }
+
+func TestDeletingATeamTakesItFromItsUsersThroughARestart(t *testing.T) {
+	EachStore(t, func(t *testing.T, s *Server) {
+		admin := s.Admin()
+		importTeam(t, s, crowdedUsers(300), "red")
+		ann, bob, bot := teamUser(s, "ann", "red"), teamUser(s, "bob", "red", "blue"), teamUser(s, "bot", "*")
+		admin.Fails("invalid", "DELETE", "/v1/admin/teams/*", nil)
+		job := admin.Do("DELETE", "/v1/admin/teams/red", nil)
+		Expect(t, job, M{"kind": "team_deletion", "team": "red", "state": "running", "user": nil})
+		s.Restart()
+		testenv.Eventually(t, "the job", func() bool {
+			job = admin.Get("/v1/admin/jobs/" + job.At("id").Str())
+			return job.At("state").Str() == "done"
+		})
+		Expect(t, job, M{"progress": M{"steps_done": job.At("progress", "steps")}})
+		Expect(t, ann.Get("/v1/me"), M{"teams": []string{}})
+		Expect(t, bob.Get("/v1/me"), M{"teams": []string{"blue"}})
+		Expect(t, bot.Get("/v1/me"), M{"teams": []string{"*"}})
+		awaitListed(t, bot, "/v1/directory/users", "bob")
+		Expect(t, admin.Get("/v1/admin/teams"), M{"items": []M{{"team": "blue", "size": 1}}})
+	})
+}

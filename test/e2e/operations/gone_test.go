@@ -61,6 +61,7 @@ func testGone(t *testing.T, options ...Option) {
 	w.writePosts()
 	w.writeReports()
 	w.writeNotices()
+	w.writeTeams()
 	testenv.Eventually(t, "the archiving", func() bool { return strings.Contains(w.archived(), w.pieces[0].marks[0]) })
 	expiry := w.writeExpiring()
 	before := w.readAll()

@@ -61,3 +61,15 @@ func TestExportAndErasureKnowTeamsAndDirectories(t *testing.T) {
 		}
 	})
 }
+
+// writeTeams has a team's message end with the team.
+func (w *world) writeTeams() {
+	w.do(theAdmin, "admin.user.put", M{"user": "tia", "teams": []string{"red"}})
+	conv := w.do("tia", "group.create", M{"name": "Red"}).At("conv").Str()
+	message, _ := w.say("a team's message", "tia", conv, M{"conv": conv})
+	w.later(func() {
+		job := "/v1/admin/jobs/" + w.do(theAdmin, "admin.team.delete", M{"team": "red"}).At("id").Str()
+		testenv.Eventually(w.t, "the team's deletion", func() bool { return w.s.Admin().Get(job).At("state").Str() == "done" })
+		message.gone = true
+	})
+}
