@@ -15,8 +15,9 @@ type Filter interface {
 	Active() bool
 	// Judge refuses a write with an error, or replaces its texts in place. If it returns stored, that is called
 	// once the write has succeeded and before it is answered, and may block. It is given the whole answer, which
-	// is nil for a Raw route. A resend is judged again, but comes back as a duplicate even if it is refused.
-	Judge(ctx context.Context, w Writing) (stored func(ctx context.Context, answer jsontext.Value), _ error)
+	// is nil for a Raw route. Its error is the answer, so that the client resends.
+	// A resend is judged again, but comes back as a duplicate even if it is refused.
+	Judge(ctx context.Context, w Writing) (stored func(ctx context.Context, answer jsontext.Value) error, _ error)
 }
 
 // Writing is a write with at least one text.
@@ -33,7 +34,9 @@ type Writing struct {
 type Text struct {
 	// Field is as it was declared, such as "text" or "attachments.name".
 	Field string
-	// SoFar is what Value continues, for a part of a streamed message. It is stored already, and cannot be replaced.
+	// SoFar is what Value continues, for a part of a streamed message. It may be only the end of that.
 	SoFar string
-	Value string
+	// MaskSoFar is set by Judge to the number of characters at the end of SoFar that must become stars.
+	MaskSoFar int
+	Value     string
 }

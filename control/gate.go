@@ -70,7 +70,7 @@ func (g *Gate) checkContent(ctx context.Context, p *passage) (refusal error) {
 		return nil
 	}
 	if read := p.op.Declaration.SoFar; read != nil {
-		if p.soFar, refusal = read(ctx, p.caller, p.request); refusal != nil {
+		if p.soFar, refusal = read(ctx, p.caller, p.request, g.Hook.Asks(p.op, p.caller)); refusal != nil {
 			return refusal
 		}
 	}
@@ -89,7 +89,7 @@ func (g *Gate) filter(ctx context.Context, p *passage) (refusal error) {
 	for _, field := range p.op.Declaration.Texts {
 		values = field.Strings(values, p.request)
 		for _, value := range values[len(w.Texts):] {
-			w.Texts = append(w.Texts, Text{field.Name, p.soFar, value.String()})
+			w.Texts = append(w.Texts, Text{Field: field.Name, SoFar: p.soFar, Value: value.String()})
 		}
 	}
 	if len(values) == 0 {
@@ -99,7 +99,8 @@ func (g *Gate) filter(ctx context.Context, p *passage) (refusal error) {
 		return refusal
 	}
 	for i, text := range w.Texts {
-		if text.Value != values[i].String() {
+		if text.Value != values[i].String() || text.MaskSoFar > 0 {
+			p.MaskSoFar = text.MaskSoFar
 			if err := p.keepOriginal(); err != nil {
 				return err
 			}

@@ -55,7 +55,7 @@ func TestAResendableOperationIsToldWhatTheHookDid(t *testing.T) {
 	t.Parallel()
 	send := api.Operation{Name: "message.send", Route: "POST /messages"}
 	appendPart := api.Operation{Name: "message.append", Route: "POST /parts"}.HonoursVetting().ImpliedBy("message.send").
-		Continues(func(context.Context, api.Caller, any) (string, error) { return "call 5", nil })
+		Continues(func(context.Context, api.Caller, any, bool) (string, error) { return "call 5", nil })
 	var answer HookAnswer
 	hook, err := NewHook([]api.Operation{send, appendPart}, HookOptions{
 		Ops: []string{"message.send"}, Timeout: testenv.Patience, Log: zap.NewNop(), Metrics: prometheus.NewRegistry(),

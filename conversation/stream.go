@@ -176,7 +176,8 @@ type appendCommand struct {
 	partFields
 	Done bool `json:"done"`
 	// Refusal is the answer unless this is a resend.
-	Refusal *problem.Error `json:"refusal,omitzero"`
+	Refusal   *problem.Error `json:"refusal,omitzero"`
+	MaskSoFar int            `json:"mask_so_far,omitzero"`
 	// Outsiders have left the conversation's team, and are not pushed the part.
 	Outsiders []string `json:"outsiders,omitempty"`
 }
@@ -199,7 +200,7 @@ const partPush api.Push[partData] = "part"
 
 func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *appendRequest) (api.Pending, error) {
 	target, err := ss.service.writeCommand(ctx, caller, r.messageRequest, true)
-	in := &appendCommand{messageCommand: target, partFields: r.partFields, Done: r.Done, Refusal: caller.Refusal()}
+	in := &appendCommand{messageCommand: target, partFields: r.partFields, Done: r.Done, Refusal: caller.Refusal(), MaskSoFar: caller.MaskSoFar()}
 	if err == nil {
 		in.Outsiders, err = ss.service.formerTeammates(ctx, in.Conv)
 	}
@@ -208,7 +209,7 @@ func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *append
 
 // textSoFar returns the text that a chunk continues. It refuses a chunk that has overtaken another, since the text
 // that it would be judged with is not the one that it would be stored after.
-func (ss *streams) textSoFar(ctx context.Context, caller api.Caller, request any) (string, error) {
+func (ss *streams) textSoFar(ctx context.Context, caller api.Caller, request any, whole bool) (string, error) {
 	r := request.(*appendRequest)
 	return readAs(ctx, ss.service, caller, r.Conv, func(v *timeline.View, who membership.Actor) (string, error) {
 		_, m, err := who.Open(v, r.Seq)
@@ -217,6 +218,9 @@ func (ss *streams) textSoFar(ctx context.Context, caller api.Caller, request any
 		}
 		if next := streamStateOf(v, who.Conv, r.Seq).chunks + 1; r.Part > next {
 			return "", errGap(next)
+		}
+		if !whole {
+			return recentText(v, who.Conv, m), nil
 		}
 		m.JSON = render(v, m, who.Conv, conv.Backend)
 		return parseMessage(v, m).Text, nil
@@ -252,6 +256,9 @@ func (ss *streams) runAppend(tx *timeline.Tx, in *appendCommand) (appended, erro
 	state.chunks, state.bytes, state.lastAt = in.Part, state.bytes+uint64(len(in.Text)), api.TimeOf(tx.Now())
 	if err := cmp.Or(in.Permit.mayWrite(tx, in.Actor, caller, tx.Now()), api.CheckSize("the whole text", int(state.bytes), api.MaxTextBytes)); err != nil {
 		return appended{}, err
+	}
+	if in.MaskSoFar > 0 {
+		m = maskStreamed(tx, c, m, in.MaskSoFar)
 	}
 	tx.Put(chunkKey(c, in.Seq, in.Part), []byte(in.Text))
 	tx.Put(streamKey(c, in.Seq), codec.Encode(state))

@@ -241,7 +241,7 @@ func awaitsStored(caller api.Caller) bool {
 	return caller.Vetting != nil && caller.Vetting.Stored != nil
 }
 
-// tellStored gives a write's answer to the filter that asked for it, unless the write failed. It returns that failure.
+// tellStored gives a write's answer to the filter that asked for it, unless the write failed. It returns the failure of either.
 func (g *Gateway) tellStored(ctx context.Context, caller api.Caller, response any, failure error) (err error) {
 	if failure != nil || !awaitsStored(caller) {
 		return failure
@@ -249,10 +249,11 @@ func (g *Gateway) tellStored(ctx context.Context, caller api.Caller, response an
 	defer g.contain(&err)
 	var answer []byte
 	if response != nil {
-		answer, err = api.Encode(response)
+		if answer, err = api.Encode(response); err != nil {
+			return err
+		}
 	}
-	caller.Vetting.Stored(context.WithoutCancel(ctx), answer)
-	return err
+	return caller.Vetting.Stored(context.WithoutCancel(ctx), answer)
 }
 
 // waits reports whether a request is a long poll.

@@ -51,8 +51,8 @@ type Declaration struct {
 	Given bool
 	Users []Naming
 	Texts []Field
-	// SoFar, if set, reads the text that the request's text continues.
-	SoFar func(ctx context.Context, c Caller, request any) (string, error)
+	// SoFar, if set, reads the text that the request's text continues. Unless whole is set, its end is enough.
+	SoFar func(ctx context.Context, c Caller, request any, whole bool) (string, error)
 	// ImpliedBy and Needs name other operations.
 	ImpliedBy, Needs string
 }
@@ -98,7 +98,7 @@ func (o Operation) Texts(fields ...string) Operation {
 }
 
 // Continues declares that the request's text goes on from one that is stored, which soFar reads.
-func (o Operation) Continues(soFar func(ctx context.Context, c Caller, request any) (string, error)) Operation {
+func (o Operation) Continues(soFar func(ctx context.Context, c Caller, request any, whole bool) (string, error)) Operation {
 	o.Declaration.SoFar = soFar
 	return o
 }

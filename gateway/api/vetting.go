@@ -19,7 +19,9 @@ type Vetting struct {
 	// Unwelcome is what Caller.Unwelcome returns.
 	Unwelcome *problem.Error
 	// Stored, if set, is called by the gateway with the answer to a write that has succeeded.
-	Stored func(ctx context.Context, answer jsontext.Value)
+	Stored func(ctx context.Context, answer jsontext.Value) error
+	// MaskSoFar is what Caller.MaskSoFar returns.
+	MaskSoFar int
 }
 
 // AsSent returns a request as the client sent it.
@@ -40,6 +42,14 @@ func (c Caller) Refusal() *problem.Error {
 		return nil
 	}
 	return problem.From(c.Vetting.Refusal)
+}
+
+// MaskSoFar returns how many characters, at the end of the text that the request continues, must become stars.
+func (c Caller) MaskSoFar() int {
+	if c.Vetting == nil {
+		return 0
+	}
+	return c.Vetting.MaskSoFar
 }
 
 // HonoursVetting marks the operation as Resendable.

@@ -3,13 +3,20 @@ package filter
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/control"
 	"github.com/imserver/imserver/timeline/problem"
 )
+
+// maxSoFarBytes is how much of a streamed message a part is judged with, so that a stream's cost is linear.
+const maxSoFarBytes = 1 << 10
+
+func endOf(soFar string) string {
+	return strings.ToValidUTF8(soFar[max(len(soFar)-maxSoFarBytes, 0):], "") // which drops a character that was cut
+}
 
 // Active implements control.Filter. Until the filters have been loaded, there may be some.
 func (s *Service) Active() bool {
@@ -18,7 +25,7 @@ func (s *Service) Active() bool {
 }
 
 // Judge implements control.Filter. Every filter sees the texts as they were written, and a refusal outweighs the rest.
-func (s *Service) Judge(ctx context.Context, w control.Writing) (stored func(context.Context, jsontext.Value), _ error) {
+func (s *Service) Judge(ctx context.Context, w control.Writing) (stored func(context.Context, jsontext.Value) error, _ error) {
 	if s.current.Load() == nil {
 		if err := s.load(ctx); err != nil {
 			return nil, err
@@ -27,21 +34,22 @@ func (s *Service) Judge(ctx context.Context, w control.Writing) (stored func(con
 	m := s.current.Load()
 	var reporters []string
 	for i, text := range w.Texts {
-		v := m.judge(text.SoFar, text.Value)
+		v := m.judge(endOf(text.SoFar), text.Value)
 		if v.refused {
 			return nil, problem.Forbidden.Errorf("%s holds something that may not be written here", text.Field)
 		}
-		w.Texts[i].Value = v.text
+		w.Texts[i].Value, w.Texts[i].MaskSoFar = v.text, v.maskEarlier
 		reporters = append(reporters, v.reporters...)
 	}
 	if reporters == nil {
 		return nil, nil
 	}
-	return func(ctx context.Context, answer jsontext.Value) {
+	return func(ctx context.Context, answer jsontext.Value) error {
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(reporters))) {
 			if err := s.options.Report(ctx, name, w, answer); err != nil {
-				s.options.DB.Log().Error("a filter's report was not filed", zap.String("filter", name), zap.Error(err))
+				return err
 			}
 		}
+		return nil
 	}, nil
 }
