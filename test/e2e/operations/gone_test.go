@@ -60,6 +60,8 @@ func testGone(t *testing.T, options ...Option) {
 	w.writeChats()
 	w.writePosts()
 	w.writeReports()
+	w.writeSpam()
+	w.writeFiltered()
 	w.writeNotices()
 	w.writeTeams()
 	testenv.Eventually(t, "the archiving", func() bool { return strings.Contains(w.archived(), w.pieces[0].marks[0]) })
