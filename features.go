@@ -123,7 +123,7 @@ func (s *Server) wire(ctx context.Context) error {
 	s.monitor.RegisterMetrics()
 	s.operations = s.features.Operations()
 	o := gateway.Options{Sessions: sessions, Sync: s.sync, Channels: chat.Followers(), Accounts: accounts, Actions: actions, Tracer: tracer}
-	o.Gate.Users = control.NewUsers(rules, s.node.AccountRows, accounts, chat)
+	o.Gate.Users = control.NewUsers(rules, chat.Strangers(), s.node.AccountRows, accounts, chat)
 	o.Gate.Filter = filters
 	builtIn := len(s.operations)
 	if c.Setup != nil {

@@ -36,6 +36,11 @@ func (g *Gate) Pass(ctx context.Context, op *api.Operation, caller api.Caller, r
 	if p.Refusal == nil {
 		p.Refusal = g.checkContent(ctx, &p)
 	}
+	if p.Refusal == nil && len(p.reached) > 0 && !caller.Admin {
+		if err := g.Users.countStrangers(ctx, &p); err != nil {
+			return caller, err
+		}
+	}
 	if p.Refusal != nil && !op.Resendable {
 		return caller, p.Refusal
 	}
@@ -54,6 +59,8 @@ type passage struct {
 	request any
 	// soFar is the stored text that the request continues.
 	soFar string
+	// reached are the users whom it would write to outside a chat, or put in a group unasked.
+	reached []string
 }
 
 // Judges reports whether Pass shows an operation's requests to the filters or the hook.

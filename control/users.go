@@ -34,17 +34,18 @@ type Chats interface {
 
 // Users decides about the users whom requests name.
 type Users struct {
-	rules reach.Rules
-	rows  timeline.Reader
-	chats Chats
+	rules     reach.Rules
+	rows      timeline.Reader
+	chats     Chats
+	strangers *reach.Strangers
 	// pooled are users known to be in the pool, and pooledThreads the threads that are in no chat of anyone
 	// else's. They spare the chats of a deployment without teams any read. A user with teams is read each time.
 	pooled, pooledThreads *account.Memo
 }
 
 // NewUsers is called before the DB starts. rows reads the DB, and may be a cache that is never stale.
-func NewUsers(rules reach.Rules, rows timeline.Reader, accounts *account.Registry, chats Chats) *Users {
-	return &Users{rules, rows, chats, accounts.NewMemo(), accounts.NewMemo()}
+func NewUsers(rules reach.Rules, strangers *reach.Strangers, rows timeline.Reader, accounts *account.Registry, chats Chats) *Users {
+	return &Users{rules, rows, chats, strangers, accounts.NewMemo(), accounts.NewMemo()}
 }
 
 // checkUsers returns an error, or leaves in p a refusal that a resend need not get.
@@ -145,7 +146,10 @@ func (u *Users) peerOfThread(ctx context.Context, me, thread string) (string, er
 // hidden user, and before anything else about either, so that no handler's order of errors can tell them apart.
 func (u *Users) check(ctx context.Context, p *passage, verb api.Verb, conv string, users []string) error {
 	me, exempt, pooled := p.caller.User, p.caller.Admin, u.pooled.Names()
-	type verdict struct{ refusal, unwelcome error }
+	type verdict struct {
+		refusal, unwelcome error
+		reached            []string
+	}
 	got, err := timeline.Read(ctx, u.rows, func(v *timeline.View) (got verdict, _ error) {
 		account.Prefetch(v, append(slices.Clip(users), me))
 		mine := reach.TeamsOf(v, me)
@@ -168,18 +172,33 @@ func (u *Users) check(ctx context.Context, p *passage, verb api.Verb, conv strin
 		}
 		switch {
 		case verb == api.WritesTo:
-			got.refusal = u.rules.RefuseWriting(v, me, users, exempt)
+			got.refusal, got.reached = u.rules.RefuseWriting(v, me, users, exempt), users
 		case verb == api.Invites && got.unwelcome == nil:
 			standing := u.chats.Standing(v, me, conv, users[0])
 			got.unwelcome = u.rules.RefuseAdding(v, me, users, exempt || standing == reach.Applicant)
-			if standing != reach.Member || len(users) > 1 {
+			if standing == reach.Applicant && len(users) == 1 {
 				return verdict{refusal: got.unwelcome}, nil
+			}
+			if standing != reach.Member || len(users) > 1 {
+				return verdict{refusal: got.unwelcome, reached: users}, nil
 			}
 		}
 		return got, nil
 	})
+	p.reached = append(p.reached, got.reached...)
 	if p.Refusal = cmp.Or(p.Refusal, got.refusal); got.unwelcome != nil {
 		p.Unwelcome = problem.From(got.unwelcome)
+	}
+	return err
+}
+
+// countStrangers holds a request to the limit on strangers. It is the gate's last step, so that a request which
+// an earlier one refuses uses none of the limit up.
+func (u *Users) countStrangers(ctx context.Context, p *passage) error {
+	users := p.reached
+	refusal, err := u.strangers.Count(ctx, p.caller.User, func(timeline.Source) []string { return users })
+	if refusal != nil {
+		p.Refusal = refusal
 	}
 	return err
 }

@@ -8,12 +8,11 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/reach"
 )
 
-// This file tells reach whom a write would really bring something new. Its refusals are handed to the command,
-// which gives them unless the write turns out to be a resend or to change nothing. The admin key is exempt.
-
 // countStranger counts the other user of a direct chat, or of a thread in one, towards the writer's limit.
+// The refusal is for the command to give, unless the write turns out to be a resend or to change nothing.
 func (s *Service) countStranger(ctx context.Context, caller api.Caller, by membership.Actor, clientID string) (*problem.Error, error) {
 	if s.options.Reach.StrangerLimit == 0 || caller.Admin || by.Conv.IsJoined() || s.active.Names().Has(by.Conv.Name) {
 		return nil, nil
@@ -31,3 +30,6 @@ func isResend(s timeline.Source, once timeline.Once) bool {
 	keys := once.Keys()
 	return len(keys) > 0 && s.Get(keys[0]) != nil
 }
+
+// Strangers returns the count of each user's strangers, to which the gate adds those whom they invite or call.
+func (s *Service) Strangers() *reach.Strangers { return s.strangers }

@@ -254,7 +254,7 @@ func (ss *streams) runAppend(tx *timeline.Tx, in *appendCommand) (appended, erro
 		return appended{}, in.Refusal
 	}
 	state.chunks, state.bytes, state.lastAt = in.Part, state.bytes+uint64(len(in.Text)), api.TimeOf(tx.Now())
-	if err := cmp.Or(in.Permit.mayWrite(tx, in.Actor, caller, tx.Now()), api.CheckSize("the whole text", int(state.bytes), api.MaxTextBytes)); err != nil {
+	if err := cmp.Or(in.Permit.maySend(tx, in.Actor, caller, tx.Now()), api.CheckSize("the whole text", int(state.bytes), api.MaxTextBytes)); err != nil {
 		return appended{}, err
 	}
 	if in.MaskSoFar > 0 {
