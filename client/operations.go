@@ -950,6 +950,13 @@ func (a *Admin) MemberList(ctx context.Context, request AdminMemberListRequest) 
 	return call[Page[Member]](ctx, a.http, op, request)
 }
 
+// TeamDelete calls admin.team.delete: take a team from its users, and delete its conversations and posts. That is
+// so once the job is done. It erases nobody.
+func (a *Admin) TeamDelete(ctx context.Context, request AdminTeamDeleteRequest) (Job, error) {
+	op := operation{method: "DELETE", path: "/v1/admin/teams/{team}"}
+	return call[Job](ctx, a.http, op, request)
+}
+
 // TeamList calls admin.team.list: list the teams that have users, by name.
 func (a *Admin) TeamList(ctx context.Context, request AdminTeamListRequest) (Page[Team], error) {
 	op := operation{method: "GET", path: "/v1/admin/teams"}

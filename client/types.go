@@ -169,6 +169,11 @@ type AdminMemberListRequest struct {
 	Limit int64 `json:"limit,omitzero"`
 }
 
+// AdminTeamDeleteRequest is the request of admin.team.delete.
+type AdminTeamDeleteRequest struct {
+	Team string `json:"team"`
+}
+
 // AdminTeamListRequest is the request of admin.team.list.
 type AdminTeamListRequest struct {
 	// The next_cursor of the page before.
@@ -634,16 +639,19 @@ type InvitePreview struct {
 // Job is long work that the server goes on with by itself, through restarts.
 type Job struct {
 	ID string `json:"id"`
-	// One of `erasure`, `recall`.
+	// One of `erasure`, `recall`, `team_deletion`.
 	Kind string `json:"kind"`
 	// One of `running`, `done`, `failed`.
-	State      string      `json:"state"`
-	User       string      `json:"user"`
+	State string `json:"state"`
+	// Of an erasure or a recall.
+	User       string      `json:"user,omitzero"`
 	Progress   JobProgress `json:"progress"`
 	CreatedAt  time.Time   `json:"created_at"`
 	FinishedAt time.Time   `json:"finished_at,omitzero"`
 	// Why the last attempt did not get on. While the job is running, it tries again.
 	Error string `json:"error,omitzero"`
+	// The team that it deletes.
+	Team string `json:"team,omitzero"`
 	// Of a recall.
 	Since time.Time `json:"since,omitzero"`
 }

@@ -16,7 +16,7 @@
  * @property {string} name
  * @property {boolean} online False for a caller who may not see this user's presence.
  * @property {Privacy} [privacy] Only for the user themselves and the admin.
- * @property {Array<string>} [teams] Only for the user themselves and the admin. Null in the pool.
+ * @property {Array<string> | null} [teams] Only for the user themselves and the admin. Null in the pool.
  */
 
 /**
@@ -471,11 +471,12 @@
  * @property {string} [error] Why the last attempt did not get on. While the job is running, it tries again.
  * @property {Time | null} finished_at
  * @property {ID} id
- * @property {string} kind One of `erasure`, `recall`.
+ * @property {string} kind One of `erasure`, `recall`, `team_deletion`.
  * @property {{erased: number, step?: string, steps: number, steps_done: number}} progress
  * @property {Time} [since] Of a recall.
  * @property {string} state One of `running`, `done`, `failed`.
- * @property {UserID} user
+ * @property {string} [team] The team that it deletes.
+ * @property {UserID} [user] Of an erasure or a recall.
  */
 
 /**
@@ -929,7 +930,7 @@
  * @property {string} name
  * @property {boolean} online False for a caller who may not see this user's presence.
  * @property {Privacy} [privacy] Only for the user themselves and the admin.
- * @property {Array<string>} [teams] Only for the user themselves and the admin. Null in the pool.
+ * @property {Array<string> | null} [teams] Only for the user themselves and the admin. Null in the pool.
  */
 
 /**
@@ -1150,6 +1151,7 @@
  *   'admin.tag.list': [{cursor?: string, limit?: number}, TagPage],
  *   'admin.tag.update': [{add?: Array<UserID>, column?: string, create?: boolean, remove?: Array<UserID>, tag: string}, {added: number, created: number, removed: number, size: number, unknown: number, unknown_sample: Array<string>}],
  *   'admin.tag.users': [{cursor?: string, limit?: number, tag: string}, {has_more: boolean, items: Array<{user: UserID}>, next_cursor: string, users?: Record<string, Profile>}],
+ *   'admin.team.delete': [{team: string}, Job],
  *   'admin.team.list': [{cursor?: string, limit?: number}, TeamPage],
  *   'admin.token': [{ops?: Array<string>, teams?: Array<string> | null, ttl_seconds?: number, user: UserID}, Token],
  *   'admin.user.erase': [{user: UserID}, Job],

@@ -44,6 +44,7 @@ ROUTES = {
     "admin.tag.list": Route("GET", "/v1/admin/tags", query=[], creates=False, repeatable=True),
     "admin.tag.update": Route("POST", "/v1/admin/tags/{tag}/users", query=["create", "column"], creates=False, repeatable=False),
     "admin.tag.users": Route("GET", "/v1/admin/tags/{tag}/users", query=[], creates=False, repeatable=True),
+    "admin.team.delete": Route("DELETE", "/v1/admin/teams/{team}", query=[], creates=False, repeatable=False),
     "admin.team.list": Route("GET", "/v1/admin/teams", query=[], creates=False, repeatable=True),
     "admin.token": Route("POST", "/v1/admin/tokens", query=[], creates=False, repeatable=True),
     "admin.user.erase": Route("DELETE", "/v1/admin/users/{user}", query=[], creates=False, repeatable=False),

@@ -162,6 +162,10 @@ class AdminOperations(ABC):
         "List the users in a tag."
         return cast("types.AdminTagUsersResult", self.call("admin.tag.users", fields))
 
+    def team_delete(self, **fields: Unpack[types.AdminTeamDeleteArguments]) -> types.Job:
+        "Take a team from its users, and delete its conversations and posts. That is so once the job is done. It erases nobody."
+        return cast("types.Job", self.call("admin.team.delete", fields))
+
     def team_list(self, **fields: Unpack[types.AdminTeamListArguments]) -> types.TeamPage:
         "List the teams that have users, by name."
         return cast("types.TeamPage", self.call("admin.team.list", fields))
@@ -358,6 +362,10 @@ class AsyncAdminOperations(ABC):
     async def tag_users(self, **fields: Unpack[types.AdminTagUsersArguments]) -> types.AdminTagUsersResult:
         "List the users in a tag."
         return cast("types.AdminTagUsersResult", await self.call("admin.tag.users", fields))
+
+    async def team_delete(self, **fields: Unpack[types.AdminTeamDeleteArguments]) -> types.Job:
+        "Take a team from its users, and delete its conversations and posts. That is so once the job is done. It erases nobody."
+        return cast("types.Job", await self.call("admin.team.delete", fields))
 
     async def team_list(self, **fields: Unpack[types.AdminTeamListArguments]) -> types.TeamPage:
         "List the teams that have users, by name."

@@ -26,7 +26,7 @@ Account = TypedDict("Account", {
     # Only for the user themselves and the admin.
     "privacy": NotRequired["Privacy"],
     # Only for the user themselves and the admin. Null in the pool.
-    "teams": NotRequired["list[str]"],
+    "teams": NotRequired["list[str] | None"],
 })
 
 Action = TypedDict("Action", {
@@ -492,6 +492,10 @@ AdminTagUsersResult = TypedDict("AdminTagUsersResult", {
 
 AdminTagUsersResultItemsItem = TypedDict("AdminTagUsersResultItemsItem", {
     "user": "UserID",
+})
+
+AdminTeamDeleteArguments = TypedDict("AdminTeamDeleteArguments", {
+    "team": "str",
 })
 
 AdminTeamListArguments = TypedDict("AdminTeamListArguments", {
@@ -1517,14 +1521,17 @@ Job = TypedDict("Job", {
     "error": NotRequired["str"],
     "finished_at": "Time | None",
     "id": "ID",
-    # One of `erasure`, `recall`.
+    # One of `erasure`, `recall`, `team_deletion`.
     "kind": "str",
     "progress": "JobProgress",
     # Of a recall.
     "since": NotRequired["Time"],
     # One of `running`, `done`, `failed`.
     "state": "str",
-    "user": "UserID",
+    # The team that it deletes.
+    "team": NotRequired["str"],
+    # Of an erasure or a recall.
+    "user": NotRequired["UserID"],
 })
 
 JobProgress = TypedDict("JobProgress", {
@@ -2365,7 +2372,7 @@ User = TypedDict("User", {
     # Only for the user themselves and the admin.
     "privacy": NotRequired["Privacy"],
     # Only for the user themselves and the admin. Null in the pool.
-    "teams": NotRequired["list[str]"],
+    "teams": NotRequired["list[str] | None"],
 })
 
 UserEraseArguments = TypedDict("UserEraseArguments", {

@@ -43,6 +43,7 @@ export const routes = {
   'admin.tag.list': { method: 'GET', path: '/v1/admin/tags', query: [], creates: false, repeatable: true },
   'admin.tag.update': { method: 'POST', path: '/v1/admin/tags/{tag}/users', query: ['create', 'column'], creates: false, repeatable: false },
   'admin.tag.users': { method: 'GET', path: '/v1/admin/tags/{tag}/users', query: [], creates: false, repeatable: true },
+  'admin.team.delete': { method: 'DELETE', path: '/v1/admin/teams/{team}', query: [], creates: false, repeatable: false },
   'admin.team.list': { method: 'GET', path: '/v1/admin/teams', query: [], creates: false, repeatable: true },
   'admin.token': { method: 'POST', path: '/v1/admin/tokens', query: [], creates: false, repeatable: true },
   'admin.user.erase': { method: 'DELETE', path: '/v1/admin/users/{user}', query: [], creates: false, repeatable: false },
