@@ -243,6 +243,29 @@ func TestARemovalFromATeamThatRacesWithBeingAddedWins(t *testing.T) {
 	})
 }
 
+func TestDeletingATeamDeletesItsConversations(t *testing.T) {
+	EachStore(t, func(t *testing.T, s *Server) {
+		ann, bea := teamUser(s, "ann", "a"), teamUser(s, "bea", "b")
+		rooms, other := []room{create(ann, "channel", M{"listed": true})}, create(bea, "group", nil)
+		for range 34 {
+			rooms = append(rooms, create(ann, "group", nil))
+		}
+		reused := room(s.Admin().Do("PUT", "/v1/admin/groups/k", M{"team": "a"}).At("conv").Str())
+		s.Admin().Do("DELETE", reused.adminPath(), nil)
+		s.Settle()
+		s.Admin().Do("PUT", "/v1/admin/groups/k", M{"team": "b"})
+
+		s.Admin().Do("DELETE", "/v1/admin/teams/a", nil)
+		for _, r := range rooms {
+			testenv.Eventually(t, "its conversations to go", func() bool { return s.Admin().Try("GET", r.adminPath(), nil).Code() == "not_found" })
+		}
+		s.Settle()
+		same(t, "what is left", field(s.Admin().All("/v1/admin/conversations"), "team"), []string{"b", "b"})
+		other.say(bea, "untouched")
+		expectSound(t, s)
+	})
+}
+
 func TestAUserWhoIsPutBackInTimeKeepsTheirChannel(t *testing.T) {
 	s := Start(t, withHeldEvictions)
 	release := holdEvictions(t, s)
