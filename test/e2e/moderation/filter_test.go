@@ -22,11 +22,15 @@ func putFilter(s *Server, name, action string, words ...string) {
 	s.Admin().Do("PUT", filtersPath+"/"+name, M{"action": action, "words": words})
 }
 
-// write is a request that writes a text, and where its answer has that text.
+// withFiles gives a cluster somewhere to keep uploads.
+func withFiles(t *testing.T) Option {
+	return func(c *Config) { c.Files = t.TempDir() }
+}
+
+// write is a request that writes a text.
 type write struct {
 	method, path string
 	body         M
-	answer       []any
 }
 
 // everyWrite returns Ann's writes of a text, one for each place that takes one.
@@ -37,17 +41,17 @@ func everyWrite(s *Server, text string) []write {
 	post := "/v1/posts/" + ann.Post("/v1/posts", M{"feed": "home", "text": "fine"}).At("id").Str()
 	group := ann.Post("/v1/groups", M{"name": "fine"}).At("conv").Str()
 	return []write{
-		{"POST", "/v1/messages", M{"to": "bob", "text": text, "client_id": "k"}, []any{"text"}},
-		{"POST", "/v1/messages", M{"to": "bob", "attachments": []M{{"url": "https://example.com/a", "name": text}}, "client_id": "a"}, []any{"attachments", 0, "name"}},
-		{"PATCH", message, M{"text": text}, []any{"text"}},
-		{"PUT", message + Path("/reactions/%s", text), nil, []any{"reactions", 0, "emoji"}},
-		{"POST", "/v1/posts", M{"feed": "home", "text": text, "client_id": "k"}, []any{"text"}},
-		{"PATCH", post, M{"text": text}, []any{"text"}},
-		{"POST", post + "/comments", M{"text": text, "client_id": "k"}, []any{"text"}},
-		{"POST", "/v1/groups", M{"name": text, "client_id": "k"}, []any{"name"}},
-		{"PATCH", "/v1/conversations/" + group, M{"name": text}, []any{"name"}},
-		{"PATCH", "/v1/me", M{"name": text}, []any{"name"}},
-		{"POST", Path("/v1/files?name=%s", text), M{"any": "bytes"}, []any{"name"}},
+		{"POST", "/v1/messages", M{"to": "bob", "text": text, "client_id": "k"}},
+		{"POST", "/v1/messages", M{"to": "bob", "attachments": []M{{"url": "https://example.com/a", "name": text}}, "client_id": "a"}},
+		{"PATCH", message, M{"text": text}},
+		{"PUT", message + Path("/reactions/%s", text), nil},
+		{"POST", "/v1/posts", M{"feed": "home", "text": text, "client_id": "k"}},
+		{"PATCH", post, M{"text": text}},
+		{"POST", post + "/comments", M{"text": text, "client_id": "k"}},
+		{"POST", "/v1/groups", M{"name": text, "client_id": "k"}},
+		{"PATCH", "/v1/conversations/" + group, M{"name": text}},
+		{"PATCH", "/v1/me", M{"name": text}},
+		{"POST", Path("/v1/files?name=%s", text), M{"any": "bytes"}},
 	}
 }
 
@@ -63,7 +67,7 @@ func TestAFilterRefusesOrMasksEveryText(t *testing.T) {
 
 		putFilter(s, "rude", "mask", "darn")
 		for _, w := range writes {
-			if got := ann.Do(w.method, w.path, w.body); got.At(w.answer...).Str() != "so ****" {
+			if got := ann.Do(w.method, w.path, w.body).String(); !strings.Contains(got, `"so ****"`) || strings.Contains(got, "DÄRN") {
 				t.Errorf("%s %s answered %s", w.method, w.path, got)
 			}
 		}
@@ -78,7 +82,7 @@ func TestAFilterRefusesOrMasksEveryText(t *testing.T) {
 			}
 		}
 		Expect(t, ann.Post("/v1/messages", M{"to": "bob", "text": "darn"}), M{"text": "darn"})
-	})
+	}, withFiles(t))
 }
 
 func TestAFilterReportsEachWriteOnce(t *testing.T) {
@@ -109,7 +113,7 @@ func TestAFilterReportsEachWriteOnce(t *testing.T) {
 		if left := admin.Get(reportsPath).String(); strings.Contains(left, "wire") {
 			t.Errorf("the erasure left %s", left)
 		}
-	})
+	}, withFiles(t))
 }
 
 func TestAStreamIsJudgedByItsTextSoFar(t *testing.T) {
