@@ -98,7 +98,7 @@ type Gateway struct {
 	closed   bool // no new requests
 }
 
-// New builds the table. It refuses an operation that another would hide.
+// New builds the table. It refuses an operation that another would hide, or that the gate knows too little of.
 func New(o Options) (_ *Gateway, err error) {
 	o.Timing = o.Timing.OrDefaults()
 	g := &Gateway{
@@ -126,6 +126,9 @@ func New(o Options) (_ *Gateway, err error) {
 }
 
 func (g *Gateway) add(op *api.Operation) error {
+	if err := op.CheckDeclaration(); err != nil {
+		return err
+	}
 	switch {
 	case op.Name == "":
 	case op.Name == "connect" || g.byName[op.Name] != nil:

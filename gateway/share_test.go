@@ -102,14 +102,14 @@ func startRig(t *testing.T) *rig {
 		Sessions: session.New(session.Options{DB: db, Accounts: accounts, Secret: []byte(servertest.JWTSecret)}),
 		Sync:     imsync.New(db, time.Hour), Accounts: accounts, Hub: r.hub, Log: log, Metrics: prometheus.NewRegistry(),
 		Operations: []api.Operation{
-			api.Op("quick", "GET /quick", func(_ context.Context, _ api.Caller, in *rigRequest) (jsontext.Value, error) { return in.reply(), nil }),
+			api.Op("quick", "GET /quick", func(_ context.Context, _ api.Caller, in *rigRequest) (jsontext.Value, error) { return in.reply(), nil }).NamesNobody(),
 			api.Op("read", "GET /read", func(_ context.Context, _ api.Caller, in *rigRequest) (jsontext.Value, error) {
 				r.pass()
 				return in.reply(), nil
-			}),
+			}).NamesNobody(),
 			api.Ordered("write", "POST /write", func(_ context.Context, _ api.Caller, in *rigRequest) (api.Pending, error) {
 				return func(done func(any, error)) { go func() { r.pass(); done(in.reply(), nil) }() }, nil
-			}),
+			}).NamesNobody(),
 		},
 	})
 	check(t, err)
