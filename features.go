@@ -62,7 +62,7 @@ func (s *Server) wire(ctx context.Context) error {
 	rules := reach.Rules{RequireTeam: c.Control.RequireTeam, Defaults: c.Control.Privacy, StrangerLimit: c.Control.StrangerLimit}
 	s.sync = imsync.New(db, c.SyncRetention)
 	sessions := s.newSessions(accounts)
-	uploads := s.newFiles(accounts)
+	uploads := s.newFiles(accounts, rules)
 	relations := user.NewRelations(db, s.node.FeedRows, rules, accounts, s.sync, webhooks, uploads)
 	notices := notice.New(notice.Options{DB: db, Accounts: accounts, Sync: s.sync, Webhooks: webhooks})
 	chat := conversation.New(conversation.Options{
@@ -160,10 +160,10 @@ func (s *Server) newSessions(accounts *account.Registry) (sessions *session.Serv
 	return session.New(o)
 }
 
-func (s *Server) newFiles(accounts *account.Registry) *files.Service {
+func (s *Server) newFiles(accounts *account.Registry, rules reach.Rules) *files.Service {
 	c := &s.config
 	o := files.Options{
-		Accounts: accounts, Blobs: s.stores.Uploads, PublicURL: c.PublicURL, CDNURL: c.CDNURL, CDNMaxAge: c.CDNMaxAge, Quota: c.FileQuota,
+		Accounts: accounts, Reach: rules, Blobs: s.stores.Uploads, PublicURL: c.PublicURL, CDNURL: c.CDNURL, CDNMaxAge: c.CDNMaxAge, Quota: c.FileQuota,
 		UnusedLife: s.stores.Hooks.UnusedFileLife,
 	}
 	if c.FileRedirect {

@@ -15,6 +15,7 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/reach"
 )
 
 // Path comes before the ID in every link to a file.
@@ -84,6 +85,7 @@ func thumbnailBlob(id string) string { return id + "-thumbnail" }
 // Options are what a Service is made from.
 type Options struct {
 	Accounts *account.Registry
+	Reach    reach.Rules
 	// Blobs is nil if there is nowhere to keep files, and uploads are then refused.
 	Blobs Blobs
 	// PublicURL starts the links to files, unless CDNURL does.
@@ -161,6 +163,8 @@ type deletion struct {
 type forgotten struct {
 	// Uploader is empty if the file stays as evidence.
 	Uploader string `json:"uploader"`
+	// Refused says that the file stays because Uploader is not the one who asked.
+	Refused bool `json:"refused,omitzero"`
 }
 
 // remove gives an admin who acts as a user only that user's rights.
@@ -176,11 +180,26 @@ func (s *Service) remove(ctx context.Context, c api.Caller, r *fileRequest) (api
 	if err != nil || gone.Uploader == "" {
 		return api.Empty{}, err
 	}
+	if gone.Refused {
+		return api.Empty{}, s.refusal(ctx, c.User, gone.Uploader)
+	}
 	s.quotas.hastenRefund(ctx, gone.Uploader, r.File)
 	if s.options.Blobs != nil {
 		_ = s.removeBlobs(ctx, r.File) // the job makes sure of it, but jobs wait while the disk is full
 	}
 	return api.Empty{}, nil
+}
+
+// refusal is the answer to a user who would delete another's file. One of another team does not exist for them.
+func (s *Service) refusal(ctx context.Context, user, uploader string) error {
+	meet, err := timeline.Read(ctx, s.db, func(v *timeline.View) (bool, error) { return s.options.Reach.Meet(v, user, uploader), nil })
+	switch {
+	case err != nil:
+		return err
+	case !meet:
+		return errNoFile
+	}
+	return problem.Forbidden.Errorf("only its uploader or an admin deletes a file")
 }
 
 func (s *Service) removeBlobs(ctx context.Context, id string) error {
@@ -201,14 +220,14 @@ func (s *Service) forgetFile(tx *timeline.Tx, d *deletion) (forgotten, error) {
 	case file.Deleted:
 		return forgotten{}, errNoFile
 	case file.Uploader != d.By:
-		return forgotten{}, problem.Forbidden.Errorf("only its uploader or an admin deletes a file")
+		return forgotten{Uploader: file.Uploader, Refused: true}, nil
 	case file.Reports > 0 || !file.Tracked && !d.Rebuilt:
 		file.Deleted = true
 		s.putAndReview(tx, file)
 		return forgotten{}, nil
 	}
 	s.drop(tx, file)
-	return forgotten{file.Uploader}, nil
+	return forgotten{Uploader: file.Uploader}, nil
 }
 
 // drop is the only way in which a file ends.
