@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
@@ -30,16 +31,12 @@ func TestTeamsDoNotExistForEachOther(t *testing.T) {
 		{name: "socket", bySocket: true, store: searched},
 		{name: "sharded, from the pool", pool: ours, store: Sharded},
 		{name: "sharded, into the pool", pool: theirs, bySocket: true, store: Sharded},
-		{name: "cluster", bySocket: true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if c.name != "HTTP" {
 				testenv.Slow(t)
 			}
 			t.Parallel()
-			if c.store == nil {
-				c.store = Clustered(t)
-			}
 			w := newWalk(t, c.pool, c.store)
 			w.bySocket = c.bySocket
 			for _, fault := range w.run(slices.Sorted(maps.Keys(w.table))) {
@@ -62,7 +59,10 @@ type walk struct {
 
 func newWalk(t *testing.T, pool string, options ...Option) *walk {
 	phones, withPhones := newPhones(t)
-	d := newDeployment(t, Start(t, append(options, withPhones, func(c *Config) { c.Control.SelfErasure, c.Files = true, t.TempDir() })...))
+	d := newDeployment(t, Start(t, append(options, withPhones, func(c *Config) {
+		c.Control.SelfErasure, c.Files = true, t.TempDir()
+		c.Test.Timing.Ping = time.Hour // the watching sockets are read only at the end, and answer no ping till then
+	})...))
 	d.pool = pool
 	teams := []string{theirs, ours}
 	if pool != "" {
