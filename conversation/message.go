@@ -76,6 +76,7 @@ type draft struct {
 	Content     jsontext.Value `json:"content"`
 	NamesOthers bool           `json:"names_others,omitzero"`
 	Streaming   bool           `json:"streaming,omitzero"`
+	PartTraits  conv.Trait     `json:"part_traits,omitzero"`
 
 	// isRetentionNotice keeps the announcement of a retention from expiring by it: it explains what is missing.
 	isRetentionNotice bool
@@ -102,7 +103,7 @@ func (d *draft) stamp(tx *timeline.Tx, e timeline.Event[conv.Stored], createdAt 
 		parent, _ := d.Conv.Parent(tx)
 		b = append(append(b, `,"parent":`...), timeline.EncodeJSON(tx, parent)...)
 	}
-	e.Value = conv.Stored{Header: conv.Header{From: d.User}, JSON: append(append(b, ','), d.Content[1:]...), Seq: e.Seq}
+	e.Value = conv.Stored{Header: conv.Header{From: d.User, Traits: d.PartTraits}, JSON: append(append(b, ','), d.Content[1:]...), Seq: e.Seq}
 	if d.NamesOthers {
 		e.Value.Traits |= conv.NamesOthers
 	}

@@ -26,9 +26,7 @@ func (s *Service) Operations() []api.Operation {
 
 func (s *Service) messageOperations() []api.Operation {
 	return []api.Operation{
-		api.Ordered("message.send", "POST /v1/messages", s.beginSend).
-			Names(api.WritesIn, "to", "conv").Names(api.Lists, "mentions").Texts("text", "attachments.name").
-			HonoursVetting().Returns(shownMessage{}).
+		declareSend(api.Ordered("message.send", "POST /v1/messages", s.beginSend)).Returns(shownMessage{}).
 			Doc("Send a message. The answer means that the message is durable."),
 		api.Ordered("message.append", "POST"+oneMessage+"/parts", s.streams.beginAppend).
 			Names(api.WritesIn, "conv").Texts("text").Continues(s.streams.textSoFar).ImpliedBy("message.send").

@@ -26,6 +26,10 @@ type parts struct {
 	reactionsPart
 }
 
+// sentParts is the list of what message.send takes for the parts. It stays comparable, so that a send can tell
+// at once that it has none.
+type sentParts struct{}
+
 // allParts has one of each, in order.
 var allParts = func() (all []messagePart) {
 	for field := range reflect.TypeFor[parts]().Fields() {
@@ -40,6 +44,15 @@ var allParts = func() (all []messagePart) {
 type messagePart interface {
 	// operations defines the part's commands, and returns its rows of the gateway's table. It is called once.
 	operations(s *Service) []api.Operation
+	// declare tells the gate of the part's fields in sentParts, for an operation that takes them.
+	declare(send api.Operation) api.Operation
+	// take sets the part's fields of a new message from the request. It runs outside the writer, and a resend
+	// must get the same fields.
+	take(sent sentParts, m *message)
+	// traits returns what the part adds to the message's header, which can be read without parsing the message.
+	traits(m *message) conv.Trait
+	// admit may refuse a new message that has any of the parts' traits.
+	admit(tx *timeline.Tx, d *draft, sender membership.Member) error
 	// added is given a message that has just been stored. It is on the path of a send, so it must not parse each.
 	added(s *Service, tx *timeline.Tx, c conv.Conv, m conv.Stored, imported bool)
 
@@ -82,6 +95,10 @@ type exportLine struct {
 type partDefaults struct{}
 
 func (partDefaults) operations(*Service) []api.Operation                                   { return nil }
+func (partDefaults) declare(send api.Operation) api.Operation                              { return send }
+func (partDefaults) take(sentParts, *message)                                              {}
+func (partDefaults) traits(*message) conv.Trait                                            { return 0 }
+func (partDefaults) admit(*timeline.Tx, *draft, membership.Member) error                   { return nil }
 func (partDefaults) added(*Service, *timeline.Tx, conv.Conv, conv.Stored, bool)            {}
 func (partDefaults) changesView(conv.Stored) bool                                          { return false }
 func (partDefaults) show(_ timeline.Source, _ membership.Actor, m conv.Stored) conv.Stored { return m }
@@ -105,6 +122,37 @@ func render(s timeline.Source, m conv.Stored, c conv.Conv, viewer string) jsonte
 // isShownAsStored reports whether the stored JSON serves every viewer.
 func isShownAsStored(m conv.Stored) bool {
 	return !slices.ContainsFunc(allParts, func(part messagePart) bool { return part.changesView(m) })
+}
+
+// declareSend tells the gate of an operation that takes a sendRequest.
+func declareSend(op api.Operation) api.Operation {
+	op = op.Names(api.WritesIn, "to", "conv").Names(api.Lists, "mentions").Texts("text", "attachments.name").HonoursVetting()
+	for _, part := range allParts {
+		op = part.declare(op)
+	}
+	return op
+}
+
+// traits returns those of the message's content and of its parts.
+func (m *message) traits() conv.Trait { return m.content.traits() | m.partTraits() }
+
+func (m *message) partTraits() (t conv.Trait) {
+	for _, part := range allParts {
+		t |= part.traits(m)
+	}
+	return t
+}
+
+func admitParts(tx *timeline.Tx, d *draft, sender membership.Member) error {
+	if d.PartTraits == 0 {
+		return nil
+	}
+	for _, part := range allParts {
+		if err := part.admit(tx, d, sender); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Service) addParts(tx *timeline.Tx, c conv.Conv, m conv.Stored, imported bool) {

@@ -26,6 +26,7 @@ type sendRequest struct {
 	Mentions    []string         `json:"mentions" is:"user,max=2000" doc:"Members."`
 	Thread      uint64           `json:"thread" doc:"The seq of the message in whose thread this replies."`
 	Streaming   bool             `json:"streaming" doc:"More text follows with message.append, and there need be none yet."`
+	sentParts
 }
 
 type sendCommand struct {
@@ -63,13 +64,13 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 	if in.mentions, err = s.readMentions(ctx, in.Actor, r.Mentions); err != nil {
 		return nil, err
 	}
-	if in.Content, err = r.encodeContent(); err != nil {
+	if in.Content, in.PartTraits, err = r.encodeContent(); err != nil {
 		return nil, err
 	}
 	in.Digest = timeline.DigestOf(in.Content)
 	if caller.Vetting != nil { // a resend must match what the client sent, whatever the hook has made of it
 		var original []byte
-		original, err = api.AsSent(caller, r).encodeContent()
+		original, _, err = api.AsSent(caller, r).encodeContent()
 		in.Digest, in.Refusal = timeline.DigestOf(original), caller.Refusal()
 	}
 	if err == nil && in.Refusal == nil && in.AtLimit == nil && in.Permit != closed {
@@ -93,11 +94,20 @@ func (s *Service) checkOpening(ctx context.Context, caller api.Caller, in *sendC
 	return err
 }
 
-func (r *sendRequest) encodeContent() ([]byte, error) {
-	if len(r.Custom)+len(r.Attachments)+len(r.Mentions) == 0 && r.ReplyTo == 0 && !r.Streaming { // as most are
-		return append(appendText(append(make([]byte, 0, len(r.Text)+16), `{"text":`...), r.Text), '}'), nil
+// encodeContent returns the JSON of the message's content and parts, and the traits of those parts.
+func (r *sendRequest) encodeContent() ([]byte, conv.Trait, error) {
+	if len(r.Custom)+len(r.Attachments)+len(r.Mentions) == 0 && r.ReplyTo == 0 && !r.Streaming && r.sentParts == (sentParts{}) { // as most are
+		return append(appendText(append(make([]byte, 0, len(r.Text)+16), `{"text":`...), r.Text), '}'), 0, nil
 	}
-	return json.Marshal(&content{Text: r.Text, Custom: r.Custom, Attachments: r.Attachments, ReplyTo: r.ReplyTo, Mentions: r.Mentions, Streaming: r.Streaming})
+	m := &message{content: content{Text: r.Text, Custom: r.Custom, Attachments: r.Attachments, ReplyTo: r.ReplyTo, Mentions: r.Mentions, Streaming: r.Streaming}}
+	for _, part := range allParts {
+		part.take(r.sentParts, m)
+	}
+	encoded, err := json.Marshal(&struct {
+		content
+		parts
+	}{m.content, m.parts})
+	return encoded, m.partTraits(), err
 }
 
 // destination returns the conversation, and the field that names it.
@@ -161,6 +171,9 @@ func (in *sendCommand) check(tx *timeline.Tx, sender membership.Member) error {
 		return problem.Invalid.Errorf("reply_to must be the seq of a message in this conversation")
 	}
 	if err := in.mentions.check(tx, in.Conv); err != nil {
+		return err
+	}
+	if err := admitParts(tx, &in.draft, sender); err != nil {
 		return err
 	}
 	return in.AdmitPost(tx)
