@@ -109,6 +109,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if err := s.wire(ctx); err != nil {
 		return err
 	}
+	s.DB().OnNewIncarnation(s.gateway.Reconnect)
 	if err := s.node.StartWriters(ctx); err != nil {
 		return err
 	}

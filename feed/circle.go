@@ -30,11 +30,14 @@ func (c *circle) has(author userHash) bool {
 // circles caches readers' circles. Each use checks the version in the store, so an unfollow or a block
 // takes effect at once on every node.
 type circles struct {
-	seed  maphash.Seed
-	cache *cache[*circle]
+	seed        maphash.Seed
+	incarnation func() uint64 // the store's
+	cache       *cache[*circle]
 }
 
-func newCircles(bytes int) *circles { return &circles{maphash.MakeSeed(), newCache[*circle](bytes)} }
+func newCircles(db *timeline.DB, bytes int) *circles {
+	return &circles{maphash.MakeSeed(), db.Incarnation, newCache[*circle](bytes)}
+}
 
 func (cs *circles) hash(feed post.Feed, user string) userHash {
 	hash := userHash(maphash.String(cs.seed, user))
@@ -58,6 +61,7 @@ func (cs *circles) current(v *timeline.View, feed post.Feed, user string) *circl
 	if feed == post.Moments {
 		version, size = totals.FriendsVersion, totals.Friends
 	}
+	version ^= cs.incarnation() // which outdates the reader's inbox too, since that is kept under this version
 	if known := cs.cached(feed, user); known != nil && known.version == version {
 		return known
 	}

@@ -70,7 +70,7 @@ func New(o Options) *Service {
 	for _, kind := range post.ResponseKinds {
 		timeline.Declare(o.DB, *kind)
 	}
-	s := &Service{db: o.DB, store: o.Reader, accounts: o.Accounts, reach: o.Reach, circles: newCircles(o.CacheBytes * 3 / 5), rankings: newRankings(o), sides: newSides(o)}
+	s := &Service{db: o.DB, store: o.Reader, accounts: o.Accounts, reach: o.Reach, circles: newCircles(o.DB, o.CacheBytes*3/5), rankings: newRankings(o), sides: newSides(o)}
 	s.profiles = recent.New[[]byte](recent.Life)
 	s.outboxes = newOutboxes(o.Reader, s.circles, o.CacheBytes*2/5)
 	s.inboxes = newInboxes(o, s.outboxes)

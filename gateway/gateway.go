@@ -191,6 +191,16 @@ func (g *Gateway) Shutdown(ctx context.Context) {
 	}
 }
 
+// Reconnect closes every WebSocket as a restart does, so that each client comes back and its cursors are checked.
+func (g *Gateway) Reconnect() {
+	g.mu.Lock()
+	conns := slices.Collect(maps.Keys(g.conns))
+	g.mu.Unlock()
+	for _, c := range conns {
+		c.close(closeRestarting)
+	}
+}
+
 // enter counts a request among those that Shutdown waits for.
 func (g *Gateway) enter() error {
 	g.mu.Lock()

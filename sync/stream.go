@@ -72,6 +72,9 @@ func (st *Stream) Start() {
 // Receive takes a hint of kind bus.Event.
 func (st *Stream) Receive(m bus.Message) {
 	st.mu.Lock()
+	if end := st.waiting.end; m.Seq == end.Seq && timeline.ID(m.ID) != end.ID && st.service.db.Incarnation() != 0 {
+		st.tail.Missed() // it is no repeat, so the store may have lost the stream's last event
+	}
 	st.tail.Hint(m.Seq-1, m.Seq, func() bool {
 		usable := m.Type != "" && st.waiting.bytes < maxWaitingBytes
 		if usable {
@@ -117,6 +120,9 @@ func (st *Stream) catchUp(ctx context.Context) {
 	var err error
 	done := st.tail.Read(ctx, st.service.catchUps, &st.mu, func(uint64) bool {
 		p, err = timeline.Read(ctx, st.service.db, func(v *timeline.View) (page, error) {
+			if st.service.db.Incarnation() != 0 && !st.service.timelines.Of(st.user).Holds(v, from) {
+				return page{}, errExpired
+			}
 			return st.service.read(v, st.user, from, api.MaxLimit)
 		})
 		if err == nil || problem.CursorExpired.Is(err) {

@@ -36,6 +36,8 @@ type Options struct {
 	CacheBytes int
 	// ClockBehind sets back the clock that IDs are made from, as a faulty machine would. It is for tests.
 	ClockBehind time.Duration
+	// Restartable is needed only if the DB's store wraps one that is.
+	Restartable Restartable
 }
 
 const defaultCacheBytes = 64 << 20
@@ -47,6 +49,7 @@ type DB struct {
 
 	// Fixed once the DB has started: its settings,
 	store                        Store
+	restartable                  Restartable
 	hub                          *bus.Hub
 	log                          *zap.Logger
 	metrics                      commitMetrics
@@ -66,6 +69,7 @@ type DB struct {
 	jobs        map[string]*jobKind
 	whileLed    []func(*Term) func(context.Context)
 	closings    []func(*Tx) error
+	forgetters  []func()
 	laneReports []func(Lane, *LaneStatus)
 	onAuthored  func(tx *Tx, t RawTimeline, seq uint64, author string)
 	forwarder   Forwarder
@@ -81,6 +85,9 @@ type DB struct {
 	// By shard; nil unless this node leads it.
 	terms  [Slots]atomic.Pointer[Term]
 	shards [Slots]atomic.Pointer[shardLanes]
+
+	incarnation atomic.Uint64
+	newestID    atomic.Uint64 // that this node has issued, which the store may lose
 
 	clock   clockGuard
 	writers writers
@@ -98,6 +105,9 @@ func New(store Store, o Options) *DB {
 		workerSlots: map[Lane]chan struct{}{},
 	}
 	db.clock.trusting = o.TrustClock
+	if db.restartable = o.Restartable; db.restartable == nil {
+		db.restartable, _ = store.(Restartable)
+	}
 	for _, lane := range Lanes() {
 		db.workerSlots[lane] = make(chan struct{}, max(workersOf(lane), 2*db.Shards()))
 	}

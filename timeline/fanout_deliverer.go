@@ -193,8 +193,11 @@ func (o *deliverer) send(ctx context.Context, target int, parts []dutyPart) bool
 	o.streams[target].since = parts[0].queued
 	o.mu.Unlock()
 	return o.db.persist(ctx, o.lane, "delivering", func() error {
-		_, err := o.db.deliver.Do(ctx, &delivery{Source: o.term.Shard, Target: target, Lane: o.lane, Parts: parts})
+		_, err := o.db.deliver.Do(ctx, &delivery{Source: o.term.Shard, Target: target, Lane: o.lane, Parts: parts, Incarnation: o.term.incarnation})
 		if err != nil {
+			if o.term.incarnation != o.db.Incarnation() {
+				_ = o.term.Do(ctx, Plan{Lane: Live}, func(*Tx) error { return nil }) // the commit is fenced, which ends the term
+			}
 			o.noteFailing(target)
 			parts = slices.Clone(parts) // the failed call may still be reading them
 			for i := range parts {

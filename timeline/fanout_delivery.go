@@ -76,6 +76,8 @@ type delivery struct {
 	Target int        `json:"target"`
 	Lane   Lane       `json:"lane"`
 	Parts  []dutyPart `json:"parts"`
+	// Incarnation is that of the source's term.
+	Incarnation uint64 `json:"incarnation,omitzero"`
 }
 
 // checkpointKey names the target's record of the last duty that it took from this source and lane.
@@ -99,6 +101,9 @@ func (db *DB) planDelivery(in *delivery) Plan {
 // below it is skipped. A source sends nothing before all earlier duties are confirmed, so none is jumped.
 // Checkpoints outlast a change of sharding, so they also stop what is left over from before one.
 func (db *DB) land(tx *Tx, in *delivery) (struct{}, error) {
+	if in.Incarnation != db.Incarnation() { // the store may have lost these duties, and will then number others as they were
+		return struct{}{}, problem.Unavailable.Errorf("the store has restarted")
+	}
 	taken := codec.Decode[uint64](tx.Get(in.checkpointKey()))
 	for _, p := range in.Parts {
 		if p.Seq <= taken {

@@ -100,6 +100,12 @@ func (db *DB) newestIDRecord(newest ID) []byte {
 	return binary.BigEndian.AppendUint64(codec.Encode(db.clock.stored()), uint64(newest))
 }
 
+func (db *DB) noteIssued(id ID) {
+	for known := db.newestID.Load(); uint64(id) > known && !db.newestID.CompareAndSwap(known, uint64(id)); {
+		known = db.newestID.Load()
+	}
+}
+
 // mint issues one writer's IDs. The snowflake library remembers nothing across a restart, so each
 // commit stores the newest ID, and a mint whose clock is behind steps on from there.
 type mint struct {

@@ -68,6 +68,10 @@ func (db *DB) Lead(ctx context.Context, shard int, ready func()) error {
 	if err != nil {
 		return fmt.Errorf("claim shard %d: %w", shard, err)
 	}
+	incarnation, err := db.CheckIncarnation(ctx)
+	if err != nil {
+		return fmt.Errorf("claim shard %d: %w", shard, err)
+	}
 	newest, clockState, err := readNewest(ctx, db.store, sharding)
 	if err != nil {
 		return fmt.Errorf("read shard %d: %w", shard, err)
@@ -78,7 +82,8 @@ func (db *DB) Lead(ctx context.Context, shard int, ready func()) error {
 		return fmt.Errorf("claim shard %d: %w", shard, err)
 	}
 	defer letGo()
-	if err := db.serveTerm(ctx, &Term{Shard: shard, Sharding: sharding, writer: w}, newest, ready); err != nil {
+	term := &Term{Shard: shard, Sharding: sharding, incarnation: incarnation, writer: w}
+	if err := db.serveTerm(ctx, term, max(newest, ID(db.newestID.Load())), ready); err != nil {
 		return fmt.Errorf("write shard %d: %w", shard, err)
 	}
 	return nil

@@ -11,9 +11,10 @@ type Term struct {
 	Shard    int
 	Sharding Sharding
 
-	writer     *writer
-	over       atomic.Bool // set under the lock of the writer's queue
-	unfinished sync.WaitGroup
+	incarnation uint64 // the store's, at the claim
+	writer      *writer
+	over        atomic.Bool // set under the lock of the writer's queue
+	unfinished  sync.WaitGroup
 }
 
 // Do runs a function as a command of this term's writer, and fails if the term is over.

@@ -199,6 +199,7 @@ func (w *writer) run(reading, patient context.Context) ([]accepted, error) {
 	}
 	if tx.err = nil; tx.mint.newest != newest {
 		tx.Put(NewestIDKey(tx.Shard()), w.db.newestIDRecord(tx.mint.newest))
+		w.db.noteIssued(tx.mint.newest)
 	}
 	return w.group[:len(w.outcomes)], nil
 }

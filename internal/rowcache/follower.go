@@ -27,10 +27,13 @@ type Follower struct {
 	// sharding reads the stored sharding, which this node may not have adopted yet.
 	sharding func(context.Context) (timeline.Sharding, error)
 	names    []string
+	// Incarnation asks a timeline.Restartable store for its own. It may be set before the first read.
+	Incarnation func(context.Context) (uint64, error)
 
 	// These belong to the poll that is under way.
-	followed timeline.Sharding
-	counts   []uint64 // by shard
+	followed    timeline.Sharding
+	incarnation uint64
+	counts      []uint64 // by shard
 
 	mu      sync.Mutex
 	next    *poll
@@ -113,7 +116,7 @@ func (f *Follower) pollWhileAwaited() {
 		}
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(context.Background(), pollTimeout)
-		for next.err = errOtherSharding; errors.Is(next.err, errOtherSharding); {
+		for next.err = errStartedOver; errors.Is(next.err, errStartedOver); {
 			next.err = f.poll(ctx)
 		}
 		cancel()
@@ -122,20 +125,24 @@ func (f *Follower) pollWhileAwaited() {
 	}
 }
 
-var errOtherSharding = errors.New("the sharding has changed")
+var errStartedOver = errors.New("the sharding or the incarnation has changed")
 
 func (f *Follower) poll(ctx context.Context) error {
 	var sharding timeline.Sharding
-	var both errgroup.Group
-	both.Go(func() (err error) { sharding, err = f.sharding(ctx); return err })
+	var incarnation uint64
+	var beside errgroup.Group
+	beside.Go(func() (err error) { sharding, err = f.sharding(ctx); return err })
+	if f.Incarnation != nil {
+		beside.Go(func() (err error) { incarnation, err = f.Incarnation(ctx); return err })
+	}
 	moved, err := f.movedShards(ctx)
-	if err := errors.Join(err, both.Wait()); err != nil {
+	if err := errors.Join(err, beside.Wait()); err != nil {
 		return err
 	}
-	if sharding != f.followed {
-		f.followed, f.counts = sharding, make([]uint64, sharding.Shards)
+	if sharding != f.followed || incarnation != f.incarnation {
+		f.followed, f.incarnation, f.counts = sharding, incarnation, make([]uint64, sharding.Shards)
 		f.forget(0, 1)
-		return errOtherSharding
+		return errStartedOver
 	}
 	latest, err := f.store.Get(ctx, keysOf(moved, changesKey)...)
 	for i, stored := range latest {
