@@ -83,6 +83,7 @@ func (s *Server) wire(ctx context.Context) error {
 		s.monitor.Search = searches.Status
 	}
 	actions := control.NewActions(db, c.Control.ActionRetention)
+	keys := control.NewKeys(db, func() []api.Operation { return s.operations })
 	reports := moderation.New(moderation.Options{DB: db, Accounts: accounts, Feeds: feeds, Files: uploads, Profiles: profiles, Webhooks: webhooks})
 	filters := filter.New(filter.Options{DB: db, Shared: s.stores.Shared != nil, Report: reports.ReportFiltered})
 
@@ -93,7 +94,7 @@ func (s *Server) wire(ctx context.Context) error {
 		searches,
 		&importer.Importer{DB: db, Relations: relations, Chat: chat, Feeds: feeds},
 		node.Shards{Node: s.node, Prepare: profiles.CatchUpIndex},
-		webhooks, actions, s.monitor, s.stores,
+		webhooks, actions, keys, s.monitor, s.stores,
 	}
 	defer func() { s.features.Schedule(&s.steps) }() // after an error too, so that they are closed
 
@@ -125,6 +126,7 @@ func (s *Server) wire(ctx context.Context) error {
 	o := gateway.Options{Sessions: sessions, Sync: s.sync, Channels: chat.Followers(), Accounts: accounts, Actions: actions, Tracer: tracer}
 	o.Gate.Users = control.NewUsers(rules, chat.Strangers(), s.node.AccountRows, accounts, chat)
 	o.Gate.Filter = filters
+	o.Gate.Keys = keys
 	builtIn := len(s.operations)
 	if c.Setup != nil {
 		c.Setup(s)

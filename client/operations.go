@@ -698,7 +698,7 @@ func (a *Admin) RetryParked(ctx context.Context, id string) error {
 	return err
 }
 
-// Actions calls admin.action.list: list what was done with the admin key, newest first.
+// Actions calls admin.action.list: list what was done with the admin keys, newest first.
 func (a *Admin) Actions(ctx context.Context, paging Paging) (Page[Action], error) {
 	op := operation{method: "GET", path: "/v1/admin/actions"}
 	return call[Page[Action]](ctx, a.http, op, paging)
@@ -942,6 +942,31 @@ func (a *Admin) FilterList(ctx context.Context, request AdminFilterListRequest) 
 func (a *Admin) FilterPut(ctx context.Context, request AdminFilterPutRequest) (Filter, error) {
 	op := operation{method: "PUT", path: "/v1/admin/filters/{name}"}
 	return call[Filter](ctx, a.http, op, request)
+}
+
+// KeyCreate calls admin.key.create: make an admin key with a role, or with a list of operations.
+func (a *Admin) KeyCreate(ctx context.Context, request AdminKeyCreateRequest) (NewAdminKey, error) {
+	op := operation{method: "POST", path: "/v1/admin/keys"}
+	return call[NewAdminKey](ctx, a.http, op, request)
+}
+
+// KeyDelete calls admin.key.delete: revoke a key, on every node at once.
+func (a *Admin) KeyDelete(ctx context.Context, request AdminKeyDeleteRequest) error {
+	op := operation{method: "DELETE", path: "/v1/admin/keys/{name}"}
+	_, err := call[struct{}](ctx, a.http, op, request)
+	return err
+}
+
+// KeyList calls admin.key.list: list the named keys.
+func (a *Admin) KeyList(ctx context.Context, request AdminKeyListRequest) (Page[AdminKey], error) {
+	op := operation{method: "GET", path: "/v1/admin/keys"}
+	return call[Page[AdminKey]](ctx, a.http, op, request)
+}
+
+// Me calls admin.me: show what the caller's key may do. Any key may call it.
+func (a *Admin) Me(ctx context.Context, request AdminMeRequest) (KeyRights, error) {
+	op := operation{method: "GET", path: "/v1/admin/me"}
+	return call[KeyRights](ctx, a.http, op, request)
 }
 
 // MemberList calls admin.member.list: list any conversation's members.

@@ -82,6 +82,8 @@ type Action struct {
 	Fields json.RawMessage `json:"fields"`
 	// The code that it failed with.
 	Error Code `json:"error,omitzero"`
+	// The key's name, which is admin for --admin-key.
+	By string `json:"by"`
 }
 
 // Activity is a like or a comment on the user's post, or a reply to their comment.
@@ -152,6 +154,44 @@ type AdminFilterPutRequest struct {
 	Patterns []string `json:"patterns,omitempty"`
 	// One of `refuse`, `mask`, `report`.
 	Action string `json:"action"`
+}
+
+// AdminKey is an object of the API.
+type AdminKey struct {
+	Name string `json:"name"`
+	// Empty for a key that was given ops.
+	Role string `json:"role"`
+	// The entries that it was given, or those of its role.
+	Ops       []string  `json:"ops"`
+	CreatedAt time.Time `json:"created_at"`
+	// To within a minute.
+	LastUsedAt time.Time `json:"last_used_at,omitzero"`
+}
+
+// AdminKeyCreateRequest is the request of admin.key.create. Give exactly one of `role`, `ops`.
+type AdminKeyCreateRequest struct {
+	Name string `json:"name"`
+	// One of `metrics`, `support`, `broadcast`, `tokens`.
+	Role string `json:"role,omitzero"`
+	// All that the key may call: IDs of admin operations, prefix.*, or read.
+	Ops []string `json:"ops,omitempty"`
+}
+
+// AdminKeyDeleteRequest is the request of admin.key.delete.
+type AdminKeyDeleteRequest struct {
+	Name string `json:"name"`
+}
+
+// AdminKeyListRequest is the request of admin.key.list.
+type AdminKeyListRequest struct {
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
+}
+
+// AdminMeRequest is the request of admin.me.
+type AdminMeRequest struct {
 }
 
 // AdminMemberListRequest is the request of admin.member.list.
@@ -672,6 +712,17 @@ type JoinRequest struct {
 	User string `json:"user"`
 }
 
+// KeyRights is an object of the API.
+type KeyRights struct {
+	// It is admin for --admin-key.
+	Name string `json:"name"`
+	Role string `json:"role"`
+	// The ID of each operation that the key may call.
+	Ops []string `json:"ops"`
+	// Its admin.user.put may only ban and hide.
+	BanOnly bool `json:"ban_only,omitzero"`
+}
+
 // LaneStatus describes the fan-out work that is waiting in one lane.
 type LaneStatus struct {
 	Backlog     int64 `json:"backlog"`
@@ -835,6 +886,20 @@ type MessageQuery struct {
 type MessageRef struct {
 	Conv string `json:"conv"`
 	Seq  int64  `json:"seq"`
+}
+
+// NewAdminKey is an object of the API.
+type NewAdminKey struct {
+	Name string `json:"name"`
+	// Empty for a key that was given ops.
+	Role string `json:"role"`
+	// The entries that it was given, or those of its role.
+	Ops       []string  `json:"ops"`
+	CreatedAt time.Time `json:"created_at"`
+	// To within a minute.
+	LastUsedAt time.Time `json:"last_used_at,omitzero"`
+	// It is shown this once.
+	Key string `json:"key"`
 }
 
 // NodeStatus describes one server process.

@@ -30,19 +30,20 @@ const (
 
 // unrecorded is the minting of tokens, and the reads that programs poll and that show no user's data.
 var unrecorded = []string{
-	"admin.token", "admin.action.list", "admin.status", "admin.parked.list", "admin.notice.get", "admin.webhook.list", "metrics",
+	mintToken, ownKey, "admin.action.list", "admin.status", "admin.parked.list", "admin.notice.get", "admin.webhook.list", "metrics",
 }
 
 // keptFields hold IDs, times and settings. Any other may hold what a person wrote or is called, which must not
 // outlive its deletion here, so a field that is new is left out until it is listed.
 var keptFields = []string{
 	"user", "conv", "post", "comment", "id", "file", "key", "tag", "members", "add", "remove", "audience",
-	"role", "state", "settings", "feed_mode", "score", "create", "column", "banned_until", "send_at", "expires_at",
+	"role", "ops", "state", "settings", "feed_mode", "score", "create", "column", "banned_until", "send_at", "expires_at",
 }
 
 // storedAction is an action as it is stored.
 type storedAction struct {
 	Op     string       `json:"op" doc:"The route's operationId."`
+	By     string       `json:"by" doc:"The key's name, which is admin for --admin-key."`
 	Method string       `json:"method"`
 	Path   string       `json:"path"`
 	Fields api.Custom   `json:"fields" doc:"The request's. All but IDs, numbers, times and settings, and any value over 1 KiB, reads as …"`
@@ -73,7 +74,7 @@ func NewActions(db *timeline.DB, retention time.Duration) *Actions {
 func (a *Actions) Operations() []api.Operation {
 	return []api.Operation{
 		api.Admin("GET /v1/admin/actions", a.list).ID("admin.action.list").
-			Doc("List what was done with the admin key, newest first."),
+			Doc("List what was done with the admin keys, newest first."),
 	}
 }
 
@@ -81,7 +82,8 @@ func (a *Actions) list(ctx context.Context, r *api.Page) (api.List[action], erro
 	page, err := a.timeline.Page(ctx, actionsKey, timeline.Query{Cursor: r.Cursor, Limit: r.Size(), NewestFirst: true})
 	list := api.List[action]{NextCursor: page.Next, HasMore: page.More}
 	for _, e := range page.Events {
-		e.Value.Fields = fieldsOf(e.Value.Fields) // a stored action may hold more fields than are shown
+		e.Value.Fields = fieldsOf(e.Value.Op, e.Value.Fields) // a stored action may hold more fields than are shown
+		e.Value.By = cmp.Or(e.Value.By, mainKey)
 		list.Items = append(list.Items, action{e.ID, api.TimeOf(e.ID.Time()), e.Value})
 	}
 	return list, err
@@ -93,7 +95,10 @@ func (a *Actions) Record(r *http.Request, op *api.Operation, caller api.Caller, 
 		return
 	}
 	path := r.URL.EscapedPath()
-	d := storedAction{Op: cmp.Or(session.NameOf(op), op.Route), Method: r.Method, Path: path[:min(len(path), maxFieldBytes)], Fields: fieldsOf(request)}
+	d := storedAction{Op: cmp.Or(session.NameOf(op), op.Route), Method: r.Method, Path: path[:min(len(path), maxFieldBytes)], Fields: fieldsOf(session.NameOf(op), request)}
+	if caller.Key != nil {
+		d.By = caller.Key.Name
+	}
 	if failure != nil {
 		d.Error = problem.From(failure).Code
 	}
@@ -101,21 +106,22 @@ func (a *Actions) Record(r *http.Request, op *api.Operation, caller api.Caller, 
 	defer cancel()
 	if _, err := a.timeline.Append(ctx, actionsKey, "", d); err != nil {
 		a.log.Warn("an admin action may not have been recorded",
-			zap.String("method", d.Method), zap.String("path", d.Path), zap.ByteString("fields", d.Fields), zap.String("outcome", string(d.Error)), zap.Error(err))
+			zap.String("by", cmp.Or(d.By, mainKey)), zap.String("method", d.Method), zap.String("path", d.Path), zap.ByteString("fields", d.Fields), zap.String("outcome", string(d.Error)), zap.Error(err))
 	}
 }
 
 // fieldsOf returns nothing for a request that cannot be written as JSON.
-func fieldsOf(request any) api.Custom {
+func fieldsOf(op string, request any) api.Custom {
 	var fields map[string]jsontext.Value
 	text, err := json.Marshal(request, json.OmitZeroStructFields(true))
 	if err != nil || json.Unmarshal(text, &fields) != nil {
 		return nil
 	}
 	for name, value := range fields {
-		if len(fields) > maxFields || len(name) > api.MaxIDBytes { // only a query can have such
+		kept := slices.Contains(keptFields, name) || op == "admin.key.create" // a key's name is no person's
+		if len(fields) > maxFields || len(name) > api.MaxIDBytes {            // only a query can have such
 			delete(fields, name)
-		} else if len(value) > maxFieldBytes || mayHoldText(value) && !slices.Contains(keptFields, name) {
+		} else if len(value) > maxFieldBytes || mayHoldText(value) && !kept {
 			fields[name] = jsontext.Value(`"…"`)
 		}
 	}

@@ -1,7 +1,7 @@
 // Package control is the gate that every user's request passes: a token's rights and the operations kept for the
 // backend, then teams, blocks and privacy, then the filters, and last the application's hook. It knows operations
-// only by what their rows of the table declare, so a new one cannot be forgotten. It also records what is done
-// with the admin key.
+// only by what their rows of the table declare, so a new one cannot be forgotten. It also keeps the named admin
+// keys, and records what is done with each.
 package control
 
 import (
@@ -15,8 +15,9 @@ import (
 // Gate decides whether a request may run. Policy.Permit comes first, since it needs no decoded request.
 type Gate struct {
 	Policy
-	// Users is needed only if some operation names any. Filter and Hook may be nil.
+	// Users is needed only if some operation names any. Keys, Filter and Hook may be nil.
 	Users  *Users
+	Keys   *Keys
 	Filter Filter
 	Hook   *Hook
 }
@@ -26,6 +27,9 @@ type Gate struct {
 // is held to that user's teams and blocks and to the filters.
 func (g *Gate) Pass(ctx context.Context, op *api.Operation, caller api.Caller, rights *session.Rights, request any) (api.Caller, error) {
 	caller, err := op.Validate(caller, request)
+	if err == nil && caller.Key != nil {
+		err = g.Keys.checkKey(ctx, caller.Key, op, request)
+	}
 	if err != nil || caller.User == "" {
 		return caller, err
 	}

@@ -41,6 +41,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer g.requests.Done()
 	found, allowed := g.find(r)
 	switch {
+	case !servesAdmin(r) && isAdminOnly(r, found):
+		respondError(w, http.StatusNotFound, g.explain(nil, problem.NotFound.Errorf("this path is served on --admin-listen")))
 	case found != nil:
 		if err := g.serve(w, r, found); err != nil {
 			told := g.explain(found.op, err)
@@ -60,7 +62,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, found *route) error {
-	caller, rights, err := g.identify(r, found.op.Access)
+	caller, rights, err := g.identify(r, found.op)
 	if err == nil {
 		err = g.admit(found.op, caller, rights)
 	}
@@ -68,7 +70,7 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, found *route) er
 		return err
 	}
 	return g.serveAs(w, r, found, caller, rights, func() error {
-		_, _, err := g.identify(r, found.op.Access)
+		_, _, err := g.identify(r, found.op)
 		return err
 	})
 }

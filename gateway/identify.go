@@ -7,25 +7,48 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/imserver/imserver/control"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
+type withoutAdmin struct{}
+
+// WithoutAdmin returns a context for the requests of a port that serves only users. There the admin's routes and
+// the console are not found, and no admin key is known.
+func WithoutAdmin(ctx context.Context) context.Context {
+	return context.WithValue(ctx, withoutAdmin{}, true)
+}
+
+func servesAdmin(r *http.Request) bool { return r.Context().Value(withoutAdmin{}) == nil }
+
+// isAdminOnly reports whether a request is for one of the admin's routes, which may be nil, or for the console.
+func isAdminOnly(r *http.Request, found *route) bool {
+	path := r.URL.Path + "/"
+	return found != nil && found.op.Access == api.ForAdmin || strings.HasPrefix(path, "/v1/admin/") || strings.HasPrefix(path, "/console/")
+}
+
 // identify returns who made an HTTP request, and the rights of their token.
-func (g *Gateway) identify(r *http.Request, access api.Access) (api.Caller, *session.Rights, error) {
+func (g *Gateway) identify(r *http.Request, op *api.Operation) (api.Caller, *session.Rights, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	token = strings.TrimSpace(token)
-	isBearer, actAs := strings.EqualFold(scheme, "Bearer") && token != "", r.Header.Get("X-Act-As")
-	isAdmin := isBearer && (isKey(token, g.options.AdminKey) || isKey(token, g.options.OldAdminKey))
-	if access == api.ForAnyone { // no credential is needed, but the admin key may be shown more
-		return api.Caller{Admin: isAdmin && actAs == ""}, nil, nil
+	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") {
+		token = ""
 	}
-	if !isBearer {
-		return api.Caller{}, nil, problem.Unauthorized.Errorf("the header Authorization: Bearer … is required")
-	}
+	access, actAs := op.Access, r.Header.Get("X-Act-As")
+	admin, err := g.adminWith(r, token)
 	switch {
-	case isAdmin:
+	case err != nil:
+		return api.Caller{}, nil, err
+	case access == api.ForAnyone: // no credential is needed, but a key that reads reports may be shown more
+		return api.Caller{Admin: admin.Admin && actAs == "" && (admin.Key == nil || g.options.Gate.ReadsReports(admin.Key))}, nil, nil
+	case token == "":
+		return api.Caller{}, nil, problem.Unauthorized.Errorf("the header Authorization: Bearer … is required")
+	case admin.Key != nil && actAs != "":
+		return api.Caller{}, nil, problem.Forbidden.Errorf("only --admin-key acts as a user")
+	case admin.Key != nil:
+		return admin, nil, control.PermitKey(admin.Key, op)
+	case admin.Admin:
 		user, err := url.PathUnescape(actAs)
 		if err != nil && access != api.ForAdmin {
 			return api.Caller{}, nil, problem.Invalid.Errorf("X-Act-As must be a percent-encoded user ID")
@@ -34,12 +57,26 @@ func (g *Gateway) identify(r *http.Request, access api.Access) (api.Caller, *ses
 		return caller, nil, err
 	case access == api.ForAdmin:
 		return api.Caller{}, nil, problem.Unauthorized.Errorf("this route takes the admin key")
+	case actAs != "" && !servesAdmin(r):
+		return api.Caller{}, nil, problem.Forbidden.Errorf("X-Act-As is served on --admin-listen")
 	}
 	id, err := g.options.Sessions.Authenticate(r.Context(), token)
 	if err == nil && actAs != "" {
 		err = problem.Forbidden.Errorf("X-Act-As takes the admin key")
 	}
 	return api.Caller{User: id.User}, id.Rights, err
+}
+
+// adminWith returns the admin whose key a token is, or the zero Caller.
+func (g *Gateway) adminWith(r *http.Request, token string) (api.Caller, error) {
+	if !servesAdmin(r) {
+		return api.Caller{}, nil
+	}
+	if isKey(token, g.options.AdminKey) || isKey(token, g.options.OldAdminKey) {
+		return api.Caller{Admin: true}, nil
+	}
+	key, err := g.options.Gate.Keys.Find(r.Context(), token)
+	return api.Caller{Admin: key != nil, Key: key}, err
 }
 
 func isKey(token, key string) bool {

@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -30,6 +33,7 @@ func (s *serveSettings) flags() *flag.FlagSet {
 	config := &s.config
 	flags := newFlags("serve")
 	flags.StringVar(&s.port.Listen, "listen", "127.0.0.1:8080", "`address` for HTTP and WebSocket")
+	flags.StringVar(&s.port.AdminListen, "admin-listen", "", "`address` for the admin's routes, metrics and the console, which then leave --listen")
 	flags.StringVar(&config.Data, "data", "./data", "`directory` of the embedded store, or :memory:")
 	flags.Uint64Var(&config.MinFreeDiskMiB, "min-free-disk", 0, "free `MiB` under --data below which writes are refused (default 256, or a quarter of a small disk)")
 	flags.IntVar(&config.CacheMiB, "cache-memory", 800, "`MiB` that the caches may use between them")
@@ -84,6 +88,9 @@ func serve(ctx context.Context, args []string, c console) error {
 	if err := s.parse(args, c); err != nil {
 		return err
 	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP) // which would otherwise end the process
+	defer func() { signal.Stop(hangups); close(hangups) }()
 	port, err := httpd.Listen(s.port)
 	if err != nil {
 		return err
@@ -96,7 +103,15 @@ func serve(ctx context.Context, args []string, c console) error {
 	if err != nil {
 		return err
 	}
+	go func() {
+		for range hangups {
+			port.ReloadCertificate()
+		}
+	}()
 	c.printf("imserver is listening at %s\n", port.URL)
+	if port.AdminURL != port.URL {
+		c.printf("The admin's routes are at %s\n", port.AdminURL)
+	}
 	if s.config.AdminKey == "" && s.config.Data == datadir.InMemory {
 		c.printf("The admin key is %s\n", server.AdminKey())
 	} else if s.config.AdminKey == "" {

@@ -13,12 +13,20 @@ type Caller struct {
 	User string
 	// Admin is set when the request carried the admin key, with or without a user to act as.
 	Admin bool
+	// Key is set if that was a named key, which never acts as a user.
+	Key *Key
 	// Connection is nil over HTTP.
 	Connection Connection
 	// Vetting is nil if the gate let the request through as it was.
 	Vetting *Vetting
 	// validated says that Operation.Validate has passed the request.
 	validated bool
+}
+
+// Key is an admin key that has a name, and may call only the operations that Ops match.
+type Key struct {
+	Name, Role string
+	Ops        []string
 }
 
 // Connection is one WebSocket.

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/gateway"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline/problem"
 )
@@ -21,32 +22,76 @@ const shutdownTimeout = 15 * time.Second
 
 // Settings say where to listen. The two files are PEM, and turn on HTTPS.
 type Settings struct {
-	Listen          string
-	TLSCert, TLSKey string
+	// AdminListen, if set, serves everything, and leaves Listen to serve only users.
+	Listen, AdminListen string
+	TLSCert, TLSKey     string
 }
 
-// Listener is an open port.
+// Listener is an open port, and the admin's if that is another.
 type Listener struct {
 	net.Listener
-	// URL is such as http://127.0.0.1:8080.
-	URL string
+	// URL is such as http://127.0.0.1:8080. AdminURL is the same unless the admin has a port of their own.
+	URL, AdminURL string
+
+	admin       net.Listener // nil if there is one port
+	certificate *certificate // nil without TLS
+	log         *zap.Logger  // set by Serve
 }
 
-// Listen opens the port. The caller goes on to Serve.
-func Listen(s Settings) (*Listener, error) {
-	listener, err := net.Listen("tcp", s.Listen)
-	if err != nil {
+// Listen opens the ports. The caller goes on to Serve.
+func Listen(s Settings) (_ *Listener, err error) {
+	l := &Listener{}
+	if s.TLSCert != "" || s.TLSKey != "" {
+		l.certificate = &certificate{certFile: s.TLSCert, keyFile: s.TLSKey}
+		if _, _, err := l.certificate.load(); err != nil {
+			return nil, err
+		}
+	}
+	if l.Listener, l.URL, err = l.open(s.Listen); err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
-	if s.TLSCert == "" && s.TLSKey == "" {
-		return &Listener{listener, "http://" + listener.Addr().String()}, nil
+	if l.AdminURL = l.URL; s.AdminListen == "" {
+		return l, nil
 	}
-	certificate, err := tls.LoadX509KeyPair(s.TLSCert, s.TLSKey)
+	if l.admin, l.AdminURL, err = l.open(s.AdminListen); err != nil {
+		return nil, errors.Join(fmt.Errorf("--admin-listen: %w", err), l.Close())
+	}
+	return l, nil
+}
+
+func (l *Listener) open(address string) (_ net.Listener, url string, _ error) {
+	port, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("--tls-cert and --tls-key: %w", err), listener.Close())
+		return nil, "", err
 	}
-	secure := tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12})
-	return &Listener{secure, "https://" + listener.Addr().String()}, nil
+	if l.certificate == nil {
+		return port, "http://" + port.Addr().String(), nil
+	}
+	present := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return l.ReloadCertificate(), nil }
+	return tls.NewListener(port, &tls.Config{GetCertificate: present, MinVersion: tls.VersionTLS12}), "https://" + port.Addr().String(), nil
+}
+
+// ReloadCertificate reads the certificate's files, as each handshake does, and logs any change. It returns the
+// certificate in use, which without TLS is nil. It is called after Serve.
+func (l *Listener) ReloadCertificate() *tls.Certificate {
+	if l.certificate == nil {
+		return nil
+	}
+	current, changed, err := l.certificate.load()
+	if changed && err != nil {
+		l.log.Error("the TLS certificate's files have changed and cannot be used, so the former one stays", zap.Error(err))
+	} else if changed {
+		l.log.Info("the TLS certificate was reloaded", zap.Time("expires", current.Leaf.NotAfter))
+	}
+	return current
+}
+
+// baseContext keeps the admin's routes off the users' port, if there are two.
+func (l *Listener) baseContext(port net.Listener) context.Context {
+	if l.admin == nil || port == l.admin {
+		return context.Background()
+	}
+	return gateway.WithoutAdmin(context.Background())
 }
 
 // Server is an imserver.Server.
@@ -59,17 +104,23 @@ type Server interface {
 // Serve answers probes while start runs, and then serves until stop, which lets the requests in flight
 // finish and closes the server. If start fails, Serve closes the port.
 func (l *Listener) Serve(start func() (Server, error), log *zap.Logger) (stop func() error, _ error) {
+	l.log = log
 	front := &starting{started: make(chan struct{})}
 	web := &http.Server{
-		Handler: front, ErrorLog: zap.NewStdLog(log),
+		Handler: front, ErrorLog: zap.NewStdLog(log), BaseContext: l.baseContext,
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 256 << 10,
 	}
 	var running sync.WaitGroup
-	running.Go(func() {
-		if err := web.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("stopped listening", zap.Error(err))
+	for _, port := range []net.Listener{l.Listener, l.admin} {
+		if port == nil {
+			continue
 		}
-	})
+		running.Go(func() {
+			if err := web.Serve(port); !errors.Is(err, http.ErrServerClosed) {
+				log.Error("stopped listening", zap.Error(err))
+			}
+		})
+	}
 	server, err := start()
 	if err != nil {
 		defer running.Wait()

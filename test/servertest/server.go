@@ -53,6 +53,8 @@ type Server struct {
 	Config Config
 	// URL is where it listens, such as http://127.0.0.1:8080.
 	URL string
+	// AdminURL differs from it only with Config.AdminListen.
+	AdminURL string
 	// Peer is the second node of a cluster. It leads half of the shards, and has no clients unless a test calls it.
 	Peer *Server
 
@@ -157,7 +159,7 @@ func (s *Server) open() error {
 		return server, err
 	}, cmp.Or(config.Log, zap.NewNop()))
 	if err == nil {
-		s.Server, s.URL, s.stop = server, port.URL, stop
+		s.Server, s.URL, s.AdminURL, s.stop = server, port.URL, port.AdminURL, stop
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // notInTheStory are the writes that take nobody's content and end none. Any other needs a part in the story.
-var notInTheStory = []string{"admin.shards.set", "admin.parked.retry", "demo.login"}
+var notInTheStory = []string{"admin.shards.set", "admin.parked.retry", "admin.key.create", "admin.key.delete", "demo.login"}
 
 // importHistory fills more than one run of 512 messages, so that the first goes to the archive.
 func (w *world) importHistory() {

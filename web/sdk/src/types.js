@@ -22,6 +22,7 @@
 /**
  * @typedef {object} Action
  * @property {Time} at
+ * @property {string} by The key's name, which is admin for --admin-key.
  * @property {string} [error] The code that it failed with.
  * @property {Custom | null} fields The request's. All but IDs, numbers, times and settings, and any value over 1 KiB, reads as …
  * @property {ID} id
@@ -62,6 +63,23 @@
  * @property {Array<ActivityGroup>} items
  * @property {string} next_cursor
  * @property {number} unread How many groups of the whole list are unread.
+ * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
+ */
+
+/**
+ * @typedef {object} AdminKey
+ * @property {Time} created_at
+ * @property {Time | null} last_used_at To within a minute.
+ * @property {string} name
+ * @property {Array<string>} ops The entries that it was given, or those of its role.
+ * @property {string} role Empty for a key that was given ops.
+ */
+
+/**
+ * @typedef {object} AdminKeyPage
+ * @property {boolean} has_more
+ * @property {Array<AdminKey>} items
+ * @property {string} next_cursor
  * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
  */
 
@@ -480,6 +498,14 @@
  */
 
 /**
+ * @typedef {object} KeyRights
+ * @property {boolean} [ban_only] Its admin.user.put may only ban and hide.
+ * @property {string} name It is admin for --admin-key.
+ * @property {Array<string>} ops The ID of each operation that the key may call.
+ * @property {string} role
+ */
+
+/**
  * A sync event of a type that this version has. `redacted` is one that the user may no longer see.
  * @typedef {ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FollowerRequestedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent} KnownEvent
  */
@@ -618,6 +644,16 @@
  * @property {Message} data
  * @property {ID} id
  * @property {'message.updated'} type
+ */
+
+/**
+ * @typedef {object} NewAdminKey
+ * @property {Time} created_at
+ * @property {string} key It is shown this once.
+ * @property {Time | null} last_used_at To within a minute.
+ * @property {string} name
+ * @property {Array<string>} ops The entries that it was given, or those of its role.
+ * @property {string} role Empty for a key that was given ops.
  */
 
 /**
@@ -1125,6 +1161,10 @@
  *   'admin.filter.put': [{action: 'refuse' | 'mask' | 'report', name: string, patterns?: Array<string>, words?: Array<string>}, Filter],
  *   'admin.group.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'admin.job.get': [{id: ID}, Job],
+ *   'admin.key.create': [{name: string, ops?: Array<string>, role?: 'metrics' | 'support' | 'broadcast' | 'tokens'}, NewAdminKey],
+ *   'admin.key.delete': [{name: string}, Empty],
+ *   'admin.key.list': [{cursor?: string, limit?: number}, AdminKeyPage],
+ *   'admin.me': [object, KeyRights],
  *   'admin.member.change': [{add?: Array<UserID>, conv: Conv, remove?: Array<UserID>, role?: 'admin' | 'member'}, {added: number, removed: number, size: number, unknown: number}],
  *   'admin.member.list': [{conv: Conv, cursor?: string, limit?: number, q?: string, role?: 'owner' | 'admin' | 'member' | 'pending'}, MemberPage],
  *   'admin.message.list': [{after?: number, around?: number, before?: number, conv: Conv, cursor?: string, limit?: number}, MessagePage],

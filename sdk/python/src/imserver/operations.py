@@ -15,7 +15,7 @@ class AdminOperations(ABC):
     def call(self, op: str, fields: Mapping[str, Any] | None = None) -> Any: ...
 
     def action_list(self, **fields: Unpack[types.AdminActionListArguments]) -> types.ActionPage:
-        "List what was done with the admin key, newest first."
+        "List what was done with the admin keys, newest first."
         return cast("types.ActionPage", self.call("admin.action.list", fields))
 
     def channel_put(self, **fields: Unpack[types.AdminChannelPutArguments]) -> types.Conversation:
@@ -57,6 +57,22 @@ class AdminOperations(ABC):
     def job_get(self, **fields: Unpack[types.AdminJobGetArguments]) -> types.Job:
         "Show how far a job has got."
         return cast("types.Job", self.call("admin.job.get", fields))
+
+    def key_create(self, **fields: Unpack[types.AdminKeyCreateArguments]) -> types.NewAdminKey:
+        "Make an admin key with a role, or with a list of operations."
+        return cast("types.NewAdminKey", self.call("admin.key.create", fields))
+
+    def key_delete(self, **fields: Unpack[types.AdminKeyDeleteArguments]) -> types.Empty:
+        "Revoke a key, on every node at once."
+        return cast("types.Empty", self.call("admin.key.delete", fields))
+
+    def key_list(self, **fields: Unpack[types.AdminKeyListArguments]) -> types.AdminKeyPage:
+        "List the named keys."
+        return cast("types.AdminKeyPage", self.call("admin.key.list", fields))
+
+    def me(self, **fields: Unpack[types.AdminMeArguments]) -> types.KeyRights:
+        "Show what the caller's key may do. Any key may call it."
+        return cast("types.KeyRights", self.call("admin.me", fields))
 
     def member_change(self, **fields: Unpack[types.AdminMemberChangeArguments]) -> types.AdminMemberChangeResult:
         "Add and remove up to 50,000 members, in a body of up to 8 MiB."
@@ -216,7 +232,7 @@ class AsyncAdminOperations(ABC):
     async def call(self, op: str, fields: Mapping[str, Any] | None = None) -> Any: ...
 
     async def action_list(self, **fields: Unpack[types.AdminActionListArguments]) -> types.ActionPage:
-        "List what was done with the admin key, newest first."
+        "List what was done with the admin keys, newest first."
         return cast("types.ActionPage", await self.call("admin.action.list", fields))
 
     async def channel_put(self, **fields: Unpack[types.AdminChannelPutArguments]) -> types.Conversation:
@@ -258,6 +274,22 @@ class AsyncAdminOperations(ABC):
     async def job_get(self, **fields: Unpack[types.AdminJobGetArguments]) -> types.Job:
         "Show how far a job has got."
         return cast("types.Job", await self.call("admin.job.get", fields))
+
+    async def key_create(self, **fields: Unpack[types.AdminKeyCreateArguments]) -> types.NewAdminKey:
+        "Make an admin key with a role, or with a list of operations."
+        return cast("types.NewAdminKey", await self.call("admin.key.create", fields))
+
+    async def key_delete(self, **fields: Unpack[types.AdminKeyDeleteArguments]) -> types.Empty:
+        "Revoke a key, on every node at once."
+        return cast("types.Empty", await self.call("admin.key.delete", fields))
+
+    async def key_list(self, **fields: Unpack[types.AdminKeyListArguments]) -> types.AdminKeyPage:
+        "List the named keys."
+        return cast("types.AdminKeyPage", await self.call("admin.key.list", fields))
+
+    async def me(self, **fields: Unpack[types.AdminMeArguments]) -> types.KeyRights:
+        "Show what the caller's key may do. Any key may call it."
+        return cast("types.KeyRights", await self.call("admin.me", fields))
 
     async def member_change(self, **fields: Unpack[types.AdminMemberChangeArguments]) -> types.AdminMemberChangeResult:
         "Add and remove up to 50,000 members, in a body of up to 8 MiB."

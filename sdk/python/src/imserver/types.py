@@ -31,6 +31,8 @@ Account = TypedDict("Account", {
 
 Action = TypedDict("Action", {
     "at": "Time",
+    # The key's name, which is admin for --admin-key.
+    "by": "str",
     # The code that it failed with.
     "error": NotRequired["str"],
     # The request's. All but IDs, numbers, times and settings, and any value over 1 KiB, reads as …
@@ -212,6 +214,46 @@ AdminGroupPutArgumentsSettings = TypedDict("AdminGroupPutArgumentsSettings", {
 
 AdminJobGetArguments = TypedDict("AdminJobGetArguments", {
     "id": "ID",
+})
+
+AdminKey = TypedDict("AdminKey", {
+    "created_at": "Time",
+    # To within a minute.
+    "last_used_at": "Time | None",
+    "name": "str",
+    # The entries that it was given, or those of its role.
+    "ops": "list[str]",
+    # Empty for a key that was given ops.
+    "role": "str",
+})
+
+AdminKeyCreateArguments = TypedDict("AdminKeyCreateArguments", {
+    "name": "str",
+    # All that the key may call: IDs of admin operations, prefix.*, or read.
+    "ops": NotRequired["list[str]"],
+    "role": NotRequired["Literal['metrics', 'support', 'broadcast', 'tokens']"],
+})
+
+AdminKeyDeleteArguments = TypedDict("AdminKeyDeleteArguments", {
+    "name": "str",
+})
+
+AdminKeyListArguments = TypedDict("AdminKeyListArguments", {
+    # The next_cursor of the page before.
+    "cursor": NotRequired["str"],
+    # 50 by default. More than 500 is served as 500.
+    "limit": NotRequired["int"],
+})
+
+AdminKeyPage = TypedDict("AdminKeyPage", {
+    "has_more": "bool",
+    "items": "list[AdminKey]",
+    "next_cursor": "str",
+    # Everyone whom the items mention, by user ID.
+    "users": NotRequired["dict[str, Profile]"],
+})
+
+AdminMeArguments = TypedDict("AdminMeArguments", {
 })
 
 AdminMemberChangeArguments = TypedDict("AdminMemberChangeArguments", {
@@ -1543,6 +1585,16 @@ JobProgress = TypedDict("JobProgress", {
     "steps_done": "int",
 })
 
+KeyRights = TypedDict("KeyRights", {
+    # Its admin.user.put may only ban and hide.
+    "ban_only": NotRequired["bool"],
+    # It is admin for --admin-key.
+    "name": "str",
+    # The ID of each operation that the key may call.
+    "ops": "list[str]",
+    "role": "str",
+})
+
 LikeAddArguments = TypedDict("LikeAddArguments", {
     "post": "ID",
 })
@@ -1889,6 +1941,19 @@ MessageUpdatedWebhook = TypedDict("MessageUpdatedWebhook", {
     "data": "Message",
     "id": "ID",
     "type": "Literal['message.updated']",
+})
+
+NewAdminKey = TypedDict("NewAdminKey", {
+    "created_at": "Time",
+    # It is shown this once.
+    "key": "str",
+    # To within a minute.
+    "last_used_at": "Time | None",
+    "name": "str",
+    # The entries that it was given, or those of its role.
+    "ops": "list[str]",
+    # Empty for a key that was given ops.
+    "role": "str",
 })
 
 NodeStatus = TypedDict("NodeStatus", {
