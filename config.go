@@ -18,6 +18,7 @@ import (
 	"github.com/imserver/imserver/push"
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/storage/cassandra"
+	"github.com/imserver/imserver/storage/postgres"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/webhook"
@@ -32,7 +33,7 @@ type Config struct {
 	MinFreeDiskMiB uint64
 	// CacheMiB is the memory that the caches may use between them: 800 unless set.
 	CacheMiB int
-	// Cluster puts the server on Cassandra and Redis in place of Data.
+	// Cluster puts the server on PostgreSQL or Cassandra in place of Data.
 	Cluster ClusterConfig
 
 	// AdminKey and JWTSecret are made once and kept in Data unless they are set.
@@ -110,11 +111,13 @@ type Config struct {
 // NoLimit as Config.RateLimit lifts it.
 const NoLimit = -1
 
-// ClusterConfig puts a server on Cassandra and Redis.
+// ClusterConfig puts a server on PostgreSQL or Cassandra. With neither, it is embedded.
 type ClusterConfig struct {
-	// Cassandra holds contact points, as HOST:PORT. Without any, the server is embedded.
+	// Postgres is the URL of a database, as libpq takes it.
+	Postgres string
+	// Cassandra holds contact points, as HOST:PORT.
 	Cassandra []string
-	// Keyspace is "imserver" unless set. Replication and Shards apply to a new one.
+	// Keyspace, which on PostgreSQL is a schema, is "imserver" unless set. Replication and Shards apply to a new one.
 	Keyspace            string
 	Replication, Shards int
 	// AllowUnsyncedStore accepts a store that acknowledges a write before it is on disk.
@@ -130,7 +133,7 @@ type ClusterConfig struct {
 	CassandraCert, CassandraKey string
 	RedisCert, RedisKey         string
 
-	// Redis is a redis:// or rediss:// URL, and RedisCA a PEM file of the authority to trust.
+	// Redis is a redis:// or rediss:// URL, which only Listen needs. RedisCA is a PEM file of the authority to trust.
 	Redis, RedisCA string
 
 	// Listen is the port for the other nodes, and the only one that a Server opens itself. Without it the
@@ -139,6 +142,8 @@ type ClusterConfig struct {
 	// Role is "gateway", which leads no shard, or "worker", which serves no client. Unless it is set, a node does both.
 	Role string
 }
+
+func (c *ClusterConfig) embedded() bool { return c.Postgres == "" && len(c.Cassandra) == 0 }
 
 // ControlConfig narrows what clients may do. docs/control.md explains it, by the flags of the same names.
 type ControlConfig struct {
@@ -197,7 +202,7 @@ func (c Config) withDefaults() Config {
 	c.MessageRetention, c.ArchiveAfter = max(c.MessageRetention, 0), cmp.Or(max(c.ArchiveAfter, 0), 2160*time.Hour)
 	c.CDNMaxAge, c.TraceShare = cmp.Or(c.CDNMaxAge, time.Hour), cmp.Or(c.TraceShare, 0.01)
 	c.Control.ActionRetention = cmp.Or(c.Control.ActionRetention, control.DefaultActionRetention)
-	if c.Search == "" && c.Demo && len(c.Cluster.Cassandra) == 0 {
+	if c.Search == "" && c.Demo && c.Cluster.embedded() {
 		c.Search = "embedded"
 	}
 	if c.Push.Contact == "" && strings.HasPrefix(c.PublicURL, "https://") {
@@ -209,20 +214,20 @@ func (c Config) withDefaults() Config {
 
 // check refuses settings that cannot work, before anything is opened.
 func (c *Config) check() error {
-	nodes, embedded := &c.Cluster, len(c.Cluster.Cassandra) == 0
+	nodes, embedded := &c.Cluster, c.Cluster.embedded()
 	switch {
 	case c.CacheMiB < minCacheMiB:
 		return fmt.Errorf("--cache-memory must be at least %d", minCacheMiB)
 	case nodes.Role != "" && nodes.Role != gatewayRole && nodes.Role != workerRole:
 		return errors.New("--role must be gateway or worker; without it a node does both")
 	case nodes.Role != "" && nodes.Listen == "":
-		return errors.New("--role needs --cassandra and --cluster-listen")
+		return errors.New("--role needs --cluster-listen")
 	case embedded && (nodes.Redis != "" || nodes.Listen != ""):
-		return errors.New("--redis and --cluster-listen need --cassandra")
-	case !embedded && nodes.Redis == "":
-		return errors.New("--cassandra needs --redis")
+		return errors.New("--redis and --cluster-listen need --cassandra or --postgres")
+	case nodes.Listen != "" && nodes.Redis == "":
+		return errors.New("--cluster-listen needs --redis")
 	case !embedded && (c.AdminKey == "" || c.JWTSecret == ""):
-		return errors.New("--cassandra needs --admin-key and --jwt-secret, the same on every node")
+		return errors.New("a server on --postgres or --cassandra needs --admin-key and --jwt-secret, the same on every node")
 	case !embedded && nodes.Advertise != "" && nodes.Listen == "":
 		return errors.New("--cluster-advertise needs --cluster-listen")
 	case c.PublicURL != "" && !isBaseURL(c.PublicURL):
@@ -302,6 +307,7 @@ func (c *Config) storeOptions() stores.Options {
 	nodes := &c.Cluster
 	return stores.Options{
 		Data: c.Data, MinFreeDiskMiB: c.MinFreeDiskMiB, CacheMiB: c.CacheMiB, RedisURL: nodes.Redis, Log: c.Log,
+		Postgres: postgres.Options{URL: nodes.Postgres, Schema: nodes.Keyspace, Shards: nodes.Shards, AllowUnsynced: nodes.AllowUnsyncedStore, Log: c.Log},
 		Cassandra: cassandra.Options{
 			Hosts: nodes.Cassandra, Keyspace: nodes.Keyspace, Datacenter: nodes.Datacenter, Regions: nodes.Regions, Replication: nodes.Replication,
 			Shards: nodes.Shards, User: nodes.User, Password: nodes.Password, AllowUnsynced: nodes.AllowUnsyncedStore, Log: c.Log,

@@ -29,7 +29,7 @@ var layers = []string{
 const (
 	features = `conversation|conversation/.*|feed|feed/internal/.*|notice|user`
 	upper    = `importer|search|push|moderation|control|(search|push|moderation|control)/.*`
-	drivers  = `.*/gocql|.*/go-redis/.*|.*/cockroachdb/pebble/.*`
+	drivers  = `.*/gocql|.*/jackc/.*|.*/go-redis/.*|.*/cockroachdb/pebble/.*`
 	sockets  = `.*/coder/websocket`
 )
 
@@ -76,7 +76,7 @@ func TestEachPartKnowsOnlyWhatItShould(t *testing.T) {
 	t.Parallel()
 	const everyFeature = features + `|` + upper + `|sync|session|files|webhook|user/.*`
 	for _, rule := range []struct{ field, packages, banned string }{
-		{"Deps", `timeline|` + everyFeature, `\./storage/(pebble|cassandra|redis|s3|disk|bleve|opensearch|journal)|` + drivers + `|` + sockets},
+		{"Deps", `timeline|` + everyFeature, `\./storage/(pebble|postgres|cassandra|redis|s3|disk|bleve|opensearch|journal)|` + drivers + `|` + sockets},
 		{"Deps", `timeline.*|gateway.*|storage/.*|` + everyFeature, `\./internal/.*`}, // which is above them all
 		{"Deps", `client`, `\./.*`},
 		{"Imports", `examples/.*`, `\./(.*/)?internal/.*|\./test/.*`},

@@ -12,6 +12,13 @@ export PATH=$cache/golangci-lint-$golangci_version:$cache/bin:$PATH:/usr/sbin
 
 have() { command -v "$1" >/dev/null; }
 
+# postgres_programs prints the directory of PostgreSQL's server, which Debian keeps off the PATH.
+postgres_programs() {
+  local initdb
+  initdb=$(command -v initdb || printf '%s\n' /usr/lib/postgresql/*/bin/initdb | sort -V | tail -n 1)
+  [[ -x $initdb ]] && dirname "$initdb"
+}
+
 # usage prints the comment that opens the calling script, and fails.
 usage() {
   sed -n '2,/^[^#]/s/^# //p' "$0" >&2

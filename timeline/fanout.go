@@ -47,13 +47,16 @@ const maxDutyTargets = 128
 // The payload is stored, so it holds references and never content that may be taken back. preview is the
 // event ready to push, so that targets need not read it. It is never stored, and may be nil.
 func (f *Fanout) Send(tx *Tx, targets []string, payload, preview []byte) {
-	if f.db.store.Atomic() || !f.spec.Prompt {
-		f.send(tx, targets, payload, preview, f.db.store.Atomic())
+	atomic := f.db.store.Atomic()
+	if !f.spec.Prompt || atomic && len(tx.terms) == 1 {
+		f.send(tx, targets, payload, preview, atomic)
 		return
 	}
 	var elsewhere []string
 	for _, target := range targets {
-		if slot := f.spec.Owner(target).Slot(); f.canJoin(tx, slot) {
+		if slot := f.spec.Owner(target).Slot(); atomic && tx.Holds(slot) {
+			f.spec.Land(tx, target, payload, preview)
+		} else if f.canJoin(tx, slot) {
 			Join(tx, slot, func() { f.spec.Land(tx, target, payload, preview) })
 		} else {
 			elsewhere = append(elsewhere, target)
@@ -65,10 +68,7 @@ func (f *Fanout) Send(tx *Tx, targets []string, payload, preview []byte) {
 // LandsAtOnce reports whether Send lands in this target within tx itself.
 func (f *Fanout) LandsAtOnce(tx *Tx, target string) bool {
 	slot := f.spec.Owner(target).Slot()
-	if f.db.store.Atomic() {
-		return tx.Holds(slot)
-	}
-	return f.spec.Prompt && f.canJoin(tx, slot)
+	return f.db.store.Atomic() && tx.Holds(slot) || f.spec.Prompt && f.canJoin(tx, slot)
 }
 
 // canJoin reports whether a landing can be part of tx, and would overtake nothing of the fan-out's.

@@ -43,7 +43,7 @@ func checkData(ctx context.Context, args []string, c console) error {
 	if !report.Reconciled {
 		c.printf("Lists and counts are checked once these faults are gone.\n")
 	}
-	if options.Repair && len(config.Cluster.Cassandra) > 0 && config.Cluster.Redis == "" {
+	if options.Repair && (len(config.Cluster.Cassandra) > 0 || config.Cluster.Postgres != "") && config.Cluster.Redis == "" {
 		c.printf("Feed inboxes were left as they are. Give --redis too, or restart Redis, to have them rebuilt.\n")
 	}
 	return advise(report.Left, options)

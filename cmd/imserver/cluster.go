@@ -16,8 +16,9 @@ func clusterFlags(flags *flag.FlagSet, c *imserver.ClusterConfig) {
 }
 
 func cassandraFlags(flags *flag.FlagSet, c *imserver.ClusterConfig) {
+	flags.StringVar(&c.Postgres, "postgres", "", "`URL` of a PostgreSQL database to store in, as libpq takes it")
 	listFlag(flags, &c.Cassandra, "cassandra", "contact `points` of a cluster's Cassandra, HOST:PORT separated by commas")
-	flags.StringVar(&c.Keyspace, "keyspace", "imserver", "Cassandra `keyspace`, which also starts every Redis key")
+	flags.StringVar(&c.Keyspace, "keyspace", "imserver", "`name` of the PostgreSQL schema or Cassandra keyspace, which also starts every Redis key")
 	flags.BoolVar(&c.AllowUnsyncedStore, "allow-unsynced-store", false, "accept a store that acknowledges a write before it is on disk, so that a power cut can lose messages")
 	flags.StringVar(&c.Datacenter, "cassandra-datacenter", "", "`name` of the local datacentre")
 	listFlag(flags, &c.Regions, "regions", "`datacentres` that hold replicas, three or more, in the order that writers prefer")

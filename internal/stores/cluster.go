@@ -5,12 +5,15 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os"
+	"strconv"
 
 	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/internal/upgrade"
 	"github.com/imserver/imserver/storage/cassandra"
+	"github.com/imserver/imserver/storage/postgres"
 	"github.com/imserver/imserver/storage/redis"
 )
 
@@ -23,9 +26,32 @@ func (s *Stores) OpenRedis(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--redis-ca, --redis-cert or --redis-key: %w", err)
 	}
-	s.Redis, err = redis.Open(ctx, redis.Options{URL: s.RedisURL, TLS: secure, Keyspace: s.Cassandra.Keyspace, Log: s.Log, Metrics: s.Metrics})
+	prefix := s.Cassandra.Keyspace
+	if s.Database != nil { // so that nothing which was cached before the database went back is found again
+		prefix += ":" + strconv.FormatInt(s.Database.Epoch(), 36)
+	}
+	s.Redis, err = redis.Open(ctx, redis.Options{URL: s.RedisURL, TLS: secure, Keyspace: prefix, Log: s.Log, Metrics: s.Metrics})
 	if err == nil {
 		s.Steps.OnClose(s.Redis.Close)
+	}
+	return err
+}
+
+func (s *Stores) isShared() bool { return s.Postgres.URL != "" || len(s.Cassandra.Hosts) > 0 }
+
+func (s *Stores) openShared(ctx context.Context, mustExist bool) error {
+	if s.Postgres.URL == "" {
+		return s.openCassandra(ctx, mustExist)
+	}
+	if len(s.Cassandra.Hosts) > 0 {
+		return errors.New("give --postgres or --cassandra, not both")
+	}
+	options := s.Postgres
+	options.MustExist = mustExist
+	store, err := postgres.Open(ctx, options)
+	if err == nil {
+		s.Rows, s.Shared, s.Database = store, store, store
+		s.Steps.OnClose(store.Close)
 	}
 	return err
 }
@@ -50,7 +76,7 @@ func (s *Stores) openCassandra(ctx context.Context, mustExist bool) (err error) 
 
 // OpenStoppedCluster opens a keyspace that no node is using.
 func (s *Stores) OpenStoppedCluster(ctx context.Context, mustExist bool) error {
-	if err := s.openCassandra(ctx, mustExist); err != nil {
+	if err := s.openShared(ctx, mustExist); err != nil {
 		return err
 	}
 	inUse, err := cluster.InUse(ctx, s.Shared)

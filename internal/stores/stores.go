@@ -27,6 +27,7 @@ import (
 	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/opensearch"
 	"github.com/imserver/imserver/storage/pebble"
+	"github.com/imserver/imserver/storage/postgres"
 	"github.com/imserver/imserver/storage/redis"
 	"github.com/imserver/imserver/timeline"
 )
@@ -48,6 +49,7 @@ type Options struct {
 	MinFreeDiskMiB uint64
 	CacheMiB       int
 
+	Postgres               postgres.Options
 	Cassandra              cassandra.Options
 	RedisURL               string
 	CassandraTLS, RedisTLS TLSFiles
@@ -68,7 +70,9 @@ type Stores struct {
 	Rows     timeline.Store
 	Embedded *pebble.Store
 	Shared   cluster.Store
-	Redis    *redis.Client
+	// Database is Shared, if that is PostgreSQL.
+	Database *postgres.Store
+	Redis    *redis.Client // nil for a lone node that has none
 	Archive  *archive.Archive
 	Uploads  files.Blobs
 
@@ -81,14 +85,16 @@ func (s *Stores) CacheBytes(parts int) int { return s.CacheMiB << 20 / DefaultCa
 
 // Open opens the rows for serving, and makes or upgrades them if need be.
 func (s *Stores) Open(ctx context.Context) error {
-	if len(s.Cassandra.Hosts) == 0 {
+	if !s.isShared() {
 		return s.openEmbedded(s.EmbeddedOptions())
 	}
-	if err := s.OpenRedis(ctx); err != nil {
+	if err := s.openShared(ctx, false); err != nil {
 		return err
 	}
-	if err := s.openCassandra(ctx, false); err != nil {
-		return err
+	if s.RedisURL != "" {
+		if err := s.OpenRedis(ctx); err != nil {
+			return err
+		}
 	}
 	return s.Upgrade(ctx)
 }
@@ -98,7 +104,7 @@ type Access struct{ Verify, Untouched bool }
 
 // OpenStopped opens the rows of a deployment that exists and is not running.
 func (s *Stores) OpenStopped(ctx context.Context, how Access) error {
-	if len(s.Cassandra.Hosts) > 0 {
+	if s.isShared() {
 		if err := s.OpenStoppedCluster(ctx, true); err != nil {
 			return err
 		}

@@ -112,11 +112,10 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 }
 
 func (s *Store) openJournals(ctx context.Context, made, asked int) (err error) {
-	s.journals, err = journal.Open(ctx, journalTable{s}, made)
-	if err == nil && asked != 0 && asked != made && !s.Sharding().Changed() {
-		return fmt.Errorf("the data was made with %d shards; to have %d, start without --shards and run imserver shards", made, asked)
+	if s.journals, err = journal.Open(ctx, journalTable{s}, made); err != nil {
+		return err
 	}
-	return err
+	return s.journals.CheckShards(asked)
 }
 
 func (o Options) config() *gocql.ClusterConfig {

@@ -122,7 +122,7 @@ func TestRefusesOtherSettings(t *testing.T) {
 	}
 	_, err := s.swap(t.Context(), s.session.Query(`UPDATE settings SET version = 99 WHERE space = ? IF EXISTS`, s.space))
 	testenv.Must(t, err)
-	refused(o, "schema is version 99")
+	refused(o, `is in format "99"`)
 	o.Keyspace = `a"; DROP`
 	refused(o, "must be NAME")
 }

@@ -8,19 +8,19 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/gocql/gocql"
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/storage/journal"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/clock"
 )
 
 // version is that of all that is stored: the tables here, and every record in them.
 const version = timeline.Format
-
-const defaultShards = 16
 
 // speculation bounds how long a read waits for a silent replica. Cassandra's own bound is its 99th percentile,
 // which is seconds on a table that is new, or seldom read, or has just had a stall.
@@ -69,7 +69,10 @@ func (s *Store) prepare(ctx context.Context, o Options, keyspace string) (shards
 	if _, tooFew := errors.AsType[*gocql.RequestErrUnavailable](err); tooFew {
 		return 0, fmt.Errorf("too few Cassandra nodes are up for the keyspace's replication: %w", err)
 	}
-	if err := cmp.Or(err, checkFormat(stored.format)); err != nil {
+	if err != nil {
+		return 0, err
+	}
+	if _, err := timeline.ParseFormat("it", strconv.Itoa(stored.format)); err != nil {
 		return 0, err
 	}
 	replicas, err := s.countReplicas(ctx, session, keyspace, o)
@@ -94,7 +97,7 @@ func (s *Store) loadSettings(ctx context.Context, session *gocql.Session, o Opti
 		return stored, err
 	}
 	_, err = s.swap(ctx, session.Query(`INSERT INTO "`+keyspace+`".settings (space, version, shards) VALUES (?, ?, ?) IF NOT EXISTS`,
-		s.space, version, cmp.Or(o.Shards, defaultShards)))
+		s.space, version, cmp.Or(o.Shards, journal.DefaultShards)))
 	if err == nil {
 		err = s.selectRow(ctx, query, &stored.format, &stored.shards)
 	}
@@ -134,7 +137,7 @@ func (s *Store) Format(ctx context.Context) (stored int, _ error) {
 	if err := s.selectRow(ctx, s.session.Query(`SELECT version FROM settings WHERE space = ?`, s.space), &stored); err != nil {
 		return 0, fmt.Errorf("read the stored format: %w", err)
 	}
-	return stored, checkFormat(stored)
+	return timeline.ParseFormat("the keyspace", strconv.Itoa(stored))
 }
 
 // RaiseFormat records that the keyspace is in this version's format, unless it has left the format from.
@@ -142,13 +145,6 @@ func (s *Store) RaiseFormat(ctx context.Context, from int) error {
 	raise := s.session.Query(`UPDATE settings SET version = ? WHERE space = ? IF version = ?`, version, s.space, from)
 	if _, err := s.swap(ctx, raise); err != nil {
 		return fmt.Errorf("raise the stored format: %w", err)
-	}
-	return nil
-}
-
-func checkFormat(stored int) error {
-	if stored < 1 || stored > version {
-		return fmt.Errorf("the schema is version %d, and this imserver knows only versions 1 to %d: run a newer one", stored, version)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -13,6 +14,9 @@ import (
 
 // parallel bounds the shards that are worked on at once.
 const parallel = 32
+
+// DefaultShards is how many shards new data gets.
+const DefaultShards = 16
 
 // Journals are those of all of a store's shards.
 type Journals struct {
@@ -30,8 +34,41 @@ func Open(ctx context.Context, table Table, shards int) (*Journals, error) {
 	return js, err
 }
 
+// CheckShards refuses a number of shards that is asked for, and that the data was not made with. 0 asks for none.
+func (js *Journals) CheckShards(asked int) error {
+	if made := js.original.Shards; asked != 0 && asked != made && !js.Sharding().Changed() {
+		return fmt.Errorf("the data was made with %d shards; to have %d, start without --shards and run imserver shards", made, asked)
+	}
+	return nil
+}
+
 // Claim implements timeline.Store.
 func (js *Journals) Claim(ctx context.Context, shard int) (timeline.Journal, error) {
+	j, err := js.claimAdopted(ctx, shard)
+	if err != nil {
+		return nil, err
+	}
+	return shareable{j}, nil
+}
+
+// Fence is a shard's row as a claim left it.
+type Fence struct {
+	Shard  int
+	Row    RowID
+	Writer string
+	Stamp  int64
+}
+
+// ClaimFence is Claim for a store that has transactions, and checks the fence in each of its own commits.
+func (js *Journals) ClaimFence(ctx context.Context, shard int) (Fence, error) {
+	j, err := js.claimAdopted(ctx, shard)
+	if err != nil {
+		return Fence{}, err
+	}
+	return Fence{shard, j.id, j.name, j.last.Stamp}, nil
+}
+
+func (js *Journals) claimAdopted(ctx context.Context, shard int) (*journal, error) {
 	adopted := js.adopted.Load()
 	j, err := js.claim(ctx, shard)
 	if err != nil {
@@ -41,7 +78,7 @@ func (js *Journals) Claim(ctx context.Context, shard int) (timeline.Journal, err
 		return nil, err
 	}
 	j.reach(adopted.Stamp)
-	return shareable{j}, nil
+	return j, nil
 }
 
 func (js *Journals) claim(ctx context.Context, shard int) (*journal, error) {

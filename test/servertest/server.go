@@ -94,6 +94,23 @@ func Clustered(t testing.TB) Option {
 	return func(c *Config) { c.Cluster = cluster }
 }
 
+// OnPostgres makes the server a lone node on PostgreSQL. It skips the test if that is missing.
+func OnPostgres(t testing.TB) Option {
+	t.Helper()
+	cluster := imserver.ClusterConfig{Postgres: testenv.Postgres(t), Keyspace: testenv.Keyspace(t), Shards: 4}
+	return func(c *Config) { c.Cluster = cluster }
+}
+
+// ClusteredOnPostgres is Clustered, with PostgreSQL in place of Cassandra.
+func ClusteredOnPostgres(t testing.TB) Option {
+	t.Helper()
+	alone, redis := OnPostgres(t), testenv.Redis(t)
+	return func(c *Config) {
+		alone(c)
+		c.Cluster.Redis, c.Cluster.Listen = redis, "127.0.0.1:0"
+	}
+}
+
 // EachStore runs a test on each way of storing, side by side.
 func EachStore(t *testing.T, test func(t *testing.T, s *Server), options ...Option) {
 	t.Helper()

@@ -20,6 +20,12 @@ func Cassandra(t testing.TB) string {
 	return service(t, "Cassandra", "IMSERVER_TEST_CASSANDRA")
 }
 
+// Postgres returns the URL of a PostgreSQL database that other tests share. Its role is no superuser.
+func Postgres(t testing.TB) string {
+	t.Helper()
+	return service(t, "PostgreSQL", "IMSERVER_TEST_POSTGRES")
+}
+
 // Redis returns the URL of a Redis server that other tests share.
 func Redis(t testing.TB) string {
 	t.Helper()

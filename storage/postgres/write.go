@@ -1,0 +1,112 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/imserver/imserver/storage/journal"
+	"github.com/imserver/imserver/timeline"
+)
+
+// writer is the journal of one shard, or of all that it has admitted. Each shard's row in the journal table is a
+// fence: a commit is made only while all of them hold the names that they were claimed under. It also adds one to
+// the first row's stamp, so the next commit can tell that the database still has it.
+type writer struct {
+	store *Store
+
+	mu     sync.Mutex // held for a whole commit
+	fences []journal.Fence
+}
+
+// Claim implements timeline.Store.
+func (s *Store) Claim(ctx context.Context, shard int) (timeline.Journal, error) {
+	if err := s.use(ctx, s.writes, s.checkEpoch); err != nil {
+		return nil, err
+	}
+	fence, err := s.journals.ClaimFence(ctx, shard)
+	if err != nil {
+		return nil, err
+	}
+	return &writer{store: s, fences: []journal.Fence{fence}}, nil
+}
+
+// Commit implements timeline.Journal.
+func (w *writer) Commit(ctx context.Context, writes []timeline.Write) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.fences) == 0 {
+		return timeline.ErrFenced
+	}
+	stamp, err := w.send(ctx, writes)
+	switch code := codeOf(err); {
+	case code == diskFull, code == readOnly, code == notPermitted:
+		w.store.log.Error("PostgreSQL refused a commit", zap.Error(err))
+		if code == diskFull {
+			return timeline.ErrFull
+		}
+		return fmt.Errorf("%w: the database takes no writes from this server", timeline.ErrRefused)
+	case err != nil:
+		return fmt.Errorf("write PostgreSQL: %w", err)
+	case stamp == nil || *stamp > w.fences[0].Stamp: // the second follows a commit whose outcome was unknown
+		return timeline.ErrFenced
+	case *stamp < w.fences[0].Stamp:
+		return w.store.foundLoss(ctx)
+	}
+	if len(writes) > 0 {
+		w.fences[0].Stamp++
+	}
+	return nil
+}
+
+// send returns the stamp that the first fence had before, or nil if any has another writer.
+func (w *writer) send(ctx context.Context, writes []timeline.Write) (stamp *int64, err error) {
+	var ids, names []string
+	for _, f := range w.fences {
+		ids, names = append(ids, rowID(f.Row)), append(names, f.Writer)
+	}
+	if len(writes) == 0 {
+		err = w.store.use(ctx, w.store.writes, w.store.queryRow(`SELECT max(stamp) FILTER (WHERE id = ($1::text[])[1]) FROM @.journal
+			WHERE id = ANY ($1) AND writer = ANY ($2) HAVING count(*) = cardinality($1)`, []any{ids, names}, &stamp))
+		return stamp, err
+	}
+	var lows, highs, deleted, keys, values [][]byte
+	for _, write := range writes {
+		switch key := encodeKey(write.Key); {
+		case write.Until != "":
+			lows, highs = append(lows, key), append(highs, encodeKey(write.Key.Partition.Key(write.Until)))
+		case write.Value == nil:
+			deleted = append(deleted, key)
+		default:
+			keys, values = append(keys, key), append(values, write.Value)
+		}
+	}
+	err = w.store.write(ctx, `SELECT @.write_rows($1, $2, $3, $4, $5, $6, $7, $8)`,
+		[]any{ids, names, w.fences[0].Stamp, lows, highs, deleted, keys, values}, &stamp)
+	return stamp, err
+}
+
+// NewShared implements timeline.Shareable.
+func (w *writer) NewShared() timeline.SharedJournal { return &writer{store: w.store} }
+
+// Admit implements timeline.SharedJournal.
+func (w *writer) Admit(_ context.Context, _ int, claimed timeline.Shareable) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.fences = append(w.fences, claimed.(*writer).fences...)
+	return nil
+}
+
+// Release implements timeline.SharedJournal.
+func (w *writer) Release(_ context.Context, shard int) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.fences = slices.DeleteFunc(w.fences, func(f journal.Fence) bool { return f.Shard == shard })
+	return nil
+}
+
+// Close implements timeline.SharedJournal. No commit leaves anything to finish.
+func (w *writer) Close(context.Context) error { return nil }
