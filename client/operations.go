@@ -652,8 +652,14 @@ func (a *Admin) Job(ctx context.Context, id string) (Job, error) {
 // [ImportedGroup], [ImportedMessage] and [ImportedPost] encode to. It is safe to repeat. It is tried once, over
 // HTTP.
 func (a *Admin) Import(ctx context.Context, lines io.Reader) (ImportResult, error) {
-	op := operation{method: "POST", path: "/v1/admin/import"}
+	op := operation{method: "POST", path: "/v1/admin/import", query: []string{"dry_run", "skip_failed"}}
 	return upload[ImportResult](ctx, a.http, op, "application/x-ndjson", lines)
+}
+
+// ImportWith is [Admin.Import] with options. It is tried once, over HTTP.
+func (a *Admin) ImportWith(ctx context.Context, lines io.Reader, options ImportOptions) (ImportResult, error) {
+	op := operation{method: "POST", path: "/v1/admin/import", query: []string{"dry_run", "skip_failed"}}
+	return upload[ImportResult](ctx, a.http, op, "application/x-ndjson", lines, options)
 }
 
 // Backup calls admin.backup: download a snapshot of an embedded server. The caller closes the result.

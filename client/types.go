@@ -634,13 +634,23 @@ type ImportError = struct {
 	Message string `json:"message"`
 }
 
+// ImportOptions are those of [Admin.ImportWith].
+type ImportOptions struct {
+	// Report what would fail, and store nothing.
+	DryRun bool `json:"dry_run,omitzero"`
+	// Hold nothing back for a line that fails. It may then be too late to import that line.
+	SkipFailed bool `json:"skip_failed,omitzero"`
+}
+
 // ImportResult counts the lines that were imported and those that failed, and explains the first failures.
 type ImportResult struct {
 	Imported int `json:"imported"`
 	// Users that did not exist before.
 	Created int `json:"created"`
 	// Lines that were refused. errors explains the first of them.
-	Failed int           `json:"failed"`
+	Failed int `json:"failed"`
+	// Lines that were not stored, because they must follow one that failed.
+	Held   int           `json:"held"`
 	Errors []ImportError `json:"errors"`
 }
 

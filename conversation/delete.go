@@ -59,6 +59,7 @@ func (s *Service) runDelete(tx *timeline.Tx, by *membership.Actor) (api.Empty, e
 	if c.IsJoined() {
 		s.putDetails(tx, c, conv.Details{}, files.Carrier{})
 		membership.EndInvites(tx, c)
+		forgetImports(tx, c)
 	}
 	s.eraser.Start(tx, c.Owner.Slot(), erasing{Conv: c, Through: last})
 	return api.Empty{}, nil

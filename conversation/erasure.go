@@ -223,7 +223,7 @@ func (s *Service) eraseFromMessage(tx *timeline.Tx, by membership.Actor, e timel
 	}
 	isOwn := m.From == by.User
 	if isOwn {
-		c.Owner.Once(m.From, m.ClientID).Forget(tx)
+		forgetClientID(tx, c, m)
 		m.From, m.ClientID = conv.Backend, ""
 	}
 	switch {

@@ -3,15 +3,14 @@ package conversation
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
-	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/importer/importfile"
 	"github.com/imserver/imserver/timeline"
@@ -25,29 +24,55 @@ import (
 // membersPerImport is about how many members one command of an import brings up to date.
 const membersPerImport = 2048
 
-// ImportedMessage is a line of an import.
+// ImportedMessage is a line of an import. With no From it is the application's.
 type ImportedMessage struct {
-	ID    string `json:"message" is:"required,id"`
-	From  string `json:"from" is:"required,user"`
-	To    string `json:"to" is:"user"`
-	Group string `json:"group" is:"id"`
+	ID      string `json:"message" is:"required,id"`
+	From    string `json:"from" is:"user"`
+	To      string `json:"to" is:"user"`
+	Group   string `json:"group" is:"id"`
+	Channel string `json:"channel" is:"id"`
 	importfile.Content
+	importedParts
 }
 
-// Schema says that a line names a peer or a group.
-func (ImportedMessage) Schema() api.Schema { return api.Schema{OneOf: []string{"to", "group"}} }
+// importedParts is what a line has besides its content. Thread and ReplyTo are old IDs.
+type importedParts struct {
+	Thread    string              `json:"thread,omitzero" is:"id"`
+	ReplyTo   string              `json:"reply_to,omitzero" is:"id"`
+	Mentions  []string            `json:"mentions,omitempty" is:"user,max=2000"`
+	EditedAt  api.Time            `json:"edited_at,omitzero"`
+	Pinned    bool                `json:"pinned,omitzero"`
+	Reactions map[string][]string `json:"reactions,omitempty" is:"user"`
+}
+
+// Check refuses what the tags cannot.
+func (m ImportedMessage) Check() error {
+	for emoji, users := range m.Reactions {
+		if err := api.CheckID("an emoji of reactions", emoji); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(users, m.conv().Excludes) {
+			return problem.Invalid.Errorf("reactions in a direct chat must be by its two users")
+		}
+	}
+	if len(m.Reactions) > maxReactionKinds {
+		return problem.Invalid.Errorf("a message may have at most %d kinds of reaction", maxReactionKinds)
+	}
+	return m.Content.Check()
+}
 
 // Users returns those whom the line names.
 func (m ImportedMessage) Users() []string {
-	if m.To == "" {
-		return []string{m.From}
+	users := append([]string{m.From, m.To}, m.Mentions...)
+	for _, reactors := range m.Reactions {
+		users = append(users, reactors...)
 	}
-	return []string{m.From, m.To}
+	return slices.DeleteFunc(users, func(user string) bool { return user == "" })
 }
 
 func (m ImportedMessage) conv() conv.Conv {
 	if m.To == "" {
-		return conv.Keyed(conv.Group, m.Group)
+		return keyedBy(m.Group, m.Channel)
 	}
 	return conv.Between(m.From, m.To)
 }
@@ -55,29 +80,81 @@ func (m ImportedMessage) conv() conv.Conv {
 // Slot returns that of the message's conversation.
 func (m ImportedMessage) Slot() timeline.Slot { return m.conv().Owner.Slot() }
 
+// position is where a message is in a conversation: its seq, and above that its parent's if it is in a thread.
+type position uint64
+
+const seqBits = 32
+
+func positionOf(parent, seq uint64) position { return position(parent<<seqBits | seq) }
+
+func (p position) parent() uint64 { return uint64(p) >> seqBits }
+func (p position) seq() uint64    { return uint64(p) & (1<<seqBits - 1) }
+
+// importRecord holds the position of an imported message. It is not in its author's scope, as a send's record is,
+// because other lines name the message by its old ID alone.
+func importRecord(c conv.Conv, clientID string) timeline.Once {
+	return c.Owner.Once(conv.Backend, clientID)
+}
+
+// imported reads a record, and returns zero if there is none or the message was deleted with its conversation.
+func imported(s timeline.Source, c conv.Conv, record timeline.Once) (position, timeline.Digest) {
+	made, digest := record.Made(s)
+	if p := position(made); made != 0 && cmp.Or(p.parent(), p.seq()) > c.Settings(s).Erased {
+		return p, digest
+	}
+	return 0, 0
+}
+
+func findOldID(s timeline.Source, c conv.Conv, id string) position {
+	p, _ := imported(s, c, importRecord(c, importfile.ClientID(id)))
+	return p
+}
+
+// forgetClientID frees that of a message which is leaving the store, or losing its author.
+func forgetClientID(tx *timeline.Tx, c conv.Conv, m *message) {
+	if importfile.IsClientID(m.ClientID) {
+		host := *cmp.Or(m.Parent, &conv.MessageRef{Conv: c})
+		record := importRecord(host.Conv, m.ClientID)
+		if made, _ := record.Made(tx); position(made) == positionOf(host.Seq, m.Seq) { // or it has been imported anew
+			record.Forget(tx)
+		}
+		if m.From == conv.Backend {
+			return
+		}
+	}
+	c.Owner.Once(m.From, m.ClientID).Forget(tx)
+}
+
 type pastMessage struct {
 	draft
-	CreatedAt api.Time        `json:"created_at"`
-	Digest    timeline.Digest `json:"digest"`
+	importedParts
+	CreatedAt api.Time `json:"created_at"`
+	// Digest sums up the content and the time.
+	Digest timeline.Digest `json:"digest"`
 }
 
 type messageImport struct {
 	Messages []pastMessage `json:"messages"`
 	// AtLimit is the answer for each user who can have no further conversation.
 	AtLimit map[string]*problem.Error `json:"at_limit,omitempty"`
+	importfile.Mode
 }
 
 // ImportMessages appends checked messages of one shard, whose users exist. It answers for as many as it took.
-func (s *Service) ImportMessages(ctx context.Context, messages []ImportedMessage) (refusals []*problem.Error, err error) {
-	in := &messageImport{Messages: make([]pastMessage, len(messages))}
+func (s *Service) ImportMessages(ctx context.Context, mode importfile.Mode, messages []ImportedMessage) (refusals []*problem.Error, err error) {
+	in := &messageImport{Messages: make([]pastMessage, len(messages)), Mode: mode}
 	var users []string
 	for i, m := range messages {
-		said, err := json.Marshal(&content{Text: m.Text, Custom: m.Custom, Attachments: m.Attachments})
+		body := content{Text: m.Text, Custom: m.Custom, Attachments: m.Attachments}
+		if m.From == conv.Backend {
+			body.System = &system{Type: fromApp}
+		}
+		said, err := json.Marshal(&body)
 		if err != nil {
 			return nil, err
 		}
-		d := draft{Actor: membership.Actor{Conv: m.conv(), User: m.From}, ClientID: importfile.ClientID(m.ID), Content: said}
-		in.Messages[i] = pastMessage{d, m.CreatedAt, timeline.DigestOf(said) + timeline.Digest(m.CreatedAt)}
+		d := draft{Actor: membership.Actor{Conv: m.conv(), User: m.From}, ClientID: importfile.ClientID(m.ID), Content: said, NamesOthers: body.System != nil}
+		in.Messages[i] = pastMessage{d, m.importedParts, m.CreatedAt, timeline.DigestOf(said) + timeline.Digest(m.CreatedAt)}
 		if m.To != "" {
 			users = append(users, m.From, m.To)
 		}
@@ -86,7 +163,17 @@ func (s *Service) ImportMessages(ctx context.Context, messages []ImportedMessage
 	if err != nil {
 		return nil, err
 	}
-	return s.importMessages.Do(ctx, in)
+	if mode.DryRun == nil {
+		return s.importMessages.Do(ctx, in)
+	}
+	return mode.Try(ctx, in.reads(), len(messages), func(i int) error {
+		m := &in.Messages[i]
+		at, err := m.place(mode.DryRun, in.AtLimit)
+		if err == nil && at.stored == 0 {
+			m.record(mode.DryRun.Put, positionOf(at.parent, 1<<seqBits-1)) // a seq that no stored message has
+		}
+		return err
+	})
 }
 
 func (in *messageImport) plan() timeline.Plan {
@@ -98,7 +185,7 @@ func (in *messageImport) reads() (keys []timeline.Key) {
 	met := map[string]bool{}
 	for i := range in.Messages {
 		m, c := &in.Messages[i], in.Messages[i].Conv
-		keys = append(keys, m.once().Keys()...)
+		keys = append(keys, importRecord(c, m.ClientID).Keys()...)
 		if met[c.Name] {
 			continue
 		}
@@ -107,189 +194,187 @@ func (in *messageImport) reads() (keys []timeline.Key) {
 		if c.Kind == conv.Direct {
 			keys = append(keys, membership.Key(c, c.A), membership.Key(c, c.B), relation.KeyIn(c.Owner))
 		} else {
-			keys = append(keys, c.DetailsKey(), membership.RosterKey(c))
+			keys = append(keys, c.DetailsKey(), membership.RosterKey(c), importedMarksKey(c))
 		}
 	}
 	return keys
 }
 
-func (s *Service) runImportMessages(tx *timeline.Tx, in *messageImport) (refusals []*problem.Error, _ error) {
+func (s *Service) runImportMessages(tx *timeline.Tx, in *messageImport) ([]*problem.Error, error) {
 	tx.Prefetch(in.reads()...)
-	var grown []conv.Conv
-	latest, members := map[string]api.Time{}, 0
-	for i := 0; i < len(in.Messages) && members < membersPerImport && !tx.Failed(); i++ {
-		m, c := &in.Messages[i], in.Messages[i].Conv
-		_, _, err := m.once().Do(tx, m.Digest, func() (uint64, error) {
-			previous, hasGrown := latest[c.Name]
-			if !hasGrown || m.CreatedAt < previous {
-				if err := m.check(tx, in.AtLimit); err != nil {
-					return 0, err
-				}
+	var grown []*readers
+	byName, members := map[string]*readers{}, 0
+	take := func(m pastMessage) error {
+		at, err := m.place(tx, in.AtLimit)
+		if err != nil || at.stored != 0 {
+			return err
+		}
+		c := m.Conv
+		if at.parent != 0 {
+			if c, err = openThread(tx, membership.Actor{Conv: c, User: conv.Backend}, at.parent); err != nil {
+				return problem.Invalid.Errorf("the message that thread names has been recalled, or has expired")
 			}
-			if !hasGrown {
-				grown, members = append(grown, c), members+len(membership.Roster(tx, c))
-			}
-			latest[c.Name] = m.CreatedAt
-			return s.appendPast(tx, m), nil
-		})
-		refusals = append(refusals, importfile.Refusal("message", err))
+		}
+		if byName[c.Name] == nil {
+			r := readersOf(tx, c)
+			byName[c.Name], grown, members = r, append(grown, r), members+len(r.users)
+		}
+		seq := s.appendPast(tx, m, c, at.replyTo)
+		m.record(tx.Put, positionOf(at.parent, seq))
+		byName[c.Name].wrote[m.User] = seq
+		return nil
 	}
-	for _, c := range grown {
-		s.markAllRead(tx, c)
+	var refusals []*problem.Error
+	for _, m := range in.Messages {
+		if members >= membersPerImport && byName[m.Conv.Name] == nil || tx.Failed() {
+			break
+		}
+		err := take(m)
+		refusals = append(refusals, importfile.Refusal(err))
+		if err != nil && !in.SkipFailed {
+			break
+		}
+	}
+	for _, r := range grown {
+		s.moveMarks(tx, r)
 	}
 	return refusals, nil
 }
 
-func (m *pastMessage) check(s timeline.Source, atLimit map[string]*problem.Error) error {
+// authored is the Digest with the author, whom the name of an importRecord lacks.
+func (m *pastMessage) authored() timeline.Digest {
+	return m.Digest + timeline.Digest(membership.HashOf(m.User))
+}
+
+func (m *pastMessage) record(put func(timeline.Key, []byte), p position) {
+	importRecord(m.Conv, m.ClientID).Record(put, uint64(p), m.authored())
+}
+
+// placement is where a line's message is, if it was imported before, or else the seqs that it refers to.
+type placement struct {
+	stored          position
+	parent, replyTo uint64
+}
+
+// place refuses a message that cannot be imported.
+func (m *pastMessage) place(s timeline.Source, atLimit map[string]*problem.Error) (at placement, _ error) {
 	c := m.Conv
-	head := c.Messages().Head(s)
-	full := cmp.Or(atLimit[c.A], atLimit[c.B])
+	head, full := c.Messages().Head(s), cmp.Or(atLimit[c.A], atLimit[c.B])
+	stored, digest := imported(s, c, importRecord(c, m.ClientID))
+	// Earlier releases kept the record in the author's scope. A message after the head cannot have one.
+	if digest != m.authored() && head.Seq > 0 && m.CreatedAt <= api.TimeOf(head.ID.Time()) {
+		if earlier, its := imported(s, c, m.once()); earlier != 0 && m.User != conv.Backend {
+			stored, digest = earlier, its+m.authored()-m.Digest
+		}
+	}
 	switch {
-	case c.Kind == conv.Group && !membership.Exists(s, c):
-		return problem.NotFound.Errorf(`no group has this key; a line such as {"group": "KEY", "members": […]} makes one`)
+	case stored != 0 && digest != m.authored():
+		return at, importfile.Changed("message")
+	case stored != 0:
+		return placement{stored: stored}, nil
+	case c.IsJoined() && !membership.Exists(s, c):
+		return at, problem.NotFound.Errorf(`no %s has this key; a line such as {%q: "KEY", "members": […]} makes one`, c.Kind, c.Kind)
 	case head.Seq == 0 && full != nil:
-		return full
-	case head.Seq > 0 && !mayFollow(s, c, head, m.CreatedAt):
-		return problem.Invalid.Errorf("the message is older than the last in its conversation, which is of %s", head.ID.Time().UTC().Format(time.RFC3339Nano))
+		return at, full
 	}
-	return nil
+	if m.Thread != "" {
+		parent := findOldID(s, c, m.Thread)
+		if parent == 0 || parent.parent() != 0 {
+			return at, problem.Invalid.Errorf("thread must be the ID of an earlier message in this conversation, which is in no thread itself")
+		}
+		at.parent = parent.seq()
+	}
+	if m.ReplyTo != "" {
+		quoted := findOldID(s, c, m.ReplyTo)
+		if quoted == 0 {
+			return at, problem.Invalid.Errorf("reply_to must be the ID of an earlier message in this conversation")
+		}
+		if quoted.parent() == at.parent { // a seq cannot point into or out of a thread
+			at.replyTo = quoted.seq()
+		}
+	}
+	if at.parent != 0 {
+		c = conv.Numbered(conv.Thread, c.Messages().Event(s, at.parent).ID)
+		if c.Owner.Slot() != m.Conv.Owner.Slot() || at.parent > head.Seq { // the parent is gone, or is a dry run's
+			return at, nil
+		}
+	}
+	if m.Pinned && len(pinnedSeqs(s, c)) >= maxPins {
+		return at, problem.Invalid.Errorf("a conversation may have at most %d pinned messages", maxPins)
+	}
+	return at, mayFollow(s, c, m.CreatedAt)
 }
 
-// mayFollow reports whether a message of some time may come after the last. One of the same time may not if
-// the last is erased, since it could be that very message again.
-func mayFollow(s timeline.Source, c conv.Conv, head timeline.Head, at api.Time) bool {
-	const furthestSpill = time.Minute // of an ID past its message's time
-	earlier := head.ID.Time().Sub(at.Time())
-	if earlier < 0 || earlier > furthestSpill {
-		return earlier < 0
+// mayFollow refuses a message that is older than the last. It looks past announcements, so that a group can be made
+// before its history is imported. One of the same time is refused if the last has lost its record, since it could
+// be that very message again.
+func mayFollow(s timeline.Source, c conv.Conv, at api.Time) error {
+	const mostAnnouncements = 4096
+	head := c.Messages().Head(s)
+	last := api.TimeOf(head.ID.Time())
+	for seq := head.Seq; at <= last && head.Seq-seq < mostAnnouncements; seq-- {
+		if seq <= c.Settings(s).Erased {
+			return nil
+		}
+		e := c.Messages().Event(s, seq)
+		if e.Seq == 0 || e.Empty {
+			break
+		}
+		if m := parseMessage(s, e.Value); !m.isAnnouncement() {
+			if last = m.CreatedAt; at == last && m.ClientID != "" {
+				return nil
+			}
+			break
+		}
 	}
-	last := c.Messages().Event(s, head.Seq).Value
-	return last.From != conv.Backend && head.Seq > c.Settings(s).Erased && at >= parseMessage(s, last).CreatedAt
+	if at > last {
+		return nil
+	}
+	return problem.Invalid.Errorf("the message is older than the last in its conversation, which is of %s", last.Time().Format(time.RFC3339Nano))
 }
 
-func (s *Service) appendPast(tx *timeline.Tx, m *pastMessage) (seq uint64) {
-	c := m.Conv
+// appendPast stores a message in c, which is its own conversation or a thread of that.
+func (s *Service) appendPast(tx *timeline.Tx, m pastMessage, c conv.Conv, replyTo uint64) (seq uint64) {
+	m.Conv = c
 	retentionSeconds := s.sweeper.Admit(tx, c, m.CreatedAt.Time(), false)
 	e := m.stamp(tx, c.Messages().NextAt(tx, m.CreatedAt.Time()), m.CreatedAt, retentionSeconds)
 	s.noteFootprint(tx, m.Actor, e.Seq)
 	s.accept(tx, c)
-	membership.StoreOf(c).NoteWriter(tx, m.Actor, nil)
+	named := mentions{Mentions: membership.WhoMayRead(tx, c, m.Mentions, e.Seq)}
+	named.record(tx, c, e.Seq)
+	membership.StoreOf(c).NoteWriter(tx, m.Actor, named.heard())
+	if len(m.Mentions)+len(m.Reactions) > 0 || replyTo != 0 || m.EditedAt != 0 || m.Pinned {
+		whole := parseMessage(tx, e.Value)
+		whole.ReplyTo, whole.Mentions, whole.EditedAt = replyTo, m.Mentions, m.EditedAt
+		whole.Reactions = s.importReactions(tx, c, e.Seq, m.Reactions)
+		if m.Pinned {
+			setPinned(tx, c, whole, true)
+		}
+		e.Value = replaceMessage(tx, c, whole)
+	}
 	s.addParts(tx, c, e.Value, true)
 	s.changed(tx, Imported, c, e.Seq, "")
 	return e.Seq
 }
 
-func (s *Service) markAllRead(tx *timeline.Tx, c conv.Conv) {
-	head, users := c.Messages().Head(tx), membership.Roster(tx, c)
-	membership.Prefetch(tx, c, users)
-	for _, user := range users {
-		m, _ := membership.Find(tx, c, user)
-		m.Read, m.Delivered = head.Seq, head.Seq
-		membership.Put(tx, c, user, m)
-	}
-	s.tell(tx, c, users, conv.News{What: conv.WasImported, Seq: head.Seq, ID: head.ID}, nil)
-}
-
-// ImportedGroup is a line of an import. It is PUT /groups/{key} without announcements, which would come
-// before the group's history, and its members may read all of that.
-type ImportedGroup struct {
-	Key     string                   `json:"group" is:"required,id"`
-	Name    api.Optional[string]     `json:"name,omitzero" is:"name"`
-	Avatar  api.Optional[string]     `json:"avatar,omitzero" is:"url"`
-	Custom  api.Optional[api.Custom] `json:"custom,omitzero"`
-	Members []string                 `json:"members,omitempty" is:"user,max=2000"`
-	Team    api.Optional[string]     `json:"team,omitzero" is:"id"`
-}
-
-// Users returns those whom the line names.
-func (g ImportedGroup) Users() []string { return g.Members }
-
-// Slot returns the group's.
-func (g ImportedGroup) Slot() timeline.Slot { return conv.Keyed(conv.Group, g.Key).Owner.Slot() }
-
-type groupImport struct {
-	Groups []ImportedGroup `json:"groups"`
-	// Terms has an item for each group.
-	Terms []keyedTerms `json:"terms"`
-
-	Weight int `json:"weight"`
-}
-
-// ImportGroups makes or updates checked groups of one shard, whose users exist. It answers for as many as it took.
-func (s *Service) ImportGroups(ctx context.Context, groups []ImportedGroup) (refusals []*problem.Error, err error) {
-	in := &groupImport{}
-	var users []string
-	for i := 0; i < len(groups) && len(users) < membersPerImport; i++ {
-		in.Groups, users = groups[:i+1], append(users, groups[i].Members...)
-	}
-	in.Weight = len(in.Groups) + len(users)
-	in.Terms, err = timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]keyedTerms, error) {
-		// A line that names no team has that of an earlier line for its key, which may not be stored yet.
-		lines, teams := slices.Clone(in.Groups), map[string]api.Optional[string]{}
-		for i, g := range lines {
-			if !g.Team.Set {
-				lines[i].Team = teams[g.Key]
+// importReactions stores who has reacted to a new message, and returns the counts.
+func (s *Service) importReactions(tx *timeline.Tx, c conv.Conv, seq uint64, byEmoji map[string][]string) map[string]reaction {
+	counts, byUser := map[string]reaction{}, map[string][]string{}
+	for _, emoji := range slices.Sorted(maps.Keys(byEmoji)) {
+		for _, user := range byEmoji[emoji] {
+			if !slices.ContainsFunc(byUser[user], func(other string) bool { return sameEmoji(other, emoji) }) {
+				spelling, _ := addReaction(counts, emoji) // Check has counted the kinds
+				byUser[user] = append(byUser[user], spelling)
 			}
-			teams[g.Key] = lines[i].Team
-		}
-		return timeline.Map(v, lines, func(g ImportedGroup) keyedTerms {
-			return s.readKeyedTerms(v, conv.Keyed(conv.Group, g.Key), g.Team, g.Members)
-		}), nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return s.importGroups.Do(ctx, in)
-}
-
-func (in *groupImport) plan() timeline.Plan {
-	return timeline.Plan{Slot: in.Groups[0].Slot(), Lane: timeline.Bulk, Weight: in.Weight}
-}
-
-func (s *Service) runImportGroups(tx *timeline.Tx, in *groupImport) ([]*problem.Error, error) {
-	refusals := make([]*problem.Error, len(in.Groups))
-	for i, g := range in.Groups {
-		c := conv.Keyed(conv.Group, g.Key)
-		// Without this record, a repeat would bring back members who have since left.
-		done := c.Owner.Lookup("imported/" + strconv.FormatUint(uint64(timeline.DigestOf(timeline.EncodeJSON(tx, g))), 16))
-		if tx.Get(done) != nil {
-			continue
-		}
-		if err := s.importGroup(tx, c, g, in.Terms[i]); err != nil {
-			refusals[i] = problem.From(err)
-		} else {
-			tx.Put(done, nil)
 		}
 	}
-	return refusals, nil
-}
-
-// importGroup writes nothing if it refuses.
-func (s *Service) importGroup(tx *timeline.Tx, c conv.Conv, g ImportedGroup, terms keyedTerms) error {
-	joining := membership.Newcomers(tx, c, conv.Distinct(g.Members))
-	if err := terms.check(tx, c, joining); err != nil {
-		return err
+	for _, user := range slices.Sorted(maps.Keys(byUser)) {
+		who := membership.Actor{Conv: c, User: user}
+		tx.Put(reactionsKey(c, seq, user), conv.JoinByNUL(byUser[user]))
+		if m, isMember := membership.Find(tx, c, user); isMember {
+			deliveryOf(c).personalised(tx, who, m)
+		}
+		s.noteFootprint(tx, who, seq)
 	}
-	if err := membership.CheckRoom(c, membership.Size(tx, c)+len(joining)); err != nil {
-		return err
-	}
-	if !membership.Exists(tx, c) {
-		startAfresh(tx, c, terms.Team)
-		s.addToDirectory(tx, c)
-	}
-	d := c.Details(tx)
-	g.Name.Apply(&d.Name)
-	g.Avatar.Apply(&d.Avatar)
-	g.Custom.Apply(&d.Custom)
-	s.putDetails(tx, c, d, files.Carrier{Imported: true})
-
-	head, erased := c.Messages().Head(tx), c.Settings(tx).Erased
-	membership.Add(tx, c, joining, membership.Member{Hidden: erased, Read: head.Seq, Delivered: head.Seq})
-	n := conv.News{What: conv.WasImported}
-	if head.Seq > erased && len(joining) > 0 {
-		n.Seq, n.ID = head.Seq, head.ID
-		c.ChangeSettings(tx, func(set *conv.Settings) { set.HistoryWasOpen = true })
-	}
-	s.tell(tx, c, joining, n, nil)
-	return nil
+	return counts
 }

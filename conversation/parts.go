@@ -169,7 +169,7 @@ func (s *Service) endMessage(tx *timeline.Tx, c conv.Conv, m *message, why endin
 	if why == byRecall {
 		c.NeverUnread().Put(tx, m.Seq, true)
 	} else {
-		c.Owner.Once(m.From, m.ClientID).Forget(tx)
+		forgetClientID(tx, c, m)
 		if m.Recalled || m.isAnnouncement() {
 			c.NeverUnread().Put(tx, m.Seq, false)
 		}

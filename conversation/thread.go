@@ -24,7 +24,7 @@ type threadPart struct {
 }
 
 // added counts a reply in its parent message. Nobody is told of a parent that has expired.
-func (threadPart) added(s *Service, tx *timeline.Tx, c conv.Conv, reply conv.Stored, _ bool) {
+func (threadPart) added(s *Service, tx *timeline.Tx, c conv.Conv, reply conv.Stored, imported bool) {
 	if c.Kind != conv.Thread {
 		return
 	}
@@ -35,10 +35,13 @@ func (threadPart) added(s *Service, tx *timeline.Tx, c conv.Conv, reply conv.Sto
 	}
 	parent := parseMessage(tx, e.Value)
 	parent.Thread = &threadSummary{c, reply.Seq, api.TimeOf(tx.Now())}
+	if imported {
+		parent.Thread.LastAt = parseMessage(tx, reply).CreatedAt
+	}
 	if tx.Failed() {
 		return
 	}
-	if counted := replaceMessage(tx, ref.Conv, parent); !expiry.HasExpired(tx, ref.Conv, ref.Seq) {
+	if counted := replaceMessage(tx, ref.Conv, parent); !imported && !expiry.HasExpired(tx, ref.Conv, ref.Seq) {
 		s.tellChanged(tx, ref.Conv, counted)
 	}
 }

@@ -30,37 +30,58 @@ func (p ImportedPost) Users() []string { return []string{p.Author} }
 // Slot returns the author's.
 func (p ImportedPost) Slot() timeline.Slot { return account.Slot(p.Author) }
 
-// ImportPosts appends checked posts of one shard, whose authors exist. It answers for each.
-func (s *Service) ImportPosts(ctx context.Context, posts []ImportedPost) ([]*problem.Error, error) {
-	return s.posts.importSome.Do(ctx, &posts)
+type postImport struct {
+	Posts []ImportedPost `json:"posts"`
+	importfile.Mode
 }
 
-func planImport(posts *[]ImportedPost) timeline.Plan {
-	return timeline.Plan{Slot: (*posts)[0].Slot(), Lane: timeline.Bulk, Weight: 2 * len(*posts)}
-}
-
-func (ps *posts) runImport(tx *timeline.Tx, posts *[]ImportedPost) ([]*problem.Error, error) {
-	refusals := make([]*problem.Error, len(*posts))
-	for i, in := range *posts {
-		if account.IsErased(tx, in.Author) {
-			refusals[i] = problem.From(account.Erased(in.Author))
-			continue
-		}
-		p := &post.Post{Feed: in.Feed, Author: in.Author, ClientID: importfile.ClientID(in.ID), Backdated: in.CreatedAt}
-		_, _, err := postOnce(p.Author, p.ClientID).Do(tx, timeline.DigestOf(timeline.EncodeJSON(tx, in)), func() (uint64, error) {
-			if err := cmp.Or(mayFollow(tx, post.Home, p), mayFollow(tx, post.Moments, p)); err != nil {
-				return 0, err
-			}
-			var err error
-			if p.Team, err = importedTeam(tx, in); err != nil {
-				return 0, err
-			}
-			ps.appendPast(tx, p, content{in.Text, in.Custom, in.Attachments})
-			return uint64(p.ID), nil
-		})
-		refusals[i] = importfile.Refusal("post", err)
+// ImportPosts appends checked posts of one shard, whose authors exist. It answers for as many as it took.
+func (s *Service) ImportPosts(ctx context.Context, mode importfile.Mode, posts []ImportedPost) ([]*problem.Error, error) {
+	if mode.DryRun == nil {
+		return s.posts.importSome.Do(ctx, &postImport{posts, mode})
 	}
-	return refusals, nil
+	return mode.Try(ctx, nil, len(posts), func(i int) error {
+		p, digest, err := posts[i].asNew(mode.DryRun)
+		if p != nil {
+			postOnce(p.Author, p.ClientID).Record(mode.DryRun.Put, 1, digest)
+		}
+		return err
+	})
+}
+
+func planImport(in *postImport) timeline.Plan {
+	return timeline.Plan{Slot: in.Posts[0].Slot(), Lane: timeline.Bulk, Weight: 2 * len(in.Posts)}
+}
+
+func (ps *posts) runImport(tx *timeline.Tx, in *postImport) ([]*problem.Error, error) {
+	return in.Each(len(in.Posts), func(i int) error {
+		line := in.Posts[i]
+		p, digest, err := line.asNew(tx)
+		if p != nil {
+			ps.appendPast(tx, p, content{line.Text, line.Custom, line.Attachments})
+			postOnce(p.Author, p.ClientID).Record(tx.Put, uint64(p.ID), digest)
+		}
+		return err
+	}), nil
+}
+
+// asNew returns the post to append, or nil if the line is refused or was imported before.
+func (p ImportedPost) asNew(s timeline.Source) (_ *post.Post, _ timeline.Digest, err error) {
+	fresh := &post.Post{Feed: p.Feed, Author: p.Author, ClientID: importfile.ClientID(p.ID), Backdated: p.CreatedAt}
+	digest := timeline.DigestOf(timeline.EncodeJSON(s, p))
+	switch made, first := postOnce(p.Author, fresh.ClientID).Made(s); {
+	case account.IsErased(s, p.Author):
+		return nil, 0, account.Erased(p.Author)
+	case made != 0 && first != digest:
+		return nil, 0, importfile.Changed("post")
+	case made != 0:
+		return nil, 0, nil
+	}
+	fresh.Team, err = importedTeam(s, p)
+	if err := cmp.Or(mayFollow(s, post.Home, fresh), mayFollow(s, post.Moments, fresh), err); err != nil {
+		return nil, 0, err
+	}
+	return fresh, digest, nil
 }
 
 func importedTeam(s timeline.Source, in ImportedPost) (string, error) {

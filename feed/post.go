@@ -31,7 +31,7 @@ type posts struct {
 	edit   *timeline.Command[edit, api.Empty]
 	delete *timeline.Command[byUser, api.Empty]
 
-	importSome *timeline.Command[[]ImportedPost, []*problem.Error]
+	importSome *timeline.Command[postImport, []*problem.Error]
 }
 
 func newPosts(o Options, f *fanOut, t *notifier, fillWebhook func(context.Context, timeline.ID) (any, error)) *posts {

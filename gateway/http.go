@@ -117,6 +117,9 @@ func (g *Gateway) serveAs(w http.ResponseWriter, r *http.Request, found *route, 
 
 // serveRaw shows the gate and the record of actions the query, since the body is a stream.
 func (g *Gateway) serveRaw(w http.ResponseWriter, r *http.Request, op *api.Operation, caller api.Caller, rights *session.Rights) error {
+	if err := op.CheckQuery(r.URL.RawQuery); err != nil {
+		return err
+	}
 	values, query := r.URL.Query(), map[string]*string{}
 	for name := range values {
 		query[strings.ToValidUTF8(name, "\uFFFD")] = new(strings.ToValidUTF8(values.Get(name), "\uFFFD"))
@@ -201,6 +204,9 @@ func respondError(w http.ResponseWriter, status int, told *problem.Error) {
 //go:embed openapi.json
 var openAPI []byte
 
-func (g *Gateway) serveOpenAPI(w http.ResponseWriter, _ *http.Request, _ api.Caller) error {
+func (g *Gateway) serveOpenAPI(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
+	if err := api.DecodeQuery(r.URL.RawQuery, new(api.Empty)); err != nil {
+		return err
+	}
 	return api.Respond(w, http.StatusOK, jsontext.Value(g.openAPI))
 }

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -23,8 +22,8 @@ const runLines, runBytes = 512, 512 << 10
 
 // line is the outcome of one line of the file. err is nil unless it was refused.
 type line struct {
-	number, bytes int
-	err           error
+	importfile.Line
+	err error
 }
 
 // item is what a feature makes of a line. It may have a method Check() error, for what its tags cannot say.
@@ -50,23 +49,32 @@ type batch struct {
 }
 
 func (b *batch) add(from importfile.Line) {
-	l := &line{number: from.Number, bytes: len(from.Text)}
-	b.lines, b.bytes = append(b.lines, l), b.bytes+l.bytes
+	l := &line{Line: from}
+	b.lines, b.bytes = append(b.lines, l), b.bytes+len(l.Text)
 	switch from.Kind {
+	case importfile.Unreadable:
+		l.err = l.WhyUnreadable()
 	case importfile.User:
-		b.users = appendParsed(b.users, l, from.Text)
+		b.users = appendParsed(b.users, l)
 	case importfile.Group:
-		b.groups = appendParsed(b.groups, l, from.Text)
+		b.groups = appendParsed(b.groups, l)
 	case importfile.Message:
-		b.messages = appendParsed(b.messages, l, from.Text)
+		b.messages = appendParsed(b.messages, l)
 	case importfile.Post:
-		b.posts = appendParsed(b.posts, l, from.Text)
+		b.posts = appendParsed(b.posts, l)
 	}
 }
 
-func appendParsed[T item](all []parsed[T], l *line, text []byte) []parsed[T] {
+// Check returns what is wrong with a line, as far as that can be told without a store.
+func Check(l importfile.Line) error {
+	var b batch
+	b.add(l)
+	return b.lines[0].err
+}
+
+func appendParsed[T item](all []parsed[T], l *line) []parsed[T] {
 	p := parsed[T]{line: l}
-	l.err = decode(text, &p.item)
+	l.err = importfile.Decode(l.Text, &p.item)
 	if l.err == nil {
 		l.err = api.Validate(&p.item)
 	}
@@ -77,20 +85,6 @@ func appendParsed[T item](all []parsed[T], l *line, text []byte) []parsed[T] {
 		return all
 	}
 	return append(all, p)
-}
-
-func decode(text []byte, into any) error {
-	switch {
-	case text == nil:
-		return importfile.ErrTooLong
-	case text[0] != '{':
-		return problem.Invalid.Errorf(`a line must be one JSON object, such as {"user": "alice", "follows": "bob"}`)
-	}
-	err := api.Decode(text, into)
-	if err != nil && bytes.Contains(text, []byte("}\r{")) {
-		return problem.Invalid.Errorf("lines must end in LF or CRLF, not in CR alone")
-	}
-	return err
 }
 
 func itemsOf[T item](all []parsed[T]) []T {
@@ -108,13 +102,19 @@ func usersOf[T item](all []parsed[T]) (users []string) {
 	return users
 }
 
-// refuse sets the errors of the first lines.
-func refuse[T item](all []parsed[T], refusals []*problem.Error) {
+// refuse sets the errors of the first lines, and reports whether there were any.
+func refuse[T item](j *job, all []parsed[T], refusals []*problem.Error) (some bool) {
 	for i, refusal := range refusals {
 		if refusal != nil {
-			all[i].err = refusal
+			all[i].err, some = refusal, true
+			j.holds.Fail(all[i].Line)
 		}
 	}
+	return some
+}
+
+func withoutHeld[T item](j *job, all []parsed[T]) []parsed[T] {
+	return slices.DeleteFunc(all, func(p parsed[T]) bool { return j.holds.Has(p.Line) })
 }
 
 // refuseErased takes out the items that name an erased user, so that an old file cannot bring one back.
@@ -152,24 +152,30 @@ func without[T item](all []parsed[T], erased map[string]bool) []parsed[T] {
 }
 
 // store sets the error of each line that is refused, and returns how many users it made.
-func (im *Importer) store(ctx context.Context, b *batch) (created int, err error) {
-	if err := b.refuseErased(ctx, im.DB); err != nil {
+func (j *job) store(ctx context.Context, b *batch) (created int, err error) {
+	if err := b.refuseErased(ctx, j.DB); err != nil {
 		return 0, err
 	}
-	created, err = im.Relations.ImportUsers(ctx, itemsOf(b.users), slices.Concat(usersOf(b.groups), usersOf(b.messages), usersOf(b.posts)))
+	for _, l := range b.lines {
+		if l.err != nil {
+			j.holds.Fail(l.Line)
+		}
+	}
+	b.groups, b.messages, b.posts = withoutHeld(j, b.groups), withoutHeld(j, b.messages), withoutHeld(j, b.posts)
+	created, err = j.Relations.ImportUsers(ctx, j.mode, itemsOf(b.users), slices.Concat(usersOf(b.groups), usersOf(b.messages), usersOf(b.posts)))
 	if err != nil {
 		return 0, err
 	}
-	refusals, err := im.Relations.ImportRelations(ctx, itemsOf(b.users))
-	refuse(b.users, refusals)
+	refusals, err := j.Relations.ImportRelations(ctx, j.mode, itemsOf(b.users))
+	refuse(j, b.users, refusals)
 	if err == nil {
-		err = storeByShard(ctx, im.DB, b.groups, im.Chat.ImportGroups)
+		err = storeByShard(ctx, j, b.groups, j.Chat.ImportGroups)
 	}
 	if err == nil {
-		err = storeByShard(ctx, im.DB, b.messages, im.Chat.ImportMessages)
+		err = storeByShard(ctx, j, b.messages, j.Chat.ImportMessages)
 	}
 	if err == nil {
-		err = storeByShard(ctx, im.DB, b.posts, im.Feeds.ImportPosts)
+		err = storeByShard(ctx, j, b.posts, j.Feeds.ImportPosts)
 	}
 	return created, err
 }
@@ -180,17 +186,17 @@ type slotted interface {
 }
 
 // storeRun takes some items of one shard. It may stop early, and answers for as many as it took: at least one.
-type storeRun[T any] func(context.Context, []T) (refusals []*problem.Error, _ error)
+type storeRun[T any] func(context.Context, importfile.Mode, []T) (refusals []*problem.Error, _ error)
 
 // storeByShard works on all shards at once. It keeps each slot's items in order and together, so that a
 // commit touches few conversations.
-func storeByShard[T slotted](ctx context.Context, db *timeline.DB, all []parsed[T], store storeRun[T]) error {
+func storeByShard[T slotted](ctx context.Context, j *job, all []parsed[T], store storeRun[T]) error {
 	bySlot := map[timeline.Slot][]parsed[T]{}
-	for _, p := range all {
+	for _, p := range withoutHeld(j, all) {
 		slot := p.item.Slot()
 		bySlot[slot] = append(bySlot[slot], p)
 	}
-	byShard := make([][]parsed[T], db.Shards())
+	byShard := make([][]parsed[T], j.DB.Shards())
 	for slot := range timeline.Slot(timeline.Slots) {
 		shard := slot.Shard(len(byShard))
 		byShard[shard] = append(byShard[shard], bySlot[slot]...)
@@ -199,12 +205,14 @@ func storeByShard[T slotted](ctx context.Context, db *timeline.DB, all []parsed[
 	for _, rest := range byShard {
 		shards.Go(func() error {
 			for len(rest) > 0 {
-				refusals, err := store(ctx, itemsOf(firstRun(rest)))
+				refusals, err := store(ctx, j.mode, itemsOf(firstRun(rest)))
 				if err := cmp.Or(err, ctx.Err()); err != nil {
 					return err
 				}
-				refuse(rest, refusals)
-				rest = rest[len(refusals):]
+				failed := refuse(j, rest, refusals)
+				if rest = rest[len(refusals):]; failed && !j.holds.Off {
+					rest = withoutHeld(j, rest)
+				}
 			}
 			return nil
 		})
@@ -215,7 +223,7 @@ func storeByShard[T slotted](ctx context.Context, db *timeline.DB, all []parsed[
 func firstRun[T item](all []parsed[T]) []parsed[T] {
 	taken, size := 0, 0
 	for ; taken < min(len(all), runLines) && size < runBytes; taken++ {
-		size += all[taken].bytes
+		size += len(all[taken].Text)
 	}
 	return all[:taken]
 }

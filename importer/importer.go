@@ -38,16 +38,29 @@ type Importer struct {
 func (im *Importer) Operations() []api.Operation {
 	return api.Group("users",
 		api.Raw("POST /v1/admin/import", api.ForAdmin, im.serve).ID("admin.import").
-			Uploads("application/octet-stream", "application/x-ndjson").Returns(importResult{}).
-			Doc("Import users, follows, friendships, groups, messages and posts. JSON Lines in any order, at most 256 MiB, as docs/data.md describes them. "+
+			Takes(importOptions{}).Uploads("application/octet-stream", "application/x-ndjson").Returns(importResult{}).
+			Doc("Import users, follows, friendships, groups, channels, messages and posts. JSON Lines in any order, at most 256 MiB, as docs/data.md describes them. "+
 				"It notifies nobody and is safe to repeat."),
 	)
+}
+
+type importOptions struct {
+	DryRun     bool `json:"dry_run" is:"query" doc:"Report what would fail, and store nothing."`
+	SkipFailed bool `json:"skip_failed" is:"query" doc:"Hold nothing back for a line that fails. It may then be too late to import that line."`
+}
+
+// job is one request.
+type job struct {
+	*Importer
+	mode  importfile.Mode
+	holds *importfile.Holds
 }
 
 type importResult struct {
 	Imported int         `json:"imported"`
 	Created  int         `json:"created" doc:"Users that did not exist before."`
 	Failed   int         `json:"failed" doc:"Lines that were refused. errors explains the first of them."`
+	Held     int         `json:"held" doc:"Lines that were not stored, because they must follow one that failed."`
 	Errors   []lineError `json:"errors"`
 }
 
@@ -58,6 +71,14 @@ type lineError struct {
 
 // serve takes the whole body before it stores any of it, so one that is too large or cut short changes nothing.
 func (im *Importer) serve(w http.ResponseWriter, request *http.Request, _ api.Caller) error {
+	var options importOptions
+	if err := api.DecodeQuery(request.URL.RawQuery, &options); err != nil {
+		return err
+	}
+	j := &job{im, importfile.Mode{SkipFailed: options.SkipFailed}, &importfile.Holds{Off: options.SkipFailed}}
+	if options.DryRun {
+		j.mode.DryRun = importfile.NewDryRun(im.DB)
+	}
 	body, err := api.Upload(request, "an import", maxBodyBytes)
 	if err != nil {
 		return err
@@ -67,7 +88,7 @@ func (im *Importer) serve(w http.ResponseWriter, request *http.Request, _ api.Ca
 		return err
 	}
 	defer file.Close()
-	result, err := im.importFile(request.Context(), file)
+	result, err := j.importFile(request.Context(), file)
 	if err != nil {
 		return err
 	}
@@ -75,7 +96,7 @@ func (im *Importer) serve(w http.ResponseWriter, request *http.Request, _ api.Ca
 }
 
 // importFile parses each batch while the one before it is stored.
-func (im *Importer) importFile(ctx context.Context, file *importfile.File) (result importResult, _ error) {
+func (j *job) importFile(ctx context.Context, file *importfile.File) (result importResult, _ error) {
 	var storing errgroup.Group
 	b := &batch{}
 	flush := func() error {
@@ -85,8 +106,8 @@ func (im *Importer) importFile(ctx context.Context, file *importfile.File) (resu
 		whole := b
 		b = &batch{}
 		storing.Go(func() error {
-			created, err := im.store(ctx, whole)
-			result.count(whole.lines, created)
+			created, err := j.store(ctx, whole)
+			result.count(whole.lines, j.holds, created)
 			return err
 		})
 		return nil
@@ -105,15 +126,18 @@ func (im *Importer) importFile(ctx context.Context, file *importfile.File) (resu
 	return result, err
 }
 
-func (result *importResult) count(lines []*line, created int) {
+func (result *importResult) count(lines []*line, holds *importfile.Holds, created int) {
 	result.Created += created
 	for _, l := range lines {
-		if l.err == nil {
+		switch {
+		case l.err != nil:
+			result.Failed++
+			result.Errors = append(result.Errors, lineError{l.Number, problem.From(l.err).Message})
+		case holds.Has(l.Line):
+			result.Held++
+		default:
 			result.Imported++
-			continue
 		}
-		result.Failed++
-		result.Errors = append(result.Errors, lineError{l.number, problem.From(l.err).Message})
 	}
 	slices.SortFunc(result.Errors, func(a, b lineError) int { return cmp.Compare(a.Line, b.Line) })
 	result.Errors = result.Errors[:min(len(result.Errors), maxErrors)]

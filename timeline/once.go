@@ -57,9 +57,21 @@ func (o Once) Do(tx *Tx, content Digest, create func() (uint64, error)) (made ui
 	}
 	made, err = create()
 	if err == nil {
-		tx.Put(o.key, codec.Encode(onceRecord{made, content}))
+		o.Record(tx.Put, made, content)
 	}
 	return made, false, err
+}
+
+// Made returns what the first request made, which is zero if there has been none, and its content.
+// With Record it is Do in two steps, for a caller that decides in between. Neither is for the zero Once.
+func (o Once) Made(s Source) (made uint64, content Digest) {
+	first := codec.Decode[onceRecord](s.Get(o.key))
+	return first.made, first.content
+}
+
+// Record stores what a request made, through Tx.Put or the like.
+func (o Once) Record(put func(Key, []byte), made uint64, content Digest) {
+	put(o.key, codec.Encode(onceRecord{made, content}))
 }
 
 // Forget frees the client_id, when what it made is gone.

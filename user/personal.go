@@ -17,6 +17,7 @@ func (p *Profiles) Personal() []personal.Part {
 		Name: "profile",
 		Stop: func(tx *timeline.Tx, user string) {
 			tx.Delete(customKey(user))
+			tx.Delete(importedFactsKey(user))
 			carryAvatar(tx, p.files, user, "", false)
 		},
 		Erase:     p.unindex,

@@ -95,9 +95,12 @@ func laneOf(imported bool) timeline.Lane {
 
 func planChanges(in *changeBatch) timeline.Plan {
 	plan := timeline.Plan{Slot: in.All[0].slot(), Lane: laneOf(in.Imported), Weight: len(in.All), Reads: make([]timeline.Key, 0, 9*len(in.All))}
-	plan.Frees = in.All[0].Verb == block || in.All[0].Verb == sever // which come with no other
+	plan.Frees = in.All[0].Verb == block && !in.Imported || in.All[0].Verb == sever // which come with no other
 	for _, c := range in.All {
 		plan.Reads = append(plan.Reads, relation.Key(c.Me, c.Them))
+		if in.Imported {
+			plan.Reads = append(plan.Reads, importedPairKey(c))
+		}
 		plan.Reads = relation.MirrorReads(relation.MirrorReads(plan.Reads, c.Me, c.Them), c.Them, c.Me)
 	}
 	return plan
@@ -111,6 +114,9 @@ func (r *Relations) runChanges(tx *timeline.Tx, in *changeBatch) ([]changeResult
 		if err != nil {
 			results[i].Refusal = problem.From(err)
 			continue
+		}
+		if in.Imported && c.Verb != sever && !c.isFirstImport(tx, was) {
+			now = was
 		}
 		if now != was {
 			now.Version++

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/client"
+	"github.com/imserver/imserver/importer"
 	"github.com/imserver/imserver/importer/importfile"
 	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/problem"
@@ -20,12 +22,16 @@ import (
 const (
 	batchLines, batchBytes = 64 << 10, 16 << 20
 	// listedErrors is how many of a batch's failed lines the server explains.
-	listedErrors = 1000
+	listedErrors  = 1000
+	printedErrors = 20
 )
 
 func importCommand(ctx context.Context, args []string, c console) error {
 	flags := newFlags("import")
 	patience := flags.Duration("patience", 2*time.Minute, "`duration` for which a piece is sent again while the server is away or busy")
+	var options client.ImportOptions
+	flags.BoolVar(&options.DryRun, "dry-run", false, "report what would fail, and store nothing")
+	flags.BoolVar(&options.SkipFailed, "skip-failed", false, "hold nothing back for a line that fails, though it may then be too late to import that line")
 	admin, path, err := adminCommandWithOne(flags, args, c, "give one FILE of JSON Lines, which may end in .gz, or - for standard input")
 	if err != nil {
 		return err
@@ -33,23 +39,23 @@ func importCommand(ctx context.Context, args []string, c console) error {
 	if _, err := admin.Status(ctx); err != nil { // a wrong key or address should not wait for the sort
 		return err
 	}
-	file, err := sortImport(ctx, path, c)
+	file, err := sortImport(ctx, path, options.DryRun, c)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	s := &batchSender{admin: admin, console: c, progress: newProgress(c), patience: *patience, total: file.Lines, began: time.Now()}
+	s := &batchSender{admin: admin, options: options, console: c, progress: newProgress(c), patience: *patience, total: file.Lines, began: time.Now()}
+	s.holds.Off = options.SkipFailed
+	if file.Unreadable > 0 && !options.SkipFailed && !options.DryRun {
+		return s.refuse(file)
+	}
 	if err := s.sendAll(ctx, file); err != nil {
-		return fmt.Errorf("stopped after %d of %d lines, and is safe to run again: %w", s.imported+s.failed, s.total, err)
+		return fmt.Errorf("stopped after %d of %d lines, and is safe to run again: %w", s.done(), s.total, err)
 	}
-	c.printf("Imported %d lines. New users: %d.\n", s.imported, s.created)
-	if s.failed > 0 {
-		return fmt.Errorf("%d of %d lines failed", s.failed, s.total)
-	}
-	return nil
+	return s.sumUp()
 }
 
-func sortImport(ctx context.Context, path string, c console) (*importfile.File, error) {
+func sortImport(ctx context.Context, path string, dryRun bool, c console) (*importfile.File, error) {
 	input, err := c.open(path)
 	if err != nil {
 		return nil, err
@@ -63,7 +69,11 @@ func sortImport(ctx context.Context, path string, c console) (*importfile.File, 
 		}
 		lines = expanded
 	}
-	sorted, err := importfile.Sort(ctx, &metered{Reader: lines, progress: newProgress(c)})
+	sort := importfile.Sort
+	if dryRun { // in which the server knows nothing of earlier batches
+		sort = importfile.SortByChain
+	}
+	sorted, err := sort(ctx, &metered{Reader: lines, progress: newProgress(c)})
 	if err != nil {
 		return nil, fmt.Errorf("sorting %s: %w", path, err)
 	}
@@ -78,24 +88,63 @@ type batchSender struct {
 	patience time.Duration
 	began    time.Time
 
-	total, imported, failed, created int
+	options client.ImportOptions
+	// holds carries failures from each batch to the later ones.
+	holds importfile.Holds
+	// teams has the lines that give users their teams, which a dry run repeats in each later batch.
+	teams []importfile.Line
+
+	total, imported, failed, held, created int
+}
+
+func (s *batchSender) done() int { return s.imported + s.failed + s.held }
+
+// refuse reports all that is wrong with a file that has unreadable lines, and sends none of it.
+func (s *batchSender) refuse(file *importfile.File) error {
+	err := file.Each(func(line importfile.Line) error { s.passes(line); return nil })
+	return cmp.Or(err, fmt.Errorf("%s, and nothing was imported, since it is not known where %d of them belong. Mend them, or give --skip-failed to leave them out",
+		s.failures(), file.Unreadable))
+}
+
+func (s *batchSender) failures() string {
+	if s.failed > printedErrors {
+		return fmt.Sprintf("%d of %d lines failed, of which %d are shown", s.failed, s.total, printedErrors)
+	}
+	return fmt.Sprintf("%d of %d lines failed", s.failed, s.total)
+}
+
+func (s *batchSender) sumUp() error {
+	if s.options.DryRun {
+		s.console.printf("Would import %d lines. Nothing was stored.\n", s.imported)
+	} else {
+		s.console.printf("Imported %d lines. New users: %d.\n", s.imported, s.created)
+	}
+	switch {
+	case s.held > 0:
+		return fmt.Errorf("%s, and %d that must follow them are held back. Mend the file and import it again, or give --skip-failed", s.failures(), s.held)
+	case s.failed > 0:
+		return errors.New(s.failures())
+	}
+	return nil
 }
 
 func (s *batchSender) sendAll(ctx context.Context, file *importfile.File) error {
 	var batch []importfile.Line
 	size := 0
 	err := file.Each(func(line importfile.Line) error {
-		if line.Text == nil {
-			s.fail(line.Number, problem.From(importfile.ErrTooLong).Message)
-			return nil
+		isFull := len(batch) >= batchLines || size >= batchBytes
+		if isFull && (!s.options.DryRun || line.Kind <= importfile.User || line.Chain != batch[len(batch)-1].Chain) {
+			if err := s.send(ctx, batch); err != nil {
+				return err
+			}
+			batch, size = nil, 0
 		}
-		batch, size = append(batch, line), size+len(line.Text)
-		if len(batch) < batchLines && size < batchBytes {
-			return nil
+		if line.Kind == importfile.Unreadable || s.holds.Has(line) {
+			s.leaveOut(line)
+		} else {
+			batch, size = append(batch, line), size+len(line.Text)
 		}
-		whole := batch
-		batch, size = nil, 0
-		return s.send(ctx, whole)
+		return nil
 	})
 	if err != nil {
 		return err
@@ -103,32 +152,71 @@ func (s *batchSender) sendAll(ctx context.Context, file *importfile.File) error 
 	return s.send(ctx, batch)
 }
 
-func (s *batchSender) fail(line int, message string) {
-	s.failed++
-	s.console.notef("line %d: %s\n", line, message)
+// leaveOut counts a line that is not sent as the server would have.
+func (s *batchSender) leaveOut(line importfile.Line) {
+	if s.passes(line) {
+		s.held++
+	}
 }
 
-// send repeats a batch in smaller ones if that is the only way to hear of all its failed lines.
+// passes checks a line as far as can be done without the server, and fails it if need be.
+func (s *batchSender) passes(line importfile.Line) bool {
+	err := importer.Check(line)
+	if err != nil {
+		s.fail(line, problem.From(err).Message)
+	}
+	return err == nil
+}
+
+func (s *batchSender) fail(line importfile.Line, message string) {
+	s.holds.Fail(line)
+	if s.failed++; s.failed <= printedErrors {
+		s.console.notef("line %d: %s\n", line.Number, message)
+	}
+}
+
+// send repeats a batch in smaller ones if that is the only way to hear of all the failures that hold lines back.
 func (s *batchSender) send(ctx context.Context, batch []importfile.Line) error {
-	result, err := s.post(ctx, batch)
+	result, err := s.post(ctx, slices.Concat(batch, s.teams))
 	if err != nil {
 		return err
 	}
 	s.created += result.Created
-	if result.Failed > len(result.Errors) && len(batch) > listedErrors {
-		for smaller := range slices.Chunk(batch, listedErrors) {
-			if err := s.send(ctx, smaller); err != nil {
-				return err
+	if result.Failed > len(result.Errors) && len(batch) > listedErrors && !s.options.SkipFailed && !s.options.DryRun {
+		return s.sendSmaller(ctx, batch)
+	}
+	repeated := len(s.teams)
+	for _, failed := range result.Errors {
+		if failed.Line <= len(batch) {
+			s.fail(batch[failed.Line-1], failed.Message)
+		} else {
+			repeated--
+		}
+	}
+	s.imported, s.held, s.failed = s.imported+result.Imported-repeated, s.held+result.Held, s.failed+result.Failed-len(result.Errors)
+	for _, line := range batch {
+		if s.options.DryRun && line.Kind == importfile.User && line.Chain != "" && importer.Check(line) == nil {
+			s.teams = append(s.teams, line)
+		}
+	}
+	s.progress.report("%d of %d lines, %.0f a second", s.done(), s.total, float64(s.done())/time.Since(s.began).Seconds())
+	return nil
+}
+
+func (s *batchSender) sendSmaller(ctx context.Context, batch []importfile.Line) error {
+	for smaller := range slices.Chunk(batch, listedErrors) {
+		var free []importfile.Line
+		for _, line := range smaller {
+			if s.holds.Has(line) {
+				s.leaveOut(line)
+			} else {
+				free = append(free, line)
 			}
 		}
-		return nil
+		if err := s.send(ctx, free); err != nil {
+			return err
+		}
 	}
-	s.imported += result.Imported
-	for _, failed := range result.Errors {
-		s.fail(batch[failed.Line-1].Number, failed.Message)
-	}
-	done := s.imported + s.failed
-	s.progress.report("%d of %d lines, %.0f a second", done, s.total, float64(done)/time.Since(s.began).Seconds())
 	return nil
 }
 
@@ -140,7 +228,7 @@ func (s *batchSender) post(ctx context.Context, batch []importfile.Line) (client
 	}
 	var giveUp time.Time
 	for {
-		result, err := s.admin.Import(ctx, bytes.NewReader(body.Bytes()))
+		result, err := s.admin.ImportWith(ctx, bytes.NewReader(body.Bytes()), s.options)
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(s.patience)
 		}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding"
 	"net/http"
 	"net/url"
@@ -48,6 +49,29 @@ func DecodeQuery(query string, request any) error {
 	return Validate(request)
 }
 
+// CheckQuery refuses a parameter that a Raw route does not declare with Takes. A route that is open to anyone may
+// ignore them, as a link or a probe needs, and so may a hidden one.
+func (o *Operation) CheckQuery(query string) error {
+	if o.Access == ForAnyone || o.Description.Hidden || query == "" {
+		return nil
+	}
+	parameters, err := parseQuery(query)
+	if err != nil {
+		return err
+	}
+	fields := planFor(reflect.TypeOf(cmp.Or[any](o.Description.Request, Empty{}))).fields
+	for name := range parameters {
+		if !slices.ContainsFunc(fields, func(f tags.Field) bool { return f.Name == name && f.Query }) {
+			return unknownParameter(name)
+		}
+	}
+	return nil
+}
+
+func unknownParameter(name string) error {
+	return problem.Invalid.Errorf("unknown parameter %s", Quote(name))
+}
+
 func parseQuery(query string) (url.Values, error) {
 	parameters, err := url.ParseQuery(query)
 	if err != nil {
@@ -60,7 +84,7 @@ func setParameter(request any, name string, values []string, onlyTagged bool) er
 	fields := planFor(reflect.TypeOf(request)).fields
 	i := slices.IndexFunc(fields, func(f tags.Field) bool { return f.Name == name && (f.Query || !onlyTagged) })
 	if i < 0 {
-		return problem.Invalid.Errorf("unknown parameter %s", Quote(name))
+		return unknownParameter(name)
 	}
 	field := reflect.ValueOf(request).Elem().FieldByIndex(fields[i].Index)
 	if len(values) > 1 && field.Kind() != reflect.Slice {

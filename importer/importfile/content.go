@@ -1,9 +1,10 @@
 package importfile
 
 import (
-	"time"
+	"strings"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -17,25 +18,24 @@ type Content struct {
 
 // Check refuses what the tags cannot.
 func (c Content) Check() error {
-	switch {
-	case c.CreatedAt == 1: // which is what any earlier time is read as
-		return problem.Invalid.Errorf("created_at must be after the start of 1970")
-	case c.CreatedAt > api.TimeOf(time.Now()):
-		return problem.Invalid.Errorf("created_at is in the future; check its time zone")
-	}
 	return api.CheckContent(c.Text, c.Custom, c.Attachments)
 }
 
-// ClientID keeps an old system's IDs apart from those that clients choose.
-func ClientID(id string) string { return "import:" + id }
+const clientIDPrefix = "import:"
 
-// Refusal words the outcome of Once.Do for a line whose ID is in a field. It is nil for a success.
-func Refusal(field string, err error) *problem.Error {
-	if problem.Conflict.Is(err) {
-		err = problem.Conflict.Errorf("this %s was already imported with other content or another time", field)
-	}
-	if err == nil {
-		return nil
-	}
-	return problem.From(err)
+// ClientID keeps an old system's IDs apart from those that clients choose.
+func ClientID(id string) string { return clientIDPrefix + id }
+
+// IsClientID reports whether a client_id is that of something imported.
+func IsClientID(clientID string) bool { return strings.HasPrefix(clientID, clientIDPrefix) }
+
+// Changed is the refusal of a line whose ID, which is in a field, was imported as something else.
+func Changed(field string) error {
+	return problem.Conflict.Errorf("this %s was already imported with other content or another time", field)
+}
+
+// Fact sums up one thing that a line says, such as a name or a member. An import keeps those that it has met and
+// acts on each once, so that importing again undoes nothing that was done since.
+func Fact(s timeline.Source, field string, value any) string {
+	return timeline.ID(timeline.DigestOf(timeline.EncodeJSON(s, []any{field, value}))).Row()
 }

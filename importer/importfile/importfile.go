@@ -10,14 +10,11 @@ import (
 	"io"
 	"os"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/lanrat/extsort"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/storage/scratch"
 	"github.com/imserver/imserver/timeline/codec"
-	"github.com/imserver/imserver/timeline/problem"
 )
 
 // Together these bound the memory of a sort. A longer line waits in a file of its own.
@@ -26,31 +23,10 @@ const (
 	maxSortedBytes = 1 << 10
 )
 
-// Kind is what a line seems to hold.
-type Kind uint8
-
-// The kinds. A line that is none of the others counts as a User.
-const (
-	User Kind = iota
-	Group
-	Message
-	Post
-)
-
-// Line is one that is not blank.
-type Line struct {
-	Number int
-	Kind   Kind
-	// Text has no space around it. It is nil if the line is too long, which ErrTooLong explains.
-	Text []byte
-}
-
-// ErrTooLong is what is wrong with a Line that has no Text.
-var ErrTooLong = problem.TooLarge.Errorf("a line may be at most %d KiB: write one JSON object a line", api.MaxJSONBytes>>10)
-
 // entry is a line as it is sorted.
 type entry struct {
 	kind      Kind
+	chain     string
 	createdAt api.Time
 	number    int64
 	text      string
@@ -58,15 +34,20 @@ type entry struct {
 	offset, length int64
 }
 
-// compare puts users first, then groups, and then the rest by time. Equals keep the file's order.
+// compare puts unreadable lines first, then users, then groups, and then the rest by time. Equals keep the file's order.
 func compare(a, b entry) int {
 	return cmp.Or(cmp.Compare(min(a.kind, Message), min(b.kind, Message)), cmp.Compare(a.createdAt, b.createdAt), cmp.Compare(a.number, b.number))
 }
 
+// compareByChain is compare within each chain, after all of the users.
+func compareByChain(a, b entry) int {
+	return cmp.Or(cmp.Compare(min(a.kind, Group), min(b.kind, Group)), cmp.Compare(a.chain, b.chain), compare(a, b))
+}
+
 // File is all of some lines.
 type File struct {
-	// Lines counts those that are not blank.
-	Lines int
+	// Lines counts those that are not blank, and Unreadable those of that kind.
+	Lines, Unreadable int
 
 	long   *scratch.File
 	sorted <-chan entry
@@ -75,7 +56,14 @@ type File struct {
 }
 
 // Sort reads to the end of UTF-8, or of UTF-16 with a byte order mark. The caller must Close the result.
-func Sort(ctx context.Context, from io.Reader) (*File, error) {
+func Sort(ctx context.Context, from io.Reader) (*File, error) { return sortBy(ctx, from, compare) }
+
+// SortByChain is Sort that keeps each chain's lines together.
+func SortByChain(ctx context.Context, from io.Reader) (*File, error) {
+	return sortBy(ctx, from, compareByChain)
+}
+
+func sortBy(ctx context.Context, from io.Reader, compare func(a, b entry) int) (*File, error) {
 	long, err := scratch.New()
 	if err != nil {
 		return nil, err
@@ -139,8 +127,11 @@ func (f *File) read(text io.Reader, add func(entry) error) error {
 }
 
 func (f *File) entryOf(number int64, line []byte) (entry, error) {
-	e := entry{number: number}
-	e.kind, e.createdAt = glance(line)
+	e, unreadable := glance(line)
+	e.number = number
+	if unreadable != nil {
+		f.Unreadable++
+	}
 	if len(line) <= maxSortedBytes {
 		e.text = string(line)
 		return e, nil
@@ -150,35 +141,12 @@ func (f *File) entryOf(number int64, line []byte) (entry, error) {
 	return e, err
 }
 
-// glance goes by as much of a line as it can read. What is wrong with one is for the importer to say.
-func glance(line []byte) (kind Kind, createdAt api.Time) {
-	var has struct {
-		Message   jsontext.Value `json:"message"`
-		From      jsontext.Value `json:"from"`
-		Post      jsontext.Value `json:"post"`
-		Author    jsontext.Value `json:"author"`
-		Group     jsontext.Value `json:"group"`
-		CreatedAt jsontext.Value `json:"created_at"`
-	}
-	_ = json.Unmarshal(line, &has)
-	switch {
-	case has.Message != nil || has.From != nil:
-		kind = Message
-	case has.Post != nil || has.Author != nil:
-		kind = Post
-	case has.Group != nil:
-		return Group, 0
-	default:
-		return User, 0
-	}
-	_ = json.Unmarshal(has.CreatedAt, &createdAt)
-	return kind, createdAt
-}
-
 // Each shows the lines in order. It may be called once.
 func (f *File) Each(visit func(Line) error) error {
+	order := 0
 	for e := range f.sorted {
-		line := Line{Number: int(e.number), Kind: e.kind}
+		order++
+		line := Line{Number: int(e.number), Order: order, Kind: e.kind, Chain: e.chain}
 		if e.text != "" {
 			line.Text = []byte(e.text)
 		} else if e.length > 0 {

@@ -64,7 +64,7 @@ func (e Entry) after(n conv.News, user string) Entry {
 	case n.What == conv.WasHidden, n.What == conv.WasExpired:
 		e.Unread = n.Unread
 	case n.What == conv.WasImported:
-		e.LastID, e.Read, e.Unread, e.Imported = n.ID, n.Seq, 0, n.ID == 0
+		e.LastID, e.Read, e.Unread, e.Imported = n.ID, n.Seq, n.Unread, n.ID == 0
 	case n.What == conv.WasConfigured:
 		e.Muted, e.Pinned, e.Archived = n.Muted, n.Pinned, n.Archived
 	}
@@ -75,6 +75,9 @@ func (e Entry) after(n conv.News, user string) Entry {
 // Update brings a user's list up to some news.
 func (l *Lists) Update(tx *timeline.Tx, user string, n conv.News) {
 	if conv.IsOfKind(n.Conv, conv.Channel) {
+		if n.What == conv.WasImported { // of which a channel tells only its newcomers
+			n.What = conv.WasJoined
+		}
 		updateChannels(tx, user, n)
 		if n.What == conv.WasJoined {
 			l.accounts.Gained(tx, user)

@@ -98,6 +98,9 @@ type Settings struct {
 	Team   string
 	Listed bool
 
+	// ReadByAll is how far an import has marked a channel as read, in place of writing to each member.
+	ReadByAll uint64
+
 	Unknown codec.Rest
 }
 

@@ -51,6 +51,8 @@ type Member struct {
 	NotedRun uint64
 	// RequestMessages counts what they have sent in their message request.
 	RequestMessages uint64
+	// HasOwnMark says that an import gave them a read mark, which Settings.ReadByAll does not move.
+	HasOwnMark bool
 
 	Unknown codec.Rest
 }

@@ -49,8 +49,12 @@ func (channelStore) exists(s timeline.Source, c conv.Conv) bool { return groupSt
 
 // find has nobody in a deleted channel, whose records a job is still removing.
 func (channelStore) find(s timeline.Source, c conv.Conv, user string) (Member, bool) {
-	record := s.Get(Key(c, user))
-	return codec.Decode[Member](record), !c.Settings(s).Deleted && record != nil
+	record, set := s.Get(Key(c, user)), c.Settings(s)
+	m := codec.Decode[Member](record)
+	if record != nil && !m.HasOwnMark {
+		m.Read = max(m.Read, set.ReadByAll)
+	}
+	return m, !set.Deleted && record != nil
 }
 
 func (channelStore) size(s timeline.Source, c conv.Conv) int {

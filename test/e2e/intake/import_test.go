@@ -12,12 +12,14 @@ import (
 	"github.com/imserver/imserver/test/testenv"
 )
 
-func importLines(s *Server, lines ...M) Value {
+func importLines(s *Server, lines ...M) Value { return importWith(s, "", lines...) }
+
+func importWith(s *Server, query string, lines ...M) Value {
 	var body strings.Builder
 	for _, line := range lines {
 		_ = json.NewEncoder(&body).Encode(line) // an M of plain values
 	}
-	result := s.Admin().Post("/v1/admin/import", body.String())
+	result := s.Admin().Post("/v1/admin/import"+query, body.String())
 	s.Settle()
 	return result
 }
@@ -91,7 +93,7 @@ func TestABadLineOfAnImportLosesNothingElse(t *testing.T) {
 			{said("soon", "ann", "bob", time.Now().Add(time.Hour).Format(time.RFC3339)), "in the future"},
 			{said("vague", "ann", "bob", "15/04/2004"), "created_at"},
 			{M{"message": "lost", "from": "ann", "group": "none", "text": "hi", "created_at": then}, "no group has this key"},
-			{M{"message": "nowhere", "from": "ann", "text": "hi", "created_at": then}, "exactly one of to and group"},
+			{M{"message": "nowhere", "from": "ann", "text": "hi", "created_at": then}, "exactly one of to, group and channel"},
 			{M{"message": "timeless", "from": "ann", "to": "bob", "text": "hi"}, "created_at is required"},
 			{M{"message": "typo", "from": "ann", "to": "bob", "txet": "hi", "created_at": then}, "txet"},
 			{posted("elsewhere", "ann", "timeline", then), "feed"},
@@ -100,7 +102,7 @@ func TestABadLineOfAnImportLosesNothingElse(t *testing.T) {
 		for _, r := range refused {
 			lines = append(lines, r.line)
 		}
-		result := importLines(s, lines...)
+		result := importWith(s, "?skip_failed=true", lines...)
 		Expect(t, result, M{"imported": 1, "failed": len(refused)})
 		for i, r := range refused {
 			if got := result.At("errors", i); got.At("line").Int() != i+2 || !strings.Contains(got.At("message").Str(), r.cause) {

@@ -1209,7 +1209,7 @@
 /**
  * The routes that take a file, as `[their other fields, what they return]`.
  * @typedef {{
- *   'admin.import': [object, {created: number, errors: Array<{line: number, message: string}>, failed: number, imported: number}],
+ *   'admin.import': [{dry_run?: boolean, skip_failed?: boolean}, {created: number, errors: Array<{line: number, message: string}>, failed: number, held: number, imported: number}],
  *   'admin.tag.update': [{column?: string, create?: boolean, tag: string}, {added: number, created: number, removed: number, size: number, unknown: number, unknown_sample: Array<string>}],
  *   'file.upload': [{attached?: boolean, keep?: boolean, name?: string, original?: boolean}, {height?: number, mime: string, name: string, size: number, thumbnail?: string, url: string, width?: number}],
  * }} Uploads

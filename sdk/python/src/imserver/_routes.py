@@ -16,7 +16,7 @@ ROUTES = {
     "admin.filter.list": Route("GET", "/v1/admin/filters", query=[], creates=False, repeatable=True),
     "admin.filter.put": Route("PUT", "/v1/admin/filters/{name}", query=[], creates=False, repeatable=False),
     "admin.group.put": Route("PUT", "/v1/admin/groups/{key}", query=[], creates=False, repeatable=False),
-    "admin.import": Route("POST", "/v1/admin/import", query=[], creates=False, repeatable=False),
+    "admin.import": Route("POST", "/v1/admin/import", query=["dry_run", "skip_failed"], creates=False, repeatable=False),
     "admin.job.get": Route("GET", "/v1/admin/jobs/{id}", query=[], creates=False, repeatable=True),
     "admin.key.create": Route("POST", "/v1/admin/keys", query=[], creates=False, repeatable=False),
     "admin.key.delete": Route("DELETE", "/v1/admin/keys/{name}", query=[], creates=False, repeatable=False),
