@@ -102,7 +102,7 @@ func (db *DB) planDelivery(in *delivery) Plan {
 // Checkpoints outlast a change of sharding, so they also stop what is left over from before one.
 func (db *DB) land(tx *Tx, in *delivery) (struct{}, error) {
 	if in.Incarnation != db.Incarnation() { // the store may have lost these duties, and will then number others as they were
-		return struct{}{}, problem.Unavailable.Errorf("the store has restarted")
+		return struct{}{}, problem.Unavailable.Errorf("the store was restored or has failed over")
 	}
 	taken := codec.Decode[uint64](tx.Get(in.checkpointKey()))
 	for _, p := range in.Parts {

@@ -4,9 +4,9 @@ import "context"
 
 // Restartable is a Store whose server may come back without its latest commits, as when an asynchronous standby
 // is promoted or an earlier point is restored. Numbers and versions are then used again for other things, so
-// nothing that was learned from one run of that server, an incarnation, is trusted under the next.
+// nothing that was learned in one incarnation, a period in which the store has lost nothing, is trusted in the next.
 type Restartable interface {
-	// Incarnation names the run that answers now, and is not zero. A journal commits only under the one of its claim.
+	// Incarnation names the present one, and is not zero. A journal commits only under the one of its claim.
 	Incarnation(ctx context.Context) (uint64, error)
 }
 
@@ -26,7 +26,7 @@ func (db *DB) CheckIncarnation(ctx context.Context) (uint64, error) {
 	current, err := db.restartable.Incarnation(ctx)
 	// The swap fails for a late answer from the server before.
 	if err == nil && current != known && db.incarnation.CompareAndSwap(known, current) && known != 0 {
-		db.log.Warn("the store has restarted or failed over, so caches are dropped and clients reconnect")
+		db.log.Warn("the store was restored or has failed over, so caches are dropped and clients reconnect")
 		db.hub.Missed()
 		for _, forget := range db.forgetters {
 			forget()

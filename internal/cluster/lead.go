@@ -105,6 +105,10 @@ func (n *Node) look() (members view, state journal.State, err error) {
 		state, err = n.Registry.Journals().State(ctx)
 		return err
 	})
+	reading.Go(func() error {
+		_, err := n.DB.CheckIncarnation(ctx)
+		return err
+	})
 	members, err = n.exchange(n.life)
 	err = cmp.Or(err, reading.Wait())
 	return members, state, err

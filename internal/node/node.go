@@ -4,6 +4,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -39,7 +40,7 @@ func New(ctx context.Context, s *stores.Stores, archive string) (*Node, error) {
 		return nil, err
 	}
 	if unfinished {
-		return nil, fmt.Errorf("the migration into keyspace %s has not finished; if none is running, run imserver migrate again", s.Cassandra.Keyspace)
+		return nil, errors.New("a migration into this store has not finished; if none is running, run imserver migrate again")
 	}
 	if err := s.OpenArchive(ctx, archive); err != nil {
 		return nil, err
@@ -65,7 +66,11 @@ func (n *Node) newDB() *timeline.DB {
 	}
 	cache := rowcache.Follow(s.Rows, storedSharding, s.CacheBytes(stores.RowCache), feed.PageRows())
 	n.FeedRows, n.AccountRows = cache, s.Rows // one account costs less to read than to check
+	o.Restartable, _ = s.Shared.(timeline.Restartable)
 	db := timeline.New(s.Rows, o)
+	if o.Restartable != nil {
+		cache.Incarnation = db.CheckIncarnation
+	}
 	db.BeforeCommit(cache.Record)
 	return db
 }

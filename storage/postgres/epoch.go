@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -12,18 +11,17 @@ import (
 )
 
 // A database can go back in time under running nodes, whose caches then hold what it has lost. An epoch is a period
-// in which it has not. A Store works in one epoch only, and any of these signs ends that for every node:
+// in which it has not, and either of these signs ends one:
 //
 //   - PostgreSQL is on another WAL timeline, as after each promotion and each recovery to a point in time.
 //     Nothing tells whether those lost anything.
 //   - It lacks a heartbeat or a commit that it had acknowledged, as after a snapshot or a dump was put back.
 //
-// Each new connection, claim and heartbeat looks for them, and each commit for the one before it. The next
-// Open begins a new epoch: it fences every writer, and skips the IDs that lost commits may have used.
+// Each new connection, claim, heartbeat and commit looks for them. Whoever first sees one begins the next epoch, which
+// fences every writer and skips the IDs that lost commits may have used. The epoch is the store's incarnation, so
+// each node then drops what it has cached.
 
-// ErrRewound is what every request fails with once the epoch is over. The caller closes the store, drops all
-// that it has read from it, and opens it again.
-var ErrRewound = problem.Unavailable.Errorf("the database was restored or has failed over; resend with the same client_id")
+var errRewound = problem.Unavailable.Errorf("the database was restored or has failed over; resend with the same client_id")
 
 const (
 	walTimeline = `left(pg_walfile_name(pg_current_wal_lsn()), 8)`
@@ -31,49 +29,57 @@ const (
 	inEpoch = `epoch = $1 AND beats >= $2 AND wal_timeline = ` + walTimeline
 )
 
-// Epoch is the same for all stores that are open on a schema, and is never used again once it is over.
-func (s *Store) Epoch() int64 { return s.epoch.Load() }
+// Incarnation implements timeline.Restartable.
+func (s *Store) Incarnation(ctx context.Context) (uint64, error) {
+	err := s.use(ctx, s.writes, s.checkEpoch)
+	return uint64(s.epoch.Load()), err
+}
 
-// Rewound is closed when the epoch is over.
-func (s *Store) Rewound() <-chan struct{} { return s.current.Done() }
-
-// checkEpoch ends the epoch if the database shows a sign of having gone back.
+// checkEpoch moves on to the next epoch if the database shows a sign of having gone back.
 func (s *Store) checkEpoch(ctx context.Context, conn *pgx.Conn) error {
-	if s.Epoch() == 0 || s.current.Err() != nil {
+	epoch := s.epoch.Load()
+	if epoch == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var goesOn bool
-	err := conn.QueryRow(ctx, s.sql(`SELECT `+inEpoch+` FROM @.settings`), s.Epoch(), s.beats.Load()).Scan(&goesOn)
+	err := conn.QueryRow(ctx, s.sql(`SELECT `+inEpoch+` FROM @.settings`), epoch, s.beats.Load()).Scan(&goesOn)
 	if err != nil || goesOn {
 		return err
 	}
-	return s.leaveEpoch(ctx, conn)
+	return s.leaveEpoch(ctx, conn, epoch)
 }
 
-// leaveEpoch first tells the other nodes, which may have lost nothing of their own.
-func (s *Store) leaveEpoch(ctx context.Context, conn *pgx.Conn) error {
-	err := s.writeOn(ctx, conn, `UPDATE @.settings SET wal_timeline = '' WHERE epoch <= $1`, []any{s.Epoch()})
+func (s *Store) leaveEpoch(ctx context.Context, conn *pgx.Conn, over int64) error {
+	var next int64
+	err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) (err error) {
+		next, err = s.enterEpoch(ctx, tx, over)
+		return err
+	})
 	if err == nil {
-		s.endEpoch()
+		s.epoch.CompareAndSwap(over, next)
 	}
 	return err
 }
 
-// foundLoss ends the epoch, and returns the error of the request that found something missing.
-func (s *Store) foundLoss(ctx context.Context) error {
-	if err := s.use(ctx, s.writes, s.leaveEpoch); err != nil && !errors.Is(err, ErrRewound) {
+// foundLoss ends an epoch, and returns the error of the request that found something missing in it.
+func (s *Store) foundLoss(ctx context.Context, epoch int64) error {
+	if err := s.use(ctx, s.writes, func(ctx context.Context, conn *pgx.Conn) error { return s.leaveEpoch(ctx, conn, epoch) }); err != nil {
 		return err
 	}
-	return ErrRewound
+	return errRewound
 }
 
-// enterEpoch returns the present epoch, and begins one if the last is over.
-func (s *Store) enterEpoch(ctx context.Context, tx pgx.Tx) (epoch int64, _ error) {
-	var goesOn bool
-	err := tx.QueryRow(ctx, s.sql(`SELECT epoch, wal_timeline = `+walTimeline+` FROM @.settings`)).Scan(&epoch, &goesOn)
-	if err != nil || goesOn {
+// enterEpoch returns the present epoch. It begins one unless that is later than over, and on this WAL timeline.
+func (s *Store) enterEpoch(ctx context.Context, tx pgx.Tx, over int64) (epoch int64, _ error) {
+	// The timeout frees the locks of a node that freezes.
+	if _, err := tx.Exec(ctx, `SET LOCAL synchronous_commit = on; SET LOCAL idle_in_transaction_session_timeout = '10s'`); err != nil {
+		return 0, err
+	}
+	var onTimeline bool
+	err := tx.QueryRow(ctx, s.sql(`SELECT epoch, wal_timeline = `+walTimeline+` FROM @.settings FOR UPDATE`)).Scan(&epoch, &onTimeline)
+	if err != nil || onTimeline && epoch > over {
 		return epoch, err
 	}
 	if _, err := tx.Exec(ctx, s.sql(`LOCK @.journal IN EXCLUSIVE MODE; UPDATE @.journal SET writer = gen_random_uuid()`)); err != nil {
@@ -90,7 +96,8 @@ func (s *Store) enterEpoch(ctx context.Context, tx pgx.Tx) (epoch int64, _ error
 		encodeKey(skip.Key), skip.Value); err != nil {
 		return 0, err
 	}
-	epoch = max(epoch+1, time.Now().UnixMicro()) // a count alone could repeat an epoch that was lost too
-	_, err = tx.Exec(ctx, s.sql(`UPDATE @.settings SET epoch = $1, wal_timeline = `+walTimeline), epoch)
+	epoch = max(epoch+1, over+1, time.Now().UnixMicro()) // a count alone could repeat an epoch that was lost too
+	// The beats go on from the epoch's own number, which is above any count from before.
+	_, err = tx.Exec(ctx, s.sql(`UPDATE @.settings SET epoch = $1, beats = $1, wal_timeline = `+walTimeline), epoch)
 	return epoch, err
 }

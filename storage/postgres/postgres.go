@@ -58,8 +58,6 @@ type Store struct {
 
 	// epoch is 0 until Open has read it, and beats is what this store last counted in it. See epoch.go.
 	epoch, beats atomic.Int64
-	current      context.Context // ends with the epoch
-	endEpoch     context.CancelFunc
 }
 
 var schemaPattern = regexp.MustCompile(`^[a-z][a-z0-9_.]{0,62}$`)
@@ -73,7 +71,6 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		return nil, fmt.Errorf("postgres: the number of shards must be from 1 to %d", timeline.Slots)
 	}
 	s := &Store{schema: pgx.Identifier{o.Schema}.Sanitize(), log: cmp.Or(o.Log, zap.NewNop())}
-	s.current, s.endEpoch = context.WithCancel(context.Background())
 	if err := s.openPools(o.URL); err != nil {
 		return nil, fmt.Errorf("postgres: %w", err)
 	}
@@ -138,7 +135,7 @@ func (s *Store) Close() error {
 // sql puts the schema's name in place of each @.
 func (s *Store) sql(statement string) string { return strings.ReplaceAll(statement, "@", s.schema) }
 
-// use runs a request on a connection, unless the epoch is over.
+// use runs a request on a connection.
 func (s *Store) use(ctx context.Context, pool *pgxpool.Pool, request func(context.Context, *pgx.Conn) error) error {
 	deadline := time.Now().Add(requestTimeout)
 	if callers, has := ctx.Deadline(); has && callers.Before(deadline) {
@@ -151,9 +148,6 @@ func (s *Store) use(ctx context.Context, pool *pgxpool.Pool, request func(contex
 		return explain(err)
 	}
 	defer conn.Release()
-	if s.current.Err() != nil {
-		return ErrRewound
-	}
 	// To cancel a request is to close its connection, which costs more than letting it finish.
 	ctx, cancel = context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	defer cancel()

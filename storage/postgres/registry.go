@@ -14,22 +14,22 @@ import (
 // so the clocks of the nodes do not matter.
 func (s *Store) Announce(ctx context.Context, id string, record []byte, life time.Duration) error {
 	var beats int64
+	epoch := s.epoch.Load()
 	err := s.write(ctx, `WITH beat AS (UPDATE @.settings SET beats = beats + 1 WHERE `+inEpoch+` RETURNING beats)
 		INSERT INTO @.nodes SELECT $3, $4, now() + nullif($5::interval, '0') FROM beat
 		ON CONFLICT (id) DO UPDATE SET record = excluded.record, expires = excluded.expires RETURNING (SELECT beats FROM beat)`,
-		[]any{s.Epoch(), s.beats.Load(), id, record, life}, &beats)
+		[]any{epoch, s.beats.Load(), id, record, life}, &beats)
 	if err != nil {
 		return err
 	}
 	if beats == 0 {
-		return s.foundLoss(ctx)
+		return s.foundLoss(ctx, epoch)
 	}
 	s.beats.Store(beats)
 	return nil
 }
 
-// Withdraw implements cluster.Registry. It works after the epoch too, so that a node which starts again
-// need not wait for its own record to expire.
+// Withdraw implements cluster.Registry.
 func (s *Store) Withdraw(ctx context.Context, id string) error {
 	_, err := s.writes.Exec(ctx, s.sql(`DELETE FROM @.nodes WHERE id = $1 OR expires < now()`), id)
 	return err

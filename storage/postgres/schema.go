@@ -43,7 +43,7 @@ func (s *Store) prepare(ctx context.Context, o Options) error {
 		if _, err := timeline.ParseFormat("it", format); err != nil {
 			return err
 		}
-		epoch, err = s.enterEpoch(ctx, tx)
+		epoch, err = s.enterEpoch(ctx, tx, 0)
 		return err
 	})
 	if err != nil {

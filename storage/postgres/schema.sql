@@ -40,8 +40,9 @@ BEGIN
   END IF;
 END $$;
 
--- write_rows returns the stamp that it found in the first fence, or null if any fence has another writer. It writes
--- only if that stamp is the expected one. The locks make a claim wait until this commit can be read.
+-- write_rows returns the stamp that it found in the first fence, or null if any fence has another writer or the WAL
+-- timeline has changed, which behind a pooler no new connection would show. It writes only if that stamp is the expected one.
+-- The locks make a claim wait until this commit can be read.
 CREATE FUNCTION @.write_rows(fences text[], writers text[], expected bigint, lows bytea[], highs bytea[], deleted bytea[], keys bytea[], vals bytea[])
 RETURNS bigint LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
@@ -51,7 +52,7 @@ DECLARE
 BEGIN
   SELECT max(stamp) FILTER (WHERE id = fences[1]) INTO stored
     FROM (SELECT id, stamp FROM @.journal WHERE id = ANY (fences) AND writer = ANY (writers) FOR NO KEY UPDATE) held
-    HAVING count(*) = cardinality(fences);
+    HAVING count(*) = cardinality(fences) AND (SELECT wal_timeline FROM @.settings) = left(pg_walfile_name(pg_current_wal_lsn()), 8);
   IF stored IS DISTINCT FROM expected THEN
     RETURN stored;
   END IF;

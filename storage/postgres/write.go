@@ -41,6 +41,7 @@ func (w *writer) Commit(ctx context.Context, writes []timeline.Write) error {
 	if len(w.fences) == 0 {
 		return timeline.ErrFenced
 	}
+	epoch := w.store.epoch.Load()
 	stamp, err := w.send(ctx, writes)
 	switch code := codeOf(err); {
 	case code == diskFull, code == readOnly, code == notPermitted:
@@ -54,7 +55,7 @@ func (w *writer) Commit(ctx context.Context, writes []timeline.Write) error {
 	case stamp == nil || *stamp > w.fences[0].Stamp: // the second follows a commit whose outcome was unknown
 		return timeline.ErrFenced
 	case *stamp < w.fences[0].Stamp:
-		return w.store.foundLoss(ctx)
+		return w.store.foundLoss(ctx, epoch)
 	}
 	if len(writes) > 0 {
 		w.fences[0].Stamp++
