@@ -8,10 +8,13 @@ import (
 	"testing"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/storage/bleve"
 	"github.com/imserver/imserver/storage/opensearch"
+	"github.com/imserver/imserver/storage/pgsearch"
+	"github.com/imserver/imserver/storage/postgres"
 	"github.com/imserver/imserver/test/testenv"
 )
 
@@ -26,8 +29,43 @@ func TestOpenSearchIsAnIndex(t *testing.T) {
 	x, err := opensearch.New(address, name, func() int { return 2 })
 	testenv.Must(t, err)
 	testIndex(t, x)
+	testLateBatch(t, x)
+}
 
-	// A node that has been deposed may still be writing.
+func TestPostgresIsAnIndex(t *testing.T) {
+	t.Parallel()
+	for name, url := range map[string]func(testing.TB) string{"direct": testenv.Postgres} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			store, err := postgres.Open(t.Context(), postgres.Options{URL: url(t), Schema: testenv.Keyspace(t)})
+			testenv.Must(t, err)
+			defer func() { testenv.Must(t, store.Close()) }()
+			testenv.Must(t, pgsearch.Empty(t.Context(), store.Pool(), store.Schema()))
+			var starting errgroup.Group
+			nodes := make([]*pgsearch.Index, 4)
+			for i := range nodes {
+				starting.Go(func() (err error) {
+					nodes[i], err = pgsearch.Open(t.Context(), store.Pool(), store.Schema(), func() int { return 2 })
+					return err
+				})
+			}
+			testenv.Must(t, starting.Wait())
+			testIndex(t, nodes[0])
+			testLateBatch(t, nodes[1])
+
+			testenv.Must(t, pgsearch.Empty(t.Context(), store.Pool(), store.Schema()))
+			expectCheckpoint(t, nodes[0], "")
+			var left int
+			testenv.Must(t, store.Pool().QueryRow(t.Context(), "SELECT count(*) FROM "+store.Schema()+".search_documents").Scan(&left))
+			if left != 0 {
+				t.Errorf("%d documents are left in an index that was emptied", left)
+			}
+		})
+	}
+}
+
+// testLateBatch is for an engine that a node which has been deposed may still be writing to.
+func testLateBatch(t *testing.T, x words.Index) {
 	testenv.Must(t, x.Apply(t.Context(), 0, words.Batch{Version: 9, Delete: []string{"gone"}, Checkpoint: []byte("new")}))
 	testenv.Must(t, x.Apply(t.Context(), 0, words.Batch{Version: 8, Put: []words.Document{document("gone", 9, "s", "late")}, Checkpoint: []byte("old")}))
 	expectCheckpoint(t, x, "new")
@@ -104,6 +142,14 @@ func testIndex(t *testing.T, x words.Index) {
 	expectHits(t, x, words.Query{Terms: []string{"all", "猫"}}, "ab c")
 	expectHits(t, x, words.Query{Prefixes: []string{"ap"}}, "ab a")
 	expectHits(t, x, words.Query{Terms: []string{"猫"}, Prefixes: []string{"apricot"}}, "ab")
+	expectHits(t, x, words.Query{Terms: all, Scopes: map[string]uint64{"s": 4}, OrTerm: "apricot"}, "ab d")
+	expectHits(t, x, words.Query{Terms: all, Scopes: map[string]uint64{}, OrTerm: "猫"}, "ab c")
+
+	// A term is only bytes, whatever an engine's own language would make of them.
+	odd := []string{`a' | !b:*\`, "@" + strings.Repeat("long", 600)}
+	testenv.Must(t, x.Apply(ctx, 1, words.Batch{Checkpoint: []byte("odd"), Put: []words.Document{document("odd", 6, "t", odd...)}}))
+	expectHits(t, x, words.Query{Terms: odd, Prefixes: []string{"a' |"}}, "odd")
+	expectHits(t, x, words.Query{Terms: []string{odd[1] + "er"}}, "")
 
 	long.Terms = all
 	testenv.Must(t, x.Apply(ctx, 0, words.Batch{Version: 2, Checkpoint: []byte("three"), Put: []words.Document{long}, Delete: []string{"a", "never"}}))

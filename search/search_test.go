@@ -35,6 +35,10 @@ func eachEngine(t *testing.T, test func(*testing.T, *Server)) {
 	t.Run("embedded", func(t *testing.T) { t.Parallel(); test(t, servertest.Start(t, engine("embedded"))) })
 	t.Run("sharded", func(t *testing.T) { t.Parallel(); test(t, servertest.Start(t, servertest.Sharded, engine("embedded"))) })
 	t.Run("cluster", func(t *testing.T) { t.Parallel(); test(t, servertest.Start(t, servertest.Clustered(t), openSearch(t))) })
+	t.Run("postgres", func(t *testing.T) {
+		t.Parallel()
+		test(t, servertest.Start(t, servertest.ClusteredOnPostgres(t), func(c *servertest.Config) { c.Search = "postgres" }))
+	})
 }
 
 func status(s *Server) servertest.Value { return s.Admin().Get("/v1/admin/status").At("search") }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 
 	"github.com/imserver/imserver/internal/cluster"
 	"github.com/imserver/imserver/internal/upgrade"
@@ -17,8 +16,13 @@ import (
 	"github.com/imserver/imserver/storage/redis"
 )
 
-// Upgrade brings a keyspace to this version's format, once no older node serves from it.
-func (s *Stores) Upgrade(ctx context.Context) error { return upgrade.Keyspace(ctx, s.Shared, s.Log) }
+// Upgrade brings a keyspace to this version's format, once no older node serves from it. Opening does that for an embedded store.
+func (s *Stores) Upgrade(ctx context.Context) error {
+	if s.Shared == nil {
+		return nil
+	}
+	return upgrade.Keyspace(ctx, s.Shared, s.Log)
+}
 
 // OpenRedis connects to a cluster's Redis.
 func (s *Stores) OpenRedis(ctx context.Context) error {
@@ -26,11 +30,7 @@ func (s *Stores) OpenRedis(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--redis-ca, --redis-cert or --redis-key: %w", err)
 	}
-	prefix := s.Cassandra.Keyspace
-	if s.Database != nil { // so that nothing which was cached before the database went back is found again
-		prefix += ":" + strconv.FormatInt(s.Database.Epoch(), 36)
-	}
-	s.Redis, err = redis.Open(ctx, redis.Options{URL: s.RedisURL, TLS: secure, Keyspace: prefix, Log: s.Log, Metrics: s.Metrics})
+	s.Redis, err = redis.Open(ctx, redis.Options{URL: s.RedisURL, TLS: secure, Keyspace: s.Cassandra.Keyspace, Log: s.Log, Metrics: s.Metrics})
 	if err == nil {
 		s.Steps.OnClose(s.Redis.Close)
 	}

@@ -27,6 +27,7 @@ import (
 	"github.com/imserver/imserver/storage/disk"
 	"github.com/imserver/imserver/storage/opensearch"
 	"github.com/imserver/imserver/storage/pebble"
+	"github.com/imserver/imserver/storage/pgsearch"
 	"github.com/imserver/imserver/storage/postgres"
 	"github.com/imserver/imserver/storage/redis"
 	"github.com/imserver/imserver/timeline"
@@ -99,6 +100,17 @@ func (s *Stores) Open(ctx context.Context) error {
 	return s.Upgrade(ctx)
 }
 
+// OpenTarget opens the rows that a migration fills, and makes them if need be.
+func (s *Stores) OpenTarget(ctx context.Context) error {
+	if s.isShared() {
+		return s.OpenStoppedCluster(ctx, false)
+	}
+	if s.Data == datadir.InMemory {
+		return errors.New("the target must be a directory, PostgreSQL or Cassandra")
+	}
+	return s.openEmbedded(s.EmbeddedOptions())
+}
+
 // Access is how a tool opens the rows. Only an embedded store is verified.
 type Access struct{ Verify, Untouched bool }
 
@@ -146,20 +158,32 @@ func (s *Stores) OpenIndex(where string, shards func() int) (words.Index, error)
 	if s.Offline {
 		return nil, nil
 	}
+	ctx := context.Background() // PostgreSQL's engine bounds its own requests
 	dir := filepath.Join(s.Data, datadir.Search)
 	if where == "embedded" {
 		if s.Embedded == nil {
-			return nil, errors.New("with --cassandra it must be the URL of OpenSearch, which all the nodes share")
+			return nil, errors.New("with --postgres it must be postgres or the URL of OpenSearch, and with --cassandra that URL, since all the nodes share the index")
 		}
 		if s.Data == datadir.InMemory { // where Bleve would never merge its segments
 			dir = s.tempDir("search")
 		}
 		return bleve.New(bleve.Options{Dir: dir, Shards: shards(), CheckRoom: s.Embedded.CheckRoom, Log: s.Log}), nil
 	}
+	if where == "postgres" {
+		if s.Database == nil {
+			return nil, errors.New("postgres needs --postgres, in whose database it keeps the index")
+		}
+		return pgsearch.Open(ctx, s.Database.Pool(), s.Database.Schema(), shards)
+	}
 	// Nothing would take erased words out of an index that is not kept up. The store's lock shows that it is ours.
 	if s.Embedded != nil && s.Data != datadir.InMemory {
 		if err := os.RemoveAll(dir); err != nil {
 			return nil, fmt.Errorf("delete the embedded index, which is no longer used: %w", err)
+		}
+	}
+	if s.Database != nil {
+		if err := pgsearch.Empty(ctx, s.Database.Pool(), s.Database.Schema()); err != nil {
+			return nil, fmt.Errorf("empty the index in PostgreSQL, which is no longer used: %w", err)
 		}
 	}
 	if where == "" {

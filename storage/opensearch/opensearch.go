@@ -40,7 +40,7 @@ var indexName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,199}$`)
 func New(address, name string, shards func() int) (*Index, error) {
 	base, err := url.Parse(address)
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
-		return nil, errors.New("it must be embedded, or the URL of OpenSearch, such as http://127.0.0.1:9200")
+		return nil, errors.New("it must be embedded, postgres, or the URL of OpenSearch, such as http://127.0.0.1:9200")
 	}
 	options := base.Query()
 	name = cmp.Or(options.Get("index"), name)
