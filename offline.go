@@ -8,6 +8,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/imserver/imserver/files"
@@ -125,39 +126,58 @@ type Migrated struct {
 	Archived int64
 }
 
-// Migrate copies the stopped embedded server in config.Data to the keyspace in config.Cluster, and its
-// uploads to config.Files if that is set. uploads is where they are, if not under config.Data.
-func Migrate(ctx context.Context, config Config, uploads string, progress func(step string, rows int)) (result Migrated, err error) {
-	from, err := openOffline(ctx, Config{Data: config.Data, Log: config.Log, Setup: config.Setup}, stores.Access{}, false)
+// Migrate is MigrateBetween from the embedded server in config.Data, whose Files were uploads, to config.Cluster.
+func Migrate(ctx context.Context, config Config, uploads string, progress func(step string, rows int)) (Migrated, error) {
+	return MigrateBetween(ctx, Config{Data: config.Data, Files: uploads, Log: config.Log, Setup: config.Setup}, config, progress)
+}
+
+// MigrateBetween copies a stopped deployment to a new store. Each is embedded, on PostgreSQL or on Cassandra, as its
+// Config says. The uploads are copied too, if the target is embedded or has Files. progress may be nil.
+func MigrateBetween(ctx context.Context, source, target Config, progress func(step string, rows int)) (result Migrated, err error) {
+	if progress == nil {
+		progress = func(string, int) {}
+	}
+	from, err := openOffline(ctx, Config{Data: source.Data, Cluster: source.Cluster, Log: source.Log, Setup: source.Setup}, stores.Access{}, false)
 	if err != nil {
 		return result, err
 	}
-	to := newServer(ctx, config)
+	to := newServer(ctx, target)
 	defer func() { err = errors.Join(err, from.steps.Close(), to.steps.Close()) }()
-	if err := to.stores.OpenUploads(ctx, config.Files, config.Cluster.Listen != ""); err != nil {
+	if err := to.stores.OpenTarget(ctx); err != nil {
 		return result, err
 	}
-	if err := to.stores.OpenStoppedCluster(ctx, false); err != nil {
-		return result, err
+	copyUploads := func(context.Context) error { return nil }
+	if target.Files != "" || target.Cluster.embedded() {
+		if err := to.stores.OpenUploads(ctx, target.Files, false); err != nil {
+			return result, err
+		}
+		copyUploads = func(ctx context.Context) error {
+			return result.copyUploads(ctx, from, cmp.Or(source.Files, filepath.Join(source.Data, datadir.Files)), to.stores.Uploads)
+		}
 	}
 	if err := from.DB().Drain(ctx); err != nil {
 		return result, err
 	}
-	result.Summary, err = migrate.Run(ctx, migrate.Options{From: from.stores.Archive.Store, To: to.stores.Rows, Log: to.config.Log, Progress: progress,
-		Upgrade: to.stores.Upgrade,
-		Besides: func(ctx context.Context) (err error) {
-			if config.Files == "" {
-				return nil
-			}
-			source := cmp.Or(uploads, filepath.Join(config.Data, datadir.Files))
-			result.Uploads, result.LeftBehind, err = files.Copy(ctx, from.stores.Archive.Store, disk.Dir(source), to.stores.Uploads)
-			if err == nil && result.Uploads == 0 && result.LeftBehind > 0 {
-				return fmt.Errorf("none of the %d uploads is in %s: run migrate again with --from-files, the old server's --files", result.LeftBehind, source)
-			}
-			return err
-		}})
+	result.Summary, err = migrate.Run(ctx, migrate.Options{
+		From: from.stores.Archive.Store, To: to.stores.Rows, Log: to.config.Log, Progress: progress, Upgrade: to.stores.Upgrade, Besides: copyUploads,
+	})
 	if err == nil {
 		result.Archived, err = from.stores.Archive.Count(ctx)
 	}
 	return result, err
+}
+
+func (m *Migrated) copyUploads(ctx context.Context, from *Server, place string, to files.Blobs) (err error) {
+	var source files.Blobs = disk.Dir(place) // which is only read, and so need not be made
+	if strings.Contains(place, "://") {
+		if err := from.stores.OpenUploads(ctx, place, false); err != nil {
+			return fmt.Errorf("--from-files, the source's %w", err)
+		}
+		source = from.stores.Uploads
+	}
+	m.Uploads, m.LeftBehind, err = files.Copy(ctx, from.stores.Archive.Store, source, to)
+	if err == nil && m.Uploads == 0 && m.LeftBehind > 0 {
+		return fmt.Errorf("none of the %d uploads was found: run migrate again with --from-files, the old server's --files", m.LeftBehind)
+	}
+	return err
 }

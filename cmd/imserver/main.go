@@ -42,7 +42,7 @@ func subcommands() []subcommand {
 		{"backup", "save a snapshot of a running embedded server", takeBackup},
 		{"restore", "make a new data directory from a backup FILE", restore},
 		{"check", "find faults in a stopped server's data, and repair them", checkData},
-		{"migrate", "copy a stopped embedded server's data to Cassandra", migrateData},
+		{"migrate", "copy a stopped deployment's data to another store", migrateData},
 		{"shards", "show or change a running cluster's number of shards", shards},
 		{"parked", "list the events that fan-out gave up on, or retry them", parked},
 		{"user", "find, ban, sign out, export and erase users", userCommand},

@@ -79,7 +79,7 @@ func Run(ctx context.Context, o Options) (Summary, error) {
 	return copied, err
 }
 
-var errOccupied = errors.New("the target already holds data, and migrate overwrites nothing: give a new --keyspace")
+var errOccupied = errors.New("the target already holds data, and migrate overwrites nothing: give a new --keyspace or --to-data")
 
 func (m *migration) begin(ctx context.Context) (resumed bool, err error) {
 	if err := m.claim(ctx); err != nil {

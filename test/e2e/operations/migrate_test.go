@@ -101,6 +101,36 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 	expectSound(t, runCheck(t, s, repair.Options{}))
 }
 
+func TestAMigrationGoesThroughEveryStoreAndBack(t *testing.T) {
+	t.Parallel()
+	inPostgres, uploads := OnPostgres(t), t.TempDir()
+	targets := []Option{func(c *Config) { inPostgres(c); c.Files, c.Search = uploads, "postgres" }, onCassandra(t), onDisk(t.TempDir())}
+	s := Start(t, onDisk(t.TempDir()))
+	want := addSample(t, s)
+	strand(s)
+	for i, target := range targets {
+		s.Stop()
+		var to Config
+		target(&to)
+		copied, err := imserver.MigrateBetween(t.Context(), s.Config.Config, to.Config, nil)
+		if testenv.Must(t, err); copied.Uploads != 1 || copied.LeftBehind != 0 {
+			t.Fatalf("move %d came to %+v", i+1, copied)
+		}
+		if _, err := imserver.MigrateBetween(t.Context(), s.Config.Config, to.Config, nil); err == nil || !strings.Contains(err.Error(), "already holds data") {
+			t.Fatalf("move %d, made again, gave %v", i+1, err)
+		}
+		s = Start(t, target)
+		want.expectIn(t, s) // which follows cursors from the first store
+		want.expectUploadIn(t, s)
+		if to.Search != "" {
+			testenv.Eventually(t, "the index to be built", func() bool { return len(as(s, alice).Try("GET", "/v1/search?in=posts&q=liked", nil).At("items").List()) > 0 })
+		}
+	}
+	expectStrandedDelivered(t, s)
+	expectWritable(t, s)
+	expectSound(t, runCheck(t, s, repair.Options{}))
+}
+
 func interrupt(t *testing.T, config Config, at string) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
