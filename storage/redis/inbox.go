@@ -1,11 +1,14 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/binary"
+	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -47,11 +50,38 @@ func pack[T ~uint64](numbers ...T) []byte {
 	return packed
 }
 
+const historyBytes = 16
+
+// history returns the start of the master_replid of the server that holds an inbox. That changes on a restart and
+// on a promotion, so an inbox from a restored snapshot or a stale replica, which may lack pushes, counts as missing.
+func (s inboxes) history(ctx context.Context, name inbox.Name) (string, error) {
+	return s.client.parts[s.client.partOf(name.User)].history(ctx)
+}
+
+func (c *Client) history(ctx context.Context) (_ string, err error) {
+	var server goredis.Cmdable = c.rdb
+	if cluster, ok := c.rdb.(*goredis.ClusterClient); ok {
+		if server, err = cluster.MasterForKey(ctx, c.prefix); err != nil {
+			return "", err
+		}
+	}
+	info, err := server.Info(ctx, "replication").Result()
+	if _, id, _ := strings.Cut(info, "master_replid:"); len(id) >= historyBytes {
+		return id[:historyBytes], nil
+	}
+	return "", cmp.Or(err, errors.New("the answer to INFO replication has no master_replid"))
+}
+
 func (s inboxes) Read(ctx context.Context, name inbox.Name, version uint64, before timeline.ID, limit int) (inbox.Window, bool, error) {
 	packed, err := s.run(ctx, "read", name.Feed, []string{name.User}, pack(version), pack(before), limit).Text()
-	if len(packed) < 8 {
+	if len(packed) < historyBytes+8 {
 		return inbox.Window{}, false, err
 	}
+	history, err := s.history(ctx, name) // after the read, so that a restart between the two is noticed
+	if err != nil || history != packed[:historyBytes] {
+		return inbox.Window{}, false, err
+	}
+	packed = packed[historyBytes:]
 	w := inbox.Window{Floor: timeline.RowID(packed[:8])}
 	for ; len(packed) >= 16; packed = packed[:len(packed)-8] {
 		w.IDs = append(w.IDs, timeline.RowID(packed))
@@ -60,8 +90,12 @@ func (s inboxes) Read(ctx context.Context, name inbox.Name, version uint64, befo
 }
 
 func (s inboxes) Begin(ctx context.Context, name inbox.Name) (uint64, error) {
+	history, err := s.history(ctx, name)
+	if err != nil {
+		return 0, err
+	}
 	ticket := rand.Uint64() | 1 // 0 is the ticket of a complete inbox
-	return ticket, s.run(ctx, "begin", name.Feed, []string{name.User}, pack(ticket)).Err()
+	return ticket, s.run(ctx, "begin", name.Feed, []string{name.User}, history, pack(ticket)).Err()
 }
 
 func (s inboxes) Complete(ctx context.Context, name inbox.Name, ticket, version uint64, built inbox.Window) error {

@@ -2,21 +2,17 @@
 --
 --   history (16 bytes)  ticket  version  floor  IDs, ascending
 --
--- history is the start of master_replid. That changes on a restart and on a promotion, so an inbox from
--- a restored snapshot or a stale replica, which may lack pushes, counts as missing. The key's time to
--- live is set by each read, and so tells how long ago that was.
+-- history names the run of the Redis server that the inbox was begun on. The caller compares it, since some
+-- hosted services forbid a script to ask. Pushes go to an inbox whatever its history, so one whose slot moves
+-- away and back misses none. The key's time to live is set by each read, and so tells how long ago that was.
 
 local TICKET, VERSION, FLOOR, IDS = 17, 25, 33, 41
 local ZERO = string.rep('\0', 8)
 local op, cap, life = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-local history = string.sub(string.match(redis.call('INFO', 'replication'), 'master_replid:(%x+)'), 1, 16)
 
 local function field(box, at) return string.sub(box, at, at + 7) end
 
-local function load(key)
-  local box = redis.call('GET', key)
-  return box and string.sub(box, 1, 16) == history and box
-end
+local function load(key) return redis.call('GET', key) end
 
 -- Compares by halves: a Lua number would round an ID, and < on strings follows the locale.
 local function below(box, at, high, low)
@@ -52,10 +48,10 @@ function ops.read(version, before, limit)
   redis.call('APPEND', KEYS[1], '') -- fails where a push would, as when Redis is full, so that no stale inbox is read
   redis.call('PEXPIRE', KEYS[1], ARGV[3])
   local at = seek(box, before)
-  return field(box, FLOOR) .. string.sub(box, math.max(IDS, at - 8 * limit), at - 1)
+  return string.sub(box, 1, TICKET - 1) .. field(box, FLOOR) .. string.sub(box, math.max(IDS, at - 8 * limit), at - 1)
 end
 
-function ops.begin(ticket)
+function ops.begin(history, ticket)
   return redis.call('SET', KEYS[1], history .. ticket .. ZERO .. ZERO, 'PX', ARGV[3])
 end
 
@@ -63,7 +59,7 @@ function ops.complete(ticket, version, built)
   local begun = load(KEYS[1])
   if not begun or field(begun, TICKET) ~= ticket then return 0 end
   if field(begun, FLOOR) ~= ZERO then return redis.call('DEL', KEYS[1]) end -- it overflowed meanwhile
-  local box = history .. ZERO .. version .. built
+  local box = string.sub(begun, 1, TICKET - 1) .. ZERO .. version .. built
   for at = IDS, #begun, 8 do box = with(box, field(begun, at)) or box end
   return redis.call('SET', KEYS[1], box, 'KEEPTTL')
 end

@@ -1,6 +1,9 @@
 package redis
 
 import (
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +12,7 @@ import (
 	"github.com/imserver/imserver/feed/inbox"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 func openForInboxes(t *testing.T, url string) *Client {
@@ -51,5 +55,71 @@ func TestAnInboxFromARestoredSnapshotCountsAsMissing(t *testing.T) {
 	}
 	if _, found, err := after.Inboxes().Read(ctx, name, 1, 1, 1); found || err != nil {
 		t.Fatal("the restored inbox was trusted", err)
+	}
+}
+
+func TestAnInboxWhoseSlotMovesAwayAndBackMissesNoPost(t *testing.T) {
+	t.Parallel()
+	primaries, ctx, name := testenv.StartRedisCluster(t, 2), t.Context(), inbox.Name{Feed: "home", User: "alice"}
+	client := openForInboxes(t, "redis://"+primaries[0].Address)
+	boxes, key := client.Inboxes(), client.inboxKey(name.Feed, name.User)
+	slot := client.rdb.ClusterKeySlot(ctx, key).Val()
+	from, to := primaries[slot/8192], primaries[1-slot/8192]
+	push := func(id timeline.ID) {
+		_, err := boxes.Push(ctx, name.Feed, []string{name.User}, id, inbox.Feed)
+		testenv.Must(t, err)
+	}
+	move := func() {
+		fromID, toID := from.Do("CLUSTER", "MYID"), to.Do("CLUSTER", "MYID")
+		to.Do("CLUSTER", "SETSLOT", slot, "IMPORTING", fromID)
+		from.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", toID)
+		from.Do("MIGRATE", "127.0.0.1", to.Port(), key, 0, 10_000)
+		to.Do("CLUSTER", "SETSLOT", slot, "NODE", toID)
+		from.Do("CLUSTER", "SETSLOT", slot, "NODE", toID)
+		testenv.Eventually(t, "the old owner to learn the new one's epoch", func() bool {
+			epoch := regexp.MustCompile(`cluster_current_epoch:\d+`)
+			return epoch.FindString(from.Do("CLUSTER", "INFO")) == epoch.FindString(to.Do("CLUSTER", "INFO"))
+		})
+		from, to = to, from
+	}
+	ticket, err := boxes.Begin(ctx, name)
+	testenv.Must(t, err)
+	testenv.Must(t, boxes.Complete(ctx, name, ticket, 1, inbox.Window{}))
+	push(100)
+	move()
+	push(200)
+	move()
+	push(300)
+	fresh := openForInboxes(t, "redis://"+from.Address)
+	fresh.prefix = client.prefix
+	fresh.splitIntoParts()
+	if got, found, err := fresh.Inboxes().Read(ctx, name, 1, 1000, 10); !found || !slices.Equal(got.IDs, []timeline.ID{300, 200, 100}) {
+		t.Fatalf("the inbox reads %v, %t, %v", got.IDs, found, err)
+	}
+}
+
+// Redis Cloud and Redis Software refuse a script that asks about the server.
+func TestTheInboxScriptTouchesOnlyItsKeys(t *testing.T) {
+	calls := regexp.MustCompile(`redis\.p?call\('(\w+)'`).FindAllStringSubmatch(inboxScript, -1)
+	if len(calls) != strings.Count(inboxScript, "redis.") {
+		t.Fatal("the script calls Redis in a way that this test does not know")
+	}
+	for _, call := range calls {
+		if !slices.Contains([]string{"GET", "SET", "APPEND", "DEL", "PEXPIRE", "PTTL"}, call[1]) {
+			t.Errorf("the script calls %s", call[1])
+		}
+	}
+}
+
+func TestARedisThatRefusesInfoDoesNotCountAsUp(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartRedis(t)
+	client := openForInboxes(t, "redis://"+server.Address)
+	if !client.Answers(t.Context()) {
+		t.Fatal("it is down from the start")
+	}
+	server.Do("ACL", "SETUSER", "default", "-info")
+	if client.Answers(t.Context()) {
+		t.Fatal("it counts as up, though every feed would be rebuilt on each read")
 	}
 }

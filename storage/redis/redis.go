@@ -65,7 +65,7 @@ func Open(ctx context.Context, o Options) (*Client, error) {
 	return c, nil
 }
 
-// Answers reports whether all of Redis takes both writes and messages. One that is full still answers a ping.
+// Answers reports whether all of Redis takes writes and messages, and tells what inboxes need. One that is full still answers a ping.
 func (c *Client) Answers(ctx context.Context) bool {
 	pipeline := c.rdb.Pipeline()
 	for _, part := range c.parts {
@@ -73,6 +73,9 @@ func (c *Client) Answers(ctx context.Context) bool {
 		part.publish(ctx, pipeline, part.prefix+"probe", nil)
 	}
 	_, err := pipeline.Exec(ctx)
+	if err == nil {
+		_, err = c.parts[0].history(ctx)
+	}
 	return err == nil
 }
 
