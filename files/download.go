@@ -65,7 +65,9 @@ func (s *Service) requested(r *http.Request, c api.Caller) (served, error) {
 
 func (s *Service) serve(w http.ResponseWriter, r *http.Request, file served) error {
 	if s.options.Redirect != nil && !file.withheld && r.Method == http.MethodGet { // a link is signed for one method
-		return s.redirect(w, r, file.record)
+		if redirected, err := s.redirect(w, r, file.record); redirected || err != nil {
+			return err
+		}
 	}
 	content, err := s.options.Blobs.Open(r.Context(), file.ID)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -87,17 +89,17 @@ func (s *Service) serve(w http.ResponseWriter, r *http.Request, file served) err
 	return nil
 }
 
-func (s *Service) redirect(w http.ResponseWriter, r *http.Request, file record) error {
+func (s *Service) redirect(w http.ResponseWriter, r *http.Request, file record) (redirected bool, _ error) {
 	header := http.Header{}
 	describe(header, file)
 	link, err := s.options.Redirect.Sign(r.Context(), file.ID, signedLife, header)
-	if err != nil {
-		return err
+	if link == "" {
+		return false, err
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Location", link)
 	w.WriteHeader(http.StatusFound)
-	return nil
+	return true, nil
 }
 
 // describe sets the headers that keep an upload from running in the server's origin. The gateway adds

@@ -41,7 +41,8 @@ type Blobs interface {
 
 // Signer is Blobs that clients can download from by themselves.
 type Signer interface {
-	// Sign returns a link to a blob, whose response has these headers.
+	// Sign returns a link to a blob, whose response has these headers. The link is good for at least half of
+	// life, and is empty if no such link can be made now.
 	Sign(ctx context.Context, name string, life time.Duration, header http.Header) (string, error)
 }
 

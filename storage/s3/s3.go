@@ -34,6 +34,7 @@ const (
 type Bucket struct {
 	client       *minio.Client
 	name, prefix string
+	log          *zap.Logger
 }
 
 // Open takes s3://[KEY:SECRET@]BUCKET[/PREFIX][?endpoint=URL&region=NAME&credentials=role]. It fails on a
@@ -47,7 +48,7 @@ func Open(ctx context.Context, address string, log *zap.Logger) (*Bucket, error)
 	if err != nil {
 		return nil, err
 	}
-	b := &Bucket{client, link.Host, strings.Trim(link.Path, "/")}
+	b := &Bucket{client, link.Host, strings.Trim(link.Path, "/"), log}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	err = b.probe(ctx)
@@ -88,7 +89,7 @@ func (b *Bucket) probe(ctx context.Context) error {
 	if _, err := b.client.PutObject(ctx, b.name, name, strings.NewReader(""), 0, minio.PutObjectOptions{}); err != nil {
 		return err
 	}
-	_ = b.Remove(ctx, probeName) // if it stays, the next start reads it
+	_ = b.client.RemoveObject(ctx, b.name, name, minio.RemoveObjectOptions{}) // if it stays, the next start reads it
 	return nil
 }
 
@@ -158,6 +159,16 @@ func (b *Bucket) Open(ctx context.Context, name string) (io.ReadSeekCloser, erro
 
 // Sign implements files.Signer, for the headers that a bucket lets a link set.
 func (b *Bucket) Sign(ctx context.Context, name string, life time.Duration, header http.Header) (string, error) {
+	key, err := b.client.GetCreds()
+	if err != nil {
+		return "", err
+	}
+	if left := time.Until(key.Expiration); !key.Expiration.IsZero() && left < life { // a link dies with a role's key
+		if left < life/2 {
+			return "", nil
+		}
+		life = left
+	}
 	parameters := url.Values{}
 	for _, field := range []string{"content-type", "content-disposition", "cache-control"} {
 		parameters.Set("response-"+field, header.Get(field))
@@ -169,9 +180,30 @@ func (b *Bucket) Sign(ctx context.Context, name string, life time.Duration, head
 	return link.String(), nil
 }
 
-// Remove implements files.Blobs.
+// Remove implements files.Blobs. It removes each version by its ID, since in a versioned bucket a plain deletion
+// only hides the object.
 func (b *Bucket) Remove(ctx context.Context, name string) error {
-	return b.client.RemoveObject(ctx, b.name, path.Join(b.prefix, name), minio.RemoveObjectOptions{})
+	name = path.Join(b.prefix, name)
+	for {
+		newest, err := b.client.StatObject(ctx, b.name, name, minio.StatObjectOptions{})
+		switch code := minio.ToErrorResponse(err).Code; {
+		case code == minio.NoSuchKey:
+			return nil
+		case err != nil && code != minio.AccessDenied: // which is how a key that may not list is told of a missing object
+			return err
+		}
+		if err != nil || newest.VersionID == "" {
+			break
+		}
+		err = b.client.RemoveObject(ctx, b.name, name, minio.RemoveObjectOptions{VersionID: newest.VersionID})
+		if minio.ToErrorResponse(err).Code == minio.AccessDenied {
+			b.log.Error("a deleted object stays in the bucket as an old version; the key needs s3:DeleteObjectVersion", zap.String("object", name))
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return b.client.RemoveObject(ctx, b.name, name, minio.RemoveObjectOptions{})
 }
 
 // List shows the name of every object directly under the prefix.
