@@ -116,5 +116,8 @@ func (o outcome) failure() error {
 	if o.Status == http.StatusNotFound {
 		return words.ErrMissing
 	}
+	if o.Error.Type == "validation_exception" { // which is how it refuses an index past its limit
+		return errors.New("OpenSearch has no room for an index for each shard: raise its cluster.max_shards_per_node, add nodes, or use fewer shards")
+	}
 	return fmt.Errorf("OpenSearch answered %d %s", o.Status, cmp.Or(o.Error.Type, http.StatusText(o.Status)))
 }

@@ -23,7 +23,7 @@ const mappings = `{"dynamic": "strict", "_source": {"includes": ["key", "checkpo
 	"checkpoint": {"type": "binary"}
 }}`
 
-const checkpointID = "checkpoint"
+const checkpointID, guardID = "checkpoint", "guard"
 
 // Drop implements words.Index.
 func (x *Index) Drop(ctx context.Context, shard int) error {
@@ -33,6 +33,10 @@ func (x *Index) Drop(ctx context.Context, shard int) error {
 // Reset implements words.Index.
 func (x *Index) Reset(ctx context.Context, shard int) error {
 	if err := x.Drop(ctx, shard); err != nil {
+		return err
+	}
+	// An index that has the alias's name would keep the alias from being made.
+	if err := x.call(ctx, request{http.MethodDelete, x.alias(shard), "ignore_unavailable=true", nil, writeTimeout}, &object{}); err != nil {
 		return err
 	}
 	return x.call(ctx, request{http.MethodPut, x.part(shard), "", []any{object{
@@ -51,6 +55,10 @@ func (x *Index) Apply(ctx context.Context, shard int, b words.Batch) error {
 	for _, d := range b.Put {
 		lines = append(lines, action("index", idOf(d.Key)),
 			object{"key": d.Key, "terms": d.Terms, "scope": d.Scope, "seq": d.Seq, "time": d.SortKey.Time, "tie": d.SortKey.Tie})
+	}
+	if len(b.Put) == 0 && len(b.Delete) > 0 {
+		// OpenSearch heeds require_alias only for a document, and would make an index for deletions alone.
+		lines = append(lines, action("index", guardID), object{})
 	}
 	for _, key := range b.Delete {
 		lines = append(lines, action("delete", idOf(key)))
