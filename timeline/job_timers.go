@@ -104,7 +104,7 @@ func (l jobLane) file(job storedJob, at int64) {
 	default:
 		counts.Retrying, counts.FailingSince = counts.Retrying+1, min(counts.FailingSince, job.Due)
 	}
-	at = max(at, counts.Through)
+	at = max(at, counts.Through+1) // after every timer that has been taken, so outside of what dropTombstones covers
 	l.tx.Put(timerBucket(l.shard, l.lane, at).Key(timerRow(at)+l.tx.NewID(job.Slot).Row()), stored)
 	l.record(counts)
 }
@@ -154,6 +154,14 @@ func (l jobLane) takeTimer(counts *ledger, bucket Partition, row Row) storedJob 
 	return job
 }
 
+// dropTombstones covers the deleted timers before a row with one deletion of a range. Cassandra would otherwise
+// step over each, and fail any read of a bucket that has had 100,000.
+func (l jobLane) dropTombstones(bucket Partition, before string) {
+	if !l.tx.db.store.Local() {
+		l.tx.DeleteRange(bucket, "\x00", before)
+	}
+}
+
 // promote moves due timers to the ready queue.
 func (l jobLane) promote() {
 	l.rewind()
@@ -164,6 +172,9 @@ func (l jobLane) promote() {
 		for _, row := range rows {
 			l.takeTimer(&counts, due.Partition, row)
 			l.makeReady(row.Value)
+		}
+		if len(rows) > 0 {
+			l.dropTombstones(due.Partition, rows[0].Row)
 		}
 		room -= len(rows)
 		if room == 0 {

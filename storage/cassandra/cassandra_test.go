@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -316,4 +319,39 @@ func TestARenewedPartitionIsScannedWithoutItsTombstones(t *testing.T) {
 		tx.Delete(list.Key("gone"))
 	})
 	scanned("Read 3 live rows and 1 tombstone cells")
+}
+
+// Cassandra fails a read past 100,000 tombstones, which a minute's timers can come to.
+func TestTimersThatHaveFallenDueLeaveFewTombstones(t *testing.T) {
+	t.Parallel()
+	const timers = 1000
+	s := open(t, options(t))
+	engine := timeline.New(s, timeline.Options{})
+	var ran atomic.Int64
+	job := timeline.NewJob(engine, "test", timeline.Bulk, func(context.Context, int) (timeline.Slice, error) {
+		ran.Add(1)
+		return timeline.Slice{}, nil
+	})
+	storetest.Lead(t, engine)
+	var due time.Time
+	testenv.Must(t, engine.Do(t.Context(), timeline.Plan{}, func(tx *timeline.Tx) error {
+		due = tx.Now().Add(10 * time.Millisecond)
+		for i := range timers {
+			job.StartAt(tx, 0, i, due)
+		}
+		return nil
+	}))
+	testenv.Eventually(t, "every job", func() bool { return ran.Load() >= timers })
+
+	bucket := timeline.ShardOwner(0).Part(fmt.Sprint("timers/bulk/", due.UnixMilli()>>16))
+	var read []string
+	testenv.Eventually(t, "a trace of the scan", func() bool {
+		var trace bytes.Buffer
+		testenv.Must(t, s.session.Query(`SELECT k FROM rows WHERE p = ?`, s.partitionKey(bucket)).Trace(gocql.NewTraceWriter(s.session, &trace)).Exec())
+		read = regexp.MustCompile(`Read 0 live rows and (\d+) tombstone`).FindStringSubmatch(trace.String())
+		return read != nil
+	})
+	if tombstones, _ := strconv.Atoi(read[1]); tombstones == 0 || tombstones > 300 {
+		t.Errorf("the scan stepped over %d tombstones; only the last batch should have left any", tombstones)
+	}
 }
