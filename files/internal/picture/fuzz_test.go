@@ -21,6 +21,9 @@ func FuzzPicture(f *testing.F) {
 	for _, seed := range []string{asPNG.String(), asGIF.String(), turned + asJPEG.String()[2:], "RIFF\x1a\x00\x00\x00WEBPVP8L\x0d\x00\x00\x00\x2f"} {
 		f.Add([]byte(seed))
 	}
+	for _, name := range []string{"white.webp", "animated.webp", "wide.heic"} {
+		f.Add(sample(f, name))
+	}
 	f.Fuzz(func(t *testing.T, file []byte) {
 		found := NewExaminer().Examine(t.Context(), io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))))
 		if found.Thumbnail == nil {

@@ -1,12 +1,10 @@
 package picture
 
 import (
-	"bytes"
 	"image"
 	"io"
 
 	"github.com/bep/imagemeta"
-	"golang.org/x/image/riff"
 )
 
 // orientation is how stored pixels are moved to be shown: flipped first, and then transposed.
@@ -25,9 +23,6 @@ var orientations = map[uint16]orientation{
 
 // orientationOf takes a picture whose Exif is absent or damaged as upright.
 func orientationOf(file io.ReadSeeker, format imagemeta.ImageFormat) (found orientation) {
-	if format == imagemeta.WebP {
-		file, format = bytes.NewReader(exifOfWebP(file)), imagemeta.TIFF
-	}
 	_, _ = imagemeta.Decode(imagemeta.Options{
 		R: file, ImageFormat: format, Sources: imagemeta.EXIF,
 		ShouldHandleTag: func(tag imagemeta.TagInfo) bool { return tag.Tag == "Orientation" && tag.Namespace == "IFD0" },
@@ -38,26 +33,6 @@ func orientationOf(file io.ReadSeeker, format imagemeta.ImageFormat) (found orie
 		},
 	})
 	return found
-}
-
-const maxExifBytes = 1 << 20
-
-// exifOfWebP is needed because imagemeta loses its place after a chunk of odd length.
-func exifOfWebP(file io.Reader) []byte {
-	_, chunks, err := riff.NewReader(file)
-	if err != nil {
-		return nil
-	}
-	for {
-		name, _, chunk, err := chunks.Next()
-		if err != nil {
-			return nil
-		}
-		if string(name[:]) == "EXIF" {
-			exif, _ := io.ReadAll(io.LimitReader(chunk, maxExifBytes))
-			return bytes.TrimPrefix(exif, []byte("Exif\x00\x00")) // which some writers put first, as in a JPEG
-		}
-	}
 }
 
 func (o orientation) size(stored image.Point) image.Point {

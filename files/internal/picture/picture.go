@@ -1,4 +1,4 @@
-// Package picture measures JPEG, PNG, GIF and WebP files, and makes their thumbnails.
+// Package picture measures JPEG, PNG, GIF, WebP, HEIC and AVIF files, and makes thumbnails of the first four.
 package picture
 
 import (
@@ -10,6 +10,7 @@ import (
 	"image/png"
 	"io"
 	"net/http"
+	"regexp"
 	"time"
 
 	"github.com/bep/imagemeta"
@@ -19,8 +20,10 @@ import (
 )
 
 const (
-	// maxPixels is the most that a picture may have and get a thumbnail, and the most that are decoded at once.
-	maxPixels = 25_000_000
+	// maxMemory is for all the pictures that are being decoded. One that needs more gets no thumbnail.
+	maxMemory = 256 << 20
+	// maxProfileBytes is the largest colour profile that a thumbnail keeps. It fits one segment of a JPEG.
+	maxProfileBytes = 65_000
 	// side is a thumbnail's longer side, at most.
 	side     = 400
 	quality  = 80
@@ -29,21 +32,37 @@ const (
 
 type format struct {
 	measure func(io.Reader) (image.Config, error)
-	decode  func(io.Reader) (image.Image, error)
-	exif    imagemeta.ImageFormat // zero if it has none
+	// memory is about how many bytes decode takes.
+	memory func(io.Reader, image.Config) int64
+	// decode is given a way to read the file from its start.
+	decode  func(open func() io.ReadSeeker) (image.Image, error)
+	profile func(io.Reader) []byte
+	// exif is zero if browsers heed no orientation in it, as for a WebP.
+	exif imagemeta.ImageFormat
 }
 
 var formats = map[string]format{
-	"image/jpeg": {jpeg.DecodeConfig, jpeg.Decode, imagemeta.JPEG},
-	"image/png":  {png.DecodeConfig, png.Decode, imagemeta.PNG},
-	"image/webp": {webp.DecodeConfig, webp.Decode, imagemeta.WebP},
-	"image/gif":  {measure: gif.DecodeConfig, decode: gif.Decode},
+	"image/jpeg": {jpeg.DecodeConfig, jpegMemory, readOnce(jpeg.Decode), jpegProfile, imagemeta.JPEG},
+	"image/png":  {png.DecodeConfig, pngMemory, readOnce(png.Decode), pngProfile, imagemeta.PNG},
+	"image/webp": {measure: webp.DecodeConfig, memory: perPixel(8), decode: decodeWebP, profile: webpProfile},
+	"image/gif":  {measure: gif.DecodeConfig, memory: perPixel(2), decode: readOnce(gif.Decode), profile: func(io.Reader) []byte { return nil }},
 }
+
+func perPixel(bytes int64) func(io.Reader, image.Config) int64 {
+	return func(_ io.Reader, c image.Config) int64 { return bytes * int64(c.Width) * int64(c.Height) }
+}
+
+func readOnce(decode func(io.Reader) (image.Image, error)) func(func() io.ReadSeeker) (image.Image, error) {
+	return func(open func() io.ReadSeeker) (image.Image, error) { return decode(open()) }
+}
+
+// heifStart matches HEIC and AVIF by their brands. There is no decoder for them, so they are only measured.
+var heifStart = regexp.MustCompile(`(?s)^\x00\x00\x00.ftyp(hei[cxms]|hev[cx]|mif1|msf1|avi[fs])`)
 
 // Begins reports whether a file that starts with these bytes may be a picture.
 func Begins(start []byte) bool {
 	_, known := formats[http.DetectContentType(start)]
-	return known
+	return known || heifStart.Match(start)
 }
 
 // Picture is what is learnt of a file, as it is shown: the right way up. It is zero for one that is no picture.
@@ -55,10 +74,10 @@ type Picture struct {
 }
 
 // Examiner bounds the memory that pictures take together.
-type Examiner struct{ pixels *semaphore.Weighted }
+type Examiner struct{ memory *semaphore.Weighted }
 
 // NewExaminer returns an idle examiner.
-func NewExaminer() *Examiner { return &Examiner{semaphore.NewWeighted(maxPixels)} }
+func NewExaminer() *Examiner { return &Examiner{semaphore.NewWeighted(maxMemory)} }
 
 // Examine never fails: a file that it cannot read is only a file.
 func (e *Examiner) Examine(ctx context.Context, file *io.SectionReader) Picture {
@@ -66,6 +85,10 @@ func (e *Examiner) Examine(ctx context.Context, file *io.SectionReader) Picture 
 	defer cancel()
 	fromStart := func() io.ReadSeeker { return impatient{ctx, io.NewSectionReader(file, 0, file.Size())} }
 	start, _ := io.ReadAll(io.LimitReader(fromStart(), 512))
+	if heifStart.Match(start) {
+		found, _ := imagemeta.Decode(imagemeta.Options{R: fromStart(), ImageFormat: imagemeta.HEIF, Sources: imagemeta.CONFIG}) // a damaged one has no size
+		return Picture{Width: found.ImageConfig.Width, Height: found.ImageConfig.Height}
+	}
 	f, known := formats[http.DetectContentType(start)]
 	if !known {
 		return Picture{}
@@ -77,14 +100,17 @@ func (e *Examiner) Examine(ctx context.Context, file *io.SectionReader) Picture 
 	turn := orientationOf(fromStart(), f.exif)
 	shown := turn.size(image.Pt(stored.Width, stored.Height))
 	p := Picture{Width: shown.X, Height: shown.Y}
-	pixels := int64(stored.Width) * int64(stored.Height)
-	if pixels > maxPixels || e.pixels.Acquire(ctx, pixels) != nil {
+	if int64(stored.Width)*int64(stored.Height) > maxMemory { // and so no product below overflows
 		return p
 	}
-	defer e.pixels.Release(pixels)
-	if whole, err := f.decode(fromStart()); err == nil {
-		canvas := image.Rect(0, 0, stored.Width, stored.Height) // which a GIF's first frame need not fill
-		p.Thumbnail, p.ThumbnailMIME = encode(turn.apply(shrink(whole, canvas)))
+	memory := f.memory(fromStart(), stored)
+	if memory > maxMemory || e.memory.Acquire(ctx, memory) != nil {
+		return p
+	}
+	defer e.memory.Release(memory)
+	if whole, err := f.decode(fromStart); err == nil {
+		canvas := image.Rect(0, 0, stored.Width, stored.Height) // which an animation's first frame need not fill
+		p.Thumbnail, p.ThumbnailMIME = encode(turn.apply(shrink(whole, canvas)), f.profile(fromStart()))
 	}
 	return p
 }
@@ -117,13 +143,29 @@ func fitted(size image.Point, limit int) image.Rectangle {
 	return image.Rect(0, 0, scale(size.X), scale(size.Y))
 }
 
-// encode keeps transparency, and nothing else of the file's own: no place, camera or time.
-func encode(small *image.RGBA) (content []byte, mime string) {
-	var encoded bytes.Buffer // so neither encoder can fail
-	if !small.Opaque() {
-		_ = png.Encode(&encoded, small)
-		return encoded.Bytes(), "image/png"
+// readProfile returns enough of a colour profile to tell whether it is too large.
+func readProfile(r io.Reader) []byte {
+	profile, err := io.ReadAll(io.LimitReader(r, maxProfileBytes+1))
+	if err != nil {
+		return nil
 	}
-	_ = jpeg.Encode(&encoded, small, &jpeg.Options{Quality: quality})
-	return encoded.Bytes(), "image/jpeg"
+	return profile
+}
+
+// encode keeps transparency and the colour profile, and nothing else of the file's own: no place, camera or time.
+func encode(small *image.RGBA, profile []byte) (content []byte, mime string) {
+	var encoded bytes.Buffer // so neither encoder can fail
+	mime, withProfile := "image/jpeg", withJPEGProfile
+	if small.Opaque() {
+		_ = jpeg.Encode(&encoded, small, &jpeg.Options{Quality: quality})
+	} else {
+		mime, withProfile = "image/png", withPNGProfile
+		_ = png.Encode(&encoded, small)
+	}
+	// A thumbnail is RGB, so a profile for grey or CMYK does not describe it.
+	const spaceAt = 16
+	if len(profile) < spaceAt || len(profile) > maxProfileBytes || !bytes.HasPrefix(profile[spaceAt:], []byte("RGB ")) {
+		return encoded.Bytes(), mime
+	}
+	return withProfile(encoded.Bytes(), profile), mime
 }

@@ -113,7 +113,7 @@ func TestAPictureHasItsSizeAndAThumbnailTheRightWayUp(t *testing.T) {
 		{"GIF", asGIF(wide), image.Pt(80, 40), image.Pt(80, 40), "top left"},
 		{"PNG 6", turnedPNG, image.Pt(40, 80), image.Pt(40, 80), "top right"},
 		{"WebP 1", whiteWebP(80, 40, 1), image.Pt(80, 40), image.Pt(80, 40), ""},
-		{"WebP 8", whiteWebP(80, 40, 8), image.Pt(40, 80), image.Pt(40, 80), ""},
+		{"WebP 8, which Chromium does not turn", whiteWebP(80, 40, 8), image.Pt(80, 40), image.Pt(80, 40), ""},
 		{"JPEG 1", asJPEG(wide, 1), image.Pt(80, 40), image.Pt(80, 40), "top left"},
 		{"JPEG 2", asJPEG(wide, 2), image.Pt(80, 40), image.Pt(80, 40), "top right"},
 		{"JPEG 3", asJPEG(wide, 3), image.Pt(80, 40), image.Pt(80, 40), "bottom right"},
