@@ -31,6 +31,21 @@ func TestOpenSearchIsAnIndex(t *testing.T) {
 	testenv.Must(t, err)
 	testIndex(t, x)
 	testLateBatch(t, x)
+
+	testenv.Must(t, x.Drop(t.Context(), 0))
+	if err := x.Apply(t.Context(), 0, words.Batch{Version: 10, Delete: []string{"a"}}); !errors.Is(err, words.ErrMissing) {
+		t.Fatalf("deletions alone, in a part that was removed: %v", err)
+	}
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, address+"/"+name+"-write-0", nil)
+	testenv.Must(t, err)
+	response, err := http.DefaultClient.Do(request)
+	testenv.Must(t, err)
+	if testenv.Must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+		t.Fatalf("making an index with the alias's name: %s", response.Status)
+	}
+	testenv.Must(t, x.Reset(t.Context(), 0))
+	testenv.Must(t, x.Apply(t.Context(), 0, words.Batch{Version: 11, Delete: []string{"a"}, Checkpoint: []byte("again")}))
+	expectCheckpoint(t, x, "again")
 }
 
 func TestPostgresIsAnIndex(t *testing.T) {
@@ -71,21 +86,6 @@ func testLateBatch(t *testing.T, x words.Index) {
 	testenv.Must(t, x.Apply(t.Context(), 0, words.Batch{Version: 8, Put: []words.Document{document("gone", 9, "s", "late")}, Checkpoint: []byte("old")}))
 	expectCheckpoint(t, x, "new")
 	expectHits(t, x, words.Query{Terms: []string{"late"}}, "")
-
-	testenv.Must(t, x.Drop(t.Context(), 0))
-	if err := x.Apply(t.Context(), 0, words.Batch{Version: 10, Delete: []string{"a"}}); !errors.Is(err, words.ErrMissing) {
-		t.Fatalf("deletions alone, in a part that was removed: %v", err)
-	}
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, address+"/"+name+"-write-0", nil)
-	testenv.Must(t, err)
-	response, err := http.DefaultClient.Do(request)
-	testenv.Must(t, err)
-	if testenv.Must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
-		t.Fatalf("making an index with the alias's name: %s", response.Status)
-	}
-	testenv.Must(t, x.Reset(t.Context(), 0))
-	testenv.Must(t, x.Apply(t.Context(), 0, words.Batch{Version: 11, Delete: []string{"a"}, Checkpoint: []byte("again")}))
-	expectCheckpoint(t, x, "again")
 }
 
 func document(key string, n int, scope string, terms ...string) words.Document {
