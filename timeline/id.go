@@ -82,38 +82,30 @@ func NewestID(ctx context.Context, store Reader, sharding Sharding) (ID, error) 
 }
 
 // readNewest also returns what the writer of that ID knew of the clock.
-func readNewest(ctx context.Context, store Reader, sharding Sharding) (ID, storedClock, error) {
-	keys := make([]Key, sharding.Shards)
+func readNewest(ctx context.Context, store Reader, sharding Sharding) (_ ID, clock storedClock, _ error) {
+	keys, newest := make([]Key, sharding.Shards), sharding.Since
 	for shard := range keys {
 		keys[shard] = NewestIDKey(shard)
 	}
 	values, err := store.Get(ctx, keys...)
-	newest, clock := newestOf(values, sharding.Since)
-	return newest, clock, err
-}
-
-func newestOf(records [][]byte, least ID) (newest ID, clock storedClock) {
-	newest = least
-	for _, stored := range records {
+	for _, stored := range values {
 		if id := RowID(string(stored)); id > newest {
 			newest, clock = id, codec.Decode[storedClock](stored[:len(stored)-8])
 		}
 	}
-	return newest, clock
+	return newest, clock, err
 }
 
-// SkipLostIDs is for a store that may have lost its latest commits, and has no writer. It returns the write after
-// which none of their IDs is issued again. Those came from a clock, or else counted on from the newest that is stored.
-func SkipLostIDs(get func([]Key) ([][]byte, error)) (Write, error) {
-	keys := make([]Key, Slots)
-	for shard := range keys {
-		keys[shard] = NewestIDKey(shard)
+// SkipLostIDs is for a store that may have lost its latest commits, and has no writer. A writer whose clock was behind
+// counted their IDs on from the newest, and the next would issue the same. The write that is returned prevents that.
+func SkipLostIDs(ctx context.Context, store Reader) (Write, error) {
+	const skipped = 1000 << timeShift // a second's worth, which is four million
+	skip := Write{Key: NewestIDKey(0)}
+	newest, clock, err := readNewest(ctx, store, Sharding{Shards: Slots})
+	if newest != 0 {
+		skip.Value = binary.BigEndian.AppendUint64(codec.Encode(clock), uint64(newest+skipped))
 	}
-	values, err := get(keys)
-	newest, clock := newestOf(values, 0)
-	const countedOn = 1000 << timeShift // a second's worth, which is four million
-	newest = max(newest+countedOn, newMint(0).next(0))
-	return Write{Key: keys[0], Value: binary.BigEndian.AppendUint64(codec.Encode(clock), uint64(newest))}, err
+	return skip, err
 }
 
 func (db *DB) newestIDRecord(newest ID) []byte {

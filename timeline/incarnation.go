@@ -26,7 +26,7 @@ func (db *DB) CheckIncarnation(ctx context.Context) (uint64, error) {
 	current, err := db.restartable.Incarnation(ctx)
 	// The swap fails for a late answer from the server before.
 	if err == nil && current != known && db.incarnation.CompareAndSwap(known, current) && known != 0 {
-		db.log.Warn("the store was restored or has failed over, so caches are dropped and clients reconnect")
+		db.log.Warn("the store has restarted or failed over, so caches are dropped and clients reconnect")
 		db.hub.Missed()
 		for _, forget := range db.forgetters {
 			forget()

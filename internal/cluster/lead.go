@@ -32,13 +32,14 @@ type leadership struct {
 	beat  uint64
 	terms map[int]*term // by shard
 	// Until doubtUntil, a member that is missing may only have been cut off from the registry as this one was.
-	doubtUntil time.Time
-	failing    bool
-	reported   []string            // the incompatible members that were logged
-	sightings  map[string]sighting // by member
-	phase      journal.Phase
-	resume     func()      // nil unless the db is paused
-	changing   atomic.Bool // this node is carrying out a change of sharding
+	doubtUntil  time.Time
+	failing     bool
+	reported    []string            // the incompatible members that were logged
+	sightings   map[string]sighting // by member
+	incarnation uint64              // the store's, when the terms began
+	phase       journal.Phase
+	resume      func()      // nil unless the db is paused
+	changing    atomic.Bool // this node is carrying out a change of sharding
 }
 
 // term is this node's hold on one shard.
@@ -72,6 +73,10 @@ func (n *Node) step() {
 		// Others may have led these shards meanwhile, and left duties that only a new term would find.
 		n.releaseAll()
 		n.doubtUntil = time.Now().Add(ghostWait)
+	}
+	if current := n.DB.Incarnation(); current != n.incarnation {
+		n.incarnation = current
+		n.releaseAll() // their writers are fenced, which an idle one would not notice
 	}
 	n.noteFailure(err)
 	if err != nil {

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -55,9 +54,6 @@ type Store struct {
 	journals      *journal.Journals
 	syncWarning   string
 	log           *zap.Logger
-
-	// epoch is 0 until Open has read it, and beats is what this store last counted in it. See epoch.go.
-	epoch, beats atomic.Int64
 }
 
 var schemaPattern = regexp.MustCompile(`^[a-z][a-z0-9_.]{0,62}$`)
@@ -91,7 +87,7 @@ func (s *Store) openPools(url string) error {
 	} else if connections < 2 {
 		return errors.New("pool_max_conns must be at least 2")
 	}
-	config.AfterConnect, config.PingTimeout = s.checkEpoch, time.Second
+	config.PingTimeout = time.Second
 	c := config.ConnConfig
 	c.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	c.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
@@ -166,22 +162,16 @@ func (s *Store) queryRow(query string, arguments []any, dest ...any) func(contex
 	}
 }
 
-// write runs a statement that returns one row at most. Its change is durable when it returns.
+// write runs a statement that returns one row at most, and whose change is then durable. It sends the whole
+// transaction at once, so that a node which freezes holds no lock. It overrides the server's defaults, which may be
+// to acknowledge early, or to fail one of two transactions that meet.
 func (s *Store) write(ctx context.Context, statement string, arguments []any, dest ...any) error {
-	return s.use(ctx, s.writes, func(ctx context.Context, conn *pgx.Conn) error {
-		return s.writeOn(ctx, conn, statement, arguments, dest...)
-	})
-}
-
-// writeOn sends a whole transaction at once, so that a node which freezes holds no lock. It overrides the server's
-// defaults, which may be to acknowledge early, or to fail one of two transactions that meet.
-func (s *Store) writeOn(ctx context.Context, conn *pgx.Conn, statement string, arguments []any, dest ...any) error {
 	var batch pgx.Batch
 	batch.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
 	batch.Queue(`SET LOCAL synchronous_commit = on`)
 	batch.Queue(s.sql(statement), arguments...).QueryRow(func(row pgx.Row) error { return orNoRow(row.Scan(dest...)) })
 	batch.Queue(`COMMIT`)
-	return conn.SendBatch(ctx, &batch).Close()
+	return s.use(ctx, s.writes, func(ctx context.Context, conn *pgx.Conn) error { return conn.SendBatch(ctx, &batch).Close() })
 }
 
 func orNoRow(err error) error {

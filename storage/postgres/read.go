@@ -12,11 +12,8 @@ import (
 	"github.com/imserver/imserver/timeline"
 )
 
-const (
-	getRows = `SELECT @.get($1)`
-	// pageSize is how many rows a walk reads at once. It keeps no transaction open, which would hold up vacuum.
-	pageSize = 1000
-)
+// pageSize is how many rows a walk reads at once. It keeps no transaction open, which would hold up vacuum.
+const pageSize = 1000
 
 // afterAll is above every key, since no partition's length is encoded so.
 var afterAll = bytes.Repeat([]byte{0xff}, binary.MaxVarintLen64)
@@ -25,14 +22,6 @@ var afterAll = bytes.Repeat([]byte{0xff}, binary.MaxVarintLen64)
 func encodeKey(k timeline.Key) []byte {
 	key := binary.AppendUvarint(make([]byte, 0, 2+len(k.Partition)+len(k.Row)), uint64(len(k.Partition)))
 	return append(append(key, k.Partition...), k.Row...)
-}
-
-func encodeKeys(keys []timeline.Key) [][]byte {
-	encoded := make([][]byte, len(keys))
-	for i, key := range keys {
-		encoded[i] = encodeKey(key)
-	}
-	return encoded
 }
 
 func decodeKey(key []byte) timeline.Key {
@@ -46,7 +35,11 @@ func (s *Store) Get(ctx context.Context, keys ...timeline.Key) (values [][]byte,
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	if err := s.use(ctx, s.reads, s.queryRow(getRows, []any{encodeKeys(keys)}, &values)); err != nil {
+	encoded := make([][]byte, len(keys))
+	for i, key := range keys {
+		encoded[i] = encodeKey(key)
+	}
+	if err := s.use(ctx, s.reads, s.queryRow(`SELECT @.get($1)`, []any{encoded}, &values)); err != nil {
 		return nil, fmt.Errorf("read PostgreSQL: %w", err)
 	}
 	return values, nil

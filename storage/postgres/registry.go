@@ -10,29 +10,15 @@ import (
 	"github.com/imserver/imserver/timeline"
 )
 
-// Announce implements cluster.Registry, and is the epoch's heartbeat. PostgreSQL's clock expires the records,
-// so the clocks of the nodes do not matter.
+// Announce implements cluster.Registry. PostgreSQL's clock expires the records, so the clocks of the nodes do not matter.
 func (s *Store) Announce(ctx context.Context, id string, record []byte, life time.Duration) error {
-	var beats int64
-	epoch := s.epoch.Load()
-	err := s.write(ctx, `WITH beat AS (UPDATE @.settings SET beats = beats + 1 WHERE `+inEpoch+` RETURNING beats)
-		INSERT INTO @.nodes SELECT $3, $4, now() + nullif($5::interval, '0') FROM beat
-		ON CONFLICT (id) DO UPDATE SET record = excluded.record, expires = excluded.expires RETURNING (SELECT beats FROM beat)`,
-		[]any{epoch, s.beats.Load(), id, record, life}, &beats)
-	if err != nil {
-		return err
-	}
-	if beats == 0 {
-		return s.foundLoss(ctx, epoch)
-	}
-	s.beats.Store(beats)
-	return nil
+	return s.write(ctx, `INSERT INTO @.nodes VALUES ($1, $2, now() + nullif($3::interval, '0'))
+		ON CONFLICT (id) DO UPDATE SET record = excluded.record, expires = excluded.expires`, []any{id, record, life})
 }
 
-// Withdraw implements cluster.Registry.
+// Withdraw implements cluster.Registry, and also clears away the records that have expired.
 func (s *Store) Withdraw(ctx context.Context, id string) error {
-	_, err := s.writes.Exec(ctx, s.sql(`DELETE FROM @.nodes WHERE id = $1 OR expires < now()`), id)
-	return err
+	return s.write(ctx, `DELETE FROM @.nodes WHERE id = $1 OR expires < now()`, []any{id})
 }
 
 // Announced implements cluster.Registry. It does not wait behind readers, or a busy node would seem dead.

@@ -28,7 +28,6 @@ func (s *Store) prepare(ctx context.Context, o Options) error {
 	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
 	defer cancel()
 	var shards int
-	var epoch int64
 	err := pgx.BeginTxFunc(ctx, s.writes, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) (err error) {
 		if err := s.checkServer(ctx, tx, o); err != nil {
 			return err
@@ -40,16 +39,12 @@ func (s *Store) prepare(ctx context.Context, o Options) error {
 		if err := tx.QueryRow(ctx, s.sql(`SELECT format::text, shards FROM @.settings`)).Scan(&format, &shards); err != nil {
 			return err
 		}
-		if _, err := timeline.ParseFormat("it", format); err != nil {
-			return err
-		}
-		epoch, err = s.enterEpoch(ctx, tx, 0)
+		_, err = timeline.ParseFormat("it", format)
 		return err
 	})
 	if err != nil {
 		return explain(err)
 	}
-	s.epoch.Store(epoch)
 	if s.journals, err = journal.Open(ctx, journalTable{s}, shards); err != nil {
 		return err
 	}
@@ -90,8 +85,7 @@ func (s *Store) createTables(ctx context.Context, tx pgx.Tx, o Options) error {
 	if o.MustExist {
 		return errors.New("it holds no imserver's data")
 	}
-	statements := schemaSQL + fmt.Sprintf(`INSERT INTO @.settings VALUES (%d, %d, %d, %s, 0)`,
-		timeline.Format, cmp.Or(o.Shards, journal.DefaultShards), time.Now().UnixMicro(), walTimeline)
+	statements := schemaSQL + fmt.Sprintf(`INSERT INTO @.settings VALUES (%d, %d, @.incarnation())`, timeline.Format, cmp.Or(o.Shards, journal.DefaultShards))
 	if !hasSchema { // IF NOT EXISTS would need the right to make one even so
 		statements = `CREATE SCHEMA @;` + statements
 	}

@@ -11,7 +11,10 @@ CREATE TABLE @.rows (
 );
 CREATE TABLE @.journal (id text PRIMARY KEY, writer text NOT NULL, stamp bigint NOT NULL, entry bytea) WITH (fillfactor = 20);
 CREATE TABLE @.nodes (id text PRIMARY KEY, record bytea NOT NULL, expires timestamptz) WITH (fillfactor = 20);
-CREATE TABLE @.settings (format int NOT NULL, shards int NOT NULL, epoch bigint NOT NULL, wal_timeline text NOT NULL, beats bigint NOT NULL);
+CREATE TABLE @.settings (format int NOT NULL, shards int NOT NULL, incarnation bigint NOT NULL);
+
+CREATE FUNCTION @.incarnation() RETURNS bigint STABLE
+RETURN (date_part('epoch', pg_postmaster_start_time()) * 1000000)::bigint # (pg_relation_filenode('@.rows')::bigint << 31);
 
 CREATE FUNCTION @.head(key bytea) RETURNS bytea IMMUTABLE RETURN substr(key, 1, 2000);
 CREATE FUNCTION @.tail(key bytea) RETURNS bytea IMMUTABLE RETURN substr(key, 2001);
@@ -40,23 +43,25 @@ BEGIN
   END IF;
 END $$;
 
--- write_rows returns the stamp that it found in the first fence, or null if any fence has another writer or the WAL
--- timeline has changed, which behind a pooler no new connection would show. It writes only if that stamp is the expected one.
--- The locks make a claim wait until this commit can be read.
-CREATE FUNCTION @.write_rows(fences text[], writers text[], expected bigint, lows bytea[], highs bytea[], deleted bytea[], keys bytea[], vals bytea[])
-RETURNS bigint LANGUAGE plpgsql
+-- commit reports whether the writer still holds its fences, and writes only if so. The locks make a claim wait until
+-- this commit can be read. The first fence's stamp counts the commits, so none is made on top of one that was lost.
+CREATE FUNCTION @.commit(
+  fences text[], writers text[], last_stamp bigint, claimed_in bigint, lows bytea[], highs bytea[], deleted bytea[], keys bytea[], vals bytea[]
+) RETURNS boolean LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
-  stored bigint;
   gone bytea;
+  held bigint;
 BEGIN
-  SELECT max(stamp) FILTER (WHERE id = fences[1]) INTO stored
-    FROM (SELECT id, stamp FROM @.journal WHERE id = ANY (fences) AND writer = ANY (writers) FOR NO KEY UPDATE) held
-    HAVING count(*) = cardinality(fences) AND (SELECT wal_timeline FROM @.settings) = left(pg_walfile_name(pg_current_wal_lsn()), 8);
-  IF stored IS DISTINCT FROM expected THEN
-    RETURN stored;
+  PERFORM FROM @.journal WHERE id = ANY (fences) AND writer = ANY (writers) FOR NO KEY UPDATE;
+  GET DIAGNOSTICS held = ROW_COUNT;
+  IF held <> cardinality(fences) OR claimed_in <> @.incarnation() THEN
+    RETURN false;
   END IF;
-  UPDATE @.journal SET stamp = stamp + 1 WHERE id = fences[1];
+  UPDATE @.journal SET stamp = stamp + 1 WHERE id = fences[1] AND stamp = last_stamp;
+  IF NOT FOUND THEN
+    RETURN false;
+  END IF;
   FOR i IN 1 .. coalesce(cardinality(lows), 0) LOOP
     DELETE FROM @.rows WHERE head BETWEEN @.head(lows[i]) AND @.head(highs[i]) AND head || tail >= lows[i] AND head || tail < highs[i];
   END LOOP;
@@ -65,5 +70,5 @@ BEGIN
   END LOOP;
   INSERT INTO @.rows SELECT @.head(key), @.digest(key), @.tail(key), val FROM unnest(keys, vals) put (key, val)
     ON CONFLICT (head, digest) DO UPDATE SET value = excluded.value;
-  RETURN stored;
+  RETURN true;
 END $$;

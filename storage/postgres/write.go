@@ -13,10 +13,10 @@ import (
 )
 
 // writer is the journal of one shard, or of all that it has admitted. Each shard's row in the journal table is a
-// fence: a commit is made only while all of them hold the names that they were claimed under. It also adds one to
-// the first row's stamp, so the next commit can tell that the database still has it.
+// fence: a commit is made only while all of them hold the names that they were claimed under.
 type writer struct {
-	store *Store
+	store       *Store
+	incarnation uint64 // of the claims
 
 	mu     sync.Mutex // held for a whole commit
 	fences []journal.Fence
@@ -24,14 +24,15 @@ type writer struct {
 
 // Claim implements timeline.Store.
 func (s *Store) Claim(ctx context.Context, shard int) (timeline.Journal, error) {
-	if err := s.use(ctx, s.writes, s.checkEpoch); err != nil {
+	incarnation, err := s.enterIncarnation(ctx)
+	if err != nil {
 		return nil, err
 	}
 	fence, err := s.journals.ClaimFence(ctx, shard)
 	if err != nil {
 		return nil, err
 	}
-	return &writer{store: s, fences: []journal.Fence{fence}}, nil
+	return &writer{store: s, incarnation: incarnation, fences: []journal.Fence{fence}}, nil
 }
 
 // Commit implements timeline.Journal.
@@ -41,8 +42,7 @@ func (w *writer) Commit(ctx context.Context, writes []timeline.Write) error {
 	if len(w.fences) == 0 {
 		return timeline.ErrFenced
 	}
-	epoch := w.store.epoch.Load()
-	stamp, err := w.send(ctx, writes)
+	held, err := w.send(ctx, writes)
 	switch code := codeOf(err); {
 	case code == diskFull, code == readOnly, code == notPermitted:
 		w.store.log.Error("PostgreSQL refused a commit", zap.Error(err))
@@ -52,10 +52,8 @@ func (w *writer) Commit(ctx context.Context, writes []timeline.Write) error {
 		return fmt.Errorf("%w: the database takes no writes from this server", timeline.ErrRefused)
 	case err != nil:
 		return fmt.Errorf("write PostgreSQL: %w", err)
-	case stamp == nil || *stamp > w.fences[0].Stamp: // the second follows a commit whose outcome was unknown
+	case !held:
 		return timeline.ErrFenced
-	case *stamp < w.fences[0].Stamp:
-		return w.store.foundLoss(ctx, epoch)
 	}
 	if len(writes) > 0 {
 		w.fences[0].Stamp++
@@ -63,16 +61,16 @@ func (w *writer) Commit(ctx context.Context, writes []timeline.Write) error {
 	return nil
 }
 
-// send returns the stamp that the first fence had before, or nil if any has another writer.
-func (w *writer) send(ctx context.Context, writes []timeline.Write) (stamp *int64, err error) {
+// send reports whether the writer held its fences.
+func (w *writer) send(ctx context.Context, writes []timeline.Write) (held bool, err error) {
 	var ids, names []string
 	for _, f := range w.fences {
 		ids, names = append(ids, rowID(f.Row)), append(names, f.Writer)
 	}
 	if len(writes) == 0 {
-		err = w.store.use(ctx, w.store.writes, w.store.queryRow(`SELECT max(stamp) FILTER (WHERE id = ($1::text[])[1]) FROM @.journal
-			WHERE id = ANY ($1) AND writer = ANY ($2) HAVING count(*) = cardinality($1)`, []any{ids, names}, &stamp))
-		return stamp, err
+		err = w.store.use(ctx, w.store.writes, w.store.queryRow(`SELECT count(*) = cardinality($1::text[]) AND @.incarnation() = $3
+			FROM @.journal WHERE id = ANY ($1) AND writer = ANY ($2)`, []any{ids, names, w.incarnation}, &held))
+		return held, err
 	}
 	var lows, highs, deleted, keys, values [][]byte
 	for _, write := range writes {
@@ -85,19 +83,25 @@ func (w *writer) send(ctx context.Context, writes []timeline.Write) (stamp *int6
 			keys, values = append(keys, key), append(values, write.Value)
 		}
 	}
-	err = w.store.write(ctx, `SELECT @.write_rows($1, $2, $3, $4, $5, $6, $7, $8)`,
-		[]any{ids, names, w.fences[0].Stamp, lows, highs, deleted, keys, values}, &stamp)
-	return stamp, err
+	err = w.store.write(ctx, `SELECT @.commit($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+		[]any{ids, names, w.fences[0].Stamp, w.incarnation, lows, highs, deleted, keys, values}, &held)
+	return held, err
 }
 
 // NewShared implements timeline.Shareable.
-func (w *writer) NewShared() timeline.SharedJournal { return &writer{store: w.store} }
+func (w *writer) NewShared() timeline.SharedJournal {
+	return &writer{store: w.store, incarnation: w.incarnation}
+}
 
 // Admit implements timeline.SharedJournal.
 func (w *writer) Admit(_ context.Context, _ int, claimed timeline.Shareable) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.fences = append(w.fences, claimed.(*writer).fences...)
+	other := claimed.(*writer)
+	if other.incarnation != w.incarnation {
+		return timeline.ErrFenced
+	}
+	w.fences = append(w.fences, other.fences...)
 	return nil
 }
 

@@ -124,6 +124,10 @@ func EachStore(t *testing.T, test func(t *testing.T, s *Server), options ...Opti
 		t.Parallel()
 		test(t, Start(t, append([]Option{Sharded}, options...)...))
 	})
+	t.Run("postgres", func(t *testing.T) {
+		t.Parallel()
+		test(t, Start(t, append([]Option{OnPostgres(t)}, options...)...))
+	})
 	t.Run("cluster", func(t *testing.T) {
 		t.Parallel()
 		test(t, Start(t, append([]Option{Clustered(t)}, options...)...))

@@ -132,7 +132,7 @@ func TestTheBackendMakesReadsAndDeletesConversations(t *testing.T) {
 			r.say(ann, "afresh")
 			same(t, "history", texts(ann.All(r.path("/messages"))), []string{"afresh"})
 		}
-		if s.Peer == nil {
+		if s.Config.Cluster.Keyspace == "" {
 			_, backup := admin.Raw("GET", "/v1/admin/backup", nil)
 			rows, err := gzip.NewReader(bytes.NewReader(backup))
 			testenv.Must(t, err)

@@ -10,7 +10,7 @@ import (
 
 const tick = 10 * time.Millisecond // USER_HZ is 100 on Linux
 
-// cpuTime is the user and system time of pid and of the children it has reaped.
+// cpuTime is the user and system time of pid and of its children, such as PostgreSQL's sessions.
 func cpuTime(pid int) (d time.Duration) {
 	b, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
@@ -18,6 +18,10 @@ func cpuTime(pid int) (d time.Duration) {
 	}
 	for _, f := range bytes.Fields(b[bytes.LastIndexByte(b, ')')+1:])[11:15] {
 		d += time.Duration(number(f)) * tick
+	}
+	children, _ := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", pid))
+	for child := range bytes.FieldsSeq(children) {
+		d += cpuTime(number(child))
 	}
 	return d
 }
