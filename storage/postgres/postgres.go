@@ -133,7 +133,8 @@ func (s *Store) sql(statement string) string { return strings.ReplaceAll(stateme
 
 // use runs a request on a connection.
 func (s *Store) use(ctx context.Context, pool *pgxpool.Pool, request func(context.Context, *pgx.Conn) error) error {
-	deadline := time.Now().Add(requestTimeout)
+	began := time.Now()
+	deadline := began.Add(requestTimeout)
 	if callers, has := ctx.Deadline(); has && callers.Before(deadline) {
 		deadline = callers
 	}
@@ -148,7 +149,8 @@ func (s *Store) use(ctx context.Context, pool *pgxpool.Pool, request func(contex
 	ctx, cancel = context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	defer cancel()
 	err = request(ctx, conn.Conn())
-	if conn.Conn().IsClosed() || codeOf(err) == readOnly { // the others lead to the same server
+	callerWasHasty := ctx.Err() != nil && time.Since(began) < connectTimeout
+	if conn.Conn().IsClosed() && !callerWasHasty || codeOf(err) == readOnly { // the other connections lead to the same server
 		s.reads.Reset()
 		s.writes.Reset()
 	}
