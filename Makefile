@@ -12,7 +12,7 @@ dist:
 generate:
 	go test ./gateway -count=1 -vet=off -run '^TestGeneratedFilesAreFresh$$' -generate
 
-# Every check, on real Cassandra, Redis, OpenSearch and Chromium. Installs what is missing.
+# Every check, on real PostgreSQL, Cassandra, Redis, OpenSearch and Chromium. Installs what is missing.
 test:
 	@scripts/test
 
@@ -34,7 +34,7 @@ fuzz:
 lint:
 	@scripts/test lint
 
-# Cassandra, Redis and OpenSearch for development.
+# PostgreSQL, Cassandra, Redis and OpenSearch for development.
 services:
 	@scripts/services start
 
