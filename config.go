@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace"
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/call"
 	"github.com/imserver/imserver/control"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/internal/datadir"
@@ -91,6 +92,8 @@ type Config struct {
 	Search string
 	// Push has the credentials for push notifications.
 	Push PushConfig
+	// ICE names the STUN and TURN servers for calls.
+	ICE call.ICE
 
 	// Setup declares the program's own operations, and its kinds of timeline on Server.DB, before the server starts.
 	// Every node of a cluster must declare the same.
@@ -247,7 +250,7 @@ func (c *Config) check() error {
 	case c.Control.ActionRetention < 0:
 		return errors.New("--action-retention must be more than 0")
 	}
-	return nil
+	return c.ICE.Check()
 }
 
 // isBaseURL reports whether a path can be added to an address.

@@ -1,6 +1,7 @@
 package imserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/call"
 	"github.com/imserver/imserver/control"
 	"github.com/imserver/imserver/conversation"
 	"github.com/imserver/imserver/feed"
@@ -71,6 +73,10 @@ func (s *Server) wire(ctx context.Context) error {
 		MessageRetention: c.MessageRetention, Tracer: tracer,
 	})
 	s.ageMessages(chat)
+	calls := call.New(call.Options{
+		ICE: c.ICE, DB: db, Reach: rules, Accounts: accounts, Sync: s.sync, Chat: chat, Absent: sessions.Absent,
+		Retention: min(c.SyncRetention, cmp.Or(c.MessageRetention, c.SyncRetention)), Timing: s.stores.Hooks.Calls,
+	})
 	feeds := feed.New(feed.Options{
 		DB: db, Reach: rules, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads, Reader: s.node.FeedRows, Inboxes: s.stores.Inboxes(),
 		Metrics: metrics, HotFollowers: uint64(max(c.FeedHotFollowers, 0)), ByCost: c.FeedHotFollowers == 0,
@@ -89,7 +95,7 @@ func (s *Server) wire(ctx context.Context) error {
 
 	// Every feature, in the order that a user's data is exported and erased.
 	s.features = feature.List{
-		account.Rules(), relation.Rules(), profiles, s.sync, sessions, uploads, relations, notices, chat, chat.Followers(), feeds,
+		account.Rules(), relation.Rules(), profiles, s.sync, sessions, uploads, relations, notices, calls, chat, chat.Followers(), feeds,
 		reports, filters,
 		searches,
 		&importer.Importer{DB: db, Relations: relations, Chat: chat, Feeds: feeds},
@@ -100,7 +106,7 @@ func (s *Server) wire(ctx context.Context) error {
 
 	// Push can fail to open, and erasure needs every other feature.
 	pushes, err := push.New(push.Options{
-		Config: c.Push, DB: db, Accounts: accounts, Chat: chat, Notices: notices, Online: sessions.Online, Metrics: metrics,
+		Config: c.Push, DB: db, Accounts: accounts, Chat: chat, Calls: calls, Notices: notices, Online: sessions.Online, Metrics: metrics,
 	})
 	if err != nil {
 		return err

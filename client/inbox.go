@@ -29,6 +29,7 @@ type Update struct {
 	Presence []Presence
 	Feed     string // this feed has something new
 	Part     *Part  // of a streamed message
+	Call     *CallSignal
 }
 
 // Next waits for the next update. It fails only when ctx or the Conn ends.
@@ -152,6 +153,8 @@ func (in *inbox) push(f frame) error {
 		return nil
 	case "typing":
 		into = &update.Typing
+	case "call":
+		into = &update.Call
 	case "part":
 		into = &update.Part
 	case "presence":

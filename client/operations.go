@@ -1014,6 +1014,41 @@ func (a *Admin) UserRecall(ctx context.Context, request AdminUserRecallRequest) 
 	return call[Job](ctx, a.http, op, request)
 }
 
+// CallAccept calls call.accept: answer a call. The first device wins and may repeat this, and any other gets a
+// conflict.
+func (c *Client) CallAccept(ctx context.Context, request CallAcceptRequest) (JoinedCall, error) {
+	op := operation{name: "call.accept", method: "POST", path: "/v1/calls/{id}/accept"}
+	return call[JoinedCall](ctx, c.transport, op, request)
+}
+
+// CallEnd calls call.end: cancel, decline or hang up a call. A repeat changes nothing.
+func (c *Client) CallEnd(ctx context.Context, request CallEndRequest) (Call, error) {
+	op := operation{name: "call.end", method: "DELETE", path: "/v1/calls/{id}"}
+	return call[Call](ctx, c.transport, op, request)
+}
+
+// CallGet calls call.get: get one of the caller's calls.
+func (c *Client) CallGet(ctx context.Context, request CallGetRequest) (Call, error) {
+	op := operation{name: "call.get", method: "GET", path: "/v1/calls/{id}"}
+	return call[Call](ctx, c.transport, op, request)
+}
+
+// CallSignal calls call.signal: pass an offer, an answer or a candidate to the other user's connections. It is
+// stored nowhere.
+func (c *Client) CallSignal(ctx context.Context, request CallSignalRequest) error {
+	op := operation{name: "call.signal", method: "POST", path: "/v1/calls/{id}/signal"}
+	_, err := call[struct{}](ctx, c.transport, op, request)
+	return err
+}
+
+// CallStart calls call.start: ring a user's devices. If that user is ringing the caller, it returns their call,
+// for the caller to accept.
+func (c *Client) CallStart(ctx context.Context, request CallStartRequest) (JoinedCall, error) {
+	op := operation{name: "call.start", method: "POST", path: "/v1/calls"}
+	request.ClientID = orNewID(request.ClientID)
+	return call[JoinedCall](ctx, c.transport, op, request)
+}
+
 // ConversationList calls conversation.list: list conversations, pinned ones first and then the latest.
 func (c *Client) ConversationList(ctx context.Context, request ConversationListRequest) (ConversationList, error) {
 	op := operation{name: "conversation.list", method: "GET", path: "/v1/conversations"}

@@ -15,6 +15,7 @@ type Event struct {
 	Type string          `json:"type"`
 	Data json.RawMessage `json:"data"`
 
+	Call              *Call         `json:"-"` // call.updated
 	Mark              *Mark         `json:"-"` // conversation.delivered, conversation.read
 	Conversation      *Conversation `json:"-"` // conversation.removed, conversation.updated
 	FollowerRequested *UserRef      `json:"-"` // follower.requested
@@ -31,6 +32,8 @@ type Event struct {
 // field returns the address of the field for the event's type, or nil.
 func (e *Event) field() any {
 	switch e.Type {
+	case "call.updated":
+		return &e.Call
 	case "conversation.delivered", "conversation.read":
 		return &e.Mark
 	case "conversation.removed", "conversation.updated":
@@ -330,6 +333,69 @@ type BroadcastDraft struct {
 	Push bool `json:"push,omitzero"`
 }
 
+// Call is an object of the API.
+type Call struct {
+	ID   string `json:"id"`
+	Conv string `json:"conv"`
+	// The caller, or empty once they are erased.
+	From string `json:"from"`
+	// The callee, or empty once they are erased.
+	To    string `json:"to"`
+	Video bool   `json:"video"`
+	// One of `ringing`, `active`, `ended`.
+	State string `json:"state"`
+	// Why it ended. One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+	Reason     string    `json:"reason,omitzero"`
+	CreatedAt  time.Time `json:"created_at"`
+	AnsweredAt time.Time `json:"answered_at,omitzero"`
+	EndedAt    time.Time `json:"ended_at,omitzero"`
+}
+
+// CallAcceptRequest is the request of call.accept.
+type CallAcceptRequest struct {
+	ID string `json:"id"`
+	// The app's own name for this installation.
+	Device string `json:"device"`
+}
+
+// CallEndRequest is the request of call.end.
+type CallEndRequest struct {
+	ID string `json:"id"`
+}
+
+// CallGetRequest is the request of call.get.
+type CallGetRequest struct {
+	ID string `json:"id"`
+}
+
+// CallSignal is an object of the API.
+type CallSignal struct {
+	ID   string `json:"id"`
+	From string `json:"from"`
+	// The device that it is for. Absent while the call rings on all of them.
+	Device string          `json:"device,omitzero"`
+	Data   json.RawMessage `json:"data"`
+}
+
+// CallSignalRequest is the request of call.signal.
+type CallSignalRequest struct {
+	ID string `json:"id"`
+	// The app's own name for this installation.
+	Device string `json:"device"`
+	// Any JSON object. Here it may have up to 64 KiB.
+	Data json.RawMessage `json:"data"`
+}
+
+// CallStartRequest is the request of call.start.
+type CallStartRequest struct {
+	To    string `json:"to"`
+	Video bool   `json:"video,omitzero"`
+	// Makes the request safe to repeat.
+	ClientID string `json:"client_id,omitzero"`
+	// The app's own name for this installation.
+	Device string `json:"device"`
+}
+
 // Comment answers a post.
 type Comment struct {
 	ID        string    `json:"id"`
@@ -461,7 +527,7 @@ type ConversationSearchRequest struct {
 // Device is one of a user's phones or browsers that gets push notifications.
 type Device struct {
 	Device string `json:"device"`
-	// One of `apns`, `fcm`, `webpush`.
+	// One of `apns`, `apns-voip`, `fcm`, `webpush`.
 	Provider  string    `json:"provider"`
 	Preview   bool      `json:"preview"`
 	UpdatedAt time.Time `json:"updated_at"`
@@ -469,7 +535,7 @@ type Device struct {
 
 // DeviceRegistration says how a phone or a browser is reached.
 type DeviceRegistration struct {
-	// One of `apns`, `fcm`, `webpush`.
+	// One of `apns`, `apns-voip`, `fcm`, `webpush`.
 	Provider string `json:"provider"`
 	// From APNs, in hexadecimal, or from FCM.
 	Token string `json:"token,omitzero"`
@@ -628,6 +694,13 @@ type GroupEdit struct {
 	Team *string `json:"team,omitzero"`
 }
 
+// IceServer is an object of the API.
+type IceServer struct {
+	URLs       []string `json:"urls"`
+	Username   string   `json:"username,omitzero"`
+	Credential string   `json:"credential,omitzero"`
+}
+
 // ImportError explains why a line was not imported.
 type ImportError = struct {
 	Line    int    `json:"line"`
@@ -720,6 +793,28 @@ type JobProgress struct {
 type JoinRequest struct {
 	Conv string `json:"conv"`
 	User string `json:"user"`
+}
+
+// JoinedCall is an object of the API.
+type JoinedCall struct {
+	ID   string `json:"id"`
+	Conv string `json:"conv"`
+	// The caller, or empty once they are erased.
+	From string `json:"from"`
+	// The callee, or empty once they are erased.
+	To    string `json:"to"`
+	Video bool   `json:"video"`
+	// One of `ringing`, `active`, `ended`.
+	State string `json:"state"`
+	// Why it ended. One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+	Reason     string    `json:"reason,omitzero"`
+	CreatedAt  time.Time `json:"created_at"`
+	AnsweredAt time.Time `json:"answered_at,omitzero"`
+	EndedAt    time.Time `json:"ended_at,omitzero"`
+	// As RTCPeerConnection takes them. There are none once the call has ended.
+	IceServers []IceServer `json:"ice_servers"`
+	// True when this client_id had already made it.
+	Duplicate bool `json:"duplicate,omitzero"`
 }
 
 // KeyRights is an object of the API.
@@ -833,7 +928,7 @@ type Message struct {
 	// A seq.
 	ReplyTo  int64    `json:"reply_to,omitzero"`
 	Mentions []string `json:"mentions,omitempty"`
-	// Set on an announcement of a change to a group, and on the backend's own messages.
+	// Set on an announcement of a change to a group or of a call, and on the backend's own messages.
 	System   *SystemNote `json:"system,omitzero"`
 	EditedAt time.Time   `json:"edited_at,omitzero"`
 	Recalled bool        `json:"recalled,omitzero"`
@@ -1102,7 +1197,7 @@ type ProfileEdit struct {
 // PushResult is a provider's answer to a test push.
 type PushResult struct {
 	Device string `json:"device"`
-	// One of `apns`, `fcm`, `webpush`.
+	// One of `apns`, `apns-voip`, `fcm`, `webpush`.
 	Provider string `json:"provider"`
 	// What would become of a real push. One of `sent`, `retry`, `refused`, `gone`.
 	Outcome string `json:"outcome"`
@@ -1241,11 +1336,23 @@ type StatusUpgrade struct {
 
 // SystemNote marks a message that announces a change to a group, or with the Type "app" is from the backend.
 type SystemNote struct {
-	// One of `created`, `renamed`, `added`, `removed`, `left`, `retention`, `app`, `lost`.
+	// One of `created`, `renamed`, `added`, `removed`, `left`, `retention`, `app`, `lost`, `call`.
 	Type  string   `json:"type"`
 	Users []string `json:"users,omitempty"`
 	// The new setting, if the type is retention.
 	RetentionSeconds int `json:"retention_seconds,omitzero"`
+	// Set if the type is call.
+	Call *SystemNoteCall `json:"call,omitzero"`
+}
+
+// SystemNoteCall is an object of the API. Set if the type is call.
+type SystemNoteCall struct {
+	ID    string `json:"id"`
+	Video bool   `json:"video"`
+	// One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+	Reason string `json:"reason"`
+	// Set if it was answered.
+	DurationMS int64 `json:"duration_ms,omitzero"`
 }
 
 // Tag is a named set of users, for addressing broadcasts.

@@ -65,7 +65,7 @@ func checkNeverUnread(s timeline.Source, c conv.Conv, m conv.Stored) []check.Fin
 	quiet := bytes.Contains(m.JSON, []byte(`"recalled":true`)) || bytes.Contains(m.JSON, []byte(`"system":`))
 	if quiet { // or its custom has such a field
 		parsed := parseMessage(s, m)
-		quiet = parsed.Recalled || parsed.isAnnouncement()
+		quiet = parsed.Recalled || parsed.isAnnouncement() && !parsed.System.Call.isUnread()
 	}
 	if quiet == c.NeverUnread().Has(s, m.Seq) {
 		return nil

@@ -38,15 +38,16 @@ type content struct {
 	Attachments []api.Attachment `json:"attachments,omitempty"`
 	ReplyTo     uint64           `json:"reply_to,omitzero" doc:"A seq."`
 	Mentions    []string         `json:"mentions,omitempty" is:"user"`
-	System      *system          `json:"system,omitzero" doc:"Set on an announcement of a change to a group, and on the backend's own messages."`
+	System      *system          `json:"system,omitzero" doc:"Set on an announcement of a change to a group or of a call, and on the backend's own messages."`
 	Streaming   bool             `json:"streaming,omitzero" doc:"More text is to come."`
 }
 
 type system struct {
-	Type  string   `json:"type" is:"enum=created|renamed|added|removed|left|retention|app|lost"`
+	Type  string   `json:"type" is:"enum=created|renamed|added|removed|left|retention|app|lost|call"`
 	Users []string `json:"users" is:"user"`
 
-	RetentionSeconds *uint64 `json:"retention_seconds,omitzero" doc:"The new setting, if the type is retention."`
+	RetentionSeconds *uint64   `json:"retention_seconds,omitzero" doc:"The new setting, if the type is retention."`
+	Call             *CallNote `json:"call,omitzero" doc:"Set if the type is call."`
 }
 
 // fromApp is the type of the backend's own messages.

@@ -34,11 +34,11 @@ type callPool[R any] struct {
 	running sync.WaitGroup
 
 	mu     sync.Mutex
-	byName map[string]*call[R]
+	byName map[string]*pendingCall[R]
 	load   map[route]int
 }
 
-type call[R any] struct {
+type pendingCall[R any] struct {
 	done   chan struct{}
 	result R           // set before done closes
 	expiry *time.Timer // likewise
@@ -46,7 +46,7 @@ type call[R any] struct {
 
 func newCallPool[R any]() *callPool[R] {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &callPool[R]{ctx: ctx, cancel: cancel, byName: map[string]*call[R]{}, load: map[route]int{}}
+	return &callPool[R]{ctx: ctx, cancel: cancel, byName: map[string]*pendingCall[R]{}, load: map[route]int{}}
 }
 
 // close must follow the last poll.
@@ -77,7 +77,7 @@ func (pool *callPool[R]) poll(name string, to route, run func(context.Context) R
 	}
 }
 
-func (pool *callPool[R]) findOrStart(name string, to route, run func(context.Context) R) (_ *call[R], await bool) {
+func (pool *callPool[R]) findOrStart(name string, to route, run func(context.Context) R) (_ *pendingCall[R], await bool) {
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
 	if c := pool.byName[name]; c != nil {
@@ -87,7 +87,7 @@ func (pool *callPool[R]) findOrStart(name string, to route, run func(context.Con
 	if pool.load[whole] >= maxProviderCalls || to.host != "" && pool.load[to] >= maxHostCalls {
 		return nil, false
 	}
-	c := &call[R]{done: make(chan struct{})}
+	c := &pendingCall[R]{done: make(chan struct{})}
 	pool.byName[name] = c
 	pool.count(to, +1)
 	pool.running.Go(func() {
@@ -112,7 +112,7 @@ func (pool *callPool[R]) count(to route, change int) {
 	}
 }
 
-func (pool *callPool[R]) forget(name string, c *call[R]) {
+func (pool *callPool[R]) forget(name string, c *pendingCall[R]) {
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
 	if pool.byName[name] == c {

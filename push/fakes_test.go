@@ -226,13 +226,16 @@ func (f *fakes) checkAPNs(r *http.Request, raw []byte) (string, Value, error) {
 	}
 	issued, _ := claims["iat"].(float64)
 	expires, _ := strconv.ParseInt(r.Header.Get("Apns-Expiration"), 10, 64)
-	body := Parse(f.t, raw)
+	body, topic, pushType := Parse(f.t, raw), "com.example.chat", "alert"
+	if r.PathValue("token") == "apns-voip" {
+		topic, pushType = topic+".voip", "voip"
+	}
 	return r.PathValue("token"), body, broken(map[string]bool{
 		"APNs speaks only HTTP/2":               r.ProtoMajor == 2,
 		"the token names its key":               token.Header["kid"] == "KEY4567890",
 		"the token is under an hour old":        time.Since(time.Unix(int64(issued), 0)) < time.Hour,
-		"the topic is the app's":                r.Header.Get("Apns-Topic") == "com.example.chat",
-		"an alert or a badge is of type alert":  r.Header.Get("Apns-Push-Type") == "alert",
+		"the topic is the app's":                r.Header.Get("Apns-Topic") == topic,
+		"the type is that of the token":         r.Header.Get("Apns-Push-Type") == pushType,
 		"the priority is 5 or 10":               slices.Contains([]string{"5", "10"}, r.Header.Get("Apns-Priority")),
 		"a collapse ID has at most 64 bytes":    len(r.Header.Get("Apns-Collapse-Id")) <= 64,
 		"it expires within the 30 days allowed": expires > time.Now().Unix() && expires < time.Now().AddDate(0, 0, 30).Unix(),

@@ -72,7 +72,7 @@ func (d device) address() provider.Address {
 
 func (d device) digest() string {
 	token := d.Token
-	if d.Provider == apns { // which is hexadecimal
+	if d.Provider == apns || d.Provider == apnsVoIP { // which is hexadecimal
 		token = strings.ToLower(token)
 	}
 	sum := sha256.Sum256([]byte(d.Provider + "\x00" + token))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/imserver/imserver/call"
 	"github.com/imserver/imserver/conversation"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/notice"
@@ -29,6 +30,8 @@ const (
 	apns    = "apns"
 	fcm     = "fcm"
 	webPush = "webpush"
+	// apnsVoIP is APNs with a token of PushKit's.
+	apnsVoIP = "apns-voip"
 )
 
 type (
@@ -63,6 +66,7 @@ type Options struct {
 	Accounts *account.Registry
 	Chat     *conversation.Service
 	Notices  *notice.Service
+	Calls    *call.Service
 	Online   func(ctx context.Context, users []string) []bool
 	Metrics  prometheus.Registerer
 }
@@ -87,6 +91,9 @@ func New(o Options) (*Service, error) {
 		return nil, err
 	}
 	s.sender = newSender(o, providers, s.devices)
+	o.Calls.ObserveRinging(func(tx *timeline.Tx, callee string, id timeline.ID) {
+		s.sender.queues.add(tx, callee, item{Type: ringItem, Seq: uint64(id)})
+	})
 	o.Chat.Observe(newSorter(o, s.sender.queues).note)
 	o.Notices.ObservePushed(devicesKey, func(tx *timeline.Tx, user string, seq uint64) {
 		s.sender.queues.add(tx, user, item{Type: noticeItem, Seq: seq})
@@ -99,6 +106,7 @@ func (s *Service) openProviders(c Config) (_ map[string]provider.Sender, err err
 	all := map[string]provider.Sender{webPush: s.browsers}
 	if err == nil && c.APNs != (APNsConfig{}) {
 		all[apns], err = provider.NewAPNs(c.APNs)
+		all[apnsVoIP] = all[apns]
 	}
 	if err == nil && c.FCM != (FCMConfig{}) {
 		all[fcm], err = provider.NewFCM(c.FCM)

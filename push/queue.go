@@ -27,6 +27,8 @@ const (
 	messageItem itemType = iota + 1
 	noticeItem
 	badgeItem
+	// ringItem has the ID of a call as its Seq.
+	ringItem
 )
 
 // item is a reference to something that a device may have to be told.
@@ -103,13 +105,16 @@ func (qs *queues) add(tx *timeline.Tx, user string, it item) {
 		return
 	}
 	for _, d := range all {
+		if !d.carries(it.Type) {
+			continue
+		}
 		to := deviceRef{user, d.Name}
 		q := queueOf(tx, to)
 		if it.Type != badgeItem {
 			q.append(tx, user, it, 0)
 		}
 		// A message's push can outrun its user's total, so its badge is looked at again too.
-		if it.Type != noticeItem && d.hasBadge() {
+		if (it.Type == messageItem || it.Type == badgeItem) && d.hasBadge() {
 			q.Items = slices.DeleteFunc(q.Items, func(old item) bool { return old.Type == badgeItem })
 			q.append(tx, user, item{Type: badgeItem}, badgeDelay)
 		}

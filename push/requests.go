@@ -27,7 +27,7 @@ type deviceRequest struct {
 // putRequest's pattern keeps a token to one segment of a path. Neither provider promises more of its form.
 type putRequest struct {
 	deviceRequest
-	Provider     string        `json:"provider" is:"required,enum=apns|fcm|webpush"`
+	Provider     string        `json:"provider" is:"required,enum=apns|apns-voip|fcm|webpush"`
 	Token        string        `json:"token" is:"max=1024" pattern:"^[A-Za-z0-9_:-]*$" doc:"From APNs, in hexadecimal, or from FCM."`
 	Subscription *subscription `json:"subscription" doc:"For Web Push, the browser's PushSubscription as it is."`
 	Preview      *bool         `json:"preview" doc:"False keeps all text out of its pushes. True by default."`
@@ -47,7 +47,7 @@ type subscription struct {
 // deviceView has no token, which would let whoever reads it take the device.
 type deviceView struct {
 	Device    string   `json:"device"`
-	Provider  string   `json:"provider" is:"enum=apns|fcm|webpush"`
+	Provider  string   `json:"provider" is:"enum=apns|apns-voip|fcm|webpush"`
 	Preview   bool     `json:"preview"`
 	UpdatedAt api.Time `json:"updated_at" is:"required"`
 }
@@ -111,7 +111,7 @@ type testRequest struct {
 
 type testResult struct {
 	Device   string `json:"device"`
-	Provider string `json:"provider" is:"enum=apns|fcm|webpush"`
+	Provider string `json:"provider" is:"enum=apns|apns-voip|fcm|webpush"`
 	Outcome  string `json:"outcome" is:"enum=sent|retry|refused|gone" doc:"What would become of a real push."`
 	Status   int    `json:"status" doc:"The provider's HTTP status, or 0 if it gave none."`
 	Reason   string `json:"reason" doc:"Why it failed, in the provider's words if it had any."`
@@ -134,7 +134,7 @@ func (s *Service) test(ctx context.Context, r *testRequest) (testResponse, error
 			return nil, problem.Forbidden.Errorf("this user is banned, so their devices are suspended")
 		}
 		p.Badge = conversation.TotalUnread(v, r.User)
-		return liveDevices(v, r.User), nil
+		return slices.DeleteFunc(liveDevices(v, r.User), func(d device) bool { return !d.carries(messageItem) }), nil
 	})
 	ctx, cancel := context.WithTimeout(ctx, testPatience)
 	defer cancel()

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,6 +13,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"github.com/imserver/imserver/call"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/push/internal/provider"
 	"github.com/imserver/imserver/timeline"
@@ -38,15 +40,16 @@ type sender struct {
 	warnings  map[string]*rate.Sometimes // by provider
 	devices   *devices
 	queues    *queues
+	ringer    *call.Service
 	calls     *callPool[result]
 }
 
 func newSender(o Options, providers map[string]provider.Sender, devices *devices) *sender {
 	s := &sender{
 		db: o.DB, log: o.DB.Log(), metrics: newMetrics(o.Metrics), providers: providers, warnings: map[string]*rate.Sometimes{},
-		devices: devices, calls: newCallPool[result](),
+		devices: devices, ringer: o.Calls, calls: newCallPool[result](),
 	}
-	for _, name := range []string{apns, fcm, webPush} {
+	for _, name := range []string{apns, apnsVoIP, fcm, webPush} {
 		s.warnings[name] = &rate.Sometimes{Interval: time.Minute}
 	}
 	s.queues = newQueues(o.DB, s.metrics, s.turn)
@@ -169,6 +172,9 @@ func (s *sender) sendItem(ctx context.Context, to deviceRef, it item, r *result)
 			s.metrics.dropped.WithLabelValues(d.Provider).Inc()
 		case d.revoked(v, to.User), !d.heldBy(v, to.User) && time.Since(d.Registration.Time()) > claimTime:
 			r.gone = d.Registration
+		case d.heldBy(v, to.User) && it.Type == ringItem:
+			p, due = composeRing(v, s.ringer, to.User, it)
+			return due, nil
 		case d.heldBy(v, to.User):
 			p, due = compose(v, to.User, d, it, r.badge)
 			return due, nil
@@ -185,7 +191,9 @@ func (s *sender) sendItem(ctx context.Context, to deviceRef, it item, r *result)
 	answer := s.attempt(ctx, d, p)
 	switch answer.Outcome {
 	case provider.Sent:
-		r.badge = p.Badge
+		if p.Ring == nil { // which has no badge
+			r.badge = p.Badge
+		}
 	case provider.Gone:
 		r.gone = d.Registration
 	case provider.Retry, provider.Refused:
@@ -201,7 +209,7 @@ func (s *sender) sendItem(ctx context.Context, to deviceRef, it item, r *result)
 func (s *sender) attempt(ctx context.Context, d device, p provider.Push) provider.Answer {
 	ctx, cancel := context.WithDeadline(ctx, p.Expires)
 	defer cancel()
-	answer := provider.Answer{Outcome: provider.Refused, Reason: "this server has no credentials for it: see the --push-" + d.Provider + " flags"}
+	answer := provider.Answer{Outcome: provider.Refused, Reason: "this server has no credentials for it: see the --push-" + strings.TrimSuffix(d.Provider, "-voip") + " flags"}
 	if through := s.providers[d.Provider]; through != nil {
 		answer = through.Send(ctx, d.address(), p)
 	}
@@ -220,7 +228,7 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		failures: counter("imserver_push_failures_total", "Attempts to push that failed, by what followed.", "provider", "outcome"),
 		dropped:  counter("imserver_push_dropped_total", "Pushes given up for their age, or for a full queue.", "provider"),
 	}
-	for _, name := range []string{apns, fcm, webPush} {
+	for _, name := range []string{apns, apnsVoIP, fcm, webPush} {
 		m.sent.WithLabelValues(name)
 		m.dropped.WithLabelValues(name)
 		for _, outcome := range []provider.Outcome{provider.Retry, provider.Refused, provider.Gone} {

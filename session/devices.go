@@ -96,6 +96,16 @@ func (s *Service) Online(ctx context.Context, users []string) []bool {
 	return online
 }
 
+// Absent says of each user whether they surely have no connection, which nobody does while a node is unheard from.
+func (s *Service) Absent(ctx context.Context, users []string) []bool {
+	found, complete := s.locate(ctx, users)
+	absent := make([]bool, len(users))
+	for i, d := range found {
+		absent[i] = complete && d.connections == 0
+	}
+	return absent
+}
+
 // locate returns each user's devices on all nodes, and whether every node was heard from.
 func (s *Service) locate(ctx context.Context, users []string) (found []devices, complete bool) {
 	elsewhere, complete := s.options.Roster.Elsewhere(ctx, users)

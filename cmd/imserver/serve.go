@@ -41,7 +41,7 @@ func (s *serveSettings) flags() *flag.FlagSet {
 	flags.StringVar(&s.port.TLSKey, "tls-key", "", "PEM `file` of the certificate's key")
 	clusterFlags(flags, &config.Cluster)
 	s.traceFlags(flags)
-	for _, add := range []func(*flag.FlagSet, *imserver.Config){accessFlags, webhookFlags, fanoutFlags, fileFlags, searchFlags, pushFlags, agingFlags} {
+	for _, add := range []func(*flag.FlagSet, *imserver.Config){accessFlags, webhookFlags, fanoutFlags, fileFlags, searchFlags, pushFlags, callFlags, agingFlags} {
 		add(flags, config)
 	}
 

@@ -127,6 +127,11 @@ func pushFlags(flags *flag.FlagSet, config *imserver.Config) {
 	flags.BoolVar(&c.PrivateEndpoints, "push-private-endpoints", false, "let Web Push reach private and loopback addresses, and plain HTTP")
 }
 
+func callFlags(flags *flag.FlagSet, config *imserver.Config) {
+	listFlag(flags, &config.ICE.Servers, "ice-servers", "`URLs` of STUN and TURN servers for calls, such as stun:HOST:3478, separated by commas")
+	flags.StringVar(&config.ICE.TURNSecret, "turn-secret", "", "`secret` from which TURN credentials are made: coturn's static-auth-secret")
+}
+
 func (s *serveSettings) traceFlags(flags *flag.FlagSet) {
 	flags.StringVar(&s.traceURL, "trace-url", "", "`URL` to send OpenTelemetry traces to over OTLP/HTTP, such as http://127.0.0.1:4318/v1/traces")
 	flags.Float64Var(&s.config.TraceShare, "trace-share", 0.01, "`share` of messages that are traced, up to 1")

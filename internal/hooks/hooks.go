@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/imserver/imserver/call"
 	"github.com/imserver/imserver/feed/inbox"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/internal/cluster"
@@ -27,6 +28,7 @@ type Hooks struct {
 	WrapInboxes func(inbox.Store) inbox.Store
 	ClockBehind time.Duration
 	Timing      api.Timing
+	Calls       call.Timing
 	// UnusedFileLife is how long a file with attached=true waits to be used, and an upload to finish.
 	UnusedFileLife time.Duration
 	// Machine stands in for Cassandra and for the network between nodes.

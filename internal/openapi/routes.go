@@ -11,7 +11,7 @@ import (
 
 // harmlessTwice are the writes without a client_id that a client may send again when their outcome is
 // unknown. A late repeat of any other could undo what was done in between.
-var harmlessTwice = []string{"admin.token", "conversation.delivered", "conversation.read", "message.append", "message.hide"}
+var harmlessTwice = []string{"admin.token", "call.accept", "call.end", "conversation.delivered", "conversation.read", "message.append", "message.hide"}
 
 // clientRoute is a route as a client library needs it.
 type clientRoute struct {

@@ -106,6 +106,9 @@ func (a *apns) expireToken() {
 }
 
 func (a *apns) notification(to Address, p Push) *apns2.Notification {
+	if p.Ring != nil {
+		return a.voipNotification(to, p)
+	}
 	body := payload.NewPayload().Badge(int(p.Badge))
 	n := &apns2.Notification{
 		DeviceToken: to.Token, Topic: a.topic, CollapseID: p.identity(), Expiration: p.Expires,

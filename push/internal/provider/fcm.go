@@ -126,6 +126,9 @@ type object = map[string]any
 // fcmMessage speaks to Android, and to an Apple device or a browser that is reached through Firebase.
 // Each has an expiry of its own, which is weeks unless it is given.
 func fcmMessage(to Address, p Push) object {
+	if p.Ring != nil {
+		return fcmRing(to, p)
+	}
 	data := map[string]string{"badge": strconv.FormatUint(p.Badge, 10)}
 	android := object{"ttl": strconv.Itoa(p.secondsLeft()) + "s"}
 	aps := object{"badge": p.Badge}

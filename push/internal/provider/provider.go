@@ -44,6 +44,7 @@ type Push struct {
 	// BadgeOnly shows no alert.
 	BadgeOnly bool      `json:"-"`
 	Expires   time.Time `json:"-"`
+	Ring      *Ring     `json:"-"`
 }
 
 // thread is the same for all the pushes of a conversation.

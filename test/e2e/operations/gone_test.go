@@ -58,6 +58,7 @@ func testGone(t *testing.T, options ...Option) {
 	w.do("cat", "message.send", M{"to": "ben", "text": "the first push"})
 	w.writeUsers()
 	w.writeChats()
+	w.writeCalls()
 	w.writePosts()
 	w.writeReports()
 	w.writeSpam()

@@ -18,6 +18,7 @@ import (
 var kindsByName = map[string]string{
 	"post": "post", "repost": "post", "post.batch id": "post", "comment": "comment", "comment.add reply_to": "comment",
 	"code": "invitation", "file": "file", "team": "team", "q": "word", "hashtag": "word",
+	"call.accept id": "call", "call.signal id": "call", "call.end id": "call", "call.get id": "call",
 	"notice.read id": "notice", "notice.read up_to": "notice",
 
 	"cursor": "", "since": "", "ranking": "", "emoji": "", "device": "", "token": "", "reason": "", "client_id": "",
@@ -27,6 +28,8 @@ var kindsByName = map[string]string{
 // extras has the fields without which no request of an operation succeeds, where its tags do not tell.
 var extras = map[string]M{
 	"message.append": {"conv": thing("stream")},
+	"call.accept":    {"device": "phone"},
+	"call.signal":    {"device": "phone", "data": M{"sdp": "v=0"}},
 	"device.put":     {"provider": "apns", "token": "00ff"},
 	"follower.put":   {"user": thing("asker")},
 }

@@ -39,6 +39,7 @@ var kinds = map[string][]string{
 	"user":       {"ben", "cat", "ann"},
 	"conv":       {"group", "direct", "channel", "thread", "open group", "open channel", "backend's group"},
 	"post":       {"post", "moment", "shared user's post"},
+	"call":       {"call"},
 	"comment":    {"comment"},
 	"invitation": {"invitation"},
 	"file":       {"file"},
@@ -73,6 +74,9 @@ func (c *scene) create(thing string) string {
 		c.things[thing] = c.user(thing)
 		c.do(thing, "follow.add", M{"user": c.get("ann")})
 		return c.things[thing]
+	case "call":
+		id := c.do("ben", "call.start", M{"to": c.get("ann"), "device": "phone"}).At("id").Str()
+		return c.do("ann", "call.accept", M{"id": id, "device": "phone"}).At("id").Str()
 	case "direct":
 		return c.talk(M{"to": c.get("ben")})
 	case "group":

@@ -61,6 +61,7 @@ func newWalk(t *testing.T, pool string, options ...Option) *walk {
 	phones, withPhones := newPhones(t)
 	d := newDeployment(t, Start(t, append(options, withPhones, func(c *Config) {
 		c.Control.SelfErasure, c.Files = true, t.TempDir()
+		c.Test.Calls.Absence, c.Test.Calls.Look = time.Hour, time.Hour
 		c.Test.Timing.Ping = time.Hour // the watching sockets are read only at the end, and answer no ping till then
 	})...))
 	d.pool = pool

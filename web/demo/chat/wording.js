@@ -21,11 +21,28 @@ export function face(s, { conv, kind, peer, name, avatar }) {
  * @param {Message} message
  */
 export function summary(s, message) {
+  if (message.system?.call) return callText(message.from === s.user, message.system.call);
   if (message.system && message.system.type !== 'app') return systemText(s, message, message.system);
   if (message.recalled) return 'Message recalled';
   const file = message.attachments?.[0];
   if (message.text || message.streaming) return message.text ?? '…';
   return file ? (file.mime?.startsWith('image/') ? 'Picture' : file.name || 'File') : 'Custom message';
+}
+
+/**
+ * @param {boolean} isCaller
+ * @param {NonNullable<NonNullable<Message['system']>['call']>} call
+ */
+function callText(isCaller, { video, reason, duration_ms }) {
+  const kind = video ? 'Video call' : 'Voice call';
+  if (duration_ms) {
+    const seconds = Math.round(duration_ms / 1000);
+    return `${isCaller ? 'Outgoing' : 'Incoming'} ${kind.toLowerCase()}, ${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, '0')}`;
+  }
+  if (!isCaller && reason !== 'declined') return `Missed ${kind.toLowerCase()}`;
+  /** @type {Record<string, string>} */
+  const outcomes = { declined: ' declined', cancelled: ' cancelled', missed: ', no answer', busy: ', line busy' };
+  return kind + (outcomes[reason] ?? ' failed');
 }
 
 /**

@@ -2,6 +2,7 @@
 
 /** The operations that take a `client_id`. */
 export const creating = [
+  'call.start',
   'channel.create',
   'comment.add',
   'group.create',

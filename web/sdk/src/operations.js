@@ -2,7 +2,7 @@ import { creating } from './creating.js';
 
 const READS = /^(sync|search|push\.key)$|\.(list|get|count|batch|sync)$/;
 // Nothing undoes these, and a second one changes nothing.
-const ONE_WAY_WRITES = ['conversation.read', 'conversation.delivered', 'message.append', 'message.hide'];
+const ONE_WAY_WRITES = ['call.accept', 'call.end', 'conversation.read', 'conversation.delivered', 'message.append', 'message.hide'];
 
 /**
  * Whether the operation makes something, and so takes a `client_id`.

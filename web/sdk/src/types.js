@@ -177,6 +177,35 @@
  */
 
 /**
+ * @typedef {object} Call
+ * @property {Time} [answered_at]
+ * @property {Conv} conv
+ * @property {Time} created_at
+ * @property {Time} [ended_at]
+ * @property {string} from The caller, or empty once they are erased.
+ * @property {ID} id
+ * @property {string} [reason] Why it ended. One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+ * @property {string} state One of `ringing`, `active`, `ended`.
+ * @property {string} to The callee, or empty once they are erased.
+ * @property {boolean} video
+ */
+
+/**
+ * @typedef {object} CallSignal
+ * @property {Custom} data
+ * @property {string} [device] The device that it is for. Absent while the call rings on all of them.
+ * @property {UserID} from
+ * @property {ID} id
+ */
+
+/**
+ * @typedef {object} CallUpdatedEvent
+ * @property {Call} data
+ * @property {number} seq 1, 2, 3… for each user.
+ * @property {'call.updated'} type
+ */
+
+/**
  * @typedef {object} ChannelEvent
  * @property {any} data A Message, or for the last two types, an empty object.
  * @property {number} seq 1, 2, 3… within the channel's changes.
@@ -319,7 +348,7 @@
  * @typedef {object} Device
  * @property {string} device
  * @property {boolean} preview
- * @property {string} provider One of `apns`, `fcm`, `webpush`.
+ * @property {string} provider One of `apns`, `apns-voip`, `fcm`, `webpush`.
  * @property {Time} updated_at
  */
 
@@ -463,6 +492,13 @@
  */
 
 /**
+ * @typedef {object} IceServer
+ * @property {string} [credential]
+ * @property {Array<string>} urls
+ * @property {string} [username]
+ */
+
+/**
  * @typedef {object} Invite
  * @property {string} code
  * @property {Conv} conv
@@ -498,6 +534,22 @@
  */
 
 /**
+ * @typedef {object} JoinedCall
+ * @property {Time} [answered_at]
+ * @property {Conv} conv
+ * @property {Time} created_at
+ * @property {boolean} [duplicate] True when this client_id had already made it.
+ * @property {Time} [ended_at]
+ * @property {string} from The caller, or empty once they are erased.
+ * @property {Array<IceServer>} ice_servers As RTCPeerConnection takes them. There are none once the call has ended.
+ * @property {ID} id
+ * @property {string} [reason] Why it ended. One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+ * @property {string} state One of `ringing`, `active`, `ended`.
+ * @property {string} to The callee, or empty once they are erased.
+ * @property {boolean} video
+ */
+
+/**
  * @typedef {object} KeyRights
  * @property {boolean} [ban_only] Its admin.user.put may only ban and hide.
  * @property {string} name It is admin for --admin-key.
@@ -507,7 +559,7 @@
 
 /**
  * A sync event of a type that this version has. `redacted` is one that the user may no longer see.
- * @typedef {ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FollowerRequestedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent} KnownEvent
+ * @typedef {CallUpdatedEvent | ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FollowerRequestedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent} KnownEvent
  */
 
 /**
@@ -595,7 +647,7 @@
  * @property {number} [reply_to] A seq.
  * @property {number} seq 1, 2, 3… within the conversation.
  * @property {boolean} [streaming] More text is to come.
- * @property {{retention_seconds?: number, type: string, users: Array<UserID>}} [system] Set on an announcement of a change to a group, and on the backend's own messages.
+ * @property {{call?: {duration_ms?: number, id: ID, reason: string, video: boolean}, retention_seconds?: number, type: string, users: Array<UserID>}} [system] Set on an announcement of a change to a group or of a call, and on the backend's own messages.
  * @property {string} [text]
  * @property {{conv: Conv, last_at: Time, replies: number}} [thread]
  * @property {number} version Rises with each change: keep the higher.
@@ -823,7 +875,7 @@
  * @typedef {object} PushResult
  * @property {string} device
  * @property {string} outcome What would become of a real push. One of `sent`, `retry`, `refused`, `gone`.
- * @property {string} provider One of `apns`, `fcm`, `webpush`.
+ * @property {string} provider One of `apns`, `apns-voip`, `fcm`, `webpush`.
  * @property {string} reason Why it failed, in the provider's words if it had any.
  * @property {number} status The provider's HTTP status, or 0 if it gave none.
  */
@@ -1036,6 +1088,11 @@
  *   'block.add': [{user: UserID}, Empty],
  *   'block.list': [{cursor?: string, limit?: number}, UserRefPage],
  *   'block.remove': [{user: UserID}, Empty],
+ *   'call.accept': [{device: string, id: ID}, JoinedCall],
+ *   'call.end': [{id: ID}, Call],
+ *   'call.get': [{id: ID}, Call],
+ *   'call.signal': [{data: Custom, device: string, id: ID}, Empty],
+ *   'call.start': [{client_id?: string, device: string, to: UserID, video?: boolean}, JoinedCall],
  *   'channel.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'comment.add': [{client_id?: string, mentions?: Array<UserID>, post: ID, reply_to?: ID, text: string}, Comment],
  *   'comment.delete': [{comment: ID, post: ID}, Empty],
@@ -1049,7 +1106,7 @@
  *   'conversation.typing': [{conv: Conv}, Empty],
  *   'conversation.update': [{accepted?: boolean, archived?: boolean | null, avatar?: string | null, cleared_seq?: number, conv: Conv, custom?: Custom | null, muted?: boolean | null, name?: string | null, pinned?: boolean | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}}, Conversation],
  *   'device.list': [{cursor?: string, limit?: number}, DevicePage],
- *   'device.put': [{device: string, preview?: boolean, provider: 'apns' | 'fcm' | 'webpush', subscription?: {endpoint: string, expirationTime?: number, keys: {auth: string, p256dh: string}}, token?: string}, Device],
+ *   'device.put': [{device: string, preview?: boolean, provider: 'apns' | 'apns-voip' | 'fcm' | 'webpush', subscription?: {endpoint: string, expirationTime?: number, keys: {auth: string, p256dh: string}}, token?: string}, Device],
  *   'device.remove': [{device: string}, Empty],
  *   'feed.count': [{feed: Feed, since?: string, wait?: number}, {count: number}],
  *   'feed.list': [{cursor?: string, feed: Feed, limit?: number, ranking?: string}, FeedPage],
@@ -1116,6 +1173,7 @@
 /**
  * The data of each type of sync event.
  * @typedef {{
+ *   'call.updated': Call,
  *   'conversation.delivered': Mark,
  *   'conversation.read': Mark,
  *   'conversation.removed': {conv: Conv},
@@ -1139,6 +1197,7 @@
 /**
  * The data of each push that is never stored.
  * @typedef {{
+ *   'call': CallSignal,
  *   'channel': ChannelPage,
  *   'feed': {feed: Feed},
  *   'part': {conv: Conv, part: number, seq: number, text: string},

@@ -3,8 +3,8 @@ import { findProgram } from './programs.js';
 
 export const chromiumPath = process.env.CHROMIUM ?? findProgram('chromium', 'chromium-browser', 'google-chrome');
 
-export function launch() {
-  return chromium.launch({ executablePath: chromiumPath, args: ['--disable-gpu', '--disable-quic'] });
+export function launch(...flags) {
+  return chromium.launch({ executablePath: chromiumPath, args: ['--disable-gpu', '--disable-quic', ...flags] });
 }
 
 /** What a person does in one pane of the demo. */

@@ -41,6 +41,26 @@ mixin Operations {
   Future<Json> blockRemove({required String user}) async =>
       await call('block.remove', {'user': user});
 
+  /// Answer a call. The first device wins and may repeat this, and any other gets a conflict.
+  Future<JoinedCall> callAccept({required String device, required String id}) async =>
+      JoinedCall(await call('call.accept', {'device': device, 'id': id}));
+
+  /// Cancel, decline or hang up a call. A repeat changes nothing.
+  Future<Call> callEnd({required String id}) async =>
+      Call(await call('call.end', {'id': id}));
+
+  /// Get one of the caller's calls.
+  Future<Call> callGet({required String id}) async =>
+      Call(await call('call.get', {'id': id}));
+
+  /// Pass an offer, an answer or a candidate to the other user's connections. It is stored nowhere.
+  Future<Json> callSignal({required Json data, required String device, required String id}) async =>
+      await call('call.signal', {'data': data, 'device': device, 'id': id});
+
+  /// Ring a user's devices. If that user is ringing the caller, it returns their call, for the caller to accept.
+  Future<JoinedCall> callStart({String? clientId, required String device, required String to, bool? video}) async =>
+      JoinedCall(await call('call.start', {if (clientId != null) 'client_id': clientId, 'device': device, 'to': to, if (video != null) 'video': video}));
+
   /// Create a channel, owned by the caller.
   Future<Conversation> channelCreate({String? avatar, String? clientId, Json? custom, List<String>? members, String? name, ChannelCreateSettings? settings, String? team, Set<String> clear = const {}}) async =>
       Conversation(await call('channel.create', {if (avatar != null) 'avatar': avatar, if (clientId != null) 'client_id': clientId, if (custom != null) 'custom': custom, if (members != null) 'members': members, if (name != null) 'name': name, if (settings != null) 'settings': settings, if (team != null) 'team': team, for (final field in clear) field: null}));
@@ -327,15 +347,16 @@ mixin Operations {
 }
 
 /// The operations that take a `client_id`.
-const creatingOperations = {'channel.create', 'comment.add', 'group.create', 'invite.create', 'message.send', 'post.create', 'report.create'};
+const creatingOperations = {'call.start', 'channel.create', 'comment.add', 'group.create', 'invite.create', 'message.send', 'post.create', 'report.create'};
 
 /// Those that may be sent again when their outcome is unknown.
-const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.search', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me', 'user.search'};
+const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'call.accept', 'call.end', 'call.get', 'call.start', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.search', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me', 'user.search'};
 
 /// A getter for each type, which is null for every other.
 mixin EventData {
   String get type;
   Json get data;
+  Call? get callUpdated => type == 'call.updated' ? Call(data) : null;
   Mark? get conversationDelivered => type == 'conversation.delivered' ? Mark(data) : null;
   Mark? get conversationRead => type == 'conversation.read' ? Mark(data) : null;
   ConversationRemovedData? get conversationRemoved => type == 'conversation.removed' ? ConversationRemovedData(data) : null;
@@ -357,6 +378,7 @@ mixin EventData {
 mixin HintData {
   String get type;
   Json get data;
+  CallSignal? get call => type == 'call' ? CallSignal(data) : null;
   FeedData? get feed => type == 'feed' ? FeedData(data) : null;
   PartData? get part => type == 'part' ? PartData(data) : null;
   Presence? get presence => type == 'presence' ? Presence(data) : null;
@@ -441,6 +463,31 @@ extension type BanPage(Json json) {
   String get nextCursor => json['next_cursor'] as String;
   /// Everyone whom the items mention, by user ID.
   Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
+}
+
+extension type Call(Json json) {
+  DateTime? get answeredAt => _time(json['answered_at']);
+  String get conv => json['conv'] as String;
+  DateTime get createdAt => _time(json['created_at'])!;
+  DateTime? get endedAt => _time(json['ended_at']);
+  /// The caller, or empty once they are erased.
+  String get from => json['from'] as String;
+  String get id => json['id'] as String;
+  /// Why it ended. One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+  String? get reason => json['reason'] as String?;
+  /// One of `ringing`, `active`, `ended`.
+  String get state => json['state'] as String;
+  /// The callee, or empty once they are erased.
+  String get to => json['to'] as String;
+  bool get video => json['video'] as bool;
+}
+
+extension type CallSignal(Json json) {
+  Json get data => json['data'] as Json;
+  /// The device that it is for. Absent while the call rings on all of them.
+  String? get device => json['device'] as String?;
+  String get from => json['from'] as String;
+  String get id => json['id'] as String;
 }
 
 extension type ChannelCreateSettings(Json json) {
@@ -594,7 +641,7 @@ extension type ConversationUpdateSettings(Json json) {
 extension type Device(Json json) {
   String get device => json['device'] as String;
   bool get preview => json['preview'] as bool;
-  /// One of `apns`, `fcm`, `webpush`.
+  /// One of `apns`, `apns-voip`, `fcm`, `webpush`.
   String get provider => json['provider'] as String;
   DateTime get updatedAt => _time(json['updated_at'])!;
 }
@@ -692,6 +739,12 @@ extension type GroupCreateSettings(Json json) {
   int? get slowModeSeconds => json['slow_mode_seconds'] as int?;
 }
 
+extension type IceServer(Json json) {
+  String? get credential => json['credential'] as String?;
+  List<String> get urls => (json['urls'] as List).cast<String>();
+  String? get username => json['username'] as String?;
+}
+
 extension type Invite(Json json) {
   String get code => json['code'] as String;
   String get conv => json['conv'] as String;
@@ -719,6 +772,27 @@ extension type InvitePage(Json json) {
   String get nextCursor => json['next_cursor'] as String;
   /// Everyone whom the items mention, by user ID.
   Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
+}
+
+extension type JoinedCall(Json json) {
+  DateTime? get answeredAt => _time(json['answered_at']);
+  String get conv => json['conv'] as String;
+  DateTime get createdAt => _time(json['created_at'])!;
+  /// True when this client_id had already made it.
+  bool get duplicate => json['duplicate'] == true;
+  DateTime? get endedAt => _time(json['ended_at']);
+  /// The caller, or empty once they are erased.
+  String get from => json['from'] as String;
+  /// As RTCPeerConnection takes them. There are none once the call has ended.
+  List<IceServer> get iceServers => (json['ice_servers'] as List).cast<IceServer>();
+  String get id => json['id'] as String;
+  /// Why it ended. One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+  String? get reason => json['reason'] as String?;
+  /// One of `ringing`, `active`, `ended`.
+  String get state => json['state'] as String;
+  /// The callee, or empty once they are erased.
+  String get to => json['to'] as String;
+  bool get video => json['video'] as bool;
 }
 
 extension type LikeListResult(Json json) {
@@ -808,7 +882,7 @@ extension type Message(Json json) {
   int get seq => json['seq'] as int;
   /// More text is to come.
   bool get streaming => json['streaming'] == true;
-  /// Set on an announcement of a change to a group, and on the backend's own messages.
+  /// Set on an announcement of a change to a group or of a call, and on the backend's own messages.
   MessageSystem? get system => json['system'] as MessageSystem?;
   String? get text => json['text'] as String?;
   MessageThread? get thread => json['thread'] as MessageThread?;
@@ -848,13 +922,25 @@ extension type MessageReactionsItem(Json json) {
   bool get me => json['me'] == true;
 }
 
-/// Set on an announcement of a change to a group, and on the backend's own messages.
+/// Set on an announcement of a change to a group or of a call, and on the backend's own messages.
 extension type MessageSystem(Json json) {
+  /// Set if the type is call.
+  MessageSystemCall? get call => json['call'] as MessageSystemCall?;
   /// The new setting, if the type is retention.
   int? get retentionSeconds => json['retention_seconds'] as int?;
-  /// One of `created`, `renamed`, `added`, `removed`, `left`, `retention`, `app`, `lost`.
+  /// One of `created`, `renamed`, `added`, `removed`, `left`, `retention`, `app`, `lost`, `call`.
   String get type => json['type'] as String;
   List<String> get users => (json['users'] as List).cast<String>();
+}
+
+/// Set if the type is call.
+extension type MessageSystemCall(Json json) {
+  /// Set if it was answered.
+  int? get durationMs => json['duration_ms'] as int?;
+  String get id => json['id'] as String;
+  /// One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+  String get reason => json['reason'] as String;
+  bool get video => json['video'] as bool;
 }
 
 extension type MessageThread(Json json) {

@@ -480,6 +480,26 @@ class UserOperations(ABC):
         "Lift a block."
         return cast("types.Empty", self.call("block.remove", fields))
 
+    def call_accept(self, **fields: Unpack[types.CallAcceptArguments]) -> types.JoinedCall:
+        "Answer a call. The first device wins and may repeat this, and any other gets a conflict."
+        return cast("types.JoinedCall", self.call("call.accept", fields))
+
+    def call_end(self, **fields: Unpack[types.CallEndArguments]) -> types.Call:
+        "Cancel, decline or hang up a call. A repeat changes nothing."
+        return cast("types.Call", self.call("call.end", fields))
+
+    def call_get(self, **fields: Unpack[types.CallGetArguments]) -> types.Call:
+        "Get one of the caller's calls."
+        return cast("types.Call", self.call("call.get", fields))
+
+    def call_signal(self, **fields: Unpack[types.CallSignalArguments]) -> types.Empty:
+        "Pass an offer, an answer or a candidate to the other user's connections. It is stored nowhere."
+        return cast("types.Empty", self.call("call.signal", fields))
+
+    def call_start(self, **fields: Unpack[types.CallStartArguments]) -> types.JoinedCall:
+        "Ring a user's devices. If that user is ringing the caller, it returns their call, for the caller to accept."
+        return cast("types.JoinedCall", self.call("call.start", fields))
+
     def channel_create(self, **fields: Unpack[types.ChannelCreateArguments]) -> types.Conversation:
         "Create a channel, owned by the caller."
         return cast("types.Conversation", self.call("channel.create", fields))
@@ -804,6 +824,26 @@ class AsyncUserOperations(ABC):
     async def block_remove(self, **fields: Unpack[types.BlockRemoveArguments]) -> types.Empty:
         "Lift a block."
         return cast("types.Empty", await self.call("block.remove", fields))
+
+    async def call_accept(self, **fields: Unpack[types.CallAcceptArguments]) -> types.JoinedCall:
+        "Answer a call. The first device wins and may repeat this, and any other gets a conflict."
+        return cast("types.JoinedCall", await self.call("call.accept", fields))
+
+    async def call_end(self, **fields: Unpack[types.CallEndArguments]) -> types.Call:
+        "Cancel, decline or hang up a call. A repeat changes nothing."
+        return cast("types.Call", await self.call("call.end", fields))
+
+    async def call_get(self, **fields: Unpack[types.CallGetArguments]) -> types.Call:
+        "Get one of the caller's calls."
+        return cast("types.Call", await self.call("call.get", fields))
+
+    async def call_signal(self, **fields: Unpack[types.CallSignalArguments]) -> types.Empty:
+        "Pass an offer, an answer or a candidate to the other user's connections. It is stored nowhere."
+        return cast("types.Empty", await self.call("call.signal", fields))
+
+    async def call_start(self, **fields: Unpack[types.CallStartArguments]) -> types.JoinedCall:
+        "Ring a user's devices. If that user is ringing the caller, it returns their call, for the caller to accept."
+        return cast("types.JoinedCall", await self.call("call.start", fields))
 
     async def channel_create(self, **fields: Unpack[types.ChannelCreateArguments]) -> types.Conversation:
         "Create a channel, owned by the caller."

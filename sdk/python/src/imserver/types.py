@@ -631,6 +631,13 @@ AdminWebhookListArguments = TypedDict("AdminWebhookListArguments", {
     "limit": NotRequired["int"],
 })
 
+CallUpdatedEvent = TypedDict("CallUpdatedEvent", {
+    "data": "Call",
+    # 1, 2, 3… for each user.
+    "seq": "int",
+    "type": "Literal['call.updated']",
+})
+
 ConversationDeliveredEvent = TypedDict("ConversationDeliveredEvent", {
     "data": "Mark",
     # 1, 2, 3… for each user.
@@ -751,7 +758,7 @@ SupersededEvent = TypedDict("SupersededEvent", {
 })
 
 # A sync event of a type that this version has. `redacted` is one that the user may no longer see.
-KnownEvent: TypeAlias = ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FollowerRequestedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent
+KnownEvent: TypeAlias = CallUpdatedEvent | ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FollowerRequestedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent
 
 # A sync event of a later version, or of the application's own. Skip a type that you do not know.
 OtherEvent = TypedDict("OtherEvent", {
@@ -878,6 +885,67 @@ BroadcastPage = TypedDict("BroadcastPage", {
     "next_cursor": "str",
     # Everyone whom the items mention, by user ID.
     "users": NotRequired["dict[str, Profile]"],
+})
+
+Call = TypedDict("Call", {
+    "answered_at": NotRequired["Time"],
+    "conv": "Conv",
+    "created_at": "Time",
+    "ended_at": NotRequired["Time"],
+    # The caller, or empty once they are erased.
+    "from": "str",
+    "id": "ID",
+    # Why it ended. One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+    "reason": NotRequired["str"],
+    # One of `ringing`, `active`, `ended`.
+    "state": "str",
+    # The callee, or empty once they are erased.
+    "to": "str",
+    "video": "bool",
+})
+
+CallAcceptArguments = TypedDict("CallAcceptArguments", {
+    # The app's own name for this installation.
+    "device": "str",
+    "id": "ID",
+})
+
+CallEndArguments = TypedDict("CallEndArguments", {
+    "id": "ID",
+})
+
+CallGetArguments = TypedDict("CallGetArguments", {
+    "id": "ID",
+})
+
+CallHint = TypedDict("CallHint", {
+    "data": "CallSignal",
+    "type": "Literal['call']",
+})
+
+CallSignal = TypedDict("CallSignal", {
+    "data": "Custom",
+    # The device that it is for. Absent while the call rings on all of them.
+    "device": NotRequired["str"],
+    "from": "UserID",
+    "id": "ID",
+})
+
+CallSignalArguments = TypedDict("CallSignalArguments", {
+    # Any JSON object. Here it may have up to 64 KiB.
+    "data": "Custom",
+    # The app's own name for this installation.
+    "device": "str",
+    "id": "ID",
+})
+
+CallStartArguments = TypedDict("CallStartArguments", {
+    # Makes the request safe to repeat.
+    "client_id": NotRequired["str"],
+    # The app's own name for this installation.
+    "device": "str",
+    "to": "UserID",
+    "video": NotRequired["bool"],
 })
 
 ChannelCreateArguments = TypedDict("ChannelCreateArguments", {
@@ -1160,7 +1228,7 @@ Custom: TypeAlias = dict[str, Any]
 Device = TypedDict("Device", {
     "device": "str",
     "preview": "bool",
-    # One of `apns`, `fcm`, `webpush`.
+    # One of `apns`, `apns-voip`, `fcm`, `webpush`.
     "provider": "str",
     "updated_at": "Time",
 })
@@ -1185,7 +1253,7 @@ DevicePutArguments = TypedDict("DevicePutArguments", {
     "device": "str",
     # False keeps all text out of its pushes. True by default.
     "preview": NotRequired["bool"],
-    "provider": "Literal['apns', 'fcm', 'webpush']",
+    "provider": "Literal['apns', 'apns-voip', 'fcm', 'webpush']",
     # For Web Push, the browser's PushSubscription as it is.
     "subscription": NotRequired["DevicePutArgumentsSubscription"],
     # From APNs, in hexadecimal, or from FCM.
@@ -1493,10 +1561,16 @@ TypingHint = TypedDict("TypingHint", {
 })
 
 # A push that is not stored, and may be missed.
-Hint: TypeAlias = FeedHint | PartHint | PresenceHint | TypingHint
+Hint: TypeAlias = CallHint | FeedHint | PartHint | PresenceHint | TypingHint
 
 # A 64-bit number that the server made, written as a string.
 ID: TypeAlias = str
+
+IceServer = TypedDict("IceServer", {
+    "credential": NotRequired["str"],
+    "urls": "list[str]",
+    "username": NotRequired["str"],
+})
 
 Invite = TypedDict("Invite", {
     "code": "str",
@@ -1583,6 +1657,27 @@ JobProgress = TypedDict("JobProgress", {
     "step": NotRequired["str"],
     "steps": "int",
     "steps_done": "int",
+})
+
+JoinedCall = TypedDict("JoinedCall", {
+    "answered_at": NotRequired["Time"],
+    "conv": "Conv",
+    "created_at": "Time",
+    # True when this client_id had already made it.
+    "duplicate": NotRequired["bool"],
+    "ended_at": NotRequired["Time"],
+    # The caller, or empty once they are erased.
+    "from": "str",
+    # As RTCPeerConnection takes them. There are none once the call has ended.
+    "ice_servers": "list[IceServer]",
+    "id": "ID",
+    # Why it ended. One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+    "reason": NotRequired["str"],
+    # One of `ringing`, `active`, `ended`.
+    "state": "str",
+    # The callee, or empty once they are erased.
+    "to": "str",
+    "video": "bool",
 })
 
 KeyRights = TypedDict("KeyRights", {
@@ -1790,7 +1885,7 @@ Message = TypedDict("Message", {
     "seq": "int",
     # More text is to come.
     "streaming": NotRequired["bool"],
-    # Set on an announcement of a change to a group, and on the backend's own messages.
+    # Set on an announcement of a change to a group or of a call, and on the backend's own messages.
     "system": NotRequired["MessageSystem"],
     "text": NotRequired["str"],
     "thread": NotRequired["MessageThread"],
@@ -1921,13 +2016,25 @@ MessageSendArguments = TypedDict("MessageSendArguments", {
     "to": NotRequired["UserID"],
 })
 
-# Set on an announcement of a change to a group, and on the backend's own messages.
+# Set on an announcement of a change to a group or of a call, and on the backend's own messages.
 MessageSystem = TypedDict("MessageSystem", {
+    # Set if the type is call.
+    "call": NotRequired["MessageSystemCall"],
     # The new setting, if the type is retention.
     "retention_seconds": NotRequired["int"],
-    # One of `created`, `renamed`, `added`, `removed`, `left`, `retention`, `app`, `lost`.
+    # One of `created`, `renamed`, `added`, `removed`, `left`, `retention`, `app`, `lost`, `call`.
     "type": "str",
     "users": "list[UserID]",
+})
+
+# Set if the type is call.
+MessageSystemCall = TypedDict("MessageSystemCall", {
+    # Set if it was answered.
+    "duration_ms": NotRequired["int"],
+    "id": "ID",
+    # One of `declined`, `cancelled`, `missed`, `busy`, `completed`, `lost`.
+    "reason": "str",
+    "video": "bool",
 })
 
 MessageThread = TypedDict("MessageThread", {
@@ -2171,7 +2278,7 @@ PushResult = TypedDict("PushResult", {
     "device": "str",
     # What would become of a real push. One of `sent`, `retry`, `refused`, `gone`.
     "outcome": "str",
-    # One of `apns`, `fcm`, `webpush`.
+    # One of `apns`, `apns-voip`, `fcm`, `webpush`.
     "provider": "str",
     # Why it failed, in the provider's words if it had any.
     "reason": "str",

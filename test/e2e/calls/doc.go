@@ -1,0 +1,2 @@
+// Package calls tests voice and video calls through the API.
+package calls
