@@ -169,8 +169,8 @@ func (s *Service) ImportMessages(ctx context.Context, mode importfile.Mode, mess
 	return mode.Try(ctx, in.reads(), len(messages), func(i int) error {
 		m := &in.Messages[i]
 		at, err := m.place(mode.DryRun, in.AtLimit)
-		if err == nil && at.stored == 0 {
-			m.record(mode.DryRun.Put, positionOf(at.parent, 1<<seqBits-1)) // a seq that no stored message has
+		if err == nil && (at.stored == 0 || at.isUnrecorded) {
+			m.record(mode.DryRun.Put, cmp.Or(at.stored, positionOf(at.parent, 1<<seqBits-1))) // a seq that no stored message has
 		}
 		return err
 	})
@@ -206,6 +206,9 @@ func (s *Service) runImportMessages(tx *timeline.Tx, in *messageImport) ([]*prob
 	byName, members := map[string]*readers{}, 0
 	take := func(m pastMessage) error {
 		at, err := m.place(tx, in.AtLimit)
+		if at.isUnrecorded {
+			m.record(tx.Put, at.stored)
+		}
 		if err != nil || at.stored != 0 {
 			return err
 		}
@@ -252,7 +255,9 @@ func (m *pastMessage) record(put func(timeline.Key, []byte), p position) {
 
 // placement is where a line's message is, if it was imported before, or else the seqs that it refers to.
 type placement struct {
-	stored          position
+	stored position
+	// isUnrecorded says that it is stored and has no importRecord, so that no line can name it yet.
+	isUnrecorded    bool
 	parent, replyTo uint64
 }
 
@@ -260,7 +265,8 @@ type placement struct {
 func (m *pastMessage) place(s timeline.Source, atLimit map[string]*problem.Error) (at placement, _ error) {
 	c := m.Conv
 	head, full := c.Messages().Head(s), cmp.Or(atLimit[c.A], atLimit[c.B])
-	stored, digest := imported(s, c, importRecord(c, m.ClientID))
+	recorded, digest := imported(s, c, importRecord(c, m.ClientID))
+	stored := recorded
 	// Earlier releases kept the record in the author's scope. A message after the head cannot have one.
 	if digest != m.authored() && head.Seq > 0 && m.CreatedAt <= api.TimeOf(head.ID.Time()) {
 		if earlier, its := imported(s, c, m.once()); earlier != 0 && m.User != conv.Backend {
@@ -271,7 +277,7 @@ func (m *pastMessage) place(s timeline.Source, atLimit map[string]*problem.Error
 	case stored != 0 && digest != m.authored():
 		return at, importfile.Changed("message")
 	case stored != 0:
-		return placement{stored: stored}, nil
+		return placement{stored: stored, isUnrecorded: recorded == 0}, nil
 	case c.IsJoined() && !membership.Exists(s, c):
 		return at, problem.NotFound.Errorf(`no %s has this key; a line such as {%q: "KEY", "members": […]} makes one`, c.Kind, c.Kind)
 	case head.Seq == 0 && full != nil:

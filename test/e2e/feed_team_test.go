@@ -68,7 +68,7 @@ func TestAPostTakesItsAuthorsTeam(t *testing.T) {
 		const line = `{"post":%q,"author":%q,"feed":"home","text":"old","created_at":"2020-01-01T00:00:00Z"%s}` + "\n"
 		moveTo(s, "single", "a")
 		lines := fmt.Sprintf(line+line+line, "1", "single", "", "2", "both", "", "3", "both", `,"team":"b"`)
-		Expect(t, s.Admin().Post("/v1/admin/import", lines), M{"imported": 2, "failed": 1})
+		Expect(t, s.Admin().Post("/v1/admin/import?skip_failed=true", lines), M{"imported": 2, "failed": 1})
 		Expect(t, one.Get("/v1/users/single/posts"), M{"items": []M{{"team": "a"}}})
 	})
 }

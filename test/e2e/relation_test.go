@@ -126,7 +126,7 @@ func TestAnImportNamesItsBadLinesAndIsSafeToRepeat(t *testing.T) {
 			``,
 			`{"user": "7", "follows": "007"}`,
 			`{"user": "7", "friend": "007"}`,
-			`{"user": 8}`,
+			`{"user": true}`,
 			`{"user": "7", "folows": "9"}`,
 			`{"user": "7", "follows": ["9"]}`,
 			`{"user": "7", "follows": "7"}`,

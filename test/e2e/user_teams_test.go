@@ -145,7 +145,7 @@ func TestTheDirectoriesAgreeWithAPlainModel(t *testing.T) {
 			for range 30 {
 				id := fmt.Sprint("u", random.IntN(40))
 				u := modelUser{names[random.IntN(len(names))], choices[random.IntN(len(choices))], users[id].discoverable}
-				if random.IntN(3) == 0 {
+				if _, exists := users[id]; random.IntN(3) == 0 && !exists { // an import undoes no change
 					Expect(t, admin.Post("/v1/admin/import", M{"user": id, "name": u.name, "teams": u.teams}), M{"imported": 1})
 				} else {
 					u.discoverable = random.IntN(3) > 0
