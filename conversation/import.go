@@ -312,7 +312,7 @@ func (m *pastMessage) place(s timeline.Source, atLimit map[string]*problem.Error
 }
 
 // mayFollow refuses a message that is older than the last. It looks past announcements, so that a group can be made
-// before its history is imported. One of the same time is refused if the last has lost its record, since it could
+// before its history is imported. One of the same time is refused if the last's author is erased, since it could
 // be that very message again.
 func mayFollow(s timeline.Source, c conv.Conv, at api.Time) error {
 	const mostAnnouncements = 4096
@@ -327,7 +327,7 @@ func mayFollow(s timeline.Source, c conv.Conv, at api.Time) error {
 			break
 		}
 		if m := parseMessage(s, e.Value); !m.isAnnouncement() {
-			if last = m.CreatedAt; at == last && m.ClientID != "" {
+			if last = m.CreatedAt; at == last && (m.From != conv.Backend || m.ClientID != "") {
 				return nil
 			}
 			break
