@@ -113,7 +113,7 @@ func (s *Server) wire(ctx context.Context) error {
 	}
 	s.features = append(s.features, pushes)
 	eraser := erasure.New(erasure.Options{DB: db, Accounts: accounts, Parts: s.features.Personal(), SelfErasure: c.Control.SelfErasure})
-	s.features = append(s.features, eraser)
+	s.features = append(s.features, eraser, web.Console{})
 
 	if err := webhooks.AddEndpoints(c.Webhooks); err != nil {
 		return err
@@ -126,7 +126,7 @@ func (s *Server) wire(ctx context.Context) error {
 			return err
 		}
 	}
-	s.monitor.Node = s.node
+	s.monitor.Node, s.monitor.FailingWebhooks, s.monitor.StalledJobs = s.node, webhooks.Failing, eraser.Stalled
 	s.monitor.RegisterMetrics()
 	s.operations = s.features.Operations()
 	o := gateway.Options{Sessions: sessions, Sync: s.sync, Channels: chat.Followers(), Accounts: accounts, Actions: actions, Tracer: tracer}

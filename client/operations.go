@@ -825,6 +825,12 @@ func (a *Admin) TagUsers(ctx context.Context, tag string, paging Paging) (Page[U
 	return call[Page[UserRef]](ctx, a.http, op, fields{"tag": tag}, paging)
 }
 
+// FindTagUser lists one user if they are in the tag, and else nobody.
+func (a *Admin) FindTagUser(ctx context.Context, tag string, user string) (Page[UserRef], error) {
+	op := operation{method: "GET", path: "/v1/admin/tags/{tag}/users"}
+	return call[Page[UserRef]](ctx, a.http, op, fields{"tag": tag, "user": user})
+}
+
 // EditTag changes a tag, creating it if it is new.
 func (a *Admin) EditTag(ctx context.Context, tag string, edit TagEdit) (TagResult, error) {
 	op := operation{method: "POST", path: "/v1/admin/tags/{tag}/users", query: []string{"create", "column"}}
@@ -899,8 +905,7 @@ func (a *Admin) CloseReport(ctx context.Context, id string) (Report, error) {
 	return call[Report](ctx, a.http, op, fields{"id": id, "state": "closed"})
 }
 
-// Webhooks calls admin.webhook.list: list the webhook endpoints, and how each is doing. `--webhook-url` is among
-// them only beside others.
+// Webhooks calls admin.webhook.list: list the webhook endpoints, and how each is doing.
 func (a *Admin) Webhooks(ctx context.Context, paging Paging) (Page[WebhookEndpoint], error) {
 	op := operation{method: "GET", path: "/v1/admin/webhooks"}
 	return call[Page[WebhookEndpoint]](ctx, a.http, op, paging)
@@ -948,6 +953,12 @@ func (a *Admin) FilterList(ctx context.Context, request AdminFilterListRequest) 
 func (a *Admin) FilterPut(ctx context.Context, request AdminFilterPutRequest) (Filter, error) {
 	op := operation{method: "PUT", path: "/v1/admin/filters/{name}"}
 	return call[Filter](ctx, a.http, op, request)
+}
+
+// JobList calls admin.job.list: list jobs, newest first.
+func (a *Admin) JobList(ctx context.Context, request AdminJobListRequest) (Page[Job], error) {
+	op := operation{method: "GET", path: "/v1/admin/jobs"}
+	return call[Page[Job]](ctx, a.http, op, request)
 }
 
 // KeyCreate calls admin.key.create: make an admin key with a role, or with a list of operations.

@@ -159,6 +159,14 @@ type AdminFilterPutRequest struct {
 	Action string `json:"action"`
 }
 
+// AdminJobListRequest is the request of admin.job.list.
+type AdminJobListRequest struct {
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
+}
+
 // AdminKey is an object of the API.
 type AdminKey struct {
 	Name string `json:"name"`
@@ -574,6 +582,8 @@ type Error struct {
 	RetryAfterMS int    `json:"retry_after_ms,omitzero"`
 	// The user whom the request names, or whose token it has, has been erased.
 	Erased bool `json:"erased,omitzero"`
+	// The request's field that is at fault, with dots between its levels, as in audience.tags.
+	Field string `json:"field,omitzero"`
 }
 
 // Explanation shows how a post came by its score.
@@ -777,6 +787,10 @@ type Job struct {
 	Team string `json:"team,omitzero"`
 	// Of a recall.
 	Since time.Time `json:"since,omitzero"`
+	// When it last got any further.
+	AdvancedAt time.Time `json:"advanced_at,omitzero"`
+	// It has failed, its last attempt did, or it has got no further for ten minutes.
+	Stalled bool `json:"stalled,omitzero"`
 }
 
 // JobProgress is how far a job has got.
@@ -1326,6 +1340,20 @@ type Status struct {
 	Search *SearchStatus `json:"search,omitzero"`
 	// Left out unless a store of an earlier format is still being upgraded.
 	Upgrade *StatusUpgrade `json:"upgrade,omitzero"`
+	// The endpoints whose events are being retried.
+	FailingWebhooks []string `json:"failing_webhooks"`
+	// How many jobs have failed or get no further.
+	StalledJobs int64 `json:"stalled_jobs"`
+	// Only of an embedded store on a disk.
+	Backup *StatusBackup `json:"backup,omitzero"`
+}
+
+// StatusBackup is an object of the API. Only of an embedded store on a disk.
+type StatusBackup struct {
+	// When a whole backup was last sent.
+	LastAt time.Time `json:"last_at,omitzero"`
+	// There has been none for 26 hours.
+	Overdue bool `json:"overdue"`
 }
 
 // StatusUpgrade is an object of the API. Left out unless a store of an earlier format is still being upgraded.
@@ -1512,6 +1540,8 @@ type WebhookEndpoint struct {
 	PausedUntil time.Time `json:"paused_until,omitzero"`
 	// Events that are still to be sent.
 	Backlog int64 `json:"backlog"`
+	// Those of them that have failed, and wait for another attempt.
+	Retrying int64 `json:"retrying"`
 	// Events that were ever given up on, after their day.
 	Dropped int64 `json:"dropped"`
 	// Absent once it answers well again.

@@ -31,6 +31,7 @@ const (
 // unrecorded is the minting of tokens, and the reads that programs poll and that show no user's data.
 var unrecorded = []string{
 	mintToken, ownKey, "admin.action.list", "admin.status", "admin.parked.list", "admin.notice.get", "admin.webhook.list", "metrics",
+	"admin.notice.list", "admin.job.list",
 }
 
 // keptFields hold IDs, times and settings. Any other may hold what a person wrote or is called, which must not

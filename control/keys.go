@@ -113,14 +113,14 @@ func (k *Keys) Operations() []api.Operation {
 
 func (k *Keys) createKey(ctx context.Context, r *keyRequest) (newKey, error) {
 	if strings.EqualFold(r.Name, mainKey) {
-		return newKey{}, problem.Invalid.Errorf("the name %s is reserved", mainKey)
+		return newKey{}, problem.At("name", problem.Invalid.Errorf("the name %s is reserved", mainKey))
 	}
 	if r.Role == "" && len(r.Ops) == 0 {
-		return newKey{}, problem.Invalid.Errorf("ops must have an entry")
+		return newKey{}, problem.At("ops", problem.Invalid.Errorf("ops must have an entry"))
 	}
 	for _, entry := range r.Ops {
 		if len(callableWith(k.table(), entry)) == 0 {
-			return newKey{}, problem.Invalid.Errorf("ops: %s matches no operation that a named key may call", api.Quote(entry))
+			return newKey{}, problem.At("ops", problem.Invalid.Errorf("ops: %s matches no operation that a named key may call", api.Quote(entry)))
 		}
 	}
 	secret := "imkey_" + r.Name + "_" + rand.Text()
@@ -140,7 +140,7 @@ func runCreateKey(tx *timeline.Tx, made *storedKey) (api.Empty, error) {
 	switch {
 	case exists && slices.Equal(existing.Hash, made.Hash): // the same command, forwarded again
 	case exists:
-		return api.Empty{}, problem.Conflict.Errorf("there is a key named %s already", api.Quote(made.Name))
+		return api.Empty{}, problem.At("name", problem.Conflict.Errorf("there is a key named %s already", api.Quote(made.Name)))
 	case len(tx.Scan(keyRows().Prefix("", maxKeys))) == maxKeys:
 		return api.Empty{}, problem.Invalid.Errorf("there may be at most %d keys", maxKeys)
 	default:

@@ -25,7 +25,7 @@ const (
 var roles = map[string][]string{
 	metricsRole: {"metrics", "admin.status"},
 	supportRole: {
-		"admin.report.*", "admin.filter.*", "admin.user.list", "admin.user.get", putUser, "admin.user.recall", "admin.job.get",
+		"admin.report.*", "admin.filter.*", "admin.user.list", "admin.user.get", putUser, "admin.user.recall", "admin.job.*",
 		"admin.conversation.list", "admin.conversation.get", "admin.member.list", "admin.message.list", "admin.message.recall",
 		"admin.post.delete", "admin.comment.delete",
 	},

@@ -33,10 +33,14 @@ func (a audience) resolve(s timeline.Source) (tags audienceTags, err error) {
 	}
 	s.Prefetch(keys...)
 	var ids []timeline.ID
-	for _, key := range keys {
+	for i, key := range keys {
 		entry, ok := findTag(s, key.Row)
 		if !ok {
-			return tags, problem.Invalid.Errorf("the audience's tag %s does not exist", api.Quote(key.Row))
+			field := "audience.tags"
+			if i >= len(a.Tags) {
+				field = "audience.except_tags"
+			}
+			return tags, problem.At(field, problem.Invalid.Errorf("the audience's tag %s does not exist", api.Quote(key.Row)))
 		}
 		ids = append(ids, entry.ID)
 	}

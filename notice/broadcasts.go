@@ -3,6 +3,7 @@ package notice
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/imserver/imserver/gateway/api"
@@ -74,6 +75,18 @@ type createRequest struct {
 	DryRun    bool       `json:"dry_run" doc:"Only count the audience."`
 }
 
+// checkNotBlank refuses a notice that would show only white space, as its title or as all that it has.
+func (r *createRequest) checkNotBlank() error {
+	isBlank := func(text string) bool { return text != "" && strings.TrimSpace(text) == "" }
+	switch {
+	case isBlank(r.Title):
+		return problem.At("title", problem.Invalid.Errorf("title must have more than spaces"))
+	case isBlank(r.Text) && r.Title == "" && len(r.Custom) == 0:
+		return problem.At("text", problem.Invalid.Errorf("text must have more than spaces"))
+	}
+	return nil
+}
+
 type draft struct {
 	Content   content  `json:"content"`
 	Audience  audience `json:"audience"`
@@ -82,7 +95,7 @@ type draft struct {
 
 func (d *draft) checkTimes(now time.Time) error {
 	if d.ExpiresAt != 0 && d.ExpiresAt <= max(api.TimeOf(now), d.Content.SendAt) {
-		return problem.Invalid.Errorf("expires_at must be in the future, and after send_at")
+		return problem.At("expires_at", problem.Invalid.Errorf("expires_at must be in the future, and after send_at"))
 	}
 	return nil
 }
@@ -92,8 +105,11 @@ type dryRun struct {
 }
 
 func (b *broadcasts) create(ctx context.Context, r *createRequest) (any, error) {
-	if err := b.accounts.Require(ctx, "audience.users", r.Audience.Users...); err != nil {
+	if err := r.checkNotBlank(); err != nil {
 		return nil, err
+	}
+	if err := b.accounts.Require(ctx, "audience.users", r.Audience.Users...); err != nil {
+		return nil, problem.At("audience.users", err)
 	}
 	d := &draft{content{r.IdempotencyKey(), r.Title, r.Text, r.Custom, r.SendAt, r.Push}, r.Audience, r.ExpiresAt}
 	if !r.DryRun {

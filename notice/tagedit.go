@@ -62,6 +62,7 @@ func (t *tags) edit(w http.ResponseWriter, r *http.Request, _ api.Caller) error 
 	switch {
 	case err != nil:
 	case isList(r.Header.Get("Content-Type")):
+		request.Add = []string{} // so that an empty list is not taken for a request to make an empty tag
 		err = readTagList(body, parameters.Column, additions.add)
 	default:
 		if err = api.DecodeBody(body, &request); err == nil {
@@ -103,10 +104,10 @@ func (r *editRequest) spool(additions *spool) error {
 
 func (t *tags) apply(ctx context.Context, r *editRequest, additions *spool) (editResult, error) {
 	tag, err := t.tagToEdit(ctx, r)
-	if err != nil || tag == 0 {
+	if err != nil {
 		return editResult{}, err
 	}
-	e := &editor{tags: t, tag: tag, create: r.Create, pending: map[int]*memberChange{}, tallies: tallies{}}
+	e := &editor{tags: t, name: r.tag, tag: tag, create: r.Create, pending: map[int]*memberChange{}, tallies: tallies{}}
 	e.running, e.ctx = errgroup.WithContext(ctx)
 	e.running.SetLimit(changesInFlight)
 	for _, user := range r.Remove {
@@ -120,15 +121,18 @@ func (t *tags) apply(ctx context.Context, r *editRequest, additions *spool) (edi
 	if err := cmp.Or(sendErr, err); err != nil {
 		return editResult{}, err
 	}
+	if e.tag == 0 {
+		return e.result, nil
+	}
 	// Each change also reports its tallies to the registry, in case of a crash here. Those reports may land
 	// after the response, which must have the new size.
-	e.result.Size, err = t.recount.Do(ctx, &tagTallies{tag, e.tallies})
+	e.result.Size, err = t.recount.Do(ctx, &tagTallies{e.tag, e.tallies})
 	return e.result, err
 }
 
-// tagToEdit creates the tag, unless the request only removes. Then it returns 0 if there is no such tag.
+// tagToEdit returns 0 if there is no such tag yet. It creates one only for a request that has no list at all.
 func (t *tags) tagToEdit(ctx context.Context, r *editRequest) (timeline.ID, error) {
-	if len(r.Add) > 0 || len(r.Remove) == 0 {
+	if r.Add == nil && len(r.Remove) == 0 {
 		return t.open.Do(ctx, &r.tag)
 	}
 	return timeline.Read(ctx, t.db, func(v *timeline.View) (timeline.ID, error) {
@@ -140,7 +144,8 @@ func (t *tags) tagToEdit(ctx context.Context, r *editRequest) (timeline.ID, erro
 // editor turns one request into commands of a slice each.
 type editor struct {
 	tags    *tags
-	tag     timeline.ID
+	name    string
+	tag     timeline.ID // 0 until there is such a tag; the request's goroutine owns it
 	create  bool
 	ctx     context.Context
 	running *errgroup.Group
@@ -156,7 +161,7 @@ func (e *editor) queue(user string, remove bool) {
 	shard := slot.Shard(e.tags.db.Shards())
 	change := e.pending[shard]
 	if change == nil {
-		change = &memberChange{Tag: e.tag, Slot: slot, Create: e.create}
+		change = &memberChange{Slot: slot, Create: e.create}
 		e.pending[shard] = change
 	}
 	if remove {
@@ -170,8 +175,28 @@ func (e *editor) queue(user string, remove bool) {
 	}
 }
 
+// openFor creates the tag once a change has somebody to add, so that a list of unknown users leaves none behind.
+func (e *editor) openFor(change *memberChange) error {
+	if e.tag != 0 {
+		return nil
+	}
+	addsSomebody, err := timeline.Read(e.ctx, e.tags.db, func(v *timeline.View) (bool, error) {
+		account.Prefetch(v, change.Add)
+		return slices.ContainsFunc(change.Add, func(user string) bool { return e.create || v.Get(account.Key(user)) != nil }), nil
+	})
+	if err == nil && addsSomebody {
+		e.tag, err = e.tags.open.Do(e.ctx, &e.name)
+	}
+	return err
+}
+
 func (e *editor) send(change *memberChange) {
+	openErr := e.openFor(change)
+	change.Tag = e.tag
 	e.running.Go(func() error {
+		if openErr != nil {
+			return openErr
+		}
 		changed, err := e.tags.change.Do(e.ctx, change)
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -186,7 +211,8 @@ func (e *editor) send(change *memberChange) {
 	})
 }
 
-// memberChange is a part of an edit, whose users are all in the shard of Slot.
+// memberChange is a part of an edit, whose users are all in the shard of Slot. With no Tag, it only finds
+// which of them are unknown.
 type memberChange struct {
 	Tag    timeline.ID   `json:"tag"`
 	Slot   timeline.Slot `json:"slot"`
@@ -229,7 +255,9 @@ func (t *tags) changeMembers(tx *timeline.Tx, in *memberChange) (memberChanged, 
 			out.Unknown = append(out.Unknown, user)
 			continue
 		}
-		out.setMember(tx, in.Tag, user, adding)
+		if in.Tag != 0 {
+			out.setMember(tx, in.Tag, user, adding)
+		}
 	}
 	t.recordTallies(tx, in.Tag, out)
 	return out, nil

@@ -173,6 +173,7 @@ func (t *tags) list(ctx context.Context, page *api.Page) (api.List[tagItem], err
 
 type membersRequest struct {
 	tagRequest
+	User string `json:"user" is:"user" doc:"List only this user, if they are in the tag."`
 	api.Page
 }
 
@@ -184,7 +185,13 @@ func (t *tags) members(ctx context.Context, r *membersRequest) (api.List[memberI
 	return timeline.Read(ctx, t.db, func(v *timeline.View) (api.List[memberItem], error) {
 		entry, exists := findTag(v, r.Tag)
 		after := func(from userPosition) []string {
-			return newWalk(v, audience{}, audienceTags{Include: []timeline.ID{entry.ID}}, 1, from).take(r.Size()+1, timeline.Slots+1)
+			if r.User == "" {
+				return newWalk(v, audience{}, audienceTags{Include: []timeline.ID{entry.ID}}, 1, from).take(r.Size()+1, timeline.Slots+1)
+			}
+			if from.After == r.User || v.Get(tagMembers(entry.ID, account.Slot(r.User)).Key(r.User)) == nil {
+				return nil
+			}
+			return []string{r.User}
 		}
 		position := func(user string) userPosition { return userPosition{account.Slot(user), user} }
 		list, err := api.Sorted(v, api.CursorsOf[userPosition]("tag", r.Tag), r.Page, after, position,

@@ -1,4 +1,4 @@
-// Package web embeds the demo page and the JavaScript client that it is built on.
+// Package web embeds the console, the demo page, and the JavaScript client that they are built on.
 package web
 
 import (
@@ -6,8 +6,8 @@ import (
 	"io/fs"
 )
 
-//go:embed demo sdk/src
+//go:embed console demo sdk/src
 var files embed.FS
 
-// Files returns the directories demo and sdk/src.
+// Files returns the directories console, demo and sdk/src.
 func Files() fs.FS { return files }

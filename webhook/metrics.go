@@ -16,6 +16,7 @@ func (s *Sender) Metrics() prometheus.Collector {
 	byEndpoint := []string{"endpoint"}
 	backlog := prometheus.NewDesc("imserver_webhook_backlog", "Events that are still to be sent to an endpoint.", byEndpoint, nil)
 	dropped := prometheus.NewDesc("imserver_webhook_dropped_total", "Events that an endpoint did not take within a day.", byEndpoint, nil)
+	failing := prometheus.NewDesc("imserver_webhook_failing", "1 while an endpoint has refused events that are still to be sent.", byEndpoint, nil)
 	return collector(func(metrics chan<- prometheus.Metric) {
 		ctx, cancel := context.WithTimeout(context.Background(), metricsTimeout)
 		defer cancel()
@@ -23,6 +24,11 @@ func (s *Sender) Metrics() prometheus.Collector {
 		for _, e := range statuses {
 			metrics <- prometheus.MustNewConstMetric(backlog, prometheus.GaugeValue, float64(e.Backlog), e.Name)
 			metrics <- prometheus.MustNewConstMetric(dropped, prometheus.CounterValue, float64(e.Dropped), e.Name)
+			isFailing := 0.0
+			if e.isFailing() {
+				isFailing = 1
+			}
+			metrics <- prometheus.MustNewConstMetric(failing, prometheus.GaugeValue, isFailing, e.Name)
 		}
 	})
 }

@@ -14,7 +14,7 @@ import (
 func (s *Sender) Operations() []api.Operation {
 	return api.Group("webhooks",
 		api.Admin("GET /v1/admin/webhooks", s.list).ID("admin.webhook.list").
-			Doc("List the webhook endpoints, and how each is doing. `--webhook-url` is among them only beside others."),
+			Doc("List the webhook endpoints, and how each is doing."),
 		api.Admin("POST /v1/admin/webhooks/{name}/enable", s.enable).ID("admin.webhook.enable").
 			Doc("Enable a webhook endpoint that answered 410, or end its Retry-After. The events that have waited are sent."),
 	)
@@ -27,6 +27,7 @@ type endpointStatus struct {
 	State       string   `json:"state" is:"enum=enabled|paused|disabled"`
 	PausedUntil api.Time `json:"paused_until,omitzero"`
 	Backlog     uint64   `json:"backlog" doc:"Events that are still to be sent."`
+	Retrying    uint64   `json:"retrying" doc:"Those of them that have failed, and wait for another attempt."`
 	Dropped     uint64   `json:"dropped" doc:"Events that were ever given up on, after their day."`
 	LastError   string   `json:"last_error,omitzero" doc:"Absent once it answers well again."`
 }
@@ -38,7 +39,7 @@ func (e *endpoint) status(s timeline.Source) endpointStatus {
 	link, _ := url.Parse(e.URL) // it was checked at the start
 	status := endpointStatus{
 		Name: e.Name, URL: link.Redacted(), Events: e.Events, State: "enabled", Dropped: state.Dropped, LastError: state.LastError,
-		Backlog: max(queueOf(e.Name).Head(s).Seq, state.Consumed) - state.Consumed + state.Retrying,
+		Backlog: max(queueOf(e.Name).Head(s).Seq, state.Consumed) - state.Consumed + state.Retrying, Retrying: state.Retrying,
 	}
 	if state.Disabled {
 		status.State = "disabled"
@@ -48,15 +49,25 @@ func (e *endpoint) status(s timeline.Source) endpointStatus {
 	return status
 }
 
-// statuses leaves out the main URL while it is the only endpoint, since the lane's figures are then its own.
 func (s *Sender) statuses(ctx context.Context) ([]endpointStatus, error) {
-	if len(s.endpoints) == 1 && s.endpoints[0].Name == mainName {
-		return nil, nil
-	}
 	return timeline.Read(ctx, s.db, func(v *timeline.View) ([]endpointStatus, error) {
 		return timeline.Map(v, s.endpoints, func(e *endpoint) endpointStatus { return e.status(v) }), nil
 	})
 }
+
+// Failing returns the names of the endpoints that have refused events which are still to be sent.
+func (s *Sender) Failing(ctx context.Context) (names []string, _ error) {
+	all, err := s.statuses(ctx)
+	for _, e := range all {
+		if e.isFailing() {
+			names = append(names, e.Name)
+		}
+	}
+	return names, err
+}
+
+// isFailing holds during an attempt too, when the event does not count as retrying.
+func (e endpointStatus) isFailing() bool { return e.Retrying > 0 || e.Backlog > 0 && e.LastError != "" }
 
 func (s *Sender) list(ctx context.Context, p *api.Page) (api.List[endpointStatus], error) {
 	cursors := api.CursorsOf[uint64]("webhooks")

@@ -118,7 +118,7 @@ func serve(ctx context.Context, args []string, c console) error {
 		c.printf("The admin key is in %s\n", filepath.Join(s.config.Data, datadir.AdminKey))
 	}
 	if s.config.Demo {
-		c.printf("%s", demo.Links(port.URL, server.AdminKey()))
+		c.printf("%s", demo.Links(port.URL, port.AdminURL, server.AdminKey()))
 	}
 	returnSpareMemory(ctx) // until it is told to stop
 	s.config.Log.Info("stopping")

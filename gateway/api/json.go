@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -63,7 +64,13 @@ func explain(err error) error {
 	case errors.Is(err, json.ErrUnknownName):
 		return problem.Invalid.Errorf("unknown field %s", fieldName(semantic.JSONPointer))
 	}
-	return problem.Invalid.Errorf("%s must be %s", fieldName(semantic.JSONPointer), describe(semantic.GoType))
+	return problem.At(fieldPath(semantic.JSONPointer), problem.Invalid.Errorf("%s must be %s", fieldName(semantic.JSONPointer), describe(semantic.GoType)))
+}
+
+// fieldPath names a field as Validate does, which is without the indexes of items.
+func fieldPath(p jsontext.Pointer) string {
+	isIndex := func(token string) bool { return strings.Trim(token, "0123456789") == "" }
+	return strings.Join(slices.DeleteFunc(slices.Collect(p.Tokens()), isIndex), ".")
 }
 
 func fieldName(p jsontext.Pointer) string {

@@ -177,8 +177,9 @@ func (c compiler) object(name string, t reflect.Type) rule {
 		rules = append(rules, choiceRule(name, fields, schema.AnyOf, false))
 	}
 	for _, f := range fields {
-		for _, check := range c.field(strings.TrimPrefix(name+"."+f.Name, "."), f) {
-			rules = append(rules, func(v reflect.Value) error { return check(member(v, f.Index)) })
+		path := strings.TrimPrefix(name+"."+f.Name, ".")
+		for _, check := range c.field(path, f) {
+			rules = append(rules, func(v reflect.Value) error { return problem.At(path, check(member(v, f.Index))) })
 		}
 	}
 	whole = all(rules)

@@ -69,7 +69,7 @@ func encodeAnswer(output []byte, err error) (kind, []byte) {
 		return outputFrame, output
 	}
 	if p, ok := errors.AsType[*problem.Error](err); ok {
-		return problemFrame, codec.New(64).Text(string(p.Code)).Text(p.Message).Uint(uint64(p.RetryAfterMS))
+		return problemFrame, codec.New(64).Text(string(p.Code)).Text(p.Message).Text(p.Field).Uint(uint64(p.RetryAfterMS))
 	}
 	return failureFrame, []byte(err.Error())
 }
@@ -79,7 +79,7 @@ func decodeAnswer(k kind, body codec.Reader) ([]byte, error) {
 	case outputFrame:
 		return body, nil
 	case problemFrame:
-		return nil, &problem.Error{Code: problem.Code(body.Text()), Message: body.Text(), RetryAfterMS: int64(body.Uint())}
+		return nil, &problem.Error{Code: problem.Code(body.Text()), Message: body.Text(), Field: body.Text(), RetryAfterMS: int64(body.Uint())}
 	case bounceFrame:
 		return nil, errBounced
 	default:

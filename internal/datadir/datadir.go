@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/internal/backup"
@@ -29,6 +30,8 @@ const (
 	Search    = "search"
 	AdminKey  = "admin-key"
 	JWTSecret = "jwt-secret"
+	// backedUp is an empty file, last written when the latest backup ended.
+	backedUp = "last-backup"
 	// restoring is there from the start of a restore until all of it is checked and synced.
 	restoring = "restore-unfinished"
 )
@@ -90,4 +93,21 @@ func Backup(ctx context.Context, to io.Writer, dir string, store timeline.Store,
 		return err
 	}
 	return archive.Finish()
+}
+
+// NoteBackup records that a whole backup has just been sent.
+func NoteBackup(dir string) error {
+	if dir == InMemory {
+		return nil
+	}
+	return os.WriteFile(filepath.Join(dir, backedUp), nil, 0o600)
+}
+
+// LastBackup returns when NoteBackup was last called, if it ever was.
+func LastBackup(dir string) (_ time.Time, ever bool) {
+	info, err := os.Stat(filepath.Join(dir, backedUp))
+	if err != nil {
+		return time.Time{}, false
+	}
+	return info.ModTime(), true
 }

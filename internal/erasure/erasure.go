@@ -42,6 +42,7 @@ type Service struct {
 	beginTeam   *timeline.Command[teamRequest, job]
 	remake      *timeline.Command[string, int64]
 	rounds      *timeline.Job[checkpoint]
+	index       *timeline.Fanout
 }
 
 // New defines the commands and the job, before the DB starts.
@@ -56,6 +57,7 @@ func New(o Options) *Service {
 	s.beginTeam = timeline.Define(db, "team.delete", timeline.Freeing((*teamRequest).plan), s.runBeginTeam)
 	s.remake = timeline.Define(db, "user.remake", account.Plan, s.runRemake)
 	s.rounds = timeline.NewJob(db, "user.erase", timeline.Bulk, s.turn)
+	s.index = newIndex(db)
 	o.Accounts.SetEraser(s)
 	return s
 }
@@ -74,6 +76,7 @@ func (s *Service) Operations() []api.Operation {
 			Doc("Download all that a user wrote or set. It is JSON Lines of `{type, data}`."),
 		api.Admin("DELETE /v1/admin/teams/{team}", s.deleteTeam).ID("admin.team.delete").
 			Doc("Take a team from its users, and delete its conversations and posts. That is so once the job is done. It erases nobody."),
+		api.Admin("GET /v1/admin/jobs", s.listJobs).ID("admin.job.list").Doc("List jobs, newest first."),
 		api.Admin("GET /v1/admin/jobs/{id}", s.getJob).ID("admin.job.get").Doc("Show how far a job has got."),
 	)
 }
@@ -116,9 +119,9 @@ func (s *Service) runBegin(tx *timeline.Tx, user *string) (job, error) {
 }
 
 func (s *Service) startRound(tx *timeline.Tx, user string, j job) {
-	j.State, j.FinishedAt, j.Error = running, 0, ""
+	j.State, j.AdvancedAt, j.FinishedAt, j.Error = running, api.TimeOf(tx.Now()), 0, ""
 	j.Progress.Step, j.Progress.StepsDone, j.Progress.Steps = s.parts[0].Name, 0, len(s.parts)
-	j.put(tx)
+	s.put(tx, j)
 	s.rounds.Start(tx, account.Slot(user), checkpoint{User: user})
 }
 

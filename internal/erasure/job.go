@@ -2,9 +2,11 @@ package erasure
 
 import (
 	"context"
+	"time"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -25,6 +27,8 @@ type job struct {
 	Since      api.Time               `json:"since,omitzero" doc:"Of a recall."`
 	Progress   jobProgress            `json:"progress"`
 	CreatedAt  api.Time               `json:"created_at" is:"required"`
+	AdvancedAt api.Time               `json:"advanced_at,omitzero" doc:"When it last got any further."`
+	Stalled    bool                   `json:"stalled,omitzero" doc:"It has failed, its last attempt did, or it has got no further for ten minutes."`
 	FinishedAt api.Time               `json:"finished_at"`
 	Error      string                 `json:"error,omitzero" doc:"Why the last attempt did not get on. While the job is running, it tries again."`
 	Unknown    timeline.UnknownFields `json:",embed"`
@@ -46,16 +50,25 @@ func jobOf(s timeline.Source, id timeline.ID) job {
 	return j
 }
 
-func (j job) put(tx *timeline.Tx) { timeline.PutJSON(tx, jobKey(j.ID), j) }
+// put stores a job, and tells the index when it is new, is done, or is taken up again.
+func (s *Service) put(tx *timeline.Tx, j job) {
+	before := jobOf(tx, j.ID)
+	change := jobChange{Job: j.ID, New: before.ID == 0, Done: j.State == done}
+	if change.New || change.Done != (before.State == done) {
+		s.index.Send(tx, []string{""}, codec.Encode(change), nil)
+	}
+	timeline.PutJSON(tx, jobKey(j.ID), j)
+}
 
-func (j job) finish(tx *timeline.Tx) {
+func (s *Service) finish(tx *timeline.Tx, j job) {
 	j.State, j.FinishedAt, j.Error = done, api.TimeOf(tx.Now()), ""
 	j.Progress.Step, j.Progress.StepsDone = "", j.Progress.Steps
-	j.put(tx)
+	s.put(tx, j)
 }
 
 func (j job) shown() job {
 	j.Unknown = nil
+	j.Stalled = j.State != done && (j.Error != "" || time.Since(max(j.CreatedAt, j.AdvancedAt).Time()) > stallAfter)
 	return j
 }
 

@@ -33,7 +33,7 @@ func (s *Service) runBeginRecall(tx *timeline.Tx, r *recallRequest) (job, error)
 		ID: tx.NewID(slot), Kind: "recall", State: running, User: r.User, Since: r.Since, CreatedAt: api.TimeOf(tx.Now()),
 		Progress: jobProgress{Step: parts[0].Name, Steps: len(parts)},
 	}
-	j.put(tx)
+	s.put(tx, j)
 	s.rounds.Start(tx, slot, checkpoint{User: r.User, Job: j.ID, Since: r.Since})
 	return j, nil
 }

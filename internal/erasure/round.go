@@ -101,7 +101,7 @@ func (s *Service) record(tx *timeline.Tx, at checkpoint, did turnResult, parts [
 		s.clear(tx, at.User)
 		account.DropFootprints(tx, at.User)
 		tombstone.Unfinished = false
-		j.finish(tx)
+		s.finish(tx, j)
 	}
 	tombstone.Put(tx, at.User)
 }
@@ -113,7 +113,7 @@ func (s *Service) recordOnlyRound(tx *timeline.Tx, at checkpoint, did turnResult
 	if did.next < len(parts) {
 		s.scheduleNext(tx, at, did, parts, j)
 	} else {
-		j.finish(tx)
+		s.finish(tx, j)
 	}
 }
 
@@ -121,6 +121,9 @@ func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, p
 	next, wait := at, time.Duration(0)
 	next.Part, next.From, next.Failures = parts[did.next].Name, []byte(did.from), 0
 	j.Progress.Step, j.Progress.StepsDone, j.Progress.Steps, j.Error = next.Part, did.next, len(parts), ""
+	if next.Part != at.Part || did.from != string(at.From) || did.erased > 0 {
+		j.AdvancedAt = api.TimeOf(tx.Now())
+	}
 	if did.wait {
 		wait = pause
 	}
@@ -136,7 +139,7 @@ func (s *Service) scheduleNext(tx *timeline.Tx, at checkpoint, did turnResult, p
 	} else {
 		s.rounds.StartAt(tx, j.ID.Slot(), next, tx.Now().Add(wait))
 	}
-	j.put(tx)
+	s.put(tx, j)
 }
 
 // awaitDeliveries is done once all that was queued at its first step has landed.

@@ -32,7 +32,7 @@ func (s *Service) runBeginTeam(tx *timeline.Tx, r *teamRequest) (job, error) {
 		ID: tx.NewID(slot), Kind: "team_deletion", State: running, Team: r.Team, CreatedAt: api.TimeOf(tx.Now()),
 		Progress: jobProgress{Step: parts[0].Name, Steps: len(parts)},
 	}
-	j.put(tx)
+	s.put(tx, j)
 	s.rounds.Start(tx, slot, checkpoint{Job: j.ID, Team: r.Team})
 	return j, nil
 }

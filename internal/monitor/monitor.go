@@ -28,6 +28,9 @@ type Monitor struct {
 	Connections      func() int
 	// Search gives the state of this node's shards, and is nil while search is off.
 	Search func() search.Status
+	// FailingWebhooks and StalledJobs read the store, so every node has the same answers.
+	FailingWebhooks func(context.Context) ([]string, error)
+	StalledJobs     func(context.Context) (int, error)
 	// Messages counts those that this node's writers committed.
 	Messages atomic.Uint64
 }
@@ -70,6 +73,8 @@ func (m *Monitor) RegisterMetrics() {
 		func() float64 { return float64(m.Messages.Load()) })
 	gauge("imserver_shards", "Shards in the deployment.", m.Node.DB.Shards)
 	gauge("imserver_shards_led", "Shards that this node writes for.", func() int { return len(m.report().Node.Shards) })
+	gauge("imserver_jobs_stalled", "Erasures, recalls and team deletions that have failed or get no further.",
+		func() int { return briefly(context.Background(), m.StalledJobs) })
 	probe("imserver_ready", "Whether /readyz succeeds.", func(ctx context.Context) bool { return m.Node.Ready(ctx) == nil })
 	if m.Stores.Redis != nil {
 		probe("imserver_redis_up", "Whether Redis takes this node's writes and messages.", m.Stores.Redis.Answers)

@@ -4,13 +4,21 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/internal/upgrade"
 	"github.com/imserver/imserver/search"
 	"github.com/imserver/imserver/timeline"
+)
+
+const (
+	// backupDue leaves a daily backup two hours to finish.
+	backupDue     = 26 * time.Hour
+	storePatience = time.Second
 )
 
 type nodeStatus struct {
@@ -36,6 +44,15 @@ type status struct {
 	Lanes         map[string]timeline.LaneStatus `json:"lanes" doc:"By name: live, feed, bulk, webhook and push."`
 	Search        search.Status                  `json:"search,omitzero" doc:"Left out while search is off."`
 	Upgrade       *upgrade.Status                `json:"upgrade,omitzero" doc:"Left out unless a store of an earlier format is still being upgraded."`
+
+	FailingWebhooks []string      `json:"failing_webhooks" doc:"The endpoints whose events are being retried."`
+	StalledJobs     int           `json:"stalled_jobs" doc:"How many jobs have failed or get no further."`
+	Backup          *backupStatus `json:"backup,omitzero" doc:"Only of an embedded store on a disk."`
+}
+
+type backupStatus struct {
+	LastAt  api.Time `json:"last_at" doc:"When a whole backup was last sent."`
+	Overdue bool     `json:"overdue" doc:"There has been none for 26 hours."`
 }
 
 func (nodeStatus) Schema() api.Schema { return api.Schema{Name: "Node"} }
@@ -122,5 +139,24 @@ func (m *Monitor) status(ctx context.Context, _ *api.Empty) (status, error) {
 		whole.Lanes[lane.String()] = sum
 	}
 	whole.Upgrade = m.Rebuild.Status(ctx)
+	whole.FailingWebhooks, whole.StalledJobs, whole.Backup = briefly(ctx, m.FailingWebhooks), briefly(ctx, m.StalledJobs), m.backup()
 	return whole, nil
+}
+
+// briefly gives the zero value while the store is away, since the status and the metrics are needed most then.
+func briefly[T any](ctx context.Context, read func(context.Context) (T, error)) T {
+	ctx, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	value, _ := read(ctx)
+	return value
+}
+
+func (m *Monitor) backup() *backupStatus {
+	if m.Stores.Embedded == nil || m.Stores.Data == datadir.InMemory {
+		return nil
+	}
+	if at, ever := datadir.LastBackup(m.Stores.Data); ever {
+		return &backupStatus{LastAt: api.TimeOf(at), Overdue: time.Since(at) > backupDue}
+	}
+	return &backupStatus{Overdue: true}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/internal/datadir"
@@ -43,8 +44,11 @@ func (s *Stores) openEmbedded(options pebble.Options) error {
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "imserver_disk_floor_bytes", Help: "Free space below which writes are refused."},
 		func() float64 { _, floor := store.Disk(); return float64(floor) })
 	s.lastBackup = metrics.NewGauge(prometheus.GaugeOpts{
-		Name: "imserver_last_backup_timestamp_seconds", Help: "When this process last sent a whole backup, or 0.",
+		Name: "imserver_last_backup_timestamp_seconds", Help: "When a whole backup was last sent, or 0.",
 	})
+	if at, ever := datadir.LastBackup(s.Data); ever {
+		s.lastBackup.Set(float64(at.Unix()))
+	}
 	return nil
 }
 
@@ -64,5 +68,8 @@ func (s *Stores) serveBackup(w http.ResponseWriter, r *http.Request, _ api.Calle
 		return err
 	}
 	s.lastBackup.SetToCurrentTime()
+	if err := datadir.NoteBackup(s.Data); err != nil { // as on a full disk, which must not spoil the backup
+		s.Log.Warn("the time of a backup was not recorded", zap.Error(err))
+	}
 	return nil
 }

@@ -34,6 +34,13 @@ type pattern struct {
 // add refuses a filter that has a word which would match nothing, or a pattern which is unfit.
 func (m *matcher) add(f *filter) error {
 	m.filters++
+	if err := m.addWords(f); err != nil {
+		return problem.At("words", err)
+	}
+	return problem.At("patterns", m.addPatterns(f))
+}
+
+func (m *matcher) addWords(f *filter) error {
 	for _, word := range f.Words {
 		if len(word) > maxWordBytes {
 			return problem.TooLarge.Errorf("the word %s has more than %d bytes", api.Quote(word), maxWordBytes)
@@ -42,6 +49,10 @@ func (m *matcher) add(f *filter) error {
 			return problem.Invalid.Errorf("the word %s has no letter, digit or emoji; make it a pattern", api.Quote(word))
 		}
 	}
+	return nil
+}
+
+func (m *matcher) addPatterns(f *filter) error {
 	for _, source := range f.Patterns {
 		tree, err := syntax.Parse(source, syntax.Perl)
 		if err != nil {

@@ -28,6 +28,7 @@ const (
 type Error struct {
 	Code         Code   `json:"code"`
 	Message      string `json:"message"`
+	Field        string `json:"field,omitzero" doc:"The request's field that is at fault, with dots between its levels, as in audience.tags."`
 	RetryAfterMS int64  `json:"retry_after_ms,omitzero"`
 	Erased       bool   `json:"erased,omitzero" doc:"The user whom the request names, or whose token it has, has been erased."`
 }
@@ -43,6 +44,18 @@ func (e *Error) Is(target error) bool {
 // Errorf returns an error with this code. The message names the field or the cause.
 func (c Code) Errorf(format string, args ...any) error {
 	return &Error{Code: c, Message: strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD")}
+}
+
+// At returns err as the fault of a request's field. It leaves alone nil, an error that clients do not see, and one
+// that has its field already.
+func At(field string, err error) error {
+	known, ok := errors.AsType[*Error](err)
+	if !ok || known.Field != "" {
+		return err
+	}
+	located := *known
+	located.Field = field
+	return &located
 }
 
 // Is reports whether a client would see err under this code.

@@ -1,30 +1,26 @@
 import { showInvite } from './chat/invites.js';
 import { sampleAccounts } from './model/server.js';
-import { Operator } from './operator/operator.js';
-import { operatorPage } from './operator/page.js';
 import { Pane } from './pane.js';
-import { iconButton, ignoreDoubleClicks } from './ui/controls.js';
+import { ignoreDoubleClicks } from './ui/controls.js';
 import { h, mount, redraw, watch } from './ui/dom.js';
 import { icon } from './ui/icons.js';
 import { onHistoryMove } from './ui/navigation.js';
+import { themeButton } from './ui/theme.js';
 
 const PAGES = /** @type {const} */ ([
   ['', 'chat', 'Messenger'],
   ['split', 'split', 'Side by side'],
-  ['operator', 'chart', 'Operator'],
 ]);
 
 const panes = [new Pane('first'), new Pane('second')];
-const operator = new Operator();
 let page = '';
 
 function route() {
   const fragment = new URLSearchParams(location.hash.slice(1));
   page = PAGES.find(([name]) => fragment.has(name))?.[0] ?? '';
-  const [key, invite, conv] = ['operator', 'invite', 'chat'].map((name) => fragment.get(name));
-  // Keeps keys and codes out of the address bar, and so out of screenshots and bookmarks.
-  if (key || invite || conv) history.replaceState(history.state, '', `#${page}`);
-  if (key) void operator.signIn(key);
+  const [invite, conv] = ['invite', 'chat'].map((name) => fragment.get(name));
+  // Keeps codes out of the address bar, and so out of screenshots and bookmarks.
+  if (invite || conv) history.replaceState(history.state, '', `#${page}`);
   if (invite) panes[0].whenSignedIn((s) => showInvite(s, invite));
   if (conv) panes[0].whenSignedIn((s) => s.go({ tab: 'chats', conv }));
   panes[0].resume();
@@ -42,17 +38,10 @@ function fillPanes() {
 }
 
 function closeDialogs() {
-  const hosts = [operator, ...panes.map(({ session }) => session)].filter((host) => host?.dialog);
+  const hosts = panes.map(({ session }) => session).filter((host) => host?.dialog);
   for (const host of hosts) host?.close();
   redraw();
   return hosts.length > 0;
-}
-
-function switchTheme() {
-  const root = document.documentElement;
-  const dark = root.dataset.theme ? root.dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
-  root.dataset.theme = dark ? 'light' : 'dark';
-  localStorage.setItem('imserver-demo theme', root.dataset.theme);
 }
 
 function topBar() {
@@ -66,8 +55,9 @@ function topBar() {
       PAGES.map(([name, glyph, label]) =>
         h('a', { href: `#${name}`, title: label, 'aria-current': page === name && 'page' }, icon(glyph), h('span', null, label)),
       ),
+      h('a', { href: 'console', target: 'console', title: 'Console' }, icon('chart'), h('span', null, 'Console')),
     ),
-    iconButton('theme', 'Switch between light and dark', switchTheme),
+    themeButton(),
   );
 }
 
@@ -75,13 +65,9 @@ function view() {
   const unread = panes[0].session && watch(panes[0].session.store.conversations).unread;
   document.title = `${unread ? `(${unread}) ` : ''}imserver demo`;
   const split = page === 'split';
-  return [
-    topBar(),
-    page === 'operator' ? operatorPage(operator) : h('main.panes', { class: { split } }, panes[0].view(), split && panes[1].view()),
-  ];
+  return [topBar(), h('main.panes', { class: { split } }, panes[0].view(), split && panes[1].view())];
 }
 
-document.documentElement.dataset.theme = localStorage.getItem('imserver-demo theme') ?? '';
 addEventListener('hashchange', route);
 document.addEventListener('visibilitychange', redraw);
 onHistoryMove(closeDialogs);

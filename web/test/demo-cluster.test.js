@@ -99,7 +99,7 @@ describe('the demo on a cluster', { skip }, () => {
     await until(() => otter.message('from the other node').locator('img').evaluate((img) => img.naturalWidth === 120));
     assert.ok((await objects()) > before);
 
-    const operator = await stage.visit(`${url}#operator=${encodeURIComponent(ADMIN_KEY)}`);
+    const operator = await stage.visit(`${url}console#key=${encodeURIComponent(ADMIN_KEY)}`);
     await operator.root.getByText('2 nodes').waitFor();
     await operator.page.close();
     await nodes[1].stop();

@@ -145,8 +145,8 @@ describe('the demo’s features', needsChromium, () => {
     await ann.field('What is wrong?').fill('a scam');
     await ann.press('Send report');
     const operator = await stage.visit(server.operatorLink);
-    await operator.press('Users and reports');
-    await operator.root.locator('.report', { hasText: 'a scam' }).getByText('pay me outside the app').waitFor();
+    await operator.open('Reports');
+    await operator.root.locator('.report', { hasText: 'a scam' }).locator('.quote').getByText('pay me outside the app').waitFor();
     for (const action of ['Delete message', 'Close report']) {
       await operator.press(action);
       await operator.press(action, operator.dialog);
@@ -154,6 +154,7 @@ describe('the demo’s features', needsChromium, () => {
     await ann.message('Message recalled').waitFor();
     await operator.root.locator('.report').waitFor(gone);
 
+    await operator.open('Users');
     await operator.field('Start of an ID or a name').fill('bo');
     await operator.root.getByText('sample-otter').waitFor(gone);
     await operator.root.locator('.person', { hasText: 'bob' }).click();

@@ -223,25 +223,32 @@ describe('mishaps in the demo', needsChromium, () => {
     await scrollThrough(me.root.getByRole('region', { name: 'Followers' }), '.person', 60);
 
     operator = await stage.visit(server.operatorLink);
-    await scrollThrough(operator.root.getByRole('region', { name: 'Tags' }), '.is-trash', 110);
-    await scrollThrough(operator.root.getByRole('region', { name: 'Broadcasts' }), '.broadcast', 25);
-    await operator.root.locator('.broadcast', { hasText: 'Doomed' }).getByText(/Failed: .*tag 2/).waitFor();
-    const scheduled = operator.root.locator('.broadcast', { hasText: /Far off.*To: tag tag 1.*Starts: /s });
-    await operator.press('Withdraw', scheduled);
-    await operator.press('Withdraw broadcast');
+    await operator.open('Tags');
+    await scrollThrough(operator.root.getByRole('region', { name: 'All tags' }), '.is-trash', 110);
+    await until(async () => (await server.call('GET', 'admin/notices')).items.some(({ state }) => state === 'failed'));
+    await operator.open('Broadcasts');
+    await scrollThrough(operator.root.getByRole('region', { name: 'Sent and scheduled' }), '.entry', 25);
+    await operator.root.locator('.entry', { hasText: 'Doomed' }).getByText(/Failed: .*tag 2/).waitFor();
+    const scheduled = operator.root.locator('.entry', { hasText: /Far off.*To: tag tag 1.*Starts: /s });
+    await operator.confirm('Withdraw', scheduled);
     await scheduled.getByText('withdrawn').waitFor();
   });
 
   test('a CSV’s column can be named, and a deleted tag is unticked', async () => {
+    await operator.open('Tags');
     await operator.field('Tag').fill('listed');
     await operator.field('Column that holds a CSV’s user IDs').fill('login');
     await operator.field('Upload a CSV').setInputFiles({ name: 'a.csv', mimeType: 'text/csv', buffer: Buffer.from('\ufeffname;login\r\nA;ann\r\nL;lee\r\n') });
     await toast(operator, 'Added 2 users');
+    await operator.open('Broadcasts');
     await operator.field('Audience').selectOption('Users with a tag');
-    for (const name of ['listed', 'samples']) await operator.root.getByRole('checkbox', { name }).check();
+    for (const name of ['listed', 'samples']) await operator.root.getByRole('checkbox', { name }).first().check();
+    await operator.open('Tags');
     await operator.press('Delete listed');
     await operator.press('Delete tag');
-    await operator.root.getByRole('checkbox', { name: 'listed' }).waitFor(gone);
+    await toast(operator, 'The tag listed is deleted');
+    await operator.open('Broadcasts');
+    assert.equal(await operator.root.getByRole('checkbox', { name: 'listed' }).count(), 0);
     await operator.press('Count audience');
     await toast(operator, 'This would reach 4 users');
   });
@@ -261,7 +268,7 @@ describe('mishaps in the demo', needsChromium, () => {
         void operator.page.route('**/admin/notices', loseReply, { times: 1 }).then(() => operator.press('Send to 4 users'));
       });
       await answered;
-      await toast(operator, 'The server is not answering');
+      await toast(operator, 'may or may not have been done');
     }
     assert.deepEqual(await titles(), ['Second', 'First', 'filler 21']);
     stage.excuse(NETWORK_NOISE);
@@ -280,7 +287,7 @@ describe('mishaps in the demo', needsChromium, () => {
     await operator.press('Lock');
     await operator.field('Admin key').fill('wrong');
     await operator.press('Unlock');
-    await toast(operator, 'That is not this server’s admin key');
+    await toast(operator, 'does not know that key');
     stage.excuse(/status of 401/);
   });
 });

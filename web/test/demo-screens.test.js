@@ -118,12 +118,13 @@ describe('the demo’s screens', needsChromium, () => {
     await fox.page.close();
   });
 
-  test('the operator page asks for the key, takes a CSV, and schedules a broadcast', async () => {
-    const operator = await stage.visit(`${server.url}/#operator`);
+  test('the console asks for the key, takes a CSV, and schedules a broadcast', async () => {
+    const operator = await stage.visit(`${server.url}/console`);
     await operator.field('Admin key').fill('wrong');
     await operator.press('Unlock');
-    await operator.root.locator('.toast', { hasText: 'admin key' }).waitFor();
+    await operator.root.locator('.toast', { hasText: 'does not know that key' }).waitFor();
     await operator.page.goto(server.operatorLink);
+    await operator.open('Tags');
     await operator.field('Tag').fill('名单');
     stage.excuse(/status of 401/);
     const buffer = Buffer.from('name,user\nF,sample-fox\nH,sample-heron\nN,nobody\n');
@@ -134,7 +135,7 @@ describe('the demo’s screens', needsChromium, () => {
     await operator.button('Remove sample-heron').waitFor(gone);
     await operator.press('Close');
 
-    await operator.root.getByText('Exclusions and timing').click();
+    await operator.open('Broadcasts');
     await operator.root.getByRole('checkbox', { name: '名单' }).check();
     await operator.press('Count audience');
     await operator.root.getByText('This would reach 3 users.').waitFor();
@@ -142,7 +143,7 @@ describe('the demo’s screens', needsChromium, () => {
     await operator.field('Send at').fill(`${new Date().getFullYear() + 1}-06-01T09:00`);
     await operator.press('Send broadcast');
     await operator.press('Send to 3 users');
-    await operator.root.locator('.broadcast', { hasText: 'Later' }).getByText('scheduled').waitFor();
+    await operator.root.locator('.entry', { hasText: 'Later' }).getByText('scheduled').waitFor();
     await operator.page.close();
   });
 

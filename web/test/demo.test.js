@@ -193,16 +193,18 @@ describe('the demo', needsChromium, () => {
   test('the operator tags a user, broadcasts to the tag and withdraws it', async () => {
     const operator = await visit(server.operatorLink);
     await operator.root.getByRole('figure', { name: 'Connections' }).locator('strong', { hasText: /^2$/ }).waitFor();
-    assert.equal(operator.page.url(), `${server.url}/#operator`);
+    assert.equal(operator.page.url(), `${server.url}/console`);
+    await operator.open('Tags');
     await operator.field('Tag').fill('vip/1');
-    await operator.field('User IDs, with commas or lines between').fill('bob');
+    await operator.field('User IDs').fill('bob');
     await operator.press('Add to tag');
+    await operator.open('Broadcasts');
     await operator.field('Title').fill(MARKUP);
     await operator.field('Audience').selectOption('Users with a tag');
-    await operator.root.getByRole('checkbox', { name: 'vip/1' }).check();
+    await operator.root.getByRole('checkbox', { name: 'vip/1' }).first().check();
     await operator.press('Send broadcast');
     await operator.press('Send to 1 user');
-    const row = operator.root.locator('.broadcast', { hasText: MARKUP });
+    const row = operator.root.locator('.entry', { hasText: MARKUP });
     await row.getByText('1 of 1 delivered').waitFor();
 
     await bob.tab('Notices').locator('.badge').waitFor();
@@ -213,8 +215,7 @@ describe('the demo', needsChromium, () => {
     await bob.tab('Notices').locator('.badge').waitFor({ state: 'detached' });
     await alice.tab('Notices').click();
     await alice.root.getByText('No broadcasts').waitFor();
-    await operator.press('Withdraw', row);
-    await operator.press('Withdraw broadcast');
+    await operator.confirm('Withdraw', row);
     await bob.root.locator('.notice').waitFor({ state: 'detached' });
     await operator.page.close();
   });

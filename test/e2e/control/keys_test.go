@@ -26,7 +26,7 @@ func TestEachRoleMayCallItsOwnOperationsAndNoOthers(t *testing.T) {
 		want string
 	}{
 		"metrics": {M{"role": "metrics"}, `metrics|admin\.status`},
-		"support": {M{"role": "support"}, `admin\.(report\..*|filter\..*|user\.(list|get|put|recall)|job\.get|conversation\.(list|get)|` +
+		"support": {M{"role": "support"}, `admin\.(report\..*|filter\..*|user\.(list|get|put|recall)|job\..*|conversation\.(list|get)|` +
 			`member\.list|message\.(list|recall)|(post|comment)\.delete)`},
 		"broadcast":  {M{"role": "broadcast"}, `admin\.(tag|notice)\..*`},
 		"tokens":     {M{"role": "tokens"}, `admin\.(token|user\.put)`},

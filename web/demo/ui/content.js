@@ -1,5 +1,4 @@
 // How text, avatars and attachments from users are shown.
-import { serverUrl } from '../model/server.js';
 import { splitText } from '../model/text.js';
 import { dialog } from './dialog.js';
 import { h } from './dom.js';
@@ -35,8 +34,8 @@ function link(href, ...children) {
  * @param {string | undefined} url
  */
 export function ownFile(url = '') {
-  // The server does not know of a prefix in front of it.
-  const parsed = URL.parse(url.replace(/^\/v1\//, 'v1/'), serverUrl);
+  // The server does not know of a prefix in front of it. Both the demo and the console are at its root.
+  const parsed = URL.parse(url.replace(/^\/v1\//, 'v1/'), location.href);
   return parsed?.origin === location.origin && /\/v1\/files\/[^/]+$/.test(parsed.pathname) ? parsed.href : undefined;
 }
 

@@ -1,11 +1,13 @@
 /** A refusal by the server, or a failure to reach it (`unavailable`). */
 export class ImError extends Error {
-  /** @param {{code: string, message: string, retry_after_ms?: number, erased?: boolean}} error */
-  constructor({ code, message, retry_after_ms, erased = false }) {
+  /** @param {{code: string, message: string, field?: string, retry_after_ms?: number, erased?: boolean}} error */
+  constructor({ code, message, field, retry_after_ms, erased = false }) {
     super(message);
     this.name = 'ImError';
     /** One of the API's error codes, such as `forbidden`. */
     this.code = code;
+    /** The request's field that is at fault, such as `audience.tags`. */
+    this.field = field;
     /** Set with `rate_limited`. */
     this.retryAfterMs = retry_after_ms;
     /** The user whom the request names, or whose token it has, has been erased. */

@@ -7,7 +7,7 @@ export function launch(...flags) {
   return chromium.launch({ executablePath: chromiumPath, args: ['--disable-gpu', '--disable-quic', ...flags] });
 }
 
-/** What a person does in one pane of the demo. */
+/** What a person does in one pane of the demo, or in the console. */
 export class Visitor {
   constructor(page, root = page) {
     this.page = page;
@@ -18,6 +18,23 @@ export class Visitor {
     await this.field('Your own user ID').fill(user);
     await this.press('Sign in');
     await this.status('Online').waitFor();
+  }
+
+  async unlock(key) {
+    await this.field('Admin key').fill(key);
+    await this.press('Unlock');
+  }
+
+  /** Goes to a screen of the console. */
+  async open(screen) {
+    await this.root.getByRole('link', { name: screen, exact: true }).click();
+    await this.root.getByRole('heading', { name: screen, exact: true }).waitFor();
+  }
+
+  /** Presses a button that asks first, and agrees. */
+  async confirm(name, within) {
+    await this.press(name, within);
+    await this.press(name, this.root.getByRole('dialog', { name: `${name}?` }));
   }
 
   status(text) {

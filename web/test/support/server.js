@@ -10,7 +10,7 @@ import { until } from './until.js';
 export const webDir = fileURLToPath(new URL('../..', import.meta.url));
 export const ADMIN_KEY = 'a test key+with/awkward=characters';
 
-/** A real imserver process in demo mode, on a port and a directory of its own. */
+/** A real imserver process in demo mode unless given `--demo=false`, on a port and a directory of its own. */
 export class Server {
   output = '';
   #dir = mkdtempSync(join(tmpdir(), 'imserver-web-'));
@@ -38,12 +38,12 @@ export class Server {
     for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (this.output += text));
     await until(() => {
       if (child.exitCode !== null) throw new Error(`the server exited:\n${this.output}`);
-      return this.operatorLink && fetch(`${this.url}/readyz`).then((response) => response.ok, () => false);
+      return (this.operatorLink || this.flags.includes('--demo=false')) && fetch(`${this.url}/readyz`).then((response) => response.ok, () => false);
     }, 'the server is ready');
   }
 
   get operatorLink() {
-    return /http\S+#operator=\S+(?=\n)/.exec(this.output)?.[0];
+    return /http\S+#key=\S+(?=\n)/.exec(this.output)?.[0];
   }
 
   /** Sends the process a signal, such as SIGSTOP. */
@@ -69,6 +69,12 @@ export class Server {
     const headers = { Authorization: `Bearer ${ADMIN_KEY}`, Connection: 'close', 'Content-Type': 'application/json', ...(user && { 'X-Act-As': encodeURIComponent(user) }) };
     const response = await fetch(`${this.url}/v1/${path}`, { method, headers, body: JSON.stringify(body) });
     if (!response.ok) throw new Error(`${method} ${path}: ${await response.text()}`);
+    return response.json();
+  }
+
+  /** Uploads a PNG as a user, and returns it as an attachment. */
+  async upload(user, name, body) {
+    const response = await fetch(`${this.url}/v1/files?name=${name}`, { method: 'POST', headers: { Authorization: `Bearer ${await this.token(user)}` }, body });
     return response.json();
   }
 

@@ -39,6 +39,6 @@ func Seed(ctx context.Context, server *imserver.Server) error {
 
 // Links returns the lines that tell a visitor where to go. The admin key is in a fragment, which
 // browsers send to no server.
-func Links(serverURL, adminKey string) string {
-	return fmt.Sprintf("Demo:     %[1]s/\nOperator: %[1]s/#operator=%[2]s\n", serverURL, url.QueryEscape(adminKey))
+func Links(serverURL, adminURL, adminKey string) string {
+	return fmt.Sprintf("Demo:     %s/\nOperator: %s/console#key=%s\n", serverURL, adminURL, url.QueryEscape(adminKey))
 }

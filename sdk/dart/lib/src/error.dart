@@ -2,19 +2,23 @@ import 'api.g.dart';
 
 /// A refusal by the server, or a failure to reach it (`unavailable`).
 final class ImError implements Exception {
-  const ImError(this.code, this.message, {this.retryAfter, this.erased = false});
+  const ImError(this.code, this.message, {this.field, this.retryAfter, this.erased = false});
 
   const ImError.unavailable(String message) : this('unavailable', message);
 
   factory ImError.fromJson(Json error) {
     final waitMs = error['retry_after_ms'] as int?;
     final retryAfter = waitMs == null ? null : Duration(milliseconds: waitMs);
-    return ImError(error['code'] as String, error['message'] as String, retryAfter: retryAfter, erased: error['erased'] == true);
+    final field = error['field'] as String?;
+    return ImError(error['code'] as String, error['message'] as String, field: field, retryAfter: retryAfter, erased: error['erased'] == true);
   }
 
   /// One of the API's error codes, such as `forbidden`.
   final String code;
   final String message;
+
+  /// The request's field that is at fault, such as `audience.tags`.
+  final String? field;
 
   /// Set with `rate_limited`.
   final Duration? retryAfter;

@@ -18,6 +18,7 @@ ROUTES = {
     "admin.group.put": Route("PUT", "/v1/admin/groups/{key}", query=[], creates=False, repeatable=False),
     "admin.import": Route("POST", "/v1/admin/import", query=["dry_run", "skip_failed"], creates=False, repeatable=False),
     "admin.job.get": Route("GET", "/v1/admin/jobs/{id}", query=[], creates=False, repeatable=True),
+    "admin.job.list": Route("GET", "/v1/admin/jobs", query=[], creates=False, repeatable=True),
     "admin.key.create": Route("POST", "/v1/admin/keys", query=[], creates=False, repeatable=False),
     "admin.key.delete": Route("DELETE", "/v1/admin/keys/{name}", query=[], creates=False, repeatable=False),
     "admin.key.list": Route("GET", "/v1/admin/keys", query=[], creates=False, repeatable=True),

@@ -58,6 +58,10 @@ class AdminOperations(ABC):
         "Show how far a job has got."
         return cast("types.Job", self.call("admin.job.get", fields))
 
+    def job_list(self, **fields: Unpack[types.AdminJobListArguments]) -> types.JobPage:
+        "List jobs, newest first."
+        return cast("types.JobPage", self.call("admin.job.list", fields))
+
     def key_create(self, **fields: Unpack[types.AdminKeyCreateArguments]) -> types.NewAdminKey:
         "Make an admin key with a role, or with a list of operations."
         return cast("types.NewAdminKey", self.call("admin.key.create", fields))
@@ -223,7 +227,7 @@ class AdminOperations(ABC):
         return cast("types.WebhookEndpoint", self.call("admin.webhook.enable", fields))
 
     def webhook_list(self, **fields: Unpack[types.AdminWebhookListArguments]) -> types.WebhookEndpointPage:
-        "List the webhook endpoints, and how each is doing. `--webhook-url` is among them only beside others."
+        "List the webhook endpoints, and how each is doing."
         return cast("types.WebhookEndpointPage", self.call("admin.webhook.list", fields))
 
 
@@ -274,6 +278,10 @@ class AsyncAdminOperations(ABC):
     async def job_get(self, **fields: Unpack[types.AdminJobGetArguments]) -> types.Job:
         "Show how far a job has got."
         return cast("types.Job", await self.call("admin.job.get", fields))
+
+    async def job_list(self, **fields: Unpack[types.AdminJobListArguments]) -> types.JobPage:
+        "List jobs, newest first."
+        return cast("types.JobPage", await self.call("admin.job.list", fields))
 
     async def key_create(self, **fields: Unpack[types.AdminKeyCreateArguments]) -> types.NewAdminKey:
         "Make an admin key with a role, or with a list of operations."
@@ -440,7 +448,7 @@ class AsyncAdminOperations(ABC):
         return cast("types.WebhookEndpoint", await self.call("admin.webhook.enable", fields))
 
     async def webhook_list(self, **fields: Unpack[types.AdminWebhookListArguments]) -> types.WebhookEndpointPage:
-        "List the webhook endpoints, and how each is doing. `--webhook-url` is among them only beside others."
+        "List the webhook endpoints, and how each is doing."
         return cast("types.WebhookEndpointPage", await self.call("admin.webhook.list", fields))
 
 

@@ -216,6 +216,13 @@ AdminJobGetArguments = TypedDict("AdminJobGetArguments", {
     "id": "ID",
 })
 
+AdminJobListArguments = TypedDict("AdminJobListArguments", {
+    # The next_cursor of the page before.
+    "cursor": NotRequired["str"],
+    # 50 by default. More than 500 is served as 500.
+    "limit": NotRequired["int"],
+})
+
 AdminKey = TypedDict("AdminKey", {
     "created_at": "Time",
     # To within a minute.
@@ -522,6 +529,8 @@ AdminTagUsersArguments = TypedDict("AdminTagUsersArguments", {
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
     "tag": "str",
+    # List only this user, if they are in the tag.
+    "user": NotRequired["UserID"],
 })
 
 AdminTagUsersResult = TypedDict("AdminTagUsersResult", {
@@ -1290,6 +1299,8 @@ ErrorBodyError = TypedDict("ErrorBodyError", {
     "code": "str",
     # The user whom the request names, or whose token it has, has been erased.
     "erased": NotRequired["bool"],
+    # The request's field that is at fault, with dots between its levels, as in audience.tags.
+    "field": NotRequired["str"],
     "message": "str",
     "retry_after_ms": NotRequired["int"],
 })
@@ -1632,6 +1643,8 @@ InviteRemoveArguments = TypedDict("InviteRemoveArguments", {
 })
 
 Job = TypedDict("Job", {
+    # When it last got any further.
+    "advanced_at": NotRequired["Time"],
     "created_at": "Time",
     # Why the last attempt did not get on. While the job is running, it tries again.
     "error": NotRequired["str"],
@@ -1642,12 +1655,22 @@ Job = TypedDict("Job", {
     "progress": "JobProgress",
     # Of a recall.
     "since": NotRequired["Time"],
+    # It has failed, its last attempt did, or it has got no further for ten minutes.
+    "stalled": NotRequired["bool"],
     # One of `running`, `done`, `failed`.
     "state": "str",
     # The team that it deletes.
     "team": NotRequired["str"],
     # Of an erasure or a recall.
     "user": NotRequired["UserID"],
+})
+
+JobPage = TypedDict("JobPage", {
+    "has_more": "bool",
+    "items": "list[Job]",
+    "next_cursor": "str",
+    # Everyone whom the items mention, by user ID.
+    "users": NotRequired["dict[str, Profile]"],
 })
 
 JobProgress = TypedDict("JobProgress", {
@@ -2448,7 +2471,11 @@ Settings = TypedDict("Settings", {
 })
 
 Status = TypedDict("Status", {
+    # Only of an embedded store on a disk.
+    "backup": NotRequired["StatusBackup"],
     "connections": "int",
+    # The endpoints whose events are being retried.
+    "failing_webhooks": "list[str]",
     # The stored format.
     "format": "int",
     # By name: live, feed, bulk, webhook and push.
@@ -2460,9 +2487,19 @@ Status = TypedDict("Status", {
     # Left out while search is off.
     "search": NotRequired["SearchStatus"],
     "shards": "int",
+    # How many jobs have failed or get no further.
+    "stalled_jobs": "int",
     # Left out unless a store of an earlier format is still being upgraded.
     "upgrade": NotRequired["StatusUpgrade"],
     "version": "str",
+})
+
+# Only of an embedded store on a disk.
+StatusBackup = TypedDict("StatusBackup", {
+    # When a whole backup was last sent.
+    "last_at": "Time | None",
+    # There has been none for 26 hours.
+    "overdue": "bool",
 })
 
 StatusLanesItem = TypedDict("StatusLanesItem", {
@@ -2636,6 +2673,8 @@ WebhookEndpoint = TypedDict("WebhookEndpoint", {
     "last_error": NotRequired["str"],
     "name": "str",
     "paused_until": NotRequired["Time"],
+    # Those of them that have failed, and wait for another attempt.
+    "retrying": "int",
     # One of `enabled`, `paused`, `disabled`.
     "state": "str",
     # Without its password.

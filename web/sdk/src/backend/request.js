@@ -41,7 +41,7 @@ export function spread(server, route, fields) {
 export function pathSegment(name, value) {
   const text = String(value ?? '');
   if (['', '.', '..'].includes(text) || /\p{Surrogate}/u.test(text)) {
-    throw new ImError({ code: 'invalid', message: `${name} cannot be ${JSON.stringify(text)}` });
+    throw new ImError({ code: 'invalid', field: name, message: `${name} cannot be ${JSON.stringify(text)}` });
   }
   return encodeURIComponent(text);
 }

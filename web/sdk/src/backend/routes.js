@@ -17,6 +17,7 @@ export const routes = {
   'admin.group.put': { method: 'PUT', path: '/v1/admin/groups/{key}', query: [], creates: false, repeatable: false },
   'admin.import': { method: 'POST', path: '/v1/admin/import', query: ['dry_run', 'skip_failed'], creates: false, repeatable: false },
   'admin.job.get': { method: 'GET', path: '/v1/admin/jobs/{id}', query: [], creates: false, repeatable: true },
+  'admin.job.list': { method: 'GET', path: '/v1/admin/jobs', query: [], creates: false, repeatable: true },
   'admin.key.create': { method: 'POST', path: '/v1/admin/keys', query: [], creates: false, repeatable: false },
   'admin.key.delete': { method: 'DELETE', path: '/v1/admin/keys/{name}', query: [], creates: false, repeatable: false },
   'admin.key.list': { method: 'GET', path: '/v1/admin/keys', query: [], creates: false, repeatable: true },

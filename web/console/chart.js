@@ -1,7 +1,7 @@
-import { h } from '../ui/dom.js';
-import { HISTORY_MS } from './operator.js';
+import { h } from '../demo/ui/dom.js';
+import { HISTORY_MS } from './console.js';
 
-/** @import {Sample} from './operator.js' */
+/** @import {Sample} from './console.js' */
 
 const WIDTH = 300;
 const HEIGHT = 100;
