@@ -56,6 +56,20 @@ groups:
         annotations:
           summary: "Events are parked: run imserver parked."
 
+      - alert: ImserverWebhookFailing
+        expr: max by (job, endpoint) (imserver_webhook_failing) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.endpoint }} is being retried, and its events are dropped after a day."
+
+      - alert: ImserverJobStalled
+        expr: max by (job) (imserver_jobs_stalled) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An erasure or a deletion gets no further: see Jobs in the console."
+
       - alert: ImserverWebhooksDropped
         expr: increase(imserver_lane_dropped_total[1h]) > 0 or increase(imserver_webhook_dropped_total[1h]) > 0
         labels: {severity: warning}

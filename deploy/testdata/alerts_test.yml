@@ -157,3 +157,24 @@ tests:
         exp_alerts:
           - exp_labels: {job: imserver, severity: warning, provider: apns}
             exp_annotations: {summary: "Most pushes to apns fail: run imserver push test."}
+  - interval: 1m
+    input_series:
+      - {series: 'imserver_webhook_failing{job="imserver-bad", instance="a", endpoint="crm"}', values: 1x200}
+      - {series: 'imserver_webhook_failing{job="imserver-bad", instance="b", endpoint="crm"}', values: 1x200}
+      - {series: 'imserver_webhook_failing{job="imserver-good", instance="good", endpoint="crm"}', values: 0x175 1x25}
+    alert_rule_test:
+      - eval_time: 3h
+        alertname: ImserverWebhookFailing
+        exp_alerts:
+          - exp_labels: {job: imserver-bad, severity: warning, endpoint: crm}
+            exp_annotations: {summary: "The webhook crm is being retried, and its events are dropped after a day."}
+  - interval: 1m
+    input_series:
+      - {series: 'imserver_jobs_stalled{job="imserver-bad", instance="bad"}', values: 2x200}
+      - {series: 'imserver_jobs_stalled{job="imserver-good", instance="good"}', values: 0x200}
+    alert_rule_test:
+      - eval_time: 3h
+        alertname: ImserverJobStalled
+        exp_alerts:
+          - exp_labels: {job: imserver-bad, severity: warning}
+            exp_annotations: {summary: "An erasure or a deletion gets no further: see Jobs in the console."}
