@@ -152,7 +152,8 @@ func eachSearchedStore(t *testing.T, test func(*testing.T, *Server), options fun
 
 // mayNameTheErased is every row that keeps an erased user's ID. docs/data.md lists them.
 var mayNameTheErased = regexp.MustCompile(strings.Join([]string{
-	`^conv:`, // a direct chat, and the pair
+	`^conv:`,                   // a direct chat, and the pair
+	`^(call:\d+ |calls:conv:)`, // its name, in the calls that the other user keeps
 	`^user:` + marked + ` (erased|chats|relations|notices-read|outbox/|\w+#|followers@)`, // the tombstone, and counters
 	`^user:\S+ tie `, // how far a pair has got
 	`^user:(ann|ben|cat) (chat/|channels |added |sync@|affinity)`, // what others keep
@@ -190,7 +191,7 @@ func TestErasureLeavesNoMark(t *testing.T) {
 		scopes := []string{m.direct, m.owned, m.left, m.channel, "conv:" + marked + ":" + marked, "posts", "moments:" + marked}
 		exported := export(t, s, marked)
 		expectLines(t, exported, map[string]int{
-			"profile": 1, "conversation": 6, "message": 9, "reaction": 2, "post": 3, "comment": 4, "like": 2,
+			"profile": 1, "conversation": 7, "call": 2, "message": 9, "reaction": 2, "post": 3, "comment": 4, "like": 2,
 			"friend": 2, "following": 1, "follower": 1, "block": 1, "tag": 1, "device": 1, "file": 1, "report": 1,
 		})
 		Expect(t, exported["profile"][0], M{"id": marked, "name": mark + " name", "custom": M{"bio": mark}})

@@ -70,6 +70,7 @@ func writeMarks(t *testing.T, s *Server) *marker {
 	}
 	m.markProfile()
 	m.markDirect()
+	m.markCalls()
 	m.markGroups()
 	m.markChannel()
 	m.markFeeds()
@@ -202,6 +203,14 @@ func (m *marker) markFeeds() {
 	for _, post := range []string{m.theirPost, m.reportedPost, shared} {
 		m.call("cat", "report.create", M{"post": post, "reason": "a post"})
 	}
+}
+
+func (m *marker) markCalls() {
+	m.mine("call.end", nil, m.mine("call.start", M{"to": "cat", "device": mark, "client_id": mark}).At("id").Str())
+	id := m.call("cat", "call.start", M{"to": marked, "device": "phone", "client_id": "1"}).At("id").Str()
+	m.mine("call.accept", M{"device": mark}, id)
+	m.mine("call.signal", M{"device": mark, "data": M{mark: mark}}, id)
+	m.mine("call.end", nil, id)
 }
 
 func (m *marker) markRelations() {
