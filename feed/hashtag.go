@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -39,7 +40,9 @@ func listName(hashtag, team string) string {
 	return hashtag + "@" + team // no hashtag has that sign
 }
 
-func hashtagOwner(list string) timeline.Owner { return timeline.NewOwner("hashtag:" + list) }
+const hashtagPrefix = "hashtag:"
+
+func hashtagOwner(list string) timeline.Owner { return timeline.NewOwner(hashtagPrefix + list) }
 
 // listsOf returns the names of the lists that have a team's post with some hashtags.
 func listsOf(hashtags []string, team string) (lists []string) {
@@ -77,16 +80,51 @@ func (h *hashtags) update(tx *timeline.Tx, p *post.Post, was, now string) {
 	h.listings.Send(tx, listsOf(kept, p.Team), codec.Encode(listing{p.ID, false}), nil)
 }
 
-// Rebuild returns the step that lists each post under its hashtags. It is called before the DB starts.
+// Rebuild returns the step that lists each post under its hashtags, and under no others: earlier formats cut and
+// folded some differently, and a deletion would never find those lists. It is called before the DB starts.
 func (s *Service) Rebuild() timeline.Visitor {
 	isPost := func(key timeline.Key, value []byte) bool {
 		_, exists := post.At(key, value)
 		return exists
 	}
-	return timeline.Derive(s.db, "post.relist", isPost, func(tx *timeline.Tx, key timeline.Key, value []byte) {
+	relist := timeline.Derive(s.db, "post.relist", isPost, func(tx *timeline.Tx, key timeline.Key, value []byte) {
 		p, _ := post.At(key, value)
 		s.posts.hashtags.update(tx, &p, "", textOf(tx, &p))
 	})
+	// The post's own writer decides, so that a removal cannot overtake the listing of a later edit.
+	unlist := timeline.Define(s.db, "post.unlist", (*listedPost).plan, s.posts.hashtags.unlistIfStale)
+	prune := timeline.EachRow(func(key timeline.Key, _ []byte) func(context.Context) error {
+		list, isHashtag := strings.CutPrefix(key.Partition.Owner().Name(), hashtagPrefix)
+		if !isHashtag || key.Partition == key.Partition.Owner().Home() { // which has the periods, not the posts
+			return nil
+		}
+		return func(ctx context.Context) error {
+			_, err := unlist.Do(ctx, &listedPost{timeline.RowID(key.Row), list})
+			return err
+		}
+	})
+	return func(ctx context.Context, rows []timeline.Write) error {
+		if err := relist(ctx, rows); err != nil {
+			return err
+		}
+		return prune(ctx, rows)
+	}
+}
+
+type listedPost struct {
+	Post timeline.ID `json:"post"`
+	List string      `json:"list"`
+}
+
+func (l *listedPost) plan() timeline.Plan {
+	return timeline.Plan{Slot: l.Post.Slot(), Lane: timeline.Bulk, Weight: 2}
+}
+
+func (h *hashtags) unlistIfStale(tx *timeline.Tx, l *listedPost) (api.Empty, error) {
+	if p, exists := post.Get(tx, l.Post); !exists || !slices.Contains(listsOf(hashtag.In(textOf(tx, &p)), p.Team), l.List) {
+		h.listings.Send(tx, []string{l.List}, codec.Encode(listing{l.Post, true}), nil)
+	}
+	return api.Empty{}, nil
 }
 
 type hashtagRequest struct {

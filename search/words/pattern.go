@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // The most that an engine is asked for at once. Matches sees to the rest.
@@ -15,16 +16,15 @@ type phrase []word
 // Pattern is what a user searches for. Without words it is empty.
 type Pattern []phrase
 
-// straighten undoes what a phone's keyboard makes of quotes.
-var straighten = strings.NewReplacer("“", `"`, "”", `"`, "„", `"`)
-
 // Parse reads words, "phrases" and prefixes*. Any text will do: a quote with no partner is punctuation.
+// What is typed without a space, such as 10.0.1.2, is a phrase too.
 func Parse(q string) (p Pattern) {
-	pieces := strings.Split(straighten.Replace(Fold(q)), `"`)
+	pieces := strings.Split(Fold(q), `"`)
 	for i, piece := range pieces {
 		quoted := i%2 == 1 && i < len(pieces)-1
-		for j, w := range split(piece) {
-			if w.joined || quoted && j > 0 {
+		found := split(piece)
+		for j, w := range found {
+			if j > 0 && (quoted || !strings.ContainsFunc(piece[found[j-1].end():w.at], unicode.IsSpace)) {
 				p[len(p)-1] = append(p[len(p)-1], w)
 			} else {
 				p = append(p, phrase{w})

@@ -6,17 +6,14 @@ package words
 
 import (
 	"slices"
-	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/cases"
-	"golang.org/x/text/unicode/norm"
 	"golang.org/x/text/unicode/rangetable"
 )
 
 // Version rises whenever the terms of some text change, which has every index rebuilt.
-const Version = 1
+const Version = 2
 
 // maxTermRunes is as much of a word as is indexed.
 const maxTermRunes = 32
@@ -30,44 +27,6 @@ type word struct {
 	joined bool
 	// starred says that a * directly follows it.
 	starred bool
-}
-
-// ignored holds accents, and what shapes its neighbours without being seen. Other marks, such as Thai
-// vowels and the voicing of kana, make another word.
-var ignored = &unicode.RangeTable{R16: []unicode.Range16{
-	{Lo: 0x00ad, Hi: 0x00ad, Stride: 1}, // soft hyphen
-	{Lo: 0x0300, Hi: 0x036f, Stride: 1}, // Latin, Greek and Cyrillic accents
-	{Lo: 0x0591, Hi: 0x05bd, Stride: 1}, // Hebrew points
-	{Lo: 0x05c1, Hi: 0x05c2, Stride: 1},
-	{Lo: 0x0640, Hi: 0x0640, Stride: 1}, // Arabic stretching
-	{Lo: 0x064b, Hi: 0x065f, Stride: 1}, // Arabic vowels
-	{Lo: 0x200c, Hi: 0x200f, Stride: 1}, // joiners and marks of direction
-	{Lo: 0x20d0, Hi: 0x20ff, Stride: 1}, // keycaps and their like
-	{Lo: 0xfe00, Hi: 0xfe0f, Stride: 1}, // variation selectors
-}, R32: []unicode.Range32{{Lo: 0xe0100, Hi: 0xe01ef, Stride: 1}}, LatinOffset: 1}
-
-// unstroked has the accented letters that Unicode does not take apart.
-var unstroked = map[rune]rune{'ø': 'o', 'ł': 'l', 'đ': 'd', 'ħ': 'h', 'ı': 'i'}
-
-// Fold takes away case, accents and width.
-func Fold(text string) string {
-	if isASCII(text) {
-		return strings.ToLower(text)
-	}
-	return norm.NFC.String(strings.Map(func(r rune) rune {
-		switch {
-		case r <= unicode.MaxASCII:
-		case unicode.Is(ignored, r):
-			return -1
-		case unstroked[r] != 0:
-			return unstroked[r]
-		}
-		return r
-	}, cases.Fold().String(norm.NFKD.String(text))))
-}
-
-func isASCII(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
 }
 
 // unspacedScripts has Hangul too, since Korean joins its particles to its words.

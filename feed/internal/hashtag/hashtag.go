@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/cases"
-	"golang.org/x/text/unicode/norm"
+	"github.com/imserver/imserver/search/words"
 )
 
 const (
@@ -17,44 +16,46 @@ const (
 	maxEach = 100
 )
 
+// The syntax is a profile of UAX #31's for hashtags. It leaves out emoji, + and -, which end one here, and
+// takes joiners and the punctuation that some scripts write within a word only between other characters.
 const (
-	name = `[\pL\pM\p{Nd}_]+`
+	signs  = "#＃﹟"
+	run    = `[\pL\p{Nl}\p{Nd}\p{Pc}][\pL\p{Nl}\p{Nd}\p{Pc}\pM]*`
+	medial = `[\x{200C}\x{200D}\x{AD}·・･゠׳״་]`
+	name   = run + `(?:` + medial + `+(?:\pM+|` + run + `)+)*`
 	// A URL runs to a space, or to the punctuation of a script that has none.
 	url = `(?:[a-zA-Z]+://|(?i:www)\.|[a-zA-Z0-9]\.[a-zA-Z]{2,}/)[^\s\p{Z}<>"、。，！？；「」（）]*`
 )
 
 var (
-	urlOrHashtag = regexp.MustCompile(url + `|#` + name)
-	lone         = regexp.MustCompile(`^#?` + name + `$`)
+	urlOrHashtag = regexp.MustCompile(url + `|[` + signs + `](` + name + `)`)
+	lone         = regexp.MustCompile(`^[` + signs + `]?(` + name + `)$`)
 )
 
-// fold gives all the spellings of a hashtag one form.
+// fold gives all the spellings of a hashtag one form, which is empty for what is too long or has nothing to see.
 func fold(hashtag string) string {
-	return norm.NFKC.String(cases.Fold().String(norm.NFKC.String(strings.TrimPrefix(hashtag, "#"))))
+	if len(hashtag) > MaxBytes {
+		return ""
+	}
+	return words.Fold(hashtag)
 }
 
 // Parse returns the folded form of one hashtag, with or without its #, if it is one.
-func Parse(hashtag string) (_ string, valid bool) {
-	if len(strings.TrimPrefix(hashtag, "#")) > MaxBytes || !lone.MatchString(hashtag) {
-		return "", false
+func Parse(hashtag string) (folded string, valid bool) {
+	if match := lone.FindStringSubmatch(hashtag); match != nil {
+		folded = fold(match[1])
 	}
-	return fold(hashtag), true
+	return folded, folded != ""
 }
 
 // In returns the folded forms of a text's hashtags, each once.
 func In(text string) (found []string) {
-	if !strings.Contains(text, "#") {
-		return nil
-	}
 	for word := range strings.SplitSeq(text, " ") {
-		if !strings.Contains(word, "#") {
+		if !strings.ContainsAny(word, signs) {
 			continue // the pattern is slow, and no match has a space
 		}
-		for _, match := range urlOrHashtag.FindAllString(word, -1) {
-			if match[0] != '#' || len(match) > 1+MaxBytes || len(found) == maxEach {
-				continue
-			}
-			if folded := fold(match); !slices.Contains(found, folded) {
+		for _, match := range urlOrHashtag.FindAllStringSubmatch(word, -1) {
+			if folded := fold(match[1]); folded != "" && len(found) < maxEach && !slices.Contains(found, folded) {
 				found = append(found, folded)
 			}
 		}
