@@ -36,9 +36,6 @@ step() {
 
 // TestTheGuidesExamplesPrintWhatItSays starts the server with each example's own flags, and runs its commands.
 func TestTheGuidesExamplesPrintWhatItSays(t *testing.T) {
-	testenv.Program(t, "curl")
-	testenv.Program(t, "jq")
-	bash := testenv.Program(t, "bash")
 	guide, err := os.ReadFile("../../docs/guide.md")
 	testenv.Must(t, err)
 	blocksOf := func(title string) (blocks []string) {
@@ -58,20 +55,28 @@ func TestTheGuidesExamplesPrintWhatItSays(t *testing.T) {
 		t.Run(title, func(t *testing.T) {
 			const key = "IMSERVER_ADMIN_KEY=the-key-of-the-guide"
 			address := startServer(t, strings.TrimPrefix(blocks[0], "imserver "), key)
-			script := stepRunner + shorthands
-			for _, step := range shellStep.FindAllStringSubmatch(strings.Join(blocks[1:], ""), -1) {
-				if command, printed := step[1], step[2]; printed == "" {
-					script += command + "\n"
-				} else {
-					script += fmt.Sprintf("step %s %s\n", shellQuote(command), shellQuote(printed))
-				}
-			}
-			shell := exec.CommandContext(t.Context(), bash, "-e", "-c", strings.ReplaceAll(script, "localhost:8080", address))
-			shell.Env = append(os.Environ(), key, fmt.Sprint("PATIENCE=", testenv.Patience.Seconds()))
-			if said, err := shell.CombinedOutput(); err != nil || len(said) > 0 {
-				t.Errorf("%v: %s", err, said)
-			}
+			runSteps(t, address, key, shorthands, strings.Join(blocks[1:], ""))
 		})
+	}
+}
+
+// runSteps runs the manual's commands against a server, and checks what they print.
+func runSteps(t *testing.T, address, key, shorthands, steps string) {
+	testenv.Program(t, "curl")
+	testenv.Program(t, "jq")
+	bash := testenv.Program(t, "bash")
+	script := stepRunner + shorthands
+	for _, step := range shellStep.FindAllStringSubmatch(steps, -1) {
+		if command, printed := step[1], step[2]; printed == "" {
+			script += command + "\n"
+		} else {
+			script += fmt.Sprintf("step %s %s\n", shellQuote(command), shellQuote(printed))
+		}
+	}
+	shell := exec.CommandContext(t.Context(), bash, "-e", "-c", strings.ReplaceAll(script, "localhost:8080", address))
+	shell.Env = append(os.Environ(), key, fmt.Sprint("PATIENCE=", testenv.Patience.Seconds()))
+	if said, err := shell.CombinedOutput(); err != nil || len(said) > 0 {
+		t.Errorf("%v: %s", err, said)
 	}
 }
 

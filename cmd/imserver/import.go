@@ -15,6 +15,7 @@ import (
 	"github.com/imserver/imserver/client"
 	"github.com/imserver/imserver/importer"
 	"github.com/imserver/imserver/importer/importfile"
+	"github.com/imserver/imserver/importer/source"
 	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/problem"
 )
@@ -32,52 +33,65 @@ func importCommand(ctx context.Context, args []string, c console) error {
 	var options client.ImportOptions
 	flags.BoolVar(&options.DryRun, "dry-run", false, "report what would fail, and store nothing")
 	flags.BoolVar(&options.SkipFailed, "skip-failed", false, "hold nothing back for a line that fails, though it may then be too late to import that line")
-	admin, path, err := adminCommandWithOne(flags, args, c, "give one FILE of JSON Lines, which may end in .gz, or - for standard input")
+	var export source.Options
+	flags.StringVar(&export.From, "from", "", "`service` whose export FILE is: slack or stream")
+	flags.StringVar(&export.Team, "team", "", "`team` that has all of the export")
+	flags.StringVar(&export.Prefix, "prefix", "", "`text` that starts every user ID and key of the export")
+	admin, path, err := adminCommandWithOne(flags, args, c, "give one FILE of JSON Lines or an export, which may end in .gz, or - for standard input")
 	if err != nil {
 		return err
 	}
 	if _, err := admin.Status(ctx); err != nil { // a wrong key or address should not wait for the sort
 		return err
 	}
-	file, err := sortImport(ctx, path, options.DryRun, c)
+	file, losses, err := sortImport(ctx, path, export, options.DryRun, c)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	s := &batchSender{admin: admin, options: options, console: c, progress: newProgress(c), patience: *patience, total: file.Lines, began: time.Now()}
-	s.holds.Off = options.SkipFailed
+	s.holds.Off, s.converted = options.SkipFailed, export.From != ""
 	if file.Unreadable > 0 && !options.SkipFailed && !options.DryRun {
 		return s.refuse(file)
 	}
 	if err := s.sendAll(ctx, file); err != nil {
 		return fmt.Errorf("stopped after %d of %d lines, and is safe to run again: %w", s.done(), s.total, err)
 	}
-	return s.sumUp()
+	err = s.sumUp()
+	if len(losses) > 0 {
+		c.printf("Not carried over:\n%s", losses)
+	}
+	return err
 }
 
-func sortImport(ctx context.Context, path string, dryRun bool, c console) (*importfile.File, error) {
+func sortImport(ctx context.Context, path string, export source.Options, dryRun bool, c console) (*importfile.File, source.Losses, error) {
 	input, err := c.open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer input.Close()
 	var lines io.Reader = input
 	if strings.HasSuffix(path, ".gz") {
 		expanded, err := gzip.NewReader(lines)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, nil, fmt.Errorf("%s: %w", path, err)
 		}
 		lines = expanded
 	}
+	own, losses, err := source.Lines(ctx, export, path, &metered{Reader: lines, progress: newProgress(c)})
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", path, err)
+	}
+	defer own.Close()
 	sort := importfile.Sort
 	if dryRun { // in which the server knows nothing of earlier batches
 		sort = importfile.SortByChain
 	}
-	sorted, err := sort(ctx, &metered{Reader: lines, progress: newProgress(c)})
+	sorted, err := sort(ctx, own)
 	if err != nil {
-		return nil, fmt.Errorf("sorting %s: %w", path, err)
+		return nil, nil, fmt.Errorf("reading %s: %w", path, err)
 	}
-	return sorted, nil
+	return sorted, losses, nil
 }
 
 // batchSender sends one batch at a time, since a later one may hold later messages of the same conversation.
@@ -89,6 +103,8 @@ type batchSender struct {
 	began    time.Time
 
 	options client.ImportOptions
+	// converted says that the lines are made from an export, so that their numbers mean nothing to the user.
+	converted bool
 	// holds carries failures from each batch to the later ones.
 	holds importfile.Holds
 	// teams has the lines that give users their teams, which a dry run repeats in each later batch.
@@ -170,8 +186,13 @@ func (s *batchSender) passes(line importfile.Line) bool {
 
 func (s *batchSender) fail(line importfile.Line, message string) {
 	s.holds.Fail(line)
+	where := fmt.Sprint("line ", line.Number)
+	if s.converted { // each starts with its kind and ID
+		first, _, _ := bytes.Cut(line.Text, []byte(`,"`))
+		where = cmp.Or(strings.Trim(string(first), "{}"), where)
+	}
 	if s.failed++; s.failed <= printedErrors {
-		s.console.notef("line %d: %s\n", line.Number, message)
+		s.console.notef("%s: %s\n", where, message)
 	}
 }
 
