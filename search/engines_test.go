@@ -50,7 +50,7 @@ func TestOpenSearchIsAnIndex(t *testing.T) {
 
 func TestPostgresIsAnIndex(t *testing.T) {
 	t.Parallel()
-	for name, url := range map[string]func(testing.TB) string{"direct": testenv.Postgres} {
+	for name, url := range map[string]func(testing.TB) string{"direct": testenv.Postgres, "PgBouncer": testenv.PgBouncer} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			store, err := postgres.Open(t.Context(), postgres.Options{URL: url(t), Schema: testenv.Keyspace(t)})

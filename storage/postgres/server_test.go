@@ -1,10 +1,8 @@
 package postgres
 
 import (
-	"cmp"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -107,35 +105,11 @@ func TestWhatIsWrongWithTheServerIsExplained(t *testing.T) {
 	}
 }
 
-// The pooler takes its two sessions in turn and resets each after every transaction, so nothing can be kept in one.
 func TestThroughPgBouncerInTransactionMode(t *testing.T) {
 	t.Parallel()
-	program, dir, address := testenv.Program(t, "pgbouncer"), t.TempDir(), testenv.FreeAddress(t)
-	direct, err := pgx.ParseConfig(testenv.Postgres(t))
-	testenv.Must(t, err)
-	_, port, _ := net.SplitHostPort(address)
-	settings := fmt.Sprintf(`[databases]
-* = host=%s port=%d user=%s password=%s
-[pgbouncer]
-listen_addr = 127.0.0.1
-listen_port = %s
-unix_socket_dir =
-auth_type = any
-pool_mode = transaction
-default_pool_size = 2
-server_round_robin = 1
-server_reset_query_always = 1
-`, direct.Host, direct.Port, direct.User, cmp.Or(direct.Password, "none"), port)
-	if os.Geteuid() == 0 {
-		settings += "user = nobody\n"
-	}
-	testenv.Must(t, os.WriteFile(filepath.Join(dir, "pgbouncer.ini"), []byte(settings), 0o600))
-	pooler := exec.CommandContext(t.Context(), program, filepath.Join(dir, "pgbouncer.ini"))
-	testenv.Must(t, pooler.Start())
-	t.Cleanup(func() { _ = pooler.Wait() }) // it reports the signal
-	testenv.Eventually(t, "PgBouncer to listen", func() bool { conn, err := net.Dial("tcp", address); return err == nil && conn.Close() == nil })
-
-	s := open(t, changeURL(t, options(t), func(u *url.URL) { u.Host, u.RawQuery = address, "sslmode=disable" }))
+	o := options(t)
+	o.URL = testenv.PgBouncer(t)
+	s := open(t, o)
 	var beside sync.WaitGroup
 	defer beside.Wait()
 	for node := range 3 {
