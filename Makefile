@@ -22,7 +22,7 @@ short:
 
 # The long run of the fault suite, on a Cassandra of its own. CHAOS adds or overrides flags.
 chaos:
-	@scripts/install redis cassandra
+	@scripts/install redis cassandra postgres
 	go test ./test/chaos -v -count=1 -timeout 3h -chaos.cassandras 1 -chaos.shards 16 -chaos.users 200 -chaos.rate 250 \
 		-chaos.messages 200000 -chaos.faults 50 -chaos.audience 100000 -chaos.kills 30 $(CHAOS)
 

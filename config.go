@@ -88,7 +88,7 @@ type Config struct {
 	// Webhooks are further endpoints, each with its own types of event. One with a Func is heard in process.
 	Webhooks []webhook.Endpoint
 
-	// Search is "embedded", or the URL of OpenSearch. Unless it is set, search is off.
+	// Search is "embedded", "postgres", or the URL of OpenSearch. Unless it is set, search is off.
 	Search string
 	// Push has the credentials for push notifications.
 	Push PushConfig

@@ -88,7 +88,7 @@ func fileFlags(flags *flag.FlagSet, config *imserver.Config) {
 }
 
 func searchFlags(flags *flag.FlagSet, config *imserver.Config) {
-	flags.StringVar(&config.Search, "search", "", "`engine` that turns search on: embedded, which --demo implies, or the URL of OpenSearch")
+	flags.StringVar(&config.Search, "search", "", "`engine` that turns search on: embedded, which --demo implies; postgres; or the URL of OpenSearch")
 }
 
 func webhookFlags(flags *flag.FlagSet, config *imserver.Config) {
