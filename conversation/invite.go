@@ -168,15 +168,22 @@ func (s *Service) previewInvite(ctx context.Context, caller api.Caller, r *codeR
 }
 
 // invitedTo tells the hook which conversation an invitation is for.
-func (s *Service) invitedTo(ctx context.Context, _ api.Caller, request any) (map[string]any, error) {
+func (s *Service) invitedTo(ctx context.Context, caller api.Caller, request any) (map[string]any, error) {
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (map[string]any, error) {
-		found, err := membership.FindInvite(v, request.(*codeRequest).Code, time.Now())
+		code := request.(*codeRequest).Code
+		if found, isMember := membership.HasAccepted(v, code, caller.User); isMember {
+			return map[string]any{"conv": found.Conv.Name}, nil
+		}
+		found, err := s.findInvite(v, code, caller.User)
 		return map[string]any{"conv": found.Conv.Name}, err
 	})
 }
 
 func (s *Service) acceptInvite(ctx context.Context, caller api.Caller, r *codeRequest) (*view, error) {
 	in, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (*codeCommand, error) {
+		if found, isMember := membership.HasAccepted(v, r.Code, caller.User); isMember {
+			return &codeCommand{Actor: membership.Actor{Conv: found.Conv, User: caller.User}, codeRequest: *r}, nil
+		}
 		found, err := s.findInvite(v, r.Code, caller.User)
 		return &codeCommand{membership.Actor{Conv: found.Conv, User: caller.User}, *r, chatlist.AtLimit(v, caller.User, found.Conv.Kind, conv.Backend)}, err
 	})
@@ -191,8 +198,11 @@ func (s *Service) acceptInvite(ctx context.Context, caller api.Caller, r *codeRe
 
 // runAcceptInvite takes no use from an invitation for one who is a member already.
 func (s *Service) runAcceptInvite(tx *timeline.Tx, in *codeCommand) (api.Empty, error) {
+	if _, isMember := membership.Find(tx, in.Conv, in.User); isMember {
+		return api.Empty{}, nil
+	}
 	found, err := membership.FindInvite(tx, in.Code, tx.Now())
-	if _, isMember := membership.Find(tx, in.Conv, in.User); isMember || err != nil {
+	if err != nil {
 		return api.Empty{}, err
 	}
 	found.Uses++

@@ -21,12 +21,13 @@ const (
 )
 
 type shownGroup struct {
-	Kind   string       `json:"kind" is:"enum=like|comment|reply|repost|mention|follow"`
-	Post   *timeline.ID `json:"post" doc:"Null for follows."`
-	Count  uint64       `json:"count"`
-	Users  []string     `json:"users" is:"user" doc:"The latest 3, newest first."`
-	LastAt api.Time     `json:"last_at" is:"required"`
-	Read   bool         `json:"read"`
+	Kind      string       `json:"kind" is:"enum=like|comment|reply|repost|mention|follow"`
+	Post      *timeline.ID `json:"post" doc:"Null for follows."`
+	Count     uint64       `json:"count"`
+	UserCount uint64       `json:"user_count" doc:"How many people they are from."`
+	Users     []string     `json:"users" is:"user" doc:"The latest 3, newest first."`
+	LastAt    api.Time     `json:"last_at" is:"required"`
+	Read      bool         `json:"read"`
 }
 
 type activityPage struct {
@@ -121,11 +122,12 @@ func (a *openActivity) unread() (count int) {
 // show returns a group, with no users if nothing of it is left for the reader. It is called as by timeline.Map.
 func (a *openActivity) show(g activity.Group) shownGroup {
 	sum, feed := a.sumUp(g)
+	unlisted := sum.People() - min(sum.ListedPeople(), sum.People())
 	sum.Omit(func(user string) bool {
 		return user == a.r.user || !a.r.hearsOf(feed, user) || g.Kind == kindRepost && a.r.keptOut(user)
 	})
 
-	shown := shownGroup{Kind: g.Kind, Count: sum.Count, LastAt: api.TimeOf(g.Last.Time()), Read: true}
+	shown := shownGroup{Kind: g.Kind, Count: sum.Count, UserCount: unlisted + sum.ListedPeople(), LastAt: api.TimeOf(g.Last.Time()), Read: true}
 	if g.Post != 0 {
 		shown.Post = new(g.Post)
 	}
@@ -139,23 +141,23 @@ func (a *openActivity) show(g activity.Group) shownGroup {
 }
 
 // sumUp returns what a group holds now, and the feed whose rules say who in it is shown.
-func (a *openActivity) sumUp(g activity.Group) (post.Responses, post.Feed) {
+func (a *openActivity) sumUp(g activity.Group) (post.Sum, post.Feed) {
 	r := a.r
 	if g.Kind == kindFollow {
-		return post.Responses{Count: a.follows.Count, Latest: slices.Clone(a.follows.Latest)}, post.Home
+		return post.Sum{Responses: post.Responses{Count: a.follows.Count, Latest: slices.Clone(a.follows.Latest)}}, post.Home
 	}
 	p, err := r.visiblePost(g.Post)
 	switch {
 	case err != nil:
-		return post.Responses{}, post.Home
+		return post.Sum{}, post.Home
 	case g.Kind == kindRepost:
-		return p.Reposts, p.Feed
+		return post.Sum{Responses: p.Reposts}, p.Feed
 	case g.Kind == kindLike:
 		own := post.SeqAt(r.view, post.LikeKey(p.ID, r.user))
 		if own != 0 && !p.Likes.Whole() && !slices.Contains(p.Likes.Latest, post.Response{Seq: own, User: r.user}) {
 			p.Likes.Count--
 		}
-		return p.Likes, p.Feed
+		return post.Sum{Responses: p.Likes}, p.Feed
 	}
 	sum := post.Tally(r.view, p.ID, post.Addressee{User: r.user, Kind: g.Kind})
 	if g.Kind == kindMention && slices.Contains(p.Mentions, r.user) {

@@ -17,7 +17,8 @@ import (
 // feedPosition is a position in a feed. It names IDs, so posts that arrive meanwhile cannot shift it.
 type feedPosition struct {
 	before timeline.ID
-	head   head // of the first page
+	head   head   // of the first page
+	shared []byte // from page.sharedSoFar
 }
 
 type postsRequest struct {
@@ -68,7 +69,9 @@ func (s *Service) listFeed(ctx context.Context, c api.Caller, in *feedRequest) (
 			w.wanted = headDepth
 		}
 		p := r.newPage(in.Size())
-		next := feedPosition{p.fill(w), at.head}
+		p.shared = unpackIDs(at.shared)
+		next := feedPosition{before: p.fill(w), head: at.head}
+		next.shared = p.sharedSoFar()
 		if at.before == 0 {
 			next.head = w.head(max(in.Size(), headDepth))
 		}
@@ -119,7 +122,7 @@ func (s *Service) listBatch(ctx context.Context, c api.Caller, in *batchRequest)
 	}
 	return readAs(ctx, s, c.User, func(r *reader) (jsontext.Value, error) {
 		p := r.newPage(int(min(cmp.Or(in.Limit, maxBatch), maxBatch)))
-		p.keepsRepeats = true
+		p.keepsAll = true
 		w := r.walkThrough(after(ids, last), r.inView)
 		w.passed = last
 		return p.finish(cursors.At(p.fill(w)), ""), nil

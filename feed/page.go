@@ -18,9 +18,9 @@ type page struct {
 	named        map[string]bool
 	size, count  int
 	more         bool
-	keepsRepeats bool
-	shared       map[timeline.ID]bool // the originals of its plain reposts
-	ranker       *ranker              // nil unless posts have scores
+	keepsAll     bool          // even a plain repost that adds nothing
+	shared       []timeline.ID // the originals of the plain reposts on this page and those before it, oldest first
+	ranker       *ranker       // nil unless posts have scores
 }
 
 func (r *reader) newPage(size int) *page {
@@ -36,7 +36,7 @@ func (p *page) fill(w *walk) (before timeline.ID) {
 	before, w.wanted = w.passed, max(w.wanted, p.size-p.count+1) // one more tells whether there are more
 	for posts := w.next(); len(posts) > 0; posts = w.next() {
 		found := len(posts)
-		posts = slices.DeleteFunc(posts, p.repeats)
+		posts = p.withoutNeedlessReposts(posts)
 		w.discard(found - len(posts))
 		taken := p.addPosts(posts[:min(len(posts), p.size-p.count)])
 		if taken > 0 {
@@ -54,17 +54,32 @@ func (p *page) fill(w *walk) (before timeline.ID) {
 	return before
 }
 
-// repeats reports whether a post only shares what another on the page does.
-func (p *page) repeats(one post.Post) bool {
-	if p.keepsRepeats || !isPlainRepost(&one) {
-		return false
+// withoutNeedlessReposts drops each plain repost of what the reader may not see, or has just been shown a plain repost of.
+func (p *page) withoutNeedlessReposts(posts []post.Post) []post.Post {
+	var originals []timeline.ID
+	for i := range posts {
+		if !p.keepsAll && isPlainRepost(&posts[i]) && !slices.Contains(p.shared, posts[i].RepostOf) {
+			originals = append(originals, posts[i].RepostOf)
+		}
 	}
-	if p.shared == nil {
-		p.shared = map[timeline.ID]bool{}
+	unshown := map[timeline.ID]bool{}
+	for _, original := range p.r.visiblePosts(distinct(originals)) {
+		unshown[original.ID] = true
 	}
-	repeated := p.shared[one.RepostOf]
-	p.shared[one.RepostOf] = true
-	return repeated
+	return slices.DeleteFunc(posts, func(one post.Post) bool {
+		if p.keepsAll || !isPlainRepost(&one) {
+			return false
+		}
+		isFirst := unshown[one.RepostOf]
+		delete(unshown, one.RepostOf)
+		return !isFirst
+	})
+}
+
+// sharedSoFar is what a cursor takes to the next page's shared.
+func (p *page) sharedSoFar() []byte {
+	const remembered = 100
+	return packIDs(p.shared[max(len(p.shared)-remembered, 0):])
 }
 
 // addPosts writes as many of the posts as fit, and returns how many that was.
@@ -86,6 +101,9 @@ func (p *page) addPosts(posts []post.Post) (written int) {
 		p.items = append(p.items, '}')
 		users = c.appendUsers(users[:0])
 		p.addUsers(users)
+		if isPlainRepost(c.Post) {
+			p.shared = append(p.shared, c.RepostOf)
+		}
 		written++
 	}
 	p.count += written

@@ -163,7 +163,11 @@ func forgetResponse(tx *timeline.Tx, id timeline.ID, kind *timeline.Kind[post.Co
 	case &post.CommentKind:
 		forgetComment(tx, id, e)
 	case &post.RepostKind:
-		tx.Delete(post.RepostKey(id, e.Value.ReplyTo))
+		own := post.ReposterKey(id, e.Value.Author)
+		for _, repost := range append(unpackIDs(tx.Get(own)), e.Value.ReplyTo) {
+			tx.Delete(post.RepostKey(id, repost))
+		}
+		tx.Delete(own)
 	}
 }
 

@@ -31,6 +31,7 @@ type rankedPosition struct {
 	rest   []byte
 	before timeline.ID
 	head   head
+	shared []byte // from page.sharedSoFar
 }
 
 func (s *Service) listRanked(ctx context.Context, user string, in *feedRequest) (jsontext.Value, error) {
@@ -56,6 +57,7 @@ func (s *Service) listRanked(ctx context.Context, user string, in *feedRequest) 
 		at.rankedAt = cmp.Or(at.rankedAt, api.TimeOf(time.Now()))
 		box, p := &openInbox{r: r, feed: in.Feed}, r.newPage(in.Size())
 		p.ranker = r.ranker(formula, at.rankedAt.Time())
+		p.shared = unpackIDs(at.shared)
 		ranked := unpackIDs(at.rest)
 		if in.Cursor == "" {
 			ranked = p.ranker.rankNewest(box, &at)
@@ -67,6 +69,7 @@ func (s *Service) listRanked(ctx context.Context, user string, in *feedRequest) 
 		} else {
 			at.before = p.fill(r.walkBelow(at.before, r.feedSource(box, true), r.inFeed))
 		}
+		at.shared = p.sharedSoFar()
 		return p.finish(cursors.At(at), headsOf(in.Feed, user).At(at.head)), nil
 	})
 }

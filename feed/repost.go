@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"slices"
 
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/gateway/api"
@@ -10,7 +11,7 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-// reposts keeps each original's count of its public reposts. A repost to moments is not counted, since the
+// reposts keeps each original's count of the users who have reposted it in public. A repost to moments is not counted, since the
 // count would reveal it.
 //
 // A repost and its original have different writers, so the repost commits with the duty to be counted. Its
@@ -56,20 +57,41 @@ func (rs *reposts) countNow(ctx context.Context, p *post.Post, deleted bool) {
 	}
 }
 
+// maxRepeats is how many of one user's reposts of a post can take the place of the counted one, as each is deleted.
+const maxRepeats = 100
+
 func (rs *reposts) land(tx *timeline.Tx, in repostChange) {
-	key := post.RepostKey(in.Original, in.Repost)
+	key, own := post.RepostKey(in.Original, in.Repost), post.ReposterKey(in.Original, in.User)
 	original, exists := post.Get(tx, in.Original)
-	switch {
-	case !exists:
+	if !exists || !in.Deleted && tx.Get(key) != nil {
+		return
+	}
+	seq, reposts := post.SeqAt(tx, key), unpackIDs(tx.Get(own))
+	tx.Put(key, nil)
+	count := func(repost timeline.ID) uint64 {
+		e := original.Respond(tx, &post.RepostKind, post.Comment{Author: in.User, ReplyTo: repost})
+		tx.Put(post.RepostKey(in.Original, repost), codec.Encode(e.Seq))
+		return e.Seq
+	}
+	switch at := slices.Index(reposts, in.Repost); {
 	case in.Deleted:
-		if seq := post.SeqAt(tx, key); seq != 0 {
+		if seq != 0 {
 			original.TakeBack(tx, &post.RepostKind, seq)
 		}
-		tx.Put(key, nil)
-	case tx.Get(key) == nil:
-		e := original.Respond(tx, &post.RepostKind, post.Comment{Author: in.User, ReplyTo: in.Repost})
-		tx.Put(key, codec.Encode(e.Seq))
-		rs.notify(tx, original.Author, in.User, activityRef{original.ID, kindRepost, e.Seq})
+		if at == 0 && len(reposts) > 1 {
+			count(reposts[1])
+		}
+		reposts = slices.DeleteFunc(reposts, func(id timeline.ID) bool { return id == in.Repost })
+	case len(reposts) == 0:
+		rs.notify(tx, original.Author, in.User, activityRef{original.ID, kindRepost, count(in.Repost)})
+		fallthrough
+	case len(reposts) < maxRepeats:
+		reposts = append(reposts, in.Repost)
+	}
+	if len(reposts) == 0 {
+		tx.Delete(own)
+	} else {
+		tx.Put(own, packIDs(reposts))
 	}
 }
 

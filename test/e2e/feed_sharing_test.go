@@ -33,7 +33,7 @@ func TestARepostShowsOnlyWhatItsReaderMaySee(t *testing.T) {
 		s.Settle()
 		awaitTexts(t, reader, "/v1/feeds/home", "", "look")
 		expectTexts(t, reader, "/v1/feeds/home?ranking=top", "", "look")
-		Expect(t, reader.Get("/v1/feeds/home"), M{"users": M{"alice": M{}}, "items": []M{{"id": cys, "repost": M{"repost_count": 3}}, {}}})
+		Expect(t, reader.Get("/v1/feeds/home"), M{"users": M{"alice": M{}}, "items": []M{{"id": cys, "repost": M{"repost_count": 2}}, {}}})
 		cy.Do("DELETE", "/v1/posts/"+cys, nil)
 		Expect(t, alice.Get(original), M{"repost_count": 2})
 		Expect(t, alice.Get("/v1/activity"), M{"items": []M{{"kind": "repost", "post": id, "count": 2, "users": []string{"cy", "bob"}}}})
@@ -41,7 +41,7 @@ func TestARepostShowsOnlyWhatItsReaderMaySee(t *testing.T) {
 		expectHidden := func() {
 			t.Helper()
 			page := reader.Get("/v1/feeds/home")
-			if text := page.String(); strings.Contains(text, "secret") || strings.Contains(text, "alice") || strings.Count(text, `"repost":null`) != 2 {
+			if text := page.String(); strings.Contains(text, "secret") || strings.Contains(text, "alice") || strings.Count(text, `"repost":null`) != 1 { // the one with a text
 				t.Fatal(page)
 			}
 		}

@@ -46,9 +46,9 @@ export function noticesScreen(s) {
  * @param {Session} s
  * @param {import('../sdk/src/index.js').ActivityGroup} group
  */
-function activityRow(s, { kind, post, users, count: times, read }) {
+function activityRow(s, { kind, post, users, user_count: people, read }) {
   if (users.length === 0) return undefined;
-  const note = `${times > 1 ? `and ${count(times - 1, 'other')} ` : ''}${DEEDS[kind] ?? kind}`;
+  const note = `${people > 1 ? `and ${count(people - 1, 'other')} ` : ''}${DEEDS[kind] ?? kind}`;
   const actions = [!read && h('span.chip', null, 'New'), post && button('View', () => showPost(s, post))];
   return h('div', { key: `${kind} ${post}` }, personRow(s, users[0], note, actions));
 }

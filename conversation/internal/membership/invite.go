@@ -74,14 +74,26 @@ func CodeKey(code string) timeline.Key {
 var ErrNoInvite = problem.NotFound.Errorf("there is no such invitation; it may be spent, expired or removed")
 
 func FindInvite(s timeline.Source, code string, now time.Time) (Invite, error) {
-	if !CodePattern.MatchString(code) || s.Get(CodeKey(code)) == nil {
-		return Invite{}, ErrNoInvite
-	}
-	found, _ := timeline.GetJSON[Invite](s, Invites(conv.ParseStored(s, string(s.Get(CodeKey(code))))).Key(code))
+	found := storedInvite(s, code)
 	if !found.IsGood(now) || IsOutsider(s, found.Conv, found.CreatedBy) {
 		return Invite{}, ErrNoInvite
 	}
 	return found, nil
+}
+
+// HasAccepted returns an invitation, even one that is spent, if the user is a member of its conversation already.
+func HasAccepted(s timeline.Source, code, user string) (found Invite, isMember bool) {
+	if found = storedInvite(s, code); found.Code != "" {
+		_, isMember = Find(s, found.Conv, user)
+	}
+	return found, isMember
+}
+
+func storedInvite(s timeline.Source, code string) (found Invite) {
+	if CodePattern.MatchString(code) && s.Get(CodeKey(code)) != nil {
+		found, _ = timeline.GetJSON[Invite](s, Invites(conv.ParseStored(s, string(s.Get(CodeKey(code))))).Key(code))
+	}
+	return found
 }
 
 func DropInvite(tx *timeline.Tx, c conv.Conv, code string) {

@@ -86,6 +86,11 @@ func RepostKey(id, repost timeline.ID) timeline.Key {
 	return Owner(id).Lookup("repost\x00" + repost.String())
 }
 
+// ReposterKey names the record that lists a user's public reposts of a post. Only the first of them is counted.
+func ReposterKey(id timeline.ID, user string) timeline.Key {
+	return Owner(id).Lookup("reposter\x00" + user)
+}
+
 // SeqAt returns the seq at a LikeKey, a CommentKey or a RepostKey, or 0.
 func SeqAt(s timeline.Source, key timeline.Key) uint64 { return codec.Decode[uint64](s.Get(key)) }
 
