@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -49,7 +51,12 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			if response.begun {
 				panic(http.ErrAbortHandler) // the client must not take half a response for the whole
 			}
-			respondError(w, cmp.Or(statuses[told.Code], http.StatusServiceUnavailable), told)
+			status := cmp.Or(statuses[told.Code], http.StatusServiceUnavailable)
+			if found.op.Description.Uploads != nil && told.Code != problem.RateLimited {
+				g.refuseUpload(w, r, status, told)
+			} else {
+				respondError(w, status, told)
+			}
 		}
 	case len(allowed) > 0:
 		w.Header().Set("Allow", strings.Join(allowed, ", "))
@@ -197,6 +204,25 @@ func respondError(w http.ResponseWriter, status int, told *problem.Error) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	_ = api.Respond(w, status, map[string]any{"error": told}) // a problem's message is always valid text
+}
+
+// refuseUpload answers, and then discards the rest of the body for a while. Some clients read no answer until
+// they have sent it all, and would see only a broken connection.
+func (g *Gateway) refuseUpload(w http.ResponseWriter, r *http.Request, status int, told *problem.Error) {
+	const linger, chunk = 30 * time.Second, 64 << 10
+	controller := http.NewResponseController(w)
+	lingers := r.Header.Get("Expect") == "" && controller.EnableFullDuplex() == nil // a client that asks first sends no body
+	w.Header().Set("Connection", "close")
+	respondError(w, status, told)
+	if !lingers || controller.Flush() != nil {
+		return
+	}
+	defer context.AfterFunc(g.draining, func() { _ = controller.SetReadDeadline(time.Now()) })() // a failure means that it is closed
+	for began := time.Now(); time.Since(began) < linger && g.draining.Err() == nil; {
+		if _, err := io.CopyN(io.Discard, r.Body, chunk); err != nil {
+			return
+		}
+	}
 }
 
 // openAPI is written by make generate. Tests hold it against the table and against real responses.

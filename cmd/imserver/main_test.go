@@ -113,3 +113,11 @@ func TestTheDemoRefusesAnOpenAddress(t *testing.T) {
 		t.Fatalf("the error does not name the remedy: %v", err)
 	}
 }
+
+func TestABadSettingIsExplainedInOurOwnWords(t *testing.T) {
+	empty := filepath.Join(t.TempDir(), "webhooks.json")
+	testenv.Must(t, os.WriteFile(empty, nil, 0o600))
+	expectSays(t, "serve --webhooks "+empty, "or [] for none", true)
+	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "team")
+	expectSays(t, "serve --data :memory: --listen 127.0.0.1:0 --trace-url http://127.0.0.1:1", "OTEL_RESOURCE_ATTRIBUTES must be pairs", true)
+}

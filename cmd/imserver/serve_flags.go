@@ -100,7 +100,10 @@ func webhookFlags(flags *flag.FlagSet, config *imserver.Config) {
 		if err != nil {
 			return err
 		}
-		return json.Unmarshal(text, &config.Webhooks, json.RejectUnknownMembers(true))
+		if err := json.Unmarshal(text, &config.Webhooks, json.RejectUnknownMembers(true)); err != nil {
+			return fmt.Errorf(`the file must hold a JSON list, such as [{"name": "crm", "url": "https://…", "secret": "…"}], or [] for none: %w`, err)
+		}
+		return nil
 	})
 }
 

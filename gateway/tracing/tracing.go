@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -46,7 +47,7 @@ func New(exporter sdk.SpanExporter, share float64, version string) (*Tracer, err
 		resource.WithAttributes(attribute.String("service.name", "imserver"), attribute.String("service.version", version)),
 		resource.WithHost(), resource.WithFromEnv())
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES must be pairs such as team=chat,region=eu: %w", err)
 	}
 	provider := sdk.NewTracerProvider(
 		sdk.WithBatcher(exporter), sdk.WithResource(service), sdk.WithSampler(sdk.TraceIDRatioBased(share)), sdk.WithIDGenerator(derivedIDs{}))

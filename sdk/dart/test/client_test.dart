@@ -1,6 +1,7 @@
 // Run it from sdk/dart: dart test/client_test.dart. What all clients must do is in test/clients.
 import 'dart:async';
 import 'dart:io';
+import 'dart:typed_data';
 
 import 'package:imserver_client/imserver_client.dart';
 
@@ -13,6 +14,7 @@ const tests = {
   'a slow listener misses nothing': slowListenerMissesNothing,
   'a message that cannot be stored is not sent': unstoredMessageIsNotSent,
   'an upload takes its options': uploadTakesOptions,
+  'a large upload that is refused says why': largeUploadIsRefusedClearly,
   'calls and results are typed': callsAreTyped,
   'what the server could not read is refused at once': unreadableRequestsAreRefused,
   'presence is watched again after a disconnection': presenceIsWatchedAgain,
@@ -145,6 +147,11 @@ Future<void> uploadTakesOptions(Server server) async {
   }
   expect((await download(kept)).$2, photo);
   expect(await codeOf(client.upload(photo, name: 'c.jpg', type: 'image/jpeg', attached: true, keep: true)), 'invalid');
+}
+
+Future<void> largeUploadIsRefusedClearly(Server server) async {
+  final client = await server.connect('hoarder');
+  expect(await codeOf(client.upload(Uint8List(51 << 20), name: 'a.bin', type: 'application/octet-stream')), 'too_large');
 }
 
 Future<void> outboxGoesWithItsUser(Server server) async {

@@ -168,3 +168,14 @@ async def test_a_first_attempt_that_fails_says_why(server, backend, users):
             await client.connect()
         with pytest.raises(ImError, match=cause):
             await client.conversation_list()
+
+
+@in_a_loop
+async def test_a_proxy_that_cannot_be_used_is_named(server, users, monkeypatch):
+    async def needs_socks(*_args, **_options):
+        raise ImportError("python-socks is required to use a SOCKS proxy")
+
+    monkeypatch.setattr("imserver._link.connect", needs_socks)
+    with pytest.raises(ImError, match="SOCKS proxy"):
+        async with client_of(server, users[0]):
+            pass

@@ -75,7 +75,11 @@ class Link:
 
     def _stopped(self, task: asyncio.Task[None]) -> None:
         error = None if task.cancelled() else task.exception()
-        self._cause = error if isinstance(error, ImError) else ImError("unavailable", "the client is closed")
+        if isinstance(error, ImError):
+            self._cause = error
+        else:
+            self._cause = ImError("unavailable", f"the client has stopped: {error}" if error else "the client is closed")
+            self._cause.__cause__ = error
         self._changed.set()
 
     async def _stay_connected(self, listener: Listener) -> None:
