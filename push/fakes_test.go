@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -23,6 +24,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -46,6 +48,8 @@ type fakes struct {
 	gates   map[string]chan struct{}
 	waiting int // requests at a gate
 	grants  int // of access tokens
+
+	connections atomic.Int64
 }
 
 type received struct {
@@ -94,6 +98,11 @@ func newFakes(t *testing.T) *fakes {
 	server.Config.Protocols = new(http.Protocols)
 	server.Config.Protocols.SetHTTP1(true)
 	server.Config.Protocols.SetUnencryptedHTTP2(true)
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			f.connections.Add(1)
+		}
+	}
 	server.Start()
 	t.Cleanup(server.Close)
 	f.url = server.URL
@@ -230,7 +239,9 @@ func (f *fakes) checkAPNs(r *http.Request, raw []byte) (string, Value, error) {
 	if r.PathValue("token") == "apns-voip" {
 		topic, pushType = topic+".voip", "voip"
 	}
+	badgeOnly := body.At("aps", "badge").Exists() && !body.At("aps", "alert").Exists()
 	return r.PathValue("token"), body, broken(map[string]bool{
+		"a badge alone displaces no alert":      !badgeOnly || r.Header.Get("Apns-Expiration") == "0",
 		"APNs speaks only HTTP/2":               r.ProtoMajor == 2,
 		"the token names its key":               token.Header["kid"] == "KEY4567890",
 		"the token is under an hour old":        time.Since(time.Unix(int64(issued), 0)) < time.Hour,
@@ -238,7 +249,7 @@ func (f *fakes) checkAPNs(r *http.Request, raw []byte) (string, Value, error) {
 		"the type is that of the token":         r.Header.Get("Apns-Push-Type") == pushType,
 		"the priority is 5 or 10":               slices.Contains([]string{"5", "10"}, r.Header.Get("Apns-Priority")),
 		"a collapse ID has at most 64 bytes":    len(r.Header.Get("Apns-Collapse-Id")) <= 64,
-		"it expires within the 30 days allowed": expires > time.Now().Unix() && expires < time.Now().AddDate(0, 0, 30).Unix(),
+		"it expires within the 30 days allowed": (expires > time.Now().Unix() || badgeOnly) && expires < time.Now().AddDate(0, 0, 30).Unix(),
 		"a payload has at most 4,096 bytes":     len(raw) <= 4096,
 		"it has aps":                            body.At("aps").Exists(),
 	})
@@ -290,11 +301,14 @@ func (f *fakes) checkFCM(r *http.Request, raw []byte) (string, Value, error) {
 		reserved = reserved || regexp.MustCompile(`^(from$|message_type$|google|gcm)`).MatchString(key)
 	}
 	ttl, badTTL := time.ParseDuration(m.Android.TTL)
+	badgeOnly := m.Data["badge"] != "" && m.Android.Priority == "NORMAL"
 	return m.Token, Parse(f.t, raw).At("message"), errors.Join(err, badTTL, broken(map[string]bool{
 		"the access token was granted":      strings.HasPrefix(r.Header.Get("Authorization"), "Bearer granted-"),
 		"a payload has at most 4,096 bytes": len(payload) <= 4096,
+		"launchers add up the counts":       m.Android.Notification.Count <= 1,
+		"a badge alone is never stored":     !badgeOnly || ttl == 0 && m.Android.CollapseKey == "" && m.APNs.Headers["apns-expiration"] == "0",
 		"no key of data is reserved":        !reserved,
-		"ttl is seconds, up to four weeks":  strings.HasSuffix(m.Android.TTL, "s") && ttl > 0 && ttl <= 28*24*time.Hour,
+		"ttl is seconds, up to four weeks":  strings.HasSuffix(m.Android.TTL, "s") && (ttl > 0 || badgeOnly) && ttl <= 28*24*time.Hour,
 		"the priority is NORMAL or HIGH":    m.Android.Priority == "NORMAL" || m.Android.Priority == "HIGH",
 	}))
 }

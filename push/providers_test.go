@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -80,6 +81,7 @@ func TestEachAnswerIsTakenAsItsProviderDocuments(t *testing.T) {
 		{"webpush", reply{status: 410}, "gone 0s 0s"},
 		{"webpush", reply{status: 403}, "refused 0s 0s"},
 		{"webpush", reply{status: 307, header: http.Header{"Location": {f.url + "/elsewhere"}}}, "refused 0s 0s"},
+		{"webpush", after(reply{status: 406}, "40"), "retry 40s 0s"},
 		{"webpush", after(reply{status: 429}, "30"), "retry 30s 0s"},
 		{"webpush", after(reply{status: 503}, time.Now().AddDate(1, 0, 0).UTC().Format(http.TimeFormat)), "retry 24h0m0s 0s"},
 	} {
@@ -98,6 +100,41 @@ func TestEachAnswerIsTakenAsItsProviderDocuments(t *testing.T) {
 	}
 	if len(credentials) != 3 || !credentials["Bearer granted-1"] || !credentials["Bearer granted-2"] {
 		t.Errorf("the credentials were %v", credentials)
+	}
+}
+
+func TestABurstSharesConnectionsAndAToken(t *testing.T) {
+	t.Parallel()
+	f := newFakes(t)
+	send := f.senders()
+	burst := func(name string, size int) {
+		var all sync.WaitGroup
+		for range size {
+			all.Go(func() {
+				if a := send(name, provider.Push{Title: "Ann", Body: "hi", Badge: 5}); a.Outcome != provider.Sent {
+					t.Errorf("%s: %+v", name, a)
+				}
+			})
+		}
+		all.Wait()
+	}
+	burst("apns", 90)
+	if n := f.connections.Load(); n > 8 {
+		t.Errorf("a burst made %d connections to APNs", n)
+	}
+	burst("webpush", 5)
+	tokens := map[string]bool{}
+	for _, r := range f.all("t")[90:] {
+		tokens[r.header.Get("Authorization")] = true
+	}
+	if len(tokens) != 1 {
+		t.Errorf("5 pushes had %d VAPID tokens", len(tokens))
+	}
+	burst("fcm", 1)
+
+	f.plan("t", reply{status: 400, header: http.Header{"X-Wns-Error-Description": {"Channel URL incompatible"}}})
+	if a := send("webpush", provider.Push{Title: "Ann"}); a.Reason != "Channel URL incompatible" {
+		t.Errorf("Windows' reason reads %q", a.Reason)
 	}
 }
 

@@ -19,7 +19,9 @@ import (
 // Apple's rules for a provider.
 const (
 	apnsWaitAfterFault = 15 * time.Minute // before a payload that met a 5xx is sent again
-	apnsMinTokenLife   = 20 * time.Minute
+	// apnsConnections bounds those that are dialled at once. Apple takes a burst of them for an attack.
+	apnsConnections  = 4
+	apnsMinTokenLife = 20 * time.Minute
 )
 
 // APNsConfig has an app's credentials for Apple.
@@ -61,8 +63,20 @@ func NewAPNs(c APNsConfig) (Sender, error) {
 	var onlyHTTP2 http.Protocols
 	onlyHTTP2.SetHTTP2(true)
 	onlyHTTP2.SetUnencryptedHTTP2(true)
-	client := newClient(&http.Transport{Proxy: http.ProxyFromEnvironment, Protocols: &onlyHTTP2})
+	client := newClient(&http.Transport{Proxy: http.ProxyFromEnvironment, Protocols: &onlyHTTP2, MaxConnsPerHost: apnsConnections})
+	client.Transport = neverStored{client.Transport.(*http.Transport)}
 	return &apns{&apns2.Client{Host: host, Token: signer, HTTPClient: client}, c.Topic}, nil
+}
+
+// neverStored gives a push with no expiry the expiry 0, which the library leaves out. Apple then keeps no copy.
+type neverStored struct{ *http.Transport }
+
+func (t neverStored) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Header.Get("apns-expiration") == "" {
+		r = r.Clone(r.Context())
+		r.Header.Set("apns-expiration", "0")
+	}
+	return t.Transport.RoundTrip(r)
 }
 
 func (a *apns) Close() { a.client.HTTPClient.CloseIdleConnections() }
@@ -115,6 +129,7 @@ func (a *apns) notification(to Address, p Push) *apns2.Notification {
 		PushType: apns2.PushTypeAlert, Priority: apns2.PriorityLow, Payload: body,
 	}
 	if p.BadgeOnly {
+		n.Expiration = time.Time{} // Apple keeps one push for a phone that is away, and that must be an alert
 		return n
 	}
 	n.Priority = apns2.PriorityHigh

@@ -136,11 +136,12 @@ func fcmMessage(to Address, p Push) object {
 	message := object{"token": to.Token, "data": data, "android": android, "apns": object{"headers": headers, "payload": object{"aps": aps}}}
 	message["webpush"] = object{"headers": object{"TTL": strconv.Itoa(p.secondsLeft())}}
 	if p.BadgeOnly {
-		android["priority"], android["collapse_key"], headers["apns-priority"] = "NORMAL", p.identity(), "5"
+		// Now or never: a stored one would displace an alert, or use up FCM's allowance of collapsible messages.
+		android["priority"], android["ttl"], headers["apns-priority"], headers["apns-expiration"] = "NORMAL", "0s", "5", "0"
 		return message
 	}
 	message["notification"] = object{"title": p.Title, "body": p.Body}
-	android["priority"], android["notification"] = "HIGH", object{"tag": p.identity(), "notification_count": p.Badge}
+	android["priority"], android["notification"] = "HIGH", object{"tag": p.identity()} // no count, since launchers add up those of all notifications
 	aps["sound"], aps["thread-id"] = "default", p.thread()
 	if p.Conv != "" {
 		data["conv"], data["seq"] = p.Conv, strconv.FormatUint(p.Seq, 10)

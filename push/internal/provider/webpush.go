@@ -17,14 +17,16 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline/recent"
 )
 
 const (
 	// encryptionBytes is RFC 8291's header, delimiter and tag.
 	encryptionBytes = 103
 	// paddingStep hides a message's exact length from the push service.
-	paddingStep = 512
-	authBytes   = 16
+	paddingStep      = 512
+	windowsThrottled = http.StatusNotAcceptable
+	authBytes        = 16
 )
 
 // VAPIDKey is how push services know this server, in URL-safe base64.
@@ -44,6 +46,7 @@ func NewVAPIDKey() (key VAPIDKey, err error) {
 type WebPush struct {
 	client  *http.Client
 	guard   *ssrf.Guardian // nil if private endpoints are allowed
+	tokens  steadyTokens
 	contact string
 	key     func(context.Context) (VAPIDKey, error)
 }
@@ -60,6 +63,7 @@ func NewWebPush(contact string, allowPrivate bool, key func(context.Context) (VA
 		dialer.Control = w.guard.Safe
 	}
 	w.client = newClient(&http.Transport{DialContext: dialer.DialContext})
+	w.tokens = steadyTokens{client: w.client, byService: recent.New[vapidToken](vapidTokenUse)}
 	return w, nil
 }
 
@@ -121,7 +125,7 @@ func (w *WebPush) Send(ctx context.Context, to Address, p Push) Answer {
 	}
 	subscription := &webpush.Subscription{Endpoint: to.Token, Keys: webpush.Keys{P256dh: to.P256DH, Auth: to.Auth}}
 	response, err := webpush.SendNotificationWithContext(ctx, message, subscription, &webpush.Options{
-		HTTPClient: w.client, Subscriber: w.contact, VAPIDPublicKey: key.Public, VAPIDPrivateKey: key.Private,
+		HTTPClient: &w.tokens, Subscriber: w.contact, VAPIDPublicKey: key.Public, VAPIDPrivateKey: key.Private,
 		TTL: p.secondsLeft(), Topic: p.thread(), Urgency: webpush.UrgencyHigh,
 		RecordSize: uint32((len(message) + encryptionBytes + paddingStep - 1) / paddingStep * paddingStep),
 	})
@@ -132,12 +136,15 @@ func (w *WebPush) Send(ctx context.Context, to Address, p Push) Answer {
 		return unreached(err)
 	}
 	answer := Answer{Outcome: Refused, Status: response.StatusCode, Reason: reason(string(drain(response)))}
+	if answer.Reason == "" { // Windows gives it in headers
+		answer.Reason = reason(response.Header.Get("X-WNS-Error-Description") + " " + response.Header.Get("X-WNS-Status"))
+	}
 	switch status := response.StatusCode; {
 	case status/100 == 2:
 		answer.Outcome, answer.Reason = Sent, ""
 	case status == http.StatusNotFound || status == http.StatusGone:
 		answer.Outcome = Gone
-	case status == http.StatusTooManyRequests || status >= http.StatusInternalServerError:
+	case status == http.StatusTooManyRequests || status >= http.StatusInternalServerError || status == windowsThrottled:
 		answer.Outcome, answer.DeviceWait = Retry, retryAfter(response, 0)
 	}
 	return answer
