@@ -90,6 +90,8 @@ type Config struct {
 
 	// Search is "embedded", "postgres", or the URL of OpenSearch. Unless it is set, search is off.
 	Search string
+	// LinkPreviews has the server fetch the links in messages and posts: at public addresses only, unless LinkPreviewsPrivate is set too.
+	LinkPreviews, LinkPreviewsPrivate bool
 	// Push has the credentials for push notifications.
 	Push PushConfig
 	// ICE names the STUN and TURN servers for calls.

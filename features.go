@@ -27,6 +27,7 @@ import (
 	"github.com/imserver/imserver/moderation"
 	"github.com/imserver/imserver/moderation/filter"
 	"github.com/imserver/imserver/notice"
+	"github.com/imserver/imserver/preview"
 	"github.com/imserver/imserver/push"
 	"github.com/imserver/imserver/search"
 	"github.com/imserver/imserver/session"
@@ -65,22 +66,29 @@ func (s *Server) wire(ctx context.Context) error {
 	s.sync = imsync.New(db, c.SyncRetention)
 	sessions := s.newSessions(accounts)
 	uploads := s.newFiles(accounts, rules)
+	var previews *preview.Service
+	if c.LinkPreviews {
+		previews = preview.New(uploads, c.LinkPreviewsPrivate)
+	}
 	relations := user.NewRelations(db, s.node.FeedRows, rules, accounts, s.sync, webhooks, uploads)
 	notices := notice.New(notice.Options{DB: db, Accounts: accounts, Sync: s.sync, Webhooks: webhooks})
 	chat := conversation.New(conversation.Options{
 		DB: db, Reach: rules, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads,
 		Online: sessions.Online, Committed: func() { s.monitor.Messages.Add(1) }, Retention: c.SyncRetention,
-		MessageRetention: c.MessageRetention, Tracer: tracer,
+		MessageRetention: c.MessageRetention, Tracer: tracer, Previews: previews,
 	})
 	s.ageMessages(chat)
 	calls := call.New(call.Options{
 		ICE: c.ICE, DB: db, Reach: rules, Accounts: accounts, Sync: s.sync, Chat: chat, Absent: sessions.Absent,
 		Retention: min(c.SyncRetention, cmp.Or(c.MessageRetention, c.SyncRetention)), Timing: s.stores.Hooks.Calls,
 	})
+	scheduler := conversation.NewScheduler(chat, func(ctx context.Context, op string, caller api.Caller, request any) error {
+		return s.gateway.CallLater(ctx, op, caller, request) // which is open before any job runs
+	})
 	feeds := feed.New(feed.Options{
 		DB: db, Reach: rules, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads, Reader: s.node.FeedRows, Inboxes: s.stores.Inboxes(),
 		Metrics: metrics, HotFollowers: uint64(max(c.FeedHotFollowers, 0)), ByCost: c.FeedHotFollowers == 0,
-		CacheBytes: s.stores.CacheBytes(stores.FeedCache),
+		CacheBytes: s.stores.CacheBytes(stores.FeedCache), Previews: previews,
 	})
 	profiles := s.newProfiles(rules, accounts, sessions, uploads, feeds)
 	searches := search.New(search.Options{DB: db, Reach: rules, Store: s.stores.Rows, Chat: chat, Feeds: feeds, Index: index, Metrics: metrics})
@@ -95,7 +103,7 @@ func (s *Server) wire(ctx context.Context) error {
 
 	// Every feature, in the order that a user's data is exported and erased.
 	s.features = feature.List{
-		account.Rules(), relation.Rules(), profiles, s.sync, sessions, uploads, relations, notices, calls, chat, chat.Followers(), feeds,
+		account.Rules(), relation.Rules(), profiles, s.sync, sessions, uploads, relations, notices, calls, chat, chat.Followers(), scheduler, feeds,
 		reports, filters,
 		searches,
 		&importer.Importer{DB: db, Relations: relations, Chat: chat, Feeds: feeds},
@@ -118,7 +126,7 @@ func (s *Server) wire(ctx context.Context) error {
 	if err := webhooks.AddEndpoints(c.Webhooks); err != nil {
 		return err
 	}
-	uploads.SetFinders(conversation.FindCarrier, feed.FindCarrier, user.FindCarrier, moderation.FindCarrier)
+	uploads.SetFinders(conversation.FindCarrier, scheduler.FindCarrier, feed.FindCarrier, user.FindCarrier, moderation.FindCarrier)
 	if !s.stores.Offline {
 		s.monitor.Rebuild, err = upgrade.StartRebuild(ctx, db, s.stores.Shared,
 			chat.Rebuild(), feeds.Rebuild(), profiles.Rebuild(), uploads.Rebuild(), eraser.Rebuild())

@@ -17,7 +17,7 @@ var layers = []string{
 	`timeline/.*|gateway/tracing`,
 	`gateway/api(/.*)?|importer/importfile|feed/inbox`,
 	`user/(account|personal|reach|relation)|webhook|storage/.*`,
-	`sync|session|files|files/internal/.*`,
+	`sync|session|files|files/internal/.*|preview`,
 	features,
 	upper, // and any package that no layer names, so that a new feature needs no line here
 	`gateway|web`,

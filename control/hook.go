@@ -113,6 +113,9 @@ func (h *Hook) vet(ctx context.Context, p *passage) (refusal error) {
 		return err
 	}
 	answer, err := h.open.call(ctx, h.options.Func, HookRequest{session.NameOf(op), p.caller.User, data})
+	if answer.Text != nil && more["text"] == *answer.Text { // which is not the request's own, so it must not become that
+		answer.Text = nil
+	}
 	switch {
 	case err != nil:
 		h.outcomes.WithLabelValues("failed").Inc()
@@ -124,7 +127,7 @@ func (h *Hook) vet(ctx context.Context, p *passage) (refusal error) {
 	case answer.Refuse != "":
 		h.outcomes.WithLabelValues("refused").Inc()
 		return problem.Forbidden.Errorf("%.1000s", answer.Refuse)
-	case answer.Text != nil && more["text"] != nil && more["text"] != *answer.Text:
+	case answer.Text != nil && more["text"] != nil:
 		h.outcomes.WithLabelValues("refused").Inc()
 		return problem.Forbidden.Errorf("the application does not allow this text")
 	case answer.Text == nil && len(answer.Custom) == 0 || op.Raw != nil:

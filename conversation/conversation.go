@@ -20,6 +20,7 @@ import (
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/gateway/tracing"
+	"github.com/imserver/imserver/preview"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -36,6 +37,8 @@ type Options struct {
 	Sync     *imsync.Service
 	Webhooks *webhook.Sender
 	Files    *files.Service
+	// Previews is nil while they are off.
+	Previews *preview.Service
 	// Online says of each user whether they have a connection.
 	Online func(ctx context.Context, users []string) []bool
 	// Committed is called for each new message, and must not block.
@@ -68,6 +71,8 @@ type Service struct {
 	streams   *streams
 	directory *timeline.Fanout
 	sweeper   *expiry.Sweeper
+	polls     pollJobs
+	previews  *preview.Job[conv.MessageRef]
 
 	toPair, toMany  *timeline.Fanout
 	toTeam, toNames *timeline.Fanout

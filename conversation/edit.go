@@ -10,7 +10,6 @@ import (
 
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
-	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -101,20 +100,25 @@ func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, err
 		return nil, errStreaming
 	}
 	before, told := timeline.EncodeJSON(tx, m.content), deliveryOf(c).missedByChanges(tx, c, in.Seq)
-	attached := m.Attachments
+	carried := m.links()
 	if err := in.apply(tx, m); err != nil {
 		return nil, err
 	}
 	if bytes.Equal(before, timeline.EncodeJSON(tx, m.content)) {
 		return render(tx, current, c, in.User), nil
 	}
-	if err := cmp.Or(in.Permit.mayWrite(tx, in.Actor, caller, tx.Now()), api.CheckContent(m.Text, m.Custom, m.Attachments)); err != nil {
+	if m.Poll == nil { // which is content enough
+		err = api.CheckContent(m.Text, m.Custom, m.Attachments)
+	}
+	if err := cmp.Or(in.Permit.mayWrite(tx, in.Actor, caller, tx.Now()), err); err != nil {
 		return nil, err
 	}
 	m.EditedAt = api.TimeOf(tx.Now())
+	m.Fit(m.Text)
 	current = replaceMessage(tx, c, m)
+	s.previews.Review(tx, c.Owner.Slot(), conv.MessageRef{Conv: c, Seq: m.Seq}, current.JSON)
 	dropEndedChunks(tx, c, m.Seq)
-	s.options.Files.Carry(tx, m.carrier(), files.Links(attached), files.Links(m.Attachments))
+	s.options.Files.Carry(tx, m.carrier(), carried, m.links())
 	s.tellChanged(tx, c, current)
 	s.tell(tx, c, conv.Distinct(slices.Concat(told, deliveryOf(c).missedByChanges(tx, c, in.Seq))), conv.News{What: conv.WasChanged, Seq: in.Seq}, nil)
 	s.changed(tx, Rewritten, c, in.Seq, "")

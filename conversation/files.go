@@ -10,6 +10,9 @@ import (
 
 func (m *message) carrier() files.Carrier { return files.Carrier{ID: m.ID, By: m.From} }
 
+// links returns those to the files that a message carries.
+func (m *message) links() []string { return append(files.Links(m.Attachments), m.Images()...) }
+
 // filesPart keeps the uploads that a message's attachments link to, for as long as the message has them.
 type filesPart struct{ partDefaults }
 
@@ -23,7 +26,7 @@ func (filesPart) added(s *Service, tx *timeline.Tx, _ conv.Conv, sent conv.Store
 }
 
 func (filesPart) erase(s *Service, tx *timeline.Tx, _ conv.Conv, m *message, _ ending) {
-	s.options.Files.Carry(tx, m.carrier(), files.Links(m.Attachments), nil)
+	s.options.Files.Carry(tx, m.carrier(), m.links(), nil)
 }
 
 // putDetails is for every change that may give a group or a channel another name or avatar. It follows any
@@ -49,5 +52,5 @@ func FindCarrier(s timeline.Source, key timeline.Key, value []byte) (files.Carri
 		return files.Carrier{}, nil
 	}
 	m := parseMessage(s, e.Value)
-	return m.carrier(), files.Links(m.Attachments)
+	return m.carrier(), m.links()
 }

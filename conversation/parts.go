@@ -23,12 +23,17 @@ type parts struct {
 	mentionsPart
 	pinPart
 	threadPart
+	previewsPart
+	pollPart
 	reactionsPart
 }
 
 // sentParts is the list of what message.send takes for the parts. It stays comparable, so that a send can tell
 // at once that it has none.
-type sentParts struct{}
+type sentParts struct {
+	Poll     *newPoll `json:"poll,omitzero"`
+	Previews *bool    `json:"previews,omitzero" doc:"False leaves out the previews of its links."`
+}
 
 // allParts has one of each, in order.
 var allParts = func() (all []messagePart) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/preview"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
 )
@@ -55,6 +56,26 @@ var partSamples = map[reflect.Type]partSample{
 			return nil
 		},
 		hasRows: func(_ *testChat, s timeline.Source, m *message) bool { return s.Get(m.Thread.Conv.ParentKey()) != nil },
+	},
+	reflect.TypeFor[previewsPart](): {
+		said: content{Text: "http://a.test"},
+		give: func(c *testChat, tx *timeline.Tx, seq uint64) error {
+			c.writePreviews(tx, conv.MessageRef{Conv: c.conv, Seq: seq}, preview.Fields{Previews: []preview.Preview{{URL: "http://a.test"}}})
+			return nil
+		},
+	},
+	reflect.TypeFor[pollPart](): {
+		said: content{Text: "a"}, isBobs: true,
+		give: func(c *testChat, tx *timeline.Tx, seq uint64) error {
+			m := parseMessage(tx, c.stored(tx, seq))
+			pollPart{}.take(sentParts{Poll: &newPoll{Options: []string{"a", "b"}}}, m)
+			replaceMessage(tx, c.conv, m)
+			_, err := c.runVote(tx, &voteCommand{messageCommand{c.as("bob"), seq, granted}, []int{1}})
+			return err
+		},
+		hasRows: func(c *testChat, s timeline.Source, m *message) bool {
+			return s.Get(voteKey(c.as("bob"), m.Seq)) != nil
+		},
 	},
 	reflect.TypeFor[reactionsPart](): {
 		said: content{Text: "a"}, isBobs: true, outlivesRecall: true,

@@ -127,16 +127,21 @@ type exportedReaction struct {
 	Emoji []string `json:"emoji"`
 }
 
-// channelReactionPartitions keeps a partition small when a million members react to one message.
-const channelReactionPartitions = 16
+// crowdPartitions keeps a partition small when a million members react to one message, or vote in it.
+const crowdPartitions = 16
 
 // reactionPartitions have a row for each user who has reacted to a message, with their emoji split by NUL.
 func reactionPartitions(c conv.Conv, seq uint64) []timeline.Partition {
-	name := "reactions/" + strconv.FormatUint(seq, 10)
+	return userPartitions(c, "reactions/", seq)
+}
+
+// userPartitions hold a row for each user who has added one sort of thing to a message.
+func userPartitions(c conv.Conv, sort string, seq uint64) []timeline.Partition {
+	name := sort + strconv.FormatUint(seq, 10)
 	if !membership.IsCrowd(c) {
 		return []timeline.Partition{c.Owner.Part(name)}
 	}
-	parts := make([]timeline.Partition, channelReactionPartitions)
+	parts := make([]timeline.Partition, crowdPartitions)
 	for i := range parts {
 		parts[i] = c.Owner.Part(name + "/" + strconv.Itoa(i))
 	}
@@ -144,7 +149,10 @@ func reactionPartitions(c conv.Conv, seq uint64) []timeline.Partition {
 }
 
 func reactionsKey(c conv.Conv, seq uint64, user string) timeline.Key {
-	parts := reactionPartitions(c, seq)
+	return userKey(reactionPartitions(c, seq), user)
+}
+
+func userKey(parts []timeline.Partition, user string) timeline.Key {
 	return parts[xxhash.Sum64String(user)%uint64(len(parts))].Key(user)
 }
 

@@ -16,18 +16,21 @@ import (
 )
 
 type sendRequest struct {
-	To   string `json:"to" is:"user"`
+	To   string `json:"to,omitzero" is:"user"`
 	Conv string `json:"conv" is:"as=Conv"`
 	api.ClientID
-	Text        string           `json:"text" is:"text"`
-	Custom      api.Custom       `json:"custom"`
-	Attachments []api.Attachment `json:"attachments" is:"max=20"`
-	ReplyTo     uint64           `json:"reply_to" doc:"A seq."`
-	Mentions    []string         `json:"mentions" is:"user,max=2000" doc:"Members."`
-	Thread      uint64           `json:"thread" doc:"The seq of the message in whose thread this replies."`
-	Streaming   bool             `json:"streaming" doc:"More text follows with message.append, and there need be none yet."`
+	Text        string           `json:"text,omitzero" is:"text"`
+	Custom      api.Custom       `json:"custom,omitzero"`
+	Attachments []api.Attachment `json:"attachments,omitempty" is:"max=20"`
+	ReplyTo     uint64           `json:"reply_to,omitzero" doc:"A seq."`
+	Mentions    []string         `json:"mentions,omitempty" is:"user,max=2000" doc:"Members."`
+	Thread      uint64           `json:"thread,omitzero" doc:"The seq of the message in whose thread this replies."`
+	Streaming   bool             `json:"streaming,omitzero" doc:"More text follows with message.append, and there need be none yet."`
 	sentParts
 }
+
+// send lets a part find the sendRequest within another request.
+func (r *sendRequest) send() *sendRequest { return r }
 
 type sendCommand struct {
 	draft
@@ -248,5 +251,5 @@ func (s *Service) sendFromApp(ctx context.Context, r *appMessageRequest) (jsonte
 }
 
 func (sendRequest) Schema() api.Schema {
-	return api.Schema{OneOf: []string{"to", "conv"}, AnyOf: []string{"text", "custom", "attachments", "streaming"}}
+	return api.Schema{OneOf: []string{"to", "conv"}, AnyOf: []string{"text", "custom", "attachments", "streaming", "poll"}}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/preview"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -34,6 +35,7 @@ type Options struct {
 	Sync     *imsync.Service
 	Webhooks *webhook.Sender
 	Files    *files.Service
+	Previews *preview.Service // nil while they are off
 	Inboxes  inbox.Store
 	Metrics  prometheus.Registerer
 	// HotFollowers is the most followers that an author can have and still be pushed. With 0, nobody is.

@@ -108,7 +108,7 @@ func mayFollow(s timeline.Source, feed post.Feed, p *post.Post) error {
 // appendPast leaves a public post to be pulled. A moment is always pushed.
 func (ps *posts) appendPast(tx *timeline.Tx, p *post.Post, body content) {
 	p.ID = post.AppendAt(tx, p.Feed, p.Author, p.Backdated.Time(), p.Feed == post.Moments)
-	ps.putNew(tx, p, body)
+	ps.putNew(tx, p, storedContent{content: body})
 	if p.Feed == post.Moments {
 		ps.fanOut.startQuietly(tx, p)
 	}

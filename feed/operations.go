@@ -3,6 +3,7 @@ package feed
 import (
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/preview"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -61,6 +62,7 @@ type shownPost struct {
 	Team      string      `json:"team,omitzero" doc:"Left out of a post of the pool."`
 	CreatedAt api.Time    `json:"created_at" is:"required"`
 	content
+	preview.Fields
 	EditedAt       api.Time      `json:"edited_at"`
 	LikeCount      uint64        `json:"like_count"`
 	Liked          bool          `json:"liked"`

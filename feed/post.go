@@ -8,6 +8,7 @@ import (
 	"github.com/imserver/imserver/feed/internal/post"
 	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/preview"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/reach"
@@ -25,6 +26,7 @@ type posts struct {
 	created, updated *webhook.Type[timeline.ID]
 	deleted          *webhook.Type[deletedPost]
 	purge            *timeline.Job[timeline.ID]
+	previews         *preview.Job[timeline.ID]
 	observers        []func(*timeline.Tx, timeline.ID)
 
 	create *timeline.Command[creation, createResult]
@@ -39,6 +41,7 @@ func newPosts(o Options, f *fanOut, t *notifier, fillWebhook func(context.Contex
 	ps.created = webhook.Define(o.Webhooks, "post.created", shownPost{}, fillWebhook)
 	ps.updated = webhook.Define(o.Webhooks, "post.updated", shownPost{}, fillWebhook)
 	ps.deleted = defineFact[deletedPost](o, "post.deleted")
+	ps.previews = preview.NewJob(o.Previews, o.DB, "post.preview", readPreviewed, ps.writePreviews)
 	ps.create = timeline.Define(o.DB, "post.create", (*creation).plan, ps.runCreate)
 	ps.edit = timeline.Define(o.DB, "post.edit", (*edit).plan, ps.runEdit)
 	ps.delete = timeline.Define(o.DB, "post.delete", timeline.Freeing((*byUser).plan), ps.runDelete)
@@ -52,9 +55,10 @@ type content struct {
 	Attachments []api.Attachment `json:"attachments" is:"max=20"`
 }
 
-// storedContent is content as an edit finds it.
+// storedContent is content with what the server adds to it.
 type storedContent struct {
 	content
+	preview.Fields
 	Unknown timeline.UnknownFields `json:",embed"`
 }
 
@@ -105,5 +109,5 @@ func FindCarrier(s timeline.Source, key timeline.Key, value []byte) (files.Carri
 	if !exists {
 		return files.Carrier{}, nil
 	}
-	return carrierOf(&p), files.Links(timeline.DecodeJSON[content](s, p.Content).Attachments)
+	return carrierOf(&p), timeline.DecodeJSON[storedContent](s, p.Content).links()
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
@@ -46,7 +45,7 @@ func (ps *posts) runEdit(tx *timeline.Tx, in *edit) (api.Empty, error) {
 		return api.Empty{}, err
 	}
 	edited := timeline.DecodeJSON[storedContent](tx, p.Content)
-	oldText := edited.Text
+	oldText, carried := edited.Text, edited.links()
 	in.Text.Apply(&edited.Text)
 	in.Custom.Apply(&edited.Custom)
 	if err := api.CheckContent(edited.Text, edited.Custom, edited.Attachments); err != nil && p.RepostOf == 0 { // a repost needs none
@@ -55,12 +54,15 @@ func (ps *posts) runEdit(tx *timeline.Tx, in *edit) (api.Empty, error) {
 	if in.Visibility.Set && !in.Visibility.Null && p.Feed != post.Moments {
 		return api.Empty{}, errPublicVisibility
 	}
+	edited.Fit(edited.Text)
 	was := p
 	p.Content = timeline.EncodeJSON(tx, edited)
 	rewritten := !bytes.Equal(was.Content, p.Content)
 	if rewritten {
 		p.EditedAt = api.TimeOf(tx.Now())
 		ps.hashtags.update(tx, &p, oldText, edited.Text)
+		ps.files.Carry(tx, carrierOf(&p), carried, edited.links())
+		ps.previews.Review(tx, p.ID.Slot(), p.ID, p.Content)
 	}
 	in.Visibility.Apply(&p.Audience)
 	p.Put(tx)
@@ -110,9 +112,9 @@ func (ps *posts) remove(tx *timeline.Tx, p *post.Post) {
 		post.TeamList(p.Team, p.ID.Slot()).Remove(tx, p.ID)
 	}
 	ps.reposts.send(tx, p, true)
-	body := timeline.DecodeJSON[content](tx, p.Content)
+	body := timeline.DecodeJSON[storedContent](tx, p.Content)
 	ps.hashtags.update(tx, p, body.Text, "")
-	ps.files.Carry(tx, carrierOf(p), files.Links(body.Attachments), nil)
+	ps.files.Carry(tx, carrierOf(p), body.links(), nil)
 	ps.changed(tx, p.ID)
 	postOnce(p.Author, p.ClientID).Forget(tx)
 	ps.deleted.Emit(tx, p.ID.Slot(), deletedPost{p.ID, p.Feed, p.Author})

@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/imserver/imserver/feed/internal/post"
-	"github.com/imserver/imserver/files"
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/preview"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
@@ -25,6 +25,7 @@ type createRequest struct {
 	Visibility *post.Audience       `json:"visibility" doc:"Only for moments."`
 	Repost     timeline.ID          `json:"repost" doc:"The ID of a public post to share."`
 	Mentions   []string             `json:"mentions" is:"user,max=100" doc:"They are told if they may see the post."`
+	Previews   *bool                `json:"previews,omitzero" doc:"False leaves out the previews of its links."`
 }
 
 // A draft is what a resend must repeat. Its JSON gives the stored digests, so a new field is left out when zero.
@@ -37,10 +38,13 @@ type draft struct {
 	Repost   timeline.ID          `json:"repost,omitzero"`
 	Mentions []string             `json:"mentions,omitempty"`
 	Team     api.Optional[string] `json:"team,omitzero"`
+
+	NoPreviews bool `json:"no_previews,omitzero"`
 }
 
 func (in *createRequest) draft(author, clientID string) draft {
 	d := draft{Author: author, Feed: in.Feed, ClientID: clientID, Content: in.content, Repost: in.Repost, Mentions: distinct(in.Mentions), Team: in.Team}
+	d.NoPreviews = in.Previews != nil && !*in.Previews && in.Text != "" // a plain repost is known by its stored content
 	if in.Visibility != nil {
 		d.Audience = *in.Visibility
 	}
@@ -139,7 +143,8 @@ func (ps *posts) publish(tx *timeline.Tx, in *creation, team string) timeline.ID
 	p.Team = team
 	pushed := ps.fanOut.sides.pushes(tx, p)
 	p.ID = post.Append(tx, p.Feed, p.Author, pushed)
-	ps.putNew(tx, p, in.Content)
+	ps.putNew(tx, p, storedContent{content: in.Content, Fields: preview.Fields{NoPreviews: in.NoPreviews}})
+	ps.previews.Review(tx, p.ID.Slot(), p.ID, p.Content)
 	if pushed {
 		ps.fanOut.start(tx, p, p.ID.Time())
 	} else {
@@ -154,14 +159,14 @@ func (ps *posts) publish(tx *timeline.Tx, in *creation, team string) timeline.ID
 }
 
 // putNew stores a post that was just made or imported, with all that leads to it.
-func (ps *posts) putNew(tx *timeline.Tx, p *post.Post, body content) {
+func (ps *posts) putNew(tx *timeline.Tx, p *post.Post, body storedContent) {
 	p.Content = timeline.EncodeJSON(tx, body)
 	p.Put(tx)
 	if p.Team != account.Pool {
 		post.TeamList(p.Team, p.ID.Slot()).Add(tx, p.ID)
 	}
 	tx.Publish(announcement(postedTopic, p))
-	ps.files.Carry(tx, carrierOf(p), nil, files.Links(body.Attachments))
+	ps.files.Carry(tx, carrierOf(p), nil, body.links())
 	ps.hashtags.update(tx, p, "", body.Text)
 	ps.changed(tx, p.ID)
 }

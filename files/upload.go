@@ -55,35 +55,43 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, c api.Caller) e
 	if s.options.Blobs == nil {
 		return errNowhere
 	}
-	ctx := r.Context()
 	query, queryErr := parseUploadQuery(r.URL.RawQuery)
 	kind, kindErr := declaredType(r.Header.Get("Content-Type"))
 	body, err := api.Upload(r, "a file", maxFileBytes)
 	if err := cmp.Or(queryErr, kindErr, err); err != nil {
 		return err
 	}
-	file := record{
-		ID: strings.ToLower(rand.Text())[:idLength], Uploader: c.User, Name: query.Name, MIME: kind, Counted: true, Tracked: true, Kept: query.Keep,
-	}
-	if err := s.quotas.admit(ctx, c.User, r.ContentLength); err != nil {
-		return err
-	}
-	if _, err := s.begin.Do(ctx, &record{ID: file.ID, Uploader: file.Uploader}); err != nil {
-		return err
-	}
-	shown, err := s.receive(ctx, &file, body, query.Original)
+	answer, err := s.store(r.Context(), c.User, query, kind, body, r.ContentLength)
 	if err != nil {
 		return err
 	}
+	return api.Respond(w, http.StatusOK, answer)
+}
+
+// store makes a file. An unknown size is negative.
+func (s *Service) store(ctx context.Context, user string, query uploadQuery, kind string, body io.Reader, size int64) (none uploaded, _ error) {
+	file := record{
+		ID: strings.ToLower(rand.Text())[:idLength], Uploader: user, Name: query.Name, MIME: kind, Counted: true, Tracked: true, Kept: query.Keep,
+	}
+	if err := s.quotas.admit(ctx, user, size); err != nil {
+		return none, err
+	}
+	if _, err := s.begin.Do(ctx, &record{ID: file.ID, Uploader: file.Uploader}); err != nil {
+		return none, err
+	}
+	shown, err := s.receive(ctx, &file, body, query.Original)
+	if err != nil {
+		return none, err
+	}
 	if err := s.record(ctx, &file, shown, query.Attached); err != nil {
 		// Whether or not the record was made, nobody knows its ID.
-		return errors.Join(err, s.removeBlobs(ctx, file.ID))
+		return none, errors.Join(err, s.removeBlobs(ctx, file.ID))
 	}
 	answer := uploaded{s.linkTo(file.ID), file.Name, file.MIME, file.Size, shown.Width, shown.Height, ""}
 	if file.ThumbnailMIME != "" {
 		answer.Thumbnail = answer.URL + "/thumbnail"
 	}
-	return api.Respond(w, http.StatusOK, answer)
+	return answer, nil
 }
 
 func (s *Service) linkTo(id string) string {

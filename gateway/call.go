@@ -25,6 +25,21 @@ func (g *Gateway) Call(ctx context.Context, user, op string, body io.Reader, res
 	return nil
 }
 
+// CallLater runs a request that a user made earlier. It passes the gate as things stand now, but for the hook
+// and a token's rights, which had their say then.
+func (g *Gateway) CallLater(ctx context.Context, name string, caller api.Caller, request any) error {
+	op, gate := g.byName[name], g.options.Gate
+	gate.Hook = nil
+	if err := gate.Permit(op, nil); err != nil && !caller.Admin {
+		return err
+	}
+	caller, err := gate.Pass(ctx, op, caller, nil, request)
+	if err == nil {
+		_, err = g.call(ctx, op, caller, request)
+	}
+	return err
+}
+
 // Authenticate checks a user's token as a request would. An error is a *problem.Error.
 func (g *Gateway) Authenticate(ctx context.Context, token string) (session.Identity, error) {
 	if err := g.enter(); err != nil {

@@ -206,7 +206,7 @@ func (r *tour) events() {
 func (r *tour) operations() {
 	ctx := r.ctx
 	testenv.Must(r.t, r.admin.SetShards(ctx, r.server.DB().Shards()))
-	r.want("1 5", len(must(r.admin.Status(ctx)).Nodes), len(must(r.admin.Status(ctx)).Lanes))
+	r.want("1 6", len(must(r.admin.Status(ctx)).Nodes), len(must(r.admin.Status(ctx)).Lanes))
 	r.want("[]", must(r.admin.Parked(ctx, client.Paging{})).Items)
 	r.want("true", errors.Is(r.admin.RetryParked(ctx, "1"), client.ErrNotFound))
 	backup := must(r.admin.Backup(ctx))

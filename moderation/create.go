@@ -98,7 +98,7 @@ func (s *Service) show(ctx context.Context, user string, t target) (jsontext.Val
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (jsontext.Value, error) {
 		if message, _ := conversation.Show(v, user, t.Conv, t.Seq); message != nil {
-			return withoutMembers(message, "reactions"), nil
+			return withoutMembers(message, "reactions", "poll.mine"), nil
 		}
 		_, err := conversation.ScopeOf(v, user, t.Conv)
 		return nil, cmp.Or(err, problem.NotFound.Errorf("message %d does not exist", t.Seq))

@@ -27,10 +27,10 @@ func (s *Service) ReportFiltered(ctx context.Context, filter string, w control.W
 	identity := fmt.Sprint(filter, " ", r.target)
 	switch w.Op {
 	case "message.send", "post.create", "comment.add": // which make their target, so it says which write this is
-		r.Content = withoutMembers(answer, "duplicate", "reactions")
+		r.Content = withoutMembers(answer, "duplicate", "reactions", "poll.mine")
 	case "message.append": // a stream is reported once, however many of its parts match
 	case "message.edit", "post.edit":
-		r.Content = withoutMembers(answer, "reactions")
+		r.Content = withoutMembers(answer, "reactions", "poll.mine")
 		fallthrough
 	default:
 		identity += w.Op + string(written)

@@ -3,6 +3,7 @@ package moderation
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -65,7 +66,11 @@ func withoutMembers(object jsontext.Value, names ...string) []byte {
 	var members map[string]jsontext.Value
 	_ = json.Unmarshal(object, &members) // the server has just encoded it
 	for _, name := range names {
-		delete(members, name)
+		if outer, inner, isNested := strings.Cut(name, "."); !isNested {
+			delete(members, name)
+		} else if members[outer] != nil {
+			members[outer] = withoutMembers(members[outer], inner)
+		}
 	}
 	less, _ := json.Marshal(members, json.Deterministic(true))
 	return less

@@ -36,7 +36,7 @@ const (
 // workersOf is how many of a lane's jobs one node runs at once, over the shards that it leads.
 func workersOf(lane Lane) int {
 	switch lane {
-	case Webhook, Notify:
+	case Webhook, Notify, Preview:
 		return 64
 	case Live, Feed:
 		return 16

@@ -14,7 +14,7 @@ import (
 
 // Lanes returns every lane.
 func Lanes() []Lane {
-	return []Lane{Live, Feed, Bulk, Webhook, Notify}
+	return []Lane{Live, Feed, Bulk, Webhook, Notify, Preview}
 }
 
 const (

@@ -19,16 +19,17 @@ const (
 	Bulk
 	Webhook
 	Notify
+	Preview
 	lanes
 )
 
 func (l Lane) String() string {
-	return [lanes]string{"request", "live", "feed", "bulk", "webhook", "push"}[l]
+	return [lanes]string{"request", "live", "feed", "bulk", "webhook", "push", "preview"}[l]
 }
 
 // callsOut reports whether a lane's jobs call the outside world. Such a lane refuses no request, parks
 // nothing for failing often, and drops what is a day old.
-func callsOut(l Lane) bool { return l == Webhook || l == Notify }
+func callsOut(l Lane) bool { return l == Webhook || l == Notify || l == Preview }
 
 // background reports whether the lane gives way to chat.
 func (l Lane) background() bool { return l > Live }

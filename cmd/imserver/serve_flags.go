@@ -85,6 +85,8 @@ func fileFlags(flags *flag.FlagSet, config *imserver.Config) {
 	flags.BoolVar(&config.FileRedirect, "file-redirect", false, "send downloads to signed URLs of the bucket in --files")
 	flags.StringVar(&config.CDNURL, "cdn-url", "", "`URL` of a cache in front of the server, which links to files then start with")
 	flags.DurationVar(&config.CDNMaxAge, "cdn-max-age", time.Hour, "`duration` for which the CDN may serve a file, even a deleted one, without asking again")
+	flags.BoolVar(&config.LinkPreviews, "link-previews", false, "fetch the links in messages and posts, and add previews of them")
+	flags.BoolVar(&config.LinkPreviewsPrivate, "link-previews-private", false, "let --link-previews reach private and loopback addresses")
 }
 
 func searchFlags(flags *flag.FlagSet, config *imserver.Config) {

@@ -41,7 +41,7 @@ type status struct {
 	Shards        int                            `json:"shards"`
 	Connections   int                            `json:"connections"`
 	MessagesTotal uint64                         `json:"messages_total"`
-	Lanes         map[string]timeline.LaneStatus `json:"lanes" doc:"By name: live, feed, bulk, webhook and push."`
+	Lanes         map[string]timeline.LaneStatus `json:"lanes" doc:"By name: live, feed, bulk, webhook, push and preview."`
 	Search        search.Status                  `json:"search,omitzero" doc:"Left out while search is off."`
 	Upgrade       *upgrade.Status                `json:"upgrade,omitzero" doc:"Left out unless a store of an earlier format is still being upgraded."`
 

@@ -77,7 +77,7 @@ test('two tabs hold to the server’s state through cuts and reloads', async (t)
   let draft;
   const bobWrites = async (text) => {
     const conv = pick(convs);
-    bobs.push(await asBob('POST', 'messages', { conv, text, mentions: conv === unsteady || random(4) ? [] : ['ann'] }));
+    bobs.push(await asBob('POST', 'messages', { conv, text, poll: { options: ['a', 'b'] }, mentions: conv === unsteady || random(4) ? [] : ['ann'] }));
   };
   const annWrites = (text) => {
     const [tab, conv] = [random(2), pick(steady)];
@@ -89,6 +89,10 @@ test('two tabs hold to the server’s state through cuts and reloads', async (t)
     (text) => mayFail(asBob('PATCH', somewhere(), { text })),
     () => mayFail(asBob('DELETE', somewhere())),
     () => mayFail(pick([asAnn, asBob])(pick(['PUT', 'DELETE']), `${somewhere()}/reactions/x`)),
+    async () => {
+      const poll = somewhere();
+      for (const voter of [asAnn, asBob]) await mayFail(voter('PUT', `${poll}/vote`, { options: pick([[], [0], [1]]) }));
+    },
     () => mayFail(asAnn('PUT', `${somewhere()}/hidden`)),
     () => mayFail(asBob(pick(['PUT', 'DELETE']), somewhere().replace('messages', 'pins'))),
     (text) => mayFail(asBob('POST', 'messages', { conv: bobs.at(-1).conv, thread: bobs.at(-1).seq, text })),
@@ -112,7 +116,7 @@ test('two tabs hold to the server’s state through cuts and reloads', async (t)
     },
   ];
 
-  const comparable = ({ seq, version, text, recalled, reactions, pinned, streaming, thread }) => ({ seq, version, text, recalled, reactions, pinned, streaming, thread });
+  const comparable = ({ seq, version, text, recalled, reactions, poll, pinned, streaming, thread }) => ({ seq, version, text, recalled, reactions, poll, pinned, streaming, thread });
   const summary = ({ conv, unread, mentioned, muted, pinned, last_seq, read_seq, last_message }) => ({ conv, unread, mentioned, muted, pinned, last_seq, read_seq, last: last_message?.seq });
   const byConv = (list) => list.map(summary).sort((a, b) => a.conv.localeCompare(b.conv));
   const stored = (conv) => asAnn('GET', `${path(conv)}/messages?after=0&limit=500`).then(({ items }) => items, () => []);

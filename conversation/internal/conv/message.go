@@ -46,6 +46,7 @@ type Trait uint8
 const (
 	NamesOthers Trait = 1 << iota
 	IsStreaming
+	IsPoll
 )
 
 func (h Header) Is(t Trait) bool { return h.Traits&t != 0 }

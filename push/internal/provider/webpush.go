@@ -5,7 +5,6 @@ import (
 	"crypto/ecdh"
 	"encoding/base64"
 	"errors"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -56,12 +55,8 @@ func NewWebPush(contact string, allowPrivate bool, key func(context.Context) (VA
 	if !strings.HasPrefix(contact, "https://") && !strings.HasPrefix(contact, "mailto:") {
 		return nil, errors.New("--push-contact must be a mailto: or https: URL")
 	}
-	w := &WebPush{contact: strings.TrimPrefix(contact, "mailto:"), key: key} // the library puts it back
-	dialer := &net.Dialer{Timeout: attemptTimeout}
-	if !allowPrivate {
-		w.guard = ssrf.New(ssrf.WithAnyPort())
-		dialer.Control = w.guard.Safe
-	}
+	dialer, guard := api.GuardedDialer(attemptTimeout, allowPrivate)
+	w := &WebPush{contact: strings.TrimPrefix(contact, "mailto:"), guard: guard, key: key} // the library puts the prefix back
 	w.client = newClient(&http.Transport{DialContext: dialer.DialContext})
 	w.tokens = steadyTokens{client: w.client, byService: recent.New[vapidToken](vapidTokenUse)}
 	return w, nil

@@ -27,6 +27,10 @@ func requestsThatShow(s *Server) map[string]M {
 	own := ann.Post("/v1/messages", M{"conv": group, "text": "mine", "custom": M{"a": secret}}).At("seq")
 	ben.Post("/v1/messages", M{"conv": channel, "text": secret})
 	recalled := ben.Post("/v1/messages", M{"conv": group, "text": "to be recalled", "client_id": secret}).At("seq")
+	poll := func() M {
+		return M{"conv": group, "seq": ben.Post("/v1/messages", M{"conv": group, "poll": M{"options": []string{"a", secret}}}).At("seq")}
+	}
+	voted, closed := poll(), poll()
 	theirs := M{"conv": group, "seq": ben.Post("/v1/messages", M{"conv": group, "text": secret}).At("seq")}
 	reaction := M{"conv": group, "seq": theirs["seq"], "emoji": "x"}
 	invited := ben.Post("/v1/groups", M{"name": secret}).At("conv").Str()
@@ -34,7 +38,7 @@ func requestsThatShow(s *Server) map[string]M {
 	ownPost := ann.Post("/v1/posts", M{"feed": "home", "text": "mine"}).At("id").Str()
 	ben.Post("/v1/posts/"+ownPost+"/comments", M{"text": secret})
 	return map[string]M{
-		"reaction.add": reaction, "reaction.remove": reaction, "pin.add": theirs, "pin.remove": theirs,
+		"reaction.add": reaction, "reaction.remove": reaction, "pin.add": theirs, "pin.remove": theirs, "vote.put": voted, "poll.close": closed,
 		"message.edit": {"conv": group, "seq": own, "text": "edited"}, "message.recall": {"conv": group, "seq": recalled},
 		"conversation.update": {"conv": group, "muted": true}, "conversation.read": theirs, "conversation.delivered": theirs,
 		"group.create": creating, "channel.create": creating,

@@ -59,6 +59,8 @@ func testGone(t *testing.T, options ...Option) {
 	w.writeUsers()
 	w.writeChats()
 	w.writeCalls()
+	w.writePolls()
+	w.writeScheduled()
 	w.writePosts()
 	w.writeReports()
 	w.writeSpam()

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/gateway/api/tags"
@@ -19,7 +20,7 @@ var kindsByName = map[string]string{
 	"post": "post", "repost": "post", "post.batch id": "post", "comment": "comment", "comment.add reply_to": "comment",
 	"code": "invitation", "file": "file", "team": "team", "q": "word", "hashtag": "word",
 	"call.accept id": "call", "call.signal id": "call", "call.end id": "call", "call.get id": "call",
-	"notice.read id": "notice", "notice.read up_to": "notice",
+	"notice.read id": "notice", "notice.read up_to": "notice", "scheduled.remove id": "scheduled",
 
 	"cursor": "", "since": "", "ranking": "", "emoji": "", "device": "", "token": "", "reason": "", "client_id": "",
 	"endpoint": "", "auth": "", "p256dh": "",
@@ -27,12 +28,16 @@ var kindsByName = map[string]string{
 
 // extras has the fields without which no request of an operation succeeds, where its tags do not tell.
 var extras = map[string]M{
-	"message.append": {"conv": thing("stream")},
-	"call.accept":    {"device": "phone"},
-	"call.signal":    {"device": "phone", "data": M{"sdp": "v=0"}},
-	"device.put":     {"provider": "apns", "token": "00ff"},
-	"follower.put":   {"user": thing("asker")},
+	"message.append":   {"conv": thing("stream")},
+	"call.accept":      {"device": "phone"},
+	"call.signal":      {"device": "phone", "data": M{"sdp": "v=0"}},
+	"device.put":       {"provider": "apns", "token": "00ff"},
+	"follower.put":     {"user": thing("asker")},
+	"vote.put":         {"options[]": 0},
+	"scheduled.create": {"send_at": tomorrow},
 }
+
+var tomorrow = time.Now().Add(24 * time.Hour).Format(time.RFC3339)
 
 // companions has, for a field, another that goes with it in a request which has both.
 var companions = map[string]string{"conv": "seq", "comment": "post"}

@@ -47,6 +47,7 @@ var kinds = map[string][]string{
 	"team":       {"team"},
 	"word":       {"word"},
 	"notice":     {"notice"},
+	"scheduled":  {"scheduled"},
 }
 
 func (d *deployment) newScene(side string) *scene {
@@ -104,6 +105,8 @@ func (c *scene) create(thing string) string {
 		return c.do("shared user", "post.create", M{"feed": "home", "text": c.text(), "team": c.team()}).At("id").Str()
 	case "comment":
 		return c.do("ann", "comment.add", M{"post": c.get("post"), "text": c.text()}).At("id").Str()
+	case "scheduled":
+		return c.do("ann", "scheduled.create", M{"to": c.get("ben"), "text": c.text(), "send_at": tomorrow}).At("id").Str()
 	case "link":
 		return c.do("ann", "file.upload", M{"name": c.text(), "keep": true}).At("url").Str()
 	case "file":
@@ -168,6 +171,9 @@ func (c *scene) found(op string, settings M) string {
 
 // talk has Ann write until the conversation has its subject, and returns its name.
 func (c *scene) talk(to M) string {
+	if to["streaming"] == nil {
+		to = with(to, M{"poll": M{"options": []string{"yes", c.text()}}})
+	}
 	for {
 		if sent := c.do("ann", "message.send", with(to, M{"text": c.text()})); sent.At("seq").Int() >= subject {
 			return sent.At("conv").Str()
@@ -194,6 +200,7 @@ func (c *scene) fill() {
 	}
 	for _, conv := range kinds["conv"] {
 		at := M{"conv": c.get(conv), "seq": subject}
+		c.do("ben", "vote.put", with(at, M{"options": []int{1}}))
 		c.do("ben", "reaction.add", with(at, M{"emoji": secret(c.side)}))
 		c.do("ben", "message.send", M{"conv": at["conv"], "text": c.text(), "mentions": []string{c.get("ann")}, "attachments": []M{{"url": c.get("link")}}})
 	}

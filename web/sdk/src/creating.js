@@ -10,4 +10,5 @@ export const creating = [
   'message.send',
   'post.create',
   'report.create',
+  'scheduled.create',
 ];

@@ -3,7 +3,7 @@
 /** @import {Resource} from './resource.js' */
 
 const MARKS = ['conversation', 'thread'];
-const MESSAGES = [...MARKS, 'message', 'pin', 'reaction', 'search'];
+const MESSAGES = [...MARKS, 'message', 'pin', 'reaction', 'vote', 'search'];
 const MEMBERSHIP = [...MESSAGES, 'member', 'invite', 'ban'];
 const POSTS = ['feed', 'post', 'hashtag', 'like', 'comment', 'activity', 'search'];
 const RELATIONS = [...POSTS, 'friend', 'follower', 'following', 'block'];
@@ -19,6 +19,8 @@ const CHANGES = {
   message: MESSAGES,
   pin: MESSAGES,
   reaction: MESSAGES,
+  vote: MESSAGES,
+  poll: MESSAGES,
   conversation: MEMBERSHIP,
   member: MEMBERSHIP,
   ban: MEMBERSHIP,
