@@ -39,7 +39,7 @@ func TestALoneNodeNeedsNoRedisAndRefusesASecond(t *testing.T) {
 				t.Errorf("a second node got %v", err)
 			}
 			sendToBob(t, s, 1)
-			Expect(t, bob.Event(), M{"message": M{"seq": 1}})
+			Expect(t, bob.Event(), M{"data": M{"seq": 1}})
 		})
 	}
 }
@@ -70,7 +70,7 @@ func TestTwoNodesOnPostgres(t *testing.T) {
 		t.Helper()
 		seq++
 		sendToBob(t, from, seq)
-		Expect(t, bob.Event(), M{"message": M{"seq": seq}})
+		Expect(t, bob.Event(), M{"data": M{"seq": seq}})
 	}
 	deliver(s)
 	deliver(s.Peer)
