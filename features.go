@@ -114,7 +114,7 @@ func (s *Server) wire(ctx context.Context) error {
 
 	// Push can fail to open, and erasure needs every other feature.
 	pushes, err := push.New(push.Options{
-		Config: c.Push, DB: db, Accounts: accounts, Chat: chat, Calls: calls, Notices: notices, Online: sessions.Online, Metrics: metrics,
+		Config: c.Push, DB: db, Accounts: accounts, Sync: s.sync, Chat: chat, Calls: calls, Notices: notices, Online: sessions.Online, Metrics: metrics,
 	})
 	if err != nil {
 		return err

@@ -3,6 +3,8 @@ package client_test
 import (
 	"bytes"
 	"context"
+	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -172,5 +174,52 @@ func TestPartsArriveAsHints(t *testing.T) {
 	w.check(err)
 	if got := w.until(bob, func(u client.Update) bool { return u.Part != nil }).Part; *got != part || version != started.Version+1 {
 		t.Errorf("got %+v, and version %d", got, version)
+	}
+}
+
+func TestAStreamThatWasCutShortIsReplaced(t *testing.T) {
+	w := newWorld(t)
+	bot := w.connect("bot")
+	stream := func(clientID string, failure error, words ...string) (client.Message, error) {
+		return bot.Stream(w.ctx, client.Draft{To: "bot", ClientID: clientID}, func(yield func(string, error) bool) {
+			for _, word := range words {
+				if !yield(word, nil) {
+					return
+				}
+			}
+			yield("", failure)
+		})
+	}
+	crashed, err := bot.Send(w.ctx, client.Draft{To: "bot", ClientID: "crashed", Streaming: true})
+	w.check(err)
+	_, err = bot.Append(w.ctx, client.Part{Conv: crashed.Conv, Seq: crashed.Seq, Part: 1, Text: "old"})
+	w.check(err)
+	if _, err := stream("failed", io.ErrUnexpectedEOF, "old"); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Fatal(err)
+	}
+	for i, clientID := range []string{"crashed", "failed", "fresh"} {
+		for _, words := range [][]string{{"new ", "text"}, {"never read"}} {
+			whole, err := stream(clientID, nil, words...)
+			if err != nil || whole.Seq != int64(i+1) || whole.Text != "new text" || whole.Streaming || whole.Interrupted {
+				t.Errorf("%s, %q: got %+v, %v", clientID, words, whole, err)
+			}
+		}
+	}
+}
+
+func TestSignalsAndReadMarksArriveAsHints(t *testing.T) {
+	w := newWorld(t)
+	alice, bob := w.connect("alice"), w.connect("bob")
+	group, err := alice.CreateGroup(w.ctx, client.GroupDraft{Members: []string{"bob"}})
+	w.check(err)
+	w.check(alice.ConversationSignal(w.ctx, client.ConversationSignalRequest{Conv: group.Conv, Custom: []byte(`{"a":1}`)}))
+	if got := w.until(bob, func(u client.Update) bool { return u.Signal != nil }).Signal; got.User != "alice" || string(got.Custom) != `{"a":1}` {
+		t.Errorf("got %+v", got)
+	}
+	sent, err := alice.Send(w.ctx, client.Draft{Conv: group.Conv, Text: "hello"})
+	w.check(err)
+	w.check(bob.MarkRead(w.ctx, group.Conv, sent.Seq))
+	if got := w.until(alice, func(u client.Update) bool { return u.Read != nil }).Read; *got != (client.Mark{Conv: group.Conv, User: "bob", Seq: sent.Seq}) {
+		t.Errorf("got %+v", got)
 	}
 }

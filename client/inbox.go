@@ -26,6 +26,8 @@ type Update struct {
 
 	Offline  error // why the socket was lost or refused; CaughtUp follows once the Conn is back
 	Typing   *Typing
+	Read     *Mark // in a group of up to 100
+	Signal   *Signal
 	Presence []Presence
 	Feed     string // this feed has something new
 	Part     *Part  // of a streamed message
@@ -155,6 +157,10 @@ func (in *inbox) push(f frame) error {
 		into = &update.Typing
 	case "call":
 		into = &update.Call
+	case "read":
+		into = &update.Read
+	case "signal":
+		into = &update.Signal
 	case "part":
 		into = &update.Part
 	case "presence":

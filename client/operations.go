@@ -1073,6 +1073,14 @@ func (c *Client) ConversationSearch(ctx context.Context, request ConversationSea
 	return call[Page[ListedConversation]](ctx, c.transport, op, request)
 }
 
+// ConversationSignal calls conversation.signal: send an object of the app's own to the other members of a direct
+// chat or a group who are connected. It is stored nowhere.
+func (c *Client) ConversationSignal(ctx context.Context, request ConversationSignalRequest) error {
+	op := operation{name: "conversation.signal", method: "POST", path: "/v1/conversations/{conv}/signal"}
+	_, err := call[struct{}](ctx, c.transport, op, request)
+	return err
+}
+
 // FollowAdd calls follow.add: follow a user, or ask to if their account is private.
 func (c *Client) FollowAdd(ctx context.Context, request FollowAddRequest) (FollowState, error) {
 	op := operation{name: "follow.add", method: "PUT", path: "/v1/users/{user}/follow"}
@@ -1110,6 +1118,24 @@ func (c *Client) MemberList(ctx context.Context, request MemberListRequest) (Pag
 func (c *Client) MessageAppend(ctx context.Context, request MessageAppendRequest) (MessageAppendResult, error) {
 	op := operation{name: "message.append", method: "POST", path: "/v1/conversations/{conv}/messages/{seq}/parts"}
 	return call[MessageAppendResult](ctx, c.transport, op, request)
+}
+
+// ReceiptList calls receipt.list: list the members of a group who have read a message, its author aside.
+func (c *Client) ReceiptList(ctx context.Context, request ReceiptListRequest) (Page[Receipt], error) {
+	op := operation{name: "receipt.list", method: "GET", path: "/v1/conversations/{conv}/messages/{seq}/receipts"}
+	return call[Page[Receipt]](ctx, c.transport, op, request)
+}
+
+// ThreadFollow calls thread.follow: follow a thread, and so be told of its replies.
+func (c *Client) ThreadFollow(ctx context.Context, request ThreadFollowRequest) (Conversation, error) {
+	op := operation{name: "thread.follow", method: "PUT", path: "/v1/threads/{conv}"}
+	return call[Conversation](ctx, c.transport, op, request)
+}
+
+// ThreadUnfollow calls thread.unfollow: stop following a thread, until one next writes or is mentioned in it.
+func (c *Client) ThreadUnfollow(ctx context.Context, request ThreadUnfollowRequest) (Conversation, error) {
+	op := operation{name: "thread.unfollow", method: "DELETE", path: "/v1/threads/{conv}"}
+	return call[Conversation](ctx, c.transport, op, request)
 }
 
 // UserErase calls user.erase: erase the caller, with all that they wrote. It is forbidden unless the server has

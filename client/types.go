@@ -446,7 +446,7 @@ type Conversation struct {
 	ReadSeq  int64 `json:"read_seq"`
 	// Others' messages above read_seq, less announcements and recalled, hidden or expired ones.
 	Unread int `json:"unread"`
-	// An unread message names the caller.
+	// An unread message names the caller, or everyone.
 	Mentioned        bool  `json:"mentioned"`
 	PeerReadSeq      int64 `json:"peer_read_seq"`
 	PeerDeliveredSeq int64 `json:"peer_delivered_seq"`
@@ -466,6 +466,14 @@ type Conversation struct {
 	MutedUntil time.Time `json:"muted_until,omitzero"`
 	// Absent if it has none. A thread has its parent's.
 	Team string `json:"team,omitzero"`
+	// It is as if muted until then.
+	SnoozedUntil time.Time `json:"snoozed_until,omitzero"`
+	// Which messages are pushed to the caller. One of `all`, `mentions`, `none`.
+	Notify string `json:"notify,omitzero"`
+	// What the caller has yet to send.
+	Draft string `json:"draft,omitzero"`
+	// The caller follows this thread.
+	Following bool `json:"following,omitzero"`
 	// A stranger has started it, and the caller has yet to accept.
 	Request bool `json:"request,omitzero"`
 }
@@ -484,6 +492,13 @@ type ConversationEdit struct {
 	Archived *bool           `json:"archived,omitzero"`
 	// Hides all up to this seq from the caller. It never moves back.
 	ClearedSeq int64 `json:"cleared_seq,omitzero"`
+	// Which messages are pushed. Null brings back the default: mentions in a channel, and otherwise all. One of
+	// `all`, `mentions`, `none`.
+	Notify *string `json:"notify,omitzero"`
+	// Mutes it until then. Null, or a time that has passed, ends that.
+	SnoozedUntil *time.Time `json:"snoozed_until,omitzero"`
+	// A text that only the caller's own devices see. Sending clears it.
+	Draft *string `json:"draft,omitzero"`
 	// True accepts a message request. False clears it away, and the sender is not told.
 	Accepted *bool `json:"accepted,omitzero"`
 }
@@ -495,7 +510,7 @@ type ConversationList struct {
 	HasMore    bool           `json:"has_more"`
 	// Everyone whom the items mention, by user ID.
 	Users map[string]Profile `json:"users,omitempty"`
-	// Muted conversations, message requests and threads are left out.
+	// Muted and snoozed conversations, message requests and threads are left out.
 	TotalUnread int64 `json:"total_unread"`
 	// How many message requests await the caller.
 	Requests int64 `json:"requests"`
@@ -516,7 +531,7 @@ type ConversationListRequest struct {
 // ConversationPage has pinned conversations first, then the latest.
 type ConversationPage struct {
 	Page[Conversation]
-	// Muted conversations, message requests and threads are left out.
+	// Muted and snoozed conversations, message requests and threads are left out.
 	TotalUnread int `json:"total_unread"`
 	// How many message requests await the caller.
 	Requests int64 `json:"requests"`
@@ -532,12 +547,21 @@ type ConversationSearchRequest struct {
 	Limit int64 `json:"limit,omitzero"`
 }
 
+// ConversationSignalRequest is the request of conversation.signal.
+type ConversationSignalRequest struct {
+	Conv   string          `json:"conv"`
+	Custom json.RawMessage `json:"custom"`
+}
+
 // Device is one of a user's phones or browsers that gets push notifications.
 type Device struct {
 	Device string `json:"device"`
 	// One of `apns`, `apns-voip`, `fcm`, `webpush`.
-	Provider  string    `json:"provider"`
-	Preview   bool      `json:"preview"`
+	// One of `apns`, `fcm`, `webpush`.
+	Provider string `json:"provider"`
+	Preview  bool   `json:"preview"`
+	// One of `messages`, `activity`.
+	Topics    *[]string `json:"topics"`
 	UpdatedAt time.Time `json:"updated_at"`
 }
 
@@ -551,6 +575,8 @@ type DeviceRegistration struct {
 	Subscription json.RawMessage `json:"subscription,omitempty"`
 	// False keeps all text out of its pushes. True by default.
 	Preview *bool `json:"preview,omitzero"`
+	// What is pushed to it. With none, messages, which includes notices and calls.
+	Topics []string `json:"topics,omitempty"`
 }
 
 // Draft is a message to send. It needs To or Conv, and Text, Custom, an attachment or Streaming.
@@ -571,6 +597,8 @@ type Draft struct {
 	Thread int64 `json:"thread,omitzero"`
 	// More text follows with message.append, and there need be none yet.
 	Streaming bool `json:"streaming,omitzero"`
+	// Mentions every member. The setting of this name says who may.
+	MentionAll bool `json:"mention_all,omitzero"`
 }
 
 // Error is the server's refusal of a request.
@@ -958,6 +986,11 @@ type Message struct {
 	Parent *MessageRef `json:"parent,omitzero"`
 	// When it disappears, if it was sent under retention_seconds. No event says so then.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// How many parts it has so far, while it streams.
+	Parts int64 `json:"parts,omitzero"`
+	// Its stream fell silent, or its author gave up. An edit of the text clears this.
+	Interrupted bool `json:"interrupted,omitzero"`
+	MentionAll  bool `json:"mention_all,omitzero"`
 }
 
 // MessageAppendRequest is the request of message.append.
@@ -970,6 +1003,8 @@ type MessageAppendRequest struct {
 	Text string `json:"text,omitzero"`
 	// This is the last part.
 	Done bool `json:"done,omitzero"`
+	// With done, says that the text is unfinished.
+	Interrupted bool `json:"interrupted,omitzero"`
 }
 
 // MessageAppendResult is the response to message.append.
@@ -999,6 +1034,9 @@ type MessageQuery struct {
 	After *int64 `json:"after,omitzero"`
 	// Newest first, with this seq in the middle of the page. It goes with neither before nor after.
 	Around int64 `json:"around,omitzero"`
+	// Only messages with such an attachment, by its mime, or with a link in their text. It goes with neither after
+	// nor around. One of `image`, `video`, `audio`, `file`, `link`.
+	Has string `json:"has,omitzero"`
 }
 
 // MessageRef names a message.
@@ -1098,6 +1136,8 @@ type Part struct {
 	Text string `json:"text,omitzero"`
 	// This is the last part.
 	Done bool `json:"done,omitzero"`
+	// With done, says that the text is unfinished.
+	Interrupted bool `json:"interrupted,omitzero"`
 }
 
 // Post is an entry of a feed.
@@ -1234,6 +1274,21 @@ type Reaction struct {
 	Me    bool `json:"me,omitzero"`
 }
 
+// Receipt is an object of the API.
+type Receipt struct {
+	User string `json:"user"`
+}
+
+// ReceiptListRequest is the request of receipt.list.
+type ReceiptListRequest struct {
+	Conv string `json:"conv"`
+	Seq  int64  `json:"seq"`
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
+}
+
 // Report is a user's complaint to the admin.
 type Report struct {
 	ID       string `json:"id"`
@@ -1306,6 +1361,15 @@ type Settings struct {
 	// How long a new message lasts, or 0.
 	RetentionSeconds *int  `json:"retention_seconds,omitzero"`
 	Listed           *bool `json:"listed,omitzero"`
+	// One of `admins`, `members`.
+	MentionAll string `json:"mention_all,omitzero"`
+}
+
+// Signal is an object of the app's own, which a user has sent to the connected members of a conversation.
+type Signal struct {
+	Conv   string          `json:"conv"`
+	User   string          `json:"user"`
+	Custom json.RawMessage `json:"custom,omitempty"`
 }
 
 // Standing is an account, with all that moderation has done to it.
@@ -1427,6 +1491,16 @@ type Thread struct {
 	Conv    string    `json:"conv"`
 	Replies int       `json:"replies"`
 	LastAt  time.Time `json:"last_at"`
+}
+
+// ThreadFollowRequest is the request of thread.follow.
+type ThreadFollowRequest struct {
+	Conv string `json:"conv"`
+}
+
+// ThreadUnfollowRequest is the request of thread.unfollow.
+type ThreadUnfollowRequest struct {
+	Conv string `json:"conv"`
 }
 
 // Token lets its holder act as a user.

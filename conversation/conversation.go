@@ -61,6 +61,7 @@ type Service struct {
 	events    syncTypes
 	webhooks  webhooks
 	observers []func(*timeline.Tx, Change)
+	onTotal   func(tx *timeline.Tx, user string, rose bool)
 
 	partOperations []api.Operation
 
@@ -79,6 +80,7 @@ type Service struct {
 	evictor         *timeline.Job[eviction]
 	updates         *timeline.Throttle[conv.MessageRef]
 	eraser          *timeline.Job[erasing]
+	waker           *timeline.Job[snooze]
 
 	send   *timeline.Command[sendCommand, jsontext.Value]
 	edit   *timeline.Command[editCommand, jsontext.Value]
@@ -87,7 +89,8 @@ type Service struct {
 
 	create   *timeline.Command[createCommand, createdGroup]
 	putKeyed *timeline.Command[keyedCommand, api.Empty]
-	mark     *timeline.Command[markCommand, api.Empty]
+	mark     *timeline.Command[markCommand, uint64]
+	follow   *timeline.Command[followCommand, api.Empty]
 	update   *timeline.Command[updateCommand, api.Empty]
 	delete   *timeline.Command[membership.Actor, api.Empty]
 
@@ -112,9 +115,11 @@ func New(o Options) *Service {
 	timeline.Declare(db, membership.ListKind)
 	s := &Service{
 		options: o, active: o.Accounts.NewMemo(), teamless: o.Accounts.NewMemo(), events: defineSyncTypes(o.Sync),
-		lists: chatlist.New(db, o.Accounts), channels: channel.New(db, o.Retention, toldMessage), directory: newDirectory(db),
+		channels: channel.New(db, o.Retention, toldMessage), directory: newDirectory(db),
 	}
 	s.webhooks, s.followers, s.streams = s.defineWebhooks(), channel.NewFollowers(s.channels), newStreams(s)
+	s.lists = chatlist.New(db, o.Accounts, s.newUnfollowing())
+	s.waker = timeline.NewJob(db, "conversation.wake", timeline.Feed, s.wake)
 	s.strangers = reach.NewStrangers(db, o.Reach)
 	s.sweeper = expiry.NewSweeper(db, expiry.Hooks{Erase: s.eraseExpired, Dropped: s.afterExpiry})
 	s.toPair = timeline.NewFanout(db, timeline.FanoutSpec{Name: "chat.direct", Lane: timeline.Live, Owner: account.Owner, Land: s.land, Prompt: true})
@@ -133,6 +138,7 @@ func New(o Options) *Service {
 	s.create = timeline.Define(db, "group.create", (*createCommand).plan, s.runCreate)
 	s.putKeyed = timeline.Define(db, "group.put", (*keyedCommand).plan, s.runPutKeyed)
 	s.mark = timeline.Define(db, "conversation.mark", (*markCommand).CrowdPlan, s.runMark)
+	s.follow = timeline.Define(db, "thread.follow", (*followCommand).Plan, s.runFollow)
 	s.update = timeline.Define(db, "conversation.update", (*updateCommand).Plan, s.runUpdate)
 	s.delete = timeline.Define(db, "conversation.delete", timeline.Freeing((*membership.Actor).Plan), s.runDelete)
 

@@ -54,6 +54,9 @@ func (s *Service) runDelete(tx *timeline.Tx, by *membership.Actor) (api.Empty, e
 	was := c.Settings(tx)
 	tx.Put(c.SettingsKey(), codec.Encode(conv.Settings{Deleted: c.IsJoined(), Erasing: c.IsJoined(), Erased: last, Expiry: was.Expiry, Team: was.Team}))
 	eraseParts(tx, c)
+	if membership.IsCrowd(c) {
+		c.NotifiedOfAll().Clear(tx)
+	}
 	s.endRequest(tx, c, relation.ByChat) // so the stranger's next message is a request again
 	s.tellRemoved(tx, *by, membership.StoreOf(c).Dissolve(tx, c))
 	if c.IsJoined() {

@@ -123,7 +123,7 @@ func (pushed) expired(s *Service, tx *timeline.Tx, c conv.Conv, last uint64) {
 
 func (p pushed) toldOfTyping(s timeline.Source, who membership.Actor) ([]string, error) {
 	others := conv.Without(p.audience(s, who.Conv, who.Conv.Messages().Head(s).Seq+1), who.User)
-	return membership.Unblocked(s, who.User, others), nil
+	return inTouch(s, who, others), nil
 }
 
 // pulled is the delivery of channels. Only a message that mentions a member goes to their sync.

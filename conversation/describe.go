@@ -33,10 +33,14 @@ type view struct {
 	ReadSeq          uint64             `json:"read_seq"`
 	ClearedSeq       uint64             `json:"cleared_seq"`
 	Unread           uint64             `json:"unread" doc:"Others' messages above read_seq, less announcements and recalled, hidden or expired ones."`
-	Mentioned        bool               `json:"mentioned" doc:"An unread message names the caller."`
+	Mentioned        bool               `json:"mentioned" doc:"An unread message names the caller, or everyone."`
 	PeerReadSeq      uint64             `json:"peer_read_seq"`
 	PeerDeliveredSeq uint64             `json:"peer_delivered_seq"`
 	Muted            bool               `json:"muted"`
+	SnoozedUntil     api.Time           `json:"snoozed_until,omitzero" doc:"It is as if muted until then."`
+	Notify           string             `json:"notify,omitzero" is:"enum=all|mentions|none" doc:"Which messages are pushed to the caller."`
+	Draft            string             `json:"draft,omitzero" doc:"What the caller has yet to send."`
+	Following        bool               `json:"following,omitzero" doc:"The caller follows this thread."`
 	Pinned           bool               `json:"pinned"`
 	Archived         bool               `json:"archived"`
 	Request          bool               `json:"request,omitzero" doc:"A stranger has started it, and the caller has yet to accept."`
@@ -76,8 +80,9 @@ func describeAs(s timeline.Source, a membership.Actor, reader func(timeline.Sour
 	v := &view{
 		Conv: c.Name, Kind: string(c.Kind), Settings: c.Host(s).Rules(s), Team: c.Team(s), Role: m.Role.String(), MemberCount: membership.Size(s, c),
 		FirstSeq: last + 1, LastSeq: last, ReadSeq: m.Read, ClearedSeq: m.Cleared,
-		Unread: a.UnreadWithout(s, m, expired), Mentioned: a.HasUnreadMention(s, m, expired),
+		Unread: a.UnreadWithout(s, m, expired), Mentioned: a.HasUnreadMention(s, m, expired) || hasUnreadMentionOfAll(s, a, m),
 		Muted: m.Muted, Pinned: m.Pinned, Archived: m.Archived, MutedUntil: m.ActiveMute(),
+		SnoozedUntil: m.SnoozedUntil, Notify: a.NotifyLevel(s, m), Draft: m.Draft,
 	}
 	if len(readable) > 0 {
 		v.FirstSeq = readable[0].First
@@ -104,7 +109,7 @@ func describeKind(s timeline.Source, a membership.Actor, m membership.Member, v 
 		}
 	case conv.Thread:
 		parent, _ := c.Parent(s)
-		v.Parent = &parent
+		v.Parent, v.Following = &parent, slices.Contains(membership.Roster(s, c), a.User)
 	default:
 		d := c.Details(s)
 		v.Name, v.Avatar, v.Custom = &d.Name, &d.Avatar, d.Custom
@@ -117,7 +122,7 @@ func listedView(s timeline.Source, a membership.Actor) (*view, int) {
 	if err != nil {
 		return nil, 0
 	}
-	bytes := 500 + len(v.LastMessage) + len(v.Custom) + account.Size(s, v.users...)
+	bytes := 500 + len(v.LastMessage) + len(v.Custom) + len(v.Draft) + account.Size(s, v.users...)
 	if v.Name != nil {
 		bytes += len(*v.Name) + len(*v.Avatar)
 	}

@@ -100,11 +100,12 @@ func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, err
 		return nil, errStreaming
 	}
 	before, told := timeline.EncodeJSON(tx, m.content), deliveryOf(c).missedByChanges(tx, c, in.Seq)
-	carried := m.links()
+	carried, media := m.links(), m.media()
+	completes := m.Interrupted && in.Text.Set
 	if err := in.apply(tx, m); err != nil {
 		return nil, err
 	}
-	if bytes.Equal(before, timeline.EncodeJSON(tx, m.content)) {
+	if !completes && bytes.Equal(before, timeline.EncodeJSON(tx, m.content)) {
 		return render(tx, current, c, in.User), nil
 	}
 	if m.Poll == nil { // which is content enough
@@ -113,15 +114,17 @@ func (s *Service) runEdit(tx *timeline.Tx, in *editCommand) (jsontext.Value, err
 	if err := cmp.Or(in.Permit.mayWrite(tx, in.Actor, caller, tx.Now()), err); err != nil {
 		return nil, err
 	}
-	m.EditedAt = api.TimeOf(tx.Now())
+	m.EditedAt, m.Interrupted = api.TimeOf(tx.Now()), m.Interrupted && !completes
 	m.Fit(m.Text)
 	current = replaceMessage(tx, c, m)
 	s.previews.Review(tx, c.Owner.Slot(), conv.MessageRef{Conv: c, Seq: m.Seq}, current.JSON)
 	dropEndedChunks(tx, c, m.Seq)
+	indexMedia(tx, c, m.Seq, media, false)
+	indexMedia(tx, c, m.Seq, m.media(), true)
 	s.options.Files.Carry(tx, m.carrier(), carried, m.links())
 	s.tellChanged(tx, c, current)
 	s.tell(tx, c, conv.Distinct(slices.Concat(told, deliveryOf(c).missedByChanges(tx, c, in.Seq))), conv.News{What: conv.WasChanged, Seq: in.Seq}, nil)
-	s.changed(tx, Rewritten, c, in.Seq, "")
+	s.changed(tx, Rewritten, c, in.Seq)
 	return render(tx, current, c, in.User), nil
 }
 

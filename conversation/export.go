@@ -9,6 +9,7 @@ import (
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/expiry"
 	"github.com/imserver/imserver/conversation/internal/membership"
+	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/personal"
@@ -16,14 +17,17 @@ import (
 
 // exportedConversation is what a user has set of one conversation.
 type exportedConversation struct {
-	Conv     conv.Conv           `json:"conv"`
-	Name     string              `json:"name,omitzero"`
-	Role     string              `json:"role"`
-	ReadSeq  uint64              `json:"read_seq"`
-	Muted    bool                `json:"muted"`
-	Pinned   bool                `json:"pinned"`
-	Archived bool                `json:"archived"`
-	Invites  []membership.Invite `json:"invites,omitempty"`
+	Conv         conv.Conv           `json:"conv"`
+	Name         string              `json:"name,omitzero"`
+	Role         string              `json:"role"`
+	ReadSeq      uint64              `json:"read_seq"`
+	Muted        bool                `json:"muted"`
+	Pinned       bool                `json:"pinned"`
+	Archived     bool                `json:"archived"`
+	Notify       string              `json:"notify,omitzero"`
+	SnoozedUntil api.Time            `json:"snoozed_until,omitzero"`
+	Draft        string              `json:"draft,omitzero"`
+	Invites      []membership.Invite `json:"invites,omitempty"`
 }
 
 // exportConversations writes those that a user is in, and their messages in the direct ones.
@@ -58,7 +62,7 @@ func exportMembership(s timeline.Source, a membership.Actor, write personal.Writ
 	if !isMember {
 		return nil
 	}
-	line := exportedConversation{c, NameOf(s, c.Name), m.Role.String(), m.Read, m.Muted, m.Pinned, m.Archived, nil}
+	line := exportedConversation{c, NameOf(s, c.Name), m.Role.String(), m.Read, m.Muted, m.Pinned, m.Archived, m.Notify, m.SnoozedUntil, m.Draft, nil}
 	if m.MadeInvites {
 		line.Invites = slices.DeleteFunc(membership.AllInvites(s, c), func(i membership.Invite) bool { return i.CreatedBy != a.User })
 	}

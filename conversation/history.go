@@ -22,18 +22,26 @@ type historyRequest struct {
 	Before *uint64 `json:"before" doc:"Newest first, from below this seq."`
 	After  *uint64 `json:"after" doc:"Oldest first, from above this seq. The cursor can then be polled for new messages."`
 	Around *uint64 `json:"around" is:"min=1" doc:"Newest first, with this seq in the middle of the page. It goes with neither before nor after."`
+	Has    string  `json:"has" is:"enum=image|video|audio|file|link" doc:"Only messages with such an attachment, by its mime, or with a link in their text. It goes with neither after nor around."`
 	api.Page
 }
 
 func (s *Service) listMessages(ctx context.Context, caller api.Caller, r *historyRequest) (page api.List[jsontext.Value], _ error) {
 	who, err := s.actor(ctx, caller, r.Conv)
-	if err == nil && r.Around != nil && (r.Before != nil || r.After != nil) {
+	read := history
+	switch {
+	case err != nil:
+	case r.Around != nil && (r.Before != nil || r.After != nil):
 		err = problem.Invalid.Errorf("around goes with neither before nor after")
+	case r.Has != "" && (r.Around != nil || r.After != nil):
+		err = problem.Invalid.Errorf("has goes with neither after nor around")
+	case r.Has != "":
+		read, err = historyHaving, s.awaitRebuilt(ctx, "files and links")
 	}
 	if err != nil {
 		return page, err
 	}
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[jsontext.Value], error) { return history(v, who, r) })
+	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[jsontext.Value], error) { return read(v, who, r) })
 }
 
 func history(s timeline.Source, a membership.Actor, r *historyRequest) (list api.List[jsontext.Value], _ error) {

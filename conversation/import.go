@@ -359,7 +359,7 @@ func (s *Service) appendPast(tx *timeline.Tx, m pastMessage, c conv.Conv, replyT
 		e.Value = replaceMessage(tx, c, whole)
 	}
 	s.addParts(tx, c, e.Value, true)
-	s.changed(tx, Imported, c, e.Seq, "")
+	s.changed(tx, Imported, c, e.Seq)
 	return e.Seq
 }
 

@@ -22,7 +22,7 @@ type listRequest struct {
 
 type conversationList struct {
 	api.List[*view]
-	TotalUnread uint64 `json:"total_unread" doc:"Muted conversations, message requests and threads are left out."`
+	TotalUnread uint64 `json:"total_unread" doc:"Muted and snoozed conversations, message requests and threads are left out."`
 	Requests    int64  `json:"requests" doc:"How many message requests await the caller."`
 }
 
@@ -76,7 +76,7 @@ func (page *conversationList) fill(s timeline.Source, user string, entries []cha
 	})
 	page.TotalUnread -= chatlist.BadgeOf(entries[:passed])
 	for _, v := range page.Items {
-		page.TotalUnread += chatlist.Item{Entry: chatlist.Entry{Unread: v.Unread, Muted: v.Muted, Request: v.Request}}.Badge()
+		page.TotalUnread += chatlist.Item{Entry: chatlist.Entry{Unread: v.Unread, Muted: v.Muted || v.SnoozedUntil != 0, Request: v.Request}}.Badge()
 	}
 	page.Users = profilesIn(s, page.Items)
 	return passed
@@ -107,8 +107,19 @@ func (s *Service) addToDirectory(tx *timeline.Tx, c conv.Conv) {
 	}
 }
 
-// Rebuild returns the step that puts each group in the directory. It is called before the DB starts.
+// Rebuild returns the steps that make what chat derives from its rows. It is called before the DB starts.
 func (s *Service) Rebuild() timeline.Visitor {
+	steps := []timeline.Visitor{s.rebuildDirectory(), s.rebuildMedia(), s.lists.Rebuild()}
+	return func(ctx context.Context, rows []timeline.Write) (err error) {
+		for i := 0; i < len(steps) && err == nil; i++ {
+			err = steps[i](ctx, rows)
+		}
+		return err
+	}
+}
+
+// rebuildDirectory returns the step that puts each group in the directory.
+func (s *Service) rebuildDirectory() timeline.Visitor {
 	isGroup := func(key timeline.Key, _ []byte) bool {
 		c, isConv := conv.OwnerOf(key)
 		return isConv && c.Kind == conv.Group && key == c.DetailsKey()
@@ -118,8 +129,16 @@ func (s *Service) Rebuild() timeline.Visitor {
 	})
 }
 
-// rebuildPatience is how long a request waits for the directory to be complete.
+// rebuildPatience is how long a request waits for a list to be complete.
 const rebuildPatience = 20 * time.Second
+
+func (s *Service) awaitRebuilt(ctx context.Context, list string) error {
+	complete, err := s.options.DB.AwaitRebuilt(ctx, rebuildPatience)
+	if err == nil && !complete {
+		err = problem.Unavailable.Errorf("the list of %s is being made, which happens once; ask again shortly", list)
+	}
+	return err
+}
 
 type directoryRequest struct {
 	User string `json:"user" is:"user" doc:"List this user's conversations, as they see them, in place of all groups and channels."`
@@ -140,14 +159,13 @@ func (s *Service) listAll(ctx context.Context, r *directoryRequest) (list api.Li
 			return list, err
 		}
 		own, err := s.listConversations(ctx, api.Caller{User: r.User}, &r.listRequest)
+		for _, v := range own.Items {
+			v.Draft = "" // which only the user's own devices see
+		}
 		return own.List, err
 	}
-	complete, err := s.options.DB.AwaitRebuilt(ctx, rebuildPatience)
-	if err != nil {
+	if err := s.awaitRebuilt(ctx, "groups"); err != nil {
 		return list, err
-	}
-	if !complete {
-		return list, problem.Unavailable.Errorf("the list of groups is being made, which happens once; ask again shortly")
 	}
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (api.List[*view], error) {
 		list, err := api.Events(v, cursors, r.Page, listingKind.Of(owner), api.NewestFirst,

@@ -23,28 +23,32 @@ type markCommand struct {
 func (s *Service) beginMark(what conv.NewsType) func(context.Context, api.Caller, *markRequest) (api.Pending, error) {
 	return func(ctx context.Context, caller api.Caller, r *markRequest) (api.Pending, error) {
 		who, err := s.actor(ctx, caller, r.Conv)
-		return s.thenView(ctx, who, s.mark.Bind(&markCommand{who, what, *r.Seq})), err
+		mark := s.mark.Bind(&markCommand{who, what, *r.Seq})
+		if what == conv.WasRead && who.Conv.Kind == conv.Group {
+			mark = s.thenHintRead(ctx, who, mark)
+		}
+		return s.thenView(ctx, who, mark), err
 	}
 }
 
-func (s *Service) runMark(tx *timeline.Tx, in *markCommand) (api.Empty, error) {
+// runMark returns where the mark has moved to, or 0 if it has not.
+func (s *Service) runMark(tx *timeline.Tx, in *markCommand) (uint64, error) {
 	c := in.Conv
 	m, err := in.Member(tx)
 	if err != nil {
-		return api.Empty{}, err
+		return 0, err
 	}
 	n, mark := conv.News{What: in.What, User: in.User, Seq: min(in.Seq, c.Messages().Head(tx).Seq)}, &m.Delivered
 	if in.What == conv.WasRead {
 		mark = &m.Read
 	}
 	if n.Seq <= *mark {
-		return api.Empty{}, nil
+		return 0, nil
 	}
 	*mark = n.Seq
 	membership.Put(tx, c, in.User, m)
 	if in.What == conv.WasRead {
 		n.Unread = in.Unread(tx, m)
-		s.changed(tx, Read, c, n.Seq, in.User)
 	}
 	// Telling a whole group of each member's mark would cost the square of its size.
 	told := []string{in.User}
@@ -52,7 +56,7 @@ func (s *Service) runMark(tx *timeline.Tx, in *markCommand) (api.Empty, error) {
 		told = membership.Roster(tx, c)
 	}
 	s.tell(tx, c, told, n, timeline.EncodeJSON(tx, markData{c.Name, n.Seq, in.User}))
-	return api.Empty{}, nil
+	return n.Seq, nil
 }
 
 // beginHide takes a message out of one member's view, and nobody else's.
@@ -87,7 +91,6 @@ func (s *Service) conceal(tx *timeline.Tx, who membership.Actor, m membership.Me
 	deliveryOf(c).concealed(tx, who, n.Seq)
 	n.Unread = who.Unread(tx, m)
 	s.tell(tx, c, []string{who.User}, n, nil)
-	s.changed(tx, Read, c, m.Read, who.User)
 }
 
 // whoHid returns those of some members who have hidden a message.

@@ -37,7 +37,9 @@ func (s *Service) tell(tx *timeline.Tx, c conv.Conv, users []string, n conv.News
 
 func (s *Service) land(tx *timeline.Tx, user string, payload, preview []byte) {
 	n := codec.Decode[conv.News](payload)
-	s.lists.Update(tx, user, n)
+	if rose, fell := s.lists.Update(tx, user, n); (rose || fell) && n.What != conv.WasSent && s.onTotal != nil {
+		s.onTotal(tx, user, rose)
+	}
 	if n.What != conv.WasRemoved && membership.Lacks(tx, user, n.Team) {
 		s.startEviction(tx, user)
 		return

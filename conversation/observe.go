@@ -20,15 +20,13 @@ import (
 
 // This file is how features above chat, such as search, push and webhooks, follow it and read it.
 
-// Change is something that a command has done to a message, or to a member's marks.
+// Change is something that a command has done to a message.
 type Change struct {
 	Type ChangeType
 	// Slot is the conversation's, which the command holds.
 	Slot timeline.Slot
 	Conv string
 	Seq  uint64
-	// User is whose mark has moved.
-	User string
 }
 
 // ChangeType says what has changed.
@@ -39,8 +37,6 @@ const (
 	Sent ChangeType = iota + 1
 	// Rewritten is a message whose content was edited, recalled or erased.
 	Rewritten
-	// Read is a read mark that has moved to Seq.
-	Read
 	// Imported is a message of the past, which is news to nobody.
 	Imported
 )
@@ -50,9 +46,15 @@ func (s *Service) Observe(observer func(*timeline.Tx, Change)) {
 	s.observers = append(s.observers, observer)
 }
 
-func (s *Service) changed(tx *timeline.Tx, what ChangeType, c conv.Conv, seq uint64, user string) {
+// ObserveTotal has observer called, in a user's slot, when their TotalUnread may have risen or fallen by anything but
+// a new message. It does not hear of what others do in a channel. It is set once, before the DB starts.
+func (s *Service) ObserveTotal(observer func(tx *timeline.Tx, user string, rose bool)) {
+	s.onTotal = observer
+}
+
+func (s *Service) changed(tx *timeline.Tx, what ChangeType, c conv.Conv, seq uint64) {
 	for _, observer := range s.observers {
-		observer(tx, Change{what, c.Owner.Slot(), c.Name, seq, user})
+		observer(tx, Change{what, c.Owner.Slot(), c.Name, seq})
 	}
 }
 
@@ -166,6 +168,18 @@ func Audience(s timeline.Source, name string, seq uint64) []string {
 	return conv.Without(deliveryOf(c).audience(s, c, seq), from)
 }
 
+// Crowd returns up to n more of a channel's members, besides its Audience, who may want a push for a message.
+// from is 0 at first, and next is 0 at the end.
+func Crowd(s timeline.Source, name string, seq, from uint64, n int) (users []string, next uint64) {
+	c := conv.ParseStored(s, name)
+	if !membership.IsCrowd(c) {
+		return nil, 0
+	}
+	m := c.Messages().Event(s, seq).Value
+	users, next = membership.ToNotify(s, c, m.Is(conv.MentionsAll), from, n)
+	return conv.Without(users, append(Audience(s, name, seq), m.From)...), next
+}
+
 // Standing is how one user stands to one message now.
 type Standing struct {
 	// MaySee is false once they have left, or hidden it. The rest is then zero.
@@ -175,19 +189,24 @@ type Standing struct {
 	Muted, Mentioned bool
 	// Request says that it is in a message request that they have not accepted.
 	Request bool
+	// Notified says that their mute and their level of notification let it be pushed.
+	Notified bool
 }
 
 // StandingOf returns a user's standing to a message.
 func StandingOf(s timeline.Source, user, name string, seq uint64) Standing {
 	c := conv.ParseStored(s, name)
 	m, found := membership.Find(s, c, user)
-	if !found || !(membership.Actor{Conv: c, User: user}).Shows(s, m, seq) {
+	who := membership.Actor{Conv: c, User: user}
+	if !found || !who.Shows(s, m, seq) {
 		return Standing{}
 	}
 	host, _ := membership.Find(s, c.Host(s), user)
+	muted, level := m.IsMuted() || host.IsMuted(), who.NotifyLevel(s, m)
+	mentioned := m.LastMention >= seq && c.MentionsOf(user).Has(s, seq) || isMentionedWithAll(s, who, seq)
 	return Standing{
-		MaySee: true, Seen: max(m.Read, m.Delivered) >= seq, Muted: m.Muted || host.Muted,
-		Mentioned: m.LastMention >= seq && c.MentionsOf(user).Has(s, seq), Request: membership.RequestedOf(s, c) == user,
+		MaySee: true, Seen: max(m.Read, m.Delivered) >= seq, Muted: muted, Mentioned: mentioned, Request: membership.RequestedOf(s, c) == user,
+		Notified: level == membership.NotifyAll && !muted || level != membership.NotifyNone && mentioned,
 	}
 }
 
@@ -240,6 +259,7 @@ type recipient struct {
 	Online    bool   `json:"online"`
 	Muted     bool   `json:"muted"`
 	Mentioned bool   `json:"mentioned"`
+	Notified  bool   `json:"notified,omitzero" doc:"Their mute and their level of notification let it be pushed."`
 	Request   bool   `json:"request,omitzero" doc:"It is in a message request to them, and so should not be pushed."`
 }
 
@@ -258,7 +278,7 @@ func (s *Service) fillCreatedWebhook(ctx context.Context, ref conv.MessageRef) (
 		online := s.options.Online(ctx, users)
 		for i, standing := range timeline.Map(v, users, func(user string) Standing { return StandingOf(v, user, ref.Conv.Name, ref.Seq) }) {
 			if standing.MaySee {
-				data.Recipients = append(data.Recipients, recipient{users[i], online[i], standing.Muted, standing.Mentioned, standing.Request})
+				data.Recipients = append(data.Recipients, recipient{users[i], online[i], standing.Muted, standing.Mentioned, standing.Notified, standing.Request})
 			}
 		}
 		return data, nil

@@ -56,13 +56,18 @@ func (s *Service) conversationOperations() []api.Operation {
 			Returns(view{}).Shows(conversationReaders...).
 			Doc("Change one's own view, or a group's details. `name`, `avatar`, `custom` and `settings` need an admin of the group, but either user of a direct chat sets `settings.retention_seconds`."),
 		api.Ordered("conversation.read", "POST"+oneConv+"/read", s.beginMark(conv.WasRead)).Names(api.ReadsIn, "conv").
-			Returns(view{}).Shows(conversationReaders...).
+			Returns(view{}).Shows(conversationReaders...).Pushes(readPush).
 			Doc("Move the read mark. A mark never moves back, nor past the last message."),
 		api.Ordered("conversation.delivered", "POST"+oneConv+"/delivered", s.beginMark(conv.WasDelivered)).Names(api.ReadsIn, "conv").
 			Returns(view{}).Shows(conversationReaders...).
 			Doc("Move the delivery mark."),
 		api.Op("conversation.typing", "POST"+oneConv+"/typing", s.typing).Names(api.WritesIn, "conv").Pushes(typingPush).
 			Doc("Tell the other members that the caller is typing."),
+		api.Ordered("conversation.signal", "POST"+oneConv+"/signal", s.beginSignal).Names(api.WritesIn, "conv").
+			ImpliedBy("message.send").Needs("message.send").Returns(api.Empty{}).Pushes(signalPush).
+			Doc("Send an object of the app's own to the other members of a direct chat or a group who are connected. It is stored nowhere."),
+		api.Op("receipt.list", "GET"+oneMessage+"/receipts", s.listReceipts).Names(api.ReadsIn, "conv").
+			Doc("List the members of a group who have read a message, its author aside."),
 		api.Op("conversation.sync", "GET"+oneConv+"/sync", s.syncChannel).Names(api.ReadsIn, "conv").Pushes(channel.Push).
 			Doc("Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present."),
 		api.Op("group.create", "POST /v1/groups", s.creating(conv.Group)).Names(api.Invites, "members").Texts("name").
@@ -72,6 +77,10 @@ func (s *Service) conversationOperations() []api.Operation {
 			HonoursVetting().Shows(conversationReaders...).In("last_message").
 			Doc("Create a channel, owned by the caller."),
 		api.Op("thread.list", "GET /v1/threads", s.listThreads).NamesNobody().Doc("List the threads that the caller follows, the latest first."),
+		api.Ordered("thread.follow", "PUT /v1/threads/{conv}", s.beginFollow(true)).Names(api.ReadsIn, "conv").
+			Returns(view{}).Shows(conversationReaders...).Doc("Follow a thread, and so be told of its replies."),
+		api.Ordered("thread.unfollow", "DELETE /v1/threads/{conv}", s.beginFollow(false)).Names(api.ReadsIn, "conv").
+			Returns(view{}).Shows(conversationReaders...).Doc("Stop following a thread, until one next writes or is mentioned in it."),
 	}
 }
 

@@ -21,6 +21,8 @@ type parts struct {
 	filesPart
 	streamPart
 	mentionsPart
+	mentionAllPart
+	mediaPart
 	pinPart
 	threadPart
 	previewsPart
@@ -31,8 +33,9 @@ type parts struct {
 // sentParts is the list of what message.send takes for the parts. It stays comparable, so that a send can tell
 // at once that it has none.
 type sentParts struct {
-	Poll     *newPoll `json:"poll,omitzero"`
-	Previews *bool    `json:"previews,omitzero" doc:"False leaves out the previews of its links."`
+	Poll       *newPoll `json:"poll,omitzero"`
+	Previews   *bool    `json:"previews,omitzero" doc:"False leaves out the previews of its links."`
+	MentionAll bool     `json:"mention_all,omitzero" doc:"Mentions every member. The setting of this name says who may."`
 }
 
 // allParts has one of each, in order.
@@ -179,7 +182,7 @@ func (s *Service) endMessage(tx *timeline.Tx, c conv.Conv, m *message, why endin
 			c.NeverUnread().Put(tx, m.Seq, false)
 		}
 	}
-	s.changed(tx, Rewritten, c, m.Seq, "")
+	s.changed(tx, Rewritten, c, m.Seq)
 }
 
 func eraseParts(tx *timeline.Tx, c conv.Conv) {

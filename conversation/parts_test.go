@@ -39,6 +39,20 @@ var partSamples = map[reflect.Type]partSample{
 		said:    content{Text: "a", Mentions: []string{"bob"}},
 		hasRows: func(c *testChat, s timeline.Source, m *message) bool { return c.conv.MentionsOf("bob").Has(s, m.Seq) },
 	},
+	reflect.TypeFor[mentionAllPart](): {
+		said: content{Text: "a"},
+		give: func(c *testChat, tx *timeline.Tx, seq uint64) error {
+			m := parseMessage(tx, c.stored(tx, seq))
+			m.MentionAll = true
+			c.addParts(tx, c.conv, replaceMessage(tx, c.conv, m), false)
+			return nil
+		},
+		hasRows: func(c *testChat, s timeline.Source, m *message) bool { return c.conv.MentionsOfAll().Has(s, m.Seq) },
+	},
+	reflect.TypeFor[mediaPart](): {
+		said:    content{Text: "https://example.com"},
+		hasRows: func(c *testChat, s timeline.Source, m *message) bool { return c.conv.Having("link").Has(s, m.Seq) },
+	},
 	reflect.TypeFor[pinPart](): {
 		said: content{Text: "a"},
 		give: func(c *testChat, tx *timeline.Tx, seq uint64) error {
@@ -168,4 +182,23 @@ func TestAPartEndsWithItsMessage(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASetOfSeqsIsListedFromTheTopAcrossItsRows(t *testing.T) {
+	c := newTestChat(t, conv.Direct)
+	set := c.conv.Having("link")
+	c.commit(func(tx *timeline.Tx) {
+		for _, seq := range []uint64{1, 4095, 4096, 9000, 1_000_000} {
+			set.Put(tx, seq, true)
+		}
+	})
+	c.commit(func(tx *timeline.Tx) {
+		for within, want := range map[timeline.Span][]uint64{
+			{First: 1, Last: 1 << 62}: {1_000_000, 9000}, {First: 1, Last: 8999}: {4096, 4095}, {First: 2, Last: 4095}: {4095}, {First: 1, Last: 0}: nil,
+		} {
+			if got := set.Last(tx, within, 2); !slices.Equal(got, want) {
+				t.Errorf("%v: got %v, want %v", within, got, want)
+			}
+		}
+	})
 }

@@ -38,6 +38,8 @@ type sendCommand struct {
 	ReplyTo uint64          `json:"reply_to,omitzero"`
 	Thread  uint64          `json:"thread,omitzero"`
 	Permit  permit          `json:"permit"`
+	// KeepsDraft is for a message that its author has not just typed.
+	KeepsDraft bool `json:"keeps_draft,omitzero"`
 	mentions
 	// AtLimit is the answer if the conversation turns out to be new.
 	AtLimit *problem.Error `json:"no_room,omitzero"`
@@ -189,7 +191,12 @@ func (s *Service) sendNew(tx *timeline.Tx, in *sendCommand) conv.Stored {
 		sender, _ := membership.Find(tx, c, in.User)
 		sender.Read = seq
 		s.noteRequest(tx, in.Actor, in.Permit, &sender)
-		membership.Put(tx, c, in.User, sender)
+		if sender.Draft == "" || in.KeepsDraft {
+			membership.Put(tx, c, in.User, sender)
+		} else {
+			sender.Draft = ""
+			s.putPreferences(tx, in.Actor, sender)
+		}
 	}
 	in.record(tx, c, seq)
 	membership.StoreOf(c).NoteWriter(tx, in.Actor, in.heard())
@@ -207,7 +214,7 @@ func (s *Service) publish(tx *timeline.Tx, d *draft, what conv.NewsType) conv.St
 	deliveryOf(c).sent(s, tx, c, conv.News{What: what, User: d.User, Seq: e.Seq, ID: e.ID}, e.Value)
 	s.webhooks.created.Emit(tx, c.Owner.Slot(), conv.MessageRef{Conv: c, Seq: e.Seq})
 	if !d.Streaming {
-		s.changed(tx, Sent, c, e.Seq, "")
+		s.changed(tx, Sent, c, e.Seq)
 	}
 	tx.After(s.options.Committed)
 	if tracer := s.options.Tracer; tracer != nil && what == conv.WasSent {

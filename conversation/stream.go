@@ -62,7 +62,7 @@ func streamedSoFar(s timeline.Source, c conv.Conv, first conv.Stored) *message {
 	text.WriteString(m.Text)
 	for _, part := range s.Scan(streamPartition(c, first.Seq).Prefix(chunkPrefix, maxChunks)) {
 		text.Write(part.Value)
-		m.Version++
+		m.Version, m.Parts = m.Version+1, m.Parts+1
 	}
 	m.Text = text.String()
 	return m
@@ -92,7 +92,11 @@ func newStreams(s *Service) *streams {
 }
 
 // streamPart is the chunks of a streamed message.
-type streamPart struct{ partDefaults }
+type streamPart struct {
+	partDefaults
+	Parts       uint64 `json:"parts,omitzero" doc:"How many parts it has so far, while it streams."`
+	Interrupted bool   `json:"interrupted,omitzero" doc:"Its stream fell silent, or its author gave up. An edit of the text clears this."`
+}
 
 func (streamPart) added(s *Service, tx *timeline.Tx, c conv.Conv, first conv.Stored, _ bool) {
 	if first.Is(conv.IsStreaming) {
@@ -110,6 +114,7 @@ func (streamPart) show(from timeline.Source, viewer membership.Actor, m conv.Sto
 }
 
 func (streamPart) erase(_ *Service, tx *timeline.Tx, c conv.Conv, m *message, why ending) {
+	m.Interrupted = false
 	switch {
 	case why == byRecall && m.Streaming:
 		m.Version += dropChunks(tx, c, m.Seq) // readers have seen a version for each
@@ -138,7 +143,7 @@ func (ss *streams) tend(tx *timeline.Tx, ref conv.MessageRef) {
 	case due.After(tx.Now()):
 		ss.watch.StartAt(tx, c.Owner.Slot(), ref, due)
 	case m.Is(conv.IsStreaming) && !isGone(tx, c, m.Seq):
-		ss.end(tx, c, m, state, 1)
+		ss.end(tx, c, m, state, 1, true)
 		ss.watch.StartAt(tx, c.Owner.Slot(), ref, tx.Now().Add(ss.silence))
 	default:
 		dropChunks(tx, c, ref.Seq)
@@ -146,18 +151,20 @@ func (ss *streams) tend(tx *timeline.Tx, ref conv.MessageRef) {
 }
 
 // end folds the chunks into the message. It raises the version unless a last chunk just has.
-func (ss *streams) end(tx *timeline.Tx, c conv.Conv, first conv.Stored, state streamState, raise uint64) {
+func (ss *streams) end(tx *timeline.Tx, c conv.Conv, first conv.Stored, state streamState, raise uint64, interrupted bool) {
 	state.ended, state.lastAt = true, api.TimeOf(tx.Now())
 	tx.Put(streamKey(c, first.Seq), codec.Encode(state))
 	m := streamedSoFar(tx, c, first)
 	m.Streaming, m.Version = false, m.Version+raise-1
+	m.Parts, m.Interrupted = 0, interrupted
 	if tx.Failed() {
 		return
 	}
+	indexMedia(tx, c, m.Seq, m.media(), true)
 	s := ss.service
 	s.tellChanged(tx, c, replaceMessage(tx, c, m))
 	s.tell(tx, c, deliveryOf(c).missedByChanges(tx, c, m.Seq), conv.News{What: conv.WasChanged, Seq: m.Seq}, nil)
-	s.changed(tx, Sent, c, m.Seq, "")
+	s.changed(tx, Sent, c, m.Seq)
 }
 
 type partFields struct {
@@ -168,13 +175,15 @@ type partFields struct {
 type appendRequest struct {
 	messageRequest
 	partFields
-	Done bool `json:"done" doc:"This is the last part."`
+	Done        bool `json:"done" doc:"This is the last part."`
+	Interrupted bool `json:"interrupted" doc:"With done, says that the text is unfinished."`
 }
 
 type appendCommand struct {
 	messageCommand
 	partFields
-	Done bool `json:"done"`
+	Done        bool `json:"done"`
+	Interrupted bool `json:"interrupted,omitzero"`
 	// Refusal is the answer unless this is a resend.
 	Refusal   *problem.Error `json:"refusal,omitzero"`
 	MaskSoFar int            `json:"mask_so_far,omitzero"`
@@ -200,7 +209,7 @@ const partPush api.Push[partData] = "part"
 
 func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *appendRequest) (api.Pending, error) {
 	target, err := ss.service.writeCommand(ctx, caller, r.messageRequest, true)
-	in := &appendCommand{messageCommand: target, partFields: r.partFields, Done: r.Done, Refusal: caller.Refusal(), MaskSoFar: caller.MaskSoFar()}
+	in := &appendCommand{messageCommand: target, partFields: r.partFields, Done: r.Done, Interrupted: r.Interrupted, Refusal: caller.Refusal(), MaskSoFar: caller.MaskSoFar()}
 	if err == nil {
 		in.Outsiders, err = ss.service.formerTeammates(ctx, in.Conv)
 	}
@@ -266,7 +275,7 @@ func (ss *streams) runAppend(tx *timeline.Tx, in *appendCommand) (appended, erro
 	tx.Fail(err)
 	deliveryOf(c).streamed(ss.service, tx, c, in.Seq, frame, in.Outsiders)
 	if in.Done {
-		ss.end(tx, c, m, state, 0)
+		ss.end(tx, c, m, state, 0, in.Interrupted)
 	}
 	return appended{ref, in.Part, version + 1, false}, nil
 }

@@ -30,7 +30,7 @@ func TestASilentStreamEndsByItselfAndLeavesNoParts(t *testing.T) {
 		})
 		return gone
 	})
-	if m.Streaming || m.Text != "ab" || m.Version != 3 {
+	if m.Streaming || m.Text != "ab" || m.Version != 3 || !m.Interrupted || m.Parts != 0 {
 		t.Fatalf("it ended as %+v", m)
 	}
 }

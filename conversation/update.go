@@ -15,11 +15,15 @@ import (
 
 // ownEdit changes what only its caller sees.
 type ownEdit struct {
-	Muted      api.Optional[bool] `json:"muted,omitzero"`
-	Pinned     api.Optional[bool] `json:"pinned,omitzero"`
-	Archived   api.Optional[bool] `json:"archived,omitzero"`
-	ClearedSeq *uint64            `json:"cleared_seq,omitzero" doc:"Hides all up to this seq from the caller. It never moves back."`
-	Accepted   *bool              `json:"accepted,omitzero" doc:"True accepts a message request. False clears it away, and the sender is not told."`
+	Muted        api.Optional[bool]     `json:"muted,omitzero"`
+	Pinned       api.Optional[bool]     `json:"pinned,omitzero"`
+	Archived     api.Optional[bool]     `json:"archived,omitzero"`
+	Notify       api.Optional[string]   `json:"notify,omitzero" is:"enum=all|mentions|none" doc:"Which messages are pushed. Null brings back the default: mentions in a channel, and otherwise all."`
+	SnoozedUntil api.Optional[api.Time] `json:"snoozed_until,omitzero" doc:"Mutes it until then. Null, or a time that has passed, ends that."`
+	// Draft is not tagged as a text, since no filter may judge or report what nobody else is to read.
+	Draft      api.Optional[string] `json:"draft,omitzero" is:"max=32768" doc:"A text that only the caller's own devices see. Sending clears it."`
+	ClearedSeq *uint64              `json:"cleared_seq,omitzero" doc:"Hides all up to this seq from the caller. It never moves back."`
+	Accepted   *bool                `json:"accepted,omitzero" doc:"True accepts a message request. False clears it away, and the sender is not told."`
 }
 
 // detailsEdit changes a group or a channel for everyone.
@@ -96,15 +100,12 @@ func (s *Service) runUpdate(tx *timeline.Tx, in *updateCommand) (api.Empty, erro
 		return api.Empty{}, problem.Forbidden.Errorf("only a group admin may change its name, avatar, custom or settings")
 	}
 	after, last := before, c.Messages().Head(tx).Seq
-	in.Muted.Apply(&after.Muted)
-	in.Pinned.Apply(&after.Pinned)
-	in.Archived.Apply(&after.Archived)
+	in.applyTo(&after, tx.Now())
 	if after != before {
 		if in.AtLimit != nil && before == (membership.Member{}) && last == 0 {
 			return api.Empty{}, in.AtLimit
 		}
-		membership.Put(tx, c, in.User, after)
-		s.tell(tx, c, []string{in.User}, conv.News{What: conv.WasConfigured, Muted: after.Muted, Pinned: after.Pinned, Archived: after.Archived}, nil)
+		s.putPreferences(tx, in.Actor, after)
 	}
 	if in.ClearedSeq != nil && min(*in.ClearedSeq, last) > after.Cleared {
 		after.Cleared = min(*in.ClearedSeq, last)
@@ -178,6 +179,7 @@ type settingsEdit struct {
 	Invite          api.Optional[string] `json:"invite,omitzero" is:"enum=admins|members" doc:"Who may add members and make invitations."`
 	Post            api.Optional[string] `json:"post,omitzero" is:"enum=members|admins|nobody" doc:"Who may send. Anyone may react."`
 	History         api.Optional[string] `json:"history,omitzero" is:"enum=joined|all" doc:"What those who join from now on may read."`
+	MentionAll      api.Optional[string] `json:"mention_all,omitzero" is:"enum=admins|members" doc:"Who may mention everyone."`
 	SlowModeSeconds api.Optional[uint64] `json:"slow_mode_seconds,omitzero" is:"max=86400" doc:"How long a plain member waits between messages."`
 	Listed          api.Optional[bool]   `json:"listed,omitzero" doc:"Whether conversation.search finds it."`
 
@@ -185,7 +187,7 @@ type settingsEdit struct {
 }
 
 func (e *settingsEdit) needsGroup() bool {
-	return e != nil && (e.Join.Set || e.Invite.Set || e.Post.Set || e.History.Set || e.SlowModeSeconds.Set || e.Listed.Set)
+	return e != nil && (e.Join.Set || e.Invite.Set || e.Post.Set || e.History.Set || e.SlowModeSeconds.Set || e.Listed.Set || e.MentionAll.Set)
 }
 
 func (e *settingsEdit) applyTo(set *conv.Settings) {
@@ -197,6 +199,7 @@ func (e *settingsEdit) applyTo(set *conv.Settings) {
 	e.Post.Apply(&set.Post)
 	e.History.Apply(&set.History)
 	e.SlowModeSeconds.Apply(&set.SlowModeSeconds)
+	e.MentionAll.Apply(&set.MentionAll)
 	e.Listed.Apply(&set.Listed)
 	e.RetentionSeconds.Apply(&set.RetentionSeconds)
 	set.HistoryWasOpen = set.HistoryWasOpen || set.History == conv.AllHistory

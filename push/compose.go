@@ -8,6 +8,7 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/push/internal/provider"
+	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/relation"
@@ -30,16 +31,15 @@ func pushedContent(s timeline.Source, conv string, seq uint64) (conversation.Con
 }
 
 // awaits reports whether a user has yet to see a message, and wants to hear of it.
-func awaits(s timeline.Source, user string, message item) bool {
-	standing := conversation.StandingOf(s, user, message.Conv, message.Seq)
-	return standing.MaySee && !standing.Seen && !standing.Request && (!standing.Muted || standing.Mentioned)
+func awaits(standing conversation.Standing) bool {
+	return standing.MaySee && !standing.Seen && !standing.Request && standing.Notified
 }
 
 // compose reads an item as its user may see it now, and reports whether there is still anything to tell.
 // shown is the badge that the device has.
-func compose(s timeline.Source, user string, d device, it item, shown uint64) (p provider.Push, due bool) {
+func compose(s timeline.Source, events *imsync.Service, user string, d device, it item, shown uint64) (p provider.Push, due bool) {
 	p.Expires = it.ID.Time().Add(maxAge)
-	if isBanned(s, user) {
+	if isBanned(s, user) || !d.takes(it) {
 		return p, false
 	}
 	switch it.Type {
@@ -47,6 +47,8 @@ func compose(s timeline.Source, user string, d device, it item, shown uint64) (p
 		return composeMessage(s, user, d, it, p)
 	case noticeItem:
 		return composeNotice(s, user, d, it, p)
+	case activityItem:
+		return composeActivity(s, events, user, d, it, p)
 	case badgeItem:
 		p.Badge, p.BadgeOnly = conversation.TotalUnread(s, user), true
 		return p, p.Badge != shown
@@ -56,7 +58,7 @@ func compose(s timeline.Source, user string, d device, it item, shown uint64) (p
 
 func composeMessage(s timeline.Source, user string, d device, it item, p provider.Push) (provider.Push, bool) {
 	content, pushed := pushedContent(s, it.Conv, it.Seq)
-	if !pushed || !awaits(s, user, it) {
+	if !pushed || !awaits(conversation.StandingOf(s, user, it.Conv, it.Seq)) {
 		return p, false
 	}
 	var sender string

@@ -59,6 +59,8 @@ type device struct {
 	P256DH  string `json:"p256dh,omitzero"`
 	Auth    string `json:"auth,omitzero"`
 	Preview bool   `json:"preview,omitzero"`
+	// Topics is nil for the default.
+	Topics []string `json:"topics,omitempty"`
 	// Registration is new with each device.put.
 	Registration timeline.ID `json:"registration,omitzero"`
 	// RevokedThrough is the account's at the registration. A later revocation changes that, and so ends the device.
@@ -80,7 +82,35 @@ func (d device) digest() string {
 }
 
 // hasBadge is false for a browser, which must show an alert for every push.
-func (d device) hasBadge() bool { return d.Provider != webPush }
+func (d device) hasBadge() bool { return d.Provider != webPush && d.wants(messagesTopic) }
+
+// The topics. That of messages includes notices, calls and the badge.
+const (
+	messagesTopic = "messages"
+	activityTopic = "activity"
+)
+
+func (d device) topics() []string {
+	if len(d.Topics) == 0 {
+		return []string{messagesTopic}
+	}
+	return d.Topics
+}
+
+func (d device) wants(topic string) bool { return slices.Contains(d.topics(), topic) }
+
+// takes reports whether an item is for the device.
+func (d device) takes(it item) bool {
+	switch {
+	case !d.carries(it.Type):
+		return false
+	case it.Type == activityItem:
+		return d.wants(activityTopic)
+	case it.Type == badgeItem:
+		return d.hasBadge()
+	}
+	return d.wants(messagesTopic)
+}
 
 // storedDevices includes those that have ended and are not yet cleared away.
 func storedDevices(s timeline.Source, user string) []device {

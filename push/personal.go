@@ -9,10 +9,11 @@ import (
 
 // exportedDevice leaves out a browser's keys, with which anybody could push to it.
 type exportedDevice struct {
-	Device   string `json:"device"`
-	Provider string `json:"provider"`
-	Token    string `json:"token"`
-	Preview  bool   `json:"preview"`
+	Device   string   `json:"device"`
+	Provider string   `json:"provider"`
+	Token    string   `json:"token"`
+	Preview  bool     `json:"preview"`
+	Topics   []string `json:"topics"`
 }
 
 // Personal returns what push keeps of a user. Their devices go as soon as an erasure is acknowledged.
@@ -23,7 +24,7 @@ func (s *Service) Personal() []personal.Part {
 		Export: func(ctx context.Context, user string, write personal.Writer) error {
 			return personal.Read(ctx, s.db, func(from timeline.Source) error {
 				for _, d := range liveDevices(from, user) {
-					if err := write("device", exportedDevice{d.Name, d.Provider, d.Token, d.Preview}); err != nil {
+					if err := write("device", exportedDevice{d.Name, d.Provider, d.Token, d.Preview, d.topics()}); err != nil {
 						return err
 					}
 				}

@@ -1,4 +1,4 @@
-// Package push tells users' phones and browsers of the messages and notices that they have not seen.
+// Package push tells users' phones and browsers of the messages, notices and activity that they have not seen.
 //
 // A message reaches a device in four steps, each durable and each holding only references:
 //
@@ -21,6 +21,7 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/notice"
 	"github.com/imserver/imserver/push/internal/provider"
+	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
 )
@@ -64,6 +65,7 @@ type Options struct {
 	Config
 	DB       *timeline.DB
 	Accounts *account.Registry
+	Sync     *imsync.Service
 	Chat     *conversation.Service
 	Notices  *notice.Service
 	Calls    *call.Service
@@ -98,6 +100,18 @@ func New(o Options) (*Service, error) {
 	o.Notices.ObservePushed(devicesKey, func(tx *timeline.Tx, user string, seq uint64) {
 		s.sender.queues.add(tx, user, item{Type: noticeItem, Seq: seq})
 	})
+	o.Chat.ObserveTotal(func(tx *timeline.Tx, user string, rose bool) {
+		if isOn(tx) && (rose || mayShowBadge(tx, user)) {
+			s.sender.queues.add(tx, user, item{Type: badgeItem})
+		}
+	})
+	for _, name := range activityEvents {
+		o.Sync.Observe(name, func(tx *timeline.Tx, user string, seq uint64) {
+			if isOn(tx) {
+				s.sender.queues.add(tx, user, item{Type: activityItem, Seq: seq})
+			}
+		})
+	}
 	return s, nil
 }
 

@@ -29,13 +29,14 @@ const (
 	badgeItem
 	// ringItem has the ID of a call as its Seq.
 	ringItem
+	activityItem
 )
 
 // item is a reference to something that a device may have to be told.
 type item struct {
 	Type itemType `json:"type"`
 	Conv string   `json:"conv,omitzero"`
-	// Seq is a message's, or a notice's in its user's list.
+	// Seq is a message's, a notice's in its user's list, or an activity's in their sync.
 	Seq uint64 `json:"seq,omitzero"`
 	// ID and Due are given as it joins a queue.
 	ID  timeline.ID `json:"id,omitzero"`
@@ -105,7 +106,7 @@ func (qs *queues) add(tx *timeline.Tx, user string, it item) {
 		return
 	}
 	for _, d := range all {
-		if !d.carries(it.Type) {
+		if !d.takes(it) {
 			continue
 		}
 		to := deviceRef{user, d.Name}

@@ -31,6 +31,7 @@ type putRequest struct {
 	Token        string        `json:"token" is:"max=1024" pattern:"^[A-Za-z0-9_:-]*$" doc:"From APNs, in hexadecimal, or from FCM."`
 	Subscription *subscription `json:"subscription" doc:"For Web Push, the browser's PushSubscription as it is."`
 	Preview      *bool         `json:"preview" doc:"False keeps all text out of its pushes. True by default."`
+	Topics       []string      `json:"topics" is:"enum=messages|activity,max=2" doc:"What is pushed to it. With none, messages, which includes notices and calls."`
 }
 
 func (putRequest) Schema() api.Schema { return api.Schema{OneOf: []string{"token", "subscription"}} }
@@ -49,13 +50,14 @@ type deviceView struct {
 	Device    string   `json:"device"`
 	Provider  string   `json:"provider" is:"enum=apns|apns-voip|fcm|webpush"`
 	Preview   bool     `json:"preview"`
+	Topics    []string `json:"topics" is:"enum=messages|activity"`
 	UpdatedAt api.Time `json:"updated_at" is:"required"`
 }
 
 func (deviceView) Schema() api.Schema { return api.Schema{Name: "Device"} }
 
 func (d device) view() deviceView {
-	return deviceView{d.Name, d.Provider, d.Preview, api.TimeOf(d.Registration.Time())}
+	return deviceView{d.Name, d.Provider, d.Preview, d.topics(), api.TimeOf(d.Registration.Time())}
 }
 
 func (s *Service) putDevice(ctx context.Context, c api.Caller, r *putRequest) (deviceView, error) {
@@ -68,7 +70,7 @@ func (s *Service) putDevice(ctx context.Context, c api.Caller, r *putRequest) (d
 }
 
 func (s *Service) deviceOf(r *putRequest) (device, error) {
-	d := device{Name: r.Device, Provider: r.Provider, Token: r.Token, Preview: r.Preview == nil || *r.Preview}
+	d := device{Name: r.Device, Provider: r.Provider, Token: r.Token, Preview: r.Preview == nil || *r.Preview, Topics: r.Topics}
 	switch {
 	case r.Provider == webPush && r.Subscription == nil:
 		return d, problem.Invalid.Errorf("webpush takes a subscription, and no token")

@@ -16,6 +16,7 @@ import (
 	"github.com/imserver/imserver/call"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/push/internal/provider"
+	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/clock"
 )
@@ -34,6 +35,7 @@ const (
 // sender empties devices' queues.
 type sender struct {
 	db        *timeline.DB
+	events    *imsync.Service
 	log       *zap.Logger
 	metrics   metrics
 	providers map[string]provider.Sender // those that are set up
@@ -46,7 +48,7 @@ type sender struct {
 
 func newSender(o Options, providers map[string]provider.Sender, devices *devices) *sender {
 	s := &sender{
-		db: o.DB, log: o.DB.Log(), metrics: newMetrics(o.Metrics), providers: providers, warnings: map[string]*rate.Sometimes{},
+		db: o.DB, events: o.Sync, log: o.DB.Log(), metrics: newMetrics(o.Metrics), providers: providers, warnings: map[string]*rate.Sometimes{},
 		devices: devices, ringer: o.Calls, calls: newCallPool[result](),
 	}
 	for _, name := range []string{apns, apnsVoIP, fcm, webPush} {
@@ -176,7 +178,7 @@ func (s *sender) sendItem(ctx context.Context, to deviceRef, it item, r *result)
 			p, due = composeRing(v, s.ringer, to.User, it)
 			return due, nil
 		case d.heldBy(v, to.User):
-			p, due = compose(v, to.User, d, it, r.badge)
+			p, due = compose(v, s.events, to.User, d, it, r.badge)
 			return due, nil
 		}
 		return false, nil

@@ -18,9 +18,11 @@ const (
 	sortChunk, sortChanges, sortUsers = 32, 1024, 2048
 	// trimEvery is how many sorted changes are dropped together.
 	trimEvery = 256
+	// crowdPage is how many of a channel's members are looked at together.
+	crowdPage = 512
 )
 
-// change is a message that was sent, or with a reader, their read mark.
+// change is a message that was sent, or with a reader, only a reason to look at their badge.
 type change struct {
 	conv   string
 	seq    uint64
@@ -42,6 +44,7 @@ type sorter struct {
 	consumer *timeline.Consumer[change, checkpoint]
 	// delayed looks again at those who were connected, once they have had time to mark their messages.
 	delayed *timeline.Job[[]delivery]
+	crowds  *timeline.Job[crowd]
 }
 
 type checkpoint struct {
@@ -53,6 +56,14 @@ type checkpoint struct {
 type delivery struct {
 	Item  item     `json:"item"`
 	Users []string `json:"users"`
+}
+
+// crowd is the job that goes through the rest of a channel's members for one message, a page at a time.
+type crowd struct {
+	Slot timeline.Slot `json:"slot"`
+	Item item          `json:"item"`
+	Sent time.Time     `json:"sent"`
+	From uint64        `json:"from"`
 }
 
 func newSorter(o Options, queues *queues) *sorter {
@@ -67,29 +78,27 @@ func newSorter(o Options, queues *queues) *sorter {
 		Flag: func(at checkpoint) timeline.Key { return sortingKey(at.Slot) },
 	})
 	s.delayed = timeline.NewJob(o.DB, "push.delayed", timeline.Notify, s.recheck)
+	s.crowds = timeline.NewJob(o.DB, "push.crowd", timeline.Bulk, s.sortCrowd)
 	return s
 }
 
 func changesIn(slot timeline.Slot) timeline.Timeline[change] { return changeKind.Of(slotOwners[slot]) }
 
 func (s *sorter) note(tx *timeline.Tx, c conversation.Change) {
-	if c.Type != conversation.Sent && c.Type != conversation.Read || !isOn(tx) {
+	if c.Type != conversation.Sent || !isOn(tx) {
 		return
 	}
-	noted := change{conv: c.Conv, seq: c.Seq}
-	if c.Type == conversation.Read {
-		noted.reader = c.User
-	}
 	slot := firstSlot(tx)
-	seq := changesIn(slot).Append(tx, noted).Seq
+	seq := changesIn(slot).Append(tx, change{conv: c.Conv, seq: c.Seq}).Seq
 	s.consumer.Wake(tx, checkpoint{slot, seq - 1})
 }
 
 // sorted is what one or more changes come to.
 type sorted struct {
 	alerts []delivery
-	// readers have less unread than they had, and a badge that may show more.
-	readers []string
+	// badges are the users who get no alert, and whose badge may no longer be their total.
+	badges []string
+	crowds []crowd
 	// latest is when the last alert's message was sent.
 	latest time.Time
 	// last is the last change that was sorted, if any was.
@@ -108,17 +117,42 @@ func (s *sorter) sortSome(ctx context.Context, at checkpoint) (timeline.Step[che
 	if err != nil {
 		return step, err
 	}
+	slice := s.dispatch(ctx, at.Slot, found)
+	step.Next.Sorted, step.Weight, step.Commit = max(at.Sorted, found.last), slice.Weight, slice.Commit
+	return step, nil
+}
+
+// dispatch returns the commit that queues what was found, and starts the jobs for the rest.
+func (s *sorter) dispatch(ctx context.Context, slot timeline.Slot, found sorted) timeline.Slice {
 	now, later := s.splitByPresence(ctx, found.alerts)
-	now = append(now, delivery{item{Type: badgeItem}, slices.Compact(slices.Sorted(slices.Values(found.readers)))})
-	step.Next.Sorted, step.Weight = max(at.Sorted, found.last), weigh(now)
-	step.Commit = func(tx *timeline.Tx) error {
+	now = append(now, badgesFor(found.badges))
+	return timeline.Slice{Weight: weigh(now), Commit: func(tx *timeline.Tx) error {
 		s.queues.send(tx, now)
 		if len(later) > 0 {
-			s.delayed.StartAt(tx, at.Slot, later, found.latest.Add(s.delay))
+			s.delayed.StartAt(tx, slot, later, found.latest.Add(s.delay))
+		}
+		for _, rest := range found.crowds {
+			rest.Slot = slot
+			s.crowds.Start(tx, slot, rest)
 		}
 		return nil
-	}
-	return step, nil
+	}}
+}
+
+func badgesFor(users []string) delivery {
+	return delivery{item{Type: badgeItem}, slices.Compact(slices.Sorted(slices.Values(users)))}
+}
+
+func (s *sorter) sortCrowd(ctx context.Context, job crowd) (timeline.Slice, error) {
+	found, err := timeline.Read(ctx, s.db, func(v *timeline.View) (found sorted, _ error) {
+		if _, pushed := pushedContent(v, job.Item.Conv, job.Item.Seq); pushed {
+			a := audience{item: job.Item, sent: job.Sent}
+			a.members, a.next = conversation.Crowd(v, job.Item.Conv, job.Item.Seq, job.From, crowdPage)
+			found.add(v, []audience{a})
+		}
+		return found, nil
+	})
+	return s.dispatch(ctx, job.Slot, found), err
 }
 
 // sortFirst sorts as many of the changes as one turn may.
@@ -143,7 +177,9 @@ type audience struct {
 	item    item
 	sent    time.Time
 	members []string
-	reader  string // who has read the conversation, by marking it or by writing in it
+	reader  string   // who has read the conversation, by marking it or by writing in it
+	next    uint64   // where a channel's crowd goes on, if it does
+	quiet   []string // whose total it may raise with no alert
 }
 
 func audienceOf(s timeline.Source, e timeline.Event[change]) audience {
@@ -152,10 +188,14 @@ func audienceOf(s timeline.Source, e timeline.Event[change]) audience {
 		return audience{reader: c.reader}
 	}
 	content, pushed := pushedContent(s, c.conv, c.seq)
+	if content.System == "call" { // which has no alert, and is unread if it was missed
+		return audience{quiet: conversation.Audience(s, c.conv, c.seq)}
+	}
 	if !pushed {
 		return audience{}
 	}
-	return audience{item{Type: messageItem, Conv: c.conv, Seq: c.seq}, e.ID.Time(), conversation.Audience(s, c.conv, c.seq), content.From}
+	others, next := conversation.Crowd(s, c.conv, c.seq, 0, crowdPage)
+	return audience{item{Type: messageItem, Conv: c.conv, Seq: c.seq}, e.ID.Time(), append(conversation.Audience(s, c.conv, c.seq), others...), content.From, next, nil}
 }
 
 func (all *sorted) add(v *timeline.View, audiences []audience) {
@@ -164,17 +204,23 @@ func (all *sorted) add(v *timeline.View, audiences []audience) {
 		if len(a.members) > 0 {
 			alerts, all.latest = append(alerts, delivery{a.item, a.members}), a.sent
 		}
+		all.badges = append(all.badges, a.quiet...)
+		if a.next != 0 {
+			all.crowds = append(all.crowds, crowd{Item: a.item, Sent: a.sent, From: a.next})
+		}
 	}
-	all.alerts = append(all.alerts, stillDue(v, alerts)...)
+	due, quiet := stillDue(v, alerts)
+	all.alerts, all.badges = append(all.alerts, due...), append(all.badges, quiet...)
 	for i, stale := range timeline.Map(v, audiences, func(a audience) bool { return a.reader != "" && mayShowBadge(v, a.reader) }) {
 		if stale {
-			all.readers = append(all.readers, audiences[i].reader)
+			all.badges = append(all.badges, audiences[i].reader)
 		}
 	}
 }
 
-// stillDue keeps, of each message's users, those who have a device and are to be pushed.
-func stillDue(v *timeline.View, alerts []delivery) (due []delivery) {
+// stillDue keeps, of each message's users, those who have a device and are to be pushed. quiet are the others
+// with a device, whose total the message may still have raised.
+func stillDue(v *timeline.View, alerts []delivery) (due []delivery, quiet []string) {
 	type pair struct {
 		alert int
 		user  string
@@ -187,15 +233,21 @@ func stillDue(v *timeline.View, alerts []delivery) (due []delivery) {
 			pairs = append(pairs, pair{i, user})
 		}
 	}
-	wanted := timeline.Map(v, pairs, func(p pair) bool {
-		return v.Get(devicesKey(p.user)) != nil && awaits(v, p.user, alerts[p.alert].Item)
+	standings := timeline.Map(v, pairs, func(p pair) conversation.Standing {
+		if v.Get(devicesKey(p.user)) == nil {
+			return conversation.Standing{}
+		}
+		return conversation.StandingOf(v, p.user, alerts[p.alert].Item.Conv, alerts[p.alert].Item.Seq)
 	})
 	for i, p := range pairs {
-		if wanted[i] {
+		switch standing := standings[i]; {
+		case awaits(standing):
 			kept[p.alert].Users = append(kept[p.alert].Users, p.user)
+		case standing.MaySee && !standing.Muted && !standing.Request:
+			quiet = append(quiet, p.user)
 		}
 	}
-	return slices.DeleteFunc(kept, func(p delivery) bool { return len(p.Users) == 0 })
+	return slices.DeleteFunc(kept, func(p delivery) bool { return len(p.Users) == 0 }), quiet
 }
 
 func (s *sorter) splitByPresence(ctx context.Context, alerts []delivery) (away, connected []delivery) {
@@ -222,7 +274,10 @@ func (s *sorter) splitByPresence(ctx context.Context, alerts []delivery) (away, 
 }
 
 func (s *sorter) recheck(ctx context.Context, alerts []delivery) (timeline.Slice, error) {
-	due, err := timeline.Read(ctx, s.db, func(v *timeline.View) ([]delivery, error) { return stillDue(v, alerts), nil })
+	due, err := timeline.Read(ctx, s.db, func(v *timeline.View) ([]delivery, error) {
+		due, quiet := stillDue(v, alerts)
+		return append(due, badgesFor(quiet)), nil
+	})
 	return timeline.Slice{Weight: weigh(due), Commit: func(tx *timeline.Tx) error { s.queues.send(tx, due); return nil }}, err
 }
 

@@ -63,6 +63,8 @@ type Type struct {
 	Fill func(s timeline.Source, user string, ref []byte) []byte
 	// Superseded may report whether a later event, which the user has or is sure to get, makes this one needless.
 	Superseded func(s timeline.Source, ref []byte) bool
+
+	observer func(tx *timeline.Tx, user string, seq uint64)
 }
 
 // The types of the events that stand in for others, and have no data.
@@ -103,6 +105,24 @@ func (t *Type) Append(tx *timeline.Tx, user string, ref, preview []byte) {
 		push.ID, push.Type, push.Data = uint64(e.ID), t.Name, preview
 	}
 	tx.Publish(push)
+	if t.observer != nil {
+		t.observer(tx, user, e.Seq)
+	}
+}
+
+// Observe has observer shown each new event of a type that is defined, in its commit. A type has one observer,
+// set before the DB starts.
+func (s *Service) Observe(name string, observer func(tx *timeline.Tx, user string, seq uint64)) {
+	s.types[name].observer = observer
+}
+
+// Event returns the type and the data of one of a user's events. data is nil if it is gone, or they may no longer see it.
+func (s *Service) Event(from timeline.Source, user string, seq uint64) (name string, data []byte) {
+	e := events.Of(account.Owner(user)).Event(from, seq).Value
+	if t := s.types[e.name]; t != nil {
+		data = t.Fill(from, user, e.ref)
+	}
+	return e.name, data
 }
 
 // Personal returns what sync keeps of a user, which is only references.

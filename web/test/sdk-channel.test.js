@@ -127,3 +127,20 @@ test('a part whose reply is lost is sent again, and added once', async (t) => {
   assert.equal((await appended).part, 1);
   assert.equal(await text(), 'once');
 });
+
+test('a stream that was cut short is replaced when it runs again', async (t) => {
+  const bot = await connected(t, server, 'crasher');
+  const { conv, seq } = await bot.send({ to: 'crasher', client_id: 'crashed', streaming: true });
+  await bot.call('message.append', { conv, seq, part: 1, text: 'old' });
+  function* failing() {
+    yield 'old';
+    throw new RangeError('the model is away');
+  }
+  await assert.rejects(bot.stream({ conv, client_id: 'failed' }, failing()), RangeError);
+  for (const [i, client_id] of ['crashed', 'failed', 'fresh'].entries()) {
+    for (const chunks of [['new ', 'text'], ['never read']]) {
+      const whole = await bot.stream({ conv, client_id }, chunks);
+      assert.deepEqual([whole.seq, whole.text, whole.streaming, whole.interrupted], [i + 1, 'new text', undefined, undefined]);
+    }
+  }
+});

@@ -44,7 +44,8 @@ func (l *Lists) CheckEntry(s timeline.Source, c conv.Conv, user string) []check.
 	}
 	got, want := getEntry(s, user, c.Name), Entry{}
 	if isMember {
-		want = Entry{Read: m.ReadThrough(), Unread: membership.Actor{Conv: c, User: user}.Unread(s, m), Muted: m.Muted, Pinned: m.Pinned, Archived: m.Archived}
+		want = Entry{Read: m.ReadThrough(), Unread: membership.Actor{Conv: c, User: user}.Unread(s, m), Muted: m.IsMuted(), Pinned: m.Pinned, Archived: m.Archived}
+		want.Customised = m.IsCustomised()
 		if head := c.Messages().Head(s); head.Seq > m.Hidden {
 			want.LastID, want.Request = head.ID, membership.RequestedOf(s, c) == user
 		} else {
@@ -80,7 +81,10 @@ func checkSummary(s timeline.Source, user string) []check.Finding {
 			e.Index = notIndexed
 			tx.Put(entryKey(user, e.Conv), codec.Encode(e.Entry))
 		}
-		summary{entries: int64(len(entries)), channels: countChannels(tx, user), evictions: Evictions(tx, user), requests: countRequests(entries)}.put(tx, user)
+		summary{
+			entries: int64(len(entries)), channels: countChannels(tx, user), evictions: Evictions(tx, user), requests: countRequests(entries),
+			threads: int64(len(threadEntries(tx, user))),
+		}.put(tx, user)
 	}, "the count of conversations of %q is wrong", user)
 }
 
@@ -99,7 +103,7 @@ func isSummedUp(s timeline.Source, user string) bool {
 	slices.Sort(filed)
 	indexed := len(filed) + len(recent)
 	return sum.entries == int64(len(entries)) && sum.channels == countChannels(s, user) && sum.filedBadge == filedBadge &&
-		sum.requests == countRequests(entries) &&
+		sum.requests == countRequests(entries) && (sum.threads == int64(len(threadEntries(s, user))) || !timeline.Rebuilt(s)) &&
 		(!sum.indexed || indexed == len(entries)) && (sum.indexing != 0 || indexed == 0) &&
 		slices.Equal(filed, indexRows(s, user)) && slices.Equal(recent, slices.Sorted(slices.Values(sum.recentNames())))
 }

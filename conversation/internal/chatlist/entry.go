@@ -25,7 +25,9 @@ type Entry struct {
 	Imported bool
 	// Request keeps a direct chat among the user's message requests, and out of their badge and their limit.
 	Request bool
-	Unknown codec.Rest
+	// Customised keeps the entry of a direct chat with no message, for the user's erasure and export to find.
+	Customised bool
+	Unknown    codec.Rest
 }
 
 const EntryPrefix = "chat/"
@@ -66,14 +68,17 @@ func (e Entry) after(n conv.News, user string) Entry {
 	case n.What == conv.WasImported:
 		e.LastID, e.Read, e.Unread, e.Imported = n.ID, n.Seq, n.Unread, n.ID == 0
 	case n.What == conv.WasConfigured:
-		e.Muted, e.Pinned, e.Archived = n.Muted, n.Pinned, n.Archived
+		e.Muted, e.Pinned, e.Archived, e.Customised = n.Muted, n.Pinned, n.Archived, n.Customised
 	}
 	e.Request = n.RequestedOf == user && e.LastID != 0
 	return e
 }
 
-// Update brings a user's list up to some news.
-func (l *Lists) Update(tx *timeline.Tx, user string, n conv.News) {
+// Update brings a user's list up to some news. It reports whether their total unread may have risen or fallen by it.
+func (l *Lists) Update(tx *timeline.Tx, user string, n conv.News) (rose, fell bool) {
+	if n.What == conv.WasRemoved {
+		l.startPruning(tx, user)
+	}
 	if conv.IsOfKind(n.Conv, conv.Channel) {
 		if n.What == conv.WasImported { // of which a channel tells only its newcomers
 			n.What = conv.WasJoined
@@ -82,16 +87,14 @@ func (l *Lists) Update(tx *timeline.Tx, user string, n conv.News) {
 		if n.What == conv.WasJoined {
 			l.accounts.Gained(tx, user)
 		}
-		return
+		return n.What == conv.WasConfigured, n.What != conv.WasSent // it has no entry to compare
 	}
 	key := entryKey(user, n.Conv)
 	before := codec.Decode[Entry](tx.Get(key))
 	after := before.after(n, user)
 	switch {
 	case after == before:
-		return
-	case before.isBlank() && conv.IsOfKind(n.Conv, conv.Thread) && getSummary(tx, user).conversations() >= maxConversations:
-		return // nobody asked the user, and they can still read it
+		return false, false
 	case before.LastID == 0 && n.What == conv.WasAnnounced && n.User != user && conv.IsOfKind(n.Conv, conv.Group):
 		after.AddedBy = n.User
 		countAdded(tx, user, conv.Group, n.User, +1)
@@ -101,7 +104,12 @@ func (l *Lists) Update(tx *timeline.Tx, user string, n conv.News) {
 	l.put(tx, user, key, before, after)
 	if before.isBlank() {
 		l.accounts.Gained(tx, user)
+		if getSummary(tx, user).threads > maxThreads {
+			l.startPruning(tx, user)
+		}
 	}
+	was, is := Item{Entry: before}.Badge(), Item{Entry: after}.Badge()
+	return is > was, is < was
 }
 
 // ChannelsOf has a row for each of a user's channels, which holds who added them.

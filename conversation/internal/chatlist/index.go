@@ -49,6 +49,9 @@ type summary struct {
 	evictions uint64
 	// requests counts the entries that are message requests.
 	requests int64
+	// threads counts those that are threads. prunings is how often they were to be pruned since the job for that began.
+	threads  int64
+	prunings uint64
 	Unknown  codec.Rest
 }
 
@@ -78,7 +81,7 @@ func SetEvictions(tx *timeline.Tx, user string, n uint64) {
 }
 
 // conversations counts the entries that are held to the user's limit.
-func (sum summary) conversations() int64 { return sum.entries - sum.requests }
+func (sum summary) conversations() int64 { return sum.entries - sum.requests - sum.threads }
 
 func (sum summary) recentNames() []string { return conv.SplitByNUL([]byte(sum.recent)) }
 
@@ -142,6 +145,8 @@ type Lists struct {
 	db       *timeline.DB
 	filing   *timeline.Job[filing]
 	index    *timeline.Command[string, api.Empty]
+	pruning  *timeline.Job[string]
+	unfollow *timeline.Fanout
 }
 
 // filing is the job that files a user's entries, from after a name.
@@ -151,8 +156,10 @@ type filing struct {
 	After string      `json:"after,omitzero"`
 }
 
-func New(db *timeline.DB, accounts *account.Registry) *Lists {
-	l := &Lists{db: db, accounts: accounts}
+// New is given the fan-out that brings a user's ID to the threads that their list drops.
+func New(db *timeline.DB, accounts *account.Registry, unfollow *timeline.Fanout) *Lists {
+	l := &Lists{db: db, accounts: accounts, unfollow: unfollow}
+	l.pruning = timeline.NewJob(db, "thread.prune", timeline.Feed, l.pruneSome)
 	l.filing = timeline.NewJob(db, "conversation.index", timeline.Feed, l.fileSome)
 	l.index = timeline.Define(db, "conversation.index", account.Plan, func(tx *timeline.Tx, user *string) (api.Empty, error) {
 		sum := getSummary(tx, *user)
@@ -180,6 +187,12 @@ func (l *Lists) put(tx *timeline.Tx, user string, key timeline.Key, before, afte
 	}
 	if before.isBlank() {
 		sum.entries++
+	}
+	switch isThread := conv.IsOfKind(name, conv.Thread); {
+	case isThread && before.isBlank():
+		sum.threads++
+	case isThread && after.isBlank():
+		sum.threads = max(sum.threads-1, 0)
 	}
 	if before.Request {
 		sum.requests = max(sum.requests-1, 0)

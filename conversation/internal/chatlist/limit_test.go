@@ -67,3 +67,13 @@ func stocked(t *testing.T, run func(*timeline.Tx)) *timeline.DB {
 	storetest.Start(t, db)(run)
 	return db
 }
+
+func TestThreadsTakeNoRoomFromConversations(t *testing.T) {
+	db := stocked(t, func(tx *timeline.Tx) {
+		summary{entries: maxConversations - 1, indexing: 1}.put(tx, "ann")
+		new(Lists).Update(tx, "ann", conv.News{What: conv.WasSent, Conv: "thread:1", Seq: 1, ID: 1})
+	})
+	if refusal, err := (&Lists{db: db}).CheckLimit(t.Context(), conv.Direct, "ann"); refusal != nil || err != nil {
+		t.Fatal(refusal, err)
+	}
+}

@@ -94,8 +94,11 @@ func ConversationsOf(s timeline.Source, user string) (all []conv.Conv) {
 }
 
 // allEntries reads every entry of a user. They are small, and their number is limited.
-func allEntries(s timeline.Source, user string) (entries []Item) {
-	for row := range timeline.All(s, account.Owner(user).Home().Prefix(EntryPrefix, entriesPerScan)) {
+func allEntries(s timeline.Source, user string) []Item { return entriesFrom(s, user, "") }
+
+// entriesFrom reads the entries whose names have a prefix.
+func entriesFrom(s timeline.Source, user, prefix string) (entries []Item) {
+	for row := range timeline.All(s, account.Owner(user).Home().Prefix(EntryPrefix+prefix, entriesPerScan)) {
 		entries = append(entries, Item{codec.Decode[Entry](row.Value), row.Row[len(EntryPrefix):]})
 	}
 	return entries
@@ -142,7 +145,7 @@ func ChannelEntries(s timeline.Source, user string) []Item {
 			return Item{}
 		}
 		unread := membership.Actor{Conv: c, User: user}.UnreadWithout(s, m, expiry.Expired(s, c))
-		return Item{Entry{LastID: last, Unread: unread, Muted: m.Muted, Pinned: m.Pinned, Archived: m.Archived}, c.Name}
+		return Item{Entry{LastID: last, Unread: unread, Muted: m.IsMuted(), Pinned: m.Pinned, Archived: m.Archived}, c.Name}
 	})
 	return slices.DeleteFunc(entries, func(e Item) bool { return e.Conv == "" })
 }

@@ -47,6 +47,7 @@ const (
 	NamesOthers Trait = 1 << iota
 	IsStreaming
 	IsPoll
+	MentionsAll
 )
 
 func (h Header) Is(t Trait) bool { return h.Traits&t != 0 }

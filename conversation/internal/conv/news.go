@@ -19,7 +19,7 @@ const (
 	WasHidden
 	WasCleared
 	WasRequested
-	WasExpired  // some messages, or a whole thread. It makes no sync event
+	WasExpired  // some messages, or a whole thread, as also for one who stops following it. It makes no sync event
 	WasImported // messages, or the member. It makes no sync event
 )
 
@@ -42,6 +42,8 @@ type News struct {
 	Team                    string // of the conversation
 	// RequestedOf is the user for whom a direct chat is a message request, if there is one.
 	RequestedOf string
+	// Customised goes with Muted, Pinned and Archived.
+	Customised bool
 }
 
 // SeqRef is the reference of most of chat's sync events.

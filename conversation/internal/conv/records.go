@@ -16,6 +16,15 @@ func (c Conv) NeverUnread() seqSet { return seqSet{c.Owner.Part("quiet")} }
 // MentionsOf holds the messages that name a user, unless across a block.
 func (c Conv) MentionsOf(user string) seqSet { return seqSet{c.Owner.Part("mentions/" + user)} }
 
+// MentionsOfAll holds the messages that mention every member.
+func (c Conv) MentionsOfAll() seqSet { return seqSet{c.Owner.Part("mentions")} }
+
+// Having holds the messages that have one sort of attachment, or a link.
+func (c Conv) Having(sort string) seqSet { return seqSet{c.Owner.Part("has/" + sort)} }
+
+// NotifiedOfAll holds the positions of a channel's members who want a push for every message, and of some who have left.
+func (c Conv) NotifiedOfAll() seqSet { return seqSet{c.Owner.Part("notified")} }
+
 // HiddenFrom holds the messages that a user has deleted for themself.
 func (c Conv) HiddenFrom(user string) seqSet { return seqSet{c.Owner.Part("hidden/" + user)} }
 
@@ -100,6 +109,9 @@ type Settings struct {
 
 	// ReadByAll is how far an import has marked a channel as read, in place of writing to each member.
 	ReadByAll uint64
+	// MentionAll is who may mention everyone, and LastMentionOfAll the last message that did.
+	MentionAll       string
+	LastMentionOfAll uint64
 
 	Unknown codec.Rest
 }
@@ -147,6 +159,7 @@ type ShownSettings struct {
 	Invite           string  `json:"invite,omitzero" is:"enum=admins|members"`
 	Post             string  `json:"post,omitzero" is:"enum=members|admins|nobody"`
 	History          string  `json:"history,omitzero" is:"enum=joined|all"`
+	MentionAll       string  `json:"mention_all,omitzero" is:"enum=admins|members"`
 	SlowModeSeconds  *uint64 `json:"slow_mode_seconds,omitzero"`
 	Listed           *bool   `json:"listed,omitzero"`
 	RetentionSeconds uint64  `json:"retention_seconds" doc:"How long a new message lasts, or 0."`
@@ -165,7 +178,7 @@ func (c Conv) Rules(s timeline.Source) ShownSettings {
 	}
 	return ShownSettings{
 		cmp.Or(set.Join, ByInvitation), cmp.Or(set.Invite, Admins), cmp.Or(set.Post, Members), cmp.Or(set.History, history),
-		&set.SlowModeSeconds, &set.Listed, set.RetentionSeconds,
+		cmp.Or(set.MentionAll, Admins), &set.SlowModeSeconds, &set.Listed, set.RetentionSeconds,
 	}
 }
 
@@ -208,6 +221,23 @@ func (set seqSet) Clear(tx *timeline.Tx) { tx.DeleteRange(set.partition, "\x00",
 func (set seqSet) Has(s timeline.Source, seq uint64) bool {
 	row, at := s.Get(set.key(seq)), int(seq%seqsPerRow/8)
 	return at < len(row) && row[at]&(1<<(seq%8)) != 0
+}
+
+// Last returns the n highest numbers in a span, the highest first. No row is empty, so it reads about n at most.
+func (set seqSet) Last(s timeline.Source, within timeline.Span, n int) (found []uint64) {
+	if within.Len() == 0 {
+		return nil
+	}
+	rows := timeline.Range{Partition: set.partition, From: set.key(within.First).Row, Until: set.key(within.Last).Row + "\x00", Reverse: true, Limit: n + 1}
+	for _, row := range s.Scan(rows) {
+		for bit := 8*len(row.Value) - 1; bit >= 0 && len(found) < n; bit-- {
+			seq := uint64(timeline.RowID(row.Row))*seqsPerRow + uint64(bit)
+			if row.Value[bit/8]&(1<<(bit%8)) != 0 && within.First <= seq && seq <= within.Last {
+				found = append(found, seq)
+			}
+		}
+	}
+	return found
 }
 
 // Count returns how many numbers are in (after, through], and in none of the other sets.

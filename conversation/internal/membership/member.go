@@ -53,6 +53,9 @@ type Member struct {
 	RequestMessages uint64
 	// HasOwnMark says that an import gave them a read mark, which Settings.ReadByAll does not move.
 	HasOwnMark bool
+	// Notify is empty for the default. SnoozedUntil is zero once its job has ended it.
+	Notify, Draft string
+	SnoozedUntil  api.Time
 
 	Unknown codec.Rest
 }

@@ -133,12 +133,12 @@ func (a *apns) notification(to Address, p Push) *apns2.Notification {
 		return n
 	}
 	n.Priority = apns2.PriorityHigh
-	body.AlertTitle(p.Title).AlertBody(p.Body).Sound("default").ThreadID(p.thread())
+	body.AlertTitle(p.Title).AlertBody(p.Body).Sound("default").ThreadID(p.thread()).MutableContent()
 	if p.Conv != "" {
 		body.Custom("conv", p.Conv).Custom("seq", p.Seq)
 	}
-	if p.Notice != "" {
-		body.Custom("notice", p.Notice)
+	for name, value := range p.subject() {
+		body.Custom(name, value)
 	}
 	return n
 }

@@ -142,12 +142,12 @@ func fcmMessage(to Address, p Push) object {
 	}
 	message["notification"] = object{"title": p.Title, "body": p.Body}
 	android["priority"], android["notification"] = "HIGH", object{"tag": p.identity()} // no count, since launchers add up those of all notifications
-	aps["sound"], aps["thread-id"] = "default", p.thread()
+	aps["sound"], aps["thread-id"], aps["mutable-content"] = "default", p.thread(), 1
 	if p.Conv != "" {
 		data["conv"], data["seq"] = p.Conv, strconv.FormatUint(p.Seq, 10)
 	}
-	if p.Notice != "" {
-		data["notice"] = p.Notice
+	for name, value := range p.subject() {
+		data[name] = value
 	}
 	return message
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -41,21 +42,32 @@ type Push struct {
 	Conv   string `json:"conv,omitzero"`
 	Seq    uint64 `json:"seq,omitzero"`
 	Notice string `json:"notice,omitzero"`
+	// Activity is a kind of it, with the User who acted and any Post.
+	Activity string `json:"activity,omitzero"`
+	User     string `json:"user,omitzero"`
+	Post     string `json:"post,omitzero"`
 	// BadgeOnly shows no alert.
 	BadgeOnly bool      `json:"-"`
 	Expires   time.Time `json:"-"`
 	Ring      *Ring     `json:"-"`
 }
 
-// thread is the same for all the pushes of a conversation.
-func (p Push) thread() string { return collapseKey(p.Conv + p.Notice) }
+// subject returns the fields that say what to open, unless that is a message.
+func (p Push) subject() map[string]string {
+	fields := map[string]string{"notice": p.Notice, "activity": p.Activity, "user": p.User, "post": p.Post}
+	maps.DeleteFunc(fields, func(_, value string) bool { return value == "" })
+	return fields
+}
+
+// thread is the same for all the pushes of a conversation, or of one kind of activity on a post.
+func (p Push) thread() string { return collapseKey(p.Conv + p.Notice + p.Activity + p.Post) }
 
 // identity is the same for a push and its repeats, so that a device shows it once.
 func (p Push) identity() string {
 	if p.BadgeOnly {
 		return "badge"
 	}
-	return collapseKey(p.Conv + p.Notice + "/" + strconv.FormatUint(p.Seq, 10))
+	return collapseKey(p.Conv + p.Notice + p.Activity + p.Post + "/" + p.User + strconv.FormatUint(p.Seq, 10))
 }
 
 // collapseKey fits the strictest rule, RFC 8030's 32 characters of URL-safe base64.

@@ -8,4 +8,5 @@ export 'src/error.dart' show ImError;
 export 'src/link.dart' show LinkState;
 export 'src/outbox.dart' show Failed, Outcome, Sent;
 export 'src/storage.dart' show FileStorage, Storage;
+export 'src/streaming.dart';
 export 'src/update.dart';

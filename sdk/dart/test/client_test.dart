@@ -18,6 +18,7 @@ const tests = {
   'calls and results are typed': callsAreTyped,
   'what the server could not read is refused at once': unreadableRequestsAreRefused,
   'presence is watched again after a disconnection': presenceIsWatchedAgain,
+  'a stream that was cut short is replaced': cutStreamIsReplaced,
   'the README example runs in another package': readmeExampleRuns,
 };
 
@@ -209,4 +210,22 @@ Future<void> readmeExampleRuns(Server server) async {
   File('${app.path}/example.dart').writeAsStringSync(block('dart').replaceFirst('http://127.0.0.1:8080', server.url));
   await run(Platform.resolvedExecutable, ['pub', 'get', '--offline'], app.path);
   expect(await run(Platform.resolvedExecutable, ['example.dart'], app.path), 'alice: 在吗？\n');
+}
+
+Future<void> cutStreamIsReplaced(Server server) async {
+  final bot = await server.connect('crasher');
+  final crashed = await bot.messageSend(to: 'crasher', clientId: 'crashed', streaming: true);
+  await bot.messageAppend(conv: crashed.conv, seq: crashed.seq, part: 1, text: 'old');
+  Stream<String> failing() async* {
+    yield 'old';
+    throw const ImError('unavailable', 'the model is away');
+  }
+
+  expect(await codeOf(bot.stream(failing(), to: 'crasher', clientId: 'failed')), 'unavailable');
+  for (final (i, clientId) in ['crashed', 'failed', 'fresh'].indexed) {
+    for (final text in ['new text', 'never read']) {
+      final whole = await bot.stream(Stream.fromIterable(text.split('')), to: 'crasher', clientId: clientId);
+      expect([whole.seq, whole.text, whole.streaming, whole.interrupted], [i + 1, 'new text', false, false]);
+    }
+  }
 }

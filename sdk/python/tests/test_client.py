@@ -67,6 +67,25 @@ async def test_an_answer_ends_when_its_source_fails(server, users):
 
 
 @in_a_loop
+async def test_an_answer_that_was_cut_short_is_replaced(server, users):
+    async def saying(*words):
+        for word in words:
+            if isinstance(word, Exception):
+                raise word
+            yield word
+
+    async with client_of(server, users[0]) as bot:
+        crashed = await bot.message_send(to=users[1], client_id="crashed", streaming=True)
+        await bot.message_append(conv=crashed["conv"], seq=crashed["seq"], part=1, text="old")
+        with pytest.raises(LookupError):
+            await bot.stream(saying("old", LookupError()), to=users[1], client_id="failed")
+        for seq, client_id in enumerate(["crashed", "failed"], 1):
+            for words in [("new ", "text"), ("never read",)]:
+                whole = await bot.stream(saying(*words), to=users[1], client_id=client_id)
+                assert (whole["seq"], whole["text"], whole.get("streaming"), whole.get("interrupted")) == (seq, "new text", None, None)
+
+
+@in_a_loop
 async def test_a_new_client_goes_on_from_the_stored_cursors(server, admin, users):
     ann, bob = admin.act_as(users[0]), users[1]
     channel = ann.channel_create(name="News", members=[bob])["conv"]

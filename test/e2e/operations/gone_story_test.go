@@ -163,6 +163,7 @@ func (w *world) writeChats() {
 	pinned := w.talk("conv:ann:ben", M{"to": "ben"})
 	w.end("ann", "pin.remove", pinned)
 	w.do("ben", "conversation.typing", direct)
+	w.do("ben", "conversation.signal", direct, M{"custom": M{"kind": "wave"}})
 	w.say("a note to oneself", "eve", "", M{"to": "eve"})
 	w.say("a direct message", "eve", "", M{"to": "ben"})
 	w.say("a message to the erased", "ben", "conv:ben:eve", M{"to": "eve"})
@@ -181,7 +182,9 @@ func (w *world) writeChats() {
 		w.do("eve", "reaction.add", w.talk(in, conv), M{"emoji": w.piece("a reaction", "eve", in).mark()})
 		_, parent := w.say("a thread's parent", "eve", in, conv)
 		thread := M{"conv": in, "thread": parent["seq"]}
-		w.say("a reply", "eve", in, joined(thread, M{"mentions": []string{"cat"}}))
+		_, reply := w.say("a reply", "eve", in, joined(thread, M{"mentions": []string{"cat"}}))
+		w.do("ben", "thread.follow", M{"conv": reply["conv"]})
+		w.end("ben", "thread.unfollow", M{"conv": reply["conv"]})
 		w.talk(in, thread)
 		w.later(func() {
 			renamed := w.piece("new details", "ann", in)

@@ -96,13 +96,13 @@ func storeWithoutDerivedRows(t *testing.T) *Server {
 	ann, ben := s.User("ann"), s.User("ben")
 	ann.Do("PATCH", "/v1/me", M{"name": "Zelda"})
 	group := ann.Post("/v1/groups", M{"name": "team", "members": []string{"ben"}}).At("conv").Str()
-	ben.Post("/v1/messages", M{"conv": group, "text": "hello"})
+	ben.Post("/v1/messages", M{"conv": group, "text": "hello https://example.com"})
 	ann.Post("/v1/posts", M{"feed": "moments", "text": "private #tea"})
 	ben.Do("PUT", "/v1/posts/"+ann.Post("/v1/posts", M{"feed": "home", "text": "public #tea"}).At("id").Str()+"/like", nil)
 	s.Settle()
 	deleteByHand(t, s, func(key timeline.Key) bool {
 		owner := key.Partition.Owner().Name()
-		return named("passes rebuild", "\x00footprints/")(key) ||
+		return named("passes rebuild", "\x00footprints/", "\x00has/")(key) ||
 			owner == "conversations" || owner == "user-index" || owner == "namings" || strings.HasPrefix(owner, "hashtag:")
 	})
 	withStore(t, s.Config, func(store timeline.Store) {
@@ -124,7 +124,9 @@ func expectRebuilt(t *testing.T, s *Server) {
 	if upgrade := upgradeIn(s); upgrade.Exists() {
 		t.Errorf("the status still has %v", upgrade)
 	}
-	Expect(t, s.Admin().Get("/v1/admin/conversations").At("items"), []M{{"name": "team"}})
+	groups := s.Admin().Get("/v1/admin/conversations").At("items")
+	Expect(t, groups, []M{{"name": "team"}})
+	Expect(t, as(s, "ben").Get("/v1/conversations/"+groups.At(0, "conv").Str()+"/messages?has=link").At("items"), []M{{"from": "ben"}})
 	Expect(t, as(s, "ben").Get("/v1/hashtags/tea/posts").At("items"), []M{{"text": "public #tea"}})
 	Expect(t, s.Admin().Get("/v1/admin/users?q=zel").At("items"), []M{{"id": "ann"}})
 	Expect(t, s.Admin().Get("/v1/admin/users").At("items"), []M{{"id": "ann"}, {"id": "ben"}})
@@ -207,4 +209,34 @@ func TestTheQueuedBackfillsOfFormat2End(t *testing.T) {
 	s.Settle()
 	Expect(t, s.Admin().Get("/v1/admin/status"), M{"lanes": M{"bulk": M{"backlog": 0}}})
 	Expect(t, s.Admin().Get("/v1/admin/parked").At("items"), []M{})
+}
+
+func TestTheUpgradeFindsTheFilesOfImportedMessagesInTheArchive(t *testing.T) {
+	t.Parallel()
+	s := Start(t, onDisk(t.TempDir()))
+	_, ben := s.User("ann"), s.User("ben")
+	var lines strings.Builder
+	for seq := 1; seq <= timeline.BucketSize; seq++ {
+		content := `"text":"old"`
+		if seq == 7 {
+			content = `"attachments":[{"url":"https://example.com/a.png","mime":"image/png"}]`
+		}
+		fmt.Fprintf(&lines, `{"message":"%d","from":"ann","to":"ben","created_at":"2020-01-01T00:00:00Z",%s}`+"\n", seq, content)
+	}
+	s.Admin().Post("/v1/admin/import", lines.String())
+	expectImage := func() {
+		t.Helper()
+		Expect(t, ben.Get("/v1/conversations/conv:ann:ben/messages?has=image").At("items"), []M{{"seq": 7}})
+	}
+	expectImage()
+
+	var raw timeline.Store
+	s.Restart(func(c *Config) {
+		c.Archive, c.ArchiveAfter = t.TempDir(), time.Hour
+		c.Test.WrapStore = func(store timeline.Store) timeline.Store { raw = store; return store }
+	})
+	testenv.Eventually(t, "the archiving", func() bool { return len(rowsOf(t, raw, named(" msg@"))) == 1 })
+	deleteByHand(t, s, named("passes rebuild", "\x00has/"))
+	s.Restart()
+	expectImage()
 }

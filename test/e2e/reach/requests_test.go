@@ -23,18 +23,19 @@ var kindsByName = map[string]string{
 	"notice.read id": "notice", "notice.read up_to": "notice", "scheduled.remove id": "scheduled",
 
 	"cursor": "", "since": "", "ranking": "", "emoji": "", "device": "", "token": "", "reason": "", "client_id": "",
-	"endpoint": "", "auth": "", "p256dh": "",
+	"endpoint": "", "auth": "", "p256dh": "", "draft": "",
 }
 
 // extras has the fields without which no request of an operation succeeds, where its tags do not tell.
 var extras = map[string]M{
-	"message.append":   {"conv": thing("stream")},
-	"call.accept":      {"device": "phone"},
-	"call.signal":      {"device": "phone", "data": M{"sdp": "v=0"}},
-	"device.put":       {"provider": "apns", "token": "00ff"},
-	"follower.put":     {"user": thing("asker")},
-	"vote.put":         {"options[]": 0},
-	"scheduled.create": {"send_at": tomorrow},
+	"message.append":      {"conv": thing("stream")},
+	"call.accept":         {"device": "phone"},
+	"call.signal":         {"device": "phone", "data": M{"sdp": "v=0"}},
+	"device.put":          {"provider": "apns", "token": "00ff"},
+	"follower.put":        {"user": thing("asker")},
+	"vote.put":            {"options[]": 0},
+	"scheduled.create":    {"send_at": tomorrow},
+	"conversation.signal": {"custom": M{"said": "hello"}},
 }
 
 var tomorrow = time.Now().Add(24 * time.Hour).Format(time.RFC3339)

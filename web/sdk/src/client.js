@@ -8,6 +8,7 @@ import { Link } from './link.js';
 import { creates, newClientId, repeatable } from './operations.js';
 import { Outbox } from './outbox.js';
 import { Saved } from './saved.js';
+import { stream } from './stream.js';
 import { abortable, backoffMs, sleep, withDeadline } from './timing.js';
 import { Tokens } from './tokens.js';
 
@@ -121,6 +122,18 @@ export class Client {
   async send({ to, conv, client_id = newClientId(), ...content }) {
     if (Boolean(to) === Boolean(conv)) throw new ImError({ code: 'invalid', message: 'give either to or conv' });
     return this.#outbox.add({ ...content, client_id, conv: conv || directConv(this.#user, String(to)) });
+  }
+
+  /**
+   * Sends a message whose text grows as `chunks` yields, and returns the whole. If `chunks` throws, the message
+   * ends as `interrupted`. With the `client_id` of an earlier call, it replaces the text of an unfinished
+   * message, and returns a finished one as it is.
+   * @param {Draft} draft
+   * @param {AsyncIterable<string> | Iterable<string>} chunks
+   * @returns {Promise<Message>}
+   */
+  stream(draft, chunks) {
+    return stream(this, draft, chunks);
   }
 
   /**

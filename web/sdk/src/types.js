@@ -270,16 +270,19 @@
  * @property {number} cleared_seq
  * @property {Conv} conv
  * @property {Custom} [custom]
+ * @property {string} [draft] What the caller has yet to send.
  * @property {boolean} [duplicate] True when this client_id had already made it.
  * @property {number} first_seq The earliest message that the caller may read.
+ * @property {boolean} [following] The caller follows this thread.
  * @property {string} kind One of `direct`, `group`, `channel`, `thread`.
  * @property {Message} [last_message]
  * @property {number} last_seq
  * @property {number} member_count Of a thread, its followers.
- * @property {boolean} mentioned An unread message names the caller.
+ * @property {boolean} mentioned An unread message names the caller, or everyone.
  * @property {boolean} muted
  * @property {Time} [muted_until] An admin has stopped the caller from writing until then.
  * @property {string} [name]
+ * @property {string} [notify] Which messages are pushed to the caller. One of `all`, `mentions`, `none`.
  * @property {{conv: Conv, seq: number}} [parent] The message that a thread hangs from.
  * @property {UserID} [peer] The other user of a direct conversation.
  * @property {number} peer_delivered_seq
@@ -289,6 +292,7 @@
  * @property {boolean} [request] A stranger has started it, and the caller has yet to accept.
  * @property {string} [role] Absent for the backend, and in a preview. One of `owner`, `admin`, `member`.
  * @property {Settings} settings A thread has its parent's.
+ * @property {Time} [snoozed_until] It is as if muted until then.
  * @property {string} [team] Absent if it has none. A thread has its parent's.
  * @property {number} unread Others' messages above read_seq, less announcements and recalled, hidden or expired ones.
  */
@@ -306,7 +310,7 @@
  * @property {Array<Conversation>} items
  * @property {string} next_cursor
  * @property {number} requests How many message requests await the caller.
- * @property {number} total_unread Muted conversations, message requests and threads are left out.
+ * @property {number} total_unread Muted and snoozed conversations, message requests and threads are left out.
  * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
  */
 
@@ -349,6 +353,7 @@
  * @property {string} device
  * @property {boolean} preview
  * @property {string} provider One of `apns`, `apns-voip`, `fcm`, `webpush`.
+ * @property {Array<string>} topics One of `messages`, `activity`.
  * @property {Time} updated_at
  */
 
@@ -639,8 +644,11 @@
  * @property {Time} [expires_at] When it disappears, if it was sent under retention_seconds. No event says so then.
  * @property {UserID} [from] Absent if no user wrote it.
  * @property {ID} id
+ * @property {boolean} [interrupted] Its stream fell silent, or its author gave up. An edit of the text clears this.
+ * @property {boolean} [mention_all]
  * @property {Array<UserID>} [mentions]
  * @property {{conv: Conv, seq: number}} [parent] The message whose thread this is in.
+ * @property {number} [parts] How many parts it has so far, while it streams.
  * @property {boolean} [pinned]
  * @property {Record<string, {count: number, me?: boolean}>} [reactions] By emoji.
  * @property {boolean} [recalled]
@@ -663,7 +671,7 @@
 /**
  * @typedef {object} MessageCreatedWebhook
  * @property {Time} created_at
- * @property {{message: Message, recipients?: Array<{mentioned: boolean, muted: boolean, online: boolean, request?: boolean, user: string}>}} data
+ * @property {{message: Message, recipients?: Array<{mentioned: boolean, muted: boolean, notified?: boolean, online: boolean, request?: boolean, user: string}>}} data
  * @property {ID} id
  * @property {'message.created'} type
  */
@@ -881,6 +889,19 @@
  */
 
 /**
+ * @typedef {object} Receipt
+ * @property {UserID} user
+ */
+
+/**
+ * @typedef {object} ReceiptPage
+ * @property {boolean} has_more
+ * @property {Array<Receipt>} items
+ * @property {string} next_cursor
+ * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
+ */
+
+/**
  * @typedef {object} RedactedEvent
  * @property {Empty} data
  * @property {number} seq 1, 2, 3… for each user.
@@ -944,6 +965,7 @@
  * @property {string} [invite] One of `admins`, `members`.
  * @property {string} [join] One of `invite`, `open`, `request`.
  * @property {boolean} [listed]
+ * @property {string} [mention_all] One of `admins`, `members`.
  * @property {string} [post] One of `members`, `admins`, `nobody`.
  * @property {number} retention_seconds How long a new message lasts, or 0.
  * @property {number} [slow_mode_seconds]
@@ -1094,6 +1116,7 @@
  *   'call.signal': [{data: Custom, device: string, id: ID}, Empty],
  *   'call.start': [{client_id?: string, device: string, to: UserID, video?: boolean}, JoinedCall],
  *   'channel.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
+ *   'channel.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, mention_all?: 'admins' | 'members' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'comment.add': [{client_id?: string, mentions?: Array<UserID>, post: ID, reply_to?: ID, text: string}, Comment],
  *   'comment.delete': [{comment: ID, post: ID}, Empty],
  *   'comment.list': [{cursor?: string, limit?: number, post: ID}, CommentPage],
@@ -1102,11 +1125,12 @@
  *   'conversation.list': [{archived?: boolean, cursor?: string, limit?: number, requests?: boolean}, ConversationList],
  *   'conversation.read': [{conv: Conv, seq: number}, Conversation],
  *   'conversation.search': [{cursor?: string, limit?: number, q?: string}, ListedConversationPage],
+ *   'conversation.signal': [{conv: Conv, custom: Custom}, Empty],
  *   'conversation.sync': [{conv: Conv, cursor?: string, limit?: number, wait?: number}, ChannelPage],
  *   'conversation.typing': [{conv: Conv}, Empty],
- *   'conversation.update': [{accepted?: boolean, archived?: boolean | null, avatar?: string | null, cleared_seq?: number, conv: Conv, custom?: Custom | null, muted?: boolean | null, name?: string | null, pinned?: boolean | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}}, Conversation],
+ *   'conversation.update': [{accepted?: boolean, archived?: boolean | null, avatar?: string | null, cleared_seq?: number, conv: Conv, custom?: Custom | null, draft?: string | null, muted?: boolean | null, name?: string | null, notify?: 'all' | 'mentions' | 'none' | null, pinned?: boolean | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, mention_all?: 'admins' | 'members' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, snoozed_until?: string | null}, Conversation],
  *   'device.list': [{cursor?: string, limit?: number}, DevicePage],
- *   'device.put': [{device: string, preview?: boolean, provider: 'apns' | 'apns-voip' | 'fcm' | 'webpush', subscription?: {endpoint: string, expirationTime?: number, keys: {auth: string, p256dh: string}}, token?: string}, Device],
+ *   'device.put': [{device: string, preview?: boolean, provider: 'apns' | 'apns-voip' | 'fcm' | 'webpush', subscription?: {endpoint: string, expirationTime?: number, keys: {auth: string, p256dh: string}}, token?: string, topics?: Array<'messages' | 'activity'>}, Device],
  *   'device.remove': [{device: string}, Empty],
  *   'feed.count': [{feed: Feed, since?: string, wait?: number}, {count: number}],
  *   'feed.list': [{cursor?: string, feed: Feed, limit?: number, ranking?: string}, FeedPage],
@@ -1119,7 +1143,7 @@
  *   'friend.add': [{user: UserID}, Friend],
  *   'friend.list': [{cursor?: string, limit?: number}, FriendPage],
  *   'friend.remove': [{user: UserID}, Friend],
- *   'group.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
+ *   'group.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, mention_all?: 'admins' | 'members' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'hashtag.list': [{cursor?: string, hashtag: string, limit?: number}, PostPage],
  *   'invite.accept': [{code: string}, Conversation],
  *   'invite.create': [{client_id?: string, conv: Conv, expires_at?: string, max_uses?: number}, Invite],
@@ -1132,13 +1156,13 @@
  *   'member.list': [{conv: Conv, cursor?: string, limit?: number, q?: string, role?: 'owner' | 'admin' | 'member' | 'pending'}, MemberPage],
  *   'member.put': [{conv: Conv, muted_until?: string | null, role?: 'owner' | 'admin' | 'member', user: UserID}, Member],
  *   'member.remove': [{conv: Conv, user: UserID}, Empty],
- *   'message.append': [{conv: Conv, done?: boolean, part: number, seq: number, text?: string}, {conv: Conv, duplicate?: boolean, part: number, seq: number, version: number}],
+ *   'message.append': [{conv: Conv, done?: boolean, interrupted?: boolean, part: number, seq: number, text?: string}, {conv: Conv, duplicate?: boolean, part: number, seq: number, version: number}],
  *   'message.edit': [{attachments?: Array<AttachmentInput> | null, conv: Conv, custom?: Custom | null, mentions?: Array<UserID> | null, seq: number, text?: string | null}, Message],
  *   'message.get': [{conv: Conv, seq: number}, Message],
  *   'message.hide': [{conv: Conv, seq: number}, Empty],
- *   'message.list': [{after?: number, around?: number, before?: number, conv: Conv, cursor?: string, limit?: number}, MessagePage],
+ *   'message.list': [{after?: number, around?: number, before?: number, conv: Conv, cursor?: string, has?: 'image' | 'video' | 'audio' | 'file' | 'link', limit?: number}, MessagePage],
  *   'message.recall': [{conv: Conv, seq: number}, Message],
- *   'message.send': [{attachments?: Array<AttachmentInput>, client_id?: string, conv?: Conv, custom?: Custom, mentions?: Array<UserID>, reply_to?: number, streaming?: boolean, text?: string, thread?: number, to?: UserID}, Message],
+ *   'message.send': [{attachments?: Array<AttachmentInput>, client_id?: string, conv?: Conv, custom?: Custom, mention_all?: boolean, mentions?: Array<UserID>, reply_to?: number, streaming?: boolean, text?: string, thread?: number, to?: UserID}, Message],
  *   'notice.list': [{cursor?: string, limit?: number}, NoticePage],
  *   'notice.read': [{id: ID, up_to?: undefined} | {id?: undefined, up_to: ID}, Empty],
  *   'pin.add': [{conv: Conv, seq: number}, Message],
@@ -1156,10 +1180,13 @@
  *   'reaction.add': [{conv: Conv, emoji: string, seq: number}, Message],
  *   'reaction.list': [{conv: Conv, cursor?: string, limit?: number, seq: number}, {has_more: boolean, items: Array<{emoji: string, user: UserID}>, next_cursor: string, users?: Record<string, Profile>}],
  *   'reaction.remove': [{conv: Conv, emoji: string, seq: number}, Message | Empty],
+ *   'receipt.list': [{conv: Conv, cursor?: string, limit?: number, seq: number}, ReceiptPage],
  *   'report.create': [{client_id?: string, comment?: ID, conv?: Conv, post?: ID, reason: string, seq?: number, user?: UserID}, Report],
  *   'search': [{conv?: Conv, created_after?: string, created_before?: string, cursor?: string, from?: UserID, in?: 'messages' | 'posts', limit?: number, q: string}, {has_more: boolean, items: Array<Message>, next_cursor: string, users: Record<string, Profile>} | {has_more: boolean, items: Array<Post>, next_cursor: string, users: Record<string, Profile>}],
  *   'sync': [{cursor?: string, limit?: number, wait?: number}, EventPage],
+ *   'thread.follow': [{conv: Conv}, Conversation],
  *   'thread.list': [{cursor?: string, limit?: number}, ConversationPage],
+ *   'thread.unfollow': [{conv: Conv}, Conversation],
  *   'token.refresh': [{token: string}, Empty],
  *   'user.erase': [object, Empty],
  *   'user.get': [{user: UserID}, User],
@@ -1202,6 +1229,8 @@
  *   'feed': {feed: Feed},
  *   'part': {conv: Conv, part: number, seq: number, text: string},
  *   'presence': Presence,
+ *   'read': Mark,
+ *   'signal': {conv: Conv, custom: Custom | null, user: string},
  *   'typing': {conv: Conv, user: string},
  * }} PushData
  */
@@ -1210,7 +1239,7 @@
  * Every admin call, as `[what it takes, what it returns]`.
  * @typedef {{
  *   'admin.action.list': [{cursor?: string, limit?: number}, ActionPage],
- *   'admin.channel.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
+ *   'admin.channel.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, mention_all?: 'admins' | 'members' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'admin.comment.delete': [{comment: ID, post: ID}, Empty],
  *   'admin.conversation.delete': [{conv: Conv}, Empty],
  *   'admin.conversation.get': [{conv: Conv}, Conversation],
@@ -1218,7 +1247,7 @@
  *   'admin.filter.delete': [{name: string}, Empty],
  *   'admin.filter.list': [{cursor?: string, limit?: number}, FilterPage],
  *   'admin.filter.put': [{action: 'refuse' | 'mask' | 'report', name: string, patterns?: Array<string>, words?: Array<string>}, Filter],
- *   'admin.group.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
+ *   'admin.group.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, mention_all?: 'admins' | 'members' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'admin.job.get': [{id: ID}, Job],
  *   'admin.key.create': [{name: string, ops?: Array<string>, role?: 'metrics' | 'support' | 'broadcast' | 'tokens'}, NewAdminKey],
  *   'admin.key.delete': [{name: string}, Empty],
@@ -1226,7 +1255,7 @@
  *   'admin.me': [object, KeyRights],
  *   'admin.member.change': [{add?: Array<UserID>, conv: Conv, remove?: Array<UserID>, role?: 'admin' | 'member'}, {added: number, removed: number, size: number, unknown: number}],
  *   'admin.member.list': [{conv: Conv, cursor?: string, limit?: number, q?: string, role?: 'owner' | 'admin' | 'member' | 'pending'}, MemberPage],
- *   'admin.message.list': [{after?: number, around?: number, before?: number, conv: Conv, cursor?: string, limit?: number}, MessagePage],
+ *   'admin.message.list': [{after?: number, around?: number, before?: number, conv: Conv, cursor?: string, has?: 'image' | 'video' | 'audio' | 'file' | 'link', limit?: number}, MessagePage],
  *   'admin.message.recall': [{conv: Conv, seq: number}, Message],
  *   'admin.message.send': [{client_id?: string, conv: Conv, custom?: Custom, text?: string}, Message],
  *   'admin.notice.create': [{audience: AudienceInput, client_id?: string, custom?: Custom, dry_run?: boolean, expires_at?: string, push?: boolean, send_at?: string, text?: string, title?: string}, Broadcast | {total: number}],

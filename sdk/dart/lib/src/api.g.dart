@@ -97,6 +97,10 @@ mixin Operations {
   Future<ListedConversationPage> conversationSearch({String? cursor, int? limit, String? q}) async =>
       ListedConversationPage(await call('conversation.search', {if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, if (q != null) 'q': q}));
 
+  /// Send an object of the app's own to the other members of a direct chat or a group who are connected. It is stored nowhere.
+  Future<Json> conversationSignal({required String conv, required Json custom}) async =>
+      await call('conversation.signal', {'conv': conv, 'custom': custom});
+
   /// Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present.
   Future<ChannelPage> conversationSync({required String conv, String? cursor, int? limit, num? wait}) async =>
       ChannelPage(await call('conversation.sync', {'conv': conv, if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, if (wait != null) 'wait': wait}));
@@ -106,16 +110,16 @@ mixin Operations {
       await call('conversation.typing', {'conv': conv});
 
   /// Change one's own view, or a group's details. `name`, `avatar`, `custom` and `settings` need an admin of the group, but either user of a direct chat sets `settings.retention_seconds`.
-  Future<Conversation> conversationUpdate({bool? accepted, bool? archived, String? avatar, int? clearedSeq, required String conv, Json? custom, bool? muted, String? name, bool? pinned, ConversationUpdateSettings? settings, Set<String> clear = const {}}) async =>
-      Conversation(await call('conversation.update', {if (accepted != null) 'accepted': accepted, if (archived != null) 'archived': archived, if (avatar != null) 'avatar': avatar, if (clearedSeq != null) 'cleared_seq': clearedSeq, 'conv': conv, if (custom != null) 'custom': custom, if (muted != null) 'muted': muted, if (name != null) 'name': name, if (pinned != null) 'pinned': pinned, if (settings != null) 'settings': settings, for (final field in clear) field: null}));
+  Future<Conversation> conversationUpdate({bool? accepted, bool? archived, String? avatar, int? clearedSeq, required String conv, Json? custom, String? draft, bool? muted, String? name, String? notify, bool? pinned, ConversationUpdateSettings? settings, DateTime? snoozedUntil, Set<String> clear = const {}}) async =>
+      Conversation(await call('conversation.update', {if (accepted != null) 'accepted': accepted, if (archived != null) 'archived': archived, if (avatar != null) 'avatar': avatar, if (clearedSeq != null) 'cleared_seq': clearedSeq, 'conv': conv, if (custom != null) 'custom': custom, if (draft != null) 'draft': draft, if (muted != null) 'muted': muted, if (name != null) 'name': name, if (notify != null) 'notify': notify, if (pinned != null) 'pinned': pinned, if (settings != null) 'settings': settings, if (snoozedUntil != null) 'snoozed_until': snoozedUntil.toUtc().toIso8601String(), for (final field in clear) field: null}));
 
   /// List the caller's devices.
   Future<DevicePage> deviceList({String? cursor, int? limit}) async =>
       DevicePage(await call('device.list', {if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit}));
 
   /// Register a device for push notifications. A token belongs to whoever registered it last.
-  Future<Device> devicePut({required String device, bool? preview, required String provider, DevicePutSubscription? subscription, String? token}) async =>
-      Device(await call('device.put', {'device': device, if (preview != null) 'preview': preview, 'provider': provider, if (subscription != null) 'subscription': subscription, if (token != null) 'token': token}));
+  Future<Device> devicePut({required String device, bool? preview, required String provider, DevicePutSubscription? subscription, String? token, List<String>? topics}) async =>
+      Device(await call('device.put', {'device': device, if (preview != null) 'preview': preview, 'provider': provider, if (subscription != null) 'subscription': subscription, if (token != null) 'token': token, if (topics != null) 'topics': topics}));
 
   /// Stop pushing to a device.
   Future<Json> deviceRemove({required String device}) async =>
@@ -218,8 +222,8 @@ mixin Operations {
       await call('member.remove', {'conv': conv, 'user': user});
 
   /// Add a part to a streamed message. A repeat is harmless, and a gap is a conflict.
-  Future<MessageAppendResult> messageAppend({required String conv, bool? done, required int part, required int seq, String? text}) async =>
-      MessageAppendResult(await call('message.append', {'conv': conv, if (done != null) 'done': done, 'part': part, 'seq': seq, if (text != null) 'text': text}));
+  Future<MessageAppendResult> messageAppend({required String conv, bool? done, bool? interrupted, required int part, required int seq, String? text}) async =>
+      MessageAppendResult(await call('message.append', {'conv': conv, if (done != null) 'done': done, if (interrupted != null) 'interrupted': interrupted, 'part': part, 'seq': seq, if (text != null) 'text': text}));
 
   /// Edit one's own message.
   Future<Message> messageEdit({List<AttachmentInput>? attachments, required String conv, Json? custom, List<String>? mentions, required int seq, String? text, Set<String> clear = const {}}) async =>
@@ -234,16 +238,16 @@ mixin Operations {
       await call('message.hide', {'conv': conv, 'seq': seq});
 
   /// List a conversation's messages. Newest first by default. A cursor takes the place of `before`, `after` and `around`.
-  Future<MessagePage> messageList({int? after, int? around, int? before, required String conv, String? cursor, int? limit}) async =>
-      MessagePage(await call('message.list', {if (after != null) 'after': after, if (around != null) 'around': around, if (before != null) 'before': before, 'conv': conv, if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit}));
+  Future<MessagePage> messageList({int? after, int? around, int? before, required String conv, String? cursor, String? has, int? limit}) async =>
+      MessagePage(await call('message.list', {if (after != null) 'after': after, if (around != null) 'around': around, if (before != null) 'before': before, 'conv': conv, if (cursor != null) 'cursor': cursor, if (has != null) 'has': has, if (limit != null) 'limit': limit}));
 
   /// Erase a message's content. For its author, even after leaving, or an admin of the group.
   Future<Message> messageRecall({required String conv, required int seq}) async =>
       Message(await call('message.recall', {'conv': conv, 'seq': seq}));
 
   /// Send a message. The answer means that the message is durable.
-  Future<Message> messageSend({List<AttachmentInput>? attachments, String? clientId, String? conv, Json? custom, List<String>? mentions, int? replyTo, bool? streaming, String? text, int? thread, String? to}) async =>
-      Message(await call('message.send', {if (attachments != null) 'attachments': attachments, if (clientId != null) 'client_id': clientId, if (conv != null) 'conv': conv, if (custom != null) 'custom': custom, if (mentions != null) 'mentions': mentions, if (replyTo != null) 'reply_to': replyTo, if (streaming != null) 'streaming': streaming, if (text != null) 'text': text, if (thread != null) 'thread': thread, if (to != null) 'to': to}));
+  Future<Message> messageSend({List<AttachmentInput>? attachments, String? clientId, String? conv, Json? custom, bool? mentionAll, List<String>? mentions, int? replyTo, bool? streaming, String? text, int? thread, String? to}) async =>
+      Message(await call('message.send', {if (attachments != null) 'attachments': attachments, if (clientId != null) 'client_id': clientId, if (conv != null) 'conv': conv, if (custom != null) 'custom': custom, if (mentionAll != null) 'mention_all': mentionAll, if (mentions != null) 'mentions': mentions, if (replyTo != null) 'reply_to': replyTo, if (streaming != null) 'streaming': streaming, if (text != null) 'text': text, if (thread != null) 'thread': thread, if (to != null) 'to': to}));
 
   /// List notices, newest first.
   Future<NoticePage> noticeList({String? cursor, int? limit}) async =>
@@ -305,6 +309,10 @@ mixin Operations {
   Future<Json> reactionRemove({required String conv, required String emoji, required int seq}) async =>
       await call('reaction.remove', {'conv': conv, 'emoji': emoji, 'seq': seq});
 
+  /// List the members of a group who have read a message, its author aside.
+  Future<ReceiptPage> receiptList({required String conv, String? cursor, int? limit, required int seq}) async =>
+      ReceiptPage(await call('receipt.list', {'conv': conv, if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, 'seq': seq}));
+
   /// Report a message, a post, a comment or a user. A copy of it is kept for the admin until the report is closed.
   Future<Report> reportCreate({String? clientId, String? comment, String? conv, String? post, required String reason, int? seq, String? user}) async =>
       Report(await call('report.create', {if (clientId != null) 'client_id': clientId, if (comment != null) 'comment': comment, if (conv != null) 'conv': conv, if (post != null) 'post': post, 'reason': reason, if (seq != null) 'seq': seq, if (user != null) 'user': user}));
@@ -317,9 +325,17 @@ mixin Operations {
   Future<EventPage> sync({String? cursor, int? limit, num? wait}) async =>
       EventPage(await call('sync', {if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, if (wait != null) 'wait': wait}));
 
+  /// Follow a thread, and so be told of its replies.
+  Future<Conversation> threadFollow({required String conv}) async =>
+      Conversation(await call('thread.follow', {'conv': conv}));
+
   /// List the threads that the caller follows, the latest first.
   Future<ConversationPage> threadList({String? cursor, int? limit}) async =>
       ConversationPage(await call('thread.list', {if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit}));
+
+  /// Stop following a thread, until one next writes or is mentioned in it.
+  Future<Conversation> threadUnfollow({required String conv}) async =>
+      Conversation(await call('thread.unfollow', {'conv': conv}));
 
   /// Erase the caller, with all that they wrote. It is forbidden unless the server has `--self-erasure`.
   Future<Json> userErase() async =>
@@ -351,6 +367,7 @@ const creatingOperations = {'call.start', 'channel.create', 'comment.add', 'grou
 
 /// Those that may be sent again when their outcome is unknown.
 const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'call.accept', 'call.end', 'call.get', 'call.start', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.search', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me', 'user.search'};
+const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.search', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'receipt.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me', 'user.search'};
 
 /// A getter for each type, which is null for every other.
 mixin EventData {
@@ -382,6 +399,8 @@ mixin HintData {
   FeedData? get feed => type == 'feed' ? FeedData(data) : null;
   PartData? get part => type == 'part' ? PartData(data) : null;
   Presence? get presence => type == 'presence' ? Presence(data) : null;
+  Mark? get read => type == 'read' ? Mark(data) : null;
+  SignalData? get signal => type == 'signal' ? SignalData(data) : null;
   TypingData? get typing => type == 'typing' ? TypingData(data) : null;
 }
 
@@ -491,7 +510,7 @@ extension type CallSignal(Json json) {
 }
 
 extension type ChannelCreateSettings(Json json) {
-  ChannelCreateSettings.of({String? history, String? invite, String? join, bool? listed, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (listed != null) 'listed': listed, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
+  ChannelCreateSettings.of({String? history, String? invite, String? join, bool? listed, String? mentionAll, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (listed != null) 'listed': listed, if (mentionAll != null) 'mention_all': mentionAll, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
   /// What those who join from now on may read.
   String? get history => json['history'] as String?;
   /// Who may add members and make invitations.
@@ -500,6 +519,8 @@ extension type ChannelCreateSettings(Json json) {
   String? get join => json['join'] as String?;
   /// Whether conversation.search finds it.
   bool? get listed => json['listed'] as bool?;
+  /// Who may mention everyone.
+  String? get mentionAll => json['mention_all'] as String?;
   /// Who may send. Anyone may react.
   String? get post => json['post'] as String?;
   /// How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -554,22 +575,28 @@ extension type Conversation(Json json) {
   int get clearedSeq => json['cleared_seq'] as int;
   String get conv => json['conv'] as String;
   Json? get custom => json['custom'] as Json?;
+  /// What the caller has yet to send.
+  String? get draft => json['draft'] as String?;
   /// True when this client_id had already made it.
   bool get duplicate => json['duplicate'] == true;
   /// The earliest message that the caller may read.
   int get firstSeq => json['first_seq'] as int;
+  /// The caller follows this thread.
+  bool get following => json['following'] == true;
   /// One of `direct`, `group`, `channel`, `thread`.
   String get kind => json['kind'] as String;
   Message? get lastMessage => json['last_message'] as Message?;
   int get lastSeq => json['last_seq'] as int;
   /// Of a thread, its followers.
   int get memberCount => json['member_count'] as int;
-  /// An unread message names the caller.
+  /// An unread message names the caller, or everyone.
   bool get mentioned => json['mentioned'] as bool;
   bool get muted => json['muted'] as bool;
   /// An admin has stopped the caller from writing until then.
   DateTime? get mutedUntil => _time(json['muted_until']);
   String? get name => json['name'] as String?;
+  /// Which messages are pushed to the caller. One of `all`, `mentions`, `none`.
+  String? get notify => json['notify'] as String?;
   /// The message that a thread hangs from.
   ConversationParent? get parent => json['parent'] as ConversationParent?;
   /// The other user of a direct conversation.
@@ -584,6 +611,8 @@ extension type Conversation(Json json) {
   String? get role => json['role'] as String?;
   /// A thread has its parent's.
   Settings get settings => json['settings'] as Settings;
+  /// It is as if muted until then.
+  DateTime? get snoozedUntil => _time(json['snoozed_until']);
   /// Absent if it has none. A thread has its parent's.
   String? get team => json['team'] as String?;
   /// Others' messages above read_seq, less announcements and recalled, hidden or expired ones.
@@ -596,7 +625,7 @@ extension type ConversationList(Json json) {
   String get nextCursor => json['next_cursor'] as String;
   /// How many message requests await the caller.
   int get requests => json['requests'] as int;
-  /// Muted conversations, message requests and threads are left out.
+  /// Muted and snoozed conversations, message requests and threads are left out.
   int get totalUnread => json['total_unread'] as int;
   /// Everyone whom the items mention, by user ID.
   Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
@@ -621,7 +650,7 @@ extension type ConversationRemovedData(Json json) {
 }
 
 extension type ConversationUpdateSettings(Json json) {
-  ConversationUpdateSettings.of({String? history, String? invite, String? join, bool? listed, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (listed != null) 'listed': listed, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
+  ConversationUpdateSettings.of({String? history, String? invite, String? join, bool? listed, String? mentionAll, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (listed != null) 'listed': listed, if (mentionAll != null) 'mention_all': mentionAll, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
   /// What those who join from now on may read.
   String? get history => json['history'] as String?;
   /// Who may add members and make invitations.
@@ -630,6 +659,8 @@ extension type ConversationUpdateSettings(Json json) {
   String? get join => json['join'] as String?;
   /// Whether conversation.search finds it.
   bool? get listed => json['listed'] as bool?;
+  /// Who may mention everyone.
+  String? get mentionAll => json['mention_all'] as String?;
   /// Who may send. Anyone may react.
   String? get post => json['post'] as String?;
   /// How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -643,6 +674,8 @@ extension type Device(Json json) {
   bool get preview => json['preview'] as bool;
   /// One of `apns`, `apns-voip`, `fcm`, `webpush`.
   String get provider => json['provider'] as String;
+  /// One of `messages`, `activity`.
+  List<String> get topics => (json['topics'] as List).cast<String>();
   DateTime get updatedAt => _time(json['updated_at'])!;
 }
 
@@ -722,7 +755,7 @@ extension type FriendPage(Json json) {
 }
 
 extension type GroupCreateSettings(Json json) {
-  GroupCreateSettings.of({String? history, String? invite, String? join, bool? listed, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (listed != null) 'listed': listed, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
+  GroupCreateSettings.of({String? history, String? invite, String? join, bool? listed, String? mentionAll, String? post, int? retentionSeconds, int? slowModeSeconds, Set<String> clear = const {}}) : this({if (history != null) 'history': history, if (invite != null) 'invite': invite, if (join != null) 'join': join, if (listed != null) 'listed': listed, if (mentionAll != null) 'mention_all': mentionAll, if (post != null) 'post': post, if (retentionSeconds != null) 'retention_seconds': retentionSeconds, if (slowModeSeconds != null) 'slow_mode_seconds': slowModeSeconds, for (final field in clear) field: null});
   /// What those who join from now on may read.
   String? get history => json['history'] as String?;
   /// Who may add members and make invitations.
@@ -731,6 +764,8 @@ extension type GroupCreateSettings(Json json) {
   String? get join => json['join'] as String?;
   /// Whether conversation.search finds it.
   bool? get listed => json['listed'] as bool?;
+  /// Who may mention everyone.
+  String? get mentionAll => json['mention_all'] as String?;
   /// Who may send. Anyone may react.
   String? get post => json['post'] as String?;
   /// How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -869,9 +904,14 @@ extension type Message(Json json) {
   /// Absent if no user wrote it.
   String? get from => json['from'] as String?;
   String get id => json['id'] as String;
+  /// Its stream fell silent, or its author gave up. An edit of the text clears this.
+  bool get interrupted => json['interrupted'] == true;
+  bool get mentionAll => json['mention_all'] == true;
   List<String>? get mentions => (json['mentions'] as List?)?.cast<String>();
   /// The message whose thread this is in.
   MessageParent? get parent => json['parent'] as MessageParent?;
+  /// How many parts it has so far, while it streams.
+  int? get parts => json['parts'] as int?;
   bool get pinned => json['pinned'] == true;
   /// By emoji.
   Map<String, MessageReactionsItem>? get reactions => (json['reactions'] as Map?)?.cast<String, MessageReactionsItem>();
@@ -1082,6 +1122,18 @@ extension type ReactionListResultItemsItem(Json json) {
   String get user => json['user'] as String;
 }
 
+extension type Receipt(Json json) {
+  String get user => json['user'] as String;
+}
+
+extension type ReceiptPage(Json json) {
+  bool get hasMore => json['has_more'] as bool;
+  List<Receipt> get items => (json['items'] as List).cast<Receipt>();
+  String get nextCursor => json['next_cursor'] as String;
+  /// Everyone whom the items mention, by user ID.
+  Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
+}
+
 extension type Referral(Json json) {
   /// The comment that has the mention, if one has.
   Comment? get comment => json['comment'] as Comment?;
@@ -1124,11 +1176,19 @@ extension type Settings(Json json) {
   /// One of `invite`, `open`, `request`.
   String? get join => json['join'] as String?;
   bool get listed => json['listed'] == true;
+  /// One of `admins`, `members`.
+  String? get mentionAll => json['mention_all'] as String?;
   /// One of `members`, `admins`, `nobody`.
   String? get post => json['post'] as String?;
   /// How long a new message lasts, or 0.
   int get retentionSeconds => json['retention_seconds'] as int;
   int? get slowModeSeconds => json['slow_mode_seconds'] as int?;
+}
+
+extension type SignalData(Json json) {
+  String get conv => json['conv'] as String;
+  Json? get custom => json['custom'] as Json?;
+  String get user => json['user'] as String;
 }
 
 extension type TypingData(Json json) {

@@ -13,12 +13,15 @@ class StreamingUser(AsyncUserOperations):
     async def stream(self, chunks: AsyncIterable[str], **draft: Unpack[MessageSendArguments]) -> Message:
         """Sends a message whose text grows as `chunks` yields, and returns the whole.
 
-        If `chunks` raises, the message ends with the text so far, and so does this call, with that error.
+        If `chunks` raises, the message ends as `interrupted`, and so does this call, with that error.
+        With the `client_id` of an earlier call, a finished message is returned as it is, and `chunks` is not read.
+        The text of an unfinished one is replaced, once `chunks` has ended.
         """
         draft["streaming"] = True
         message = await self.message_send(**draft)
-        written_before = not message.get("streaming") or message.get("text", "") != draft.get("text", "")
-        if message.get("duplicate") and written_before:
+        if message.get("parts") or message.get("interrupted"):
+            return await self._replace(message, draft.get("text", ""), chunks)
+        if not message.get("streaming"):
             return message
         waiting: list[str] = []
         gathering = asyncio.create_task(_gather(chunks, waiting))
@@ -29,6 +32,12 @@ class StreamingUser(AsyncUserOperations):
         gathering.result()
         return await self.message_get(conv=message["conv"], seq=message["seq"])
 
+    async def _replace(self, message: Message, start: str, chunks: AsyncIterable[str]) -> Message:
+        conv, seq = message["conv"], message["seq"]
+        if message.get("streaming"):
+            await self.message_append(conv=conv, seq=seq, part=message["parts"] + 1, done=True, interrupted=True)
+        return await self.message_edit(conv=conv, seq=seq, text=start + "".join([chunk async for chunk in chunks]))
+
     async def _append_parts(self, message: Message, waiting: list[str], gathering: asyncio.Task[None]) -> None:
         part, done = 0, False
         while not done:
@@ -37,7 +46,8 @@ class StreamingUser(AsyncUserOperations):
             waiting.clear()
             if text or done:
                 part += 1
-                await self.message_append(conv=message["conv"], seq=message["seq"], part=part, text=text, done=done)
+                failed = done and (gathering.cancelled() or gathering.exception() is not None)
+                await self.message_append(conv=message["conv"], seq=message["seq"], part=part, text=text, done=done, interrupted=failed)
 
 
 async def _gather(chunks: AsyncIterable[str], waiting: list[str]) -> None:

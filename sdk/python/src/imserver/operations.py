@@ -544,6 +544,10 @@ class UserOperations(ABC):
         "Find the listed groups and channels of the caller's teams, or of the pool, in order of name."
         return cast("types.ListedConversationPage", self.call("conversation.search", fields))
 
+    def conversation_signal(self, **fields: Unpack[types.ConversationSignalArguments]) -> types.Empty:
+        "Send an object of the app's own to the other members of a direct chat or a group who are connected. It is stored nowhere."
+        return cast("types.Empty", self.call("conversation.signal", fields))
+
     def conversation_sync(self, **fields: Unpack[types.ConversationSyncArguments]) -> types.ChannelPage:
         "Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present."
         return cast("types.ChannelPage", self.call("conversation.sync", fields))
@@ -756,6 +760,10 @@ class UserOperations(ABC):
         "Take a reaction back. The answer is empty if the caller may no longer see the message."
         return cast("types.ReactionRemoveResult", self.call("reaction.remove", fields))
 
+    def receipt_list(self, **fields: Unpack[types.ReceiptListArguments]) -> types.ReceiptPage:
+        "List the members of a group who have read a message, its author aside."
+        return cast("types.ReceiptPage", self.call("receipt.list", fields))
+
     def report_create(self, **fields: Unpack[types.ReportCreateArguments]) -> types.Report:
         "Report a message, a post, a comment or a user. A copy of it is kept for the admin until the report is closed."
         return cast("types.Report", self.call("report.create", fields))
@@ -768,9 +776,17 @@ class UserOperations(ABC):
         "Read the caller's events, oldest first. With no cursor it starts at the oldest event kept, and with `cursor=now` at the head."
         return cast("types.EventPage", self.call("sync", fields))
 
+    def thread_follow(self, **fields: Unpack[types.ThreadFollowArguments]) -> types.Conversation:
+        "Follow a thread, and so be told of its replies."
+        return cast("types.Conversation", self.call("thread.follow", fields))
+
     def thread_list(self, **fields: Unpack[types.ThreadListArguments]) -> types.ConversationPage:
         "List the threads that the caller follows, the latest first."
         return cast("types.ConversationPage", self.call("thread.list", fields))
+
+    def thread_unfollow(self, **fields: Unpack[types.ThreadUnfollowArguments]) -> types.Conversation:
+        "Stop following a thread, until one next writes or is mentioned in it."
+        return cast("types.Conversation", self.call("thread.unfollow", fields))
 
     def user_erase(self, **fields: Unpack[types.UserEraseArguments]) -> types.Empty:
         "Erase the caller, with all that they wrote. It is forbidden unless the server has `--self-erasure`."
@@ -888,6 +904,10 @@ class AsyncUserOperations(ABC):
     async def conversation_search(self, **fields: Unpack[types.ConversationSearchArguments]) -> types.ListedConversationPage:
         "Find the listed groups and channels of the caller's teams, or of the pool, in order of name."
         return cast("types.ListedConversationPage", await self.call("conversation.search", fields))
+
+    async def conversation_signal(self, **fields: Unpack[types.ConversationSignalArguments]) -> types.Empty:
+        "Send an object of the app's own to the other members of a direct chat or a group who are connected. It is stored nowhere."
+        return cast("types.Empty", await self.call("conversation.signal", fields))
 
     async def conversation_sync(self, **fields: Unpack[types.ConversationSyncArguments]) -> types.ChannelPage:
         "Read a channel's changes after a cursor. With none it starts at the oldest that is kept, and with `now` at the present."
@@ -1101,6 +1121,10 @@ class AsyncUserOperations(ABC):
         "Take a reaction back. The answer is empty if the caller may no longer see the message."
         return cast("types.ReactionRemoveResult", await self.call("reaction.remove", fields))
 
+    async def receipt_list(self, **fields: Unpack[types.ReceiptListArguments]) -> types.ReceiptPage:
+        "List the members of a group who have read a message, its author aside."
+        return cast("types.ReceiptPage", await self.call("receipt.list", fields))
+
     async def report_create(self, **fields: Unpack[types.ReportCreateArguments]) -> types.Report:
         "Report a message, a post, a comment or a user. A copy of it is kept for the admin until the report is closed."
         return cast("types.Report", await self.call("report.create", fields))
@@ -1113,9 +1137,17 @@ class AsyncUserOperations(ABC):
         "Read the caller's events, oldest first. With no cursor it starts at the oldest event kept, and with `cursor=now` at the head."
         return cast("types.EventPage", await self.call("sync", fields))
 
+    async def thread_follow(self, **fields: Unpack[types.ThreadFollowArguments]) -> types.Conversation:
+        "Follow a thread, and so be told of its replies."
+        return cast("types.Conversation", await self.call("thread.follow", fields))
+
     async def thread_list(self, **fields: Unpack[types.ThreadListArguments]) -> types.ConversationPage:
         "List the threads that the caller follows, the latest first."
         return cast("types.ConversationPage", await self.call("thread.list", fields))
+
+    async def thread_unfollow(self, **fields: Unpack[types.ThreadUnfollowArguments]) -> types.Conversation:
+        "Stop following a thread, until one next writes or is mentioned in it."
+        return cast("types.Conversation", await self.call("thread.unfollow", fields))
 
     async def user_erase(self, **fields: Unpack[types.UserEraseArguments]) -> types.Empty:
         "Erase the caller, with all that they wrote. It is forbidden unless the server has `--self-erasure`."

@@ -124,6 +124,8 @@ AdminChannelPutArgumentsSettings = TypedDict("AdminChannelPutArgumentsSettings",
     "join": NotRequired["Literal['invite', 'open', 'request'] | None"],
     # Whether conversation.search finds it.
     "listed": NotRequired["bool | None"],
+    # Who may mention everyone.
+    "mention_all": NotRequired["Literal['admins', 'members'] | None"],
     # Who may send. Anyone may react.
     "post": NotRequired["Literal['members', 'admins', 'nobody'] | None"],
     # How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -204,6 +206,8 @@ AdminGroupPutArgumentsSettings = TypedDict("AdminGroupPutArgumentsSettings", {
     "join": NotRequired["Literal['invite', 'open', 'request'] | None"],
     # Whether conversation.search finds it.
     "listed": NotRequired["bool | None"],
+    # Who may mention everyone.
+    "mention_all": NotRequired["Literal['admins', 'members'] | None"],
     # Who may send. Anyone may react.
     "post": NotRequired["Literal['members', 'admins', 'nobody'] | None"],
     # How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -302,6 +306,8 @@ AdminMessageListArguments = TypedDict("AdminMessageListArguments", {
     "conv": "Conv",
     # The next_cursor of the page before.
     "cursor": NotRequired["str"],
+    # Only messages with such an attachment, by its mime, or with a link in their text. It goes with neither after nor around.
+    "has": NotRequired["Literal['image', 'video', 'audio', 'file', 'link']"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
 })
@@ -981,6 +987,8 @@ ChannelCreateArgumentsSettings = TypedDict("ChannelCreateArgumentsSettings", {
     "join": NotRequired["Literal['invite', 'open', 'request'] | None"],
     # Whether conversation.search finds it.
     "listed": NotRequired["bool | None"],
+    # Who may mention everyone.
+    "mention_all": NotRequired["Literal['admins', 'members'] | None"],
     # Who may send. Anyone may react.
     "post": NotRequired["Literal['members', 'admins', 'nobody'] | None"],
     # How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -1083,22 +1091,28 @@ Conversation = TypedDict("Conversation", {
     "cleared_seq": "int",
     "conv": "Conv",
     "custom": NotRequired["Custom"],
+    # What the caller has yet to send.
+    "draft": NotRequired["str"],
     # True when this client_id had already made it.
     "duplicate": NotRequired["bool"],
     # The earliest message that the caller may read.
     "first_seq": "int",
+    # The caller follows this thread.
+    "following": NotRequired["bool"],
     # One of `direct`, `group`, `channel`, `thread`.
     "kind": "str",
     "last_message": NotRequired["Message"],
     "last_seq": "int",
     # Of a thread, its followers.
     "member_count": "int",
-    # An unread message names the caller.
+    # An unread message names the caller, or everyone.
     "mentioned": "bool",
     "muted": "bool",
     # An admin has stopped the caller from writing until then.
     "muted_until": NotRequired["Time"],
     "name": NotRequired["str"],
+    # Which messages are pushed to the caller. One of `all`, `mentions`, `none`.
+    "notify": NotRequired["str"],
     # The message that a thread hangs from.
     "parent": NotRequired["ConversationParent"],
     # The other user of a direct conversation.
@@ -1113,6 +1127,8 @@ Conversation = TypedDict("Conversation", {
     "role": NotRequired["str"],
     # A thread has its parent's.
     "settings": "Settings",
+    # It is as if muted until then.
+    "snoozed_until": NotRequired["Time"],
     # Absent if it has none. A thread has its parent's.
     "team": NotRequired["str"],
     # Others' messages above read_seq, less announcements and recalled, hidden or expired ones.
@@ -1134,7 +1150,7 @@ ConversationList = TypedDict("ConversationList", {
     "next_cursor": "str",
     # How many message requests await the caller.
     "requests": "int",
-    # Muted conversations, message requests and threads are left out.
+    # Muted and snoozed conversations, message requests and threads are left out.
     "total_unread": "int",
     # Everyone whom the items mention, by user ID.
     "users": NotRequired["dict[str, Profile]"],
@@ -1183,6 +1199,11 @@ ConversationSearchArguments = TypedDict("ConversationSearchArguments", {
     "q": NotRequired["str"],
 })
 
+ConversationSignalArguments = TypedDict("ConversationSignalArguments", {
+    "conv": "Conv",
+    "custom": "Custom",
+})
+
 ConversationSyncArguments = TypedDict("ConversationSyncArguments", {
     "conv": "Conv",
     # The next_cursor of the page before.
@@ -1207,11 +1228,17 @@ ConversationUpdateArguments = TypedDict("ConversationUpdateArguments", {
     "cleared_seq": NotRequired["int"],
     "conv": "Conv",
     "custom": NotRequired["Custom | None"],
+    # A text that only the caller's own devices see. Sending clears it.
+    "draft": NotRequired["str | None"],
     "muted": NotRequired["bool | None"],
     # At most 1 KiB of UTF-8.
     "name": NotRequired["str | None"],
+    # Which messages are pushed. Null brings back the default: mentions in a channel, and otherwise all.
+    "notify": NotRequired["Literal['all', 'mentions', 'none'] | None"],
     "pinned": NotRequired["bool | None"],
     "settings": NotRequired["ConversationUpdateArgumentsSettings"],
+    # Mutes it until then. Null, or a time that has passed, ends that.
+    "snoozed_until": NotRequired["str | None"],
 })
 
 ConversationUpdateArgumentsSettings = TypedDict("ConversationUpdateArgumentsSettings", {
@@ -1223,6 +1250,8 @@ ConversationUpdateArgumentsSettings = TypedDict("ConversationUpdateArgumentsSett
     "join": NotRequired["Literal['invite', 'open', 'request'] | None"],
     # Whether conversation.search finds it.
     "listed": NotRequired["bool | None"],
+    # Who may mention everyone.
+    "mention_all": NotRequired["Literal['admins', 'members'] | None"],
     # Who may send. Anyone may react.
     "post": NotRequired["Literal['members', 'admins', 'nobody'] | None"],
     # How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -1239,6 +1268,8 @@ Device = TypedDict("Device", {
     "preview": "bool",
     # One of `apns`, `apns-voip`, `fcm`, `webpush`.
     "provider": "str",
+    # One of `messages`, `activity`.
+    "topics": "list[str]",
     "updated_at": "Time",
 })
 
@@ -1267,6 +1298,8 @@ DevicePutArguments = TypedDict("DevicePutArguments", {
     "subscription": NotRequired["DevicePutArgumentsSubscription"],
     # From APNs, in hexadecimal, or from FCM.
     "token": NotRequired["str"],
+    # What is pushed to it. With none, messages, which includes notices and calls.
+    "topics": NotRequired["list[Literal['messages', 'activity']]"],
 })
 
 DevicePutArgumentsSubscription = TypedDict("DevicePutArgumentsSubscription", {
@@ -1539,6 +1572,8 @@ GroupCreateArgumentsSettings = TypedDict("GroupCreateArgumentsSettings", {
     "join": NotRequired["Literal['invite', 'open', 'request'] | None"],
     # Whether conversation.search finds it.
     "listed": NotRequired["bool | None"],
+    # Who may mention everyone.
+    "mention_all": NotRequired["Literal['admins', 'members'] | None"],
     # Who may send. Anyone may react.
     "post": NotRequired["Literal['members', 'admins', 'nobody'] | None"],
     # How long the messages sent from now on last, or 0. It is a direct chat's only setting.
@@ -1566,6 +1601,16 @@ PresenceHint = TypedDict("PresenceHint", {
     "type": "Literal['presence']",
 })
 
+ReadHint = TypedDict("ReadHint", {
+    "data": "Mark",
+    "type": "Literal['read']",
+})
+
+SignalHint = TypedDict("SignalHint", {
+    "data": "SignalHintData",
+    "type": "Literal['signal']",
+})
+
 TypingHint = TypedDict("TypingHint", {
     "data": "TypingHintData",
     "type": "Literal['typing']",
@@ -1573,6 +1618,7 @@ TypingHint = TypedDict("TypingHint", {
 
 # A push that is not stored, and may be missed.
 Hint: TypeAlias = CallHint | FeedHint | PartHint | PresenceHint | TypingHint
+Hint: TypeAlias = FeedHint | PartHint | PresenceHint | ReadHint | SignalHint | TypingHint
 
 # A 64-bit number that the server made, written as a string.
 ID: TypeAlias = str
@@ -1895,9 +1941,14 @@ Message = TypedDict("Message", {
     # Absent if no user wrote it.
     "from": NotRequired["UserID"],
     "id": "ID",
+    # Its stream fell silent, or its author gave up. An edit of the text clears this.
+    "interrupted": NotRequired["bool"],
+    "mention_all": NotRequired["bool"],
     "mentions": NotRequired["list[UserID]"],
     # The message whose thread this is in.
     "parent": NotRequired["MessageParent"],
+    # How many parts it has so far, while it streams.
+    "parts": NotRequired["int"],
     "pinned": NotRequired["bool"],
     # By emoji.
     "reactions": NotRequired["dict[str, MessageReactionsItem]"],
@@ -1920,6 +1971,8 @@ MessageAppendArguments = TypedDict("MessageAppendArguments", {
     "conv": "Conv",
     # This is the last part.
     "done": NotRequired["bool"],
+    # With done, says that the text is unfinished.
+    "interrupted": NotRequired["bool"],
     # 1, 2, 3…
     "part": "int",
     "seq": "int",
@@ -1951,6 +2004,8 @@ MessageCreatedWebhookData = TypedDict("MessageCreatedWebhookData", {
 MessageCreatedWebhookDataRecipientsItem = TypedDict("MessageCreatedWebhookDataRecipientsItem", {
     "mentioned": "bool",
     "muted": "bool",
+    # Their mute and their level of notification let it be pushed.
+    "notified": NotRequired["bool"],
     "online": "bool",
     # It is in a message request to them, and so should not be pushed.
     "request": NotRequired["bool"],
@@ -1992,6 +2047,8 @@ MessageListArguments = TypedDict("MessageListArguments", {
     "conv": "Conv",
     # The next_cursor of the page before.
     "cursor": NotRequired["str"],
+    # Only messages with such an attachment, by its mime, or with a link in their text. It goes with neither after nor around.
+    "has": NotRequired["Literal['image', 'video', 'audio', 'file', 'link']"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
 })
@@ -2026,6 +2083,8 @@ MessageSendArguments = TypedDict("MessageSendArguments", {
     "client_id": NotRequired["str"],
     "conv": NotRequired["Conv"],
     "custom": NotRequired["Custom"],
+    # Mentions every member. The setting of this name says who may.
+    "mention_all": NotRequired["bool"],
     # Members.
     "mentions": NotRequired["list[UserID]"],
     # A seq.
@@ -2345,6 +2404,27 @@ ReactionRemoveArguments = TypedDict("ReactionRemoveArguments", {
 
 ReactionRemoveResult: TypeAlias = Message | Empty
 
+Receipt = TypedDict("Receipt", {
+    "user": "UserID",
+})
+
+ReceiptListArguments = TypedDict("ReceiptListArguments", {
+    "conv": "Conv",
+    # The next_cursor of the page before.
+    "cursor": NotRequired["str"],
+    # 50 by default. More than 500 is served as 500.
+    "limit": NotRequired["int"],
+    "seq": "int",
+})
+
+ReceiptPage = TypedDict("ReceiptPage", {
+    "has_more": "bool",
+    "items": "list[Receipt]",
+    "next_cursor": "str",
+    # Everyone whom the items mention, by user ID.
+    "users": NotRequired["dict[str, Profile]"],
+})
+
 Referral = TypedDict("Referral", {
     # The comment that has the mention, if one has.
     "comment": NotRequired["Comment"],
@@ -2463,11 +2543,19 @@ Settings = TypedDict("Settings", {
     # One of `invite`, `open`, `request`.
     "join": NotRequired["str"],
     "listed": NotRequired["bool"],
+    # One of `admins`, `members`.
+    "mention_all": NotRequired["str"],
     # One of `members`, `admins`, `nobody`.
     "post": NotRequired["str"],
     # How long a new message lasts, or 0.
     "retention_seconds": "int",
     "slow_mode_seconds": NotRequired["int"],
+})
+
+SignalHintData = TypedDict("SignalHintData", {
+    "conv": "Conv",
+    "custom": "Custom | None",
+    "user": "str",
 })
 
 Status = TypedDict("Status", {
@@ -2550,11 +2638,19 @@ TeamPage = TypedDict("TeamPage", {
     "users": NotRequired["dict[str, Profile]"],
 })
 
+ThreadFollowArguments = TypedDict("ThreadFollowArguments", {
+    "conv": "Conv",
+})
+
 ThreadListArguments = TypedDict("ThreadListArguments", {
     # The next_cursor of the page before.
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
+})
+
+ThreadUnfollowArguments = TypedDict("ThreadUnfollowArguments", {
+    "conv": "Conv",
 })
 
 # UTC, to the millisecond.

@@ -76,7 +76,7 @@ export class Conversations extends Resource {
 
 /** @param {Conversation[]} all */
 function totalUnread(all) {
-  return all.reduce((sum, { muted, unread }) => sum + (muted ? 0 : unread), 0);
+  return all.reduce((sum, { muted, snoozed_until, unread }) => sum + (muted || snoozed_until ? 0 : unread), 0);
 }
 
 /** @param {Conversation} conversation */

@@ -80,7 +80,7 @@ export class History extends Resource {
     if (message && !message.streaming) return;
     // While only parts have changed a message, its version is the number of the next.
     const onlyParts = message && !message.reactions && !message.pinned && !message.thread;
-    if (onlyParts && message.version === part) this.hear({ ...message, text: (message.text ?? '') + text, version: part + 1 });
+    if (onlyParts && message.version === part) this.hear({ ...message, text: (message.text ?? '') + text, parts: part, version: part + 1 });
     else this.#readAgain(seq);
   }
 
