@@ -557,7 +557,6 @@ type ConversationSignalRequest struct {
 type Device struct {
 	Device string `json:"device"`
 	// One of `apns`, `apns-voip`, `fcm`, `webpush`.
-	// One of `apns`, `fcm`, `webpush`.
 	Provider string `json:"provider"`
 	Preview  bool   `json:"preview"`
 	// One of `messages`, `activity`.

@@ -82,7 +82,8 @@ async def test_an_answer_that_was_cut_short_is_replaced(server, users):
         for seq, client_id in enumerate(["crashed", "failed"], 1):
             for words in [("new ", "text"), ("never read",)]:
                 whole = await bot.stream(saying(*words), to=users[1], client_id=client_id)
-                assert (whole["seq"], whole["text"], whole.get("streaming"), whole.get("interrupted")) == (seq, "new text", None, None)
+                assert (whole["seq"], whole["text"]) == (seq, "new text")
+                assert not whole.keys() & {"streaming", "interrupted"}
 
 
 @in_a_loop

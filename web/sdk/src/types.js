@@ -1115,7 +1115,6 @@
  *   'call.get': [{id: ID}, Call],
  *   'call.signal': [{data: Custom, device: string, id: ID}, Empty],
  *   'call.start': [{client_id?: string, device: string, to: UserID, video?: boolean}, JoinedCall],
- *   'channel.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'channel.create': [{avatar?: string, client_id?: string, custom?: Custom, members?: Array<UserID>, name?: string, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, mention_all?: 'admins' | 'members' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'comment.add': [{client_id?: string, mentions?: Array<UserID>, post: ID, reply_to?: ID, text: string}, Comment],
  *   'comment.delete': [{comment: ID, post: ID}, Empty],

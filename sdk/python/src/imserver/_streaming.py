@@ -47,7 +47,9 @@ class StreamingUser(AsyncUserOperations):
             if text or done:
                 part += 1
                 failed = done and (gathering.cancelled() or gathering.exception() is not None)
-                await self.message_append(conv=message["conv"], seq=message["seq"], part=part, text=text, done=done, interrupted=failed)
+                await self.message_append(
+                    conv=message["conv"], seq=message["seq"], part=part, text=text, done=done, interrupted=failed
+                )
 
 
 async def _gather(chunks: AsyncIterable[str], waiting: list[str]) -> None:

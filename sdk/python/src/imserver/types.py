@@ -1617,8 +1617,7 @@ TypingHint = TypedDict("TypingHint", {
 })
 
 # A push that is not stored, and may be missed.
-Hint: TypeAlias = CallHint | FeedHint | PartHint | PresenceHint | TypingHint
-Hint: TypeAlias = FeedHint | PartHint | PresenceHint | ReadHint | SignalHint | TypingHint
+Hint: TypeAlias = CallHint | FeedHint | PartHint | PresenceHint | ReadHint | SignalHint | TypingHint
 
 # A 64-bit number that the server made, written as a string.
 ID: TypeAlias = str
