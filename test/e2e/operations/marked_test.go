@@ -128,7 +128,8 @@ func (m *marker) markDirect() {
 	m.mine("message.send", M{"to": "ann", "streaming": true})
 	m.mine("message.append", M{"part": 1, "text": mark + " streaming"}, m.direct, 5)
 	m.mine("message.send", content("to myself", M{"to": marked}))
-	m.mine("conversation.update", M{"pinned": true}, m.direct)
+	m.mine("conversation.update", M{"pinned": true, "notify": "none", "draft": mark + " draft"}, m.direct)
+	m.mine("conversation.signal", M{"custom": M{"said": mark}}, m.direct)
 	m.mine("conversation.read", M{"seq": 1}, m.direct)
 	m.mine("conversation.delivered", M{"seq": 1}, m.direct)
 	m.mine("conversation.typing", nil, m.direct)
@@ -148,6 +149,8 @@ func (m *marker) markGroups() {
 	m.mine("pin.remove", nil, m.owned, parent)
 	m.thread = m.call("ann", "message.send", M{"conv": m.owned, "thread": parent, "text": "a reply", "mentions": []string{marked}}).At("conv").Str()
 	m.mine("message.send", content("reply", M{"conv": m.thread}))
+	m.mine("thread.unfollow", nil, m.thread)
+	m.mine("thread.follow", nil, m.thread)
 	streamed := m.mine("message.send", M{"conv": m.owned, "streaming": true}).At("seq").Int()
 	m.mine("message.append", M{"part": 1, "text": mark + " streamed", "done": true}, m.owned, streamed)
 
