@@ -225,7 +225,7 @@ func (s *Scheduler) turn(ctx context.Context, ref scheduledRef) (timeline.Slice,
 	if err == nil && read.Sending {
 		request := read.Item.sendRequest
 		request.To, request.ClientID.ClientID = "", new(cmp.Or(request.IdempotencyKey(), "scheduled-"+ref.ID.String()))
-		err = s.call(ctx, "message.send", api.Caller{User: ref.User, Admin: read.ByBackend}, &request)
+		err = s.call(ctx, "message.send", api.Caller{User: ref.User, Admin: read.ByBackend, Scheduled: true}, &request)
 	}
 	if problem.Unavailable.Is(err) { // so the outcome is unknown
 		return timeline.Slice{}, err

@@ -54,7 +54,7 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 	}
 	in := &sendCommand{
 		draft:   draft{Actor: membership.Actor{Conv: c, User: caller.User}, ClientID: r.IdempotencyKey(), NamesOthers: len(r.Mentions) > 0, Streaming: r.Streaming},
-		ReplyTo: r.ReplyTo, Thread: r.Thread,
+		ReplyTo: r.ReplyTo, Thread: r.Thread, KeepsDraft: caller.Scheduled,
 	}
 	if c.Kind != conv.Direct {
 		if err = s.checkSendersTeam(ctx, in.Actor); err == nil {

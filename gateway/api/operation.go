@@ -15,6 +15,8 @@ type Caller struct {
 	Admin bool
 	// Key is set if that was a named key, which never acts as a user.
 	Key *Key
+	// Scheduled is set when the server makes a request that the user asked for earlier.
+	Scheduled bool
 	// Connection is nil over HTTP.
 	Connection Connection
 	// Vetting is nil if the gate let the request through as it was.

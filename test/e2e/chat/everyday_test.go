@@ -231,3 +231,12 @@ func TestOnlyASmallGroupHearsOfEachReadMark(t *testing.T) {
 	}
 	Expect(t, socket.Push("read"), M{"conv": small})
 }
+
+func TestAScheduledMessageLeavesTheDraft(t *testing.T) {
+	t.Parallel()
+	ann, notes := Start(t).User("ann"), room("conv:ann:ann")
+	ann.Do("PATCH", notes.path(), M{"draft": "half a thought"})
+	ann.Post("/v1/scheduled", M{"conv": notes, "text": "later", "send_at": time.Now()})
+	testenv.Eventually(t, "the message", func() bool { return ann.Get(notes.path()).At("last_seq").Int() == 1 })
+	Expect(t, ann.Get(notes.path()), M{"draft": "half a thought"})
+}
