@@ -59,7 +59,7 @@ export function messageRow(c, { conv, seq, from, created_at, text, custom, attac
   return h(
     '.said',
     { key: seq, class: { reported: seq === reported } },
-    h('.byline', null, h('span.muted.grow', null, from ? userLink(c, from, users) : 'The application', ` · ${dayAndTime(created_at)}`), remove),
+    h('.byline', null, h('span.muted.grow', null, from ? userLink(c, from, users?.[from]?.name || from) : 'The application', ' · ', h('time', null, dayAndTime(created_at))), remove),
     note ? h('em.muted.text', null, note) : h('p.text', null, text || (custom && JSON.stringify(custom))),
     attachments.map((file) => (seq === reported ? h('p.muted', null, file.name || 'File') : attachment(c, file))),
     thread && link(`Thread of ${count(thread.replies, 'message')}`, () => showConversation(c, thread.conv)),
@@ -86,7 +86,7 @@ function showConversation(c, conv) {
       c,
       titleOf(value),
       h('p.muted.text', null, [conv, value.kind, count(value.member_count, 'member'), value.team].filter(Boolean).join(' · ')),
-      actions(h('.grow', null, segments(parts, part, (chosen) => (part = chosen))), c.can('admin.conversation.delete') && button('Delete conversation', ask, 'danger')),
+      actions(segments(parts, part, (chosen) => (part = chosen)), c.can('admin.conversation.delete') && button('Delete conversation', ask, 'danger')),
       part === 'messages' && messages(c, form, conv),
       part === 'members' && members(c, form, value),
     );

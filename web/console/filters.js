@@ -3,13 +3,12 @@ import { confirmFirst } from '../demo/ui/dialog.js';
 import { h } from '../demo/ui/dom.js';
 import { count } from '../demo/ui/format.js';
 import { rows, whole } from '../demo/ui/list.js';
-import { Form } from './form.js';
+import { Form, NAME_RULE } from './form.js';
 import { actions, card, chip, confirmed, entry, link } from './pieces.js';
 
 /** @import {Console} from './console.js' */
 
 const ACTIONS = { refuse: 'Refuse the text', mask: 'Mask the match with *', report: 'Store it and file a report' };
-const NAME_RULE = 'Use up to 64 letters, digits, dots, dashes and underscores, and no dot first.';
 const SHOWN_WORDS = 12;
 
 /** @param {Console} c */

@@ -171,3 +171,6 @@ export const TIME_INPUT = { type: 'datetime-local', max: '9999-12-30T00:00' };
 
 /** The props of an input that `splitIds` reads. */
 export const LIST_INPUT = { tag: 'textarea', placeholder: 'With commas or lines between' };
+
+/** What the name of a filter or a key may be. */
+export const NAME_RULE = 'Use up to 64 letters, digits, dots, dashes and underscores, and no dot first.';

@@ -3,7 +3,7 @@ import { dialog } from '../demo/ui/dialog.js';
 import { h } from '../demo/ui/dom.js';
 import { dayAndTime, splitIds } from '../demo/ui/format.js';
 import { rows } from '../demo/ui/list.js';
-import { Form, LIST_INPUT } from './form.js';
+import { Form, LIST_INPUT, NAME_RULE } from './form.js';
 import { actions, card, chip, confirmed, entry } from './pieces.js';
 
 /** @import {Console} from './console.js' */
@@ -16,7 +16,6 @@ const RIGHTS = {
   metrics: 'Reads the metrics and the status.',
   tokens: 'Makes users, sets their teams and mints their tokens, and so can sign in as any of them.',
 };
-const NAME_RULE = 'Use up to 64 letters, digits, dots, dashes and underscores, and no dot first.';
 
 /** @param {Console} c */
 export function keysScreen(c) {

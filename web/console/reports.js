@@ -46,13 +46,15 @@ function reportEntry(c, { id, state, reporter, filter, reason, created_at, autho
     if (kind === 'comment') return confirmed(c, 'Delete comment', warning, 'admin.comment.delete', { post, comment }, said);
     return kind === 'post' && confirmed(c, 'Delete post', warning, 'admin.post.delete', { post }, said);
   };
-  const by = reporter ? userLink(c, reporter, users) : filter ? `the filter ${filter}` : 'an erased user';
+  // Anyone can take another's name, so the ID is shown too.
+  const named = (/** @type {string} */ user) => userLink(c, user, users[user]?.name ? `${users[user].name} (${user})` : user);
+  const by = reporter ? named(reporter) : filter ? `the filter ${filter}` : 'an erased user';
   return entry(
     id,
     reason || 'No reason is given',
     [isGone && chip('deleted', 'good'), chip(kind)],
-    h('p.muted', null, 'Reported by ', by, ` · ${dayAndTime(created_at)}`),
-    h('p.muted', null, author && [kind === 'profile' ? 'About ' : 'Written by ', userLink(c, author, users)], isOpen && conv && [' in ', conversationLink(c, conv)]),
+    h('p.muted', null, 'Reported by ', by, ' · ', h('time', null, dayAndTime(created_at))),
+    h('p.muted', null, author && [kind === 'profile' ? 'About ' : 'Written by ', named(author)], isOpen && conv && [' in ', conversationLink(c, conv)]),
     content && copy(c, content),
     messages.length > 0 && h('.context', null, h('p.muted', null, 'The conversation now'), messages.map((message) => messageRow(c, message, around?.users, seq))),
     isOpen &&

@@ -46,10 +46,9 @@ export function teamsScreen(c) {
 /**
  * @param {Console} c
  * @param {string} id
- * @param {import('./query.js').Snapshot['users']} [profiles]
+ * @param {string} name
  */
-export function userLink(c, id, profiles = {}) {
-  const name = profiles[id]?.name ? `${profiles[id].name} (${id})` : id;
+export function userLink(c, id, name) {
   return c.can('admin.user.get') ? link(name, () => showUser(c, id)) : name;
 }
 
