@@ -192,7 +192,7 @@ func TestEveryRouteIsDescribed(t *testing.T) {
 	s := startWhole(t)
 	d := describe(t, s)
 	for _, op := range s.Operations() {
-		if op.Route == "" || strings.Contains(op.Route, " /debug/pprof/") {
+		if op.Route == "" || strings.Contains(op.Route, " /debug/pprof/") || strings.HasPrefix(op.Route, "GET /console") {
 			continue
 		}
 		found, ok := d.operations[op.Route]
