@@ -1120,10 +1120,39 @@ func (c *Client) MessageAppend(ctx context.Context, request MessageAppendRequest
 	return call[MessageAppendResult](ctx, c.transport, op, request)
 }
 
+// PollClose calls poll.close: close a poll. For its author, or an admin of the group.
+func (c *Client) PollClose(ctx context.Context, request PollCloseRequest) (Message, error) {
+	op := operation{name: "poll.close", method: "POST", path: "/v1/conversations/{conv}/messages/{seq}/close"}
+	return call[Message](ctx, c.transport, op, request)
+}
+
 // ReceiptList calls receipt.list: list the members of a group who have read a message, its author aside.
 func (c *Client) ReceiptList(ctx context.Context, request ReceiptListRequest) (Page[Receipt], error) {
 	op := operation{name: "receipt.list", method: "GET", path: "/v1/conversations/{conv}/messages/{seq}/receipts"}
 	return call[Page[Receipt]](ctx, c.transport, op, request)
+}
+
+// ScheduledCreate calls scheduled.create: have a message sent later, once, with the rights that the caller has
+// then.
+func (c *Client) ScheduledCreate(ctx context.Context, request ScheduledCreateRequest) (Scheduled, error) {
+	op := operation{name: "scheduled.create", method: "POST", path: "/v1/scheduled"}
+	request.ClientID = orNewID(request.ClientID)
+	return call[Scheduled](ctx, c.transport, op, request)
+}
+
+// ScheduledList calls scheduled.list: list the caller's scheduled messages in order of time, with those that were
+// refused.
+func (c *Client) ScheduledList(ctx context.Context, request ScheduledListRequest) (Page[Scheduled], error) {
+	op := operation{name: "scheduled.list", method: "GET", path: "/v1/scheduled"}
+	return call[Page[Scheduled]](ctx, c.transport, op, request)
+}
+
+// ScheduledRemove calls scheduled.remove: remove a scheduled message. It is a conflict while the message is being
+// sent, and not found afterwards.
+func (c *Client) ScheduledRemove(ctx context.Context, request ScheduledRemoveRequest) error {
+	op := operation{name: "scheduled.remove", method: "DELETE", path: "/v1/scheduled/{id}"}
+	_, err := call[struct{}](ctx, c.transport, op, request)
+	return err
 }
 
 // ThreadFollow calls thread.follow: follow a thread, and so be told of its replies.
@@ -1157,4 +1186,16 @@ func (c *Client) UserMe(ctx context.Context, request UserMeRequest) (User, error
 func (c *Client) UserSearch(ctx context.Context, request UserSearchRequest) (Page[User], error) {
 	op := operation{name: "user.search", method: "GET", path: "/v1/directory/users"}
 	return call[Page[User]](ctx, c.transport, op, request)
+}
+
+// VoteList calls vote.list: list the votes in a poll that is not anonymous.
+func (c *Client) VoteList(ctx context.Context, request VoteListRequest) (Page[Vote], error) {
+	op := operation{name: "vote.list", method: "GET", path: "/v1/conversations/{conv}/messages/{seq}/votes"}
+	return call[Page[Vote]](ctx, c.transport, op, request)
+}
+
+// VotePut calls vote.put: vote in a poll, in place of any earlier vote.
+func (c *Client) VotePut(ctx context.Context, request VotePutRequest) (Message, error) {
+	op := operation{name: "vote.put", method: "PUT", path: "/v1/conversations/{conv}/messages/{seq}/vote"}
+	return call[Message](ctx, c.transport, op, request)
 }

@@ -110,6 +110,8 @@ type ActivityGroup struct {
 	Users  []string  `json:"users"`
 	LastAt time.Time `json:"last_at"`
 	Read   bool      `json:"read"`
+	// How many people they are from.
+	UserCount int64 `json:"user_count"`
 }
 
 // ActivityPage has the newest groups first.
@@ -595,7 +597,10 @@ type Draft struct {
 	// The seq of the message in whose thread this replies.
 	Thread int64 `json:"thread,omitzero"`
 	// More text follows with message.append, and there need be none yet.
-	Streaming bool `json:"streaming,omitzero"`
+	Streaming bool          `json:"streaming,omitzero"`
+	Poll      *NewPollInput `json:"poll,omitzero"`
+	// False leaves out the previews of its links.
+	Previews *bool `json:"previews,omitzero"`
 	// Mentions every member. The setting of this name says who may.
 	MentionAll bool `json:"mention_all,omitzero"`
 }
@@ -876,6 +881,16 @@ type LaneStatus struct {
 	Parked      int   `json:"parked"`
 }
 
+// LinkPreview is an object of the API.
+type LinkPreview struct {
+	// As the text has it.
+	URL         string `json:"url"`
+	Title       string `json:"title,omitzero"`
+	Description string `json:"description,omitzero"`
+	// The URL of this server's own copy.
+	Image string `json:"image,omitzero"`
+}
+
 // ListedConversation is an object of the API.
 type ListedConversation struct {
 	Conv string `json:"conv"`
@@ -990,6 +1005,11 @@ type Message struct {
 	// Its stream fell silent, or its author gave up. An edit of the text clears this.
 	Interrupted bool `json:"interrupted,omitzero"`
 	MentionAll  bool `json:"mention_all,omitzero"`
+	// Of the first three links in the text. They arrive soon after it.
+	Previews []LinkPreview `json:"previews,omitempty"`
+	// It was made with previews false, which holds for its edits too.
+	NoPreviews bool  `json:"no_previews,omitzero"`
+	Poll       *Poll `json:"poll,omitzero"`
 }
 
 // MessageAppendRequest is the request of message.append.
@@ -1056,6 +1076,28 @@ type NewAdminKey struct {
 	LastUsedAt time.Time `json:"last_used_at,omitzero"`
 	// It is shown this once.
 	Key string `json:"key"`
+}
+
+// NewPoll is an object of the API.
+type NewPoll struct {
+	// At most 1 KiB of UTF-8.
+	Options []string `json:"options"`
+	// A vote may have several options.
+	Multiple bool `json:"multiple,omitzero"`
+	// Nobody may list the votes.
+	Anonymous bool      `json:"anonymous,omitzero"`
+	ClosesAt  time.Time `json:"closes_at,omitzero"`
+}
+
+// NewPollInput is an object of the API.
+type NewPollInput struct {
+	// At most 1 KiB of UTF-8.
+	Options []string `json:"options"`
+	// A vote may have several options.
+	Multiple bool `json:"multiple,omitzero"`
+	// Nobody may list the votes.
+	Anonymous bool      `json:"anonymous,omitzero"`
+	ClosesAt  time.Time `json:"closes_at,omitzero"`
 }
 
 // NodeStatus describes one server process.
@@ -1139,6 +1181,32 @@ type Part struct {
 	Interrupted bool `json:"interrupted,omitzero"`
 }
 
+// Poll is an object of the API.
+type Poll struct {
+	Options []PollOption `json:"options"`
+	// A vote may have several options.
+	Multiple bool `json:"multiple,omitzero"`
+	// Nobody may list the votes.
+	Anonymous bool      `json:"anonymous,omitzero"`
+	ClosesAt  time.Time `json:"closes_at,omitzero"`
+	Voters    int64     `json:"voters"`
+	Closed    bool      `json:"closed"`
+	// The indexes of the options in the reader's own vote.
+	Mine []int64 `json:"mine"`
+}
+
+// PollCloseRequest is the request of poll.close.
+type PollCloseRequest struct {
+	Conv string `json:"conv"`
+	Seq  int64  `json:"seq"`
+}
+
+// PollOption is an object of the API.
+type PollOption struct {
+	Text  string `json:"text"`
+	Votes int64  `json:"votes"`
+}
+
 // Post is an entry of a feed.
 type Post struct {
 	ID        string    `json:"id"`
@@ -1169,6 +1237,10 @@ type Post struct {
 	Score float64 `json:"score,omitzero"`
 	// Left out of a post of the pool.
 	Team string `json:"team,omitzero"`
+	// Of the first three links in the text. They arrive soon after it.
+	Previews []LinkPreview `json:"previews,omitempty"`
+	// It was made with previews false, which holds for its edits too.
+	NoPreviews bool `json:"no_previews,omitzero"`
 }
 
 // PostDraft is a post to publish.
@@ -1188,6 +1260,8 @@ type PostDraft struct {
 	Mentions []string `json:"mentions,omitempty"`
 	// Whose it is, for good: by default the caller's only team. Null is the pool.
 	Team *string `json:"team,omitzero"`
+	// False leaves out the previews of its links.
+	Previews *bool `json:"previews,omitzero"`
 }
 
 // PostEdit changes the fields that are not nil. A Custom of `null` clears it.
@@ -1320,6 +1394,85 @@ type ReportTarget struct {
 	User    string `json:"user,omitzero"`
 }
 
+// Scheduled is an object of the API.
+type Scheduled struct {
+	ID   string `json:"id"`
+	To   string `json:"to,omitzero"`
+	Conv string `json:"conv"`
+	// Makes the request safe to repeat.
+	ClientID string `json:"client_id,omitzero"`
+	// At most 32 KiB of UTF-8.
+	Text        string          `json:"text,omitzero"`
+	Custom      json.RawMessage `json:"custom,omitempty"`
+	Attachments []Attachment    `json:"attachments,omitempty"`
+	// A seq.
+	ReplyTo int64 `json:"reply_to,omitzero"`
+	// Members.
+	Mentions []string `json:"mentions,omitempty"`
+	// The seq of the message in whose thread this replies.
+	Thread int64 `json:"thread,omitzero"`
+	// More text follows with message.append, and there need be none yet.
+	Streaming bool     `json:"streaming,omitzero"`
+	Poll      *NewPoll `json:"poll,omitzero"`
+	// False leaves out the previews of its links.
+	Previews bool `json:"previews,omitzero"`
+	// Mentions every member. The setting of this name says who may.
+	MentionAll bool `json:"mention_all,omitzero"`
+	// Up to a year ahead. A time that has passed means at once.
+	SendAt time.Time `json:"send_at"`
+	// Why it was not sent.
+	Error *ScheduledError `json:"error,omitzero"`
+	// True when this client_id had already made it.
+	Duplicate bool `json:"duplicate,omitzero"`
+}
+
+// ScheduledCreateRequest is the request of scheduled.create. Give exactly one of `to`, `conv`. Give at least one
+// of `text`, `custom`, `attachments`, `poll`.
+type ScheduledCreateRequest struct {
+	To   string `json:"to,omitzero"`
+	Conv string `json:"conv,omitzero"`
+	// Makes the request safe to repeat.
+	ClientID string `json:"client_id,omitzero"`
+	// At most 32 KiB of UTF-8.
+	Text        string          `json:"text,omitzero"`
+	Custom      json.RawMessage `json:"custom,omitempty"`
+	Attachments []Attachment    `json:"attachments,omitempty"`
+	// A seq.
+	ReplyTo int64 `json:"reply_to,omitzero"`
+	// Members.
+	Mentions []string `json:"mentions,omitempty"`
+	// The seq of the message in whose thread this replies.
+	Thread int64 `json:"thread,omitzero"`
+	// More text follows with message.append, and there need be none yet.
+	Streaming bool          `json:"streaming,omitzero"`
+	Poll      *NewPollInput `json:"poll,omitzero"`
+	// False leaves out the previews of its links.
+	Previews *bool `json:"previews,omitzero"`
+	// Mentions every member. The setting of this name says who may.
+	MentionAll bool `json:"mention_all,omitzero"`
+	// Up to a year ahead. A time that has passed means at once.
+	SendAt time.Time `json:"send_at"`
+}
+
+// ScheduledError is an object of the API. Why it was not sent.
+type ScheduledError struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// ScheduledListRequest is the request of scheduled.list.
+type ScheduledListRequest struct {
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
+}
+
+// ScheduledRemoveRequest is the request of scheduled.remove.
+type ScheduledRemoveRequest struct {
+	ID string `json:"id"`
+}
+
 // Search asks for what holds every word of Query. In it, "a phrase" must match in order, and pre* is a prefix.
 type Search struct {
 	// Words that must all be there. Quotes make a phrase, and * after a word a prefix.
@@ -1397,7 +1550,7 @@ type Status struct {
 	Shards        int          `json:"shards"`
 	Connections   int          `json:"connections"`
 	MessagesTotal int64        `json:"messages_total"`
-	// By name: live, feed, bulk, webhook and push.
+	// By name: live, feed, bulk, webhook, push and preview.
 	Lanes map[string]LaneStatus `json:"lanes"`
 	// Left out while search is off.
 	Search *SearchStatus `json:"search,omitzero"`
@@ -1600,6 +1753,30 @@ type UserSearchRequest struct {
 type Visibility struct {
 	Only   []string `json:"only,omitzero"`
 	Except []string `json:"except,omitzero"`
+}
+
+// Vote is an object of the API.
+type Vote struct {
+	User    string  `json:"user"`
+	Options []int64 `json:"options"`
+}
+
+// VoteListRequest is the request of vote.list.
+type VoteListRequest struct {
+	Conv string `json:"conv"`
+	Seq  int64  `json:"seq"`
+	// The next_cursor of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// 50 by default. More than 500 is served as 500.
+	Limit int64 `json:"limit,omitzero"`
+}
+
+// VotePutRequest is the request of vote.put.
+type VotePutRequest struct {
+	Conv string `json:"conv"`
+	Seq  int64  `json:"seq"`
+	// Indexes, from 0. None takes the vote back.
+	Options []int64 `json:"options,omitempty"`
 }
 
 // WebhookEndpoint is a receiver of events, and how it is doing.

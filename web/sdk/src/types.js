@@ -54,6 +54,7 @@
  * @property {Time} last_at
  * @property {ID | null} post Null for follows.
  * @property {boolean} read
+ * @property {number} user_count How many people they are from.
  * @property {Array<UserID>} users The latest 3, newest first.
  */
 
@@ -371,7 +372,7 @@
 
 /**
  * @typedef {object} ErrorBody
- * @property {{code: string, erased?: boolean, message: string, retry_after_ms?: number}} error
+ * @property {{code: string, erased?: boolean, field?: string, message: string, retry_after_ms?: number}} error
  */
 
 /**
@@ -526,6 +527,7 @@
 
 /**
  * @typedef {object} Job
+ * @property {Time} [advanced_at] When it last got any further.
  * @property {Time} created_at
  * @property {string} [error] Why the last attempt did not get on. While the job is running, it tries again.
  * @property {Time | null} finished_at
@@ -533,9 +535,18 @@
  * @property {string} kind One of `erasure`, `recall`, `team_deletion`.
  * @property {{erased: number, step?: string, steps: number, steps_done: number}} progress
  * @property {Time} [since] Of a recall.
+ * @property {boolean} [stalled] It has failed, its last attempt did, or it has got no further for ten minutes.
  * @property {string} state One of `running`, `done`, `failed`.
  * @property {string} [team] The team that it deletes.
  * @property {UserID} [user] Of an erasure or a recall.
+ */
+
+/**
+ * @typedef {object} JobPage
+ * @property {boolean} has_more
+ * @property {Array<Job>} items
+ * @property {string} next_cursor
+ * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
  */
 
 /**
@@ -565,6 +576,14 @@
 /**
  * A sync event of a type that this version has. `redacted` is one that the user may no longer see.
  * @typedef {CallUpdatedEvent | ConversationDeliveredEvent | ConversationReadEvent | ConversationRemovedEvent | ConversationUpdatedEvent | FollowerRequestedEvent | FriendUpdatedEvent | MemberRequestedEvent | MessageCreatedEvent | MessageHiddenEvent | MessageUpdatedEvent | NoticeCreatedEvent | NoticeReadEvent | NoticeWithdrawnEvent | PostActivityEvent | PostReferralEvent | RedactedEvent | SupersededEvent} KnownEvent
+ */
+
+/**
+ * @typedef {object} LinkPreview
+ * @property {string} [description]
+ * @property {string} [image] The URL of this server's own copy.
+ * @property {string} [title]
+ * @property {string} url As the text has it.
  */
 
 /**
@@ -647,9 +666,12 @@
  * @property {boolean} [interrupted] Its stream fell silent, or its author gave up. An edit of the text clears this.
  * @property {boolean} [mention_all]
  * @property {Array<UserID>} [mentions]
+ * @property {boolean} [no_previews] It was made with previews false, which holds for its edits too.
  * @property {{conv: Conv, seq: number}} [parent] The message whose thread this is in.
  * @property {number} [parts] How many parts it has so far, while it streams.
  * @property {boolean} [pinned]
+ * @property {Poll} [poll]
+ * @property {Array<LinkPreview>} [previews] Of the first three links in the text. They arrive soon after it.
  * @property {Record<string, {count: number, me?: boolean}>} [reactions] By emoji.
  * @property {boolean} [recalled]
  * @property {number} [reply_to] A seq.
@@ -717,6 +739,22 @@
  */
 
 /**
+ * @typedef {object} NewPoll
+ * @property {boolean} [anonymous] Nobody may list the votes.
+ * @property {Time} [closes_at]
+ * @property {boolean} [multiple] A vote may have several options.
+ * @property {Array<string>} options At most 1 KiB of UTF-8.
+ */
+
+/**
+ * @typedef {object} NewPollInput
+ * @property {boolean} [anonymous] Nobody may list the votes.
+ * @property {string} [closes_at]
+ * @property {boolean} [multiple] A vote may have several options.
+ * @property {Array<string>} options At most 1 KiB of UTF-8.
+ */
+
+/**
  * @typedef {object} NodeStatus
  * @property {string} address
  * @property {number} connections
@@ -779,6 +817,23 @@
  */
 
 /**
+ * @typedef {object} Poll
+ * @property {boolean} [anonymous] Nobody may list the votes.
+ * @property {boolean} closed
+ * @property {Time} [closes_at]
+ * @property {Array<number>} mine The indexes of the options in the reader's own vote.
+ * @property {boolean} [multiple] A vote may have several options.
+ * @property {Array<PollOption>} options
+ * @property {number} voters
+ */
+
+/**
+ * @typedef {object} PollOption
+ * @property {string} text
+ * @property {number} votes
+ */
+
+/**
  * On a moment, the likes and comments shown and counted are those of the author, the reader and the reader's friends.
  * @typedef {object} Post
  * @property {Array<Attachment>} attachments
@@ -793,6 +848,8 @@
  * @property {number} like_count
  * @property {boolean} liked
  * @property {Array<UserID>} [mentions]
+ * @property {boolean} [no_previews] It was made with previews false, which holds for its edits too.
+ * @property {Array<LinkPreview>} [previews] Of the first three links in the text. They arrive soon after it.
  * @property {Array<Comment>} recent_comments
  * @property {Array<UserID>} recent_likes
  * @property {Post | null} [repost] That post, or null if the reader may not see it. It has no repost of its own.
@@ -951,6 +1008,35 @@
  */
 
 /**
+ * @typedef {object} Scheduled
+ * @property {Array<Attachment>} [attachments]
+ * @property {string} [client_id] Makes the request safe to repeat.
+ * @property {Conv} conv
+ * @property {Custom} [custom]
+ * @property {boolean} [duplicate] True when this client_id had already made it.
+ * @property {{code: string, message: string}} [error] Why it was not sent.
+ * @property {ID} id
+ * @property {boolean} [mention_all] Mentions every member. The setting of this name says who may.
+ * @property {Array<UserID>} [mentions] Members.
+ * @property {NewPoll} [poll]
+ * @property {boolean} [previews] False leaves out the previews of its links.
+ * @property {number} [reply_to] A seq.
+ * @property {Time} send_at Up to a year ahead. A time that has passed means at once.
+ * @property {boolean} [streaming] More text follows with message.append, and there need be none yet.
+ * @property {string} [text] At most 32 KiB of UTF-8.
+ * @property {number} [thread] The seq of the message in whose thread this replies.
+ * @property {UserID} [to]
+ */
+
+/**
+ * @typedef {object} ScheduledPage
+ * @property {boolean} has_more
+ * @property {Array<Scheduled>} items
+ * @property {string} next_cursor
+ * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
+ */
+
+/**
  * @typedef {object} SearchStatus
  * @property {number} backlog Changes that are not yet in the index.
  * @property {string} [error] Why the index is not being kept up.
@@ -973,14 +1059,17 @@
 
 /**
  * @typedef {object} Status
+ * @property {{last_at: Time | null, overdue: boolean}} [backup] Only of an embedded store on a disk.
  * @property {number} connections
+ * @property {Array<string>} failing_webhooks The endpoints whose events are being retried.
  * @property {number} format The stored format.
- * @property {Record<string, {backlog: number, oldest_age_ms: number, parked: number}>} lanes By name: live, feed, bulk, webhook and push.
+ * @property {Record<string, {backlog: number, oldest_age_ms: number, parked: number}>} lanes By name: live, feed, bulk, webhook, push and preview.
  * @property {number} messages_total
  * @property {string} node The node that answered.
  * @property {Array<NodeStatus>} nodes
  * @property {SearchStatus} [search] Left out while search is off.
  * @property {number} shards
+ * @property {number} stalled_jobs How many jobs have failed or get no further.
  * @property {{rows: number}} [upgrade] Left out unless a store of an earlier format is still being upgraded.
  * @property {string} version
  */
@@ -1080,6 +1169,20 @@
  */
 
 /**
+ * @typedef {object} Vote
+ * @property {Array<number>} options
+ * @property {UserID} user
+ */
+
+/**
+ * @typedef {object} VotePage
+ * @property {boolean} has_more
+ * @property {Array<Vote>} items
+ * @property {string} next_cursor
+ * @property {Record<string, Profile>} [users] Everyone whom the items mention, by user ID.
+ */
+
+/**
  * @typedef {object} WebhookEndpoint
  * @property {number} backlog Events that are still to be sent.
  * @property {number} dropped Events that were ever given up on, after their day.
@@ -1087,6 +1190,7 @@
  * @property {string} [last_error] Absent once it answers well again.
  * @property {string} name
  * @property {Time} [paused_until]
+ * @property {number} retrying Those of them that have failed, and wait for another attempt.
  * @property {string} state One of `enabled`, `paused`, `disabled`.
  * @property {string} url Without its password.
  */
@@ -1161,15 +1265,16 @@
  *   'message.hide': [{conv: Conv, seq: number}, Empty],
  *   'message.list': [{after?: number, around?: number, before?: number, conv: Conv, cursor?: string, has?: 'image' | 'video' | 'audio' | 'file' | 'link', limit?: number}, MessagePage],
  *   'message.recall': [{conv: Conv, seq: number}, Message],
- *   'message.send': [{attachments?: Array<AttachmentInput>, client_id?: string, conv?: Conv, custom?: Custom, mention_all?: boolean, mentions?: Array<UserID>, reply_to?: number, streaming?: boolean, text?: string, thread?: number, to?: UserID}, Message],
+ *   'message.send': [{attachments?: Array<AttachmentInput>, client_id?: string, conv?: Conv, custom?: Custom, mention_all?: boolean, mentions?: Array<UserID>, poll?: NewPollInput, previews?: boolean, reply_to?: number, streaming?: boolean, text?: string, thread?: number, to?: UserID}, Message],
  *   'notice.list': [{cursor?: string, limit?: number}, NoticePage],
  *   'notice.read': [{id: ID, up_to?: undefined} | {id?: undefined, up_to: ID}, Empty],
  *   'pin.add': [{conv: Conv, seq: number}, Message],
  *   'pin.list': [{conv: Conv, cursor?: string, limit?: number}, MessagePage],
  *   'pin.remove': [{conv: Conv, seq: number}, Message],
  *   'ping': [object, Empty],
+ *   'poll.close': [{conv: Conv, seq: number}, Message],
  *   'post.batch': [{cursor?: string, id?: Array<string>, limit?: number}, PostPage],
- *   'post.create': [{attachments?: Array<AttachmentInput>, client_id?: string, custom?: Custom, feed: Feed, mentions?: Array<UserID>, repost?: ID, team?: string | null, text?: string, visibility?: VisibilityInput}, Post],
+ *   'post.create': [{attachments?: Array<AttachmentInput>, client_id?: string, custom?: Custom, feed: Feed, mentions?: Array<UserID>, previews?: boolean, repost?: ID, team?: string | null, text?: string, visibility?: VisibilityInput}, Post],
  *   'post.delete': [{post: ID}, Empty],
  *   'post.edit': [{custom?: Custom | null, post: ID, text?: string | null, visibility?: VisibilityInput | null}, Post],
  *   'post.get': [{post: ID}, Post],
@@ -1181,6 +1286,9 @@
  *   'reaction.remove': [{conv: Conv, emoji: string, seq: number}, Message | Empty],
  *   'receipt.list': [{conv: Conv, cursor?: string, limit?: number, seq: number}, ReceiptPage],
  *   'report.create': [{client_id?: string, comment?: ID, conv?: Conv, post?: ID, reason: string, seq?: number, user?: UserID}, Report],
+ *   'scheduled.create': [{attachments?: Array<AttachmentInput>, client_id?: string, conv?: Conv, custom?: Custom, mention_all?: boolean, mentions?: Array<UserID>, poll?: NewPollInput, previews?: boolean, reply_to?: number, send_at: string, streaming?: boolean, text?: string, thread?: number, to?: UserID}, Scheduled],
+ *   'scheduled.list': [{cursor?: string, limit?: number}, ScheduledPage],
+ *   'scheduled.remove': [{id: ID}, Empty],
  *   'search': [{conv?: Conv, created_after?: string, created_before?: string, cursor?: string, from?: UserID, in?: 'messages' | 'posts', limit?: number, q: string}, {has_more: boolean, items: Array<Message>, next_cursor: string, users: Record<string, Profile>} | {has_more: boolean, items: Array<Post>, next_cursor: string, users: Record<string, Profile>}],
  *   'sync': [{cursor?: string, limit?: number, wait?: number}, EventPage],
  *   'thread.follow': [{conv: Conv}, Conversation],
@@ -1193,6 +1301,8 @@
  *   'user.me': [object, User],
  *   'user.search': [{cursor?: string, limit?: number, q?: string, team?: string}, UserPage],
  *   'user.update': [{avatar?: string | null, custom?: Custom | null, name?: string | null, privacy?: PrivacyEditInput | null}, User],
+ *   'vote.list': [{conv: Conv, cursor?: string, limit?: number, seq: number}, VotePage],
+ *   'vote.put': [{conv: Conv, options?: Array<number>, seq: number}, Message],
  * }} Operations
  */
 
@@ -1248,6 +1358,7 @@
  *   'admin.filter.put': [{action: 'refuse' | 'mask' | 'report', name: string, patterns?: Array<string>, words?: Array<string>}, Filter],
  *   'admin.group.put': [{avatar?: string | null, custom?: Custom | null, key: string, members?: Array<UserID>, name?: string | null, settings?: {history?: 'joined' | 'all' | null, invite?: 'admins' | 'members' | null, join?: 'invite' | 'open' | 'request' | null, listed?: boolean | null, mention_all?: 'admins' | 'members' | null, post?: 'members' | 'admins' | 'nobody' | null, retention_seconds?: number | null, slow_mode_seconds?: number | null}, team?: string | null}, Conversation],
  *   'admin.job.get': [{id: ID}, Job],
+ *   'admin.job.list': [{cursor?: string, limit?: number}, JobPage],
  *   'admin.key.create': [{name: string, ops?: Array<string>, role?: 'metrics' | 'support' | 'broadcast' | 'tokens'}, NewAdminKey],
  *   'admin.key.delete': [{name: string}, Empty],
  *   'admin.key.list': [{cursor?: string, limit?: number}, AdminKeyPage],
@@ -1277,7 +1388,7 @@
  *   'admin.tag.delete': [{tag: string}, Empty],
  *   'admin.tag.list': [{cursor?: string, limit?: number}, TagPage],
  *   'admin.tag.update': [{add?: Array<UserID>, column?: string, create?: boolean, remove?: Array<UserID>, tag: string}, {added: number, created: number, removed: number, size: number, unknown: number, unknown_sample: Array<string>}],
- *   'admin.tag.users': [{cursor?: string, limit?: number, tag: string}, {has_more: boolean, items: Array<{user: UserID}>, next_cursor: string, users?: Record<string, Profile>}],
+ *   'admin.tag.users': [{cursor?: string, limit?: number, tag: string, user?: UserID}, {has_more: boolean, items: Array<{user: UserID}>, next_cursor: string, users?: Record<string, Profile>}],
  *   'admin.team.delete': [{team: string}, Job],
  *   'admin.team.list': [{cursor?: string, limit?: number}, TeamPage],
  *   'admin.token': [{ops?: Array<string>, teams?: Array<string> | null, ttl_seconds?: number, user: UserID}, Token],

@@ -246,8 +246,8 @@ mixin Operations {
       Message(await call('message.recall', {'conv': conv, 'seq': seq}));
 
   /// Send a message. The answer means that the message is durable.
-  Future<Message> messageSend({List<AttachmentInput>? attachments, String? clientId, String? conv, Json? custom, bool? mentionAll, List<String>? mentions, int? replyTo, bool? streaming, String? text, int? thread, String? to}) async =>
-      Message(await call('message.send', {if (attachments != null) 'attachments': attachments, if (clientId != null) 'client_id': clientId, if (conv != null) 'conv': conv, if (custom != null) 'custom': custom, if (mentionAll != null) 'mention_all': mentionAll, if (mentions != null) 'mentions': mentions, if (replyTo != null) 'reply_to': replyTo, if (streaming != null) 'streaming': streaming, if (text != null) 'text': text, if (thread != null) 'thread': thread, if (to != null) 'to': to}));
+  Future<Message> messageSend({List<AttachmentInput>? attachments, String? clientId, String? conv, Json? custom, bool? mentionAll, List<String>? mentions, NewPollInput? poll, bool? previews, int? replyTo, bool? streaming, String? text, int? thread, String? to}) async =>
+      Message(await call('message.send', {if (attachments != null) 'attachments': attachments, if (clientId != null) 'client_id': clientId, if (conv != null) 'conv': conv, if (custom != null) 'custom': custom, if (mentionAll != null) 'mention_all': mentionAll, if (mentions != null) 'mentions': mentions, if (poll != null) 'poll': poll, if (previews != null) 'previews': previews, if (replyTo != null) 'reply_to': replyTo, if (streaming != null) 'streaming': streaming, if (text != null) 'text': text, if (thread != null) 'thread': thread, if (to != null) 'to': to}));
 
   /// List notices, newest first.
   Future<NoticePage> noticeList({String? cursor, int? limit}) async =>
@@ -269,13 +269,17 @@ mixin Operations {
   Future<Message> pinRemove({required String conv, required int seq}) async =>
       Message(await call('pin.remove', {'conv': conv, 'seq': seq}));
 
+  /// Close a poll. For its author, or an admin of the group.
+  Future<Message> pollClose({required String conv, required int seq}) async =>
+      Message(await call('poll.close', {'conv': conv, 'seq': seq}));
+
   /// Get up to 100 posts. Those that the caller may see come in the order asked.
   Future<PostPage> postBatch({String? cursor, List<String>? id, int? limit}) async =>
       PostPage(await call('post.batch', {if (cursor != null) 'cursor': cursor, if (id != null) 'id': id, if (limit != null) 'limit': limit}));
 
   /// Publish a post.
-  Future<Post> postCreate({List<AttachmentInput>? attachments, String? clientId, Json? custom, required String feed, List<String>? mentions, String? repost, String? team, String? text, VisibilityInput? visibility, Set<String> clear = const {}}) async =>
-      Post(await call('post.create', {if (attachments != null) 'attachments': attachments, if (clientId != null) 'client_id': clientId, if (custom != null) 'custom': custom, 'feed': feed, if (mentions != null) 'mentions': mentions, if (repost != null) 'repost': repost, if (team != null) 'team': team, if (text != null) 'text': text, if (visibility != null) 'visibility': visibility, for (final field in clear) field: null}));
+  Future<Post> postCreate({List<AttachmentInput>? attachments, String? clientId, Json? custom, required String feed, List<String>? mentions, bool? previews, String? repost, String? team, String? text, VisibilityInput? visibility, Set<String> clear = const {}}) async =>
+      Post(await call('post.create', {if (attachments != null) 'attachments': attachments, if (clientId != null) 'client_id': clientId, if (custom != null) 'custom': custom, 'feed': feed, if (mentions != null) 'mentions': mentions, if (previews != null) 'previews': previews, if (repost != null) 'repost': repost, if (team != null) 'team': team, if (text != null) 'text': text, if (visibility != null) 'visibility': visibility, for (final field in clear) field: null}));
 
   /// Delete one's own post.
   Future<Json> postDelete({required String post}) async =>
@@ -316,6 +320,18 @@ mixin Operations {
   /// Report a message, a post, a comment or a user. A copy of it is kept for the admin until the report is closed.
   Future<Report> reportCreate({String? clientId, String? comment, String? conv, String? post, required String reason, int? seq, String? user}) async =>
       Report(await call('report.create', {if (clientId != null) 'client_id': clientId, if (comment != null) 'comment': comment, if (conv != null) 'conv': conv, if (post != null) 'post': post, 'reason': reason, if (seq != null) 'seq': seq, if (user != null) 'user': user}));
+
+  /// Have a message sent later, once, with the rights that the caller has then.
+  Future<Scheduled> scheduledCreate({List<AttachmentInput>? attachments, String? clientId, String? conv, Json? custom, bool? mentionAll, List<String>? mentions, NewPollInput? poll, bool? previews, int? replyTo, required DateTime sendAt, bool? streaming, String? text, int? thread, String? to}) async =>
+      Scheduled(await call('scheduled.create', {if (attachments != null) 'attachments': attachments, if (clientId != null) 'client_id': clientId, if (conv != null) 'conv': conv, if (custom != null) 'custom': custom, if (mentionAll != null) 'mention_all': mentionAll, if (mentions != null) 'mentions': mentions, if (poll != null) 'poll': poll, if (previews != null) 'previews': previews, if (replyTo != null) 'reply_to': replyTo, 'send_at': sendAt.toUtc().toIso8601String(), if (streaming != null) 'streaming': streaming, if (text != null) 'text': text, if (thread != null) 'thread': thread, if (to != null) 'to': to}));
+
+  /// List the caller's scheduled messages in order of time, with those that were refused.
+  Future<ScheduledPage> scheduledList({String? cursor, int? limit}) async =>
+      ScheduledPage(await call('scheduled.list', {if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit}));
+
+  /// Remove a scheduled message. It is a conflict while the message is being sent, and not found afterwards.
+  Future<Json> scheduledRemove({required String id}) async =>
+      await call('scheduled.remove', {'id': id});
 
   /// Find messages or posts by their words, newest first. Only what the caller may read now is found.
   Future<Json> search({String? conv, DateTime? createdAfter, DateTime? createdBefore, String? cursor, String? from, String? in_, int? limit, required String q}) async =>
@@ -360,13 +376,21 @@ mixin Operations {
   /// Change one's own profile.
   Future<User> userUpdate({String? avatar, Json? custom, String? name, PrivacyEditInput? privacy, Set<String> clear = const {}}) async =>
       User(await call('user.update', {if (avatar != null) 'avatar': avatar, if (custom != null) 'custom': custom, if (name != null) 'name': name, if (privacy != null) 'privacy': privacy, for (final field in clear) field: null}));
+
+  /// List the votes in a poll that is not anonymous.
+  Future<VotePage> voteList({required String conv, String? cursor, int? limit, required int seq}) async =>
+      VotePage(await call('vote.list', {'conv': conv, if (cursor != null) 'cursor': cursor, if (limit != null) 'limit': limit, 'seq': seq}));
+
+  /// Vote in a poll, in place of any earlier vote.
+  Future<Message> votePut({required String conv, List<int>? options, required int seq}) async =>
+      Message(await call('vote.put', {'conv': conv, if (options != null) 'options': options, 'seq': seq}));
 }
 
 /// The operations that take a `client_id`.
-const creatingOperations = {'call.start', 'channel.create', 'comment.add', 'group.create', 'invite.create', 'message.send', 'post.create', 'report.create'};
+const creatingOperations = {'call.start', 'channel.create', 'comment.add', 'group.create', 'invite.create', 'message.send', 'post.create', 'report.create', 'scheduled.create'};
 
 /// Those that may be sent again when their outcome is unknown.
-const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'call.accept', 'call.end', 'call.get', 'call.start', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.search', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'receipt.list', 'report.create', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me', 'user.search'};
+const repeatableOperations = {'activity.list', 'ban.list', 'block.list', 'call.accept', 'call.end', 'call.get', 'call.start', 'channel.create', 'comment.add', 'comment.list', 'conversation.delivered', 'conversation.get', 'conversation.list', 'conversation.read', 'conversation.search', 'conversation.sync', 'device.list', 'feed.count', 'feed.list', 'follower.list', 'following.list', 'friend.list', 'group.create', 'hashtag.list', 'invite.create', 'invite.get', 'invite.list', 'like.list', 'member.list', 'message.append', 'message.get', 'message.hide', 'message.list', 'message.send', 'notice.list', 'pin.list', 'post.batch', 'post.create', 'post.get', 'post.list', 'push.key', 'reaction.list', 'receipt.list', 'report.create', 'scheduled.create', 'scheduled.list', 'search', 'sync', 'thread.list', 'user.get', 'user.list', 'user.me', 'user.search', 'vote.list'};
 
 /// A getter for each type, which is null for every other.
 mixin EventData {
@@ -420,6 +444,8 @@ extension type ActivityGroup(Json json) {
   /// Null for follows.
   String? get post => json['post'] as String?;
   bool get read => json['read'] as bool;
+  /// How many people they are from.
+  int get userCount => json['user_count'] as int;
   /// The latest 3, newest first.
   List<String> get users => (json['users'] as List).cast<String>();
 }
@@ -841,6 +867,15 @@ extension type LikeListResultItemsItem(Json json) {
   String get user => json['user'] as String;
 }
 
+extension type LinkPreview(Json json) {
+  String? get description => json['description'] as String?;
+  /// The URL of this server's own copy.
+  String? get image => json['image'] as String?;
+  String? get title => json['title'] as String?;
+  /// As the text has it.
+  String get url => json['url'] as String;
+}
+
 extension type ListedConversation(Json json) {
   String get avatar => json['avatar'] as String;
   String get conv => json['conv'] as String;
@@ -907,11 +942,16 @@ extension type Message(Json json) {
   bool get interrupted => json['interrupted'] == true;
   bool get mentionAll => json['mention_all'] == true;
   List<String>? get mentions => (json['mentions'] as List?)?.cast<String>();
+  /// It was made with previews false, which holds for its edits too.
+  bool get noPreviews => json['no_previews'] == true;
   /// The message whose thread this is in.
   MessageParent? get parent => json['parent'] as MessageParent?;
   /// How many parts it has so far, while it streams.
   int? get parts => json['parts'] as int?;
   bool get pinned => json['pinned'] == true;
+  Poll? get poll => json['poll'] as Poll?;
+  /// Of the first three links in the text. They arrive soon after it.
+  List<LinkPreview>? get previews => (json['previews'] as List?)?.cast<LinkPreview>();
   /// By emoji.
   Map<String, MessageReactionsItem>? get reactions => (json['reactions'] as Map?)?.cast<String, MessageReactionsItem>();
   bool get recalled => json['recalled'] == true;
@@ -988,6 +1028,27 @@ extension type MessageThread(Json json) {
   int get replies => json['replies'] as int;
 }
 
+extension type NewPoll(Json json) {
+  /// Nobody may list the votes.
+  bool get anonymous => json['anonymous'] == true;
+  DateTime? get closesAt => _time(json['closes_at']);
+  /// A vote may have several options.
+  bool get multiple => json['multiple'] == true;
+  /// At most 1 KiB of UTF-8.
+  List<String> get options => (json['options'] as List).cast<String>();
+}
+
+extension type NewPollInput(Json json) {
+  NewPollInput.of({bool? anonymous, DateTime? closesAt, bool? multiple, required List<String> options}) : this({if (anonymous != null) 'anonymous': anonymous, if (closesAt != null) 'closes_at': closesAt.toUtc().toIso8601String(), if (multiple != null) 'multiple': multiple, 'options': options});
+  /// Nobody may list the votes.
+  bool? get anonymous => json['anonymous'] as bool?;
+  String? get closesAt => json['closes_at'] as String?;
+  /// A vote may have several options.
+  bool? get multiple => json['multiple'] as bool?;
+  /// At most 1 KiB of UTF-8.
+  List<String> get options => (json['options'] as List).cast<String>();
+}
+
 extension type Notice(Json json) {
   DateTime get createdAt => _time(json['created_at'])!;
   Json? get custom => json['custom'] as Json?;
@@ -1026,6 +1087,24 @@ extension type PartData(Json json) {
   String get text => json['text'] as String;
 }
 
+extension type Poll(Json json) {
+  /// Nobody may list the votes.
+  bool get anonymous => json['anonymous'] == true;
+  bool get closed => json['closed'] as bool;
+  DateTime? get closesAt => _time(json['closes_at']);
+  /// The indexes of the options in the reader's own vote.
+  List<int> get mine => (json['mine'] as List).cast<int>();
+  /// A vote may have several options.
+  bool get multiple => json['multiple'] == true;
+  List<PollOption> get options => (json['options'] as List).cast<PollOption>();
+  int get voters => json['voters'] as int;
+}
+
+extension type PollOption(Json json) {
+  String get text => json['text'] as String;
+  int get votes => json['votes'] as int;
+}
+
 /// On a moment, the likes and comments shown and counted are those of the author, the reader and the reader's friends.
 extension type Post(Json json) {
   List<Attachment> get attachments => (json['attachments'] as List).cast<Attachment>();
@@ -1041,6 +1120,10 @@ extension type Post(Json json) {
   int get likeCount => json['like_count'] as int;
   bool get liked => json['liked'] as bool;
   List<String>? get mentions => (json['mentions'] as List?)?.cast<String>();
+  /// It was made with previews false, which holds for its edits too.
+  bool get noPreviews => json['no_previews'] == true;
+  /// Of the first three links in the text. They arrive soon after it.
+  List<LinkPreview>? get previews => (json['previews'] as List?)?.cast<LinkPreview>();
   List<Comment> get recentComments => (json['recent_comments'] as List).cast<Comment>();
   List<String> get recentLikes => (json['recent_likes'] as List).cast<String>();
   /// That post, or null if the reader may not see it. It has no repost of its own.
@@ -1167,6 +1250,51 @@ extension type Report(Json json) {
   String? get user => json['user'] as String?;
 }
 
+extension type Scheduled(Json json) {
+  List<Attachment>? get attachments => (json['attachments'] as List?)?.cast<Attachment>();
+  /// Makes the request safe to repeat.
+  String? get clientId => json['client_id'] as String?;
+  String get conv => json['conv'] as String;
+  Json? get custom => json['custom'] as Json?;
+  /// True when this client_id had already made it.
+  bool get duplicate => json['duplicate'] == true;
+  /// Why it was not sent.
+  ScheduledError? get error => json['error'] as ScheduledError?;
+  String get id => json['id'] as String;
+  /// Mentions every member. The setting of this name says who may.
+  bool get mentionAll => json['mention_all'] == true;
+  /// Members.
+  List<String>? get mentions => (json['mentions'] as List?)?.cast<String>();
+  NewPoll? get poll => json['poll'] as NewPoll?;
+  /// False leaves out the previews of its links.
+  bool get previews => json['previews'] == true;
+  /// A seq.
+  int? get replyTo => json['reply_to'] as int?;
+  /// Up to a year ahead. A time that has passed means at once.
+  DateTime get sendAt => _time(json['send_at'])!;
+  /// More text follows with message.append, and there need be none yet.
+  bool get streaming => json['streaming'] == true;
+  /// At most 32 KiB of UTF-8.
+  String? get text => json['text'] as String?;
+  /// The seq of the message in whose thread this replies.
+  int? get thread => json['thread'] as int?;
+  String? get to => json['to'] as String?;
+}
+
+/// Why it was not sent.
+extension type ScheduledError(Json json) {
+  String get code => json['code'] as String;
+  String get message => json['message'] as String;
+}
+
+extension type ScheduledPage(Json json) {
+  bool get hasMore => json['has_more'] as bool;
+  List<Scheduled> get items => (json['items'] as List).cast<Scheduled>();
+  String get nextCursor => json['next_cursor'] as String;
+  /// Everyone whom the items mention, by user ID.
+  Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
+}
+
 extension type Settings(Json json) {
   /// One of `joined`, `all`.
   String? get history => json['history'] as String?;
@@ -1234,4 +1362,17 @@ extension type VisibilityInput(Json json) {
   VisibilityInput.of({List<String>? except, List<String>? only}) : this({if (except != null) 'except': except, if (only != null) 'only': only});
   List<String>? get except => (json['except'] as List?)?.cast<String>();
   List<String>? get only => (json['only'] as List?)?.cast<String>();
+}
+
+extension type Vote(Json json) {
+  List<int> get options => (json['options'] as List).cast<int>();
+  String get user => json['user'] as String;
+}
+
+extension type VotePage(Json json) {
+  bool get hasMore => json['has_more'] as bool;
+  List<Vote> get items => (json['items'] as List).cast<Vote>();
+  String get nextCursor => json['next_cursor'] as String;
+  /// Everyone whom the items mention, by user ID.
+  Map<String, Profile>? get users => (json['users'] as Map?)?.cast<String, Profile>();
 }

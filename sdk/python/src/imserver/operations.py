@@ -720,6 +720,10 @@ class UserOperations(ABC):
         "Unpin a message."
         return cast("types.Message", self.call("pin.remove", fields))
 
+    def poll_close(self, **fields: Unpack[types.PollCloseArguments]) -> types.Message:
+        "Close a poll. For its author, or an admin of the group."
+        return cast("types.Message", self.call("poll.close", fields))
+
     def post_batch(self, **fields: Unpack[types.PostBatchArguments]) -> types.PostPage:
         "Get up to 100 posts. Those that the caller may see come in the order asked."
         return cast("types.PostPage", self.call("post.batch", fields))
@@ -768,6 +772,18 @@ class UserOperations(ABC):
         "Report a message, a post, a comment or a user. A copy of it is kept for the admin until the report is closed."
         return cast("types.Report", self.call("report.create", fields))
 
+    def scheduled_create(self, **fields: Unpack[types.ScheduledCreateArguments]) -> types.Scheduled:
+        "Have a message sent later, once, with the rights that the caller has then."
+        return cast("types.Scheduled", self.call("scheduled.create", fields))
+
+    def scheduled_list(self, **fields: Unpack[types.ScheduledListArguments]) -> types.ScheduledPage:
+        "List the caller's scheduled messages in order of time, with those that were refused."
+        return cast("types.ScheduledPage", self.call("scheduled.list", fields))
+
+    def scheduled_remove(self, **fields: Unpack[types.ScheduledRemoveArguments]) -> types.Empty:
+        "Remove a scheduled message. It is a conflict while the message is being sent, and not found afterwards."
+        return cast("types.Empty", self.call("scheduled.remove", fields))
+
     def search(self, **fields: Unpack[types.SearchArguments]) -> types.SearchResult:
         "Find messages or posts by their words, newest first. Only what the caller may read now is found."
         return cast("types.SearchResult", self.call("search", fields))
@@ -811,6 +827,14 @@ class UserOperations(ABC):
     def user_update(self, **fields: Unpack[types.UserUpdateArguments]) -> types.User:
         "Change one's own profile."
         return cast("types.User", self.call("user.update", fields))
+
+    def vote_list(self, **fields: Unpack[types.VoteListArguments]) -> types.VotePage:
+        "List the votes in a poll that is not anonymous."
+        return cast("types.VotePage", self.call("vote.list", fields))
+
+    def vote_put(self, **fields: Unpack[types.VotePutArguments]) -> types.Message:
+        "Vote in a poll, in place of any earlier vote."
+        return cast("types.Message", self.call("vote.put", fields))
 
 
 class AsyncUserOperations(ABC):
@@ -1081,6 +1105,10 @@ class AsyncUserOperations(ABC):
         "Unpin a message."
         return cast("types.Message", await self.call("pin.remove", fields))
 
+    async def poll_close(self, **fields: Unpack[types.PollCloseArguments]) -> types.Message:
+        "Close a poll. For its author, or an admin of the group."
+        return cast("types.Message", await self.call("poll.close", fields))
+
     async def post_batch(self, **fields: Unpack[types.PostBatchArguments]) -> types.PostPage:
         "Get up to 100 posts. Those that the caller may see come in the order asked."
         return cast("types.PostPage", await self.call("post.batch", fields))
@@ -1129,6 +1157,18 @@ class AsyncUserOperations(ABC):
         "Report a message, a post, a comment or a user. A copy of it is kept for the admin until the report is closed."
         return cast("types.Report", await self.call("report.create", fields))
 
+    async def scheduled_create(self, **fields: Unpack[types.ScheduledCreateArguments]) -> types.Scheduled:
+        "Have a message sent later, once, with the rights that the caller has then."
+        return cast("types.Scheduled", await self.call("scheduled.create", fields))
+
+    async def scheduled_list(self, **fields: Unpack[types.ScheduledListArguments]) -> types.ScheduledPage:
+        "List the caller's scheduled messages in order of time, with those that were refused."
+        return cast("types.ScheduledPage", await self.call("scheduled.list", fields))
+
+    async def scheduled_remove(self, **fields: Unpack[types.ScheduledRemoveArguments]) -> types.Empty:
+        "Remove a scheduled message. It is a conflict while the message is being sent, and not found afterwards."
+        return cast("types.Empty", await self.call("scheduled.remove", fields))
+
     async def search(self, **fields: Unpack[types.SearchArguments]) -> types.SearchResult:
         "Find messages or posts by their words, newest first. Only what the caller may read now is found."
         return cast("types.SearchResult", await self.call("search", fields))
@@ -1172,3 +1212,11 @@ class AsyncUserOperations(ABC):
     async def user_update(self, **fields: Unpack[types.UserUpdateArguments]) -> types.User:
         "Change one's own profile."
         return cast("types.User", await self.call("user.update", fields))
+
+    async def vote_list(self, **fields: Unpack[types.VoteListArguments]) -> types.VotePage:
+        "List the votes in a poll that is not anonymous."
+        return cast("types.VotePage", await self.call("vote.list", fields))
+
+    async def vote_put(self, **fields: Unpack[types.VotePutArguments]) -> types.Message:
+        "Vote in a poll, in place of any earlier vote."
+        return cast("types.Message", await self.call("vote.put", fields))

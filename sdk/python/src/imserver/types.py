@@ -69,6 +69,8 @@ ActivityGroup = TypedDict("ActivityGroup", {
     # Null for follows.
     "post": "ID | None",
     "read": "bool",
+    # How many people they are from.
+    "user_count": "int",
     # The latest 3, newest first.
     "users": "list[UserID]",
 })
@@ -1801,6 +1803,10 @@ Post = TypedDict("Post", {
     "like_count": "int",
     "liked": "bool",
     "mentions": NotRequired["list[UserID]"],
+    # It was made with previews false, which holds for its edits too.
+    "no_previews": NotRequired["bool"],
+    # Of the first three links in the text. They arrive soon after it.
+    "previews": NotRequired["list[LinkPreview]"],
     "recent_comments": "list[Comment]",
     "recent_likes": "list[UserID]",
     # That post, or null if the reader may not see it. It has no repost of its own.
@@ -1824,6 +1830,15 @@ LikeRemoveResultChoice = TypedDict("LikeRemoveResultChoice", {
 })
 
 LikeRemoveResult: TypeAlias = Post | LikeRemoveResultChoice
+
+LinkPreview = TypedDict("LinkPreview", {
+    "description": NotRequired["str"],
+    # The URL of this server's own copy.
+    "image": NotRequired["str"],
+    "title": NotRequired["str"],
+    # As the text has it.
+    "url": "str",
+})
 
 ListedConversation = TypedDict("ListedConversation", {
     "avatar": "str",
@@ -1944,11 +1959,16 @@ Message = TypedDict("Message", {
     "interrupted": NotRequired["bool"],
     "mention_all": NotRequired["bool"],
     "mentions": NotRequired["list[UserID]"],
+    # It was made with previews false, which holds for its edits too.
+    "no_previews": NotRequired["bool"],
     # The message whose thread this is in.
     "parent": NotRequired["MessageParent"],
     # How many parts it has so far, while it streams.
     "parts": NotRequired["int"],
     "pinned": NotRequired["bool"],
+    "poll": NotRequired["Poll"],
+    # Of the first three links in the text. They arrive soon after it.
+    "previews": NotRequired["list[LinkPreview]"],
     # By emoji.
     "reactions": NotRequired["dict[str, MessageReactionsItem]"],
     "recalled": NotRequired["bool"],
@@ -2086,6 +2106,9 @@ MessageSendArguments = TypedDict("MessageSendArguments", {
     "mention_all": NotRequired["bool"],
     # Members.
     "mentions": NotRequired["list[UserID]"],
+    "poll": NotRequired["NewPollInput"],
+    # False leaves out the previews of its links.
+    "previews": NotRequired["bool"],
     # A seq.
     "reply_to": NotRequired["int"],
     # More text follows with message.append, and there need be none yet.
@@ -2142,6 +2165,26 @@ NewAdminKey = TypedDict("NewAdminKey", {
     "ops": "list[str]",
     # Empty for a key that was given ops.
     "role": "str",
+})
+
+NewPoll = TypedDict("NewPoll", {
+    # Nobody may list the votes.
+    "anonymous": NotRequired["bool"],
+    "closes_at": NotRequired["Time"],
+    # A vote may have several options.
+    "multiple": NotRequired["bool"],
+    # At most 1 KiB of UTF-8.
+    "options": "list[str]",
+})
+
+NewPollInput = TypedDict("NewPollInput", {
+    # Nobody may list the votes.
+    "anonymous": NotRequired["bool"],
+    "closes_at": NotRequired["str"],
+    # A vote may have several options.
+    "multiple": NotRequired["bool"],
+    # At most 1 KiB of UTF-8.
+    "options": "list[str]",
 })
 
 NodeStatus = TypedDict("NodeStatus", {
@@ -2229,6 +2272,29 @@ PinRemoveArguments = TypedDict("PinRemoveArguments", {
     "seq": "int",
 })
 
+Poll = TypedDict("Poll", {
+    # Nobody may list the votes.
+    "anonymous": NotRequired["bool"],
+    "closed": "bool",
+    "closes_at": NotRequired["Time"],
+    # The indexes of the options in the reader's own vote.
+    "mine": "list[int]",
+    # A vote may have several options.
+    "multiple": NotRequired["bool"],
+    "options": "list[PollOption]",
+    "voters": "int",
+})
+
+PollCloseArguments = TypedDict("PollCloseArguments", {
+    "conv": "Conv",
+    "seq": "int",
+})
+
+PollOption = TypedDict("PollOption", {
+    "text": "str",
+    "votes": "int",
+})
+
 PostBatchArguments = TypedDict("PostBatchArguments", {
     # The next_cursor of the page before.
     "cursor": NotRequired["str"],
@@ -2246,6 +2312,8 @@ PostCreateArguments = TypedDict("PostCreateArguments", {
     "feed": "Feed",
     # They are told if they may see the post.
     "mentions": NotRequired["list[UserID]"],
+    # False leaves out the previews of its links.
+    "previews": NotRequired["bool"],
     # The ID of a public post to share.
     "repost": NotRequired["ID"],
     # Whose it is, for good: by default the caller's only team. Null is the pool.
@@ -2486,6 +2554,88 @@ ReportPage = TypedDict("ReportPage", {
     "users": NotRequired["dict[str, Profile]"],
 })
 
+Scheduled = TypedDict("Scheduled", {
+    "attachments": NotRequired["list[Attachment]"],
+    # Makes the request safe to repeat.
+    "client_id": NotRequired["str"],
+    "conv": "Conv",
+    "custom": NotRequired["Custom"],
+    # True when this client_id had already made it.
+    "duplicate": NotRequired["bool"],
+    # Why it was not sent.
+    "error": NotRequired["ScheduledError"],
+    "id": "ID",
+    # Mentions every member. The setting of this name says who may.
+    "mention_all": NotRequired["bool"],
+    # Members.
+    "mentions": NotRequired["list[UserID]"],
+    "poll": NotRequired["NewPoll"],
+    # False leaves out the previews of its links.
+    "previews": NotRequired["bool"],
+    # A seq.
+    "reply_to": NotRequired["int"],
+    # Up to a year ahead. A time that has passed means at once.
+    "send_at": "Time",
+    # More text follows with message.append, and there need be none yet.
+    "streaming": NotRequired["bool"],
+    # At most 32 KiB of UTF-8.
+    "text": NotRequired["str"],
+    # The seq of the message in whose thread this replies.
+    "thread": NotRequired["int"],
+    "to": NotRequired["UserID"],
+})
+
+ScheduledCreateArguments = TypedDict("ScheduledCreateArguments", {
+    "attachments": NotRequired["list[AttachmentInput]"],
+    # Makes the request safe to repeat.
+    "client_id": NotRequired["str"],
+    "conv": NotRequired["Conv"],
+    "custom": NotRequired["Custom"],
+    # Mentions every member. The setting of this name says who may.
+    "mention_all": NotRequired["bool"],
+    # Members.
+    "mentions": NotRequired["list[UserID]"],
+    "poll": NotRequired["NewPollInput"],
+    # False leaves out the previews of its links.
+    "previews": NotRequired["bool"],
+    # A seq.
+    "reply_to": NotRequired["int"],
+    # Up to a year ahead. A time that has passed means at once.
+    "send_at": "str",
+    # More text follows with message.append, and there need be none yet.
+    "streaming": NotRequired["bool"],
+    # At most 32 KiB of UTF-8.
+    "text": NotRequired["str"],
+    # The seq of the message in whose thread this replies.
+    "thread": NotRequired["int"],
+    "to": NotRequired["UserID"],
+})
+
+# Why it was not sent.
+ScheduledError = TypedDict("ScheduledError", {
+    "code": "str",
+    "message": "str",
+})
+
+ScheduledListArguments = TypedDict("ScheduledListArguments", {
+    # The next_cursor of the page before.
+    "cursor": NotRequired["str"],
+    # 50 by default. More than 500 is served as 500.
+    "limit": NotRequired["int"],
+})
+
+ScheduledPage = TypedDict("ScheduledPage", {
+    "has_more": "bool",
+    "items": "list[Scheduled]",
+    "next_cursor": "str",
+    # Everyone whom the items mention, by user ID.
+    "users": NotRequired["dict[str, Profile]"],
+})
+
+ScheduledRemoveArguments = TypedDict("ScheduledRemoveArguments", {
+    "id": "ID",
+})
+
 SearchArguments = TypedDict("SearchArguments", {
     # Only in this conversation, and its threads.
     "conv": NotRequired["Conv"],
@@ -2565,7 +2715,7 @@ Status = TypedDict("Status", {
     "failing_webhooks": "list[str]",
     # The stored format.
     "format": "int",
-    # By name: live, feed, bulk, webhook and push.
+    # By name: live, feed, bulk, webhook, push and preview.
     "lanes": "dict[str, StatusLanesItem]",
     "messages_total": "int",
     # The node that answered.
@@ -2753,6 +2903,35 @@ Visibility = TypedDict("Visibility", {
 VisibilityInput = TypedDict("VisibilityInput", {
     "except": NotRequired["list[UserID]"],
     "only": NotRequired["list[UserID]"],
+})
+
+Vote = TypedDict("Vote", {
+    "options": "list[int]",
+    "user": "UserID",
+})
+
+VoteListArguments = TypedDict("VoteListArguments", {
+    "conv": "Conv",
+    # The next_cursor of the page before.
+    "cursor": NotRequired["str"],
+    # 50 by default. More than 500 is served as 500.
+    "limit": NotRequired["int"],
+    "seq": "int",
+})
+
+VotePage = TypedDict("VotePage", {
+    "has_more": "bool",
+    "items": "list[Vote]",
+    "next_cursor": "str",
+    # Everyone whom the items mention, by user ID.
+    "users": NotRequired["dict[str, Profile]"],
+})
+
+VotePutArguments = TypedDict("VotePutArguments", {
+    "conv": "Conv",
+    # Indexes, from 0. None takes the vote back.
+    "options": NotRequired["list[int]"],
+    "seq": "int",
 })
 
 # A webhook's body. A later server may send other types.
