@@ -9,7 +9,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/imserver/imserver/call"
 	"github.com/imserver/imserver/feed/inbox"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/internal/cluster"
@@ -28,7 +27,8 @@ type Hooks struct {
 	WrapInboxes func(inbox.Store) inbox.Store
 	ClockBehind time.Duration
 	Timing      api.Timing
-	Calls       call.Timing
+	// Calls is a call.Timing. That package's imports have tests that need this one.
+	Calls struct{ Ring, Absence, Longest, Look time.Duration }
 	// UnusedFileLife is how long a file with attached=true waits to be used, and an upload to finish.
 	UnusedFileLife time.Duration
 	// Machine stands in for Cassandra and for the network between nodes.

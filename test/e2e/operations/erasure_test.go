@@ -191,7 +191,7 @@ func TestErasureLeavesNoMark(t *testing.T) {
 		scopes := []string{m.direct, m.owned, m.left, m.channel, "conv:" + marked + ":" + marked, "posts", "moments:" + marked}
 		exported := export(t, s, marked)
 		expectLines(t, exported, map[string]int{
-			"profile": 1, "conversation": 7, "call": 2, "message": 9, "reaction": 2, "post": 3, "comment": 4, "like": 2,
+			"profile": 1, "conversation": 7, "call": 2, "message": 10, "vote": 1, "scheduled": 1, "reaction": 2, "post": 3, "comment": 4, "like": 2,
 			"friend": 2, "following": 1, "follower": 1, "block": 1, "tag": 1, "device": 1, "file": 1, "report": 1,
 		})
 		Expect(t, exported["profile"][0], M{"id": marked, "name": mark + " name", "custom": M{"bio": mark}})

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
@@ -75,6 +76,8 @@ func writeMarks(t *testing.T, s *Server) *marker {
 	m.markChannel()
 	m.markFeeds()
 	m.markRelations()
+	m.markPollAndSchedule()
+	m.called["user.erase"] = true // it starts the same job as the admin's erasure, which the test goes on to
 	for _, op := range s.Operations() {
 		if op.Writes() && op.Access != api.ForAdmin && !m.called[session.NameOf(&op)] {
 			t.Errorf("the marked user never calls %s: have them write the mark through it, and declare what it stores as a personal.Part", session.NameOf(&op))
@@ -208,6 +211,15 @@ func (m *marker) markFeeds() {
 	}
 }
 
+func (m *marker) markPollAndSchedule() {
+	own := m.mine("message.send", M{"conv": m.owned, "poll": M{"options": []string{mark, mark + "2"}}}).At("seq").Int()
+	m.mine("vote.put", M{"options": []int{0}}, m.owned, own)
+	m.mine("poll.close", nil, m.owned, own)
+	later := M{"to": "ann", "send_at": time.Now().Add(time.Hour)}
+	m.mine("scheduled.create", content("scheduled", later))
+	m.mine("scheduled.remove", nil, m.mine("scheduled.create", content("unscheduled", later)).At("id").Str())
+}
+
 func (m *marker) markCalls() {
 	m.mine("call.end", nil, m.mine("call.start", M{"to": "cat", "device": mark, "client_id": mark}).At("id").Str())
 	id := m.call("cat", "call.start", M{"to": marked, "device": "phone", "client_id": "1"}).At("id").Str()
@@ -218,7 +230,11 @@ func (m *marker) markCalls() {
 
 func (m *marker) markRelations() {
 	m.mine("follow.add", nil, "ann")
+	m.mine("user.update", M{"privacy": M{"follows": "request"}})
 	m.call("ben", "follow.add", nil, marked)
+	m.mine("follower.put", nil, "ben")
+	m.call("cat", "follow.add", nil, marked)
+	m.mine("follower.remove", nil, "cat")
 	m.call("ben", "friend.add", nil, marked)
 	for _, relation := range []string{"follow", "friend", "block"} {
 		m.mine(relation+".add", nil, "cat")
