@@ -50,6 +50,9 @@ type view struct {
 	users []string // everyone whom it names
 }
 
+// isEmptyDirect reports whether it is a direct chat that has never had a message, and so is known only to the viewer.
+func (v *view) isEmptyDirect() bool { return v.Peer != "" && v.LastSeq == 0 }
+
 // lastKept returns the last of some messages that a member has not hidden, or zero.
 func lastKept(s timeline.Source, a membership.Actor, m membership.Member, among timeline.Spans) uint64 {
 	for _, run := range slices.Backward(among) {

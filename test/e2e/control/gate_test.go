@@ -10,6 +10,7 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 func inTeams(s *Server, user string, teams ...string) *Client {
@@ -84,6 +85,22 @@ func TestUsersWhoHavePartedKeepTheirChatAndTheirBlocks(t *testing.T) {
 		socket.Do("block.add", M{"user": "bob"})
 		socket.Do("message.recall", M{"conv": chat, "seq": 1})
 	})
+}
+
+func TestAnEmptyChatIsListedOnlyWhileItsUsersShareATeam(t *testing.T) {
+	t.Parallel()
+	s := Start(t)
+	ann := inTeams(s, "ann", "red")
+	inTeams(s, "bob", "red")
+	inTeams(s, "cy", "red")
+	ann.Post("/v1/messages", M{"to": "bob", "text": "hi"})
+	ann.Do("PATCH", "/v1/conversations/conv:ann:cy", M{"pinned": true})
+	testenv.Eventually(t, "both chats to be listed", func() bool { return len(ann.All("/v1/conversations")) == 2 })
+
+	inTeams(s, "ann", "blue")
+	Expect(t, ann.Get("/v1/conversations"), M{"items": []M{{"peer": "bob"}}, "users": M{"bob": M{"name": "Name of bob"}, "cy": nil}})
+	inTeams(s, "cy", "blue")
+	Expect(t, ann.Get("/v1/conversations"), M{"items": []M{{"peer": "cy"}, {"peer": "bob"}}})
 }
 
 func TestLeavingThePoolEndsAChatThatIsUnderWay(t *testing.T) {
