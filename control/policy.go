@@ -70,9 +70,18 @@ func writesIn(table []api.Operation) []api.Operation {
 	return slices.DeleteFunc(slices.Clone(table), func(op api.Operation) bool { return !op.Writes() })
 }
 
+// NamesUnaware is an answer in which a caller can have a user named without that user's knowing.
+type NamesUnaware interface {
+	// WithoutUnaware returns the answer without the names and avatars of those users.
+	WithoutUnaware() any
+}
+
 // Withhold returns an answer without what the caller's token may not read.
 func (p Policy) Withhold(op *api.Operation, caller api.Caller, rights *session.Rights, response any) (any, error) {
 	mayCall := func(reader string) bool { return p.Permit(p.byName[reader], rights) == nil }
+	if answer, names := response.(NamesUnaware); names && !caller.Admin && !mayCall("user.get") {
+		response = answer.WithoutUnaware()
+	}
 	if op.Showing.Readers == nil || caller.Admin || slices.ContainsFunc(op.Showing.Readers, mayCall) {
 		return response, nil
 	}

@@ -86,6 +86,23 @@ func (page *conversationList) fill(s timeline.Source, rules reach.Rules, user st
 	page.Users = profilesIn(s, page.Items)
 	return passed
 }
+
+// WithoutUnaware implements control.NamesUnaware. Anyone can pin or archive a chat with a user who never hears of it.
+func (page conversationList) WithoutUnaware() any {
+	profiles := map[string]api.Profile{}
+	for _, v := range page.Items {
+		for _, user := range v.users {
+			if !v.isEmptyDirect() {
+				profiles[user] = page.Users[user]
+			} else if _, isShown := profiles[user]; !isShown {
+				profiles[user] = api.Profile{}
+			}
+		}
+	}
+	page.Users = profiles
+	return page
+}
+
 func (conversationList) Schema() api.Schema { return api.Schema{Name: "ConversationList"} }
 
 // The directory lists every group and channel, for the backend.

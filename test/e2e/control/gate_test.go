@@ -232,6 +232,26 @@ func TestBlockingOrBanningIsNoWayToReadAProfile(t *testing.T) {
 	}
 }
 
+func TestPinningAnEmptyChatIsNoWayToReadAProfile(t *testing.T) {
+	t.Parallel()
+	s := Start(t)
+	eve := inTeams(s, "eve", "red")
+	inTeams(s, "sam", "red")
+	inTeams(s, "tom", "red").Post("/v1/messages", M{"to": "eve", "text": "hi"})
+	eve.Do("PATCH", "/v1/conversations/conv:eve:sam", M{"pinned": true})
+	testenv.Eventually(t, "both chats to be listed", func() bool { return len(eve.All("/v1/conversations")) == 2 })
+	naming := func(sam string) M {
+		return M{"items": []M{{"peer": "sam"}, {"peer": "tom"}}, "users": M{"sam": M{"name": sam}, "tom": M{"name": "Name of tom"}}}
+	}
+	Expect(t, eve.Get("/v1/conversations"), naming("Name of sam"))
+	Expect(t, withRights(s, "eve", []string{"conversation.list"}).Get("/v1/conversations"), naming(""))
+
+	s.Restart(func(c *Config) { c.Control.BackendOnly = []string{"user.get"} })
+	Expect(t, eve.Get("/v1/conversations"), naming(""))
+	Expect(t, eve.Connect("").Do("conversation.list", M{}), naming(""))
+	Expect(t, actingAs(s, "eve").Get("/v1/conversations"), naming("Name of sam"))
+}
+
 func TestWhatTheHookIsToldBesideTheRequest(t *testing.T) {
 	t.Parallel()
 	hook, option := startReceiver(t, "message.send", "invite.accept")
