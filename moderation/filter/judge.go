@@ -39,6 +39,10 @@ func (s *Service) Judge(ctx context.Context, w control.Writing) (stored func(con
 			return nil, problem.Forbidden.Errorf("%s holds something that may not be written here", text.Field)
 		}
 		w.Texts[i].Value, w.Texts[i].MaskSoFar = v.text, v.maskEarlier
+		if w.Op == "scheduled.create" && v.reporters != nil { // its send reports all that no mask has hidden by then
+			later := m.judge("", v.text).reporters
+			v.reporters = slices.DeleteFunc(v.reporters, func(name string) bool { return slices.Contains(later, name) })
+		}
 		reporters = append(reporters, v.reporters...)
 	}
 	if reporters == nil {

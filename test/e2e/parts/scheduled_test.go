@@ -156,6 +156,23 @@ func TestAScheduledMessageIsHookedOnlyWhenItIsMade(t *testing.T) {
 	same(t, "the hook's calls", asked.Load(), 1)
 }
 
+func TestAFilterReportsAScheduledMessageOnce(t *testing.T) {
+	t.Parallel()
+	s := Start(t)
+	ann := s.User("ann")
+	s.User("ben")
+	s.Admin().Do("PUT", "/v1/admin/filters/scams", M{"words": []string{"wire", "darn"}, "action": "report"})
+	s.Admin().Do("PUT", "/v1/admin/filters/soft", M{"words": []string{"darn"}, "action": "mask"})
+	for _, text := range []string{"wire it", "darn it"} {
+		schedule(ann, 0, M{"to": "ben", "text": text})
+		awaitSent(t, ann)
+	}
+	Expect(t, s.Admin().Get("/v1/admin/reports"), M{"items": []M{
+		{"filter": "scams", "conv": "conv:ann:ben", "seq": nil},
+		{"filter": "scams", "conv": "conv:ann:ben", "seq": 1, "content": M{"text": "wire it"}},
+	}})
+}
+
 func TestScheduledMessagesAreSentOnceAcrossCrashesUnlessRemoved(t *testing.T) {
 	t.Parallel()
 	const seed, perLife = 3, 40
