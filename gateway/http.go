@@ -217,7 +217,16 @@ func (g *Gateway) refuseUpload(w http.ResponseWriter, r *http.Request, status in
 	if !lingers || controller.Flush() != nil {
 		return
 	}
-	defer context.AfterFunc(g.draining, func() { _ = controller.SetReadDeadline(time.Now()) })() // a failure means that it is closed
+	interrupted := make(chan struct{})
+	stop := context.AfterFunc(g.draining, func() {
+		defer close(interrupted)
+		_ = controller.SetReadDeadline(time.Now()) // a failure means that it is closed
+	})
+	defer func() {
+		if !stop() {
+			<-interrupted // over HTTP/2, using w after its handler has returned is a panic
+		}
+	}()
 	for began := time.Now(); time.Since(began) < linger && g.draining.Err() == nil; {
 		if _, err := io.CopyN(io.Discard, r.Body, chunk); err != nil {
 			return
