@@ -56,10 +56,14 @@ func (t *Sum) find(user string) int {
 
 func (t *Sum) addComment(comment Event) {
 	t.add(Response{comment.Seq, comment.Value.Author}, Listed)
-	if at := t.find(comment.Value.Author); at >= 0 {
+	t.addCommenter(comment.Value.Author)
+}
+
+func (t *Sum) addCommenter(user string) {
+	if at := t.find(user); at >= 0 {
 		t.commenters[at].comments++
 	} else if len(t.commenters) < maxCommenters {
-		t.commenters = append(t.commenters, commenter{comment.Value.Author, 1})
+		t.commenters = append(t.commenters, commenter{user, 1})
 	}
 }
 
@@ -73,8 +77,16 @@ func (t *Sum) dropCommenter(user string) {
 
 // Tally sums up a post's comments for one addressee.
 func Tally(s timeline.Source, id timeline.ID, to Addressee) Sum {
-	r := codec.Reader(s.Get(TallyKey(id, to)))
+	return readSum(s.Get(TallyKey(id, to)))
+}
+
+func readSum(r codec.Reader) Sum {
 	sum := Sum{Responses: readResponses(&r)}
+	if len(r) == 0 { // it was stored with no commenters, so the latest are all that can be told apart
+		for _, one := range sum.Latest {
+			sum.addCommenter(one.User)
+		}
+	}
 	for len(r) > 0 {
 		sum.commenters = append(sum.commenters, commenter{r.Text(), r.Uint()})
 	}
