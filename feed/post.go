@@ -11,6 +11,7 @@ import (
 	"github.com/imserver/imserver/preview"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/account"
 	"github.com/imserver/imserver/user/reach"
 	"github.com/imserver/imserver/webhook"
 )
@@ -18,6 +19,7 @@ import (
 // posts holds the commands that make, change and delete posts.
 type posts struct {
 	*notifier
+	accounts         *account.Registry
 	reach            reach.Rules
 	fanOut           *fanOut
 	files            *files.Service
@@ -37,7 +39,7 @@ type posts struct {
 }
 
 func newPosts(o Options, f *fanOut, t *notifier, fillWebhook func(context.Context, timeline.ID) (any, error)) *posts {
-	ps := &posts{notifier: t, reach: o.Reach, fanOut: f, files: o.Files, reposts: newReposts(o, t), hashtags: newHashtags(o), purge: newPurge(o)}
+	ps := &posts{notifier: t, accounts: o.Accounts, reach: o.Reach, fanOut: f, files: o.Files, reposts: newReposts(o, t), hashtags: newHashtags(o), purge: newPurge(o)}
 	ps.created = webhook.Define(o.Webhooks, "post.created", shownPost{}, fillWebhook)
 	ps.updated = webhook.Define(o.Webhooks, "post.updated", shownPost{}, fillWebhook)
 	ps.deleted = defineFact[deletedPost](o, "post.deleted")

@@ -116,7 +116,11 @@ func (ps *posts) remove(tx *timeline.Tx, p *post.Post) {
 	ps.hashtags.update(tx, p, body.Text, "")
 	ps.files.Carry(tx, carrierOf(p), body.links(), nil)
 	ps.changed(tx, p.ID)
-	postOnce(p.Author, p.ClientID).Forget(tx)
+	if once := postOnce(p.Author, p.ClientID); p.Backdated == 0 || account.IsErased(tx, p.Author) {
+		once.Forget(tx)
+	} else { // it stays, so that importing again does not bring the post back
+		ps.accounts.NoteRecords(tx, p.Author, once.Keys()...)
+	}
 	ps.deleted.Emit(tx, p.ID.Slot(), deletedPost{p.ID, p.Feed, p.Author})
 	if p.Likes.Count+p.Comments.Count+p.Reposts.Count > 0 {
 		ps.purge.Start(tx, p.ID.Slot(), p.ID)

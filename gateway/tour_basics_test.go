@@ -105,9 +105,9 @@ func (r *tour) groups() {
 
 func (r *tour) relations() {
 	ctx := r.ctx
-	imported := must(r.admin.Import(ctx, strings.NewReader(`{"user":"猫","follows":"tour:ann"}`+"\nnot JSON\n")))
+	ok(r.admin.ActAs(cat).Follow(ctx, ann))
+	imported := must(r.admin.Import(ctx, strings.NewReader(`{"user":"tour/ben","follows":"tour:ann"}`+"\nnot JSON\n")))
 	r.want("1 2", imported.Imported, imported.Errors[0].Line)
-	ok(r.ben.Follow(ctx, ann))
 	ok(r.ben.Follow(ctx, cat))
 	ok(r.ben.Unfollow(ctx, cat))
 	r.want("outgoing friends", must(r.ann.AddFriend(ctx, ben)).State, must(r.ben.AddFriend(ctx, ann)).State)

@@ -182,9 +182,12 @@ func (s *Stores) OpenIndex(where string, shards func() int) (words.Index, error)
 		}
 	}
 	if s.Database != nil {
-		if err := pgsearch.Empty(ctx, s.Database.Pool(), s.Database.Schema()); err != nil {
-			return nil, fmt.Errorf("empty the index in PostgreSQL, which is no longer used: %w", err)
-		}
+		s.Steps.OnStart(func() func() { // which a node that is refused never reaches
+			if err := pgsearch.Empty(ctx, s.Database.Pool(), s.Database.Schema()); err != nil {
+				s.Log.Error("the index in PostgreSQL is no longer used, and could not be emptied", zap.Error(err))
+			}
+			return func() {}
+		})
 	}
 	if where == "" {
 		return nil, nil

@@ -2,12 +2,14 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
 	"go.uber.org/zap"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/imserver/imserver/storage/journal"
 	"github.com/imserver/imserver/timeline"
 )
@@ -44,6 +46,8 @@ func (w *writer) Commit(ctx context.Context, writes []timeline.Write) error {
 	}
 	held, err := w.send(ctx, writes)
 	switch code := codeOf(err); {
+	case isPanic(err): // as when the disk of the write-ahead log is full, which the commit may have reached
+		return fmt.Errorf("write PostgreSQL: %w", err)
 	case code == diskFull, code == readOnly, code == notPermitted:
 		w.store.log.Error("PostgreSQL refused a commit", zap.Error(err))
 		if code == diskFull {
@@ -115,3 +119,9 @@ func (w *writer) Release(_ context.Context, shard int) error {
 
 // Close implements timeline.SharedJournal. No commit leaves anything to finish.
 func (w *writer) Close(context.Context) error { return nil }
+
+// isPanic reports whether the whole database stopped with this error.
+func isPanic(err error) bool {
+	failure, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && failure.SeverityUnlocalized == "PANIC"
+}

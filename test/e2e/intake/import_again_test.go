@@ -277,3 +277,18 @@ func TestASpoiledCutAndMendedImportEndsAsOneCleanImport(t *testing.T) {
 		expectSound(t, s)
 	})
 }
+
+func TestImportingAgainBringsNoDeletedPostBackAndHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	s := Start(t)
+	ann := s.User("ann")
+	posted := func(id, at string) M {
+		return M{"post": id, "author": "ann", "feed": "home", "text": id, "created_at": at}
+	}
+	lines := []M{posted("deleted", "2020-01-01T00:00:00Z"), posted("kept", "2020-01-01T00:00:00Z")}
+	importLines(s, lines...)
+	ann.Do("DELETE", "/v1/posts/"+ann.Get("/v1/users/ann/posts").At("items", 1, "id").Str(), nil)
+	Expect(t, importLines(s, append(lines, posted("later", "2021-01-01T00:00:00Z"))...), M{"imported": 3, "failed": 0})
+	Expect(t, ann.Get("/v1/users/ann/posts").At("items"), []M{{"text": "later"}, {"text": "kept"}})
+	expectSound(t, s)
+}

@@ -123,7 +123,9 @@ func TestAMigrationGoesThroughEveryStoreAndBack(t *testing.T) {
 		want.expectIn(t, s) // which follows cursors from the first store
 		want.expectUploadIn(t, s)
 		if to.Search != "" {
-			testenv.Eventually(t, "the index to be built", func() bool { return len(as(s, alice).Try("GET", "/v1/search?in=posts&q=liked", nil).At("items").List()) > 0 })
+			testenv.Eventually(t, "the index to be built", func() bool {
+				return len(as(s, alice).Try("GET", "/v1/search?in=posts&q=liked", nil).At("items").List()) > 0
+			})
 		}
 	}
 	expectStrandedDelivered(t, s)
