@@ -24,6 +24,7 @@ func (w *world) channel(member string) string {
 	w.check(err)
 	made, err := w.admin.PutChannel(w.ctx, "news", client.GroupEdit{Members: []string{member}, Settings: client.Settings{Join: "open"}})
 	w.check(err)
+	w.server.Settle() // or a connection could learn of the membership, and be sent the channel from its start
 	return made.Conv
 }
 

@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -81,8 +82,11 @@ func setValid(v reflect.Value, f tags.Field) {
 	case v.Type() == reflect.TypeFor[api.Custom]():
 		v.SetBytes([]byte("{}"))
 	case v.Kind() == reflect.Slice:
-		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
-		setValid(v.Index(0), f)
+		least := max(1, int(*cmp.Or(f.Min, new(uint64))))
+		v.Set(reflect.MakeSlice(v.Type(), least, least))
+		for i := range least {
+			setValid(v.Index(i), f)
+		}
 	case v.Kind() == reflect.Struct:
 		makeValid(v, "")
 	case v.CanInt() || v.CanUint() || v.CanFloat():
@@ -131,6 +135,9 @@ func breakEach(object reflect.Value, try func(field string, value any)) {
 		case f.Min == nil:
 		case v.Kind() == reflect.String:
 			set(v, strings.Repeat("1", int(*f.Min)-1))
+		case v.Kind() == reflect.Slice:
+			v.SetLen(int(*f.Min) - 1)
+			try(f.Name, v.Len())
 		default:
 			set(v, int(*f.Min)-1)
 		}
