@@ -35,13 +35,14 @@ func (m *feedModel) feed(reader, feed string) (texts []string) {
 	return texts
 }
 
-func (m *feedModel) reposts(of *modelPost) (count int) {
+func (m *feedModel) reposts(of *modelPost) int {
+	users := map[string]bool{}
 	for _, p := range m.posts {
 		if p.shares == of && p.feed == "home" {
-			count++
+			users[p.author] = true
 		}
 	}
-	return count
+	return len(users)
 }
 
 // ranked is the feed by modelFormula, as the server should show it.

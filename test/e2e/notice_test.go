@@ -257,8 +257,8 @@ func TestScheduleExpiryAndWebhookSurviveARestart(t *testing.T) {
 	defer receiver.Close()
 	s := Start(t, Sharded, func(c *Config) { c.WebhookURL, c.WebhookSecret = receiver.URL, "whsec_c2VjcmV0" })
 	admin, alice, sendAt := s.Admin(), s.User("alice"), time.Now().Add(4*time.Second)
-	uploadTagList(s, "later", "")
-	uploadTagList(s, "gone", "")
+	admin.Post("/v1/admin/tags/later/users", M{})
+	admin.Post("/v1/admin/tags/gone/users", M{})
 	schedule := func(audience M) string {
 		b := admin.Post(broadcastsPath, M{"text": "soon", "audience": audience, "send_at": sendAt, "expires_at": sendAt.Add(4 * time.Second)})
 		Expect(t, b, M{"state": "scheduled", "delivered": 0})

@@ -194,7 +194,7 @@ func TestAnyWriteCanBeHooked(t *testing.T) {
 		"message.send": M{"to": "1", "text": "hi"}, "message.append": M{"part": 1}, "conversation.read": M{"seq": 1}, "conversation.delivered": M{"seq": 1},
 		"post.create": M{"feed": "home", "text": "hi"}, "comment.add": M{"text": "hi"}, "notice.read": M{"id": "1"},
 		"report.create": M{"user": "1", "reason": "spam"}, "device.put": M{"provider": "fcm", "token": "t"},
-		"call.start": M{"to": "1", "device": "d"}, "call.accept": M{"device": "d"}, "call.signal": M{"device": "d", "data": M{}},
+		"conversation.signal": M{"custom": M{}}, "call.start": M{"to": "1", "device": "d"}, "call.accept": M{"device": "d"}, "call.signal": M{"device": "d", "data": M{}},
 	}
 	for _, op := range usersOperations(s) {
 		if method, path, _ := strings.Cut(parameter.ReplaceAllString(op.Route, "1"), " "); op.Writes() {

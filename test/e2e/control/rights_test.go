@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -76,7 +77,7 @@ func TestEveryOperationHeedsATokensRights(t *testing.T) {
 
 	socket := withRights(s, "alice", []string{}).Connect("")
 	for i, op := range table {
-		user := s.Bearer(s.Admin().Post("/v1/admin/tokens", M{"user": "alice", "ops": []string{session.NameOf(&op), "ping"}}).At("token").Str())
+		user := s.Bearer(s.Admin().Post("/v1/admin/tokens", M{"user": "alice", "ops": []string{session.NameOf(&op), cmp.Or(op.Declaration.Needs, "ping")}}).At("token").Str())
 		socket.Do("token.refresh", M{"token": user.Token})
 		if forbidden(t, op, user, socket) || !forbidden(t, table[(i+1)%len(table)], user, socket) {
 			t.Errorf("a token for %s allows other than that", session.NameOf(&op))

@@ -33,6 +33,7 @@ func requestsThatShow(s *Server) map[string]M {
 	voted, closed := poll(), poll()
 	theirs := M{"conv": group, "seq": ben.Post("/v1/messages", M{"conv": group, "text": secret}).At("seq")}
 	reaction := M{"conv": group, "seq": theirs["seq"], "emoji": "x"}
+	thread := M{"conv": ben.Post("/v1/messages", M{"conv": group, "thread": theirs["seq"], "text": secret}).At("conv")}
 	invited := ben.Post("/v1/groups", M{"name": secret}).At("conv").Str()
 	post := ben.Post("/v1/posts", M{"feed": "home", "text": secret}).At("id")
 	ownPost := ann.Post("/v1/posts", M{"feed": "home", "text": "mine"}).At("id").Str()
@@ -41,7 +42,7 @@ func requestsThatShow(s *Server) map[string]M {
 		"reaction.add": reaction, "reaction.remove": reaction, "pin.add": theirs, "pin.remove": theirs, "vote.put": voted, "poll.close": closed,
 		"message.edit": {"conv": group, "seq": own, "text": "edited"}, "message.recall": {"conv": group, "seq": recalled},
 		"conversation.update": {"conv": group, "muted": true}, "conversation.read": theirs, "conversation.delivered": theirs,
-		"group.create": creating, "channel.create": creating,
+		"thread.follow": thread, "thread.unfollow": thread, "group.create": creating, "channel.create": creating,
 		"invite.accept": {"code": ben.Post(Path("/v1/conversations/%s/invites", invited), M{}).At("code")},
 		"like.add":      {"post": post}, "like.remove": {"post": post},
 		"post.create": {"feed": "home", "repost": post}, "post.edit": {"post": ownPost, "text": "edited"},

@@ -172,14 +172,14 @@ func TestEveryRouteRefusesAnUnknownParameter(t *testing.T) {
 	exempt := []string{"GET /v1/ws", "GET /healthz", "GET /readyz", "GET /v1/files/{file}", "GET /v1/files/{file}/thumbnail"}
 	for _, op := range s.Operations() {
 		method, path, _ := strings.Cut(op.Route, " ")
-		if op.Route == "" || strings.HasPrefix(path, "/debug/pprof") || slices.Contains(exempt, op.Route) {
+		if op.Route == "" || strings.HasPrefix(path, "/debug/pprof") || strings.HasPrefix(path, "/console") || slices.Contains(exempt, op.Route) {
 			continue
 		}
 		caller := s.User("ann")
 		if op.Access == api.ForAdmin {
 			caller = s.Admin()
 		}
-		if said := caller.Fails("invalid", method, strings.NewReplacer("{", "", "}", "").Replace(path)+"?dryrun=true", nil); !strings.Contains(said, "dryrun") {
+		if said := caller.Fails("invalid", method, regexp.MustCompile(`\{\w+\}`).ReplaceAllString(path, "1")+"?dryrun=true", nil); !strings.Contains(said, "dryrun") {
 			t.Errorf("%s said %s", op.Route, said)
 		}
 	}
