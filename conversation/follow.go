@@ -52,10 +52,13 @@ func (s *Service) unfollow(tx *timeline.Tx, who membership.Actor) {
 	c := who.Conv
 	membership.Unfollow(tx, c, who.User)
 	s.tell(tx, c, []string{who.User}, conv.News{What: conv.WasExpired}, nil)
+	if tx.Get(membership.Key(c, who.User)) == nil {
+		return
+	}
 	m, _ := membership.Find(tx, c, who.User)
 	if m != (membership.Member{Role: m.Role, MutedUntil: m.MutedUntil, LastMention: m.LastMention}) {
 		s.noteFootprint(tx, who, c.Messages().Head(tx).Seq)
-	} else if tx.Get(membership.Key(c, who.User)) != nil {
+	} else {
 		tx.Delete(membership.Key(c, who.User))
 		membership.Forget(tx, c, who.User, m)
 	}

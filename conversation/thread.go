@@ -3,6 +3,7 @@ package conversation
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/expiry"
@@ -123,14 +124,18 @@ func (s *Service) deleteThread(tx *timeline.Tx, t conv.Conv) {
 func (s *Service) eraseThread(tx *timeline.Tx, t conv.Conv) {
 	followers := membership.Roster(tx, t)
 	s.tell(tx, t, followers, conv.News{What: conv.WasExpired}, nil)
+	marks, noted := t.Owner.Home().Prefix(membership.MemberPrefix, 2*membership.MaxMembers), slices.Clone(followers)
+	for _, row := range tx.Scan(marks) { // those who have stopped following have footprints too
+		noted = append(noted, strings.TrimPrefix(row.Row, membership.MemberPrefix))
+	}
+	noted = slices.Compact(slices.Sorted(slices.Values(noted)))
 	for seq, last := uint64(0), t.Messages().Head(tx).Seq; seq <= last; seq += messagesPerRun {
-		s.options.Accounts.Unnote(tx, followers, footprintOf(t, seq))
+		s.options.Accounts.Unnote(tx, noted, footprintOf(t, seq))
 	}
 	for _, key := range []timeline.Key{t.ParentKey(), membership.RosterKey(t), t.SettingsKey(), t.Messages().HeadKey()} {
 		tx.Delete(key)
 	}
 	eraseParts(tx, t)
-	marks := t.Owner.Home().Prefix(membership.MemberPrefix, 0)
 	tx.DeleteRange(marks.Partition, marks.From, marks.Until)
 }
 
