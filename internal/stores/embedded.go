@@ -60,7 +60,7 @@ func (s *Stores) Operations() []api.Operation {
 
 func (s *Stores) serveBackup(w http.ResponseWriter, r *http.Request, _ api.Caller) error {
 	if s.Embedded == nil {
-		return problem.Invalid.Errorf("only an embedded server takes backups; PostgreSQL and Cassandra are backed up with their own tools")
+		return problem.Invalid.Errorf("only an embedded server takes backups; back PostgreSQL up with its own tools, and Cassandra with snapshots")
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("X-Accel-Buffering", "no") // or nginx spools the whole store to its disk
