@@ -253,7 +253,11 @@ test('it works with an AbortSignal that has no reason, as React Native’s', asy
 test('a message request stays out of the list and its total until it is accepted', async (t) => {
   const { open } = await newBrowser(t, 'shy');
   await server.call('PATCH', 'me', { privacy: { messages: 'request' } }, 'shy');
-  const write = async (from) => (await server.token(from), server.call('POST', 'messages', { to: 'shy', text: 'hello' }, from));
+  // With the sender's own token, since what the admin key writes is never a request.
+  const write = async (from) => {
+    const headers = { Authorization: `Bearer ${await server.token(from)}` };
+    assert.ok((await fetch(`${server.url}/v1/messages`, { method: 'POST', headers, body: JSON.stringify({ to: 'shy', text: 'hello' }) })).ok);
+  };
   await write('early');
   const store = await open();
   const snapshot = observe(store.conversations);

@@ -78,7 +78,8 @@ class Link:
         if isinstance(error, ImError):
             self._cause = error
         else:
-            self._cause = ImError("unavailable", f"the client has stopped: {error}" if error else "the client is closed")
+            why = f"the client has stopped: {error}" if error else "the client is closed"
+            self._cause = ImError("unavailable", why)
             self._cause.__cause__ = error
         self._changed.set()
 
