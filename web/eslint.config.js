@@ -22,6 +22,6 @@ export default [
     },
   },
   { files: ['sdk/**'], languageOptions: { globals: globals['shared-node-browser'] } },
-  { files: ['demo/**', 'console/**'], languageOptions: { globals: globals.browser } },
+  { files: ['sdk/src/ui/**', 'demo/**', 'console/**'], languageOptions: { globals: globals.browser } },
   { files: ['test/**'], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

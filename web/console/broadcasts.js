@@ -1,8 +1,8 @@
-import { button, checkbox, submit, toggle } from '../demo/ui/controls.js';
-import { confirmFirst } from '../demo/ui/dialog.js';
-import { h, watch } from '../demo/ui/dom.js';
-import { count, dayAndTime, splitIds } from '../demo/ui/format.js';
-import { rows } from '../demo/ui/list.js';
+import { button, checkbox, submit, toggle } from '../sdk/src/ui/controls.js';
+import { confirmFirst } from '../sdk/src/ui/dialog.js';
+import { h, watch } from '../sdk/src/ui/dom.js';
+import { count, dayAndTime, splitIds } from '../sdk/src/ui/format.js';
+import { rows } from '../sdk/src/ui/list.js';
 import { Form, LIST_INPUT, TIME_INPUT, timeOf } from './form.js';
 import { card, chip, confirmed, entry, meter } from './pieces.js';
 

@@ -1,4 +1,4 @@
-import { h } from '../demo/ui/dom.js';
+import { h } from '../sdk/src/ui/dom.js';
 import { HISTORY_MS } from './console.js';
 
 /** @import {Sample} from './console.js' */

@@ -1,7 +1,7 @@
-import { Search } from '../demo/ui/controls.js';
-import { redraw } from '../demo/ui/dom.js';
-import { Host } from '../demo/ui/host.js';
-import { explain } from '../demo/ui/trouble.js';
+import { Search } from '../sdk/src/ui/controls.js';
+import { redraw } from '../sdk/src/ui/dom.js';
+import { Host } from '../sdk/src/ui/host.js';
+import { explain } from '../sdk/src/ui/trouble.js';
 import { fetchOk, readJson, spread } from '../sdk/src/backend/request.js';
 import { routes } from '../sdk/src/backend/routes.js';
 import { hasCode } from '../sdk/src/error.js';

@@ -1,8 +1,8 @@
-import { button, iconButton, segments, submit } from '../demo/ui/controls.js';
-import { confirmFirst, dialog } from '../demo/ui/dialog.js';
-import { h, watch } from '../demo/ui/dom.js';
-import { count, dayAndTime, splitIds } from '../demo/ui/format.js';
-import { rows, statusNote } from '../demo/ui/list.js';
+import { button, iconButton, segments, submit } from '../sdk/src/ui/controls.js';
+import { confirmFirst, dialog } from '../sdk/src/ui/dialog.js';
+import { h, watch } from '../sdk/src/ui/dom.js';
+import { count, dayAndTime, splitIds } from '../sdk/src/ui/format.js';
+import { rows, statusNote } from '../sdk/src/ui/list.js';
 import { Form } from './form.js';
 import { actions, attachment, card, chip, confirmed, link, person } from './pieces.js';
 import { showUser, userLink } from './users.js';

@@ -1,8 +1,8 @@
-import { submit } from '../demo/ui/controls.js';
-import { confirmFirst } from '../demo/ui/dialog.js';
-import { h } from '../demo/ui/dom.js';
-import { count } from '../demo/ui/format.js';
-import { rows, whole } from '../demo/ui/list.js';
+import { submit } from '../sdk/src/ui/controls.js';
+import { confirmFirst } from '../sdk/src/ui/dialog.js';
+import { h } from '../sdk/src/ui/dom.js';
+import { count } from '../sdk/src/ui/format.js';
+import { rows, whole } from '../sdk/src/ui/list.js';
 import { Form, NAME_RULE } from './form.js';
 import { actions, card, chip, confirmed, entry, link } from './pieces.js';
 

@@ -1,8 +1,8 @@
-import { bind } from '../demo/ui/controls.js';
-import { h, redraw } from '../demo/ui/dom.js';
-import { explain } from '../demo/ui/trouble.js';
+import { bind } from '../sdk/src/ui/controls.js';
+import { h, redraw } from '../sdk/src/ui/dom.js';
+import { explain } from '../sdk/src/ui/trouble.js';
 
-/** @import {Child} from '../demo/ui/dom.js' */
+/** @import {Child} from '../sdk/src/ui/dom.js' */
 /** @import {Console, Op} from './console.js' */
 
 /** What is typed into a form, and what is wrong with it. Its inputs are named as the API's fields are. */

@@ -1,6 +1,6 @@
-import { h } from '../demo/ui/dom.js';
-import { count, dayAndTime } from '../demo/ui/format.js';
-import { statusNote } from '../demo/ui/list.js';
+import { h } from '../sdk/src/ui/dom.js';
+import { count, dayAndTime } from '../sdk/src/ui/format.js';
+import { statusNote } from '../sdk/src/ui/list.js';
 import { chart } from './chart.js';
 import { card } from './pieces.js';
 

@@ -1,8 +1,8 @@
-import { button, submit } from '../demo/ui/controls.js';
-import { dialog } from '../demo/ui/dialog.js';
-import { h } from '../demo/ui/dom.js';
-import { dayAndTime, splitIds } from '../demo/ui/format.js';
-import { rows } from '../demo/ui/list.js';
+import { button, submit } from '../sdk/src/ui/controls.js';
+import { dialog } from '../sdk/src/ui/dialog.js';
+import { h } from '../sdk/src/ui/dom.js';
+import { dayAndTime, splitIds } from '../sdk/src/ui/format.js';
+import { rows } from '../sdk/src/ui/list.js';
 import { Form, LIST_INPUT, NAME_RULE } from './form.js';
 import { actions, card, chip, confirmed, entry } from './pieces.js';
 

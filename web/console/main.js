@@ -1,6 +1,6 @@
-import { button, ignoreDoubleClicks, submit } from '../demo/ui/controls.js';
-import { h, mount, redraw } from '../demo/ui/dom.js';
-import { icon } from '../demo/ui/icons.js';
+import { button, ignoreDoubleClicks, submit } from '../sdk/src/ui/controls.js';
+import { h, mount, redraw } from '../sdk/src/ui/dom.js';
+import { icon } from '../sdk/src/ui/icons.js';
 import { onHistoryMove } from '../demo/ui/navigation.js';
 import { themeButton } from '../demo/ui/theme.js';
 import { broadcastsScreen } from './broadcasts.js';
@@ -16,7 +16,7 @@ import { reportsScreen } from './reports.js';
 import { tagsScreen } from './tags.js';
 import { teamsScreen, usersScreen } from './users.js';
 
-/** @type {[name: string, title: string, needs: import('./console.js').Op, view: (c: Console) => import('../demo/ui/dom.js').Child][]} */
+/** @type {[name: string, title: string, needs: import('./console.js').Op, view: (c: Console) => import('../sdk/src/ui/dom.js').Child][]} */
 const SCREENS = [
   ['health', 'Health', 'admin.status', healthScreen],
   ['reports', 'Reports', 'admin.report.list', reportsScreen],

@@ -1,10 +1,10 @@
 // What several screens draw.
-import { PICTURE_TYPES, avatar } from '../demo/ui/content.js';
-import { confirmFirst } from '../demo/ui/dialog.js';
-import { h, redraw } from '../demo/ui/dom.js';
-import { icon } from '../demo/ui/icons.js';
+import { PICTURE_TYPES, avatar } from '../sdk/src/ui/content.js';
+import { confirmFirst } from '../sdk/src/ui/dialog.js';
+import { h, redraw } from '../sdk/src/ui/dom.js';
+import { icon } from '../sdk/src/ui/icons.js';
 
-/** @import {Child} from '../demo/ui/dom.js' */
+/** @import {Child} from '../sdk/src/ui/dom.js' */
 /** @import {Attachment} from '../sdk/src/index.js' */
 /** @import {Console} from './console.js' */
 

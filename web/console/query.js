@@ -1,4 +1,4 @@
-/** @typedef {{items: any[], hasMore: boolean, users: Record<string, {name: string, avatar: string}>, value?: any} & import('../demo/ui/list.js').Status} Snapshot */
+/** @typedef {{items: any[], hasMore: boolean, users: Record<string, {name: string, avatar: string}>, value?: any} & import('../sdk/src/ui/list.js').Status} Snapshot */
 
 /** A list or a single thing of the admin API, in the shape of the store's lists. It lasts while it is on show. */
 export class Query {

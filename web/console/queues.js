@@ -1,7 +1,7 @@
 // The work that the server does in the background.
-import { h } from '../demo/ui/dom.js';
-import { count, dayAndTime } from '../demo/ui/format.js';
-import { rows } from '../demo/ui/list.js';
+import { h } from '../sdk/src/ui/dom.js';
+import { count, dayAndTime } from '../sdk/src/ui/format.js';
+import { rows } from '../sdk/src/ui/list.js';
 import { actions, card, chip, entry, link, meter } from './pieces.js';
 
 /** @import {Console} from './console.js' */

@@ -1,7 +1,7 @@
-import { segments } from '../demo/ui/controls.js';
-import { h, watch } from '../demo/ui/dom.js';
-import { dayAndTime } from '../demo/ui/format.js';
-import { rows } from '../demo/ui/list.js';
+import { segments } from '../sdk/src/ui/controls.js';
+import { h, watch } from '../sdk/src/ui/dom.js';
+import { dayAndTime } from '../sdk/src/ui/format.js';
+import { rows } from '../sdk/src/ui/list.js';
 import { conversationLink, messageRow } from './conversations.js';
 import { actions, attachment, chip, confirmed, entry } from './pieces.js';
 import { userLink } from './users.js';

@@ -1,8 +1,8 @@
-import { filePicker, iconButton, submit } from '../demo/ui/controls.js';
-import { confirmFirst, dialog } from '../demo/ui/dialog.js';
-import { h, watch } from '../demo/ui/dom.js';
-import { count, dayAndTime, splitIds } from '../demo/ui/format.js';
-import { rows } from '../demo/ui/list.js';
+import { filePicker, iconButton, submit } from '../sdk/src/ui/controls.js';
+import { confirmFirst, dialog } from '../sdk/src/ui/dialog.js';
+import { h, watch } from '../sdk/src/ui/dom.js';
+import { count, dayAndTime, splitIds } from '../sdk/src/ui/format.js';
+import { rows } from '../sdk/src/ui/list.js';
 import { broadcastDraft } from './broadcasts.js';
 import { Form, LIST_INPUT } from './form.js';
 import { card, link, person } from './pieces.js';

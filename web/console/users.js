@@ -1,9 +1,9 @@
-import { avatar } from '../demo/ui/content.js';
-import { button, submit, toggle } from '../demo/ui/controls.js';
-import { confirmFirst, dialog } from '../demo/ui/dialog.js';
-import { h, watch } from '../demo/ui/dom.js';
-import { count, dayAndTime, splitIds } from '../demo/ui/format.js';
-import { rows, statusNote } from '../demo/ui/list.js';
+import { avatar } from '../sdk/src/ui/content.js';
+import { button, submit, toggle } from '../sdk/src/ui/controls.js';
+import { confirmFirst, dialog } from '../sdk/src/ui/dialog.js';
+import { h, watch } from '../sdk/src/ui/dom.js';
+import { count, dayAndTime, splitIds } from '../sdk/src/ui/format.js';
+import { rows, statusNote } from '../sdk/src/ui/list.js';
 import { conversationRows } from './conversations.js';
 import { Form, TIME_INPUT, timeOf } from './form.js';
 import { actions, card, chip, confirmed, entry, link, person } from './pieces.js';

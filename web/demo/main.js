@@ -1,9 +1,9 @@
-import { showInvite } from './chat/invites.js';
+import { showInvite } from '../sdk/src/ui/chat/invites.js';
 import { sampleAccounts } from './model/server.js';
 import { Pane } from './pane.js';
-import { ignoreDoubleClicks } from './ui/controls.js';
-import { h, mount, redraw, watch } from './ui/dom.js';
-import { icon } from './ui/icons.js';
+import { ignoreDoubleClicks } from '../sdk/src/ui/controls.js';
+import { h, mount, redraw, watch } from '../sdk/src/ui/dom.js';
+import { icon } from '../sdk/src/ui/icons.js';
 import { onHistoryMove } from './ui/navigation.js';
 import { themeButton } from './ui/theme.js';
 

@@ -1,12 +1,12 @@
-import { chatsScreen } from './chat/screen.js';
+import { chatsScreen } from '../sdk/src/ui/chat/screen.js';
 import { feedOf, feedScreen } from './feed/screen.js';
 import { noticesScreen, unreadNotices } from './notices.js';
 import { showAccount } from './people/account.js';
 import { peopleScreen } from './people/screen.js';
-import { avatar } from './ui/content.js';
-import { badge, toggle } from './ui/controls.js';
-import { h, watch } from './ui/dom.js';
-import { icon } from './ui/icons.js';
+import { avatar } from '../sdk/src/ui/content.js';
+import { badge, toggle } from '../sdk/src/ui/controls.js';
+import { h, watch } from '../sdk/src/ui/dom.js';
+import { icon } from '../sdk/src/ui/icons.js';
 
 /** @import {Session} from './model/session.js' */
 

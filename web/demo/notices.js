@@ -1,11 +1,11 @@
 import { showPost } from './feed/post.js';
-import { personRow } from './people/row.js';
-import { richText } from './ui/content.js';
-import { button, emptyState } from './ui/controls.js';
-import { h, watch } from './ui/dom.js';
-import { count, dayAndTime } from './ui/format.js';
-import { icon } from './ui/icons.js';
-import { rows } from './ui/list.js';
+import { personRow } from '../sdk/src/ui/person.js';
+import { richText } from '../sdk/src/ui/content.js';
+import { button, emptyState } from '../sdk/src/ui/controls.js';
+import { h, watch } from '../sdk/src/ui/dom.js';
+import { count, dayAndTime } from '../sdk/src/ui/format.js';
+import { icon } from '../sdk/src/ui/icons.js';
+import { rows } from '../sdk/src/ui/list.js';
 
 /** @import {Session} from './model/session.js' */
 

@@ -1,10 +1,10 @@
 import { fetchToken, sampleAccounts } from './model/server.js';
 import { Session } from './model/session.js';
 import { messenger } from './messenger.js';
-import { avatar } from './ui/content.js';
-import { bind, field, form, submit } from './ui/controls.js';
-import { h, redraw } from './ui/dom.js';
-import { Host } from './ui/host.js';
+import { avatar } from '../sdk/src/ui/content.js';
+import { bind, field, form, submit } from '../sdk/src/ui/controls.js';
+import { h, redraw } from '../sdk/src/ui/dom.js';
+import { Host } from '../sdk/src/ui/host.js';
 
 /** One device: a sign-in screen, then a messenger. Each browser tab remembers its own users. */
 export class Pane {

@@ -1,8 +1,8 @@
 // Who may see a moment.
 import { peoplePicker } from '../people/picker.js';
-import { select } from '../ui/controls.js';
-import { h } from '../ui/dom.js';
-import { icon } from '../ui/icons.js';
+import { select } from '../../sdk/src/ui/controls.js';
+import { h } from '../../sdk/src/ui/dom.js';
+import { icon } from '../../sdk/src/ui/icons.js';
 
 /** @import {Visibility} from '../../sdk/src/index.js' */
 /** @import {Session} from '../model/session.js' */

@@ -1,11 +1,11 @@
-import { findMentions } from '../model/text.js';
-import { Writing } from '../model/writing.js';
-import { richText } from '../ui/content.js';
-import { composing, form, iconButton, submit } from '../ui/controls.js';
-import { h, watch } from '../ui/dom.js';
-import { count } from '../ui/format.js';
-import { rows } from '../ui/list.js';
-import { refusal } from '../ui/refusal.js';
+import { findMentions } from '../../sdk/src/ui/text.js';
+import { Writing } from '../../sdk/src/ui/writing.js';
+import { richText } from '../../sdk/src/ui/content.js';
+import { composing, form, iconButton, submit } from '../../sdk/src/ui/controls.js';
+import { h, watch } from '../../sdk/src/ui/dom.js';
+import { count } from '../../sdk/src/ui/format.js';
+import { rows } from '../../sdk/src/ui/list.js';
+import { refusal } from '../../sdk/src/ui/refusal.js';
 
 /** @import {Comment, Post} from '../../sdk/src/index.js' */
 /** @import {Session} from '../model/session.js' */

@@ -1,13 +1,13 @@
 import { showProfile } from '../people/profile.js';
-import { showReport } from '../people/report.js';
-import { personRow } from '../people/row.js';
-import { attachments, avatar, richText } from '../ui/content.js';
-import { bind, field, form, iconButton, submit } from '../ui/controls.js';
-import { confirmFirst, dialog } from '../ui/dialog.js';
-import { h, watch } from '../ui/dom.js';
-import { dayAndTime } from '../ui/format.js';
-import { icon } from '../ui/icons.js';
-import { rows, statusNote } from '../ui/list.js';
+import { showReport } from '../../sdk/src/ui/report.js';
+import { personRow } from '../../sdk/src/ui/person.js';
+import { attachments, avatar, richText } from '../../sdk/src/ui/content.js';
+import { bind, field, form, iconButton, submit } from '../../sdk/src/ui/controls.js';
+import { confirmFirst, dialog } from '../../sdk/src/ui/dialog.js';
+import { h, watch } from '../../sdk/src/ui/dom.js';
+import { dayAndTime } from '../../sdk/src/ui/format.js';
+import { icon } from '../../sdk/src/ui/icons.js';
+import { rows, statusNote } from '../../sdk/src/ui/list.js';
 import { audienceControls, audienceNote, audienceOf, namesNobody, visibilityOf } from './audience.js';
 import { comments, discussionOf } from './comments.js';
 
@@ -39,7 +39,7 @@ export function postCard(s, post) {
 /**
  * @param {Session} s
  * @param {Post} post
- * @param {import('../ui/dom.js').Child} [actions]
+ * @param {import('../../sdk/src/ui/dom.js').Child} [actions]
  */
 function body(s, post, actions) {
   const notes = [post.repost_of && ' · reposted', post.edited_at && ' · edited', post.score !== undefined && ` · score ${post.score.toFixed(2)}`];

@@ -1,12 +1,12 @@
-import { findMentions } from '../model/text.js';
-import { Writing } from '../model/writing.js';
-import { avatar } from '../ui/content.js';
-import { Search, composing, emptyState, form, segments, submit } from '../ui/controls.js';
-import { h, watch } from '../ui/dom.js';
-import { count } from '../ui/format.js';
-import { icon } from '../ui/icons.js';
-import { rows } from '../ui/list.js';
-import { refusal } from '../ui/refusal.js';
+import { findMentions } from '../../sdk/src/ui/text.js';
+import { Writing } from '../../sdk/src/ui/writing.js';
+import { avatar } from '../../sdk/src/ui/content.js';
+import { Search, composing, emptyState, form, segments, submit } from '../../sdk/src/ui/controls.js';
+import { h, watch } from '../../sdk/src/ui/dom.js';
+import { count } from '../../sdk/src/ui/format.js';
+import { icon } from '../../sdk/src/ui/icons.js';
+import { rows } from '../../sdk/src/ui/list.js';
+import { refusal } from '../../sdk/src/ui/refusal.js';
 import { audienceControls, audienceOf, namesNobody, visibilityOf } from './audience.js';
 import { postCard } from './post.js';
 

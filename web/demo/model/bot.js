@@ -1,6 +1,6 @@
 // A bot that streams its answers. A real one would run on a backend; this one runs in the page of whoever writes to it.
 import { Client, directConv } from '../../sdk/src/index.js';
-import { count } from '../ui/format.js';
+import { count } from '../../sdk/src/ui/format.js';
 import { fetchToken, request, serverUrl } from './server.js';
 
 export const BOT = { id: 'sample-bot', name: 'Echo bot (sample)' };

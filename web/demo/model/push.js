@@ -1,5 +1,5 @@
 // Web Push for this browser. Its one subscription belongs to whoever switched it on last.
-import { watch } from '../ui/dom.js';
+import { watch } from '../../sdk/src/ui/dom.js';
 
 /** @import {Session} from './session.js' */
 

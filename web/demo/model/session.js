@@ -1,10 +1,10 @@
 import { Store } from '../../sdk/src/index.js';
-import { PICTURE_TYPES } from '../ui/content.js';
-import { watch } from '../ui/dom.js';
-import { Host } from '../ui/host.js';
-import { whole } from '../ui/list.js';
+import { PICTURE_TYPES } from '../../sdk/src/ui/content.js';
+import { watch } from '../../sdk/src/ui/dom.js';
+import { Host } from '../../sdk/src/ui/host.js';
+import { whole } from '../../sdk/src/ui/list.js';
 import { goTo, placeOf } from '../ui/navigation.js';
-import { explain } from '../ui/trouble.js';
+import { explain } from '../../sdk/src/ui/trouble.js';
 import { answerAsBot } from './bot.js';
 import { PATIENCE_MS, fetchToken, sampleAccounts, serverUrl } from './server.js';
 

@@ -1,8 +1,8 @@
 import { pushIsOn, setPush } from '../model/push.js';
-import { PICTURE_TYPES, avatar } from '../ui/content.js';
-import { bind, button, field, filePicker, form, submit, toggle } from '../ui/controls.js';
-import { dialog } from '../ui/dialog.js';
-import { h, watch } from '../ui/dom.js';
+import { PICTURE_TYPES, avatar } from '../../sdk/src/ui/content.js';
+import { bind, button, field, filePicker, form, submit, toggle } from '../../sdk/src/ui/controls.js';
+import { dialog } from '../../sdk/src/ui/dialog.js';
+import { h, watch } from '../../sdk/src/ui/dom.js';
 
 /**
  * @param {import('../model/session.js').Session} s

@@ -1,12 +1,12 @@
-import { avatar } from '../ui/content.js';
-import { checkbox } from '../ui/controls.js';
-import { h } from '../ui/dom.js';
+import { avatar } from '../../sdk/src/ui/content.js';
+import { checkbox } from '../../sdk/src/ui/controls.js';
+import { h } from '../../sdk/src/ui/dom.js';
 
 /**
  * @param {import('../model/session.js').Session} s
  * @param {string} label
  * @param {string[]} ids
- * @param {import('../ui/controls.js').Choices} chosen
+ * @param {import('../../sdk/src/ui/controls.js').Choices} chosen
  */
 export function peoplePicker(s, label, ids, chosen) {
   return h(

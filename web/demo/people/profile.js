@@ -1,12 +1,12 @@
-import { chatWith } from '../chat/start.js';
+import { chatWith } from '../../sdk/src/ui/chat/start.js';
 import { postCard } from '../feed/post.js';
-import { avatar } from '../ui/content.js';
-import { button, iconButton, segments } from '../ui/controls.js';
-import { dialog } from '../ui/dialog.js';
-import { h } from '../ui/dom.js';
-import { rows } from '../ui/list.js';
+import { avatar } from '../../sdk/src/ui/content.js';
+import { button, iconButton, segments } from '../../sdk/src/ui/controls.js';
+import { dialog } from '../../sdk/src/ui/dialog.js';
+import { h } from '../../sdk/src/ui/dom.js';
+import { rows } from '../../sdk/src/ui/list.js';
 import { blockButton, followButton, friendButtons } from './relations.js';
-import { showReport } from './report.js';
+import { showReport } from '../../sdk/src/ui/report.js';
 
 /**
  * @param {import('../model/session.js').Session} s

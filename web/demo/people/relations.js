@@ -1,5 +1,5 @@
-import { button } from '../ui/controls.js';
-import { confirmFirst } from '../ui/dialog.js';
+import { button } from '../../sdk/src/ui/controls.js';
+import { confirmFirst } from '../../sdk/src/ui/dialog.js';
 
 /** @import {Session} from '../model/session.js' */
 

@@ -1,13 +1,13 @@
-import { chatWith } from '../chat/start.js';
-import { presenceText } from '../chat/wording.js';
-import { bind, field, form, iconButton, submit } from '../ui/controls.js';
-import { h, watch } from '../ui/dom.js';
-import { rows } from '../ui/list.js';
+import { chatWith } from '../../sdk/src/ui/chat/start.js';
+import { presenceText } from '../../sdk/src/ui/chat/wording.js';
+import { bind, field, form, iconButton, submit } from '../../sdk/src/ui/controls.js';
+import { h, watch } from '../../sdk/src/ui/dom.js';
+import { rows } from '../../sdk/src/ui/list.js';
 import { showProfile } from './profile.js';
 import { blockButton, followButton, friendButtons } from './relations.js';
-import { personRow } from './row.js';
+import { personRow } from '../../sdk/src/ui/person.js';
 
-/** @import {Child} from '../ui/dom.js' */
+/** @import {Child} from '../../sdk/src/ui/dom.js' */
 
 /** @param {import('../model/session.js').Session} s */
 export function peopleScreen(s) {

@@ -1,4 +1,4 @@
-import { iconButton } from './controls.js';
+import { iconButton } from '../../sdk/src/ui/controls.js';
 
 const STORAGE = 'imserver-demo theme';
 const root = document.documentElement;

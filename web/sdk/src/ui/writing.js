@@ -1,11 +1,11 @@
-import { isPicture, ownFile } from '../ui/content.js';
-import { filePicker, iconButton } from '../ui/controls.js';
-import { h, redraw, watch } from '../ui/dom.js';
-import { icon } from '../ui/icons.js';
-import { explain } from '../ui/trouble.js';
+import { isPicture, ownFile } from './content.js';
+import { filePicker, iconButton } from './controls.js';
+import { h, redraw, watch } from './dom.js';
+import { icon } from './icons.js';
+import { explain } from './trouble.js';
 
-/** @import {Attachment, Send, Visibility} from '../../sdk/src/index.js' */
-/** @import {Audience} from '../feed/audience.js' */
+/** @import {Attachment, Send, Visibility} from '../index.js' */
+/** @import {Audience} from '../../../demo/feed/audience.js' */
 /** @typedef {{text: string, attachments: Attachment[], mentions: string[], reply_to?: any, visibility?: Visibility, audience?: Audience}} Draft */
 
 /** A message, a post or a comment that is being written. The store keeps it, and this adds its files. */
@@ -15,7 +15,7 @@ export class Writing {
   #s;
 
   /**
-   * @param {import('./session.js').Session} s
+   * @param {import('../../../demo/model/session.js').Session} s
    * @param {string} name
    */
   constructor(s, name) {

@@ -3,9 +3,9 @@ import { explain } from './trouble.js';
 
 /**
  * Why a message, a post or a comment was refused, and what can be done with it.
- * @param {import('../../sdk/src/index.js').Store} store
- * @param {import('../../sdk/src/index.js').Send} send
- * @param {import('../model/writing.js').Writing} [writing] Where it can be corrected.
+ * @param {import('../index.js').Store} store
+ * @param {import('../index.js').Send} send
+ * @param {import('./writing.js').Writing} [writing] Where it can be corrected.
  */
 export function refusal({ sends }, send, writing) {
   if (!send.error) return undefined;

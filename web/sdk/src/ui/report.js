@@ -1,9 +1,9 @@
-import { bind, field, form, submit } from '../ui/controls.js';
-import { dialog } from '../ui/dialog.js';
-import { h } from '../ui/dom.js';
+import { bind, field, form, submit } from './controls.js';
+import { dialog } from './dialog.js';
+import { h } from './dom.js';
 
 /**
- * @param {import('../model/session.js').Session} s
+ * @param {import('../../../demo/model/session.js').Session} s
  * @param {{conv: string, seq: number} | {post: string} | {user: string}} target
  */
 export function showReport(s, target) {

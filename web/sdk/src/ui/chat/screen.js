@@ -1,19 +1,19 @@
-import { directConv } from '../../sdk/src/index.js';
-import { Chat } from '../model/chat.js';
-import { avatar } from '../ui/content.js';
-import { emptyState, iconButton } from '../ui/controls.js';
-import { dialog } from '../ui/dialog.js';
-import { h, watch } from '../ui/dom.js';
-import { icon } from '../ui/icons.js';
-import { rows, statusNote } from '../ui/list.js';
+import { directConv } from '../../index.js';
+import { Chat } from './chat.js';
+import { avatar } from '../content.js';
+import { emptyState, iconButton } from '../controls.js';
+import { dialog } from '../dialog.js';
+import { h, watch } from '../dom.js';
+import { icon } from '../icons.js';
+import { rows, statusNote } from '../list.js';
 import { composer } from './composer.js';
 import { showDetails } from './details.js';
 import { historyView } from './history.js';
 import { chatList, foundRow } from './list.js';
 import { face, subtitle, summary, typingText } from './wording.js';
 
-/** @import {Conversation} from '../../sdk/src/index.js' */
-/** @import {Session} from '../model/session.js' */
+/** @import {Conversation} from '../../index.js' */
+/** @import {Session} from '../../../../demo/model/session.js' */
 
 /** @param {Session} s */
 export function chatsScreen(s) {

@@ -1,13 +1,13 @@
-import { arrowKeys, iconButton } from '../ui/controls.js';
-import { h, memo, redraw, watch } from '../ui/dom.js';
-import { day } from '../ui/format.js';
-import { loadMore, statusNote } from '../ui/list.js';
-import { holdScroll } from '../ui/scroll.js';
+import { arrowKeys, iconButton } from '../controls.js';
+import { h, memo, redraw, watch } from '../dom.js';
+import { day } from '../format.js';
+import { loadMore, statusNote } from '../list.js';
+import { holdScroll } from '../scroll.js';
 import { messageRow, parentRow, sendRow, tickOf } from './message.js';
 
-/** @import {Conversation, Message} from '../../sdk/src/index.js' */
-/** @import {Chat} from '../model/chat.js' */
-/** @import {Session} from '../model/session.js' */
+/** @import {Conversation, Message} from '../../index.js' */
+/** @import {Chat} from './chat.js' */
+/** @import {Session} from '../../../../demo/model/session.js' */
 
 const RUN_GAP_MS = 5 * 60_000;
 const NO_REPLIES = { items: /** @type {Message[]} */ ([]), hasEarlier: false, hasLater: false, loaded: true };

@@ -1,19 +1,19 @@
-import { serverUrl } from '../model/server.js';
-import { avatar } from '../ui/content.js';
-import { button, iconButton } from '../ui/controls.js';
-import { dialog } from '../ui/dialog.js';
-import { h, watch } from '../ui/dom.js';
-import { count } from '../ui/format.js';
-import { rows, statusNote } from '../ui/list.js';
+import { serverUrl } from '../../../../demo/model/server.js';
+import { avatar } from '../content.js';
+import { button, iconButton } from '../controls.js';
+import { dialog } from '../dialog.js';
+import { h, watch } from '../dom.js';
+import { count } from '../format.js';
+import { rows, statusNote } from '../list.js';
 
-/** @import {Session} from '../model/session.js' */
+/** @import {Session} from '../../../../demo/model/session.js' */
 
 /**
  * @param {Session} s
  * @param {string} conv
  */
 export function inviteLinks(s, conv) {
-  const row = (/** @type {import('../../sdk/src/index.js').Invite} */ { code, uses }) =>
+  const row = (/** @type {import('../../index.js').Invite} */ { code, uses }) =>
     h(
       '.line',
       { key: code },

@@ -1,16 +1,16 @@
-import { showProfile } from '../people/profile.js';
-import { personRow } from '../people/row.js';
-import { PICTURE_TYPES, avatar } from '../ui/content.js';
-import { bind, button, field, filePicker, form, iconButton, select, submit, toggle } from '../ui/controls.js';
-import { confirmFirst, dialog } from '../ui/dialog.js';
-import { h, watch } from '../ui/dom.js';
-import { splitIds } from '../ui/format.js';
-import { rows, statusNote } from '../ui/list.js';
+import { showProfile } from '../../../../demo/people/profile.js';
+import { personRow } from '../person.js';
+import { PICTURE_TYPES, avatar } from '../content.js';
+import { bind, button, field, filePicker, form, iconButton, select, submit, toggle } from '../controls.js';
+import { confirmFirst, dialog } from '../dialog.js';
+import { h, watch } from '../dom.js';
+import { splitIds } from '../format.js';
+import { rows, statusNote } from '../list.js';
 import { inviteLinks } from './invites.js';
 import { face, isAdmin, subtitle } from './wording.js';
 
-/** @import {Conversation, Member} from '../../sdk/src/index.js' */
-/** @import {Session} from '../model/session.js' */
+/** @import {Conversation, Member} from '../../index.js' */
+/** @import {Session} from '../../../../demo/model/session.js' */
 /** @typedef {{name?: string, newMembers: string}} Typed */
 
 /** @type {Record<string, string>} */

@@ -1,14 +1,14 @@
-import { watch } from '../ui/dom.js';
-import { dayAndTime, count } from '../ui/format.js';
+import { watch } from '../dom.js';
+import { dayAndTime, count } from '../format.js';
 
-/** @import {Conversation, Message} from '../../sdk/src/index.js' */
-/** @import {Session} from '../model/session.js' */
+/** @import {Conversation, Message} from '../../index.js' */
+/** @import {Session} from '../../../../demo/model/session.js' */
 
 /**
  * The name and picture of a conversation.
  * @param {Session} s
  * @param {Conversation} c
- * @returns {Parameters<typeof import('../ui/content.js').avatar>[0]}
+ * @returns {Parameters<typeof import('../content.js').avatar>[0]}
  */
 export function face(s, { conv, kind, peer, name, avatar }) {
   if (!peer) return { id: conv, name: name || `Unnamed ${kind}`, avatar, glyph: kind === 'channel' ? 'hash' : 'people' };

@@ -1,14 +1,14 @@
-import { directConv } from '../../sdk/src/index.js';
-import { BOT, createBot } from '../model/bot.js';
-import { Chat } from '../model/chat.js';
-import { peoplePicker } from '../people/picker.js';
-import { avatar } from '../ui/content.js';
-import { bind, field, form, submit } from '../ui/controls.js';
-import { dialog } from '../ui/dialog.js';
-import { h } from '../ui/dom.js';
-import { splitIds } from '../ui/format.js';
+import { directConv } from '../../index.js';
+import { BOT, createBot } from '../../../../demo/model/bot.js';
+import { Chat } from './chat.js';
+import { peoplePicker } from '../../../../demo/people/picker.js';
+import { avatar } from '../content.js';
+import { bind, field, form, submit } from '../controls.js';
+import { dialog } from '../dialog.js';
+import { h } from '../dom.js';
+import { splitIds } from '../format.js';
 
-/** @import {Session} from '../model/session.js' */
+/** @import {Session} from '../../../../demo/model/session.js' */
 
 /**
  * Waits for nothing, so that the view cannot switch later under someone who is typing.

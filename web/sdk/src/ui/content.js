@@ -1,10 +1,10 @@
 // How text, avatars and attachments from users are shown.
-import { splitText } from '../model/text.js';
+import { splitText } from './text.js';
 import { dialog } from './dialog.js';
 import { h } from './dom.js';
 import { icon } from './icons.js';
 
-/** @import {Attachment} from '../../sdk/src/index.js' */
+/** @import {Attachment} from '../index.js' */
 /** @import {Host} from './host.js' */
 
 export const PICTURE_TYPES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp', 'image/avif'];

@@ -6,7 +6,7 @@ import { explain } from './trouble.js';
 
 /**
  * @template T
- * @typedef {import('../../sdk/src/index.js').Source<{items: T[], hasMore: boolean} & Status> & {loadMore: () => unknown}} Paged
+ * @typedef {import('../index.js').Source<{items: T[], hasMore: boolean} & Status> & {loadMore: () => unknown}} Paged
  */
 
 /**

@@ -1,5 +1,5 @@
 import { h, redraw } from './dom.js';
-import { noteDialog } from './navigation.js';
+import { noteDialog } from '../../../demo/ui/navigation.js';
 import { explain } from './trouble.js';
 
 const TOAST_MS = 7000;

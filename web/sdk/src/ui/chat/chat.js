@@ -1,10 +1,10 @@
-import { watch } from '../ui/dom.js';
-import { whole } from '../ui/list.js';
-import { findMentions } from './text.js';
-import { Writing } from './writing.js';
+import { watch } from '../dom.js';
+import { whole } from '../list.js';
+import { findMentions } from '../text.js';
+import { Writing } from '../writing.js';
 
-/** @import {Message} from '../../sdk/src/index.js' */
-/** @import {Session} from './session.js' */
+/** @import {Message} from '../../index.js' */
+/** @import {Session} from '../../../../demo/model/session.js' */
 
 const TYPING_SENT_MS = 3000;
 

@@ -1,13 +1,13 @@
-import { unfinishedMention } from '../model/text.js';
-import { avatar } from '../ui/content.js';
-import { composing, form, iconButton } from '../ui/controls.js';
-import { h } from '../ui/dom.js';
-import { icon } from '../ui/icons.js';
+import { unfinishedMention } from '../text.js';
+import { avatar } from '../content.js';
+import { composing, form, iconButton } from '../controls.js';
+import { h } from '../dom.js';
+import { icon } from '../icons.js';
 import { isAdmin, summary } from './wording.js';
 
-/** @import {Conversation} from '../../sdk/src/index.js' */
-/** @import {Chat} from '../model/chat.js' */
-/** @import {Session} from '../model/session.js' */
+/** @import {Conversation} from '../../index.js' */
+/** @import {Chat} from './chat.js' */
+/** @import {Session} from '../../../../demo/model/session.js' */
 /** @typedef {ReturnType<Session['person']>} Person */
 
 const MAX_SUGGESTED = 6;

@@ -1,17 +1,17 @@
-import { Chat } from '../model/chat.js';
-import { avatar } from '../ui/content.js';
-import { Search, arrowKeys, badge, button, emptyState, iconButton, segments } from '../ui/controls.js';
-import { h, memo, watch } from '../ui/dom.js';
-import { shortTime } from '../ui/format.js';
-import { icon } from '../ui/icons.js';
-import { rows, statusNote } from '../ui/list.js';
-import { refusal } from '../ui/refusal.js';
+import { Chat } from './chat.js';
+import { avatar } from '../content.js';
+import { Search, arrowKeys, badge, button, emptyState, iconButton, segments } from '../controls.js';
+import { h, memo, watch } from '../dom.js';
+import { shortTime } from '../format.js';
+import { icon } from '../icons.js';
+import { rows, statusNote } from '../list.js';
+import { refusal } from '../refusal.js';
 import { tickOf, ticks } from './message.js';
 import { showNewChat, showNewGroup } from './start.js';
 import { face, summary, typingText } from './wording.js';
 
-/** @import {Conversation, Message} from '../../sdk/src/index.js' */
-/** @import {Session} from '../model/session.js' */
+/** @import {Conversation, Message} from '../../index.js' */
+/** @import {Session} from '../../../../demo/model/session.js' */
 
 /** @param {Session} s */
 export function chatList(s) {

@@ -3,7 +3,7 @@
 
 /** @typedef {{tag: string, props: Record<string, any>, children: VNode[], text?: string, node?: any, memo?: Memo}} VNode */
 /** @typedef {{inputs: unknown[], view: () => VNode, read: Reads}} Memo */
-/** @typedef {Map<import('../../sdk/src/index.js').Source<any>, unknown>} Reads Sources, with the snapshots that were drawn. */
+/** @typedef {Map<import('../index.js').Source<any>, unknown>} Reads Sources, with the snapshots that were drawn. */
 /** @typedef {VNode | string | number | boolean | null | undefined | ChildList} Child */
 /** @typedef {{length: number, [index: number]: Child}} ChildList */
 
@@ -41,7 +41,7 @@ export function h(selector, props, ...children) {
 /**
  * Returns a source's snapshot, and observes it for as long as a view goes on asking.
  * @template T
- * @param {import('../../sdk/src/index.js').Source<T>} source
+ * @param {import('../index.js').Source<T>} source
  */
 export function watch(source) {
   read.set(source, source.getSnapshot());

@@ -1,12 +1,12 @@
-import { avatar } from '../ui/content.js';
-import { h } from '../ui/dom.js';
-import { showProfile } from './profile.js';
+import { avatar } from './content.js';
+import { h } from './dom.js';
+import { showProfile } from '../../../demo/people/profile.js';
 
 /**
- * @param {import('../model/session.js').Session} s
+ * @param {import('../../../demo/model/session.js').Session} s
  * @param {string} id
  * @param {string} note
- * @param {...import('../ui/dom.js').Child} actions
+ * @param {...import('./dom.js').Child} actions
  */
 export function personRow(s, id, note, ...actions) {
   return h(

@@ -1,16 +1,16 @@
-import { showReport } from '../people/report.js';
-import { attachments, avatar, hue, richText } from '../ui/content.js';
-import { iconButton } from '../ui/controls.js';
-import { confirmFirst } from '../ui/dialog.js';
-import { h } from '../ui/dom.js';
-import { clock } from '../ui/format.js';
-import { icon } from '../ui/icons.js';
-import { refusal } from '../ui/refusal.js';
+import { showReport } from '../report.js';
+import { attachments, avatar, hue, richText } from '../content.js';
+import { iconButton } from '../controls.js';
+import { confirmFirst } from '../dialog.js';
+import { h } from '../dom.js';
+import { clock } from '../format.js';
+import { icon } from '../icons.js';
+import { refusal } from '../refusal.js';
 import { isAdmin, summary } from './wording.js';
 
-/** @import {Conversation, Draft, Message, Send} from '../../sdk/src/index.js' */
-/** @import {Chat} from '../model/chat.js' */
-/** @import {Session} from '../model/session.js' */
+/** @import {Conversation, Draft, Message, Send} from '../../index.js' */
+/** @import {Chat} from './chat.js' */
+/** @import {Session} from '../../../../demo/model/session.js' */
 
 const QUICK_REACTIONS = ['👍', '❤️', '😂', '🎉'];
 
