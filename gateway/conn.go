@@ -57,6 +57,9 @@ type conn struct {
 	rechecks, pacedRechecks      atomic.Int32                   // asked for and not yet answered
 	requestBytes                 atomic.Int32                   // the size of the unanswered requests
 
+	// signingOut is held from the start of a request that ends the session until its answer is queued.
+	signingOut sync.Mutex
+
 	// These are the reader's.
 	user            string
 	mayConnectAgain bool

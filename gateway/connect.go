@@ -209,6 +209,8 @@ func (c *conn) recheck(pending *atomic.Int32, turns chan struct{}) {
 				<-turns
 			}
 			if how := closeReasonFor(err); how != nil {
+				c.signingOut.Lock()
+				defer c.signingOut.Unlock()
 				c.refuse(nil, err, how)
 				return
 			}

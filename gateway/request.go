@@ -108,6 +108,10 @@ func (r *request) run() {
 	var response any
 	var err error
 	r.claim, err = r.claim.withTurn(c.ctx, r.op)
+	if r.op.SignsOut {
+		c.signingOut.Lock()
+		defer c.signingOut.Unlock()
+	}
 	if err == nil {
 		response, err = c.gateway.call(c.ctx, r.op, r.caller, r.data)
 	}

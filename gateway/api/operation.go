@@ -66,6 +66,8 @@ type Operation struct {
 	Declaration Declaration
 	// Resendable says that the operation honours Caller.Vetting.
 	Resendable bool
+	// SignsOut says that the operation ends its caller's session. A socket gets the answer before it is closed for that.
+	SignsOut bool
 	// Context, if set, gives further members for the data that the hook is asked about. If they include text,
 	// the hook cannot replace that, and an answer that tries to refuses the write.
 	Context func(ctx context.Context, c Caller, request any) (map[string]any, error)
@@ -85,6 +87,9 @@ func (o Operation) Tells(more func(ctx context.Context, c Caller, request any) (
 	o.Context = more
 	return o
 }
+
+// SigningOut sets SignsOut.
+func (o Operation) SigningOut() Operation { o.SignsOut = true; return o }
 
 // For changes the credentials that the operation takes.
 func (o Operation) For(access Access) Operation { o.Access = access; return o }

@@ -67,7 +67,7 @@ func (s *Service) Operations() []api.Operation {
 	return api.Group("users",
 		api.Admin("DELETE /v1/admin/users/{user}", s.erase).ID("admin.user.erase").
 			Doc("Erase a user. They are gone at once, and all that they wrote once the job is done. A repeat returns the same job, and takes up one that has failed."),
-		api.Op("user.erase", "DELETE /v1/me", s.eraseSelf).NamesNobody().
+		api.Op("user.erase", "DELETE /v1/me", s.eraseSelf).NamesNobody().SigningOut().
 			Doc("Erase the caller, with all that they wrote. It is forbidden unless the server has `--self-erasure`."),
 		api.Admin("DELETE /v1/admin/users/{user}/messages", s.recall).ID("admin.user.recall").
 			Doc("Recall the messages, posts and comments that a user has written since a time. They are gone once the job is done."),

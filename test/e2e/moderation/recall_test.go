@@ -116,7 +116,7 @@ func TestUsersEraseThemselvesOnlyIfTheServerAllowsIt(t *testing.T) {
 		Expect(t, bob.Get("/v1/conversations/conv:ann:bob/messages/1"), M{"recalled": true, "from": nil, "text": nil})
 
 		socket := cat.Connect("now")
-		socket.Send("user.erase", nil)
+		socket.Do("user.erase", nil) // whose answer comes before the close
 		if code, _ := socket.Closed(); code != 4401 {
 			t.Errorf("the socket closed with %d", code)
 		}

@@ -93,10 +93,8 @@ func (d *deployment) overSocket(user, name string, fields M) Value {
 		d.sockets[user] = d.as(user).Connect("now")
 	}
 	id := d.sockets[user].Send(name, fields)
-	// Erasing oneself closes the socket, and the frame that says so can overtake the reply.
-	isErased := func(frame Value) bool { return name == "user.erase" && frame.At("error", "erased").Bool() }
-	reply := d.sockets[user].Frame(func(frame Value) bool { return frame.At("id").Int() == id || isErased(frame) })
-	if reply.Code() != "" && !isErased(reply) {
+	reply := d.sockets[user].Frame(func(frame Value) bool { return frame.At("id").Int() == id })
+	if reply.Code() != "" {
 		return Parse(d.t, fmt.Appendf(nil, `{"error":%s}`, reply.At("error")))
 	}
 	return reply.At("data")
