@@ -192,7 +192,7 @@ func (w *writer) run(reading, patient context.Context) ([]accepted, error) {
 	}
 	for _, term := range tx.termsWrittenTo() {
 		for _, closing := range w.db.closings {
-			if err := tx.attempt(term, Bulk, closing); err != nil {
+			if err := tx.attempt(term, Live, closing); err != nil { // a lane that is never refused, and whose reads are cached
 				return nil, err
 			}
 		}
