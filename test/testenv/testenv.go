@@ -5,19 +5,19 @@
 package testenv
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 )
+
+const cassandraVariable = "IMSERVER_TEST_CASSANDRA"
 
 // Cassandra returns the host:port of a Cassandra node that other tests share.
 func Cassandra(t testing.TB) string {
 	t.Helper()
-	return service(t, "Cassandra", "IMSERVER_TEST_CASSANDRA")
+	return service(t, "Cassandra", cassandraVariable)
 }
 
 // Postgres returns the URL of a PostgreSQL database that other tests share. Its role is no superuser.
@@ -46,15 +46,6 @@ func Slow(t testing.TB) {
 	if testing.Short() {
 		t.Skip("slow, and -short is set")
 	}
-}
-
-// Keyspace returns a name, for a keyspace and its Redis keys, that no other test uses.
-// Tests share one set of tables, which takes seconds to make, and each gets a space of its own in them.
-func Keyspace(t testing.TB) string {
-	t.Helper()
-	name := "imserver_test." + strings.ToLower(rand.Text()[:16])
-	t.Logf("keyspace %s", name)
-	return name
 }
 
 func service(t testing.TB, name, variable string) string {
