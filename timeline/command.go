@@ -58,7 +58,7 @@ func Define[In, Out any](db *DB, name string, plan func(*In) Plan, run func(*Tx,
 }
 
 // Start submits the command without blocking. Commands of one lane that are started one after another
-// for one shard commit in that order. done is called once, after a commit that began after the command
+// for one slot commit in that order. done is called once, after a commit that began after the command
 // ran, and must not block. With an unavailable error, the command may or may not have committed.
 func (c *Command[In, Out]) Start(in *In, done func(Out, error)) {
 	pending := &call[In, Out]{command: c, planned: c.plan(in), in: in, done: done}

@@ -8,46 +8,78 @@ import (
 // A store that is not local costs a round trip for each read, so rows must be fetched many at a time.
 // No feature lists them. Its code is rehearsed instead: run against what is already known, where a row
 // that is missing is noted and reads as it would after a failure. The rows noted by all who share the
-// round are fetched together, and those who missed any are rehearsed again.
+// round are fetched together, and those who missed any are rehearsed again. A run that missed nothing stands.
 
-// maxRehearsals bounds the round trips that are shared. What is still missing is then read in turn.
-const maxRehearsals = 4
+const (
+	// maxRehearsals bounds the round trips that are shared. What is still missing is then read in turn.
+	maxRehearsals = 4
+	// With manyCommands, a round trip for the rows that their plans name costs less than rehearsing to find them.
+	manyCommands = 8
+)
 
 var errUnread = errors.New("a row has not been read yet")
 
-type rehearsal struct{ missing []Key }
+type rehearsal struct {
+	missing []Key
+	// undone is for a command whose turn has not come, so that its run cannot stand.
+	undone bool
+}
 
 func (tx *Tx) noteMissing(keys []Key) {
 	for _, key := range keys {
-		if tx.cache.find(key) == nil && tx.Holds(key.Partition.Slot()) {
+		if !tx.Holds(key.Partition.Slot()) {
+			tx.Fail(errUnread) // the run in turn says what is wrong
+		} else if tx.cache.find(key) == nil {
 			tx.rehearsal.missing = append(tx.rehearsal.missing, key)
 			tx.Fail(errUnread)
 		}
 	}
 }
 
-// rehearse fetches what the group's commands will read. Each is undone, so none sees another's writes.
+// rehearse fetches what the group's commands will read, and runs each as soon as it can.
 func (w *writer) rehearse() {
 	tx := &w.tx
-	unsure := slices.DeleteFunc(slices.Clone(w.group), func(t accepted) bool { return !t.repeatable() })
-	for round := 0; round < maxRehearsals && len(unsure) > 0; round++ {
-		var chat, bulk rehearsal
-		unsure = slices.DeleteFunc(unsure, func(t accepted) bool {
-			tx.rehearsal = &chat
-			if t.plan().Lane == Bulk {
-				tx.rehearsal = &bulk
-			}
-			before := len(tx.rehearsal.missing)
-			_ = tx.attempt(t.term, t.plan().Lane, t.run) // a rehearsal always fails
-			return len(tx.rehearsal.missing) == before
-		})
-		tx.rehearsal, tx.err = nil, nil
-		tx.fetch(chat.missing, tx.cache.keep)
-		tx.fetch(bulk.missing, tx.cache.pass)
-		if tx.err != nil {
+	if len(w.group) >= manyCommands {
+		w.fetchPlanned()
+	}
+	for round := 0; round < maxRehearsals && tx.err == nil; round++ {
+		chat, bulk := w.rehearseWaiting()
+		if len(chat.missing)+len(bulk.missing) == 0 {
 			return
 		}
+		tx.fetch(chat.missing, tx.cache.keep)
+		tx.fetch(bulk.missing, tx.cache.pass)
 	}
+}
+
+// rehearseWaiting tries the commands that have not run. Those that stand move ahead of those that still wait, but
+// never ahead of one for their own slot. A task that is not a Call may be for any slot.
+func (w *writer) rehearseWaiting() (chat, bulk rehearsal) {
+	tx := &w.tx
+	var waiting []accepted
+	var slotWaits [Slots]bool
+	allWait := false
+	for _, t := range w.group[len(w.outcomes):] {
+		_, isCall := t.task.(Call)
+		inTurn := !allWait && !slotWaits[t.plan().Slot] && (isCall || len(waiting) == 0) && !w.isFull(tx.now)
+		if t.repeatable() && (inTurn || !t.hasItsRows) {
+			r := &chat
+			if t.plan().Lane == Bulk {
+				r = &bulk
+			}
+			before := len(r.missing)
+			tx.rehearsal, r.undone = r, !inTurn
+			err := tx.attempt(t.term, t.plan().Lane, t.run)
+			if t.hasItsRows = len(r.missing) == before; t.hasItsRows && !errors.Is(err, errUnread) && inTurn {
+				w.group[len(w.outcomes)], w.outcomes = t, append(w.outcomes, outcome{err, len(tx.effects)})
+				continue
+			}
+		}
+		waiting, slotWaits[t.plan().Slot], allWait = append(waiting, t), true, allWait || !isCall
+	}
+	copy(w.group[len(w.outcomes):], waiting)
+	tx.rehearsal, tx.err = nil, nil
+	return chat, bulk
 }
 
 // Map returns f of each item. f may be called more than once for an item, and must only read from s.

@@ -9,7 +9,7 @@ func TestACommitClosesOnceItsCommandsHaveRunLong(t *testing.T) {
 	slow := accepted{task: &localTask{body: func(*Tx) error { time.Sleep(maxRunTime + time.Millisecond); return nil }}}
 	db := &DB{}
 	w := &writer{db: db, group: []accepted{slow, slow, slow}, tx: Tx{db: db, cache: newCache(1), mint: newMint(0)}}
-	if ran, err := w.run(t.Context(), t.Context()); len(ran) != 1 || err != nil {
-		t.Fatalf("%d slow commands shared a commit: %v", len(ran), err)
+	if ran := w.run(t.Context(), t.Context()); len(ran) != 1 {
+		t.Fatalf("%d slow commands shared a commit", len(ran))
 	}
 }

@@ -32,7 +32,7 @@ type Tx struct {
 	bytes   int
 	effects []effect
 
-	// rehearsal is set while a command runs only to show what it reads.
+	// rehearsal is set while a command runs on the cache alone, to show what it reads.
 	rehearsal *rehearsal
 
 	// The running command.
@@ -260,7 +260,7 @@ const spillEvery = 24 << 10
 // countBulkWrites says that the command writes to this many owners as part of one pass over them in slot order.
 // Such rows gain nothing by waiting in the store's memory, which would otherwise fill with them.
 func (tx *Tx) countBulkWrites(owners int) {
-	if tx.rehearsal != nil {
+	if !tx.db.Local() {
 		return
 	}
 	tx.unspilled += owners
@@ -276,8 +276,8 @@ func (tx *Tx) attempt(term *Term, lane Lane, run func(*Tx) error) (err error) {
 	tx.term, tx.joined, tx.lane, tx.undo, tx.err, tx.issued = term, false, lane, tx.undo[:0], nil, 0
 	defer func() {
 		cause := recover()
-		if tx.rehearsal != nil {
-			tx.Fail(errUnread)
+		if r := tx.rehearsal; r != nil && (r.undone || cause != nil) {
+			tx.err = errUnread
 		} else if cause != nil {
 			tx.db.log.Error("a command panicked", zap.Any("cause", cause), zap.Stack("stack"))
 			tx.Fail(fmt.Errorf("command panicked: %v", cause))

@@ -20,8 +20,8 @@ import (
 //   - After a commit whose outcome is unknown, it runs nothing more: a number that it handed out may
 //     or may not be taken. The next writer finds out by claiming the shard.
 //
-// Each round it takes what is waiting, fetches the rows that those commands need, runs them in order,
-// commits, and then publishes and replies.
+// Each round it takes what is waiting, fetches the rows that those commands need, runs those of each
+// slot in order, commits, and then publishes and replies.
 
 const (
 	// A commit closes once it is this large; the commands left over open the next.
@@ -108,10 +108,12 @@ func (w *writer) round() error {
 		return nil
 	}
 	tx.mint.follow(tx.now)
+	newest := tx.mint.newest
+	w.outcomes = w.outcomes[:0]
 	w.prefetch()
 	next := w.readAhead(reading)
-	ran, err := w.run(reading, patient)
-	if err != nil {
+	ran := w.run(reading, patient)
+	if err := w.closeCommit(newest); err != nil {
 		return err
 	}
 	committing, stopCommitting := context.WithTimeout(WithPriority(context.Background(), lowestPriority(ran)), storeTimeout)
@@ -144,12 +146,16 @@ func (w *writer) round() error {
 // What bulk work reads is not cached: that meets each row once, and would drive out chat's.
 func (w *writer) prefetch() {
 	if w.db.Local() {
-		w.fetch(w.appendReads(w.reads, w.group, false), w.tx.cache.keep)
-		w.fetch(w.appendReads(w.reads, w.group, true), w.tx.cache.pass)
+		w.fetchPlanned()
 	} else {
 		w.rehearse()
 	}
 	w.tx.err = nil
+}
+
+func (w *writer) fetchPlanned() {
+	w.fetch(w.appendReads(w.reads, w.group, false), w.tx.cache.keep)
+	w.fetch(w.appendReads(w.reads, w.group, true), w.tx.cache.pass)
 }
 
 // appendReads appends what the bulk commands among some will read of their shards, or else what the others do.
@@ -174,13 +180,11 @@ func (w *writer) fetch(keys []Key, keep func(Key, *cell)) {
 	w.reads = keys[:0]
 }
 
-// run runs commands until the commit is full, and returns them. One that cannot be set aside reads patiently.
-func (w *writer) run(reading, patient context.Context) ([]accepted, error) {
-	tx, newest := &w.tx, w.tx.mint.newest
-	w.outcomes = w.outcomes[:0]
-	began := time.Now()
-	for i, t := range w.group {
-		if tx.bytes >= maxCommitBytes || len(tx.writes) >= maxCommitWrites || i > 0 && time.Since(began) > maxRunTime {
+// run runs commands until the commit is full, and returns all that it holds. One that cannot be set aside reads patiently.
+func (w *writer) run(reading, patient context.Context) []accepted {
+	tx, began := &w.tx, time.Now()
+	for _, t := range w.group[len(w.outcomes):] {
+		if w.isFull(began) {
 			break
 		}
 		tx.ctx = reading
@@ -190,10 +194,20 @@ func (w *writer) run(reading, patient context.Context) ([]accepted, error) {
 		err := tx.attempt(t.term, t.plan().Lane, t.run)
 		w.outcomes = append(w.outcomes, outcome{err, len(tx.effects)})
 	}
+	return w.group[:len(w.outcomes)]
+}
+
+func (w *writer) isFull(began time.Time) bool {
+	return w.tx.bytes >= maxCommitBytes || len(w.tx.writes) >= maxCommitWrites || len(w.outcomes) > 0 && time.Since(began) > maxRunTime
+}
+
+// closeCommit adds what comes last in each commit. newest is the newest ID from before it.
+func (w *writer) closeCommit(newest ID) error {
+	tx := &w.tx
 	for _, term := range tx.termsWrittenTo() {
 		for _, closing := range w.db.closings {
 			if err := tx.attempt(term, Live, closing); err != nil { // a lane that is never refused, and whose reads are cached
-				return nil, err
+				return err
 			}
 		}
 	}
@@ -201,7 +215,7 @@ func (w *writer) run(reading, patient context.Context) ([]accepted, error) {
 		tx.Put(NewestIDKey(tx.Shard()), w.db.newestIDRecord(tx.mint.newest))
 		w.db.noteIssued(tx.mint.newest)
 	}
-	return w.group[:len(w.outcomes)], nil
+	return nil
 }
 
 func (w *writer) announce(ran []accepted) {

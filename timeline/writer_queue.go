@@ -59,6 +59,8 @@ type accepted struct {
 	term *Term
 	// setAside is when it first had to wait for the tier, in Unix nanoseconds.
 	setAside int64
+	// hasItsRows says that its last rehearsal missed none.
+	hasItsRows bool
 }
 
 func (a accepted) finish(err error) {

@@ -237,6 +237,50 @@ func TestARehearsalReadsAWholeCommitsRowsInOneRoundTripForEachStep(t *testing.T)
 	}
 }
 
+func TestACommandThatHasItsRowsRunsOnceAndOvertakesNoneOfItsSlot(t *testing.T) {
+	type step struct {
+		Slot timeline.Slot
+		Name string
+		Cold bool
+	}
+	store := &storetest.Counting{Store: storetest.InMemory(t, 1)}
+	engine, runs := storetest.HeldDB(storetest.Remote{Store: store}), map[string]int{}
+	plan := func(s *step) timeline.Plan {
+		return timeline.Plan{Slot: s.Slot, Reads: []timeline.Key{s.Slot.Owner("test").Key("log")}}
+	}
+	note := timeline.Define(engine, "note", plan, func(tx *timeline.Tx, s *step) (string, error) {
+		runs[s.Name]++
+		key := plan(s).Reads[0]
+		log := string(tx.Get(key)) + s.Name
+		tx.Put(key, []byte(log))
+		if s.Cold {
+			tx.Get(s.Slot.Owner("test").Lookup(s.Name))
+		}
+		return log, nil
+	})
+	storetest.Lead(t, engine)
+
+	var noted sync.WaitGroup
+	logs := map[timeline.Slot]string{}
+	err := engine.Do(t.Context(), timeline.Plan{}, func(*timeline.Tx) error {
+		for i, name := range strings.Split("abcdefgh", "") {
+			s := &step{timeline.Slot(i % 2), name, name == "c"}
+			noted.Add(1)
+			note.Start(s, func(log string, _ error) { logs[s.Slot] = log; noted.Done() }) // all wait for the next commit
+		}
+		store.Gets.Store(0)
+		return nil
+	})
+	if noted.Wait(); err != nil || logs[0] != "aceg" || logs[1] != "bdfh" || store.Gets.Load() != 2 {
+		t.Errorf("the slots hold %v, after %d reads: %v", logs, store.Gets.Load(), err)
+	}
+	for _, name := range strings.Split("abdfh", "") {
+		if runs[name] != 1 {
+			t.Errorf("%s ran %d times", name, runs[name])
+		}
+	}
+}
+
 type spillCounter struct {
 	timeline.Store
 	spills atomic.Int64
