@@ -47,6 +47,7 @@ func main() {
 	target := flag.String("target", "floor", "floor, imserver, centrifugo or nats")
 	conns := flag.Int("conns", 1000, "connections (even)")
 	phases := flag.String("phases", "open,1,8", `"idle" (first), "open", or a number in flight per connection`)
+	users := flag.Int("users", 0, "for imserver: write to this many users who are away, and not in pairs")
 	limit := flag.Duration("limit", 10*time.Minute, "give up after this long")
 	flag.StringVar(&r.url, "url", "ws://127.0.0.1:9100/", "WebSocket URL (loopback only)")
 	flag.BoolVar(&r.channel, "channel", false, "put everyone in one channel, for imserver or centrifugo; phases are numbers in flight")
@@ -69,6 +70,11 @@ func main() {
 	r.awaitServer("http://" + u.Host + "/readyz")
 	if r.channel {
 		ad = channelAdapter(*target, "http://"+u.Host, *conns)
+	}
+	if *users > 0 && *target == "imserver" {
+		if ad, err = newIMServerCrowd("http://"+u.Host, *conns, *users); err != nil {
+			log.Fatal(err)
+		}
 	}
 	emptyKiB := rssKiB(r.pid)
 	r.connectAll(ad, *conns)
