@@ -50,7 +50,7 @@ func (s *Service) beginSignal(ctx context.Context, c api.Caller, request *signal
 		return nil, errOtherDevice
 	}
 	frame, err := signalPush.Frame(signal{r.ID, c.User, theirs.Device, request.Data})
-	return func(done func(any, error)) {
+	return func(_ context.Context, done func(any, error)) {
 		s.options.DB.Hub().Publish(bus.Message{Topic: account.Topic(peer), Kind: bus.Frame, Data: frame})
 		done(api.Empty{}, nil)
 	}, err

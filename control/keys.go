@@ -190,7 +190,7 @@ func (k *Keys) Find(ctx context.Context, token string) (*api.Key, error) {
 		return nil, err
 	}
 	if time.Since(stored.LastUsedAt.Time()) > noteUseEvery {
-		k.noteUse.Bind(&name)(func(any, error) {}) // the request goes on whether or not its use can be stored
+		k.noteUse.Bind(&name)(ctx, func(any, error) {}) // the request goes on whether or not its use can be stored
 	}
 	return &api.Key{Name: name, Role: stored.Role, Ops: stored.shown().Ops}, nil
 }

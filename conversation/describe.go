@@ -161,9 +161,9 @@ func (s *Service) viewAs(ctx context.Context, who membership.Actor, reader func(
 
 // thenView answers a write with its conversation. That is read after the commit, not in it, so that the
 // shard does not wait for the reads.
-func (s *Service) thenView(ctx context.Context, who membership.Actor, write api.Pending) api.Pending {
-	return func(done func(any, error)) {
-		write(func(_ any, err error) {
+func (s *Service) thenView(who membership.Actor, write api.Pending) api.Pending {
+	return func(ctx context.Context, done func(any, error)) {
+		write(ctx, func(_ any, err error) {
 			if err != nil {
 				done(nil, err)
 				return

@@ -24,7 +24,7 @@ func (s *Service) beginFollow(follows bool) func(context.Context, api.Caller, *c
 		if err == nil && who.Conv.Kind != conv.Thread {
 			err = problem.Invalid.Errorf("only a thread can be followed")
 		}
-		return s.thenView(ctx, who, s.follow.Bind(&followCommand{who, follows})), err
+		return s.thenView(who, s.follow.Bind(&followCommand{who, follows})), err
 	}
 }
 

@@ -61,7 +61,7 @@ func (s *Service) beginSignal(ctx context.Context, caller api.Caller, r *signalR
 	if err == nil {
 		err = publishHint(s, signalPush, signalData{who, r.Custom}, told)
 	}
-	return func(done func(any, error)) { done(api.Empty{}, nil) }, err
+	return func(_ context.Context, done func(any, error)) { done(api.Empty{}, nil) }, err
 }
 
 // whoMayHear returns the other members, or a thread's followers, for a hint that needs the right to write.

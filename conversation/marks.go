@@ -25,9 +25,9 @@ func (s *Service) beginMark(what conv.NewsType) func(context.Context, api.Caller
 		who, err := s.actor(ctx, caller, r.Conv)
 		mark := s.mark.Bind(&markCommand{who, what, *r.Seq})
 		if what == conv.WasRead && who.Conv.Kind == conv.Group {
-			mark = s.thenHintRead(ctx, who, mark)
+			mark = s.thenHintRead(who, mark)
 		}
-		return s.thenView(ctx, who, mark), err
+		return s.thenView(who, mark), err
 	}
 }
 

@@ -62,9 +62,9 @@ func (s *Service) listReceipts(ctx context.Context, caller api.Caller, r *receip
 }
 
 // thenHintRead follows the command of a group's read mark. Blocks are in other shards, so the command cannot do this.
-func (s *Service) thenHintRead(ctx context.Context, who membership.Actor, mark api.Pending) api.Pending {
-	return func(done func(any, error)) {
-		mark(func(movedTo any, err error) {
+func (s *Service) thenHintRead(who membership.Actor, mark api.Pending) api.Pending {
+	return func(ctx context.Context, done func(any, error)) {
+		mark(ctx, func(movedTo any, err error) {
 			seq, _ := movedTo.(uint64)
 			if err != nil || seq == 0 {
 				done(nil, err)

@@ -84,7 +84,7 @@ func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateR
 		affected = append(affected, who.Conv.Peer(who.User))
 	}
 	in.AtLimit, err = s.lists.CheckLimit(ctx, conv.Direct, affected...)
-	return s.thenView(ctx, who, s.update.Bind(in)), err
+	return s.thenView(who, s.update.Bind(in)), err
 }
 
 func (s *Service) runUpdate(tx *timeline.Tx, in *updateCommand) (api.Empty, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
+	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -33,9 +34,11 @@ func (g *Gateway) CallLater(ctx context.Context, name string, caller api.Caller,
 	if err := gate.Permit(op, nil); err != nil && !caller.Admin {
 		return err
 	}
-	caller, err := gate.Pass(ctx, op, caller, nil, request)
+	meter := &timeline.Meter{Context: ctx}
+	defer g.limiterOf(op, caller).charge(caller.User, meter)
+	caller, err := gate.Pass(meter, op, caller, nil, request)
 	if err == nil {
-		_, err = g.call(ctx, op, caller, request)
+		_, err = g.call(meter, op, caller, request)
 	}
 	return err
 }

@@ -232,16 +232,13 @@ func (g *Gateway) contain(err *error) {
 
 // admit is the one place where a caller is allowed an operation, on either transport.
 func (g *Gateway) admit(op *api.Operation, caller api.Caller, rights *session.Rights) error {
-	if caller.Admin || caller.User == "" || op.Name == "ping" {
+	if isExempt(op, caller) {
 		return nil
 	}
 	if err := g.options.Gate.Permit(op, rights); err != nil {
 		return err
 	}
-	if op.Writes() {
-		return g.writes.admit(caller.User)
-	}
-	return g.reads.admit(caller.User)
+	return g.limiterOf(op, caller).take(caller.User, 1)
 }
 
 // vet takes a decoded request through the gate.
@@ -294,7 +291,7 @@ func (g *Gateway) call(ctx context.Context, op *api.Operation, caller api.Caller
 	}
 	var response any
 	done := make(chan error, 1)
-	start(func(result any, err error) {
+	start(ctx, func(result any, err error) {
 		response = result
 		done <- err
 	})

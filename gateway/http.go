@@ -14,6 +14,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
+	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -95,7 +96,9 @@ func (g *Gateway) serveAs(w http.ResponseWriter, r *http.Request, found *route, 
 	}
 	if found.op.Raw != nil {
 		defer cl.release()
-		return g.serveRaw(w, r, found.op, caller, rights)
+		meter := &timeline.Meter{Context: r.Context()}
+		defer g.limiterOf(found.op, caller).charge(caller.User, meter)
+		return g.serveRaw(w, r.WithContext(meter), found.op, caller, rights)
 	}
 	request := found.op.NewRequest()
 	err = api.DecodeHTTP(r, found.parameters, request)
@@ -148,15 +151,17 @@ func (g *Gateway) serveRaw(w http.ResponseWriter, r *http.Request, op *api.Opera
 
 // fulfil runs an operation in its turn and releases its claim. It returns what claim.encode does.
 func (g *Gateway) fulfil(ctx context.Context, op *api.Operation, caller api.Caller, rights *session.Rights, request any, cl claim) (body []byte, charge int, err error) {
-	caller, err = g.vet(ctx, op, caller, rights, request)
+	meter := &timeline.Meter{Context: ctx}
+	caller, err = g.vet(meter, op, caller, rights, request)
 	if err == nil {
-		cl, err = cl.withTurn(ctx, op)
+		cl, err = g.awaitTurn(ctx, cl, op, caller)
 	}
 	defer cl.release()
+	defer g.limiterOf(op, caller).charge(caller.User, meter) // before the next request gets the turn
 	if err != nil {
 		return nil, 0, err
 	}
-	response, err := g.call(ctx, op, caller, request)
+	response, err := g.call(meter, op, caller, request)
 	if err == nil {
 		response, err = g.options.Gate.Withhold(op, caller, rights, response)
 	}

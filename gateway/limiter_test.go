@@ -1,11 +1,13 @@
 package gateway
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -47,5 +49,26 @@ func TestReadsHaveARateLimitOfTheirOwn(t *testing.T) {
 		if n != tries {
 			t.Errorf("%s was refused after %d", who, n)
 		}
+	}
+}
+
+func TestDebtIsBoundedAndStopsRequestsThatWaitForATurn(t *testing.T) {
+	t.Parallel()
+	g, err := New(Options{RateLimit: 50, Metrics: prometheus.NewRegistry()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	read, meter := &api.Operation{Name: "a.get", Route: "GET /a"}, &timeline.Meter{Context: t.Context()}
+	timeline.AddWork(meter, 1e9)
+	g.reads.charge("alice", meter)
+	_, err = g.awaitTurn(t.Context(), claim{}, read, api.Caller{User: "alice"})
+	if err == nil {
+		t.Fatal("a read ran in spite of the debt")
+	}
+	if told := problem.From(err); told.Code != problem.RateLimited || told.RetryAfterMS > maxDebt.Milliseconds()+10 {
+		t.Errorf("the refusal is %+v", told)
+	}
+	if err := errors.Join(g.reads.take("bob", 1), g.writes.take("alice", 1)); err != nil {
+		t.Errorf("another bucket shares the debt: %v", err)
 	}
 }

@@ -37,10 +37,10 @@ func (r *request) beginInOrder(data []byte) {
 	continues := r.op.Declaration.SoFar != nil && gate.Judges(r.op, r.caller)
 	c.waiting = slices.DeleteFunc(c.waiting, waitingWrite.hasStarted)
 	if !continues && !gate.Hook.Asks(r.op, r.caller) && (len(c.waiting) == 0 || !r.op.Writes()) {
-		if err := r.vet(c.ctx); err != nil {
+		if err := r.vet(&r.meter); err != nil {
 			r.answer(nil, err)
 		} else {
-			r.begin(c.ctx)
+			r.begin(&r.meter)
 		}
 		return
 	}
@@ -49,7 +49,7 @@ func (r *request) beginInOrder(data []byte) {
 	c.waiting = append(c.waiting, own)
 	c.gateway.tasks.Go(func() {
 		defer close(own.started)
-		ctx := context.WithoutCancel(c.ctx) // as without the hook, it is made though its client has hung up since
+		ctx := context.WithoutCancel(&r.meter) // as without the hook, it is made though its client has hung up since
 		if continues {
 			awaitAll(before)
 			r.answered = make(chan struct{})

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -19,7 +20,8 @@ type request struct {
 	caller api.Caller
 	data   any
 	claim  claim
-	began  int64 // from traceBegins
+	meter  timeline.Meter // its context, within the connection's
+	began  int64          // from traceBegins
 	// answered, if set, is closed once the request has been.
 	answered chan struct{}
 }
@@ -34,6 +36,7 @@ func (c *conn) start(frame requestFrame, op *api.Operation) (err error) {
 		return problem.Invalid.Errorf("unknown op %s", api.Quote(frame.Op))
 	}
 	r := &request{conn: c, id: frame.ID, op: op, caller: api.Caller{User: c.user, Connection: c}, data: op.NewRequest(), began: g.traceBegins()}
+	r.meter.Context = c.ctx
 	if err := g.admit(op, r.caller, c.rights.Load()); err != nil {
 		return err
 	}
@@ -76,10 +79,10 @@ func (r *request) begin(ctx context.Context) {
 		return
 	}
 	if !awaitsStored(r.caller) {
-		write(r.answer)
+		write(ctx, r.answer)
 		return
 	}
-	write(func(response any, err error) {
+	write(ctx, func(response any, err error) {
 		go func() { r.answer(response, r.conn.gateway.tellStored(ctx, r.caller, response, err)) }()
 	})
 }
@@ -96,7 +99,7 @@ func (r *request) prepare(ctx context.Context) (_ api.Pending, err error) {
 // run waits for its connection before it takes its user's turn, so that a slow device holds up no other.
 func (r *request) run() {
 	c := r.conn
-	if err := r.vet(c.ctx); err != nil {
+	if err := r.vet(&r.meter); err != nil {
 		r.answer(nil, err)
 		return
 	}
@@ -107,13 +110,13 @@ func (r *request) run() {
 	}
 	var response any
 	var err error
-	r.claim, err = r.claim.withTurn(c.ctx, r.op)
+	r.claim, err = c.gateway.awaitTurn(c.ctx, r.claim, r.op, r.caller)
 	if r.op.SignsOut {
 		c.signingOut.Lock()
 		defer c.signingOut.Unlock()
 	}
 	if err == nil {
-		response, err = c.gateway.call(c.ctx, r.op, r.caller, r.data)
+		response, err = c.gateway.call(&r.meter, r.op, r.caller, r.data)
 	}
 	r.answer(response, err)
 }
@@ -121,7 +124,10 @@ func (r *request) run() {
 // answer never blocks, since shard writers call it.
 func (r *request) answer(response any, err error) {
 	c, frame := r.conn, outgoing{id: r.id, field: "data"}
-	if err == nil && r.op != nil { // connect has no row in the table
+	if r.op != nil { // connect has no row in the table
+		c.gateway.limiterOf(r.op, r.caller).charge(c.user, &r.meter)
+	}
+	if err == nil && r.op != nil {
 		response, err = c.gateway.options.Gate.Withhold(r.op, r.caller, c.rights.Load(), response)
 	}
 	if err == nil {

@@ -108,7 +108,7 @@ func startRig(t *testing.T) *rig {
 				return in.reply(), nil
 			}).NamesNobody(),
 			api.Ordered("write", "POST /write", func(_ context.Context, _ api.Caller, in *rigRequest) (api.Pending, error) {
-				return func(done func(any, error)) { go func() { r.pass(); done(in.reply(), nil) }() }, nil
+				return func(_ context.Context, done func(any, error)) { go func() { r.pass(); done(in.reply(), nil) }() }, nil
 			}).NamesNobody(),
 		},
 	})

@@ -67,7 +67,7 @@ func (s *Service) watch(ctx context.Context, c api.Caller, r *watchRequest) (api
 	w := s.watcherOf(c)
 	w.pushing.Lock()
 	response, err := w.replace(ctx, r.Users)
-	return func(reply func(any, error)) {
+	return func(_ context.Context, reply func(any, error)) {
 		defer w.pushing.Unlock()
 		reply(response, err)
 	}, nil

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -21,6 +22,9 @@ type Plan struct {
 	// Frees marks a command that only takes something away or shuts someone out. A store that is nearly
 	// full refuses it last.
 	Frees bool
+	// Urgent marks a command that is needed most during a flood, such as a mute, so no backlog or lane refuses it
+	// for being long. Frees implies it.
+	Urgent bool
 
 	// drains marks a command that empties a queue, and so goes on while the DB is paused.
 	drains bool
@@ -60,8 +64,10 @@ func Define[In, Out any](db *DB, name string, plan func(*In) Plan, run func(*Tx,
 // Start submits the command without blocking. Commands of one lane that are started one after another
 // for one slot commit in that order. done is called once, after a commit that began after the command
 // ran, and must not block. With an unavailable error, the command may or may not have committed.
-func (c *Command[In, Out]) Start(in *In, done func(Out, error)) {
-	pending := &call[In, Out]{command: c, planned: c.plan(in), in: in, done: done}
+func (c *Command[In, Out]) Start(in *In, done func(Out, error)) { c.start(nil, in, done) }
+
+func (c *Command[In, Out]) start(meter *Meter, in *In, done func(Out, error)) {
+	pending := &call[In, Out]{command: c, planned: c.plan(in), in: in, meter: meter, done: done}
 	if c.db.forwarder != nil {
 		c.db.forwarder.Forward(pending)
 	} else if !c.db.Accept(pending) {
@@ -70,13 +76,16 @@ func (c *Command[In, Out]) Start(in *In, done func(Out, error)) {
 }
 
 // Bind returns the command bound to its input, for a caller that starts it without knowing its types.
-func (c *Command[In, Out]) Bind(in *In) func(done func(any, error)) {
-	return func(done func(any, error)) { c.Start(in, func(out Out, err error) { done(out, err) }) }
+// Of the context that it is started with, it uses only the [Meter].
+func (c *Command[In, Out]) Bind(in *In) func(ctx context.Context, done func(any, error)) {
+	return func(ctx context.Context, done func(any, error)) {
+		c.start(meterOf(ctx), in, func(out Out, err error) { done(out, err) })
+	}
 }
 
 // Do submits the command and waits for it. If ctx ends first, the command may still commit.
 func (c *Command[In, Out]) Do(ctx context.Context, in *In) (Out, error) {
-	return await(ctx, func(done func(Out, error)) { c.Start(in, done) })
+	return await(ctx, func(done func(Out, error)) { c.start(meterOf(ctx), in, done) })
 }
 
 func await[Out any](ctx context.Context, start func(done func(Out, error))) (Out, error) {
@@ -100,13 +109,15 @@ func (c *Command[In, Out]) receive(input []byte, reply func([]byte, error)) (Cal
 	if json.Unmarshal(input, in, json.RejectUnknownMembers(true)) != nil {
 		return nil, problem.FromNewerVersion("a field of the command " + c.name)
 	}
-	return &call[In, Out]{command: c, planned: c.plan(in), in: in, done: func(out Out, err error) {
-		if err != nil {
-			reply(nil, err)
-			return
+	received := &call[In, Out]{command: c, planned: c.plan(in), in: in}
+	received.done = func(out Out, err error) {
+		var encoded []byte
+		if err == nil {
+			encoded, err = json.Marshal(out)
 		}
-		reply(json.Marshal(out))
-	}}, nil
+		reply(codec.EncodeWith(received.work, encoded), err)
+	}
+	return received, nil
 }
 
 // task is what a writer runs.
@@ -126,7 +137,8 @@ type Call interface {
 	Drains() bool
 	// Encode returns the call in the form that DB.Decode takes on another node.
 	Encode() (name string, input []byte, err error)
-	// Settle ends the call with that node's reply, or with an error.
+	// Settle ends the call with that node's reply, or with an error. A reply begins with the work that was done,
+	// so a refusal has one too.
 	Settle(output []byte, err error)
 }
 
@@ -140,6 +152,8 @@ type call[In, Out any] struct {
 	planned Plan
 	in      *In
 	out     Out
+	work    int64  // of its last run
+	meter   *Meter // may be nil
 	done    func(Out, error)
 }
 
@@ -148,7 +162,9 @@ func (c *call[In, Out]) plan() *Plan { return &c.planned }
 func (c *call[In, Out]) repeatable() bool { return true }
 
 func (c *call[In, Out]) run(tx *Tx) (err error) {
+	tx.urgent = c.planned.Urgent || c.planned.Frees
 	c.out, err = c.command.run(tx, c.in)
+	c.work = int64(tx.work)
 	return err
 }
 
@@ -157,6 +173,7 @@ func (c *call[In, Out]) finish(err error) {
 		var none Out
 		c.out = none
 	}
+	c.meter.add(int(c.work))
 	c.done(c.out, err)
 }
 
@@ -170,6 +187,7 @@ func (c *call[In, Out]) Encode() (string, []byte, error) {
 }
 
 func (c *call[In, Out]) Settle(output []byte, err error) {
+	c.work, output = codec.DecodeFront[int64](output)
 	if err == nil {
 		err = json.Unmarshal(output, &c.out)
 	}

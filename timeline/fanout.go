@@ -95,6 +95,7 @@ func (f *Fanout) send(tx *Tx, targets []string, payload, preview []byte, landHer
 func (f *Fanout) enqueue(tx *Tx, pending *duty) {
 	queue := deliveryQueue(tx.Shard(), f.spec.Lane)
 	f.admit(tx, pending.Targets)
+	tx.work += targetWork * len(pending.Targets)
 	pending.Seq, pending.queued = queue.Append(tx, pending.encode()).Seq, tx.Now()
 	lanes := f.db.lanesOf(tx)
 	if lanes == nil || tx.Failed() {

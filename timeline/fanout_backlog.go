@@ -107,10 +107,11 @@ func (f *Fanout) SendFrom(tx *Tx, source Owner, targets []string, payload, previ
 		f.send(tx, targets, payload, preview, false)
 		return
 	}
-	if head.Seq-head.Floor >= f.db.maxSourceBacklog && tx.lane == Request {
+	if head.Seq-head.Floor >= f.db.maxSourceBacklog && tx.isRefusable() {
 		tx.Fail(problem.Unavailable.Errorf("too much of what was sent here is still being delivered; resend with the same client_id"))
 	}
 	f.admit(tx, targets)
+	tx.work += targetWork * len(targets)
 	send := waitingSend{fanout: f.spec.Name, payload: payload, targets: packTargets(targets)}
 	if len(targets) > maxOwnTargets {
 		send.list, send.targets = f.shareList(tx, b, head.Seq+1, targets, xxhash.Sum64(send.targets)), nil

@@ -67,10 +67,14 @@ func (db *DB) beginTerm(term *Term) func(context.Context) {
 // lanesOf returns the state of the term that tx belongs to, or nil if the term is winding up.
 func (db *DB) lanesOf(tx *Tx) *shardLanes { return db.shards[tx.Shard()].Load() }
 
-// admit refuses a request that would add to a lane which is too far behind. Work that was already
-// accepted is never refused, and the webhook lane drops what grows old instead.
+// isRefusable reports whether a queue that is too long may refuse the running command. Work that was already
+// accepted is never refused, nor is what would end the flood.
+func (tx *Tx) isRefusable() bool { return tx.lane == Request && !tx.urgent }
+
+// admit refuses a request that would add to a lane which is too far behind. The webhook lane drops what grows
+// old instead.
 func (db *DB) admit(tx *Tx, lane Lane, backlog uint64) {
-	if backlog >= db.maxBacklog && tx.lane == Request && !callsOut(lane) {
+	if backlog >= db.maxBacklog && tx.isRefusable() && !callsOut(lane) {
 		tx.Fail(problem.Unavailable.Errorf("the %s lane is too far behind; resend with the same client_id", lane))
 	}
 }

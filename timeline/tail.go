@@ -48,6 +48,9 @@ func (t *Tail) Hint(after, last uint64, take func() bool) {
 // Missed says that the store may have events which no hint will bring.
 func (t *Tail) Missed() { t.behind = true }
 
+// Seq returns the last event that the listener was given.
+func (t *Tail) Seq() uint64 { return t.seq }
+
 // Behind reports whether a read is due.
 func (t *Tail) Behind() bool { return t.behind }
 

@@ -41,7 +41,9 @@ type Tx struct {
 	lane   Lane
 	undo   []undo
 	err    error
-	issued ID // last
+	issued ID   // last
+	work   int  // as a Meter counts it, whether or not the rows were cached
+	urgent bool // as in its Plan
 }
 
 // effect is a message to publish or a function to call once the commit is made.
@@ -113,6 +115,7 @@ func (tx *Tx) Get(key Key) []byte {
 			return nil
 		}
 	}
+	tx.work += workOf(found.value)
 	return found.value
 }
 
@@ -167,6 +170,7 @@ func (tx *Tx) Scan(r Range) []Row {
 	wider.Limit += len(written) // any of them may hide a stored row
 	rows, err := tx.db.store.Scan(tx.ctx, wider)
 	tx.Fail(err)
+	tx.work += scanWork(rows)
 	if len(written) == 0 {
 		return rows
 	}
@@ -214,7 +218,7 @@ func (tx *Tx) set(key Key, value []byte) {
 	if tx.joined {
 		tx.writes[target.write-1].Last = true
 	}
-	tx.bytes += len(value)
+	tx.bytes, tx.work = tx.bytes+len(value), tx.work+workOf(value)
 	target.value, target.offloaded = value, false
 }
 
@@ -248,7 +252,9 @@ func (tx *Tx) Renew(p Partition) {
 }
 
 // Publish sends a message once the commit is made.
-func (tx *Tx) Publish(m bus.Message) { tx.effects = append(tx.effects, effect{message: m}) }
+func (tx *Tx) Publish(m bus.Message) {
+	tx.effects, tx.work = append(tx.effects, effect{message: m}), tx.work+1
+}
 
 // After calls f once the commit is made, on the writer's goroutine and before the command's reply.
 // It must not block.
@@ -274,6 +280,7 @@ func (tx *Tx) countBulkWrites(owners int) {
 func (tx *Tx) attempt(term *Term, lane Lane, run func(*Tx) error) (err error) {
 	writes, effects, bytes := len(tx.writes), len(tx.effects), tx.bytes
 	tx.term, tx.joined, tx.lane, tx.undo, tx.err, tx.issued = term, false, lane, tx.undo[:0], nil, 0
+	tx.work, tx.urgent = 0, false
 	defer func() {
 		cause := recover()
 		if r := tx.rehearsal; r != nil && (r.undone || cause != nil) {

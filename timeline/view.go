@@ -32,6 +32,7 @@ type View struct {
 	reader Reader
 	seen   map[Key][]byte
 	err    error
+	work   int // as a Meter counts it
 	// rehearsal is set while Map runs a function only to learn what it reads.
 	rehearsal *rehearsal
 }
@@ -49,6 +50,7 @@ func Read[T any](ctx context.Context, reader Reader, read func(*View) (T, error)
 	}
 	v := &View{ctx: ctx, reader: reader, seen: map[Key][]byte{}}
 	result, err := read(v)
+	AddWork(ctx, v.work)
 	if v.err != nil {
 		var none T
 		return none, v.err
@@ -78,12 +80,7 @@ func (v *View) Prefetch(keys ...Key) {
 			missing = append(missing, key)
 		}
 	}
-	if len(missing) == 0 || v.err != nil {
-		return
-	}
-	values, err := v.reader.Get(v.ctx, missing...)
-	v.Fail(err)
-	for i, value := range values {
+	for i, value := range v.GetAll(missing) {
 		v.seen[missing[i]] = value
 	}
 }
@@ -96,6 +93,9 @@ func (v *View) GetAll(keys []Key) [][]byte {
 	}
 	values, err := v.reader.Get(v.ctx, keys...)
 	v.Fail(err)
+	for _, value := range values {
+		v.work += workOf(value)
+	}
 	return values
 }
 
@@ -109,6 +109,7 @@ func (v *View) Scan(r Range) []Row {
 	}
 	rows, err := v.reader.Scan(v.ctx, r)
 	v.Fail(err)
+	v.work += scanWork(rows)
 	return rows
 }
 

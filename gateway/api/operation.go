@@ -49,8 +49,8 @@ const (
 )
 
 // Pending is a write that has been checked and is ready to start, such as timeline.Command.Bind returns.
-// It never blocks, and calls done once.
-type Pending = func(done func(any, error))
+// It is given the request's context, never blocks, and calls done once.
+type Pending = func(ctx context.Context, done func(any, error))
 
 // Operation is one row of the gateway's table. Make one with Op, Ordered, Admin or Raw, and refine it with
 // its methods, each of which returns a changed copy.

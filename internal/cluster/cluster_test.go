@@ -72,6 +72,7 @@ func newNode(t *testing.T, store *cassandra.Store, secret string, alone bool) *t
 	n := &testNode{count: timeline.Define(engine, "count",
 		func(in *request) timeline.Plan { return timeline.Plan{Slot: timeline.Slot(in.Shard)} },
 		func(tx *timeline.Tx, in *request) (uint64, error) {
+			timeline.RawTimeline{Owner: timeline.Slot(in.Shard).Owner("o"), Name: "log"}.Head(tx) // so that a refusal is work too
 			if in.Refuse {
 				return 0, &problem.Error{Code: problem.RateLimited, Message: "慢一点", RetryAfterMS: 7}
 			}
@@ -175,13 +176,25 @@ func TestCallsKeepTheirOrderThroughHandovers(t *testing.T) {
 	senders.Wait()
 }
 
-func TestARefusalSurvivesTheTrip(t *testing.T) {
+func TestARefusalAndItsWorkSurviveTheTrip(t *testing.T) {
 	store := openStore(t)
 	a, b := join(t, store), join(t, store)
 	awaitShare(t, a, b)
 	_, err := a.count.Do(t.Context(), &request{Shard: b.leads()[0], Refuse: true})
 	if got := *problem.From(err); got != (problem.Error{Code: problem.RateLimited, Message: "慢一点", RetryAfterMS: 7}) {
 		t.Errorf("got %+v", got)
+	}
+	for _, refuse := range []bool{false, true} {
+		work := func(from *testNode) int {
+			meter := &timeline.Meter{Context: t.Context()}
+			if _, err := from.count.Do(meter, &request{Shard: b.leads()[0], Refuse: refuse}); (err != nil) != refuse {
+				t.Fatal(err)
+			}
+			return meter.Work()
+		}
+		if forwarded, local := work(a), work(b); forwarded != local || local == 0 {
+			t.Errorf("with Refuse %v, the work is %d from another node and %d from the leader", refuse, forwarded, local)
+		}
 	}
 	if r := a.Reports(t.Context()); len(r) != 2 || string(r[0].Body) != a.id || string(r[1].Body) != b.id || r[1].Address != b.Address {
 		t.Errorf("got the reports %+v", r)

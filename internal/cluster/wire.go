@@ -34,7 +34,7 @@ const (
 
 	// outputFrame answers with the result.
 	outputFrame
-	// problemFrame answers with a problem.Error: code, message and retry time.
+	// problemFrame answers with a problem.Error: code, message, field and retry time, and then the call's reply.
 	problemFrame
 	// failureFrame answers with the text of any other error.
 	failureFrame
@@ -69,7 +69,7 @@ func encodeAnswer(output []byte, err error) (kind, []byte) {
 		return outputFrame, output
 	}
 	if p, ok := errors.AsType[*problem.Error](err); ok {
-		return problemFrame, codec.New(64).Text(string(p.Code)).Text(p.Message).Text(p.Field).Uint(uint64(p.RetryAfterMS))
+		return problemFrame, append(codec.New(64).Text(string(p.Code)).Text(p.Message).Text(p.Field).Uint(uint64(p.RetryAfterMS)), output...)
 	}
 	return failureFrame, []byte(err.Error())
 }
@@ -79,7 +79,8 @@ func decodeAnswer(k kind, body codec.Reader) ([]byte, error) {
 	case outputFrame:
 		return body, nil
 	case problemFrame:
-		return nil, &problem.Error{Code: problem.Code(body.Text()), Message: body.Text(), Field: body.Text(), RetryAfterMS: int64(body.Uint())}
+		refusal := &problem.Error{Code: problem.Code(body.Text()), Message: body.Text(), Field: body.Text(), RetryAfterMS: int64(body.Uint())}
+		return body, refusal
 	case bounceFrame:
 		return nil, errBounced
 	default:
