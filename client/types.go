@@ -214,7 +214,7 @@ type AdminMemberListRequest struct {
 	// `member`, `pending`.
 	Role string `json:"role,omitzero"`
 	// Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have
-	// more. At most 1 KiB of UTF-8.
+	// more.
 	Q string `json:"q,omitzero"`
 	// The next_cursor of the page before.
 	Cursor string `json:"cursor,omitzero"`
@@ -248,7 +248,7 @@ type AdminTokenRequest struct {
 
 // AdminUserListRequest is the request of admin.user.list.
 type AdminUserListRequest struct {
-	// The start of an ID or a name, in any case. At most 1 KiB of UTF-8.
+	// The start of an ID or a name, in any case.
 	Q string `json:"q,omitzero"`
 	// Lists only this team's users, in whom q matches as it does in user.search.
 	Team string `json:"team,omitzero"`
@@ -541,7 +541,7 @@ type ConversationPage struct {
 
 // ConversationSearchRequest is the request of conversation.search.
 type ConversationSearchRequest struct {
-	// The start of a word of the name. Without it, all are listed. At most 1 KiB of UTF-8.
+	// The start of a word of the name. Without it, all are listed.
 	Q string `json:"q,omitzero"`
 	// The next_cursor of the page before.
 	Cursor string `json:"cursor,omitzero"`
@@ -943,7 +943,7 @@ type MemberListRequest struct {
 	// `member`, `pending`.
 	Role string `json:"role,omitzero"`
 	// Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have
-	// more. At most 1 KiB of UTF-8.
+	// more.
 	Q string `json:"q,omitzero"`
 	// The next_cursor of the page before.
 	Cursor string `json:"cursor,omitzero"`
@@ -1738,7 +1738,7 @@ type UserRef struct {
 
 // UserSearchRequest is the request of user.search.
 type UserSearchRequest struct {
-	// The start of an ID, or of a word of a name. Case, accents and width do not count. At most 1 KiB of UTF-8.
+	// The start of an ID, or of a word of a name. Case, accents and width do not count.
 	Q string `json:"q,omitzero"`
 	// Lists only this team's users.
 	Team string `json:"team,omitzero"`

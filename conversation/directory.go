@@ -106,7 +106,7 @@ func (s *Service) relist(tx *timeline.Tx, c conv.Conv, name string) {
 }
 
 type searchRequest struct {
-	Q string `json:"q" is:"name" doc:"The start of a word of the name. Without it, all are listed."`
+	Q string `json:"q" is:"max=1024" doc:"The start of a word of the name. Without it, all are listed."`
 	api.Page
 }
 

@@ -157,6 +157,9 @@ func badStrings(t reflect.Type, f tags.Field) (bad []string) {
 	} else if limit := map[string]int{"text": 32 << 10, "name": 1 << 10, "url": 2 << 10}[f.Format]; limit > 0 {
 		bad = append(bad, "/v1/files/"+strings.Repeat("1", limit+1-len("/v1/files/")))
 	}
+	if f.Format == "name" {
+		bad = append(bad, "  ", "\u3000\u200b\u3164")
+	}
 	if f.Pattern == `\S` {
 		bad = append(bad, " ")
 	} else if f.Enum != nil || tags.Declared[api.Schema](t).Enum != nil || f.Pattern != "" && !f.Parsed {

@@ -14,7 +14,7 @@ import (
 )
 
 type directoryRequest struct {
-	Q    string `json:"q" is:"name" doc:"The start of an ID, or of a word of a name. Case, accents and width do not count."`
+	Q    string `json:"q" is:"max=1024" doc:"The start of an ID, or of a word of a name. Case, accents and width do not count."`
 	Team string `json:"team" is:"id" doc:"Lists only this team's users."`
 	api.Page
 }

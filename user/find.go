@@ -14,7 +14,7 @@ import (
 const catchUpFor = 2 * time.Second
 
 type findRequest struct {
-	Q    string `json:"q" is:"name" doc:"The start of an ID or a name, in any case."`
+	Q    string `json:"q" is:"max=1024" doc:"The start of an ID or a name, in any case."`
 	Team string `json:"team" is:"id" doc:"Lists only this team's users, in whom q matches as it does in user.search."`
 	api.Page
 }

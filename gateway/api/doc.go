@@ -27,7 +27,7 @@
 //
 //	required         a request must give it, and not empty; in a response it is never null
 //	user, id         a user ID, or another string that CheckID takes
-//	text, name, url  a string of at most MaxTextBytes, MaxNameBytes or MaxURLBytes
+//	text, name, url  a string of at most MaxTextBytes, MaxNameBytes or MaxURLBytes; a name is not only spaces
 //	enum=a|b         one of these
 //	min=1, max=20    the bounds of a number, of a string's bytes, or of a list's items
 //	query            it is in the query, though the method has a body

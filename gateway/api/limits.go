@@ -44,6 +44,14 @@ func CheckID(field, id string) error {
 	return nil
 }
 
+// IsBlank reports whether a text has characters, and all are spaces or have no shape.
+func IsBlank(text string) bool {
+	const blankBraille = '\u2800'
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool {
+		return r != blankBraille && !unicode.In(r, unicode.White_Space, unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+	})
+}
+
 // ClientID is the optional key that makes a request safe to resend.
 type ClientID struct {
 	ClientID *string `json:"client_id,omitzero" is:"min=1,max=128" doc:"Makes the request safe to repeat."`

@@ -244,6 +244,9 @@ func stringRules(name string, t reflect.Type, f tags.Field) (rules []rule) {
 		limit := map[string]int{"text": MaxTextBytes, "name": MaxNameBytes, "url": MaxURLBytes}[f.Format]
 		rules = append(rules, func(v reflect.Value) error { return CheckSize(name, v.Len(), limit) })
 	}
+	if f.Format == "name" {
+		rules = append(rules, must(name, "have more than spaces", func(v reflect.Value) bool { return !IsBlank(v.String()) }))
+	}
 	schema := tags.Declared[Schema](t)
 	for _, values := range [][]string{f.Enum, schema.Enum} {
 		if values != nil {

@@ -285,6 +285,9 @@ func (c *converter) writeConversation(v *conversation) {
 // fit leaves out of a message what the server would refuse.
 func (c *converter) fit(m *message) {
 	m.Text = c.cut(m.Text, api.MaxTextBytes)
+	for i := range m.Attachments {
+		m.Attachments[i].Name = c.name(m.Attachments[i].Name)
+	}
 	had := len(m.Attachments)
 	m.Attachments = slices.DeleteFunc(m.Attachments, func(a api.Attachment) bool { return api.Validate(&a) != nil })
 	m.Attachments = m.Attachments[:min(len(m.Attachments), maxAttachments)]
@@ -308,7 +311,7 @@ func (c *converter) fitted(p profile) profile {
 		c.losses["avatars whose URL is too long"]++
 		p.Avatar = ""
 	}
-	return profile{c.cut(p.Name, api.MaxNameBytes), p.Avatar, p.Custom}
+	return profile{c.name(p.Name), p.Avatar, p.Custom}
 }
 
 // customOf encodes an application's fields, if there are any and they fit.
@@ -320,6 +323,14 @@ func customOf[T any](c *converter, fields map[string]T) jsontext.Value {
 		return encoded
 	}
 	return nil
+}
+
+// name returns a name that the server takes, or none.
+func (c *converter) name(name string) string {
+	if name = c.cut(name, api.MaxNameBytes); api.IsBlank(name) {
+		return ""
+	}
+	return name
 }
 
 func (c *converter) cut(text string, limit int) string {

@@ -32,7 +32,7 @@ func ItemOf(c conv.Conv, user string, m Member) Item {
 type ListRequest struct {
 	Conv string `json:"conv" is:"required,as=Conv"`
 	Role string `json:"role" is:"enum=owner|admin|member|pending" doc:"Only those of this role. The pending, who have asked to join, are for admins to see."`
-	Q    string `json:"q" is:"name" doc:"Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have more."`
+	Q    string `json:"q" is:"max=1024" doc:"Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have more."`
 	api.Page
 }
 

@@ -292,7 +292,7 @@ AdminMemberListArguments = TypedDict("AdminMemberListArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
-    # Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have more. At most 1 KiB of UTF-8.
+    # Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have more.
     "q": NotRequired["str"],
     # Only those of this role. The pending, who have asked to join, are for admins to see.
     "role": NotRequired["Literal['owner', 'admin', 'member', 'pending']"],
@@ -590,7 +590,7 @@ AdminUserListArguments = TypedDict("AdminUserListArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
-    # The start of an ID or a name, in any case. At most 1 KiB of UTF-8.
+    # The start of an ID or a name, in any case.
     "q": NotRequired["str"],
     # Lists only this team's users, in whom q matches as it does in user.search.
     "team": NotRequired["str"],
@@ -1197,7 +1197,7 @@ ConversationSearchArguments = TypedDict("ConversationSearchArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
-    # The start of a word of the name. Without it, all are listed. At most 1 KiB of UTF-8.
+    # The start of a word of the name. Without it, all are listed.
     "q": NotRequired["str"],
 })
 
@@ -1894,7 +1894,7 @@ MemberListArguments = TypedDict("MemberListArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
-    # Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have more. At most 1 KiB of UTF-8.
+    # Only those whose ID, or a word of whose name, starts with this. In a large channel a page may be empty and have more.
     "q": NotRequired["str"],
     # Only those of this role. The pending, who have asked to join, are for admins to see.
     "role": NotRequired["Literal['owner', 'admin', 'member', 'pending']"],
@@ -2876,7 +2876,7 @@ UserSearchArguments = TypedDict("UserSearchArguments", {
     "cursor": NotRequired["str"],
     # 50 by default. More than 500 is served as 500.
     "limit": NotRequired["int"],
-    # The start of an ID, or of a word of a name. Case, accents and width do not count. At most 1 KiB of UTF-8.
+    # The start of an ID, or of a word of a name. Case, accents and width do not count.
     "q": NotRequired["str"],
     # Lists only this team's users.
     "team": NotRequired["str"],
