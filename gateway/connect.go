@@ -24,6 +24,8 @@ type connectResponse struct {
 	// Now and MessageRetentionSeconds let a client drop its copies of messages on time, whatever its own clock says.
 	Now                     api.Time `json:"now"`
 	MessageRetentionSeconds float64  `json:"message_retention_seconds,omitzero"`
+	// RemadeAt lets a device that was away tell this user from an erased one who had the same ID.
+	RemadeAt api.Time `json:"remade_at,omitzero"`
 }
 
 // closeReasonFor returns how a failure to authenticate closes the connection, or nil if it may try again.
@@ -46,8 +48,9 @@ func (c *conn) connect(frame requestFrame) {
 	g := c.gateway
 	id, err := g.options.Sessions.Verify(c.ctx, asked.Token)
 	var cursor string
+	var remadeAt api.Time
 	if err == nil {
-		cursor, err = c.listen(id, asked.Cursor)
+		cursor, remadeAt, err = c.listen(id, asked.Cursor)
 	}
 	var follow func(api.Connection)
 	if err == nil && g.options.Channels != nil {
@@ -71,7 +74,7 @@ func (c *conn) connect(frame requestFrame) {
 	}
 	c.user = id.User
 	g.connected.Add(1)
-	(&request{conn: c, id: frame.ID}).answer(connectResponse{id.User, cursor, api.TimeOf(time.Now()), g.options.MessageRetention.Seconds()}, nil)
+	(&request{conn: c, id: frame.ID}).answer(connectResponse{id.User, cursor, api.TimeOf(time.Now()), g.options.MessageRetention.Seconds(), remadeAt}, nil)
 	c.greeted.Store(true)
 	c.stream.Load().Start()
 	if follow != nil {
@@ -84,15 +87,17 @@ func (c *conn) connect(frame requestFrame) {
 }
 
 // listen subscribes before its first read, so that an event or a ban is either in the store or on the bus.
-func (c *conn) listen(id session.Identity, cursor string) (string, error) {
+func (c *conn) listen(id session.Identity, cursor string) (start string, remadeAt api.Time, _ error) {
 	stream := c.gateway.options.Sync.NewStream(id.User, c)
 	c.stream.Store(stream)
 	c.setIdentity(id)
 	c.gateway.options.Hub.Subscribe(c.ctx, account.Topic(id.User), c)
-	if err := c.gateway.options.Sessions.Recheck(c.ctx, id); err != nil {
-		return "", err
+	a, err := c.gateway.options.Sessions.Recheck(c.ctx, id)
+	if err != nil {
+		return "", 0, err
 	}
-	return stream.Seek(c.ctx, cursor)
+	start, err = stream.Seek(c.ctx, cursor)
+	return start, a.RemadeAt, err
 }
 
 func (c *conn) setIdentity(id session.Identity) {
@@ -226,7 +231,8 @@ func (c *conn) checkStanding() error {
 	if id.User == "" {
 		return nil
 	}
-	return c.gateway.options.Sessions.Recheck(c.ctx, id)
+	_, err := c.gateway.options.Sessions.Recheck(c.ctx, id)
+	return err
 }
 
 func ping(context.Context, api.Caller, *api.Empty) (api.Empty, error) { return api.Empty{}, nil }

@@ -87,11 +87,13 @@ func (s *Service) Authenticate(ctx context.Context, token string) (Identity, err
 	if err != nil {
 		return Identity{}, err
 	}
-	return id, s.Recheck(ctx, id)
+	_, err = s.Recheck(ctx, id)
+	return id, err
 }
 
-// Recheck says whether an identity has since been banned, revoked or erased, or its user given to another provider.
-func (s *Service) Recheck(ctx context.Context, id Identity) error {
+// Recheck returns an identity's account. It fails if the identity has since been banned, revoked or erased, or its
+// user given to another provider.
+func (s *Service) Recheck(ctx context.Context, id Identity) (account.Account, error) {
 	newcomer := account.Newcomer{User: id.User, Issuer: id.origin.name}
 	if id.teams != nil {
 		newcomer.Teams = *id.teams
@@ -99,17 +101,17 @@ func (s *Service) Recheck(ctx context.Context, id Identity) error {
 	a, err := s.options.Accounts.EnsureAs(ctx, newcomer)
 	switch {
 	case problem.NotFound.Is(err):
-		return &problem.Error{Code: problem.Unauthorized, Message: "this user has been erased", Erased: true}
+		return a, &problem.Error{Code: problem.Unauthorized, Message: "this user has been erased", Erased: true}
 	case err != nil:
-		return err
+		return a, err
 	case !s.maySignInAs(id.origin, a):
-		return problem.Unauthorized.Errorf("this user belongs to another provider")
+		return a, problem.Unauthorized.Errorf("this user belongs to another provider")
 	case a.IsBanned(time.Now()):
-		return problem.Forbidden.Errorf("this user is banned")
+		return a, problem.Forbidden.Errorf("this user is banned")
 	case a.RevokedThrough > 0 && id.Issued.Unix() <= a.RevokedThrough:
-		return problem.Unauthorized.Errorf("the token has been revoked")
+		return a, problem.Unauthorized.Errorf("the token has been revoked")
 	}
-	return nil
+	return a, nil
 }
 
 // Operations returns the service's rows of the gateway's table.

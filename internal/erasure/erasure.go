@@ -158,7 +158,7 @@ func (s *Service) runRemake(tx *timeline.Tx, user *string) (revokedThrough int64
 	if erased {
 		s.clear(tx, *user)
 		tx.Delete(account.TombstoneKey(*user))
-		account.Put(tx, *user, account.Account{RevokedThrough: tx.Now().Unix()})
+		account.Put(tx, *user, account.Account{RemadeAt: api.TimeOf(tx.Now()), RevokedThrough: tx.Now().Unix()})
 	}
 	a, _ := account.Get(tx, *user)
 	return a.RevokedThrough, nil

@@ -30,6 +30,8 @@ type Account struct {
 	Issuer  string  `json:"issuer,omitzero"`
 	Teams   Teams   `json:"teams,omitzero"`
 	Privacy Privacy `json:"privacy,omitzero"`
+	// RemadeAt is when the ID, which was an erased user's, was given to this one.
+	RemadeAt api.Time `json:"remade_at,omitzero"`
 	// RevokedThrough is the last second, in Unix time, whose tokens are refused.
 	RevokedThrough int64                  `json:"revoked_through,omitzero"`
 	Unknown        timeline.UnknownFields `json:",embed"`
