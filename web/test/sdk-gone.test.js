@@ -235,3 +235,43 @@ test('a client’s stored outbox goes when its backend is refused a token for an
   await assert.rejects(second.connect(), { erased: true });
   assert.deepEqual([second.outbox, reopen().outbox], [[], []]);
 });
+
+test('a client sends no stored outbox as the new user of its ID, and keeps it through a revocation', async (t) => {
+  const options = { storage: memoryStorage(), token: () => server.token('reused') };
+  const leaveUnsent = async (text) => {
+    const client = await connected(t, server, 'reused', options);
+    await until(() => client.outbox.length === 0);
+    client.close();
+    void client.send({ to: 'reused', text });
+  };
+  const texts = async () => (await server.call('GET', 'conversations/conv:reused:reused/messages', undefined, 'reused')).items.map(({ text }) => text);
+  await leaveUnsent('the old user’s');
+  await server.call('DELETE', 'admin/users/reused');
+  await until(() => server.call('PUT', 'admin/users/reused', {}).catch(() => false));
+  await assert.rejects(connected(t, server, 'reused', options), { erased: true });
+  await leaveUnsent('the new user’s');
+  await server.call('POST', 'admin/users/reused/revoke');
+  await leaveUnsent('never connected');
+  assert.deepEqual(await texts(), ['the new user’s']);
+});
+
+test('what a client or a store is given during a ban fails, and is not sent after it', async (t) => {
+  const s = await scene(t, 'unruly');
+  const [store, client] = [await s.open(), await connected(t, server, 'unruly')];
+  client.close();
+  const waiting = assert.rejects(client.send({ conv: s.conv, text: 'waiting' }), { banned: true });
+  await server.call('PUT', 'admin/users/unruly', { banned: true });
+  await assert.rejects(client.connect(), { code: 'forbidden', banned: true });
+  await waiting;
+  await assert.rejects(client.send({ conv: s.conv, text: 'during' }), { banned: true });
+  await until(() => store.client.state === 'closed');
+  store.sends.retry(store.send({ conv: s.conv, text: 'during' }));
+
+  await server.call('PUT', 'admin/users/unruly', { banned: false });
+  await Promise.all([client.connect(), store.client.connect()]);
+  await client.send({ conv: s.conv, text: 'after' });
+  store.send({ conv: s.conv, text: 'after' });
+  await until(() => store.sends.getSnapshot().length <= 1);
+  assert.deepEqual(store.sends.getSnapshot().map(({ data, error }) => [data.text, error.banned]), [['during', true]]);
+  assert.deepEqual((await s.asPeer('GET', `${s.path}/messages`)).items.flatMap(({ text }) => text ?? []), ['after', 'after']);
+});

@@ -58,6 +58,7 @@ export class Client {
       heartbeatMs,
       dial: () => new WebSocket(`${this.#base.href.replace(/^http/, 'ws')}ws`),
       savedCursor: new Saved(storage, `${key} cursor`),
+      savedRemadeAt: new Saved(storage, `${key} remade`),
       tokens: this.#tokens,
       events: this.#events,
       onChannelPush: (push) => this.#channels.hold(push),
@@ -65,6 +66,7 @@ export class Client {
     this.#channels = new Channels(this.#link, (conv) => new Saved(storage, `${key} cursor ${conv}`), this.#events);
     this.#outbox = new Outbox(this.#link, new Saved(storage, `${key} outbox`), this.#events);
     this.on('erased', () => this.close({ forget: true }));
+    this.on('banned', (error) => this.#outbox.clear(error));
     this.on('state', (state) => {
       if (state === 'syncing' && this.#watched.length > 0) this.#sendWatched();
     });
@@ -99,7 +101,9 @@ export class Client {
    */
   close({ forget = false } = {}) {
     this.#link.close();
-    if (forget) this.#outbox.clear(unavailable('the user has signed out, or has been erased'));
+    if (!forget) return;
+    this.#outbox.clear(unavailable('the user has signed out, or has been erased'));
+    this.#link.forgetUser();
   }
 
   /**
@@ -115,12 +119,13 @@ export class Client {
 
   /**
    * Sends a message through the outbox: once, and in order, however long the
-   * server is out of reach. Rejects only if the message is refused.
+   * server is out of reach. Rejects only if the message is refused, or the user is banned.
    * @param {Draft} draft
    * @returns {Promise<Message>}
    */
   async send({ to, conv, client_id = newClientId(), ...content }) {
     if (Boolean(to) === Boolean(conv)) throw new ImError({ code: 'invalid', message: 'give either to or conv' });
+    if (this.#link.ban) throw this.#link.ban;
     return this.#outbox.add({ ...content, client_id, conv: conv || directConv(this.#user, String(to)) });
   }
 

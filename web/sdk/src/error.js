@@ -1,7 +1,7 @@
 /** A refusal by the server, or a failure to reach it (`unavailable`). */
 export class ImError extends Error {
-  /** @param {{code: string, message: string, field?: string, retry_after_ms?: number, erased?: boolean}} error */
-  constructor({ code, message, field, retry_after_ms, erased = false }) {
+  /** @param {{code: string, message: string, field?: string, retry_after_ms?: number, erased?: boolean, banned?: boolean}} error */
+  constructor({ code, message, field, retry_after_ms, erased = false, banned = false }) {
     super(message);
     this.name = 'ImError';
     /** One of the API's error codes, such as `forbidden`. */
@@ -12,6 +12,8 @@ export class ImError extends Error {
     this.retryAfterMs = retry_after_ms;
     /** The user whom the request names, or whose token it has, has been erased. */
     this.erased = erased;
+    /** The server has closed or refused the connection because its user is banned. */
+    this.banned = banned;
   }
 }
 

@@ -1,6 +1,7 @@
 import { abort, reasonOf, throwIfAborted } from './abort.js';
 import { ImError, hasCode, refusesToken, unavailable } from './error.js';
-import { Socket } from './socket.js';
+import { isRemade } from './saved.js';
+import { Socket, connectionError } from './socket.js';
 import { abortable, backoffMs, sleep } from './timing.js';
 import { refreshDelayMs } from './tokens.js';
 
@@ -17,6 +18,7 @@ const LAST_TOKEN_WAIT_MS = 1000;
  * @property {number} heartbeatMs
  * @property {string | undefined} cursor Where to start if none is saved.
  * @property {import('./saved.js').Saved<string>} savedCursor
+ * @property {import('./saved.js').Saved<string | null>} savedRemadeAt
  * @property {import('./tokens.js').Tokens} tokens
  * @property {import('./emitter.js').Emitter} events
  * @property {(push: import('./channels.js').ChannelPage) => void} onChannelPush
@@ -32,6 +34,7 @@ export class Link {
   state = 'closed';
   #options;
   #cursor;
+  #remadeAt;
   #failures = 0;
   #tokenRefusals = 0;
   #run = new AbortController();
@@ -44,12 +47,18 @@ export class Link {
   constructor(options) {
     this.#options = options;
     this.#cursor = options.savedCursor.read() ?? options.cursor;
+    this.#remadeAt = options.savedRemadeAt.read();
     abort(this.#run, unavailable('the client is not connected'));
   }
 
   /** Aborts when the link is closed, with the cause as its reason. */
   get closed() {
     return this.#run.signal;
+  }
+
+  /** @returns {ImError | undefined} The ban that closed the link, until it is opened again. */
+  get ban() {
+    return this.closed.aborted && reasonOf(this.closed).banned ? reasonOf(this.closed) : undefined;
   }
 
   open() {
@@ -63,6 +72,12 @@ export class Link {
   close(cause = unavailable('the client is closed')) {
     abort(this.#run, cause);
     this.#setState('closed');
+  }
+
+  /** Lets the next connection be that of whoever has the ID by then. */
+  forgetUser() {
+    this.#remadeAt = null;
+    this.#save(this.#options.savedRemadeAt, null);
   }
 
   /**
@@ -91,6 +106,7 @@ export class Link {
       else this.#setState('connecting');
       if (!hasCode(error, 'unavailable')) this.#options.events.emit('error', error);
       if (error?.erased) this.#options.events.emit('erased');
+      if (error?.banned) this.#options.events.emit('banned', error);
       const tokenWaitMs = this.#tokenRefusals === MAX_TOKEN_REFUSALS - 1 ? LAST_TOKEN_WAIT_MS : 0;
       await pause(Math.max(backoffMs(this.#failures++), error?.retryAfterMs ?? 0, tokenWaitMs), closed);
     }
@@ -131,7 +147,7 @@ export class Link {
     const greeting = await socket.request('connect', { token, cursor: this.#cursor }).catch((error) => {
       // An invalid cursor is one from a server whose data has since been replaced.
       lostHistory = Boolean(this.#cursor) && hasCode(error, 'cursor_expired', 'invalid');
-      if (!lostHistory) throw error;
+      if (!lostHistory) throw hasCode(error, 'forbidden') ? connectionError(error) : error;
       return socket.request('connect', { token, cursor: 'now' });
     });
     throwIfAborted(socket.ended);
@@ -139,6 +155,11 @@ export class Link {
     if (user !== this.#options.user) {
       throw new ImError({ code: 'forbidden', message: `the token is for ${user}, not for ${this.#options.user}` });
     }
+    if (isRemade(this.#remadeAt, greeting)) {
+      throw new ImError({ code: 'unauthorized', message: 'this user has been erased, and another has their ID', erased: true });
+    }
+    this.#remadeAt = greeting.remade_at ?? '';
+    this.#save(this.#options.savedRemadeAt, this.#remadeAt);
     this.#socket = socket;
     this.#tokenRefusals = 0;
     this.#options.events.emit('connected', greeting);
@@ -197,8 +218,17 @@ export class Link {
   /** @param {string} cursor */
   #advance(cursor) {
     this.#cursor = cursor;
+    this.#save(this.#options.savedCursor, cursor);
+  }
+
+  /**
+   * @template T
+   * @param {import('./saved.js').Saved<T>} saved
+   * @param {T} value
+   */
+  #save(saved, value) {
     try {
-      this.#options.savedCursor.write(cursor);
+      saved.write(value);
     } catch (error) {
       this.#options.events.emit('error', error);
     }

@@ -1,6 +1,6 @@
 import { creating } from './creating.js';
 
-const READS = /^(sync|search|push\.key)$|\.(list|get|count|batch|sync)$/;
+const READS = /^(sync|search|push\.key|user\.me)$|\.(list|get|count|batch|sync|search)$/;
 // Nothing undoes these, and a second one changes nothing.
 const ONE_WAY_WRITES = ['call.accept', 'call.end', 'conversation.read', 'conversation.delivered', 'message.append', 'message.hide'];
 

@@ -1,6 +1,15 @@
 /** @typedef {{getItem(key: string): string | null | undefined, setItem(key: string, value: string): void}} KeyValueStorage */
 
 /**
+ * Whether the ID has passed to a new user since the last connection, so that what is saved was an erased user's.
+ * @param {string | null | undefined} known That connection's `remade_at`, which is empty if it had none.
+ * @param {import('./shapes.js').Greeting} greeting
+ */
+export function isRemade(known, { remade_at = '' }) {
+  return typeof known === 'string' && remade_at !== '' && remade_at !== known;
+}
+
+/**
  * One JSON value that outlives the page, if the application gave a storage.
  * @template T
  */

@@ -31,7 +31,7 @@
 
 /**
  * The server's reply to `connect`.
- * @typedef {{user: string, cursor: string, now: string, message_retention_seconds?: number}} Greeting
+ * @typedef {{user: string, cursor: string, now: string, message_retention_seconds?: number, remade_at?: string}} Greeting
  */
 
 /**
@@ -44,6 +44,7 @@
  *   'connected': Greeting,
  *   'reset': undefined,
  *   'erased': undefined,
+ *   'banned': import('./error.js').ImError,
  *   'sent': Message,
  *   'failed': {draft: QueuedDraft, error: import('./error.js').ImError},
  *   'error': Error,

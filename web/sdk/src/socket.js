@@ -70,7 +70,7 @@ export class Socket {
     const { id, push, data, error } = JSON.parse(text);
     if (push) return this.#onPush(push, data);
     // An error with no ID is about the connection itself, such as an expired token.
-    if (id === undefined) return error && this.close(new ImError(error));
+    if (id === undefined) return error && this.close(connectionError(error));
     const caller = this.#pending.get(id);
     this.#pending.delete(id);
     if (error) caller?.reject(new ImError(error));
@@ -86,11 +86,19 @@ export class Socket {
 }
 
 /**
+ * An error about a whole connection, which only a ban makes `forbidden`.
+ * @param {{code: string, message: string}} error
+ */
+export function connectionError(error) {
+  return new ImError({ ...error, banned: error.code === 'forbidden' });
+}
+
+/**
  * @param {number} code
  * @param {string} reason
  */
 function closeError(code, reason) {
   if (code === 4401) return new ImError({ code: 'unauthorized', message: reason || 'the token was refused' });
-  if (code === 4403) return new ImError({ code: 'forbidden', message: reason || 'the user is banned' });
+  if (code === 4403) return connectionError({ code: 'forbidden', message: reason || 'the user is banned' });
   return unavailable(`the connection closed with code ${code}`);
 }

@@ -4,11 +4,12 @@ import { backoffMs, sleep } from '../timing.js';
 import { Observable } from './observable.js';
 
 /** @import {Operations} from '../types.js' */
+/** @typedef {{code: string, message: string, field?: string, banned?: boolean}} Refusal */
 /** @typedef {'message.send' | 'post.create' | 'comment.add'} SendOp */
 
 /**
  * Something that the server has not stored yet. With `error`, it was refused.
- * @typedef {{[Op in SendOp]: {id: string, op: Op, data: Operations[Op][0], at: number, error?: {code: string, message: string}}}[SendOp]} Send
+ * @typedef {{[Op in SendOp]: {id: string, op: Op, data: Operations[Op][0], at: number, error?: Refusal}}[SendOp]} Send
  */
 
 const PREFIX = 'send ';
@@ -26,6 +27,8 @@ export class Sends extends Observable {
   #isLive;
   /** @type {Map<string, {id: string, stop: AbortController}>} By destination. */
   #inFlight = new Map();
+  /** @type {Refusal | undefined} */
+  #ban;
 
   /**
    * @param {import('./table.js').Table} table
@@ -49,19 +52,25 @@ export class Sends extends Observable {
   add(op, data) {
     if (this.getSnapshot().length >= MAX_SENDS) throw new ImError({ code: 'invalid', message: `${MAX_SENDS} sends are already waiting` });
     const id = data.client_id ?? newClientId();
-    this.#table.write(PREFIX + id, { id, op, data: JSON.parse(JSON.stringify({ ...data, client_id: id })), at: this.#nextTime() });
+    this.#table.write(PREFIX + id, { id, op, data: JSON.parse(JSON.stringify({ ...data, client_id: id })), at: this.#nextTime(), error: this.#ban });
     return id;
   }
 
   /** @param {string} id Of a failed send, which goes to the back of the queue. */
   retry(id) {
     const send = this.#table.records.get(PREFIX + id);
-    if (send?.error) this.#table.amend(PREFIX + id, { ...send, error: undefined, at: this.#nextTime() });
+    if (send?.error) this.#table.amend(PREFIX + id, { ...send, error: this.#ban, at: this.#nextTime() });
   }
 
   /** @param {string} id A pending send may have reached the server all the same. */
   discard(id) {
     if (this.#table.records.has(PREFIX + id)) this.#table.write(PREFIX + id, undefined);
+  }
+
+  /** @param {ImError | undefined} ban Fails what is pending, and what is added while it lasts, so that its end sends nothing. */
+  setBan(ban) {
+    this.#ban = ban && { code: ban.code, message: ban.message, banned: true };
+    for (const send of this.getSnapshot()) if (ban && !send.error) this.#table.amend(PREFIX + send.id, { ...send, error: this.#ban });
   }
 
   /** @param {string} key */
@@ -93,10 +102,10 @@ export class Sends extends Observable {
         this.discard(send.id);
         break;
       } catch (error) {
-        const { code = 'invalid', message, retryAfterMs } = /** @type {ImError} */ (error);
+        const { code = 'invalid', message, field, retryAfterMs } = /** @type {ImError} */ (error);
         if (stop.signal.aborted) break;
         if (isTransient(error)) await sleep(retryAfterMs ?? backoffMs(failures), stop.signal);
-        else this.#table.amend(PREFIX + send.id, { ...send, error: { code, message } });
+        else this.#table.amend(PREFIX + send.id, { ...send, error: { code, message, field } });
       }
     }
     this.#inFlight.delete(destinationOf(send));

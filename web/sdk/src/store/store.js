@@ -3,6 +3,7 @@ import { directConv } from '../conv.js';
 import { Emitter } from '../emitter.js';
 import { ImError, hasCode, isTransient } from '../error.js';
 import { creates, isRead, newClientId } from '../operations.js';
+import { isRemade } from '../saved.js';
 import { Cache } from './cache.js';
 import { Expiry } from './expiry.js';
 import { Hints } from './hints.js';
@@ -39,6 +40,7 @@ import { Table } from './table.js';
 // So that there is something to read after going offline.
 const PRELOADED_HISTORIES = 10;
 const DRAFT = 'draft ';
+const REMADE_AT = 'remade at';
 
 /** One user's state, kept in step with the server. Each part is a source for `useSyncExternalStore`. */
 export class Store {
@@ -61,6 +63,7 @@ export class Store {
   #trimmed = new Map();
   /** @type {Promise<unknown> | undefined} */
   #forgotten;
+  #erased = false;
 
   /**
    * Loads what was saved and starts to connect. It does not wait for the server.
@@ -143,7 +146,7 @@ export class Store {
 
   /**
    * Any other list.
-   * @template {Exclude<Extract<keyof Operations, `${string}.list` | 'search'>, 'conversation.list' | 'message.list' | 'feed.list'>} Op
+   * @template {Exclude<Extract<keyof Operations, `${string}.list` | `${string}search`>, 'conversation.list' | 'message.list' | 'feed.list'>} Op
    * @param {Op} op
    * @param {Operations[Op][0]} [data]
    * @returns {Public<import('./query.js').List<Operations[Op][1]['items'][number]>, 'loadMore'>}
@@ -153,7 +156,7 @@ export class Store {
   }
 
   /**
-   * @template {Extract<keyof Operations, `${string}.get`>} Op
+   * @template {Extract<keyof Operations, `${string}.get` | 'user.me'>} Op
    * @param {Op} op
    * @param {Operations[Op][0]} data
    * @returns {Public<import('./query.js').Item<Operations[Op][1]>>}
@@ -254,7 +257,7 @@ export class Store {
 
   /**
    * Hears that the store has closed and deleted all: the user has signed out, in this tab or another, or has been erased.
-   * @param {() => void} listener
+   * @param {(cause: {erased: boolean}) => void} listener `erased` is true in a tab that the server has told so.
    */
   onForgotten(listener) {
     return this.#events.on('forgotten', listener);
@@ -280,7 +283,7 @@ export class Store {
     // An answer that had already arrived may still be on its way to its resource.
     this.#cache.purge(() => undefined);
     await deleted;
-    this.#events.emit('forgotten');
+    this.#events.emit('forgotten', { erased: this.#erased });
   }
 
   #listen() {
@@ -289,9 +292,16 @@ export class Store {
     const report = (/** @type {unknown} */ error) => this.#events.emit('error', error);
     client.on('error', report);
     const forget = () => void this.close({ forget: true }).catch(report);
-    client.on('erased', forget);
+    const erase = () => {
+      this.#erased = true;
+      forget();
+    };
+    client.on('erased', erase);
     copies.onDeleted = forget;
     client.on('connected', (greeting) => this.#expiry.setClock(greeting));
+    client.on('connected', (greeting) => (isRemade(writing.records.get(REMADE_AT), greeting) ? erase() : writing.write(REMADE_AT, greeting.remade_at ?? '')));
+    client.on('banned', (ban) => this.#sends.setBan(ban));
+    client.on('state', (state) => state !== 'closed' && this.#sends.setBan(undefined));
     copies.onError = report;
     writing.onError = report;
     writing.onChange = (key) => {
