@@ -118,7 +118,7 @@ func (rs *responses) runAddComment(tx *timeline.Tx, in *newComment) (comment, er
 
 func (rs *responses) addNewComment(tx *timeline.Tx, p *post.Post, in *newComment, value post.Comment) (seq uint64, _ error) {
 	if in.ReplyTo != 0 && in.Answers == "" {
-		return 0, problem.Invalid.Errorf("reply_to must be the ID of a comment on this post")
+		return 0, problem.At("reply_to", problem.Invalid.Errorf("reply_to must be the ID of a comment on this post"))
 	}
 	if err := checkResponseLimit(p, p.Comments, "comments"); err != nil {
 		return 0, err

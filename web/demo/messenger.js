@@ -49,7 +49,7 @@ function tabs(s) {
     ['chats', 'chat', 'Chats', watch(s.store.conversations).unread],
     ['moments', 'moments', 'Moments', watch(feedOf(s, 'moments')).newCount],
     ['home', 'home', 'Home', watch(feedOf(s, 'home')).newCount],
-    ['people', 'people', 'People', s.friends('incoming').length],
+    ['people', 'people', 'People', s.friends('incoming').length + s.followRequests().length],
     ['notices', 'bell', 'Notices', unreadNotices(s)],
   ]);
   const open = (/** @type {Session['place']['tab']} */ tab) => {

@@ -37,7 +37,7 @@ export function noticesScreen(s) {
       null,
       h('header.screen-title', null, h('h2', null, 'Notices'), unreadNotices(s) > 0 && button('Mark all read', readAll)),
       watch(activity).items.length > 0 && h('section.card.rows.bounded', { 'aria-label': 'Activity' }, h('h3', null, 'Activity'), rows(activity, (group) => activityRow(s, group))),
-      rows(notices, (notice) => noticeCard(s, notice), emptyState('bell', 'No broadcasts', 'Those from the Operator page arrive here.')),
+      rows(notices, (notice) => noticeCard(s, notice), emptyState('bell', 'No broadcasts', 'Those sent from the console arrive here.')),
     ),
   );
 }

@@ -1,5 +1,6 @@
 import { fetchToken, sampleAccounts } from './model/server.js';
 import { Session } from './model/session.js';
+import { ERASED, reworded } from './model/wording.js';
 import { messenger } from './messenger.js';
 import { avatar } from '../sdk/src/ui/content.js';
 import { bind, field, form, submit } from '../sdk/src/ui/controls.js';
@@ -16,6 +17,8 @@ export class Pane {
   /** @type {((s: Session) => void) | undefined} What a link asked for, to do once there is a session. */
   #errand;
   #gate = new Host();
+  /** Why the last user was signed out, unless they chose it. */
+  #farewell = '';
   #name;
 
   /** @param {string} name */
@@ -31,18 +34,21 @@ export class Pane {
   async start(user) {
     this.suspend();
     this.user = user;
+    this.#farewell = '';
     sessionStorage.setItem(this.#storageKey, user);
     const session = await this.#gate.attempt(() => Session.start(this.#name, user));
     if (this.user !== user || this.session) return session?.store.close();
     this.session = session;
     if (!session) this.user = undefined;
-    session?.store.client.on('erased', () => this.#gate.tell('This user has been erased.'));
-    session?.store.onForgotten(() => {
+    const end = (/** @type {string} */ farewell) => {
       if (this.session !== session) return;
+      this.#farewell = farewell;
       sessionStorage.removeItem(this.#storageKey);
       this.suspend();
       redraw();
-    });
+    };
+    session?.store.client.on('banned', () => end('This account is banned. Nothing that was waiting has been sent.'));
+    session?.store.onForgotten(({ erased }) => end(erased ? ERASED : ''));
     if (this.#errand) this.whenSignedIn(this.#errand);
   }
 
@@ -72,7 +78,7 @@ export class Pane {
 
   /** @param {string} user */
   async #signIn(user) {
-    if (!(await this.#gate.attempt(() => fetchToken(user)))) return;
+    if (!(await this.#gate.attempt(() => reworded('login', fetchToken(user))))) return;
     this.typedUser = '';
     await this.start(user);
   }
@@ -87,6 +93,7 @@ export class Pane {
         h('img.gate-logo', { src: 'demo/logo.svg', alt: '' }),
         h('h2', null, 'Welcome to the demo'),
         h('p.muted', null, 'Pick a sample account, or make up a user ID. There are no passwords here.'),
+        this.#farewell && h('p.farewell', { role: 'alert' }, this.#farewell),
         h(
           '.accounts',
           null,

@@ -159,8 +159,8 @@ describe('the demo’s features', needsChromium, () => {
     await operator.root.getByText('sample-otter').waitFor(gone);
     await operator.root.locator('.person', { hasText: 'bob' }).click();
     await operator.root.getByRole('switch', { name: 'Banned' }).click();
-    await bob.root.locator('.toast', { hasText: 'banned' }).waitFor();
-    await bob.status('Offline').waitFor();
+    await bob.root.getByRole('alert').getByText('banned').waitFor();
+    await bob.field('Your own user ID').waitFor();
 
     await operator.press('Erase user');
     await operator.press('Erase user', operator.dialog);

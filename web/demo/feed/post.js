@@ -7,14 +7,13 @@ import { confirmFirst, dialog } from '../../sdk/src/ui/dialog.js';
 import { h, watch } from '../../sdk/src/ui/dom.js';
 import { dayAndTime } from '../../sdk/src/ui/format.js';
 import { icon } from '../../sdk/src/ui/icons.js';
-import { rows, statusNote } from '../../sdk/src/ui/list.js';
+import { statusNote } from '../../sdk/src/ui/list.js';
+import { NO_POST, listed } from '../model/wording.js';
 import { audienceControls, audienceNote, audienceOf, namesNobody, visibilityOf } from './audience.js';
-import { comments, discussionOf } from './comments.js';
+import { comments, startComment } from './comments.js';
 
 /** @import {Post} from '../../sdk/src/index.js' */
 /** @import {Session} from '../model/session.js' */
-
-const UNAVAILABLE = 'This post is not available.';
 
 /**
  * @param {Session} s
@@ -30,7 +29,7 @@ export function postCard(s, post) {
     'article.card.post',
     { key: post.id },
     body(s, post, actions),
-    post.repost_of && h('.original', null, post.repost ? body(s, post.repost) : h('p.muted', null, UNAVAILABLE)),
+    post.repost_of && h('.original', null, post.repost ? body(s, post.repost) : h('p.muted', null, NO_POST)),
     footer(s, post),
     comments(s, post),
   );
@@ -44,7 +43,7 @@ export function postCard(s, post) {
 function body(s, post, actions) {
   const notes = [post.repost_of && ' · reposted', post.edited_at && ' · edited', post.score !== undefined && ` · score ${post.score.toFixed(2)}`];
   const showHashtag = (/** @type {string} */ hashtag) =>
-    s.open(() => dialog(s, `#${hashtag}`, rows(s.store.list('hashtag.list', { hashtag, limit: 20 }), (other) => postCard(s, other), 'No public post has it.')));
+    s.open(() => dialog(s, `#${hashtag}`, listed(s, 'hashtag.list', { hashtag, limit: 20 }, (other) => postCard(s, other), 'No public post has it.')));
   return [
     h(
       'header.line',
@@ -74,16 +73,27 @@ function footer(s, post) {
   const { id, liked } = post;
   const likers = post.recent_likes.map((user) => (user === s.user ? 'you' : s.name(user)));
   const others = post.like_count > likers.length ? ` and ${post.like_count - likers.length} more` : '';
-  const like = { 'aria-label': 'Like', 'aria-pressed': liked, onclick: () => s.act(liked ? 'like.remove' : 'like.add', { post: id }) };
-  const showLikes = () => s.open(() => dialog(s, 'Likes', h('.rows', null, rows(s.store.list('like.list', { post: id }), ({ user }) => personRow(s, user, user)))));
+  const like = { 'aria-pressed': liked, onclick: () => s.act(liked ? 'like.remove' : 'like.add', { post: id }) };
+  const showLikes = () => s.open(() => dialog(s, 'Likes', h('.rows', null, listed(s, 'like.list', { post: id }, ({ user }) => personRow(s, user, user)))));
   return h(
     'footer.line',
     null,
-    h('button.tally.like', like, icon('heart'), post.like_count || 'Like'),
-    h('button.tally', { 'aria-label': 'Comment', onclick: () => (discussionOf(s, id).open = true) }, icon('chat'), post.comment_count || 'Comment'),
-    post.feed === 'home' && h('button.tally', { 'aria-label': 'Repost', onclick: () => showRepost(s, post) }, icon('repost'), post.repost_count || 'Repost'),
+    tally('heart', 'Like', post.like_count, like),
+    tally('chat', 'Comment', post.comment_count, { onclick: (/** @type {Event} */ event) => startComment(s, id, event) }),
+    post.feed === 'home' && tally('repost', 'Repost', post.repost_count, { onclick: () => showRepost(s, post) }),
     likers.length > 0 && h('button.likers.clip', { onclick: showLikes }, `Liked by ${likers.join(', ')}${others}`),
   );
+}
+
+/**
+ * A button that shows how many have done the same, and says what it does until someone has.
+ * @param {import('../../sdk/src/ui/icons.js').IconName} glyph
+ * @param {string} verb
+ * @param {number} n
+ * @param {object} props
+ */
+function tally(glyph, verb, n, props) {
+  return h(`button.tally.${verb.toLowerCase()}-button`, { ...props, 'aria-label': n ? `${verb} ${n}` : undefined }, icon(glyph), n || verb);
 }
 
 /**
@@ -93,7 +103,7 @@ function footer(s, post) {
 export function showPost(s, id) {
   s.open(() => {
     const { value, ...status } = watch(s.store.item('post.get', { post: id }));
-    return dialog(s, 'Post', value ? postCard(s, value) : status.loaded ? h('p.muted', null, UNAVAILABLE) : statusNote(status));
+    return dialog(s, 'Post', value ? postCard(s, value) : status.loaded ? h('p.muted', null, NO_POST) : statusNote(status));
   });
 }
 

@@ -7,6 +7,7 @@ import { count } from '../../sdk/src/ui/format.js';
 import { icon } from '../../sdk/src/ui/icons.js';
 import { rows } from '../../sdk/src/ui/list.js';
 import { refusal } from '../../sdk/src/ui/refusal.js';
+import { listed, withReason } from '../model/wording.js';
 import { audienceControls, audienceOf, namesNobody, visibilityOf } from './audience.js';
 import { postCard } from './post.js';
 
@@ -60,7 +61,7 @@ export function feedScreen(s, name) {
       null,
       h('header.screen-title', null, h('h2', null, WORDING[name].title), state.search.box('Search posts'), segments({ '': 'Latest', top: 'Top' }, state.ranking, rank)),
       query
-        ? rows(s.store.list('search', { q: query, in: 'posts' }), card, 'No post has those words.')
+        ? listed(s, 'search', { q: query, in: 'posts' }, card, 'No post has those words.')
         : [postComposer(s, name), unsent(s, name), rows(feedOf(s, name), card, emptyState(name, 'No posts yet', WORDING[name].empty))],
     ),
   );
@@ -76,7 +77,7 @@ function unsent(s, name) {
   return watch(s.store.sends).map((send) => {
     const isPost = send.op === 'post.create' && send.data.feed === name;
     if (!isPost && !(send.op === 'comment.add' && send.error && !shown.includes(send.data.post))) return undefined;
-    const note = refusal(s.store, send, isPost && !send.data.repost ? stateOf(s, name).writing : undefined) ?? h('p.muted', null, 'Waiting to be posted');
+    const note = refusal(s.store, withReason(send), isPost && !send.data.repost ? stateOf(s, name).writing : undefined) ?? h('p.muted', null, 'Waiting to be posted');
     return h('.card.stranded', { key: send.id }, h('p.text', null, send.data.text), note);
   });
 }
@@ -91,7 +92,8 @@ function postComposer(s, feed) {
   const audience = writing.draft.audience ?? audienceOf(writing.draft.visibility);
   const controls = audienceControls(s, audience, (changed) => writing.change({ audience: changed }));
   const people = s.known().map((id) => s.person(id));
-  const ready = writing.ready && !namesNobody(audience);
+  // A file that finished after the post had gone would land in a new draft, whose audience is all friends.
+  const ready = writing.ready && !writing.uploading && !namesNobody(audience);
   const publish = () => ready && writing.send('post.create', { feed, visibility: visibilityOf(audience), mentions: findMentions(writing.draft.text, people) });
   const onkeydown = (/** @type {KeyboardEvent} */ event) => event.key === 'Enter' && (event.ctrlKey || event.metaKey) && !composing(event) && publish();
   return form(
@@ -100,6 +102,6 @@ function postComposer(s, feed) {
     h('.line', null, avatar(s.person(s.user)), h('textarea', { ...writing.input(), rows: 2, placeholder: prompt, 'aria-label': prompt, onkeydown, onpaste: writing.paste })),
     writing.tray(),
     controls.users,
-    h('footer.line', null, writing.picker(), feed === 'moments' && controls.mode, h('span.grow'), submit('Post', !ready)),
+    h('footer.line', null, writing.picker(), feed === 'moments' && controls.mode, h('span.grow.muted', { role: 'status' }, writing.uploading && 'Uploading…'), submit('Post', !ready)),
   );
 }

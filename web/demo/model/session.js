@@ -7,11 +7,14 @@ import { goTo, placeOf } from '../ui/navigation.js';
 import { explain } from '../../sdk/src/ui/trouble.js';
 import { answerAsBot } from './bot.js';
 import { PATIENCE_MS, fetchToken, sampleAccounts, serverUrl } from './server.js';
+import { reworded } from './wording.js';
 
 /** @import {Operations} from '../../sdk/src/index.js' */
 
 /** One signed-in user: their store, and what they are looking at. */
 export class Session extends Host {
+  /** A signal for work that closing a dialog must not cancel. */
+  lasting = new AbortController().signal;
   #who;
   /** @type {Map<string, any>} */
   #kept = new Map();
@@ -90,7 +93,7 @@ export class Session extends Host {
   act(op, data, cancel) {
     return this.attempt(async (signal) => {
       if (this.offline) throw new Error('You are offline. Switch back online and try again.');
-      return this.store.call(op, data, { signal });
+      return reworded(op, this.store.call(op, data, { signal }));
     }, cancel);
   }
 
@@ -101,7 +104,7 @@ export class Session extends Host {
    */
   async upload(file, signal, options) {
     if (this.offline) throw new Error('You are offline. Switch back online to add a file.');
-    return this.store.client.upload(file, { signal, ...options });
+    return reworded('file.upload', this.store.client.upload(file, { signal, ...options }));
   }
 
   /**
@@ -113,7 +116,7 @@ export class Session extends Host {
       const isPicture = PICTURE_TYPES.includes(file.type) && (await createImageBitmap(file).catch(() => undefined));
       if (!isPicture) throw new Error(`“${file.name}” is not a picture that can be shown. Choose a PNG, JPEG, GIF or WebP file.`);
       return (await this.upload(file, signal, { attached: true })).url;
-    });
+    }, this.lasting);
   }
 
   /** @param {string} id */
@@ -141,11 +144,16 @@ export class Session extends Host {
     return whole(this.store.list('following.list', { user: this.user, limit: 500 })).map(({ user }) => user);
   }
 
+  /** Those who wait for the user to approve them as followers. */
+  followRequests() {
+    return whole(this.store.list('follower.list', { user: this.user, state: 'requested', limit: 500 })).map(({ user }) => user);
+  }
+
   blocked() {
     return whole(this.store.list('block.list', { limit: 500 })).map(({ user }) => user);
   }
 
-  /** Everyone worth suggesting, since a user cannot list the others. */
+  /** Those whom the user is likely to write to or mention. */
   known() {
     const peers = watch(this.store.conversations).items.flatMap(({ peer }) => peer ?? []);
     const ids = new Set([...this.friends('friends'), ...peers, ...this.following(), ...sampleAccounts.map(({ id }) => id)]);

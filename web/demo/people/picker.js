@@ -1,19 +1,44 @@
 import { avatar } from '../../sdk/src/ui/content.js';
-import { checkbox } from '../../sdk/src/ui/controls.js';
+import { bind, checkbox } from '../../sdk/src/ui/controls.js';
 import { h } from '../../sdk/src/ui/dom.js';
 
+/** @import {Session} from '../model/session.js' */
+
+// More than this would not be seen at once.
+const FEW = 8;
+
 /**
- * @param {import('../model/session.js').Session} s
+ * Those whose name or ID has a text in it, whatever the case and accents.
+ * @param {Session} s
+ * @param {string[]} ids
+ * @param {string} text
+ */
+export function matching(s, ids, text) {
+  const fold = (/** @type {string} */ words) => words.normalize('NFKD').replace(/\p{M}/gu, '').toLowerCase();
+  const wanted = fold(text.trim());
+  return wanted ? ids.filter((id) => fold(`${s.name(id)}\n${id}`).includes(wanted)) : ids;
+}
+
+/**
+ * @param {Session} s
  * @param {string} label
  * @param {string[]} ids
  * @param {import('../../sdk/src/ui/controls.js').Choices} chosen
  */
 export function peoplePicker(s, label, ids, chosen) {
+  const state = s.keep(`picker ${label} ${Boolean(s.dialog)}`, () => ({ filter: '' }));
+  const many = ids.length > FEW;
+  const shown = matching(s, ids, many ? state.filter : '');
+  const ticked = ids.filter((id) => chosen.has(id));
+  // Enter would submit the form around it.
+  const onkeydown = (/** @type {KeyboardEvent} */ event) => event.key === 'Enter' && event.preventDefault();
   return h(
-    'fieldset.choices',
-    null,
+    'fieldset.people-picker',
+    { key: label, removed: () => (state.filter = '') },
     h('legend', null, label),
-    ids.map((id) => h('label.choice', { key: id }, checkbox(chosen, id), avatar(s.person(id), 'small'), h('span.clip', null, s.name(id)))),
-    ids.length === 0 && h('p.muted', null, 'Nobody to choose from yet.'),
+    many && h('input.search', { ...bind(state, 'filter'), type: 'search', placeholder: 'Filter by name', 'aria-label': 'Filter by name', onkeydown }),
+    h('.choices', null, shown.map((id) => h('label.choice', { key: id }, checkbox(chosen, id), avatar(s.person(id), 'small'), h('span.clip', null, s.name(id))))),
+    shown.length === 0 && h('p.muted', null, many ? 'Nobody has that name.' : 'Nobody to choose from yet.'),
+    many && ticked.length > 0 && h('p.muted.clip', null, `${ticked.length} chosen: ${ticked.map((id) => s.name(id)).join(', ')}`),
   );
 }

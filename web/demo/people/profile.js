@@ -3,8 +3,8 @@ import { postCard } from '../feed/post.js';
 import { avatar } from '../../sdk/src/ui/content.js';
 import { button, iconButton, segments } from '../../sdk/src/ui/controls.js';
 import { dialog } from '../../sdk/src/ui/dialog.js';
-import { h } from '../../sdk/src/ui/dom.js';
-import { rows } from '../../sdk/src/ui/list.js';
+import { h, watch } from '../../sdk/src/ui/dom.js';
+import { NO_USER, listed } from '../model/wording.js';
 import { blockButton, followButton, friendButtons } from './relations.js';
 import { showReport } from '../../sdk/src/ui/report.js';
 
@@ -20,14 +20,15 @@ export function showProfile(s, id) {
     blockButton(s, id),
     iconButton('flag', 'Report this user', () => showReport(s, { user: id })),
   ];
-  s.open(() =>
-    dialog(
+  s.open(() => {
+    if (watch(s.store.item('user.get', { user: id })).error?.code === 'not_found') return dialog(s, 'Profile', h('p.muted', null, NO_USER));
+    return dialog(
       s,
       'Profile',
       h('.hero', null, avatar(s.withPresence(id), 'large'), h('h3.text', null, s.name(id)), h('p.muted.text', null, id)),
       id !== s.user && h('.actions.centred', null, actions()),
       segments({ home: 'Posts', moments: 'Moments' }, feed, (chosen) => (feed = chosen)),
-      rows(s.store.list('post.list', { user: id, feed, limit: 10 }), (post) => postCard(s, post), 'There are none that you can see.'),
-    ),
-  );
+      listed(s, 'post.list', { user: id, feed, limit: 10 }, (post) => postCard(s, post), 'There are none that you can see.'),
+    );
+  });
 }

@@ -1,4 +1,4 @@
-import { button } from '../../sdk/src/ui/controls.js';
+import { button, iconButton } from '../../sdk/src/ui/controls.js';
 import { confirmFirst } from '../../sdk/src/ui/dialog.js';
 
 /** @import {Session} from '../model/session.js' */
@@ -28,8 +28,31 @@ export function friendButtons(s, id) {
  * @param {string} id
  */
 export function followButton(s, id) {
-  const following = s.following().includes(id);
-  return button(following ? 'Unfollow' : 'Follow', () => s.act(following ? 'follow.remove' : 'follow.add', { user: id }));
+  // The server lists no requests that a user has made, and does not say when one is declined.
+  const requested = s.keep('follows requested', () => new Set());
+  const add = async () => (await s.act('follow.add', { user: id }))?.state === 'requested' && requested.add(id);
+  const remove = async () => (await s.act('follow.remove', { user: id })) && requested.delete(id);
+  if (!s.following().includes(id)) return requested.has(id) ? button('Cancel follow request', remove) : button('Follow', add);
+  requested.delete(id);
+  return button('Unfollow', remove);
+}
+
+/**
+ * The answers to someone who has asked to follow the user.
+ * @param {Session} s
+ * @param {string} id
+ */
+export function followRequestButtons(s, id) {
+  return [button('Approve', () => s.act('follower.put', { user: id }), 'primary'), button('Decline', () => s.act('follower.remove', { user: id }))];
+}
+
+/**
+ * @param {Session} s
+ * @param {string} id
+ */
+export function removeFollowerButton(s, id) {
+  const remove = () => confirmFirst(s, 'Remove follower', 'They are not told.', () => s.act('follower.remove', { user: id }));
+  return iconButton('close', `Remove ${s.name(id)} from your followers`, remove);
 }
 
 /**

@@ -46,7 +46,7 @@ func (s *script) addAccounts() {
 		s.err = json.Unmarshal(file, &accounts)
 	}
 	for _, account := range accounts {
-		s.put(operator, "/v1/admin/users/"+account.ID, object{"name": account.Name})
+		s.put(operator, "/v1/admin/users/"+account.ID, object{"name": account.Name, "privacy": object{"discoverable": true}})
 	}
 }
 
@@ -123,7 +123,7 @@ func (s *script) addNotice() {
 	s.post(operator, "/v1/admin/tags/samples/users", object{"add": []string{otter, fox, panda, heron}})
 	s.post(operator, "/v1/admin/notices", object{
 		"title":    "A sample broadcast",
-		"text":     "This went to everyone with the tag “samples”. Send your own from the Operator page.",
+		"text":     "This went to everyone with the tag “samples”. Send your own from the console.",
 		"audience": object{"tags": []string{"samples"}},
 	})
 }

@@ -37,6 +37,10 @@ export class Writing {
     return this.draft.text.trim() !== '' || this.draft.attachments.length > 0;
   }
 
+  get uploading() {
+    return this.#uploading.size > 0;
+  }
+
   /** The props of its text box. */
   input() {
     return { value: this.draft.text, dir: 'auto', autocomplete: 'off', oninput: (/** @type {any} */ event) => this.change({ text: event.target.value }) };
