@@ -13,10 +13,11 @@ import (
 	"github.com/imserver/imserver/cmd/imserver/internal/bench"
 )
 
-const benchUsage = `Usage: imserver bench chat|group|mixed|channel|feed|notice|connect [flags]
+const benchUsage = `Usage: imserver bench chat|group|mixed|channel|feed|notice|connect|bystander|operations [flags]
 
 Loads a running server and checks delivery. The users and messages that it makes
-stay there, so use a server that you can throw away, run with --rate-limit 0.
+stay there, so use a server that you can throw away, run with --rate-limit 0
+for all but bystander.
 
 imserver bench chat --help explains that benchmark's flags.
 `
@@ -29,7 +30,7 @@ func runBench(ctx context.Context, args []string, c console) error {
 	flags := newFlags("bench " + args[0])
 	benchmark := benchFlags(ctx, args[0], flags, c)
 	if benchmark == nil {
-		return fmt.Errorf("unknown benchmark %q; there are chat, group, mixed, channel, feed, notice and connect", args[0])
+		return fmt.Errorf("unknown benchmark %q; there are chat, group, mixed, channel, feed, notice, connect, bystander and operations", args[0])
 	}
 	var at remote
 	at.flags(flags)
@@ -83,8 +84,28 @@ func benchFlags(ctx context.Context, name string, flags *flag.FlagSet, c console
 		return b
 	case "connect":
 		return connectFlags(ctx, flags, c)
+	case "bystander":
+		b := new(bench.Bystander)
+		tableFlags(flags, &b.Operations, &b.Seed)
+		bystanderFlags(flags, &b.Bystanders)
+		flags.DurationVar(&b.Duration, "duration", time.Second, "how long each operation is called")
+		flags.Float64Var(&b.Scale, "scale", 1, "`share` of each limit that the states and the requests reach")
+		flags.IntVar(&b.RateLimit, "rate-limit", 50, "`writes` a second that the server allows a user")
+		return b
+	case "operations":
+		b := new(bench.Operations)
+		tableFlags(flags, &b.Operations, &b.Seed)
+		flags.IntVar(&b.Size, "size", 100, "`items` in each list of the small store")
+		flags.IntVar(&b.Samples, "samples", 25, "`requests` behind each median")
+		return b
 	}
 	return nil
+}
+
+func tableFlags(flags *flag.FlagSet, operations *[]string, seed *uint64) {
+	*operations = []string{"*"}
+	listFlag(flags, operations, "operations", "`names` of the operations to run, separated by commas; * matches any text (default all)")
+	flags.Uint64Var(seed, "seed", 1, "`number` from which the inputs are drawn")
 }
 
 func trafficFlags(flags *flag.FlagSet, t *bench.Traffic) {

@@ -41,7 +41,7 @@ func Run(ctx context.Context, target Target, b Benchmark) (Report, error) {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 1024}
 	defer transport.CloseIdleConnections()
 	r := &runner{Target: target, http: &http.Client{Transport: transport}}
-	r.report = Report{Users: "bench-" + strings.ToLower(rand.Text()[:6]) + "-", Faults: map[string]int{}}
+	r.report = Report{Users: "bench-" + strings.ToLower(rand.Text()[:6]) + "-", Faults: map[string]int{}, Skipped: map[string]string{}}
 	r.admin = client.NewAdmin(target.Server, target.AdminKey, client.WithHTTPClient(r.http))
 	if _, err := r.admin.Status(ctx); err != nil {
 		return Report{}, fmt.Errorf("asking the server for its status: %w", err)
@@ -49,7 +49,7 @@ func Run(ctx context.Context, target Target, b Benchmark) (Report, error) {
 	err := b.run(ctx, r)
 	r.report.Reconnects = r.reconnects.Load()
 	if err == nil && len(r.report.Faults) > 0 {
-		err = fmt.Errorf("delivery was not whole; the first fault: %s", r.report.FirstFault)
+		err = fmt.Errorf("the run had faults; the first: %s", r.report.FirstFault)
 	}
 	return r.report, err
 }

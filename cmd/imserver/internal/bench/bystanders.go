@@ -54,7 +54,7 @@ func (by *bystanderChat) during(ctx context.Context, name string, load func() er
 			for i, due := 0, began; i == 0 || sleep(loading, time.Until(due)) == nil; i++ {
 				sent := due
 				chatting.Go(func() {
-					if rm.deliver(ctx, rm.members[i%bystanderCount].conn.Client, defaultSize) {
+					if rm.deliver(ctx, rm.members[i%len(rm.members)].conn.Client, defaultSize) {
 						m.finished(sent)
 					}
 				})

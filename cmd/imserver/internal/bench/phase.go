@@ -22,6 +22,7 @@ const (
 
 	metricCPU         = "process_cpu_seconds_total"
 	metricMemory      = "process_resident_memory_bytes"
+	metricAllocated   = "go_memstats_alloc_bytes_total"
 	metricInboxWrites = "imserver_feed_inbox_writes_total"
 )
 

@@ -19,6 +19,42 @@ type Report struct {
 	Reconnects int64          `json:"reconnects"` // sockets that were lost and replaced
 	Faults     map[string]int `json:"faults"`
 	FirstFault string         `json:"first_fault,omitempty"`
+
+	// Only the benchmarks of every operation have these.
+	Rows    []Row             `json:"operations,omitempty"` // the worst first
+	Columns []string          `json:"-"`                    // the names of each row's figures, in order
+	Skipped map[string]string `json:"skipped,omitempty"`    // why each of these rows was not run
+}
+
+// A Row has the figures of one operation on one state.
+type Row struct {
+	Name    string             `json:"name"`
+	With    string             `json:"with,omitempty"` // the operations that prepare and undo each request
+	Figures map[string]float64 `json:"figures"`
+}
+
+// addRow takes the figures in the order of the report's columns.
+func (r *runner) addRow(of row, figures ...float64) {
+	added := Row{Name: of.name(), With: strings.TrimSpace(of.before + " " + of.after), Figures: map[string]float64{}}
+	for i, column := range r.report.Columns {
+		added.Figures[column] = round(figures[i])
+	}
+	r.report.Rows = append(r.report.Rows, added)
+}
+
+func (r Report) rowLines() []string {
+	lines := []string{"", "operation (state)\t" + strings.Join(r.Columns, "\t") + "\twith"}
+	for _, row := range r.Rows {
+		line := row.Name
+		for _, column := range r.Columns {
+			line += fmt.Sprintf("\t%.10g", row.Figures[column])
+		}
+		lines = append(lines, line+"\t"+row.With)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Skipped)) {
+		lines = append(lines, fmt.Sprintf("skipped %s: %s", name, r.Skipped[name]))
+	}
+	return lines
 }
 
 // A Phase is one measured step. The server's figures are those of the node that was addressed.
@@ -44,6 +80,9 @@ func (r Report) WriteText(w io.Writer) error {
 			latency = fmt.Sprintf("%.1f\t%.1f\t%.1f", l.P50, l.P99, l.Max)
 		}
 		lines = append(lines, fmt.Sprintf("%s\t%d %s\t%.0f\t%s\t%.1f\t%s", p.Name, p.Count, p.Unit, p.PerSecond, latency, p.ServerCPU, pairs(p.Extra)))
+	}
+	if len(r.Columns) > 0 {
+		lines = append(lines, r.rowLines()...)
 	}
 	faults := "none"
 	if len(r.Faults) > 0 {

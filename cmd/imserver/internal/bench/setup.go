@@ -2,10 +2,13 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/imserver/imserver/client"
 )
 
 // numbered makes the names from first up to end.
@@ -37,14 +40,27 @@ func (r *runner) importLines(ctx context.Context, lines io.Reader) (imported int
 
 // awaitFanOut waits until no fan-out is queued, for as long as the backlog keeps changing.
 func (r *runner) awaitFanOut(ctx context.Context) error {
+	return r.awaitDrained(ctx, "fan-out", func(status client.Status) int64 {
+		return status.Lanes["live"].Backlog + status.Lanes["feed"].Backlog + status.Lanes["bulk"].Backlog
+	})
+}
+
+// awaitIndex waits in the same way until search, if it is on, has caught up.
+func (r *runner) awaitIndex(ctx context.Context) error {
+	return r.awaitDrained(ctx, "search", func(status client.Status) int64 {
+		return cmp.Or(status.Search, &client.SearchStatus{}).Backlog
+	})
+}
+
+func (r *runner) awaitDrained(ctx context.Context, what string, backlogOf func(client.Status) int64) error {
 	last, changed, empty := int64(-1), time.Now(), 0
 	return await(ctx, func() (bool, error) {
 		status, err := r.admin.Status(ctx)
-		backlog := status.Lanes["live"].Backlog + status.Lanes["feed"].Backlog + status.Lanes["bulk"].Backlog
+		backlog := backlogOf(status)
 		if backlog != last {
 			last, changed, empty = backlog, time.Now(), 0
 		} else if time.Since(changed) > r.Patience {
-			return false, fmt.Errorf("fan-out has stood at a backlog of %d for %v", backlog, r.Patience)
+			return false, fmt.Errorf("%s has stood at a backlog of %d for %v", what, backlog, r.Patience)
 		}
 		// Shards are counted one after another, so work that hops between them can hide from one count.
 		empty++
