@@ -1,6 +1,7 @@
 // The demo outside its chat: posts, comments, people, the account, and what a ban or an erasure does.
 import assert from 'node:assert/strict';
 import { after, afterEach, before, describe, test } from 'node:test';
+import { isDeepStrictEqual } from 'node:util';
 import axe from 'axe-core';
 import { numbered } from './support/clients.js';
 import { savedText } from './support/saved.js';
@@ -241,8 +242,8 @@ describe('the demo outside its chat', needsChromium, () => {
     }
     await shy.root.getByRole('switch', { name: 'Suggest me to others' }).click();
     await shy.press('Close');
-    await until(async () => (await as('shy', 'GET', 'me')).privacy.discoverable);
-    assert.deepEqual((await as('shy', 'GET', 'me')).privacy, { messages: 'request', invites: 'contacts', follows: 'request', discoverable: true });
+    const chosen = { messages: 'request', invites: 'contacts', follows: 'request', discoverable: true };
+    await until(async () => isDeepStrictEqual((await as('shy', 'GET', 'me')).privacy, chosen));
 
     await me.tab('People').click();
     await section(me, 'Suggestions').locator('.person', { hasText: 'shy' }).click();
@@ -338,13 +339,17 @@ describe('the demo outside its chat', needsChromium, () => {
 
     test('with text at twice its size, nothing is wider than the screen', async () => {
       // As a phone's setting for large text does, this scales the type and not the boxes.
-      await otter.page.evaluate(() => {
-        const enlarge = ({ style, cssRules = [], styleSheet }) => {
+      const scale = await otter.page.evaluate(() => {
+        const size = () => parseFloat(getComputedStyle(document.body).fontSize);
+        const usual = size();
+        const enlarge = ({ style, cssRules = [] }) => {
           if (style?.fontSize.endsWith('px')) style.fontSize = `${parseFloat(style.fontSize) * 2}px`;
-          [...cssRules, ...(styleSheet ? [styleSheet] : [])].forEach(enlarge);
+          [...cssRules].forEach(enlarge);
         };
-        [...document.styleSheets].forEach(enlarge);
+        [...document.styleSheets, ...document.adoptedStyleSheets].forEach(enlarge);
+        return size() / usual;
       });
+      assert.equal(scale, 2);
       const found = [];
       await tour(async (name) => {
         const tooWide = await otter.root.locator('html, .top-bar, .pane, .gate, .device-bar, .screen, .card, .bounded, .dialog-body').evaluateAll(
