@@ -35,17 +35,10 @@ typedef Json = Map<String, dynamic>;
 
 DateTime? _time(Object? text) => text == null ? null : DateTime.parse(text as String);
 `)
-	calls := slices.DeleteFunc(slices.Clone(g.routes), func(r clientRoute) bool { return !r.onSocket || !r.isCall })
-	var creating, repeatable []string
+	calls, creating, repeatable := g.socketCalls()
 	b.WriteString("\n/// A typed method for each operation.\nmixin Operations {\n  Future<Json> call(String op, [Json fields = const {}]);\n")
 	for _, r := range calls {
 		d.writeMethod(b, r)
-		if r.creates() {
-			creating = append(creating, r.id)
-		}
-		if r.repeatable() {
-			repeatable = append(repeatable, r.id)
-		}
 	}
 	fmt.Fprintf(b, "}\n\n/// The operations that take a `client_id`.\nconst creatingOperations = {%s};\n", listed(creating, "'%s'"))
 	fmt.Fprintf(b, "\n/// Those that may be sent again when their outcome is unknown.\nconst repeatableOperations = {%s};\n", listed(repeatable, "'%s'"))

@@ -87,6 +87,7 @@ func Generate(table []api.Operation) (map[string][]byte, error) {
 		"sdk/python/src/imserver/operations.py": python.operations(),
 		"sdk/python/src/imserver/_routes.py":    python.routeTable(),
 		"sdk/dart/lib/src/api.g.dart":           g.dart(),
+		"sdk/kotlin/src/main/kotlin/Api.g.kt":   g.kotlin(),
 		"client/operations.go":                  goMethods,
 		"client/types.go":                       goTypes,
 	}, errors.Join(g.faults...)

@@ -22,6 +22,7 @@ type clientRoute struct {
 	onSocket              bool
 	uploads               bool
 	isCall                bool // JSON both ways
+	withheld              bool // a token that may not read the response gets an empty object
 }
 
 func (g *generator) addClientRoute(op api.Operation, id string, takes reflect.Type, answer *schema) {
@@ -32,6 +33,7 @@ func (g *generator) addClientRoute(op api.Operation, id string, takes reflect.Ty
 	r := clientRoute{
 		id: id, method: method, path: path, doc: op.Description.Text, request: g.inline(takes, request), response: answer,
 		admin: op.Access == api.ForAdmin, onSocket: op.Name != "", uploads: op.Description.Uploads != nil,
+		withheld: op.Showing.Readers != nil && op.Showing.Fields == nil,
 	}
 	hasJSONBody := false
 	for _, f := range tags.Fields(takes) {
@@ -46,6 +48,20 @@ func (g *generator) addClientRoute(op api.Operation, id string, takes reflect.Ty
 	}
 	r.isCall = answer != nil && (!r.uploads || hasJSONBody)
 	g.routes = append(g.routes, r)
+}
+
+// socketCalls returns what a user's client calls over its socket, and the IDs of those that create and that may be repeated.
+func (g *generator) socketCalls() (calls []clientRoute, creating, repeatable []string) {
+	calls = slices.DeleteFunc(slices.Clone(g.routes), func(r clientRoute) bool { return !r.onSocket || !r.isCall })
+	for _, r := range calls {
+		if r.creates() {
+			creating = append(creating, r.id)
+		}
+		if r.repeatable() {
+			repeatable = append(repeatable, r.id)
+		}
+	}
+	return calls, creating, repeatable
 }
 
 func (r clientRoute) inPath(field string) bool { return strings.Contains(r.path, "{"+field+"}") }

@@ -1,4 +1,4 @@
-// Package clients holds the Go, JavaScript, Python and Dart clients to one set of scenarios.
+// Package clients holds the Go, JavaScript, Python, Dart and Kotlin clients to one set of scenarios.
 //
 // A scenario sees a client through its driver, a small program that is given a URL and a user, and takes
 // its tokens from that URL's /token. The driver sends a message for each line "CONV TEXT" that it reads,
@@ -12,4 +12,6 @@
 //	channel reset
 //	outbox sent TEXT
 //	outbox failed CODE
+//
+// Kotlin's driver is among the tests of sdk/kotlin, so that one run of its slow compiler makes both.
 package clients

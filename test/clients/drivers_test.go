@@ -37,6 +37,18 @@ var languages = map[string]func(*testing.T) driver{
 		}
 		return program(t, dart, compiled)
 	},
+	"Kotlin": func(t *testing.T) driver {
+		java := testenv.Program(t, "java")
+		testenv.Program(t, "mvn")
+		var complaints strings.Builder
+		build := exec.Command("../../scripts/kotlin", "driver")
+		build.Stderr = &complaints
+		arguments, err := build.Output()
+		if err != nil {
+			t.Fatalf("%v: %s", err, &complaints)
+		}
+		return program(t, java, strings.Split(strings.TrimSpace(string(arguments)), "\n")...)
+	},
 }
 
 func program(t *testing.T, path string, arguments ...string) driver {
