@@ -8,7 +8,7 @@ build:
 dist:
 	@scripts/dist
 
-# The OpenAPI document and the types and routes of the Go, JavaScript, Python and Dart clients, from the table of operations.
+# The OpenAPI document and the types and routes of the Go, JavaScript, Python, Dart and Kotlin clients, from the table of operations.
 generate:
 	go test ./gateway -count=1 -vet=off -run '^TestGeneratedFilesAreFresh$$' -generate
 
@@ -30,7 +30,7 @@ chaos:
 fuzz:
 	@scripts/fuzz
 
-# gofmt, golangci-lint, ESLint, tsc, ruff, mypy and dart analyze.
+# gofmt, golangci-lint, ESLint, tsc, ruff, mypy, dart analyze and ktlint.
 lint:
 	@scripts/test lint
 
