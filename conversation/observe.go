@@ -3,7 +3,6 @@ package conversation
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -146,18 +145,6 @@ func ScopeOf(s timeline.Source, user, name string) (Scope, error) {
 		return Scope{host.Name, m.Hidden + 1}, nil
 	}
 	return Scope{host.Name, m.Floor() + 1}, nil
-}
-
-// Scopes returns what a user may read of each of their direct chats, groups and channels.
-func Scopes(s timeline.Source, user string) []Scope {
-	convs := slices.DeleteFunc(chatlist.ConversationsOf(s, user), func(c conv.Conv) bool { return c.Kind == conv.Thread })
-	scopes := timeline.Map(s, convs, func(c conv.Conv) Scope {
-		if m, found := membership.Find(s, c, user); found {
-			return Scope{c.Name, m.Floor() + 1}
-		}
-		return Scope{}
-	})
-	return slices.DeleteFunc(scopes, func(scope Scope) bool { return scope.Conv == "" })
 }
 
 // Audience returns those who are told of a new message, its author aside: the members of a chat or a group,

@@ -1,6 +1,7 @@
 package search_test
 
 import (
+	"flag"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -18,11 +20,10 @@ import (
 	"github.com/imserver/imserver/test/testenv"
 )
 
-const (
-	benchMessages = 1_000_000
-	// The reader talks with each of this many users, and each of those as much with somebody else.
-	benchPeers = 1000
-)
+var benchMessages = flag.Int("search.messages", 1_000_000, "how many messages BenchmarkMillion stores")
+
+// The reader talks with each of benchPeers users, and each of those as much with somebody else.
+const benchPeers = 1000
 
 // corpus returns the distinct lines of dialogue in the .yml files of chatterbot-corpus.
 func corpus(b *testing.B, dir string) []string {
@@ -52,10 +53,10 @@ func load(b *testing.B, s *Server, lines []string) {
 	for peer := range benchPeers {
 		from, random := s.User(fmt.Sprint("peer", peer)).ID, rand.New(rand.NewPCG(1, uint64(peer)))
 		senders.Go(func() (err error) {
-			for n := peer; n < benchMessages && err == nil; n += benchPeers {
+			for n := peer; n < *benchMessages && err == nil; n += benchPeers {
 				text := lines[random.IntN(len(lines))]
 				if n%10 == 0 {
-					text += fmt.Sprint(" ", benchMessages+n)
+					text += fmt.Sprint(" ", 1_000_000+n)
 				}
 				err = s.Call(b.Context(), from, "message.send", M{"to": []string{"reader", "other"}[random.IntN(2)], "text": text}, nil)
 			}
@@ -76,6 +77,18 @@ func timed(n int, pause time.Duration, f func(i int)) (p50, p99 float64) {
 	}
 	slices.Sort(took)
 	return took[n/2], took[n*99/100]
+}
+
+// cpuMillis returns the processor time that this process takes during f, which a busy machine hardly changes.
+func cpuMillis(b *testing.B, f func()) float64 {
+	used := func() int64 {
+		var usage syscall.Rusage
+		testenv.Must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return usage.Utime.Nano() + usage.Stime.Nano()
+	}
+	before := used()
+	f()
+	return float64(used()-before) / 1e6
 }
 
 func bytesIn(b *testing.B, dir string) (size int64) {
@@ -112,11 +125,14 @@ func BenchmarkMillion(b *testing.B) {
 	}
 
 	b.Run("build", func(b *testing.B) {
-		for b.Loop() {
-			startBuild()
-			awaitBuild()
-		}
-		b.ReportMetric(float64(b.N)*benchMessages/b.Elapsed().Seconds(), "msgs/s")
+		cpu := cpuMillis(b, func() {
+			for b.Loop() {
+				startBuild()
+				awaitBuild()
+			}
+		})
+		b.ReportMetric(1000*cpu/float64(b.N**benchMessages), "cpu-µs/msg")
+		b.ReportMetric(float64(b.N**benchMessages)/b.Elapsed().Seconds(), "msgs/s")
 		b.ReportMetric(float64(bytesIn(b, filepath.Join(data, "search")))/1e6, "index-MB")
 	})
 	b.Run("find", func(b *testing.B) {
@@ -150,7 +166,12 @@ func benchFind(b *testing.B, reader *Client) {
 	} {
 		b.Run(kind[0], func(b *testing.B) {
 			queries, results := kind[1:], 0
-			p50, p99 := timed(300, 0, func(i int) { results += len(reader.Get(path(queries[i%len(queries)])).At("items").List()) })
+			var cpu []float64
+			p50, p99 := timed(300, 0, func(i int) {
+				cpu = append(cpu, cpuMillis(b, func() { results += len(reader.Get(path(queries[i%len(queries)])).At("items").List()) }))
+			})
+			slices.Sort(cpu)
+			b.ReportMetric(cpu[len(cpu)*99/100], "p99-cpu-ms")
 			b.ReportMetric(p50, "p50-ms")
 			b.ReportMetric(p99, "p99-ms")
 			b.ReportMetric(float64(results)/300, "results")

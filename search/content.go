@@ -10,6 +10,7 @@ import (
 	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user/account"
+	"github.com/imserver/imserver/user/relation"
 )
 
 // subject names a message by its conversation and seq, or with no conversation, a post by its ID.
@@ -41,6 +42,11 @@ func momentsScope(author string) string { return "moments:" + author }
 // The terms that no text has.
 func fromTerm(user string) string   { return "@" + user }
 func threadTerm(conv string) string { return "#" + conv }
+
+// partyTerm is on the messages of a user's direct chats, and messageTerm on all messages.
+func partyTerm(user string) string { return "=" + user }
+
+const messageTerm = "!message"
 
 // teamPostTerm is on the public posts of all named teams, for a user who is in every team.
 const teamPostTerm = "!team"
@@ -75,7 +81,11 @@ func messageContent(m conversation.Content, exists bool) content {
 	if !exists {
 		return content{}
 	}
-	return content{subject{m.Conv, m.Seq}, m.ID, api.TimeOf(m.CreatedAt), m.From, m.Scope, textsOf(m.Text, m.Attachments), nil}
+	marks := []string{messageTerm}
+	if a, b, isDirect := relation.Parties(m.Scope.Conv); isDirect {
+		marks = append(marks, partyTerm(a), partyTerm(b))
+	}
+	return content{subject{m.Conv, m.Seq}, m.ID, api.TimeOf(m.CreatedAt), m.From, m.Scope, textsOf(m.Text, m.Attachments), marks}
 }
 
 func postContent(p feed.Content, exists bool) content {

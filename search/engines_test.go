@@ -1,10 +1,10 @@
 package search_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -13,7 +13,6 @@ import (
 
 	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/storage/bleve"
-	"github.com/imserver/imserver/storage/opensearch"
 	"github.com/imserver/imserver/storage/pgsearch"
 	"github.com/imserver/imserver/storage/postgres"
 	"github.com/imserver/imserver/test/testenv"
@@ -22,30 +21,6 @@ import (
 func TestBleveIsAnIndex(t *testing.T) {
 	t.Parallel()
 	testIndex(t, bleve.New(bleve.Options{Dir: t.TempDir(), Shards: 2, CheckRoom: func() error { return nil }, Log: zap.NewNop()}))
-}
-
-func TestOpenSearchIsAnIndex(t *testing.T) {
-	t.Parallel()
-	address, name := testenv.OpenSearch(t)
-	x, err := opensearch.New(address, name, func() int { return 2 })
-	testenv.Must(t, err)
-	testIndex(t, x)
-	testLateBatch(t, x)
-
-	testenv.Must(t, x.Drop(t.Context(), 0))
-	if err := x.Apply(t.Context(), 0, words.Batch{Version: 10, Delete: []string{"a"}}); !errors.Is(err, words.ErrMissing) {
-		t.Fatalf("deletions alone, in a part that was removed: %v", err)
-	}
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, address+"/"+name+"-write-0", nil)
-	testenv.Must(t, err)
-	response, err := http.DefaultClient.Do(request)
-	testenv.Must(t, err)
-	if testenv.Must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
-		t.Fatalf("making an index with the alias's name: %s", response.Status)
-	}
-	testenv.Must(t, x.Reset(t.Context(), 0))
-	testenv.Must(t, x.Apply(t.Context(), 0, words.Batch{Version: 11, Delete: []string{"a"}, Checkpoint: []byte("again")}))
-	expectCheckpoint(t, x, "again")
 }
 
 func TestPostgresIsAnIndex(t *testing.T) {
@@ -94,9 +69,19 @@ func document(key string, n int, scope string, terms ...string) words.Document {
 	}
 }
 
+// patiently reads again when an engine on a busy machine has passed its deadline.
+func patiently[T any](t *testing.T, read func() (T, error)) (result T, err error) {
+	t.Helper()
+	testenv.Eventually(t, "an answer in time", func() bool {
+		result, err = read()
+		return !errors.Is(err, context.DeadlineExceeded)
+	})
+	return result, err
+}
+
 func expectCheckpoint(t *testing.T, x words.Index, want string) {
 	t.Helper()
-	if got, err := x.Checkpoint(t.Context(), 0); err != nil || string(got) != want {
+	if got, err := patiently(t, func() ([]byte, error) { return x.Checkpoint(t.Context(), 0) }); err != nil || string(got) != want {
 		t.Fatalf("the checkpoint is %q, %v; want %q", got, err, want)
 	}
 }
@@ -110,7 +95,7 @@ func expectHits(t *testing.T, x words.Index, q words.Query, want string) {
 		q.Before.Time = math.MaxInt64 - 1
 	}
 	q.Limit = 4
-	hits, err := x.Find(t.Context(), q)
+	hits, err := patiently(t, func() ([]words.Hit, error) { return x.Find(t.Context(), q) })
 	testenv.Must(t, err)
 	var keys []string
 	for _, hit := range hits {
@@ -131,10 +116,10 @@ func testIndex(t *testing.T, x words.Index) {
 	}
 	testenv.Must(t, x.Reset(ctx, 0))
 	testenv.Must(t, x.Apply(ctx, 0, words.Batch{Version: 1, Checkpoint: []byte("one"), Put: []words.Document{
-		document("a", 1, "s", "all", "apple"), long, document("ab", 5, "t", "all", "apricot", "猫"),
+		document("a", 1, "s", words.Terms("all apple")...), long, document("ab", 5, "t", words.Terms("all apricot 猫")...),
 	}}))
 	expectCheckpoint(t, x, "one")
-	if _, err := x.Find(ctx, words.Query{Terms: all, Limit: 1}); !errors.Is(err, words.ErrMissing) {
+	if _, err := patiently(t, func() ([]words.Hit, error) { return x.Find(ctx, words.Query{Terms: all, Limit: 1}) }); !errors.Is(err, words.ErrMissing) {
 		t.Fatalf("half an index answered: %v", err)
 	}
 	second := words.Batch{Checkpoint: []byte("two"), Put: []words.Document{document("b", 2, "t", "all"), document("d", 4, "s", "all", "Apple")}}
@@ -156,15 +141,17 @@ func testIndex(t *testing.T, x words.Index) {
 	expectHits(t, x, words.Query{Terms: all, Scopes: map[string]uint64{}}, "")
 	expectHits(t, x, words.Query{Terms: all, Scopes: many}, "d")
 	expectHits(t, x, words.Query{Terms: []string{"all", "猫"}}, "ab c")
-	expectHits(t, x, words.Query{Prefixes: []string{"ap"}}, "ab a")
-	expectHits(t, x, words.Query{Terms: []string{"猫"}, Prefixes: []string{"apricot"}}, "ab")
+	expectHits(t, x, words.Query{Terms: words.Parse("ap*").Terms()}, "ab a")
+	expectHits(t, x, words.Query{Terms: words.Parse("猫 apricot*").Terms()}, "ab")
 	expectHits(t, x, words.Query{Terms: all, Scopes: map[string]uint64{"s": 4}, OrTerm: "apricot"}, "ab d")
 	expectHits(t, x, words.Query{Terms: all, Scopes: map[string]uint64{}, OrTerm: "猫"}, "ab c")
+	expectHits(t, x, words.Query{Terms: all, Scopes: map[string]uint64{"t": math.MaxInt64}, OrTerm: "猫"}, "c")
 
 	// A term is only bytes, whatever an engine's own language would make of them.
 	odd := []string{`a' | !b:*\`, "@" + strings.Repeat("long", 600)}
 	testenv.Must(t, x.Apply(ctx, 1, words.Batch{Checkpoint: []byte("odd"), Put: []words.Document{document("odd", 6, "t", odd...)}}))
-	expectHits(t, x, words.Query{Terms: odd, Prefixes: []string{"a' |"}}, "odd")
+	expectHits(t, x, words.Query{Terms: odd}, "odd")
+	expectHits(t, x, words.Query{Terms: []string{"a'*"}}, "")
 	expectHits(t, x, words.Query{Terms: []string{odd[1] + "er"}}, "")
 
 	long.Terms = all

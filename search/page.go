@@ -2,7 +2,6 @@ package search
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,7 +15,7 @@ import (
 
 const (
 	// maxHits bounds the hits that one page checks, however few of them it keeps, and maxBytes their texts.
-	maxHits, maxBytes = 4000, 4 << 20
+	maxHits, maxBytes = 4000, 2 << 20
 	hitsPerRead       = 64
 )
 
@@ -25,7 +24,7 @@ type page struct {
 	*Service
 	user    string
 	posts   bool
-	pattern words.Pattern
+	matcher *words.Matcher
 	size    int
 
 	results
@@ -43,7 +42,7 @@ type item struct {
 }
 
 func (p *page) fill(ctx context.Context) (err error) {
-	if len(p.pattern) > 0 {
+	if !p.matcher.IsEmpty() {
 		err = p.collect(ctx)
 	}
 	if err == nil {
@@ -61,9 +60,9 @@ func (p *page) fill(ctx context.Context) (err error) {
 func (p *page) collect(ctx context.Context) error {
 	for passed := 0; passed < maxHits; passed += p.rest.Limit {
 		p.rest.Limit = min(max(p.size+1, 16*passed), maxHits-passed)
-		hits, err := p.options.Index.Find(ctx, p.rest)
+		hits, err := p.find(ctx)
 		if err != nil {
-			return errors.Join(errAway, err)
+			return err
 		}
 		for some := range slices.Chunk(hits, hitsPerRead) {
 			items, err := p.check(ctx, some)
@@ -99,16 +98,24 @@ func (p *page) take(hits []words.Hit, items []item) {
 	p.HasMore = p.checkedBytes >= maxBytes
 }
 
-// check reads each hit from the store, and shows it if it still matches and the user may see it.
+// check reads each hit from the store, and shows it if it still matches and the user may see it. It leaves out
+// those that follow maxBytes.
 func (p *page) check(ctx context.Context, hits []words.Hit) ([]item, error) {
 	return timeline.Read(ctx, p.options.DB, func(v *timeline.View) ([]item, error) {
 		contents := timeline.Map(v, hits, func(hit words.Hit) content { return subjectOf(hit.Key).content(v) })
 		for i, c := range contents {
+			if err := ctx.Err(); err != nil { // which an embedded store's reads do not heed
+				return nil, err
+			}
 			for _, text := range c.texts {
 				p.checkedBytes += len(text)
 			}
-			if !p.pattern.Matches(c.texts...) {
+			if !p.matcher.Matches(c.texts...) {
 				contents[i] = content{}
+			}
+			if p.checkedBytes >= maxBytes {
+				contents = contents[:i+1]
+				break
 			}
 		}
 		if p.posts {

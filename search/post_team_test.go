@@ -28,7 +28,7 @@ func TestPostsAreFoundByTheirTeamAndTheirAuthorsFollowers(t *testing.T) {
 		expectAuthors := func(reader string, want ...string) {
 			t.Helper()
 			var got []string
-			for _, post := range s.User(reader).All(news) {
+			for _, post := range found(t, s.User(reader), news) {
 				got = append(got, post.At("author").Str())
 			}
 			if !slices.Equal(got, want) {
@@ -39,8 +39,8 @@ func TestPostsAreFoundByTheirTeamAndTheirAuthorsFollowers(t *testing.T) {
 		expectAuthors("pooled", "pooled")
 		expectAuthors("both", "bob", "ann")
 		expectAuthors("bot", "pooled", "bob", "ann")
-		if found := len(s.User("bot").All("/v1/search?in=posts&q=bulk")); found != 200 {
-			t.Fatal(found)
+		if count := len(found(t, s.User("bot"), "/v1/search?in=posts&q=bulk")); count != 200 {
+			t.Fatal(count)
 		}
 		servertest.Expect(t, s.User("amy").Get(news).At("users"), servertest.M{"ann": servertest.M{"name": "Mx ann"}, "bob": servertest.M{"name": ""}})
 		s.User("amy").Do("PUT", "/v1/users/ann/follow", nil)

@@ -90,7 +90,7 @@ func (s *Service) search(ctx context.Context, caller api.Caller, r *request) (re
 		query.Before = last
 	}
 	for deadline := time.Now().Add(buildPatience); ; {
-		p := &page{Service: s, user: caller.User, posts: r.inPosts(), pattern: pattern, size: r.Size(), rest: query}
+		p := &page{Service: s, user: caller.User, posts: r.inPosts(), matcher: pattern.Matcher(), size: r.Size(), rest: query}
 		err := s.whileBuilt(ctx, p.fill)
 		if !errors.Is(err, words.ErrMissing) {
 			p.NextCursor = cursors.At(p.rest.Before)
@@ -104,8 +104,7 @@ func (s *Service) search(ctx context.Context, caller api.Caller, r *request) (re
 
 // query asks only about what the user may read, so that not even a page's length tells of anything else.
 func (r *request) query(s timeline.Source, rules reach.Rules, user string, pattern words.Pattern) (words.Query, error) {
-	q := words.Query{Scopes: map[string]uint64{}, Before: words.SortKey{Time: math.MaxInt64 - 1}}
-	q.Terms, q.Prefixes = pattern.Terms()
+	q := words.Query{Terms: pattern.Terms(), Scopes: map[string]uint64{}, Before: words.SortKey{Time: math.MaxInt64 - 1}}
 	if r.From != "" {
 		q.Terms = append(q.Terms, fromTerm(r.From))
 	}
@@ -137,9 +136,7 @@ func (r *request) query(s timeline.Source, rules reach.Rules, user string, patte
 			q.Terms = append(q.Terms, threadTerm(r.Conv))
 		}
 	default:
-		for _, scope := range conversation.Scopes(s, user) {
-			q.Scopes[scope.Conv] = scope.Seq
-		}
+		q.Scopes = nil // which page.find works out, as far as it must
 	}
 	return q, nil
 }

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -147,18 +144,13 @@ func TestTheIndexIsRebuiltWhenItMustBeAndOnlyThen(t *testing.T) {
 func TestChatGoesOnWhileOpenSearchIsAway(t *testing.T) {
 	t.Parallel()
 	address, index := testenv.OpenSearch(t)
-	target, err := url.Parse(address)
-	testenv.Must(t, err)
 	var away atomic.Bool
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	front := inFront(t, address, func(r *http.Request) {
 		if _, password, _ := r.BasicAuth(); away.Load() || password != "secret" {
 			panic(http.ErrAbortHandler)
 		}
-		proxy.ServeHTTP(w, r)
-	}))
-	t.Cleanup(front.Close)
-	s := servertest.Start(t, engine(strings.Replace(front.URL, "//", "//im:secret@", 1)+"?index="+index))
+	})
+	s := servertest.Start(t, engine(strings.Replace(front, "//", "//im:secret@", 1)+"?index="+index))
 	ann, bob := s.User("ann"), s.User("bob")
 	send(ann, "bob", "word before")
 	recalled := send(ann, "bob", "word recalled")

@@ -92,7 +92,7 @@ func (w *world) compare(user *Client, caughtUp bool) (results int) {
 				want = append(want, m.String())
 			}
 		}
-		for _, m := range user.All(path(q, "limit", "15")) {
+		for _, m := range found(w.t, user, path(q, "limit", "15")) {
 			got, times = append(got, m.String()), append(times, m.At("created_at").Str())
 		}
 		if !caughtUp {

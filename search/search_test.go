@@ -20,7 +20,7 @@ type (
 
 func engine(name string) servertest.Option { return func(c *servertest.Config) { c.Search = name } }
 
-func openSearch(t *testing.T) servertest.Option {
+func openSearch(t testing.TB) servertest.Option {
 	address, index := testenv.OpenSearch(t)
 	return engine(address + "?index=" + index)
 }
@@ -61,10 +61,28 @@ func path(q string, more ...string) string {
 	return "/v1/search?" + query.Encode()
 }
 
+// found returns the items of all pages. It asks again for one that the engine, on a busy machine, was too slow for.
+func found(t testing.TB, c *Client, path string) (items []servertest.Value) {
+	t.Helper()
+	for next, more := path, true; more; {
+		var page servertest.Value
+		testenv.Eventually(t, "the engine to answer", func() bool {
+			page = c.Try(http.MethodGet, next, nil)
+			return !strings.Contains(page.At("error", "message").Str(), "not answering")
+		})
+		if page.Code() != "" {
+			t.Fatalf("%s as %s: %s", next, c.ID, page)
+		}
+		items = append(items, page.At("items").List()...)
+		next, more = path+"&cursor="+url.QueryEscape(page.At("next_cursor").Str()), page.At("has_more").Bool()
+	}
+	return items
+}
+
 func expectFound(t *testing.T, c *Client, path string, want ...string) {
 	t.Helper()
 	var got []string
-	for _, item := range c.All(path) {
+	for _, item := range found(t, c, path) {
 		got = append(got, item.At("text").Str())
 	}
 	if !slices.Equal(got, want) {

@@ -99,7 +99,7 @@ func FuzzFilter(f *testing.F) {
 		if !slices.EqualFunc([]rune(text), []rune(masked), func(was, is rune) bool { return is == was || is == '*' }) {
 			t.Errorf("%q became %q", text, masked)
 		}
-		if isPlain := regexp.MustCompile(`^[\pL\pN]+$`).MatchString(words.Fold(word)); isPlain && words.Parse(`"`+word+`"`).Matches(text) != (masked != text) {
+		if isPlain := regexp.MustCompile(`^[\pL\pN]+$`).MatchString(words.Fold(word)); isPlain && words.Parse(`"`+word+`"`).Matcher().Matches(text) != (masked != text) {
 			t.Errorf("search disagrees that %q turns %q into %q", word, text, masked)
 		}
 	})

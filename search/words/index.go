@@ -61,11 +61,11 @@ func (p SortKey) Compare(other SortKey) int {
 
 // Query asks for the documents that meet all of its conditions.
 type Query struct {
-	// Terms are whole, and each of Prefixes starts some term. There is at least one of either.
-	Terms, Prefixes []string
+	// Terms has at least one.
+	Terms []string
 	// Scopes has each scope that is asked about, with the lowest Seq to find in it.
 	Scopes map[string]uint64
-	// OrTerm, unless empty, also puts each document that has this term in scope.
+	// OrTerm, unless empty, also puts each document that has this term in scope, from the Seq in Scopes if there is one.
 	OrTerm string
 	// Since is the earliest Time, and Before is above every SortKey.
 	Since  int64

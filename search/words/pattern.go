@@ -7,8 +7,8 @@ import (
 	"unicode"
 )
 
-// The most that an engine is asked for at once. Matches sees to the rest.
-const maxTerms, maxPrefixes = 32, 4
+// maxTerms is the most that an engine is asked for at once. A Matcher sees to the rest.
+const maxTerms = 32
 
 // phrase is words that must come one after another. A word by itself is a phrase too.
 type phrase []word
@@ -34,13 +34,13 @@ func Parse(q string) (p Pattern) {
 	return p
 }
 
-// Terms returns terms that every match has, and prefixes that each start one of its terms.
-func (p Pattern) Terms() (terms, prefixes []string) {
+// Terms returns terms that every match has.
+func (p Pattern) Terms() (terms []string) {
 	for _, ph := range p {
 		for i, w := range ph {
 			switch {
 			case w.starred:
-				prefixes = append(prefixes, w.term())
+				terms = append(terms, prefixTerm(w.text))
 			case w.joined:
 				terms = append(terms, ph[i-1].text+w.text)
 			case i+1 == len(ph) || !ph[i+1].joined:
@@ -48,7 +48,7 @@ func (p Pattern) Terms() (terms, prefixes []string) {
 			}
 		}
 	}
-	return longest(terms, maxTerms), longest(prefixes, maxPrefixes)
+	return longest(terms, maxTerms)
 }
 
 // longest keeps the n terms that are likely to be the rarest.
@@ -56,30 +56,4 @@ func longest(terms []string, n int) []string {
 	terms = distinct(terms)
 	slices.SortStableFunc(terms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	return terms[:min(len(terms), n)]
-}
-
-// Matches reports whether each phrase is in one of the texts.
-func (p Pattern) Matches(texts ...string) bool {
-	missing := slices.Clone(p)
-	for _, text := range texts {
-		found := split(Fold(text))
-		missing = slices.DeleteFunc(missing, func(ph phrase) bool { return ph.isIn(found) })
-	}
-	return len(missing) == 0
-}
-
-func (ph phrase) isIn(text []word) bool {
-	for ; len(text) >= len(ph); text = text[1:] {
-		if slices.EqualFunc(ph, text[:len(ph)], word.matches) {
-			return true
-		}
-	}
-	return false
-}
-
-func (w word) matches(found word) bool {
-	if w.starred {
-		return strings.HasPrefix(found.text, w.text)
-	}
-	return found.text == w.text && (found.joined || !w.joined)
 }

@@ -73,11 +73,8 @@ func (s *Set[Tag]) Find(text string, found func(tag Tag, start, end int)) {
 	}
 }
 
-// isWhole is matches for a word in which a star is only punctuation.
-func (w word) isWhole(found word) bool {
-	w.starred = false
-	return w.matches(found)
-}
+// isWhole reports whether a word of a text is this one, in which a star is only punctuation.
+func (w word) isWhole(found word) bool { return found.text == w.text && (found.joined || !w.joined) }
 
 // origins lists the places at which a text can be cut so that its pieces fold to those of the folded text.
 type origins []cut

@@ -1,10 +1,12 @@
 // Package words splits text into words, and is the port of the engines that index them.
 //
 // An engine sees only terms, which it compares byte for byte. So all engines find the same documents, and
-// those are all that match a [Pattern] and perhaps a few more, which [Pattern.Matches] tells apart.
+// those are all that match a [Pattern] and perhaps a few more, which a [Matcher] tells apart.
 package words
 
 import (
+	"cmp"
+	"iter"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -13,10 +15,10 @@ import (
 )
 
 // Version rises whenever the terms of some text change, which has every index rebuilt.
-const Version = 2
+const Version = 3
 
-// maxTermRunes is as much of a word as is indexed.
-const maxTermRunes = 32
+// maxTermRunes is as much of a word as is indexed, and maxPrefixRunes the longest prefix that has a term.
+const maxTermRunes, maxPrefixRunes = 32, 8
 
 // word is a run of letters and digits, or one character of a script that has no spaces.
 type word struct {
@@ -44,52 +46,79 @@ func standsAlone(r rune) bool {
 }
 
 // split returns the words of a folded text.
-func split(text string) (found []word) {
-	found = make([]word, 0, min(len(text)/4+1, 64))
-	start, afterAlone := -1, false
-	for i, r := range text + " " {
-		alone := standsAlone(r)
-		letter := !alone && isLetter(r)
-		if start >= 0 && !letter {
-			found, start = append(found, word{text: text[start:i], at: start, starred: r == '*'}), -1
-		}
-		if alone {
-			found = append(found, word{text: text[i : i+utf8.RuneLen(r)], at: i, joined: afterAlone})
-		} else if letter && start < 0 {
-			start = i
-		}
-		afterAlone = alone
-	}
-	return found
+func split(text string) []word {
+	return slices.AppendSeq(make([]word, 0, min(len(text)/4+1, 64)), wordsIn(text))
 }
 
-func (w word) term() string {
-	runes := 0
-	for i := range w.text {
-		if runes == maxTermRunes {
-			return w.text[:i]
+// wordsIn is split, a word at a time.
+func wordsIn(text string) iter.Seq[word] {
+	return func(yield func(word) bool) {
+		start, afterAlone := -1, false
+		for i, r := range text {
+			alone := standsAlone(r)
+			letter := !alone && isLetter(r)
+			if start >= 0 && !letter {
+				if !yield(word{text: text[start:i], at: start, starred: r == '*'}) {
+					return
+				}
+				start = -1
+			}
+			if alone && !yield(word{text: text[i : i+utf8.RuneLen(r)], at: i, joined: afterAlone}) {
+				return
+			}
+			if letter && start < 0 {
+				start = i
+			}
+			afterAlone = alone
 		}
-		runes++
+		if start >= 0 {
+			yield(word{text: text[start:], at: start})
+		}
 	}
-	return w.text
 }
 
-// Terms returns what some texts are indexed under: each word, and each pair of characters where there are
-// no spaces. None starts with ASCII punctuation, which is left for a caller's own terms.
+func firstRunes(text string, n int) string {
+	for i := range text {
+		if n == 0 {
+			return text[:i]
+		}
+		n--
+	}
+	return text
+}
+
+func (w word) term() string { return firstRunes(w.text, maxTermRunes) }
+
+// prefixTerm is on every text that has a word which starts so. An engine that had to list those words instead
+// would pay for all that anybody has written.
+func prefixTerm(prefix string) string { return firstRunes(prefix, maxPrefixRunes) + "*" }
+
+// Terms returns what some texts are indexed under: each word and its prefixes, and each pair of characters where
+// there are no spaces. None starts with ASCII punctuation, which is left for a caller's own terms.
 func Terms(texts ...string) (terms []string) {
+	var prefixes []string
 	for _, text := range texts {
-		found := split(Fold(text))
-		for i, w := range found {
+		var before word
+		for w := range wordsIn(Fold(text)) {
 			terms = append(terms, w.term())
 			if w.joined {
-				terms = append(terms, found[i-1].text+w.text)
+				terms = append(terms, before.text+w.text)
 			}
+			for i, r := range firstRunes(w.text, maxPrefixRunes) {
+				if !standsAlone(r) { // which is never starred
+					prefixes = append(prefixes, w.text[:i+utf8.RuneLen(r)])
+				}
+			}
+			before = w
 		}
+	}
+	for _, prefix := range distinct(prefixes) {
+		terms = append(terms, prefixTerm(prefix))
 	}
 	return distinct(terms)
 }
 
-func distinct(terms []string) []string {
-	slices.Sort(terms)
-	return slices.Compact(terms)
+func distinct[T cmp.Ordered](all []T) []T {
+	slices.Sort(all)
+	return slices.Compact(all)
 }

@@ -72,6 +72,10 @@ var cases = []struct {
 	{`"" dog`, "dog", true},
 	{"hel*", "hello", true},
 	{"hel*", "hel", true},
+	{"h* he*", "hello", true},
+	{"internat* internati*", "international", true},
+	{"internati*", "internats", false},
+	{"пр*", "привет", true},
 	{"ell*", "hello", false},
 	{"hel *", "hello", false},
 	{`"big do*"`, "big dog", true},
@@ -98,11 +102,11 @@ var cases = []struct {
 
 func TestWhatMatches(t *testing.T) {
 	for _, c := range cases {
-		if got := words.Parse(c.q).Matches(c.text); got != c.want {
+		if got := words.Parse(c.q).Matcher().Matches(c.text); got != c.want {
 			t.Errorf("%q in %q: got %t", c.q, c.text, got)
 		}
 	}
-	if words.Parse(`"a b"`).Matches("a", "b") || !words.Parse("a b").Matches("a", "b") {
+	if words.Parse(`"a b"`).Matcher().Matches("a", "b") || !words.Parse("a b").Matcher().Matches("a", "b") {
 		t.Error("words may be in different texts, and a phrase may not")
 	}
 }
@@ -113,21 +117,16 @@ func FuzzTheIndexMissesNoMatch(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, q, text string) {
 		pattern, indexed := words.Parse(q), words.Terms(text)
-		terms, prefixes := pattern.Terms()
-		if (len(pattern) == 0) != (len(terms)+len(prefixes) == 0) {
-			t.Fatalf("%q asks for %q and %q", q, terms, prefixes)
+		terms := pattern.Terms()
+		if (len(pattern) == 0) != (len(terms) == 0) {
+			t.Fatalf("%q asks for %q", q, terms)
 		}
-		if !pattern.Matches(text) {
+		if !pattern.Matcher().Matches(text) {
 			return
 		}
 		for _, term := range terms {
 			if !slices.Contains(indexed, term) {
 				t.Errorf("%q lacks %q", indexed, term)
-			}
-		}
-		for _, prefix := range prefixes {
-			if !slices.ContainsFunc(indexed, func(term string) bool { return strings.HasPrefix(term, prefix) }) {
-				t.Errorf("%q lacks %q*", indexed, prefix)
 			}
 		}
 	})

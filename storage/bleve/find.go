@@ -101,11 +101,6 @@ func (s *search) matches(seg *scorch.SegmentSnapshot) (_, marked *roaring.Bitmap
 	for _, term := range s.Terms {
 		matches.And(terms.postings([]byte(term)))
 	}
-	for _, prefix := range s.Prefixes {
-		if !matches.IsEmpty() {
-			matches.And(terms.startingWith(prefix))
-		}
-	}
 	if terms.err != nil || matches.GetCardinality() <= uint64(idsPerLookup*len(s.firstSeqs)) {
 		return matches, marked, terms.err
 	}
@@ -142,17 +137,4 @@ func (d *dictionary) postings(term []byte) *roaring.Bitmap {
 		return roaring.BitmapOf(uint32(only))
 	}
 	return numbers.ActualBitmap()
-}
-
-func (d *dictionary) startingWith(prefix string) *roaring.Bitmap {
-	var all []*roaring.Bitmap
-	for entries := d.terms.AutomatonIterator(nil, []byte(prefix), []byte(prefix+"\xff")); d.err == nil; { // no UTF-8 has that byte
-		var entry *index.DictEntry
-		entry, d.err = entries.Next()
-		if entry == nil {
-			break
-		}
-		all = append(all, d.postings([]byte(entry.Term)))
-	}
-	return roaring.FastOr(all...)
 }

@@ -1,7 +1,11 @@
 // Package opensearch keeps the search index in OpenSearch.
 //
-// Each shard's part is an index, NAME-shard-N. It is written through an alias, NAME-write-N, so that a write
-// to one that was deleted fails, and does not make another.
+// OpenSearch takes only so many indexes, so the parts share up to 16, NAME-index-N. Each is used through an alias,
+// NAME-alias-N, so that a write to one that was deleted fails, and does not make another.
+//
+// A part has a record, in the same index as its documents. Reset gives it a new generation, which is in each
+// document and its ID. So no version of an earlier one stands in the way, and what a deposed node writes to that
+// one is never found. A record is replaced only if nobody has done so since it was read.
 package opensearch
 
 import (
@@ -22,6 +26,21 @@ import (
 )
 
 const readTimeout, writeTimeout = 5 * time.Second, time.Minute
+
+const maxIndexes = 16
+
+var (
+	errConflict = errors.New("another node has written to the same part of the index")
+	errExists   = errors.New("the index exists")
+)
+
+// unless returns err, or nil if it is the one that was expected.
+func unless(expected, err error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}
 
 // object is a JSON object.
 type object = map[string]any
@@ -58,8 +77,8 @@ func (x *Index) Close() error {
 	return nil
 }
 
-func (x *Index) part(shard int) string  { return fmt.Sprint(x.name, "-shard-", shard) }
-func (x *Index) alias(shard int) string { return fmt.Sprint(x.name, "-write-", shard) }
+func (x *Index) index(shard int) string { return fmt.Sprint(x.name, "-index-", shard%maxIndexes) }
+func (x *Index) alias(shard int) string { return fmt.Sprint(x.name, "-alias-", shard%maxIndexes) }
 
 // request is one call of the REST API. Its body is lines of JSON.
 type request struct {
@@ -113,11 +132,13 @@ type outcome struct {
 }
 
 func (o outcome) failure() error {
-	if o.Status == http.StatusNotFound {
+	switch {
+	case o.Status == http.StatusNotFound:
 		return words.ErrMissing
-	}
-	if o.Error.Type == "validation_exception" { // which is how it refuses an index past its limit
-		return errors.New("OpenSearch has no room for an index for each shard: raise its cluster.max_shards_per_node, add nodes, or use fewer shards")
+	case o.Error.Type == "resource_already_exists_exception":
+		return errExists
+	case o.Error.Type == "validation_exception": // which is how it refuses an index past its limit
+		return errors.New("OpenSearch has no room for another index: raise its cluster.max_shards_per_node, or add nodes")
 	}
 	return fmt.Errorf("OpenSearch answered %d %s", o.Status, cmp.Or(o.Error.Type, http.StatusText(o.Status)))
 }

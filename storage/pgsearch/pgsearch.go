@@ -1,6 +1,6 @@
 // Package pgsearch keeps the search index in two tables beside a PostgreSQL store's own.
 //
-// A document's terms are a tsvector under a GIN index, which needs no extension and finds prefixes. They are stored
+// A document's terms are a tsvector under a GIN index, which needs no extension. They are stored
 // in hexadecimal, so that no parser, encoding or collation has a say in what matches.
 package pgsearch
 
@@ -92,7 +92,7 @@ func digest(name string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// lexeme keeps the prefixes of any word. Only a caller's own terms are longer, and those are asked for whole.
+// lexeme shortens a term that is longer than any word, as a caller's own may be.
 func lexeme(term string) string {
 	const longestWord = 128
 	if len(term) > longestWord {
@@ -169,13 +169,13 @@ func (x *Index) Find(ctx context.Context, q words.Query) (hits []words.Hit, _ er
 	for _, term := range q.Terms {
 		wanted = append(wanted, lexeme(term))
 	}
-	for _, prefix := range q.Prefixes {
-		wanted = append(wanted, lexeme(prefix)+":*")
-	}
 	firstSeqs := map[string]uint64{}
 	for scope, seq := range q.Scopes {
 		id := digest(scope)
-		scopes, firstSeqs[id] = append(scopes, id), seq
+		scopes = append(scopes, id)
+		if seq > 0 {
+			firstSeqs[id] = seq
+		}
 	}
 	var orTerm *string
 	if q.OrTerm != "" {

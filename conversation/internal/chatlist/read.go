@@ -93,6 +93,19 @@ func ConversationsOf(s timeline.Source, user string) (all []conv.Conv) {
 	return append(all, JoinedChannels(s, user)...)
 }
 
+// GroupsAndChannels returns the names of up to n of those that a user's lists have.
+func GroupsAndChannels(s timeline.Source, user string, n int) (names []string) {
+	for _, c := range JoinedChannels(s, user) {
+		names = append(names, c.Name)
+	}
+	for row := range timeline.All(s, account.Owner(user).Home().Prefix(EntryPrefix+string(conv.Group), min(n, entriesPerScan))) {
+		if names = append(names, row.Row[len(EntryPrefix):]); len(names) >= n {
+			break
+		}
+	}
+	return names[:min(len(names), n)]
+}
+
 // allEntries reads every entry of a user. They are small, and their number is limited.
 func allEntries(s timeline.Source, user string) []Item { return entriesFrom(s, user, "") }
 

@@ -116,7 +116,7 @@ func withIndex(t *testing.T, s *Server, scopes []string, use func(hits func(word
 		testenv.Must(t, err)
 	}
 	use(func(word string) int {
-		query.Terms, query.Prefixes = words.Parse(word).Terms()
+		query.Terms = words.Parse(word).Terms()
 		hits, err := index.Find(t.Context(), query)
 		testenv.Must(t, err)
 		return len(hits)
