@@ -49,8 +49,8 @@ type storedRecord struct {
 
 func recordID(shard int) string { return fmt.Sprint("part-", shard) }
 
-func (x *Index) read(ctx context.Context, shard int) (stored storedRecord, _ error) {
-	err := x.call(ctx, request{http.MethodGet, x.alias(shard) + "/_doc/" + recordID(shard), "preference=_primary", nil, readTimeout}, &stored)
+func (x *Index) read(ctx context.Context, shard int, timeout time.Duration) (stored storedRecord, _ error) {
+	err := x.call(ctx, request{http.MethodGet, x.alias(shard) + "/_doc/" + recordID(shard), "preference=_primary", nil, timeout}, &stored)
 	return stored, err
 }
 
@@ -65,7 +65,7 @@ func (x *Index) replace(ctx context.Context, was storedRecord, next record, refr
 
 // Checkpoint implements words.Index.
 func (x *Index) Checkpoint(ctx context.Context, shard int) ([]byte, error) {
-	stored, err := x.read(ctx, shard)
+	stored, err := x.read(ctx, shard, readTimeout)
 	return stored.Record.Checkpoint, unless(words.ErrMissing, err)
 }
 
@@ -74,7 +74,7 @@ func (x *Index) Reset(ctx context.Context, shard int) error {
 	if err := x.deleteOwnIndex(ctx, shard); err != nil {
 		return err
 	}
-	was, err := x.read(ctx, shard)
+	was, err := x.read(ctx, shard, writeTimeout)
 	if errors.Is(err, words.ErrMissing) {
 		err = x.makeIndex(ctx, shard)
 	}
@@ -89,7 +89,7 @@ func (x *Index) Drop(ctx context.Context, shard int) error {
 	if err := x.deleteOwnIndex(ctx, shard); err != nil {
 		return err
 	}
-	was, err := x.read(ctx, shard)
+	was, err := x.read(ctx, shard, writeTimeout)
 	if err == nil {
 		err = x.supersede(ctx, shard, was)
 	}

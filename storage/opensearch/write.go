@@ -13,7 +13,7 @@ import (
 
 // Apply implements words.Index.
 func (x *Index) Apply(ctx context.Context, shard int, b words.Batch) error {
-	was, err := x.read(ctx, shard)
+	was, err := x.read(ctx, shard, writeTimeout)
 	if err != nil || b.Version < was.Record.Version {
 		return err
 	}
@@ -34,7 +34,7 @@ func (x *Index) Apply(ctx context.Context, shard int, b words.Batch) error {
 
 // withdraw deletes what was written to a generation, if a Reset or a Drop has ended that meanwhile.
 func (x *Index) withdraw(ctx context.Context, written record) error {
-	now, err := x.read(ctx, written.Shard)
+	now, err := x.read(ctx, written.Shard, writeTimeout)
 	if unless(words.ErrMissing, err) != nil || now.Record.Generation == written.Generation {
 		return err
 	}
