@@ -3,7 +3,6 @@ package notice
 import (
 	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	"github.com/imserver/imserver/gateway/api"
@@ -75,13 +74,9 @@ type createRequest struct {
 	DryRun    bool       `json:"dry_run" doc:"Only count the audience."`
 }
 
-// checkNotBlank refuses a notice that would show only white space, as its title or as all that it has.
+// checkNotBlank refuses a notice whose text is all that it has, and would show as nothing.
 func (r *createRequest) checkNotBlank() error {
-	isBlank := func(text string) bool { return text != "" && strings.TrimSpace(text) == "" }
-	switch {
-	case isBlank(r.Title):
-		return problem.At("title", problem.Invalid.Errorf("title must have more than spaces"))
-	case isBlank(r.Text) && r.Title == "" && len(r.Custom) == 0:
+	if api.IsBlank(r.Text) && r.Title == "" && len(r.Custom) == 0 {
 		return problem.At("text", problem.Invalid.Errorf("text must have more than spaces"))
 	}
 	return nil
