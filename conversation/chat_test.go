@@ -26,17 +26,22 @@ type testChat struct {
 }
 
 func newTestService(t *testing.T, streamSilence time.Duration) (*Service, func(func(*timeline.Tx))) {
-	db := timeline.New(storetest.InMemory(t, 1), timeline.Options{})
+	s := newServiceOn(t, storetest.InMemory(t, 1), streamSilence)
+	return s, storetest.Start(t, s.options.DB)
+}
+
+// newServiceOn returns a Service whose DB has not started.
+func newServiceOn(t testing.TB, store timeline.Store, streamSilence time.Duration) *Service {
+	db := timeline.New(store, timeline.Options{})
 	webhooks, err := webhook.New(db, "", "")
 	if err != nil {
 		t.Fatal(err)
 	}
 	accounts := account.NewRegistry(db, db)
-	s := New(Options{
+	return New(Options{
 		DB: db, Accounts: accounts, Sync: imsync.New(db, time.Hour), Webhooks: webhooks,
 		Files: files.New(db, files.Options{Accounts: accounts}), Committed: func() {}, StreamSilence: streamSilence, Retention: time.Hour,
 	})
-	return s, storetest.Start(t, db)
 }
 
 // newTestChat makes a conversation whose admin, if it has any, is ann. A thread hangs from a message of bob's in a group.

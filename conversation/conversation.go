@@ -133,13 +133,13 @@ func New(o Options) *Service {
 	s.send = timeline.Define(db, "message.send", (*sendCommand).plan, s.runSend)
 	s.edit = timeline.Define(db, "message.edit", (*editCommand).Plan, s.runEdit)
 	s.recall = timeline.Define(db, "message.recall", timeline.Freeing((*messageCommand).Plan), s.runRecall)
-	s.hide = timeline.Define(db, "message.hide", (*messageCommand).Plan, s.runHide)
+	s.hide = timeline.Define(db, "message.hide", timeline.Urgently((*messageCommand).Plan), s.runHide)
 
 	s.create = timeline.Define(db, "group.create", (*createCommand).plan, s.runCreate)
 	s.putKeyed = timeline.Define(db, "group.put", (*keyedCommand).plan, s.runPutKeyed)
-	s.mark = timeline.Define(db, "conversation.mark", (*markCommand).CrowdPlan, s.runMark)
-	s.follow = timeline.Define(db, "thread.follow", (*followCommand).Plan, s.runFollow)
-	s.update = timeline.Define(db, "conversation.update", (*updateCommand).Plan, s.runUpdate)
+	s.mark = timeline.Define(db, "conversation.mark", timeline.Urgently((*markCommand).CrowdPlan), s.runMark)
+	s.follow = timeline.Define(db, "thread.follow", (*followCommand).plan, s.runFollow)
+	s.update = timeline.Define(db, "conversation.update", (*updateCommand).plan, s.runUpdate)
 	s.delete = timeline.Define(db, "conversation.delete", timeline.Freeing((*membership.Actor).Plan), s.runDelete)
 
 	s.putMember = timeline.Define(db, "member.put", (*memberCommand).plan, s.runPutMember)

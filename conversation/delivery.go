@@ -38,7 +38,7 @@ type delivery interface {
 	personalised(tx *timeline.Tx, who membership.Actor, m membership.Member)
 	// expired corrects the lists of the members who had yet to read some of the dropped messages through last.
 	expired(s *Service, tx *timeline.Tx, c conv.Conv, last uint64)
-	// toldOfTyping returns those who hear that a member is typing, or a refusal.
+	// toldOfTyping returns those who may hear that a member is typing, or a refusal.
 	toldOfTyping(s timeline.Source, who membership.Actor) ([]string, error)
 }
 
@@ -109,21 +109,14 @@ func (pushed) concealed(tx *timeline.Tx, who membership.Actor, seq uint64) {
 func (pushed) personalised(*timeline.Tx, membership.Actor, membership.Member) {}
 
 func (pushed) expired(s *Service, tx *timeline.Tx, c conv.Conv, last uint64) {
-	users, byUnread := membership.Roster(tx, c), map[uint64][]string{}
-	for i, m := range membership.FindAll(tx, c, users) {
-		if m != nil && m.ReadThrough() < last {
-			unread := membership.Actor{Conv: c, User: users[i]}.Unread(tx, *m)
-			byUnread[unread] = append(byUnread[unread], users[i])
-		}
-	}
+	byUnread := membership.ByUnread(tx, c, last)
 	for _, unread := range slices.Sorted(maps.Keys(byUnread)) {
 		s.tell(tx, c, byUnread[unread], conv.News{What: conv.WasExpired, Unread: unread}, nil)
 	}
 }
 
-func (p pushed) toldOfTyping(s timeline.Source, who membership.Actor) ([]string, error) {
-	others := conv.Without(p.audience(s, who.Conv, who.Conv.Messages().Head(s).Seq+1), who.User)
-	return inTouch(s, who, others), nil
+func (pushed) toldOfTyping(s timeline.Source, who membership.Actor) ([]string, error) {
+	return conv.Without(membership.Roster(s, who.Conv), who.User), nil
 }
 
 // pulled is the delivery of channels. Only a message that mentions a member goes to their sync.

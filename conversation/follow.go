@@ -18,6 +18,10 @@ type followCommand struct {
 	Follows bool `json:"follows"`
 }
 
+func (in *followCommand) plan() timeline.Plan {
+	return timeline.Plan{Slot: in.Conv.Owner.Slot(), Urgent: !in.Follows}
+}
+
 func (s *Service) beginFollow(follows bool) func(context.Context, api.Caller, *convRequest) (api.Pending, error) {
 	return func(ctx context.Context, caller api.Caller, r *convRequest) (api.Pending, error) {
 		who, err := s.actor(ctx, caller, r.Conv)

@@ -3,6 +3,7 @@ package conversation
 import (
 	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"github.com/imserver/imserver/conversation/internal/conv"
@@ -38,7 +39,7 @@ func (s *Service) typing(ctx context.Context, caller api.Caller, r *convRequest)
 		return api.Empty{}, err
 	}
 	told, err := s.whoMayHear(ctx, caller, who)
-	return api.Empty{}, cmp.Or(err, publishHint(s, typingPush, who, told))
+	return api.Empty{}, cmp.Or(err, publishHint(ctx, s, typingPush, who, told))
 }
 
 // beginSignal publishes before it returns, so that one connection's signals keep their order.
@@ -59,7 +60,7 @@ func (s *Service) beginSignal(ctx context.Context, caller api.Caller, r *signalR
 		return nil, refusal
 	}
 	if err == nil {
-		err = publishHint(s, signalPush, signalData{who, r.Custom}, told)
+		err = publishHint(ctx, s, signalPush, signalData{who, r.Custom}, told)
 	}
 	return func(_ context.Context, done func(any, error)) { done(api.Empty{}, nil) }, err
 }
@@ -79,8 +80,25 @@ func (s *Service) whoMayHear(ctx context.Context, caller api.Caller, who members
 		if p.isRequest(v, who) || membership.RequestedOf(v, who.Conv.Host(v)) != "" {
 			return nil, nil
 		}
-		return deliveryOf(who.Conv).toldOfTyping(v, who)
+		others, err := deliveryOf(who.Conv).toldOfTyping(v, who)
+		if len(others) > smallAudience {
+			others = s.connected(ctx, others)
+		}
+		if who.Conv.Kind == conv.Thread { // whose followers may have left its parent's conversation
+			others = membership.WhoMayRead(v, who.Conv, others, math.MaxUint64)
+		}
+		return inTouch(v, who, others), err
 	})
+}
+
+// connected returns those of some users who have a socket on any node. It reads no rows.
+func (s *Service) connected(ctx context.Context, users []string) (connected []string) {
+	for i, online := range s.options.Online(ctx, users) {
+		if online {
+			connected = append(connected, users[i])
+		}
+	}
+	return connected
 }
 
 // inTouch returns those of some members who are still in the conversation's team, and have no block with one of them.
@@ -89,7 +107,8 @@ func inTouch(s timeline.Source, who membership.Actor, members []string) []string
 	return membership.Unblocked(s, who.User, members)
 }
 
-func publishHint[T any](s *Service, push api.Push[T], data T, users []string) error {
+func publishHint[T any](ctx context.Context, s *Service, push api.Push[T], data T, users []string) error {
+	timeline.AddWork(ctx, len(users))
 	frame, err := push.Frame(data)
 	for i := 0; i < len(users) && err == nil; i++ {
 		s.options.DB.Hub().Publish(bus.Message{Topic: account.Topic(users[i]), Kind: bus.Frame, Data: frame})

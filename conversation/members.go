@@ -37,7 +37,7 @@ type memberCommand struct {
 }
 
 func (in *memberCommand) plan() timeline.Plan {
-	return timeline.Plan{Slot: in.Conv.Owner.Slot(), Weight: 8}
+	return timeline.Plan{Slot: in.Conv.Owner.Slot(), Weight: 8, Urgent: in.MutedUntil.Value != 0}
 }
 
 func (s *Service) memberCommand(ctx context.Context, caller api.Caller, r memberRequest) (*memberCommand, error) {

@@ -2,8 +2,10 @@ package conversation
 
 import (
 	"bytes"
+	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/imserver/imserver/conversation/internal/conv"
@@ -30,10 +32,14 @@ var partSamples = map[reflect.Type]partSample{
 	reflect.TypeFor[streamPart](): {
 		said: content{Streaming: true},
 		give: func(c *testChat, tx *timeline.Tx, seq uint64) error {
-			_, err := c.streams.runAppend(tx, &appendCommand{messageCommand: messageCommand{c.as("ann"), seq, granted}, partFields: partFields{1, "b"}})
-			return err
+			target := messageCommand{c.as("ann"), seq, granted}
+			_, rowErr := c.streams.runAppend(tx, &appendCommand{messageCommand: target, partFields: partFields{1, strings.Repeat("b", fullTail)}})
+			_, tailErr := c.streams.runAppend(tx, &appendCommand{messageCommand: target, partFields: partFields{2, "b"}})
+			return errors.Join(rowErr, tailErr)
 		},
-		hasRows: func(c *testChat, s timeline.Source, m *message) bool { return s.Get(chunkKey(c.conv, m.Seq, 1)) != nil },
+		hasRows: func(c *testChat, s timeline.Source, m *message) bool {
+			return s.Get(chunkKey(c.conv, m.Seq, 1)) != nil || streamStateOf(s, c.conv, m.Seq).tail != ""
+		},
 	},
 	reflect.TypeFor[mentionsPart](): {
 		said:    content{Text: "a", Mentions: []string{"bob"}},

@@ -76,20 +76,15 @@ func (s *Service) thenHintRead(who membership.Actor, mark api.Pending) api.Pendi
 }
 
 func (s *Service) hintRead(ctx context.Context, who membership.Actor, seq uint64) error {
-	told, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (connected []string, _ error) {
+	told, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]string, error) {
 		members := membership.Roster(v, who.Conv)
 		if len(members) > maxHintedGroup {
 			return nil, nil
 		}
-		for i, online := range s.options.Online(ctx, members) {
-			if online && members[i] != who.User {
-				connected = append(connected, members[i])
-			}
-		}
-		return inTouch(v, who, connected), nil
+		return inTouch(v, who, s.connected(ctx, conv.Without(members, who.User))), nil
 	})
 	if err != nil {
 		return err
 	}
-	return publishHint(s, readPush, markData{who.Conv.Name, seq, who.User}, told)
+	return publishHint(ctx, s, readPush, markData{who.Conv.Name, seq, who.User}, told)
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strconv"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/imserver/imserver/conversation/internal/conv"
@@ -15,13 +15,14 @@ import (
 	"github.com/imserver/imserver/timeline/problem"
 )
 
-// A streamed message keeps its first text, and each chunk (a "part" in the API) is a row of its own, so a chunk
-// costs the same however many came before. Reads join them up. At the end they are folded into the message, and
-// dropped a while later, when no read that began before the end is left.
+// A streamed message keeps its first text. Each chunk (a "part" in the API) is added to a short tail, which
+// becomes a row of its own when it is full. So a chunk costs the same however many came before, and a read, which
+// joins them up, costs by the length of the text. At the end they are folded into the message, and dropped a while
+// later, when no read that began before the end is left.
 
 const (
 	defaultSilence = 2 * time.Minute
-	maxChunks      = 1 << 16
+	fullTail       = 512 // bytes
 	chunkPrefix    = "part/"
 )
 
@@ -30,6 +31,8 @@ type streams struct {
 	silence time.Duration
 	watch   *timeline.Job[conv.MessageRef]
 	append  *timeline.Command[appendCommand, appended]
+	// lastPush has a channel for each message whose chunks are being pushed, which the last of them closes.
+	lastPush sync.Map
 }
 
 // streamState shares a partition with the chunks, so the two change together. It outlives them, so that
@@ -38,7 +41,37 @@ type streamState struct {
 	chunks, bytes uint64
 	lastAt        api.Time
 	ended         bool
-	Unknown       codec.Rest
+	// rowless counts the chunks that did not fill the tail. Format 2 has a row for each, and so has none.
+	rowless uint64
+	tail    string
+	Unknown codec.Rest
+}
+
+func (state streamState) rows() uint64 { return state.chunks - state.rowless }
+
+// addChunk is followed by storing the state.
+func (state *streamState) addChunk(tx *timeline.Tx, c conv.Conv, seq uint64, text string) {
+	state.chunks, state.bytes, state.lastAt = state.chunks+1, state.bytes+uint64(len(text)), api.TimeOf(tx.Now())
+	if state.tail += text; len(state.tail) < fullTail {
+		state.rowless++
+		return
+	}
+	tx.Put(chunkKey(c, seq, state.rows()), []byte(state.tail))
+	state.tail = ""
+}
+
+// textAfter returns the text of the chunks, less that of the first rows.
+func (state streamState) textAfter(s timeline.Source, c conv.Conv, seq, rows uint64) string {
+	var keys []timeline.Key
+	for row := rows + 1; row <= state.rows(); row++ {
+		keys = append(keys, chunkKey(c, seq, row))
+	}
+	s.Prefetch(keys...)
+	var text []byte
+	for _, key := range keys {
+		text = append(text, s.Get(key)...)
+	}
+	return string(text) + state.tail
 }
 
 func streamPartition(c conv.Conv, seq uint64) timeline.Partition {
@@ -47,8 +80,8 @@ func streamPartition(c conv.Conv, seq uint64) timeline.Partition {
 
 func streamKey(c conv.Conv, seq uint64) timeline.Key { return streamPartition(c, seq).Key("state") }
 
-func chunkKey(c conv.Conv, seq, part uint64) timeline.Key {
-	return streamPartition(c, seq).Key(chunkPrefix + timeline.ID(part).Row())
+func chunkKey(c conv.Conv, seq, row uint64) timeline.Key {
+	return streamPartition(c, seq).Key(chunkPrefix + timeline.ID(row).Row())
 }
 
 func streamStateOf(s timeline.Source, c conv.Conv, seq uint64) streamState {
@@ -57,14 +90,9 @@ func streamStateOf(s timeline.Source, c conv.Conv, seq uint64) streamState {
 
 // streamedSoFar returns a streamed message with its chunks.
 func streamedSoFar(s timeline.Source, c conv.Conv, first conv.Stored) *message {
-	m := parseMessage(s, first)
-	var text strings.Builder
-	text.WriteString(m.Text)
-	for _, part := range s.Scan(streamPartition(c, first.Seq).Prefix(chunkPrefix, maxChunks)) {
-		text.Write(part.Value)
-		m.Version, m.Parts = m.Version+1, m.Parts+1
-	}
-	m.Text = text.String()
+	m, state := parseMessage(s, first), streamStateOf(s, c, first.Seq)
+	m.Text += state.textAfter(s, c, first.Seq, 0)
+	m.Version, m.Parts = m.Version+state.chunks, state.chunks
 	return m
 }
 
@@ -72,7 +100,12 @@ func streamedSoFar(s timeline.Source, c conv.Conv, first conv.Stored) *message {
 func dropChunks(tx *timeline.Tx, c conv.Conv, seq uint64) uint64 {
 	rows := streamPartition(c, seq).Prefix(chunkPrefix, 0)
 	tx.DeleteRange(rows.Partition, rows.From, rows.Until)
-	return streamStateOf(tx, c, seq).chunks
+	state := streamStateOf(tx, c, seq)
+	if state.tail != "" {
+		state.tail = ""
+		tx.Put(streamKey(c, seq), codec.Encode(state))
+	}
+	return state.chunks
 }
 
 // dropEndedChunks is for a message whose text goes. If it was streamed a moment ago, its chunks still have that text.
@@ -122,6 +155,7 @@ func (streamPart) erase(_ *Service, tx *timeline.Tx, c conv.Conv, m *message, wh
 		dropEndedChunks(tx, c, m.Seq)
 	case m.Version > 1 || m.Streaming: // or it was never streamed
 		tx.DeleteRange(streamPartition(c, m.Seq), "", "\xff")
+		tx.Delete(streamKey(c, m.Seq)) // which the rest of this commit must not store again
 	}
 }
 
@@ -189,6 +223,8 @@ type appendCommand struct {
 	MaskSoFar int            `json:"mask_so_far,omitzero"`
 	// Outsiders have left the conversation's team, and are not pushed the part.
 	Outsiders []string `json:"outsiders,omitempty"`
+	// PushedByCaller says that the writer pushes it to nobody.
+	PushedByCaller bool `json:"pushed_by_caller,omitzero"`
 }
 
 // appended leaves out the text so far, which would make a stream cost the square of its length.
@@ -211,7 +247,10 @@ func (ss *streams) beginAppend(ctx context.Context, caller api.Caller, r *append
 	target, err := ss.service.writeCommand(ctx, caller, r.messageRequest, true)
 	in := &appendCommand{messageCommand: target, partFields: r.partFields, Done: r.Done, Interrupted: r.Interrupted, Refusal: caller.Refusal(), MaskSoFar: caller.MaskSoFar()}
 	if err == nil {
-		in.Outsiders, err = ss.service.formerTeammates(ctx, in.Conv)
+		err = ss.planPush(ctx, in)
+	}
+	if in.PushedByCaller {
+		return ss.thenPush(in.Text, ss.append.Bind(in)), err
 	}
 	return ss.append.Bind(in), err
 }
@@ -262,18 +301,19 @@ func (ss *streams) runAppend(tx *timeline.Tx, in *appendCommand) (appended, erro
 	case in.Refusal != nil:
 		return appended{}, in.Refusal
 	}
-	state.chunks, state.bytes, state.lastAt = in.Part, state.bytes+uint64(len(in.Text)), api.TimeOf(tx.Now())
-	if err := cmp.Or(in.Permit.maySend(tx, in.Actor, caller, tx.Now()), api.CheckSize("the whole text", int(state.bytes), api.MaxTextBytes)); err != nil {
+	if err := cmp.Or(in.Permit.maySend(tx, in.Actor, caller, tx.Now()), api.CheckSize("the whole text", int(state.bytes)+len(in.Text), api.MaxTextBytes)); err != nil {
 		return appended{}, err
 	}
 	if in.MaskSoFar > 0 {
-		m = maskStreamed(tx, c, m, in.MaskSoFar)
+		m = maskStreamed(tx, c, m, &state, in.MaskSoFar)
 	}
-	tx.Put(chunkKey(c, in.Seq, in.Part), []byte(in.Text))
+	state.addChunk(tx, c, in.Seq, in.Text)
 	tx.Put(streamKey(c, in.Seq), codec.Encode(state))
-	frame, err := partPush.Frame(partData{ref, in.Part, in.Text})
-	tx.Fail(err)
-	deliveryOf(c).streamed(ss.service, tx, c, in.Seq, frame, in.Outsiders)
+	if !in.PushedByCaller {
+		frame, err := partPush.Frame(partData{ref, in.Part, in.Text})
+		tx.Fail(err)
+		deliveryOf(c).streamed(ss.service, tx, c, in.Seq, frame, in.Outsiders)
+	}
 	if in.Done {
 		ss.end(tx, c, m, state, 0, in.Interrupted)
 	}

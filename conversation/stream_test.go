@@ -24,7 +24,7 @@ func TestASilentStreamEndsByItselfAndLeavesNoParts(t *testing.T) {
 	var m *message
 	testenv.Eventually(t, "the parts to go", func() bool {
 		gone, _ := timeline.Read(context.Background(), s.options.DB, func(v *timeline.View) (bool, error) {
-			gone := v.Get(chunkKey(c, 1, 1)) == nil
+			gone := streamStateOf(v, c, 1).textAfter(v, c, 1, 0) == ""
 			m = parseMessage(v, c.Messages().Event(v, 1).Value)
 			return gone, nil
 		})

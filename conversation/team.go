@@ -68,17 +68,6 @@ func teamRefusal(outsiders []string) *problem.Error {
 	return problem.From(problem.Forbidden.Errorf("%s and this conversation are of different teams", api.Quote(outsiders[0])))
 }
 
-// formerTeammates returns those on a conversation's roster who have left its team, and are yet to be evicted.
-func (s *Service) formerTeammates(ctx context.Context, c conv.Conv) ([]string, error) {
-	if c.Kind == conv.Direct {
-		return nil, nil
-	}
-	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]string, error) {
-		v.Prefetch(c.SettingsKey(), membership.RosterKey(c))
-		return s.outsiders(v, c.Team(v), true, membership.Roster(v, c)), nil
-	})
-}
-
 // eviction is the job that takes a user out of the conversations of teams that they are not in. It passes over their
 // list until it finds none there, and so lasts until the news of each removal has landed.
 type eviction struct {

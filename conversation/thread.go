@@ -132,7 +132,7 @@ func (s *Service) eraseThread(tx *timeline.Tx, t conv.Conv) {
 	for seq, last := uint64(0), t.Messages().Head(tx).Seq; seq <= last; seq += messagesPerRun {
 		s.options.Accounts.Unnote(tx, noted, footprintOf(t, seq))
 	}
-	for _, key := range []timeline.Key{t.ParentKey(), membership.RosterKey(t), t.SettingsKey(), t.Messages().HeadKey()} {
+	for _, key := range []timeline.Key{t.ParentKey(), membership.RosterKey(t), t.SettingsKey(), expiry.PeriodsKey(t), t.Messages().HeadKey()} {
 		tx.Delete(key)
 	}
 	eraseParts(tx, t)

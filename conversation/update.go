@@ -59,6 +59,15 @@ type updateCommand struct {
 	Refusal *problem.Error `json:"refusal,omitzero"`
 }
 
+// plan is urgent for a change that quiets a conversation, for the caller or for everyone.
+func (in *updateCommand) plan() timeline.Plan {
+	quiets := in.Muted.Value || in.SnoozedUntil.Value != 0 || in.Notify.Set || in.Archived.Value || in.ClearedSeq != nil
+	if in.isSet() {
+		quiets = in.Settings.restricts()
+	}
+	return timeline.Plan{Slot: in.Conv.Owner.Slot(), Urgent: quiets}
+}
+
 func (s *Service) beginUpdate(ctx context.Context, caller api.Caller, r *updateRequest) (api.Pending, error) {
 	who, err := s.actor(ctx, caller, r.Conv)
 	switch {
@@ -143,8 +152,13 @@ func (s *Service) editDirect(tx *timeline.Tx, in *updateCommand, caller membersh
 }
 
 func (s *Service) announceRetention(tx *timeline.Tx, by membership.Actor) {
-	set := by.Conv.Settings(tx)
-	tx.Fail(expiry.CheckRetention(set))
+	c, side := by.Conv, conv.FirstSide
+	if m, _ := membership.Find(tx, c, by.User); m.Role == membership.RoleAdmin || c.Kind == conv.Direct && by.User == c.B {
+		side = conv.SecondSide
+	}
+	c.ChangeSettings(tx, func(set *conv.Settings) { set.RetentionBy = side })
+	tx.Fail(expiry.CheckRetention(tx, c))
+	set := c.Settings(tx)
 	s.announce(tx, by, &system{Type: "retention", RetentionSeconds: &set.RetentionSeconds})
 }
 
@@ -188,6 +202,11 @@ type settingsEdit struct {
 
 func (e *settingsEdit) needsGroup() bool {
 	return e != nil && (e.Join.Set || e.Invite.Set || e.Post.Set || e.History.Set || e.SlowModeSeconds.Set || e.Listed.Set || e.MentionAll.Set)
+}
+
+func (e *settingsEdit) restricts() bool {
+	return e != nil && (e.Post.Value == conv.Admins || e.Post.Value == conv.Nobody || e.SlowModeSeconds.Value > 0 ||
+		e.Join.Set && e.Join.Value != conv.Open || e.Invite.Set && e.Invite.Value != conv.Members || e.MentionAll.Set && e.MentionAll.Value != conv.Members)
 }
 
 func (e *settingsEdit) applyTo(set *conv.Settings) {

@@ -39,6 +39,15 @@ func Freeing[In any](plan func(*In) Plan) func(*In) Plan {
 	}
 }
 
+// Urgently marks a command's plan as Urgent.
+func Urgently[In any](plan func(*In) Plan) func(*In) Plan {
+	return func(in *In) Plan {
+		p := plan(in)
+		p.Urgent = true
+		return p
+	}
+}
+
 // Command is one kind of write. It runs in the writer of its slot's shard, on whichever node that is,
 // so In and Out must survive JSON.
 type Command[In, Out any] struct {

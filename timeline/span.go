@@ -1,6 +1,6 @@
 package timeline
 
-import "slices"
+import "sort"
 
 // Span is the events of a timeline from First to Last. It is empty if First is past Last.
 type Span struct{ First, Last uint64 }
@@ -23,16 +23,25 @@ func (all Spans) With(next Span) Spans {
 	return append(all, next)
 }
 
+// from leaves out those that end before an event.
+func (all Spans) from(seq uint64) Spans {
+	return all[sort.Search(len(all), func(i int) bool { return all[i].Last >= seq }):]
+}
+
 // Has reports whether one of them holds an event.
 func (all Spans) Has(seq uint64) bool {
-	return slices.ContainsFunc(all, func(s Span) bool { return s.First <= seq && seq <= s.Last })
+	rest := all.from(seq)
+	return len(rest) > 0 && rest[0].First <= seq
 }
 
 // Outside returns the parts of a span that none of them holds.
 func (all Spans) Outside(rest Span) (parts Spans) {
-	for _, s := range all {
-		parts = parts.With(Span{rest.First, min(rest.Last, s.First-1)})
-		rest.First = max(rest.First, s.Last+1)
+	for _, s := range all.from(rest.First) {
+		if s.First > rest.Last {
+			break
+		}
+		parts = parts.With(Span{rest.First, s.First - 1})
+		rest.First = s.Last + 1
 	}
 	return parts.With(rest)
 }

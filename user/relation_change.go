@@ -2,6 +2,7 @@ package user
 
 import (
 	"context"
+	"slices"
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
@@ -96,6 +97,7 @@ func laneOf(imported bool) timeline.Lane {
 func planChanges(in *changeBatch) timeline.Plan {
 	plan := timeline.Plan{Slot: in.All[0].slot(), Lane: laneOf(in.Imported), Weight: len(in.All), Reads: make([]timeline.Key, 0, 9*len(in.All))}
 	plan.Frees = in.All[0].Verb == block && !in.Imported || in.All[0].Verb == sever // which come with no other
+	plan.Urgent = slices.Contains([]verb{unfriend, unfollow, removeFollower}, in.All[0].Verb)
 	for _, c := range in.All {
 		plan.Reads = append(plan.Reads, relation.Key(c.Me, c.Them))
 		if in.Imported {

@@ -23,7 +23,6 @@ func topicOf(c conv.Conv) string { return c.Name }
 // hint is the data of a bus message on a channel's topic, whose Seq is that of the latest change.
 type hint struct {
 	conv.Change
-	stale membership.UserSet
 	// body is a Message as nobody in particular sees it, or the frame of a chunk. It is empty if it must be read.
 	body []byte
 }
@@ -44,16 +43,21 @@ func New(db *timeline.DB, retention time.Duration, show func(s timeline.Source, 
 
 // Emit appends a change, and publishes it for the members who are connected.
 func Emit(tx *timeline.Tx, c conv.Conv, what conv.Change, m conv.Stored) {
-	e, hint := c.Changes().Append(tx, what), hint{what, membership.TakeStale(tx, c), m.JSON}
-	if what.Version != 0 && m.Is(conv.IsStreaming) {
+	what.Stale = string(membership.TakeStale(tx, c))
+	tx.Publish(hintOf(c, c.Changes().Append(tx, what), m))
+}
+
+func hintOf(c conv.Conv, e timeline.Event[conv.Change], m conv.Stored) bus.Message {
+	hint := hint{e.Value, m.JSON}
+	if m.Is(conv.IsStreaming) && (hint.Version != 0 || m.Version() > 1) {
 		hint.body = nil
 	}
-	tx.Publish(bus.Message{Topic: topicOf(c), Kind: bus.Event, Seq: e.Seq, ID: uint64(e.ID), Data: codec.Encode(hint)})
+	return bus.Message{Topic: topicOf(c), Kind: bus.Event, Seq: e.Seq, ID: uint64(e.ID), Data: codec.Encode(hint)}
 }
 
 // EmitChunk publishes the frame of a chunk of a streamed message.
 func EmitChunk(tx *timeline.Tx, c conv.Conv, seq uint64, frame []byte) {
-	hint := hint{conv.Change{Seq: seq}, membership.ChannelStateOf(tx, c).Stale, frame}
+	hint := hint{conv.Change{Seq: seq, Stale: string(membership.ChannelStateOf(tx, c).Stale)}, frame}
 	tx.Publish(bus.Message{Topic: topicOf(c), Kind: bus.Frame, Seq: c.Changes().Head(tx).Seq, Data: codec.Encode(hint)})
 }
 

@@ -20,11 +20,12 @@ import (
 //   - Each change names those whose membership changed since the one before. So a subscriber who is at the
 //     change before, and is not named, may have the shared frame.
 //   - A removal from a team changes nothing in the channel at first. removals.go sees to that.
-//   - In any other case its [timeline.Tail] is behind, and it reads the store for itself. A removal, a lost
-//     hint and a slow connection are thus one case, and none can show anything that is hidden.
+//   - Hints that the node knows it may have lost are made again from the store. missed.go does that.
+//   - In any other case its [timeline.Tail] is behind, and it reads the store for itself. A removal, a gap
+//     and a slow connection are thus one case, and none can show anything that is hidden.
 
 const (
-	maxQueuedHints = 8 << 20 // bytes for one channel, past which its subscribers read the store
+	maxQueuedHints = 8 << 20 // bytes for one channel, past which they count as lost
 	maxFrameBytes  = 64 << 10
 	maxHeldChunks  = 256
 	// A connection that takes no frame is offered it this often, and then left to fill the gap itself.
@@ -101,16 +102,24 @@ func (ch *liveChannel) drain() {
 		if len(hints) == 0 && !missed {
 			return
 		}
-		marks := ch.readMarks()
-		for len(hints) > 0 {
-			b := ch.nextBatch(hints)
-			b.marks = marks
-			ch.each(b.offer)
-			hints = hints[b.hints:]
-		}
+		ch.offerAll(hints, func(*batch) {})
 		if missed {
-			ch.each((*subscriber).catchUp)
+			ch.offerMissed()
 		}
+	}
+}
+
+// offerAll offers hints to every subscriber, in batches that amend has seen first.
+func (ch *liveChannel) offerAll(hints []bus.Message, amend func(*batch)) {
+	if len(hints) == 0 {
+		return
+	}
+	for marks := ch.readMarks(); len(hints) > 0; {
+		b := ch.nextBatch(hints)
+		b.marks = marks
+		amend(b)
+		ch.each(b.offer)
+		hints = hints[b.hints:]
 	}
 }
 
@@ -136,7 +145,7 @@ type batch struct {
 
 func (ch *liveChannel) nextBatch(hints []bus.Message) *batch {
 	first := codec.Decode[hint](hints[0].Data)
-	b := &batch{hints: 1, after: hints[0].Seq, last: hints[0].Seq, lowestSeq: first.Seq, names: first.stale.Test()}
+	b := &batch{hints: 1, after: hints[0].Seq, last: hints[0].Seq, lowestSeq: first.Seq, names: membership.UserSet(first.Stale).Test()}
 	if hints[0].Kind == bus.Frame {
 		b.frame, b.chunk = first.body, &first
 		return b
@@ -145,7 +154,7 @@ func (ch *liveChannel) nextBatch(hints []bus.Message) *batch {
 	page, bytes := Page{Conv: ch.conv}, 0
 	for i, m := range hints {
 		hint := codec.Decode[hint](m.Data)
-		if i > 0 && (m.Kind != bus.Event || m.Seq != b.last+1 || hint.stale != "" || len(hint.body) == 0 || bytes > maxFrameBytes) {
+		if i > 0 && (m.Kind != bus.Event || m.Seq != b.last+1 || hint.Stale != "" || len(hint.body) == 0 || bytes > maxFrameBytes) {
 			break
 		}
 		page.Items, bytes = append(page.Items, event{m.Seq, eventType(hint.Change), hint.body}), bytes+len(hint.body)

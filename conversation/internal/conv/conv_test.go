@@ -38,7 +38,7 @@ func TestASeqSetCountsAcrossRows(t *testing.T) {
 		}
 		set.Put(tx, 7, false)
 		for bounds, want := range map[[2]uint64]uint64{{0, 99999}: 6, {1, 8}: 1, {4095, 4096}: 1, {8, 19999}: 3, {4096, 20000}: 2, {9, 3}: 0} {
-			if got := set.Count(tx, bounds[0], bounds[1]); got != want {
+			if got := set.Count(tx, timeline.Spans{}.With(timeline.Span{First: bounds[0] + 1, Last: bounds[1]})); got != want {
 				t.Errorf("%v holds %d, want %d", bounds, got, want)
 			}
 		}

@@ -68,7 +68,11 @@ func (c Conv) Host(s timeline.Source) Conv {
 }
 
 // Change is a new message, or with a version, a changed one.
-type Change struct{ Seq, Version uint64 }
+type Change struct {
+	Seq, Version uint64
+	// Stale is the membership.UserSet of those whose membership has changed since the change before.
+	Stale string
+}
 
 var ChangeKind = timeline.Kind[Change]{Name: "changes", Author: timeline.Nobody[Change], Layout: &timeline.Layout[Change]{
 	Encode: codec.Encode[Change], Decode: codec.Decode[Change], Directory: ChannelsIn,
@@ -112,9 +116,20 @@ type Settings struct {
 	// MentionAll is who may mention everyone, and LastMentionOfAll the last message that did.
 	MentionAll       string
 	LastMentionOfAll uint64
+	// RetentionBy is who chose RetentionSeconds.
+	RetentionBy Side
 
 	Unknown codec.Rest
 }
+
+// Side is whose changes of retention are counted together.
+type Side uint8
+
+const (
+	NoSide     Side = iota // the conversation's creation, the clock, or format 2
+	FirstSide              // a direct chat's first user, or a group's owner; and the backend
+	SecondSide             // a direct chat's second user, or a group's admins
+)
 
 func (c Conv) SettingsKey() timeline.Key { return c.Owner.Key("settings") }
 
@@ -188,7 +203,7 @@ type Expiry struct {
 	Through uint64
 	// Due is when the next sweep is, or zero if none is planned.
 	Due api.Time
-	// Periods is encoded, which keeps settings comparable.
+	// Periods has the latest ones. It is encoded, which keeps settings comparable.
 	Periods string
 }
 
@@ -240,19 +255,27 @@ func (set seqSet) Last(s timeline.Source, within timeline.Span, n int) (found []
 	return found
 }
 
-// Count returns how many numbers are in (after, through], and in none of the other sets.
-func (set seqSet) Count(s timeline.Source, after, through uint64, others ...seqSet) (n uint64) {
+// Count returns how many numbers are within some spans, and in none of the other sets. It reads each row once.
+func (set seqSet) Count(s timeline.Source, within timeline.Spans, others ...seqSet) (n uint64) {
+	var starts []uint64 // the first number of each row
 	var keys []timeline.Key
-	for seq := after + 1; seq <= through; seq += seqsPerRow - seq%seqsPerRow {
-		keys = append(keys, set.key(seq))
+	for _, span := range within {
+		for start := span.First - span.First%seqsPerRow; start <= span.Last; start += seqsPerRow {
+			if len(starts) == 0 || starts[len(starts)-1] != start {
+				starts, keys = append(starts, start), append(keys, set.key(start))
+			}
+		}
 	}
 	s.Prefetch(keys...)
 	for row, key := range keys {
 		for i, eight := range s.Get(key) {
-			first := ((after+1)/seqsPerRow+uint64(row))*seqsPerRow + 8*uint64(i)
+			first := starts[row] + 8*uint64(i)
+			if first+8 <= within[0].First || first > within[len(within)-1].Last {
+				continue
+			}
 			for ; eight != 0; eight &= eight - 1 {
 				seq := first + uint64(bits.TrailingZeros8(eight))
-				if seq > after && seq <= through && !slices.ContainsFunc(others, func(other seqSet) bool { return other.Has(s, seq) }) {
+				if within.Has(seq) && !slices.ContainsFunc(others, func(other seqSet) bool { return other.Has(s, seq) }) {
 					n++
 				}
 			}

@@ -13,113 +13,97 @@ import (
 
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
 const (
+	// maxPeriods is for each conv.Side, so that neither can use up the other's.
 	maxPeriods = 1000
 	// maxSetBack is how much earlier than the one before it a message of the same segment may be.
 	maxSetBack = time.Second
 )
 
-var errTooManyPeriods = problem.Conflict.Errorf("retention_seconds has been changed %d times here, and can now only be turned off", maxPeriods)
+var errTooManyPeriods = problem.Conflict.Errorf("retention_seconds has been changed %d times here by one user, or by a group's admins, who can now only turn it off", maxPeriods)
 
-// CheckRetention refuses a new retention_seconds once a conversation has had too many.
-func CheckRetention(set conv.Settings) error {
-	if set.RetentionSeconds != 0 && len(periodsOf(set.Expiry)) >= maxPeriods {
+// CheckRetention refuses a new retention_seconds once the side that chose it has had too many.
+func CheckRetention(s timeline.Source, c conv.Conv) error {
+	set := c.Settings(s)
+	if periods, _ := periodsOf(s, c); set.RetentionSeconds != 0 && periodsBy(periods, set.RetentionBy) >= maxPeriods {
 		return errTooManyPeriods
 	}
 	return nil
 }
 
-// period is a run of messages that were sent under one retention_seconds. That is zero only in a period that
-// began because the clock was put back.
-type period struct {
-	// last is zero until a message is sent under another setting.
-	first, last uint64
-	seconds     uint64
-	// dropped is the last that has been dropped, or the one before first.
-	dropped uint64
-}
-
-func periodsOf(x conv.Expiry) (all []period) {
-	for rest := []byte(x.Periods); len(rest) > 0; {
-		var p period
-		p, rest = codec.DecodeFront[period](rest)
-		all = append(all, p)
-	}
-	return all
-}
-
-func setPeriods(x *conv.Expiry, all []period) {
-	var encoded []byte
+func periodsBy(all []period, side conv.Side) (n int) {
 	for _, p := range all {
-		encoded = append(encoded, codec.Encode(p)...)
+		if p.side() == side {
+			n++
+		}
 	}
-	x.Periods = string(encoded)
+	return n
 }
 
-func (p period) holds(seq uint64) bool { return p.first <= seq && (seq <= p.last || p.last == 0) }
-
-// life is that of its messages, given the server's retention.
-func (p period) life(retention time.Duration) time.Duration {
-	own := time.Duration(p.seconds) * time.Second
-	if retention == 0 || own == 0 {
-		return max(own, retention)
-	}
-	return min(own, retention)
-}
-
-// enterPeriod puts the next message, which is sent at some time, in a period of so many seconds. With zero it needs none.
-func enterPeriod(tx *timeline.Tx, c conv.Conv, seconds uint64, at time.Time) {
-	head, periods := c.Messages().Head(tx), periodsOf(c.Settings(tx).Expiry)
-	seq := head.Seq + 1
-	// The head's ID is never earlier than its message, so that is read only while IDs are ahead of the clock.
-	setBack := len(periods) < maxPeriods && head.ID.Time().Sub(at) > maxSetBack && c.Messages().TimeOf(tx, head.Seq).Sub(at) > maxSetBack
-	open := &period{}
+// openPeriod returns the last of some periods if it has not ended, and otherwise one that is not among them.
+func openPeriod(periods []period) *period {
 	if last := len(periods) - 1; last >= 0 && periods[last].last == 0 {
-		open = &periods[last]
+		return &periods[last]
 	}
-	if open.seconds == seconds && !setBack {
+	return &period{}
+}
+
+// enterPeriod puts the next message, which is sent at some time, in a period of so many seconds, which a side has
+// chosen. With zero it needs none.
+func enterPeriod(tx *timeline.Tx, c conv.Conv, seconds uint64, by conv.Side, at time.Time) {
+	head, latest := c.Messages().Head(tx), latestPeriods(c.Settings(tx).Expiry)
+	seq, changed := head.Seq+1, openPeriod(latest).seconds() != seconds
+	// The head's ID is never earlier than its message, so that is read only while IDs are ahead of the clock.
+	setBack := head.ID.Time().Sub(at) > maxSetBack && c.Messages().TimeOf(tx, head.Seq).Sub(at) > maxSetBack
+	if !changed && !setBack && len(latest) <= periodsInSettings {
 		return
 	}
-	open.last = seq - 1
-	if seconds != 0 || setBack {
-		periods = append(periods, period{first: seq, seconds: seconds, dropped: seq - 1})
+	periods, through := periodsOf(tx, c)
+	setBack = setBack && periodsBy(periods, conv.NoSide) < maxPeriods
+	if changed || setBack {
+		openPeriod(periods).last = seq - 1
 	}
-	if len(periods) > maxPeriods {
-		tx.Fail(errTooManyPeriods)
+	switch {
+	case changed && seconds != 0:
+		periods = append(periods, period{first: seq, setting: settingOf(seconds, by), dropped: seq - 1})
+		if by != conv.NoSide && periodsBy(periods, by) > maxPeriods { // only in a thread, whose own periods CheckRetention does not see
+			tx.Fail(errTooManyPeriods)
+		}
+	case setBack:
+		periods = append(periods, period{first: seq, setting: settingOf(seconds, conv.NoSide), dropped: seq - 1})
 	}
-	c.ChangeSettings(tx, func(set *conv.Settings) { setPeriods(&set.Expiry, periods) })
+	putPeriods(tx, c, periods, through)
 }
 
 // Dropped returns the messages that have left the store.
 func Dropped(s timeline.Source, c conv.Conv) timeline.Spans {
-	x := c.Settings(s).Expiry
-	spans := timeline.Spans{}.With(timeline.Span{First: 1, Last: x.Through})
-	for _, p := range periodsOf(x) {
-		spans = spans.With(timeline.Span{First: max(p.first, x.Through+1), Last: p.dropped})
+	periods, through := periodsOf(s, c)
+	spans := timeline.Spans{}.With(timeline.Span{First: 1, Last: through})
+	for _, p := range periods {
+		spans = spans.With(timeline.Span{First: max(p.first, through+1), Last: p.dropped})
 	}
 	return spans
 }
 
 // noteDropped notes that the front of a segment has left the store.
-func noteDropped(x *conv.Expiry, front timeline.Span) {
-	if front.First == x.Through+1 {
-		x.Through = front.Last
+func noteDropped(tx *timeline.Tx, c conv.Conv, front timeline.Span) {
+	periods, through := periodsOf(tx, c)
+	if through = max(through, c.Settings(tx).Erased); front.First == through+1 {
+		through = front.Last
 	}
-	periods := periodsOf(*x)
 	for i := range periods {
 		p := &periods[i]
 		if p.holds(front.First) {
 			p.dropped = front.Last
 		}
-		if p.first <= x.Through+1 {
-			x.Through = max(x.Through, p.dropped)
+		if p.first <= through+1 {
+			through = max(through, p.dropped)
 		}
 	}
-	setPeriods(x, slices.DeleteFunc(periods, func(p period) bool { return p.last != 0 && p.last <= x.Through }))
+	putPeriods(tx, c, slices.DeleteFunc(periods, func(p period) bool { return p.last != 0 && p.last <= through }), through)
 }
 
 // segment is stored messages that have one life, which is zero if they are kept for good.
@@ -135,8 +119,9 @@ func segments(s timeline.Source, c conv.Conv) (all []segment) {
 	if retention == 0 && set.Expiry.Periods == "" {
 		return nil
 	}
-	next, last := max(set.Expiry.Through, set.Erased)+1, c.Messages().Head(s).Seq
-	for _, p := range periodsOf(set.Expiry) {
+	periods, through := periodsOf(s, c)
+	next, last := max(through, set.Erased)+1, c.Messages().Head(s).Seq
+	for _, p := range periods {
 		end := p.last
 		if end == 0 {
 			end = last
@@ -183,14 +168,9 @@ func Expired(s timeline.Source, c conv.Conv) timeline.Spans {
 
 // HasExpired is Expired for one message.
 func HasExpired(s timeline.Source, c conv.Conv, seq uint64) bool {
-	x, life := c.Settings(s).Expiry, c.Messages().Retention(s)
-	dropped := x.Through
-	for _, p := range periodsOf(x) {
-		if p.holds(seq) {
-			dropped, life = max(dropped, p.dropped), p.life(life)
-		}
-	}
-	return seq <= dropped || life != 0 && !c.Messages().TimeOf(s, seq).Add(life).After(time.Now())
+	p, through := periodAt(s, c, seq)
+	life := p.life(c.Messages().Retention(s))
+	return seq <= max(through, p.dropped) || life != 0 && !c.Messages().TimeOf(s, seq).Add(life).After(time.Now())
 }
 
 // ThreadLasts reports whether a thread's parent or any of its replies has yet to expire.
@@ -198,6 +178,8 @@ func ThreadLasts(s timeline.Source, c conv.Conv, parent conv.MessageRef) bool {
 	if !HasExpired(s, parent.Conv, parent.Seq) {
 		return true
 	}
-	replies := timeline.Span{First: c.Settings(s).Erased + 1, Last: c.Messages().Head(s).Seq}
-	return replies.Len() > 0 && (!HasExpired(s, c, replies.Last) || len(Expired(s, c).Outside(replies)) > 0)
+	head := c.Messages().Head(s)
+	replies := timeline.Span{First: max(c.Settings(s).Erased, head.Floor) + 1, Last: head.Seq}
+	// One of the two ends answers unless a sweep is due, which saves a look at every period for each follower.
+	return replies.Len() > 0 && (!HasExpired(s, c, replies.Last) || !HasExpired(s, c, replies.First) || len(Expired(s, c).Outside(replies)) > 0)
 }

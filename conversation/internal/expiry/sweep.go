@@ -52,7 +52,7 @@ func NewSweeper(db *timeline.DB, hooks Hooks) *Sweeper {
 	w.review = timeline.Define(db, "conversation.expire", func(c *conv.Conv) timeline.Plan {
 		return timeline.Plan{Slot: c.Owner.Slot(), Lane: timeline.Bulk, Weight: 4, Frees: true}
 	}, func(tx *timeline.Tx, c *conv.Conv) (api.Empty, error) {
-		w.plan(tx, *c, nextExpiry(tx, *c))
+		w.plan(tx, *c, nextExpiry(tx, *c, nil))
 		return api.Empty{}, nil
 	})
 	return w
@@ -61,7 +61,7 @@ func NewSweeper(db *timeline.DB, hooks Hooks) *Sweeper {
 // EnsureTimer sets a conversation's timer, unless it is set early enough.
 func (w *Sweeper) EnsureTimer(ctx context.Context, c conv.Conv) error {
 	unplanned, err := timeline.Read(ctx, w.db, func(v *timeline.View) (bool, error) {
-		return !covers(c.Settings(v).Expiry, nextExpiry(v, c), time.Now()), nil
+		return !covers(c.Settings(v).Expiry, nextExpiry(v, c, nil), time.Now()), nil
 	})
 	if unplanned {
 		_, err = w.review.Do(ctx, &c)
@@ -72,12 +72,13 @@ func (w *Sweeper) EnsureTimer(ctx context.Context, c conv.Conv) error {
 // Admit gives a conversation's next message its life, and returns the retention_seconds that apply to it.
 // Only the server's retention applies to one that is exempt.
 func (w *Sweeper) Admit(tx *timeline.Tx, c conv.Conv, at time.Time, exempt bool) (seconds uint64) {
+	set := c.Host(tx).Settings(tx)
 	if !exempt {
-		seconds = c.Host(tx).Settings(tx).RetentionSeconds
+		seconds = set.RetentionSeconds
 	}
-	life := period{seconds: seconds}.life(c.Messages().Retention(tx))
+	life := period{setting: seconds}.life(c.Messages().Retention(tx))
 	if life != 0 || c.Settings(tx).Expiry.Periods != "" {
-		enterPeriod(tx, c, seconds, at)
+		enterPeriod(tx, c, seconds, set.RetentionBy, at)
 	}
 	if life != 0 {
 		w.plan(tx, c, at.Add(life))
@@ -118,10 +119,14 @@ func expiringSegments(s timeline.Source, c conv.Conv) (fronts []segment) {
 	return fronts
 }
 
-// nextExpiry returns the zero time if no message will expire.
-func nextExpiry(s timeline.Source, c conv.Conv) (next time.Time) {
+// nextExpiry returns the zero time if no message will expire. It reads only the times that sent lacks.
+func nextExpiry(s timeline.Source, c conv.Conv, sent map[uint64]time.Time) (next time.Time) {
 	for _, st := range expiringSegments(s, c) {
-		if at := c.Messages().TimeOf(s, st.First).Add(st.life); next.IsZero() || at.Before(next) {
+		at := sent[st.First]
+		if at.IsZero() {
+			at = c.Messages().TimeOf(s, st.First)
+		}
+		if at = at.Add(st.life); next.IsZero() || at.Before(next) {
 			next = at
 		}
 	}
@@ -137,8 +142,13 @@ func (w *Sweeper) turn(ctx context.Context, job sweep) (timeline.Slice, error) {
 			return nil
 		}}, nil
 	}
+	sent := map[uint64]time.Time{} // of each segment's first message, so that the writer need not read them all
 	due, err := timeline.Read(ctx, db, func(v *timeline.View) (segment, error) {
-		for _, st := range expiringSegments(v, c) {
+		all := expiringSegments(v, c)
+		for i, at := range timeline.Map(v, all, func(st segment) time.Time { return c.Messages().TimeOf(v, st.First) }) {
+			sent[all[i].First] = at
+		}
+		for _, st := range all {
 			st.Last = min(st.Last, st.First+expiredPerSweep-1)
 			st.Span = expiredFront(v, c, st, by)
 			if st.Len() > 0 {
@@ -152,7 +162,7 @@ func (w *Sweeper) turn(ctx context.Context, job sweep) (timeline.Slice, error) {
 			return nil
 		}
 		droppedSome := w.drop(tx, c, due, by)
-		next := nextExpiry(tx, c)
+		next := nextExpiry(tx, c, sent)
 		if droppedSome && !next.IsZero() && !next.After(by) {
 			w.job.Start(tx, c.Owner.Slot(), job)
 			return nil
@@ -181,10 +191,7 @@ func (w *Sweeper) drop(tx *timeline.Tx, c conv.Conv, due segment, by time.Time) 
 		return false
 	}
 	c.Messages().Drop(tx, due.Span)
-	c.ChangeSettings(tx, func(set *conv.Settings) {
-		set.Expiry.Through = max(set.Expiry.Through, erased)
-		noteDropped(&set.Expiry, due.Span)
-	})
+	noteDropped(tx, c, due.Span)
 	c.Messages().RaiseFloor(tx, c.Settings(tx).Expiry.Through)
 	w.hooks.Dropped(tx, c, due.Last)
 	return true

@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -144,19 +145,47 @@ func (a Actor) Unread(s timeline.Source, m Member) uint64 {
 }
 
 // UnreadWithout is Unread, leaving out the messages that are gone.
-func (a Actor) UnreadWithout(s timeline.Source, m Member, gone timeline.Spans) (n uint64) {
-	c := a.Conv
-	for _, run := range gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: c.Messages().Head(s).Seq}) {
-		before := run.First - 1
-		n += run.Len() - c.NeverUnread().Count(s, before, run.Last) - c.HiddenFrom(a.User).Count(s, before, min(run.Last, m.LastHidden), c.NeverUnread())
+func (a Actor) UnreadWithout(s timeline.Source, m Member, gone timeline.Spans) uint64 {
+	unread := timeline.Span{First: m.ReadThrough() + 1, Last: a.Conv.Messages().Head(s).Seq}
+	return countable(s, a.Conv, gone.Outside(unread)) - a.hiddenUnread(s, m, gone)
+}
+
+// countable counts those of some messages that can be unread.
+func countable(s timeline.Source, c conv.Conv, runs timeline.Spans) (n uint64) {
+	for _, run := range runs {
+		n += run.Len()
 	}
-	return n
+	return n - c.NeverUnread().Count(s, runs)
+}
+
+// hiddenUnread counts the messages that would be unread, had the member not hidden them.
+func (a Actor) hiddenUnread(s timeline.Source, m Member, gone timeline.Spans) uint64 {
+	return a.Conv.HiddenFrom(a.User).Count(s, gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: m.LastHidden}), a.Conv.NeverUnread())
+}
+
+// ByUnread groups those of the roster who have yet to read a message by their Unread. It goes down their read
+// marks with a running count, so that each message is counted once and not once for each of them.
+func ByUnread(s timeline.Source, c conv.Conv, seq uint64) map[uint64][]string {
+	users, records := Roster(s, c), map[string]*Member{}
+	for i, m := range FindAll(s, c, users) {
+		records[users[i]] = m
+	}
+	users = slices.DeleteFunc(users, func(user string) bool { return records[user] == nil || records[user].ReadThrough() >= seq })
+	slices.SortStableFunc(users, func(a, b string) int { return cmp.Compare(records[b].ReadThrough(), records[a].ReadThrough()) })
+	gone, byUnread := expiry.Dropped(s, c), map[uint64][]string{}
+	mark, aboveMark := c.Messages().Head(s).Seq, uint64(0)
+	for _, user := range users {
+		m := *records[user]
+		aboveMark += countable(s, c, gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: mark}))
+		mark = m.ReadThrough()
+		unread := aboveMark - Actor{c, user}.hiddenUnread(s, m, gone)
+		byUnread[unread] = append(byUnread[unread], user)
+	}
+	return byUnread
 }
 
 func (a Actor) HasUnreadMention(s timeline.Source, m Member, gone timeline.Spans) bool {
-	return slices.ContainsFunc(gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: m.LastMention}), func(run timeline.Span) bool {
-		return a.Conv.MentionsOf(a.User).Count(s, run.First-1, run.Last) > 0
-	})
+	return a.Conv.MentionsOf(a.User).Count(s, gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: m.LastMention})) > 0
 }
 
 // AdmitPost applies the settings that govern sending, and starts the sender's wait in slow mode.

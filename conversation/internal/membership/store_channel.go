@@ -203,10 +203,15 @@ const (
 func HashOf(user string) uint32 { return uint32(xxhash.Sum64String(user)) }
 
 func (set UserSet) with(user string) UserSet {
-	if len(set) >= maxUserSet*userSetHash {
+	return set.Plus(UserSet(binary.BigEndian.AppendUint32(nil, HashOf(user))))
+}
+
+// Plus returns the users of both sets.
+func (set UserSet) Plus(other UserSet) UserSet {
+	if set == everyone || other == everyone || len(set)+len(other) > maxUserSet*userSetHash {
 		return everyone
 	}
-	return UserSet(binary.BigEndian.AppendUint32([]byte(set), HashOf(user)))
+	return set + other
 }
 
 // Test returns a function that says whether the set holds a hash.
