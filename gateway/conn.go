@@ -11,15 +11,13 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/imserver/imserver/gateway/anonymous"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
 )
-
-// maxAnonymous bounds the WebSockets that have not yet authenticated.
-const maxAnonymous = 16 << 10
 
 // closeReason is why a connection closes. A metric counts each cause.
 type closeReason struct {
@@ -36,6 +34,7 @@ var (
 	closeRestarting   = &closeReason{websocket.StatusServiceRestart, "server restarting"}
 	closeOutdated     = &closeReason{websocket.StatusTryAgainLater, "node out of date"}
 	closeSilent       = &closeReason{cause: "no pong"}
+	closeEvicted      = &closeReason{cause: "too many anonymous"}
 	closeByClient     = &closeReason{cause: "client left"}
 )
 
@@ -91,7 +90,7 @@ func (g *Gateway) upgrade(w http.ResponseWriter, r *http.Request, _ api.Caller) 
 	if err := g.reserve(); err != nil {
 		return err
 	}
-	hijack := &hijacker{ResponseWriter: w}
+	hijack := &hijacker{ResponseWriter: w, charged: anonymous.From(r.Context()), budget: g.anonymous}
 	ws, err := websocket.Accept(hijack, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // the origin is checked above
 	if err != nil {
 		g.tasks.Done()
@@ -120,9 +119,6 @@ func (g *Gateway) reserve() error {
 	defer g.mu.Unlock()
 	if g.stopping {
 		return problem.Unavailable.Errorf("the server is restarting")
-	}
-	if len(g.conns)-g.Connections() >= maxAnonymous {
-		return problem.Unavailable.Errorf("%d connections are already waiting to authenticate", maxAnonymous)
 	}
 	g.tasks.Add(1)
 	return nil
@@ -191,7 +187,11 @@ func (c *conn) leave() {
 	if c.following.Load() {
 		g.options.Channels.Drop(c)
 	}
-	g.closes.WithLabelValues(c.closing.cause).Inc()
+	how := c.closing
+	if c.socket.charged.Evicted() {
+		how = closeEvicted
+	}
+	g.closes.WithLabelValues(how.cause).Inc()
 	g.mu.Lock()
 	delete(g.conns, c)
 	g.mu.Unlock()

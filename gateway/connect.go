@@ -50,6 +50,7 @@ func (c *conn) connect(frame requestFrame) {
 	var cursor string
 	var remadeAt api.Time
 	if err == nil {
+		c.socket.charged.SetAuthenticated(true) // before the store is read, so that a slow one evicts nobody
 		cursor, remadeAt, err = c.listen(id, asked.Cursor)
 	}
 	var follow func(api.Connection)
@@ -65,6 +66,7 @@ func (c *conn) connect(frame requestFrame) {
 	if err != nil {
 		g.options.Hub.Unsubscribe(account.Topic(id.User), c)
 		c.setIdentity(session.Identity{})
+		c.socket.charged.SetAuthenticated(false)
 		c.reject(frame.ID, nil, err)
 		c.mayConnectAgain = true
 		if how != nil {

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/control"
+	"github.com/imserver/imserver/gateway/anonymous"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/gateway/tracing"
 	"github.com/imserver/imserver/session"
@@ -85,6 +86,7 @@ type Gateway struct {
 	reads, writes *limiter
 	shares        shares
 	rechecking    chan struct{}
+	anonymous     *anonymous.Budget // for the WebSockets of a port that has no budget of its own
 
 	draining  context.Context // ends when long polls should return
 	drain     context.CancelFunc
@@ -103,7 +105,7 @@ func New(o Options) (_ *Gateway, err error) {
 	o.Timing = o.Timing.OrDefaults()
 	g := &Gateway{
 		options: o, openAPI: openAPI, byName: map[string]*api.Operation{}, conns: map[*conn]struct{}{},
-		shares: shares{byUser: map[string]*share{}}, rechecking: make(chan struct{}, maxRechecks),
+		shares: shares{byUser: map[string]*share{}}, rechecking: make(chan struct{}, maxRechecks), anonymous: anonymous.NewBudget(o.Log),
 	}
 	g.reads, g.writes = newLimiters(o.RateLimit)
 	g.draining, g.drain = context.WithCancel(context.Background())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/imserver/imserver/gateway/anonymous"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/timeline"
@@ -214,7 +215,7 @@ func respondError(w http.ResponseWriter, status int, told *problem.Error) {
 // refuseUpload answers, and then discards the rest of the body for a while. Some clients read no answer until
 // they have sent it all, and would see only a broken connection.
 func (g *Gateway) refuseUpload(w http.ResponseWriter, r *http.Request, status int, told *problem.Error) {
-	const linger, chunk = 30 * time.Second, 64 << 10
+	const linger, chunk = 30 * time.Second, 8 << 10
 	controller := http.NewResponseController(w)
 	lingers := r.Header.Get("Expect") == "" && controller.EnableFullDuplex() == nil // a client that asks first sends no body
 	w.Header().Set("Connection", "close")
@@ -236,6 +237,7 @@ func (g *Gateway) refuseUpload(w http.ResponseWriter, r *http.Request, status in
 		if _, err := io.CopyN(io.Discard, r.Body, chunk); err != nil {
 			return
 		}
+		anonymous.From(r.Context()).Discarded(chunk)
 	}
 }
 
@@ -248,5 +250,10 @@ func (g *Gateway) serveOpenAPI(w http.ResponseWriter, r *http.Request, _ api.Cal
 	if err := api.DecodeQuery(r.URL.RawQuery, new(api.Empty)); err != nil {
 		return err
 	}
-	return api.Respond(w, http.StatusOK, jsontext.Value(g.openAPI))
+	// api.Respond would hold copies of the document for as long as the client takes to read it.
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Content-Length", strconv.Itoa(len(g.openAPI)))
+	_, _ = w.Write(g.openAPI) // nothing can be told to a client that has gone
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/imserver/imserver/control"
+	"github.com/imserver/imserver/gateway/anonymous"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/session"
 	"github.com/imserver/imserver/timeline/problem"
@@ -37,6 +38,9 @@ func (g *Gateway) identify(r *http.Request, op *api.Operation) (api.Caller, *ses
 	}
 	access, actAs := op.Access, r.Header.Get("X-Act-As")
 	admin, err := g.adminWith(r, token)
+	if admin.Admin {
+		anonymous.From(r.Context()).SetAuthenticated(true)
+	}
 	switch {
 	case err != nil:
 		return api.Caller{}, nil, err
@@ -60,11 +64,25 @@ func (g *Gateway) identify(r *http.Request, op *api.Operation) (api.Caller, *ses
 	case actAs != "" && !servesAdmin(r):
 		return api.Caller{}, nil, problem.Forbidden.Errorf("X-Act-As is served on --admin-listen")
 	}
-	id, err := g.options.Sessions.Authenticate(r.Context(), token)
+	id, err := g.authenticate(r.Context(), token)
 	if err == nil && actAs != "" {
 		err = problem.Forbidden.Errorf("X-Act-As takes the admin key")
 	}
 	return api.Caller{User: id.User}, id.Rights, err
+}
+
+// authenticate takes a request out of the anonymous budget before the store is read, so that a slow one evicts nobody.
+func (g *Gateway) authenticate(ctx context.Context, token string) (session.Identity, error) {
+	id, err := g.options.Sessions.Verify(ctx, token)
+	if err != nil {
+		return session.Identity{}, err
+	}
+	charged := anonymous.From(ctx)
+	charged.SetAuthenticated(true)
+	if _, err = g.options.Sessions.Recheck(ctx, id); err != nil {
+		charged.SetAuthenticated(false)
+	}
+	return id, err
 }
 
 // adminWith returns the admin whose key a token is, or the zero Caller.

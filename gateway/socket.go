@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/imserver/imserver/gateway/anonymous"
 )
 
 const (
@@ -22,6 +24,7 @@ const (
 // The WebSocket library itself flushes after every frame.
 type socket struct {
 	net.Conn
+	charged *anonymous.Conn // which is Conn, or lies beneath it
 
 	mu   sync.Mutex // held while writing, which keeps frames whole and in order
 	held *[]byte    // nil unless corked
@@ -79,7 +82,9 @@ func (s *socket) flush() error {
 // hijacker gives the WebSocket library a socket with small buffers.
 type hijacker struct {
 	http.ResponseWriter
-	socket *socket
+	charged *anonymous.Conn   // nil on a port that a Go program opened
+	budget  *anonymous.Budget // for that case
+	socket  *socket
 }
 
 func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
@@ -87,7 +92,11 @@ func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	h.socket = &socket{Conn: raw}
+	if h.charged == nil {
+		h.charged = h.budget.Add(raw)
+		raw = h.charged
+	}
+	h.socket = &socket{Conn: raw, charged: h.charged}
 	reader := buffers.Reader
 	if reader.Buffered() == 0 {
 		reader = bufio.NewReaderSize(h.socket, readBuffer)

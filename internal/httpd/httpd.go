@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/gateway"
+	"github.com/imserver/imserver/gateway/anonymous"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline/problem"
 )
@@ -67,8 +68,16 @@ func (l *Listener) open(address string) (_ net.Listener, url string, _ error) {
 	if l.certificate == nil {
 		return port, "http://" + port.Addr().String(), nil
 	}
+	return port, "https://" + port.Addr().String(), nil
+}
+
+// secure adds TLS to a port, if there is a certificate.
+func (l *Listener) secure(port net.Listener) net.Listener {
+	if l.certificate == nil {
+		return port
+	}
 	present := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return l.ReloadCertificate(), nil }
-	return tls.NewListener(port, &tls.Config{GetCertificate: present, MinVersion: tls.VersionTLS12}), "https://" + port.Addr().String(), nil
+	return tls.NewListener(port, &tls.Config{GetCertificate: present, MinVersion: tls.VersionTLS12})
 }
 
 // ReloadCertificate reads the certificate's files, as each handshake does, and logs any change. It returns the
@@ -88,7 +97,7 @@ func (l *Listener) ReloadCertificate() *tls.Certificate {
 
 // baseContext keeps the admin's routes off the users' port, if there are two.
 func (l *Listener) baseContext(port net.Listener) context.Context {
-	if l.admin == nil || port == l.admin {
+	if l.admin == nil || port.Addr() == l.admin.Addr() {
 		return context.Background()
 	}
 	return gateway.WithoutAdmin(context.Background())
@@ -110,13 +119,15 @@ func (l *Listener) Serve(start func() (Server, error), log *zap.Logger) (stop fu
 		Handler: front, ErrorLog: zap.NewStdLog(log), BaseContext: l.baseContext,
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 256 << 10,
 	}
+	anonymous.Watch(web)
+	budget := anonymous.NewBudget(log)
 	var running sync.WaitGroup
 	for _, port := range []net.Listener{l.Listener, l.admin} {
 		if port == nil {
 			continue
 		}
 		running.Go(func() {
-			if err := web.Serve(port); !errors.Is(err, http.ErrServerClosed) {
+			if err := web.Serve(l.secure(budget.Listen(port))); !errors.Is(err, http.ErrServerClosed) {
 				log.Error("stopped listening", zap.Error(err))
 			}
 		})
