@@ -20,8 +20,10 @@ import (
 )
 
 const (
-	// maxMemory is for all the pictures that are being decoded. One that needs more gets no thumbnail.
+	// maxMemory is for all the pictures that are being decoded.
 	maxMemory = 256 << 20
+	// maxPictureMemory is for one, and leaves room for another user's photo. One that needs more gets no thumbnail.
+	maxPictureMemory = 192 << 20
 	// maxProfileBytes is the largest colour profile that a thumbnail keeps. It fits one segment of a JPEG.
 	maxProfileBytes = 65_000
 	// side is a thumbnail's longer side, at most.
@@ -73,7 +75,7 @@ type Picture struct {
 	ThumbnailMIME string
 }
 
-// Examiner bounds the memory that pictures take together.
+// Examiner bounds the memory that pictures take together. They get it in the order that they ask.
 type Examiner struct{ memory *semaphore.Weighted }
 
 // NewExaminer returns an idle examiner.
@@ -104,7 +106,11 @@ func (e *Examiner) Examine(ctx context.Context, file *io.SectionReader) Picture 
 		return p
 	}
 	memory := f.memory(fromStart(), stored)
-	if memory > maxMemory || e.memory.Acquire(ctx, memory) != nil {
+	if memory > maxPictureMemory {
+		return p
+	}
+	memory += shrinkMemory(image.Pt(stored.Width, stored.Height))
+	if e.memory.Acquire(ctx, memory) != nil {
 		return p
 	}
 	defer e.memory.Release(memory)
@@ -135,6 +141,12 @@ func shrink(whole image.Image, canvas image.Rectangle) *image.RGBA {
 	small := image.NewRGBA(fitted(canvas.Size(), side))
 	draw.BiLinear.Scale(small, small.Rect, sampled, sampled.Rect, draw.Src, nil)
 	return small
+}
+
+// shrinkMemory is what shrink takes: the sampled picture, and four floats a pixel between the two passes of averaging.
+func shrinkMemory(size image.Point) int64 {
+	sampled, small := fitted(size, 3*side), fitted(size, side)
+	return int64(sampled.Dy() * (4*sampled.Dx() + 32*small.Dx()))
 }
 
 func fitted(size image.Point, limit int) image.Rectangle {

@@ -3,12 +3,14 @@ package picture
 import (
 	"bytes"
 	"encoding/binary"
+	"hash/crc32"
 	"image"
 	"image/color"
 	"image/jpeg"
 	"image/png"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -82,5 +84,32 @@ func TestAPhonesLargestJPEGFitsTheMemoryForDecoding(t *testing.T) {
 	progressive := bytes.Replace(small.Bytes(), []byte{0xff, baselineFrame}, []byte{0xff, progressiveFrame}, 1)
 	if got := jpegMemory(bytes.NewReader(progressive), phone); got != 360_000_000 {
 		t.Errorf("a progressive one counts as %d bytes", got)
+	}
+}
+
+func TestTheLargestPictureLeavesRoomForAPhoto(t *testing.T) {
+	var small bytes.Buffer
+	testenv.Must(t, jpeg.Encode(&small, image.NewRGBA(image.Rect(0, 0, 8, 8)), nil))
+	photo := jpegMemory(bytes.NewReader(small.Bytes()), image.Config{ColorModel: color.YCbCrModel, Width: 4032, Height: 3024}) + shrinkMemory(image.Pt(4032, 3024))
+	if largest := maxPictureMemory + shrinkMemory(image.Pt(5000, 5000)); largest+photo > maxMemory {
+		t.Errorf("they take %d and %d bytes", largest, photo)
+	}
+}
+
+func TestAPictureThatNeedsMostOfTheMemoryIsNotDecoded(t *testing.T) {
+	var small bytes.Buffer
+	testenv.Must(t, png.Encode(&small, image.NewNRGBA(image.Rect(0, 0, 8, 8))))
+	for _, size := range []image.Point{{7500, 7500}, {40_000_000, 1}} {
+		file := bytes.Clone(small.Bytes())
+		binary.BigEndian.PutUint32(file[16:], uint32(size.X))
+		binary.BigEndian.PutUint32(file[20:], uint32(size.Y))
+		binary.BigEndian.PutUint32(file[29:], crc32.ChecksumIEEE(file[12:29]))
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		found := examine(t, file)
+		runtime.ReadMemStats(&after)
+		if took := after.TotalAlloc - before.TotalAlloc; found.Width != size.X || took > 1<<20 {
+			t.Errorf("%v is %d wide, and took %d bytes", size, found.Width, took)
+		}
 	}
 }

@@ -19,7 +19,7 @@ const (
 )
 
 func pngMemory(file io.Reader, c image.Config) int64 {
-	memory := 4 * int64(c.Width) * int64(c.Height)
+	memory := 4 * int64(c.Width) * (int64(c.Height) + 2) // the decoder keeps two rows besides
 	if c.ColorModel == color.RGBA64Model || c.ColorModel == color.NRGBA64Model || c.ColorModel == color.Gray16Model {
 		memory *= 2
 	}
