@@ -54,7 +54,8 @@ type Config struct {
 
 	// Files is where uploads are kept: a directory or an s3:// URL. It is under Data unless set.
 	Files string
-	// FileQuota is how many bytes each user's files may come to. Zero is no limit.
+	// FileQuota is how many bytes each user's files may come to, and with NoLimit, any number. Unless it is set,
+	// it is 5 GiB, or a twentieth of the disk that holds Files if that is less.
 	FileQuota int64
 	// FileRedirect sends downloads to signed URLs of the bucket in Files.
 	FileRedirect bool
@@ -113,7 +114,7 @@ type Config struct {
 	Log *zap.Logger
 }
 
-// NoLimit as Config.RateLimit lifts it.
+// NoLimit as Config.RateLimit or Config.FileQuota lifts it.
 const NoLimit = -1
 
 // ClusterConfig puts a server on PostgreSQL or Cassandra. With neither, it is embedded.
@@ -245,7 +246,7 @@ func (c *Config) check() error {
 		return errors.New("--file-redirect needs --files on s3://")
 	case c.FileRedirect && c.CDNURL != "":
 		return errors.New("give --cdn-url or --file-redirect, not both: a CDN can keep nothing of a redirect")
-	case c.FileQuota < 0:
+	case c.FileQuota < NoLimit:
 		return errors.New("--file-quota must be 0 or more")
 	case c.Control.StrangerLimit < 0 || c.Control.StrangerLimit > reach.MaxStrangerLimit:
 		return fmt.Errorf("--stranger-limit must be from 0 to %d", reach.MaxStrangerLimit)

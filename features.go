@@ -106,7 +106,7 @@ func (s *Server) wire(ctx context.Context) error {
 		account.Rules(), relation.Rules(), profiles, s.sync, sessions, uploads, relations, notices, calls, chat, chat.Followers(), scheduler, feeds,
 		reports, filters,
 		searches,
-		&importer.Importer{DB: db, Relations: relations, Chat: chat, Feeds: feeds},
+		&importer.Importer{DB: db, Relations: relations, Chat: chat, Feeds: feeds, Room: &s.stores.Room},
 		node.Shards{Node: s.node, Prepare: profiles.CatchUpIndex},
 		webhooks, actions, keys, s.monitor, s.stores,
 	}
@@ -179,8 +179,8 @@ func (s *Server) newSessions(accounts *account.Registry) (sessions *session.Serv
 func (s *Server) newFiles(accounts *account.Registry, rules reach.Rules) *files.Service {
 	c := &s.config
 	o := files.Options{
-		Accounts: accounts, Reach: rules, Blobs: s.stores.Uploads, PublicURL: c.PublicURL, CDNURL: c.CDNURL, CDNMaxAge: c.CDNMaxAge, Quota: c.FileQuota,
-		UnusedLife: s.stores.Hooks.UnusedFileLife,
+		Accounts: accounts, Reach: rules, Blobs: s.stores.Uploads, PublicURL: c.PublicURL, CDNURL: c.CDNURL, CDNMaxAge: c.CDNMaxAge,
+		Quota: max(cmp.Or(c.FileQuota, s.stores.DefaultFileQuota()), 0), Room: &s.stores.Room, UnusedLife: s.stores.Hooks.UnusedFileLife,
 	}
 	if c.FileRedirect {
 		o.Redirect, _ = s.stores.Uploads.(files.Signer) // a tool opens no uploads

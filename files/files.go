@@ -12,6 +12,7 @@ import (
 
 	"github.com/imserver/imserver/files/internal/picture"
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/storage/room"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
@@ -89,6 +90,7 @@ type Options struct {
 	Reach    reach.Rules
 	// Blobs is nil if there is nowhere to keep files, and uploads are then refused.
 	Blobs Blobs
+	Room  *room.Guard
 	// PublicURL starts the links to files, unless CDNURL does.
 	PublicURL, CDNURL string
 	// CDNMaxAge is how long the CDN may serve a file without asking again.
@@ -103,23 +105,24 @@ type Options struct {
 
 // Service serves uploads, downloads and deletions.
 type Service struct {
-	db       *timeline.DB
-	options  Options
-	pictures *picture.Examiner
-	quotas   *quotas
-	finders  []Finder
-	begin    *timeline.Command[record, api.Empty]
-	keep     *timeline.Command[finishedUpload, api.Empty]
-	forget   *timeline.Command[deletion, forgotten]
-	carry    *timeline.Fanout
-	sweep    *timeline.Job[sweepJob]
-	abandon  *timeline.Job[string]
-	erase    *timeline.Job[string]
+	db        *timeline.DB
+	options   Options
+	pictures  *picture.Examiner
+	quotas    *quotas
+	uploaders uploaders
+	finders   []Finder
+	begin     *timeline.Command[record, api.Empty]
+	keep      *timeline.Command[finishedUpload, api.Empty]
+	forget    *timeline.Command[deletion, forgotten]
+	carry     *timeline.Fanout
+	sweep     *timeline.Job[sweepJob]
+	abandon   *timeline.Job[string]
+	erase     *timeline.Job[string]
 }
 
 // New defines the commands and jobs of files.
 func New(db *timeline.DB, o Options) *Service {
-	s := &Service{db: db, options: o, pictures: picture.NewExaminer(), quotas: newQuotas(db, o.Quota)}
+	s := &Service{db: db, options: o, pictures: picture.NewExaminer(), quotas: newQuotas(db, o.Quota), uploaders: uploaders{byUser: map[string]*uploader{}}}
 	s.begin = timeline.Define(db, "file.begin", (*record).plan, s.beginUpload)
 	s.keep = timeline.Define(db, "file.keep", func(k *finishedUpload) timeline.Plan { return k.File.plan() }, s.keepFile)
 	s.forget = timeline.Define(db, "file.forget", func(d *deletion) timeline.Plan {

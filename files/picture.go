@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/imserver/imserver/files/internal/picture"
+	"github.com/imserver/imserver/gateway/api"
 )
 
 // KeepPicture stores a JPEG, PNG, GIF or WebP as though a user had uploaded it with attached=true, and returns its URL.
@@ -17,6 +18,6 @@ func (s *Service) KeepPicture(ctx context.Context, user string, content []byte) 
 	if !picture.Begins(content) {
 		return "", errors.New("it is not a picture")
 	}
-	stored, err := s.store(ctx, user, uploadQuery{Attached: true}, http.DetectContentType(content), bytes.NewReader(content), int64(len(content)))
+	stored, err := s.store(ctx, api.Caller{User: user}, uploadQuery{Attached: true}, http.DetectContentType(content), bytes.NewReader(content), int64(len(content)))
 	return stored.URL, err
 }

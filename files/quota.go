@@ -91,30 +91,36 @@ func checkQuota(s timeline.Source, user string, size, quota int64) error {
 	return nil
 }
 
-func (q *quotas) applies() bool { return q.limit > 0 }
+// limitOf returns the quota that a caller's upload is held to, or 0 for none.
+func (q *quotas) limitOf(c api.Caller) int64 {
+	if c.Admin {
+		return 0
+	}
+	return q.limit
+}
 
 // admit refuses, before its body is read, an upload that cannot fit. An unknown size is negative.
-func (q *quotas) admit(ctx context.Context, user string, size int64) error {
-	if !q.applies() {
+func (q *quotas) admit(ctx context.Context, user string, size, quota int64) error {
+	if quota == 0 {
 		return nil
 	}
 	_, err := timeline.Read(ctx, q.db, func(v *timeline.View) (api.Empty, error) {
-		return api.Empty{}, checkQuota(v, user, max(size, 1), q.limit)
+		return api.Empty{}, checkQuota(v, user, max(size, 1), quota)
 	})
 	return err
 }
 
-func (q *quotas) reserve(ctx context.Context, file record) error {
-	if !q.applies() {
+func (q *quotas) reserve(ctx context.Context, file record, quota int64) error {
+	if quota == 0 {
 		return nil
 	}
-	_, err := q.charge.Do(ctx, &charge{file.Uploader, file.ID, file.Size, q.limit})
+	_, err := q.charge.Do(ctx, &charge{file.Uploader, file.ID, file.Size, quota})
 	return err
 }
 
 // hastenRefund frees a file's bytes before its deletion is answered. If that fails, a fan-out or a job does it later.
 func (q *quotas) hastenRefund(ctx context.Context, user, id string) {
-	if q.applies() {
+	if q.limit > 0 {
 		_, _ = q.charge.Do(ctx, &charge{User: user, File: id})
 	}
 }

@@ -61,7 +61,7 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, c api.Caller) e
 	if err := cmp.Or(queryErr, kindErr, err); err != nil {
 		return err
 	}
-	answer, err := s.store(r.Context(), c.User, query, kind, body, r.ContentLength)
+	answer, err := s.store(r.Context(), c, query, kind, body, r.ContentLength)
 	if err != nil {
 		return err
 	}
@@ -69,21 +69,27 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, c api.Caller) e
 }
 
 // store makes a file. An unknown size is negative.
-func (s *Service) store(ctx context.Context, user string, query uploadQuery, kind string, body io.Reader, size int64) (none uploaded, _ error) {
+func (s *Service) store(ctx context.Context, c api.Caller, query uploadQuery, kind string, body io.Reader, size int64) (none uploaded, _ error) {
 	file := record{
-		ID: strings.ToLower(rand.Text())[:idLength], Uploader: user, Name: query.Name, MIME: kind, Counted: true, Tracked: true, Kept: query.Keep,
+		ID: strings.ToLower(rand.Text())[:idLength], Uploader: c.User, Name: query.Name, MIME: kind, Counted: true, Tracked: true, Kept: query.Keep,
 	}
-	if err := s.quotas.admit(ctx, user, size); err != nil {
+	quota := s.quotas.limitOf(c)
+	if err := s.quotas.admit(ctx, c.User, size, quota); err != nil {
+		return none, err
+	}
+	if err := s.options.Room.Check(size); err != nil {
 		return none, err
 	}
 	if _, err := s.begin.Do(ctx, &record{ID: file.ID, Uploader: file.Uploader}); err != nil {
 		return none, err
 	}
-	shown, err := s.receive(ctx, &file, body, query.Original)
+	arriving := s.uploaders.begin(c.User, s.options.Room.Reader(body), quota)
+	defer arriving.end()
+	shown, err := s.receive(ctx, &file, arriving, query.Original)
 	if err != nil {
 		return none, err
 	}
-	if err := s.record(ctx, &file, shown, query.Attached); err != nil {
+	if err := s.record(ctx, &file, shown, query.Attached, quota); err != nil {
 		// Whether or not the record was made, nobody knows its ID.
 		return none, errors.Join(err, s.removeBlobs(ctx, file.ID))
 	}
@@ -99,8 +105,8 @@ func (s *Service) linkTo(id string) string {
 }
 
 // receive stores a file's bytes, and fills in its size and any type that it lacks.
-func (s *Service) receive(ctx context.Context, file *record, body io.Reader, original bool) (shown picture.Picture, _ error) {
-	buffered := bufio.NewReader(body)
+func (s *Service) receive(ctx context.Context, file *record, arriving *arrival, original bool) (shown picture.Picture, _ error) {
+	buffered := bufio.NewReader(arriving)
 	start, err := buffered.Peek(sniffBytes)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return shown, err
@@ -108,7 +114,7 @@ func (s *Service) receive(ctx context.Context, file *record, body io.Reader, ori
 	if file.MIME == "" {
 		file.MIME = guessType(file.Name, start)
 	}
-	body = buffered
+	var body io.Reader = buffered
 	if mayHavePosition := !original && location.Begins(start); mayHavePosition || picture.Begins(start) {
 		spool, err := scratch.New()
 		if err != nil {
@@ -116,24 +122,33 @@ func (s *Service) receive(ctx context.Context, file *record, body io.Reader, ori
 		}
 		defer spool.Discard()
 		whole, err := spool.Append(body)
-		if err == nil && mayHavePosition {
-			err = location.Remove(spool, whole.Size())
+		if err != nil {
+			return shown, err
 		}
+		err = arriving.inTurn(ctx, func() error {
+			if mayHavePosition {
+				if err := location.Remove(spool, whole.Size()); err != nil {
+					return err
+				}
+			}
+			shown = s.pictures.Examine(ctx, whole)
+			return nil
+		})
 		if errors.Is(err, location.ErrTooComplex) {
 			return shown, problem.Invalid.Errorf("%v to remove its position from; original=true stores it as it is", err)
 		}
 		if err != nil {
 			return shown, err
 		}
-		shown, body = s.pictures.Examine(ctx, whole), whole
+		body = whole
 	}
 	file.Size, err = s.options.Blobs.Put(ctx, file.ID, body)
 	return shown, err
 }
 
 // record makes a file exist, with its thumbnail.
-func (s *Service) record(ctx context.Context, file *record, shown picture.Picture, attached bool) error {
-	if err := s.quotas.reserve(ctx, *file); err != nil {
+func (s *Service) record(ctx context.Context, file *record, shown picture.Picture, attached bool, quota int64) error {
+	if err := s.quotas.reserve(ctx, *file, quota); err != nil {
 		return err
 	}
 	var err error

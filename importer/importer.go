@@ -14,6 +14,7 @@ import (
 	"github.com/imserver/imserver/feed"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/importer/importfile"
+	"github.com/imserver/imserver/storage/room"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user"
@@ -32,6 +33,7 @@ type Importer struct {
 	Relations *user.Relations
 	Chat      *conversation.Service
 	Feeds     *feed.Service
+	Room      *room.Guard
 }
 
 // Operations returns the rows of the gateway's table.
@@ -80,10 +82,10 @@ func (im *Importer) serve(w http.ResponseWriter, request *http.Request, _ api.Ca
 		j.mode.DryRun = importfile.NewDryRun(im.DB)
 	}
 	body, err := api.Upload(request, "an import", maxBodyBytes)
-	if err != nil {
+	if err := cmp.Or(err, im.Room.Check(request.ContentLength)); err != nil {
 		return err
 	}
-	file, err := importfile.Sort(request.Context(), body)
+	file, err := importfile.Sort(request.Context(), im.Room.Reader(body))
 	if err != nil {
 		return err
 	}
@@ -101,6 +103,9 @@ func (j *job) importFile(ctx context.Context, file *importfile.File) (result imp
 	b := &batch{}
 	flush := func() error {
 		if err := storing.Wait(); err != nil {
+			return err
+		}
+		if err := j.Room.Check(int64(b.bytes)); err != nil {
 			return err
 		}
 		whole := b

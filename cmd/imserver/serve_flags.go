@@ -74,12 +74,12 @@ func fanoutFlags(flags *flag.FlagSet, config *imserver.Config) {
 
 func fileFlags(flags *flag.FlagSet, config *imserver.Config) {
 	flags.StringVar(&config.Files, "files", "", "`place` for uploads: a directory, or s3://BUCKET/PREFIX?endpoint=URL (default: files under --data)")
-	flags.Func("file-quota", "`bytes` that each user's files may come to, such as 500MB or 2GiB (default: no limit)", func(size string) error {
+	flags.Func("file-quota", "`bytes` that each user's files may come to, such as 500MB or 2GiB; 0 is no limit (default: 5GiB, or a twentieth of their disk if less)", func(size string) error {
 		bytes, err := humanize.ParseBytes(size)
 		if err != nil || bytes > math.MaxInt64 {
 			return errors.New("write a number of bytes, or a size such as 500MB or 2GiB")
 		}
-		config.FileQuota = int64(bytes)
+		config.FileQuota = cmp.Or(int64(bytes), imserver.NoLimit)
 		return nil
 	})
 	flags.BoolVar(&config.FileRedirect, "file-redirect", false, "send downloads to signed URLs of the bucket in --files")

@@ -14,9 +14,8 @@ import (
 	"github.com/imserver/imserver/internal/archive"
 	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/storage/disk"
-	"github.com/imserver/imserver/storage/pebble"
+	"github.com/imserver/imserver/storage/room"
 	"github.com/imserver/imserver/storage/s3"
-	"github.com/imserver/imserver/timeline/problem"
 )
 
 // OpenUploads opens the place that --files names. Without one, a node that has peers leaves Uploads nil,
@@ -31,7 +30,8 @@ func (s *Stores) OpenUploads(ctx context.Context, where string, hasPeers bool) (
 		s.Uploads, err = disk.Dir(where), disk.Dir(where).Prepare()
 	case hasPeers:
 	case s.Data == datadir.InMemory:
-		s.Uploads = disk.Dir(s.tempDir("files"))
+		dir := disk.Dir(s.tempDir("files"))
+		s.Uploads, err = dir, os.Mkdir(string(dir), 0o700)
 	default:
 		dir := disk.Dir(filepath.Join(s.Data, datadir.Files))
 		s.Uploads, err = dir, dir.Prepare()
@@ -42,36 +42,24 @@ func (s *Stores) OpenUploads(ctx context.Context, where string, hasPeers bool) (
 	if err != nil {
 		return fmt.Errorf("--files: %w", err)
 	}
-	dir, local := s.Uploads.(disk.Dir)
-	if local {
+	if dir, local := s.Uploads.(disk.Dir); local {
 		s.Steps.OnStart(dir.StartTidying)
-	}
-	if local && s.Embedded != nil {
-		s.uploadDir, s.Uploads = dir, flooredDir{dir, s.Embedded}
+		s.uploadDiskBytes, s.Uploads = s.keepRoom(string(dir), 0), guardedDir{dir, &s.Room}
+		if s.Embedded != nil {
+			s.uploadDir = dir
+		}
 	}
 	return nil
 }
 
-// flooredDir stops an upload before it takes the room that the embedded store keeps free.
-type flooredDir struct {
+// guardedDir stops a file before it takes the room that is kept for messages.
+type guardedDir struct {
 	disk.Dir
-	store *pebble.Store
+	room *room.Guard
 }
 
-func (d flooredDir) Put(ctx context.Context, name string, content io.Reader) (int64, error) {
-	return d.Dir.Put(ctx, name, flooredReader{content, d.store})
-}
-
-type flooredReader struct {
-	io.Reader
-	store *pebble.Store
-}
-
-func (r flooredReader) Read(p []byte) (int, error) {
-	if err := r.store.CheckRoom(); err != nil {
-		return 0, problem.Unavailable.Errorf("%v", err)
-	}
-	return r.Reader.Read(p)
+func (d guardedDir) Put(ctx context.Context, name string, content io.Reader) (int64, error) {
+	return d.Dir.Put(ctx, name, d.room.Reader(content))
 }
 
 // OpenArchive wraps Rows even without --archive, so that archived history never reads as missing.

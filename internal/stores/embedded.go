@@ -38,6 +38,9 @@ func (s *Stores) openEmbedded(options pebble.Options) error {
 	}
 	s.Rows, s.Embedded = store, store
 	s.Steps.OnClose(store.Close)
+	if _, floor := store.Disk(); floor > 0 { // whatever --files is, since uploads pass through a temporary directory that may be on this disk
+		s.keepRoom(options.Dir, floor)
+	}
 	metrics := promauto.With(s.Metrics)
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "imserver_disk_free_bytes", Help: "Free space on the embedded store's disk."},
 		func() float64 { free, _ := store.Disk(); return float64(free) })

@@ -30,6 +30,7 @@ import (
 	"github.com/imserver/imserver/storage/pgsearch"
 	"github.com/imserver/imserver/storage/postgres"
 	"github.com/imserver/imserver/storage/redis"
+	"github.com/imserver/imserver/storage/room"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -76,9 +77,12 @@ type Stores struct {
 	Redis    *redis.Client // nil for a lone node that has none
 	Archive  *archive.Archive
 	Uploads  files.Blobs
+	// Room watches the disks of Embedded and Uploads.
+	Room room.Guard
 
-	uploadDir  disk.Dir // empty in a cluster, or with uploads in S3
-	lastBackup prometheus.Gauge
+	uploadDir       disk.Dir // empty in a cluster, or with uploads in S3
+	uploadDiskBytes uint64   // 0 with uploads in S3
+	lastBackup      prometheus.Gauge
 }
 
 // CacheBytes returns the size of one of the caches.
