@@ -1,3 +1,4 @@
+import { noteDialog } from '../demo/ui/navigation.js';
 import { Search } from '../sdk/src/ui/controls.js';
 import { redraw } from '../sdk/src/ui/dom.js';
 import { Host } from '../sdk/src/ui/host.js';
@@ -25,6 +26,7 @@ const NEVER = new AbortController().signal;
 
 /** The console's state: the key, what it may do, and what has been read with it. */
 export class Console extends Host {
+  onOpen = noteDialog;
   /** @type {{name: string, role?: string, ops: string[], ban_only?: boolean} | undefined} */
   me;
   /** @type {Sample[]} */

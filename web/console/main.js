@@ -1,6 +1,7 @@
 import { button, ignoreDoubleClicks, submit } from '../sdk/src/ui/controls.js';
 import { h, mount, redraw } from '../sdk/src/ui/dom.js';
 import { icon } from '../sdk/src/ui/icons.js';
+import { stylePage } from '../sdk/src/ui/styles/sheet.js';
 import { onHistoryMove } from '../demo/ui/navigation.js';
 import { themeButton } from '../demo/ui/theme.js';
 import { broadcastsScreen } from './broadcasts.js';
@@ -101,6 +102,7 @@ onHistoryMove(() => {
   c.close();
   return wasOpen;
 });
+stylePage();
 ignoreDoubleClicks();
 void c.signIn(takeKey());
 mount(/** @type {Element} */ (document.getElementById('app')), () => [topBar(), h('main.pane.console', null, c.me ? workspace() : keyPrompt(), c.overlays())]);

@@ -1,9 +1,10 @@
-import { showInvite } from '../sdk/src/ui/chat/invites.js';
+import { chatOf, showInvite } from './chat.js';
 import { sampleAccounts } from './model/server.js';
 import { Pane } from './pane.js';
 import { ignoreDoubleClicks } from '../sdk/src/ui/controls.js';
 import { h, mount, redraw, watch } from '../sdk/src/ui/dom.js';
 import { icon } from '../sdk/src/ui/icons.js';
+import { stylePage } from '../sdk/src/ui/styles/sheet.js';
 import { onHistoryMove } from './ui/navigation.js';
 import { themeButton } from './ui/theme.js';
 
@@ -38,10 +39,11 @@ function fillPanes() {
 }
 
 function closeDialogs() {
-  const hosts = panes.map(({ session }) => session).filter((host) => host?.dialog);
-  for (const host of hosts) host?.close();
+  const sessions = panes.flatMap(({ session }) => session ?? []);
+  const wereOpen = sessions.flatMap((s) => [Boolean(s.dialog), chatOf(s).closeDialog()]);
+  for (const s of sessions) s.close();
   redraw();
-  return hosts.length > 0;
+  return wereOpen.includes(true);
 }
 
 function topBar() {
@@ -69,7 +71,7 @@ function view() {
 }
 
 addEventListener('hashchange', route);
-document.addEventListener('visibilitychange', redraw);
+stylePage();
 onHistoryMove(closeDialogs);
 ignoreDoubleClicks();
 route();

@@ -1,4 +1,4 @@
-import { chatsScreen } from '../sdk/src/ui/chat/screen.js';
+import { chatScreen } from './chat.js';
 import { feedOf, feedScreen } from './feed/screen.js';
 import { noticesScreen, unreadNotices } from './notices.js';
 import { showAccount } from './people/account.js';
@@ -70,5 +70,5 @@ function screen(s) {
   const { tab } = s.place;
   if (tab === 'people') return peopleScreen(s);
   if (tab === 'notices') return noticesScreen(s);
-  return tab === 'chats' ? chatsScreen(s) : feedScreen(s, tab);
+  return tab === 'chats' ? chatScreen(s) : feedScreen(s, tab);
 }

@@ -1,6 +1,7 @@
 import { fetchToken, sampleAccounts } from './model/server.js';
 import { Session } from './model/session.js';
 import { ERASED, reworded } from './model/wording.js';
+import { chatOf } from './chat.js';
 import { messenger } from './messenger.js';
 import { avatar } from '../sdk/src/ui/content.js';
 import { bind, field, form, submit } from '../sdk/src/ui/controls.js';
@@ -59,6 +60,7 @@ export class Pane {
 
   suspend() {
     this.session?.close();
+    if (this.session) chatOf(this.session).store = undefined; // which ends its call
     void this.session?.store.close();
     this.session = undefined;
     this.user = undefined;

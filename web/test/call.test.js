@@ -3,18 +3,12 @@ import assert from 'node:assert/strict';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { Visitor, chromiumPath, launch } from './support/browser.js';
+import { FAKE_DEVICES, Visitor, chromiumPath, launch } from './support/browser.js';
 import { freePort, needsPrograms, workshop } from './support/programs.js';
 import { Server } from './support/server.js';
 import { until } from './support/until.js';
 
 const SECRET = 'a TURN secret for this test';
-const FAKE_DEVICES = [
-  '--use-fake-device-for-media-stream',
-  '--use-fake-ui-for-media-stream',
-  '--allow-loopback-in-peer-connection',
-  '--disable-features=WebRtcHideLocalIpsWithMdns',
-];
 const needsChromium = { skip: !chromiumPath && 'no chromium on PATH' };
 
 async function setUp(t, ...flags) {

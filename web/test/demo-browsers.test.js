@@ -26,10 +26,10 @@ for (const [user, [launch, ...programs]] of Object.entries(BROWSERS)) {
     await browser.click('.chat-row', 'Browsers');
     await browser.find('.message', 'line 69');
 
-    const topOf = (seq) => browser.evaluate((seq) => document.querySelector(`[data-seq="${seq}"]`).getBoundingClientRect().top, seq);
+    const topOf = (seq) => browser.evaluate((seq) => document.querySelector('im-chat').shadowRoot.querySelector(`[data-seq="${seq}"]`).getBoundingClientRect().top, seq);
     const before = await browser.evaluate(() => {
-      document.querySelector('.history').scrollTop = 0;
-      return document.querySelector('[data-seq="25"]').getBoundingClientRect().top;
+      document.querySelector('im-chat').shadowRoot.querySelector('.history').scrollTop = 0;
+      return document.querySelector('im-chat').shadowRoot.querySelector('[data-seq="25"]').getBoundingClientRect().top;
     });
     await browser.find('[data-seq="2"]');
     await until(async () => Math.abs((await topOf(25)) - before) < 30, 'earlier messages leave the others in place');

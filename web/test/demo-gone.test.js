@@ -12,7 +12,8 @@ describe('what is gone from the demo', needsChromium, () => {
   let server, me;
   const saved = () => me.page.evaluate(savedText);
   const isSaved = (text) => until(async () => (await saved()).includes(text), `${text} is saved`);
-  const leaves = (text) => until(async () => !((await saved()) + (await me.page.content())).includes(text), `${text} is gone`);
+  const shown = async () => (await me.page.content()) + (await me.page.locator('im-chat .root').allTextContents());
+  const leaves = (text) => until(async () => !((await saved()) + (await shown())).includes(text), `${text} is gone`);
 
   before(async () => {
     server = await stage.start('--rate-limit', '0');

@@ -47,7 +47,7 @@ describe('mishaps in the demo', needsChromium, () => {
       await me.field('Message').press('ArrowUp');
       await me.say('a cancelled edit');
       await me.page.keyboard.press('Escape');
-      for (const [open, field, text] of [['New group', 'Group name', 'Cancelled'], ['New chat', 'User ID', 'lee']]) {
+      for (const [open, field, text] of [['New group', 'Group name', 'Cancelled'], ['New chat', 'Name or user ID', 'lee']]) {
         await me.press(open);
         await me.field(field).fill(text);
         await me.page.keyboard.press('Enter');

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { after, afterEach, before, describe, test } from 'node:test';
 import { isDeepStrictEqual } from 'node:util';
-import axe from 'axe-core';
+import { seriousFindings } from './support/audit.js';
 import { numbered } from './support/clients.js';
 import { savedText } from './support/saved.js';
 import { demoStage, needsChromium } from './support/stage.js';
@@ -322,18 +322,8 @@ describe('the demo outside its chat', needsChromium, () => {
     });
 
     test('axe-core finds nothing serious, in either theme', async () => {
-      await otter.page.evaluate(axe.source);
       const found = [];
-      await tour(async (name) => {
-        for (const colorScheme of ['light', 'dark']) {
-          await otter.page.emulateMedia({ colorScheme });
-          // Only contrast depends on the theme.
-          const options = { resultTypes: ['violations'], ...(colorScheme === 'dark' && { runOnly: ['color-contrast'] }) };
-          const { violations } = await otter.page.evaluate((given) => globalThis.axe.run(given), options);
-          const serious = violations.filter(({ impact }) => ['serious', 'critical'].includes(impact));
-          found.push(...serious.flatMap(({ id, nodes }) => nodes.map(({ target, any }) => `${name}, ${colorScheme}: ${id} at ${target} ${any[0]?.message ?? ''}`)));
-        }
-      });
+      await tour(async (name) => found.push(...(await seriousFindings(otter.page, name))));
       assert.deepEqual(found, []);
     });
 
@@ -347,6 +337,7 @@ describe('the demo outside its chat', needsChromium, () => {
           [...cssRules].forEach(enlarge);
         };
         [...document.styleSheets, ...document.adoptedStyleSheets].forEach(enlarge);
+        document.documentElement.style.fontSize = '200%'; // for what is sized in rem
         return size() / usual;
       });
       assert.equal(scale, 2);

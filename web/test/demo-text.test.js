@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { findMentions, splitText, unfinishedMention } from '../sdk/src/ui/text.js';
+import { findMentions, splitText, unfinishedMention } from '../sdk/src/text.js';
 
 test('a mention is a whole name', () => {
   const people = ['ann', 'anna', 'lee', 'Ann Lee', '张三', '张三丰', 'a.*'].map((name) => ({ id: name, name }));

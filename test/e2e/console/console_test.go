@@ -34,7 +34,7 @@ func TestEveryServerHasTheConsole(t *testing.T) {
 	t.Parallel()
 	anyone := Start(t).Bearer("")
 	for path, kind := range map[string]string{
-		"/console": "text/html", "/console/": "text/html", "/console/console/main.js": "text/javascript", "/console/sdk/src/ui/base.css": "text/css",
+		"/console": "text/html", "/console/": "text/html", "/console/console/main.js": "text/javascript", "/console/demo/css/layout.css": "text/css",
 	} {
 		response, body := anyone.Raw("GET", path, nil)
 		policy := response.Header.Get("Content-Security-Policy")

@@ -1,5 +1,5 @@
 // Who may see a moment.
-import { peoplePicker } from '../people/picker.js';
+import { peoplePicker } from '../../sdk/src/ui/picker.js';
 import { select } from '../../sdk/src/ui/controls.js';
 import { h } from '../../sdk/src/ui/dom.js';
 import { icon } from '../../sdk/src/ui/icons.js';

@@ -1,4 +1,4 @@
-import { findMentions } from '../../sdk/src/ui/text.js';
+import { findMentions } from '../../sdk/src/text.js';
 import { Writing } from '../../sdk/src/ui/writing.js';
 import { richText } from '../../sdk/src/ui/content.js';
 import { composing, form, iconButton, submit } from '../../sdk/src/ui/controls.js';

@@ -1,4 +1,4 @@
-import { findMentions } from '../../sdk/src/ui/text.js';
+import { findMentions } from '../../sdk/src/text.js';
 import { Writing } from '../../sdk/src/ui/writing.js';
 import { avatar } from '../../sdk/src/ui/content.js';
 import { Search, composing, emptyState, form, segments, submit } from '../../sdk/src/ui/controls.js';

@@ -1,23 +1,20 @@
 import { Store } from '../../sdk/src/index.js';
-import { PICTURE_TYPES } from '../../sdk/src/ui/content.js';
 import { watch } from '../../sdk/src/ui/dom.js';
-import { Host } from '../../sdk/src/ui/host.js';
 import { whole } from '../../sdk/src/ui/list.js';
-import { goTo, placeOf } from '../ui/navigation.js';
+import { Session as UserSession } from '../../sdk/src/ui/session.js';
 import { explain } from '../../sdk/src/ui/trouble.js';
+import { chatOf } from '../chat.js';
+import { showProfile } from '../people/profile.js';
+import { goTo, noteDialog, placeOf } from '../ui/navigation.js';
 import { answerAsBot } from './bot.js';
 import { PATIENCE_MS, fetchToken, sampleAccounts, serverUrl } from './server.js';
-import { reworded } from './wording.js';
-
-/** @import {Operations} from '../../sdk/src/index.js' */
+import { reword } from './wording.js';
 
 /** One signed-in user: their store, and what they are looking at. */
-export class Session extends Host {
-  /** A signal for work that closing a dialog must not cancel. */
-  lasting = new AbortController().signal;
+export class Session extends UserSession {
+  onOpen = noteDialog;
+  showProfile = (/** @type {string} */ id) => showProfile(this, id);
   #who;
-  /** @type {Map<string, any>} */
-  #kept = new Map();
   /** @type {number | undefined} Events received since the user went offline. */
   #missed;
 
@@ -35,9 +32,8 @@ export class Session extends Host {
    * @param {Store} store
    */
   constructor(pane, store) {
-    super();
-    this.store = store;
-    this.user = store.user;
+    super(store);
+    chatOf(this); // It hears calls on every screen.
     this.#who = `${pane} ${store.user}`;
     store.onError((error) => this.tell(explain(error)));
     store.client.on('message.created', (message) => void answerAsBot(this.user, message).catch((error) => this.tell(explain(error))));
@@ -59,10 +55,6 @@ export class Session extends Host {
     goTo(this.#who, place);
   }
 
-  get offline() {
-    return watch(this.store.state) === 'closed';
-  }
-
   /** @param {boolean} online */
   setOnline(online) {
     // What stops a connection also arrives as an error.
@@ -72,72 +64,11 @@ export class Session extends Host {
   }
 
   /**
-   * A screen's own state, which lasts as long as the session.
-   * @template T
-   * @param {string} name
-   * @param {() => T} make
-   * @returns {T}
+   * @param {string} op
+   * @param {import('./wording.js').Failure} error
    */
-  keep(name, make) {
-    if (!this.#kept.has(name)) this.#kept.set(name, make());
-    return this.#kept.get(name);
-  }
-
-  /**
-   * Runs an operation that the user asked for.
-   * @template {keyof Operations} Op
-   * @param {Op} op
-   * @param {Operations[Op][0]} [data]
-   * @param {AbortSignal} [cancel] By default, the closing of the open dialog.
-   */
-  act(op, data, cancel) {
-    return this.attempt(async (signal) => {
-      if (this.offline) throw new Error('You are offline. Switch back online and try again.');
-      return reworded(op, this.store.call(op, data, { signal }));
-    }, cancel);
-  }
-
-  /**
-   * @param {File} file
-   * @param {AbortSignal | undefined} signal
-   * @param {{attached?: boolean}} [options]
-   */
-  async upload(file, signal, options) {
-    if (this.offline) throw new Error('You are offline. Switch back online to add a file.');
-    return reworded('file.upload', this.store.client.upload(file, { signal, ...options }));
-  }
-
-  /**
-   * @param {File} file
-   * @returns {Promise<string | undefined>} Its URL.
-   */
-  uploadAvatar(file) {
-    return this.attempt(async (signal) => {
-      const isPicture = PICTURE_TYPES.includes(file.type) && (await createImageBitmap(file).catch(() => undefined));
-      if (!isPicture) throw new Error(`“${file.name}” is not a picture that can be shown. Choose a PNG, JPEG, GIF or WebP file.`);
-      return (await this.upload(file, signal, { attached: true })).url;
-    }, this.lasting);
-  }
-
-  /** @param {string} id */
-  person(id) {
-    const { name, avatar } = watch(this.store.profile(id));
-    return { id, name: name || id, avatar };
-  }
-
-  /** @param {string} id */
-  withPresence(id) {
-    return { ...this.person(id), online: watch(this.store.presence(id))?.online };
-  }
-
-  /** @param {string | undefined} id A message from the backend has no author. */
-  name(id) {
-    return id ? this.person(id).name : 'The app';
-  }
-
-  /** @param {string} state */
-  friends(state) {
-    return whole(this.store.list('friend.list', { limit: 500 })).flatMap((friend) => (friend.state === state ? [friend.user] : []));
+  reword(op, error) {
+    return reword(op, error);
   }
 
   following() {
@@ -149,21 +80,11 @@ export class Session extends Host {
     return whole(this.store.list('follower.list', { user: this.user, state: 'requested', limit: 500 })).map(({ user }) => user);
   }
 
-  blocked() {
-    return whole(this.store.list('block.list', { limit: 500 })).map(({ user }) => user);
-  }
-
   /** Those whom the user is likely to write to or mention. */
   known() {
     const peers = watch(this.store.conversations).items.flatMap(({ peer }) => peer ?? []);
     const ids = new Set([...this.friends('friends'), ...peers, ...this.following(), ...sampleAccounts.map(({ id }) => id)]);
     for (const id of [this.user, ...this.blocked()]) ids.delete(id);
     return [...ids];
-  }
-
-  /** @param {string | undefined} conv */
-  conversation(conv) {
-    const { items, archived } = watch(this.store.conversations);
-    return [...items, ...archived].find((c) => c.conv === conv);
   }
 }

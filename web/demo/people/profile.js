@@ -1,11 +1,12 @@
-import { chatWith } from '../../sdk/src/ui/chat/start.js';
+import { chatWith } from '../chat.js';
 import { postCard } from '../feed/post.js';
 import { avatar } from '../../sdk/src/ui/content.js';
 import { button, iconButton, segments } from '../../sdk/src/ui/controls.js';
 import { dialog } from '../../sdk/src/ui/dialog.js';
 import { h, watch } from '../../sdk/src/ui/dom.js';
 import { NO_USER, listed } from '../model/wording.js';
-import { blockButton, followButton, friendButtons } from './relations.js';
+import { blockButton } from '../../sdk/src/ui/chat/profile.js';
+import { followButton, friendButtons } from './relations.js';
 import { showReport } from '../../sdk/src/ui/report.js';
 
 /**

@@ -54,13 +54,3 @@ export function removeFollowerButton(s, id) {
   const remove = () => confirmFirst(s, 'Remove follower', 'They are not told.', () => s.act('follower.remove', { user: id }));
   return iconButton('close', `Remove ${s.name(id)} from your followers`, remove);
 }
-
-/**
- * @param {Session} s
- * @param {string} id
- */
-export function blockButton(s, id) {
-  if (s.blocked().includes(id)) return button('Unblock', () => s.act('block.remove', { user: id }));
-  const warning = 'This stops messages and posts both ways, and ends follows and friendship.';
-  return button('Block', () => confirmFirst(s, 'Block', warning, () => s.act('block.add', { user: id })), 'danger');
-}

@@ -1,11 +1,12 @@
-import { chatWith } from '../../sdk/src/ui/chat/start.js';
+import { chatWith } from '../chat.js';
 import { presenceText } from '../../sdk/src/ui/chat/wording.js';
 import { Search, bind, field, form, iconButton, submit } from '../../sdk/src/ui/controls.js';
 import { h, watch } from '../../sdk/src/ui/dom.js';
 import { rows } from '../../sdk/src/ui/list.js';
-import { matching } from './picker.js';
+import { matching } from '../../sdk/src/ui/picker.js';
 import { showProfile } from './profile.js';
-import { blockButton, followButton, followRequestButtons, friendButtons, removeFollowerButton } from './relations.js';
+import { blockButton } from '../../sdk/src/ui/chat/profile.js';
+import { followButton, followRequestButtons, friendButtons, removeFollowerButton } from './relations.js';
 import { personRow } from '../../sdk/src/ui/person.js';
 
 /** @import {Child} from '../../sdk/src/ui/dom.js' */

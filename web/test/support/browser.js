@@ -3,6 +3,14 @@ import { findProgram } from './programs.js';
 
 export const chromiumPath = process.env.CHROMIUM ?? findProgram('chromium', 'chromium-browser', 'google-chrome');
 
+/** Flags that give Chromium a camera and a microphone, and let it call itself. */
+export const FAKE_DEVICES = [
+  '--use-fake-device-for-media-stream',
+  '--use-fake-ui-for-media-stream',
+  '--allow-loopback-in-peer-connection',
+  '--disable-features=WebRtcHideLocalIpsWithMdns',
+];
+
 export function launch(...flags) {
   return chromium.launch({ executablePath: chromiumPath, args: ['--disable-gpu', '--disable-quic', ...flags] });
 }
@@ -67,7 +75,7 @@ export class Visitor {
 
   async startChat(user) {
     await this.press('New chat');
-    await this.field('User ID').fill(user);
+    await this.field('Name or user ID').fill(user);
     await this.press('Open chat');
     await this.dialog.waitFor({ state: 'detached' });
   }

@@ -6,7 +6,7 @@ import { Server } from './server.js';
 export const needsChromium = { skip: !chromiumPath && 'no chromium on PATH or in CHROMIUM' };
 
 /** A server and a browser for a suite. A console error, a script's alert or a request to another host fails the test. */
-export function demoStage() {
+export function demoStage(...browserFlags) {
   let server, browser;
   const complaints = [];
   afterEach(() => assert.deepEqual(complaints.splice(0), []));
@@ -14,7 +14,7 @@ export function demoStage() {
   return {
     complaints,
     async start(...flags) {
-      browser = await launch();
+      browser = await launch(...browserFlags);
       return (server = await Server.start(...flags));
     },
     excuse(pattern) {

@@ -43,7 +43,8 @@ class Driver {
 
   /** Waits for an element that matches and holds the text. */
   async find(selector, text = '') {
-    const search = (selector, text) => [...document.querySelectorAll(selector)].find((node) => (node.value || node.textContent).includes(text));
+    const search = (selector, text) =>
+      [document, document.querySelector('im-chat')?.shadowRoot].flatMap((root) => [...(root?.querySelectorAll(selector) ?? [])]).find((node) => (node.value || node.textContent).includes(text));
     return Object.values(await until(() => this.evaluate(search, selector, text), `there is ${selector} with "${text}"`))[0];
   }
 

@@ -192,7 +192,7 @@ export class Cache {
 
   /** @param {Resource<any>} resource */
   #saveSoon(resource) {
-    if (resource.op === 'search') return;
+    if (resource.data.q) return;
     if (this.#unsaved.size === 0) this.#saveTimer = setTimeout(() => this.#save(), SAVE_MS);
     this.#unsaved.add(resource);
   }

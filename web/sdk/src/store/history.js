@@ -2,7 +2,11 @@ import { hasCode } from '../error.js';
 import { Resource } from './resource.js';
 
 /** @import {Message, MessagePage, PushData} from '../types.js' */
-/** @typedef {{items: Message[], hasEarlier: boolean, hasLater: boolean}} Stretch */
+
+/**
+ * While `hasLater`, `latest` is the page that was left for an earlier one, so that the way back needs no server.
+ * @typedef {{items: Message[], hasEarlier: boolean, hasLater: boolean, latest?: Message[]}} Stretch
+ */
 
 const PAGE = 50;
 const MAX_PAGE = 500;
@@ -31,8 +35,8 @@ export class History extends Resource {
   }
 
   toSaved() {
-    const { items, hasEarlier, hasLater } = this.getSnapshot();
-    return hasLater ? undefined : { items: items.slice(-PAGE), hasEarlier: hasEarlier || items.length > PAGE };
+    const { items, hasEarlier } = atLatest(this.getSnapshot());
+    return { items: items.slice(-PAGE), hasEarlier: hasEarlier || items.length > PAGE };
   }
 
   load() {
@@ -60,6 +64,10 @@ export class History extends Resource {
    * @param {number} [seq] The latest, if left out.
    */
   jumpTo(seq) {
+    if (seq === undefined && this.getSnapshot().hasLater) {
+      this.#apply(atLatest);
+      this.invalidate();
+    }
     return this.#extend(async (stretch) => {
       if (seq === undefined) return stretch.hasLater ? { ...(await this.#readBack(undefined, PAGE)), hasLater: false } : stretch;
       if (stretch.items.some((message) => message.seq === seq)) return stretch;
@@ -130,7 +138,8 @@ export class History extends Resource {
   async #replace(read) {
     this.#heardDuringRead = [];
     try {
-      const answer = await read(this.getSnapshot());
+      const answer = { ...(await read(this.getSnapshot())) };
+      answer.latest = answer.hasLater ? atLatest(this.getSnapshot()).items.slice(-PAGE) : undefined;
       this.update(this.#heardDuringRead.reduce((stretch, change) => change(stretch), answer));
     } catch (error) {
       // The refusal may be older than what was heard.
@@ -165,6 +174,14 @@ export class History extends Resource {
     while (page.has_more && page.items.length === 0) page = await this.context.read(this.op, { ...this.data, cursor: page.next_cursor });
     return { ...stretch, items: [...stretch.items, ...page.items], hasLater: page.has_more };
   }
+}
+
+/**
+ * @param {Stretch} stretch
+ * @returns {Stretch}
+ */
+function atLatest(stretch) {
+  return stretch.hasLater ? { items: stretch.latest ?? [], hasEarlier: true, hasLater: false, latest: undefined } : stretch;
 }
 
 /**

@@ -42,6 +42,8 @@ export class Router {
     if (result?.version && result.id) this.#hearMessage(result);
     if (result) this.#dropRemoved(op, data);
     if (result?.kind && result.conv) this.#conversations.touch(result.conv);
+    // A channel announces no change to its members.
+    if (op.startsWith('member.')) this.#conversations.touch(data.conv);
     if (RESHAPE_FEEDS.includes(op)) for (const resource of this.#cache.all()) if (resource instanceof Feed) resource.showNew();
     this.invalidate(op, data);
   }

@@ -9,7 +9,7 @@ import { Observable } from './observable.js';
 
 /**
  * Something that the server has not stored yet. With `error`, it was refused.
- * @typedef {{[Op in SendOp]: {id: string, op: Op, data: Operations[Op][0], at: number, error?: Refusal}}[SendOp]} Send
+ * @typedef {{[Op in SendOp]: {id: string, op: Op, data: Operations[Op][0], at: number, error?: Refusal, findMentions?: boolean}}[SendOp]} Send
  */
 
 const PREFIX = 'send ';
@@ -24,6 +24,7 @@ const MAX_SENDS = 1000;
 export class Sends extends Observable {
   #table;
   #write;
+  #findMentions;
   #isLive;
   /** @type {Map<string, {id: string, stop: AbortController}>} By destination. */
   #inFlight = new Map();
@@ -33,12 +34,14 @@ export class Sends extends Observable {
   /**
    * @param {import('./table.js').Table} table
    * @param {(send: Send, signal: AbortSignal) => Promise<unknown>} write
+   * @param {(message: Operations['message.send'][0], signal: AbortSignal) => Promise<string[]>} findMentions
    * @param {() => boolean} isLive
    */
-  constructor(table, write, isLive) {
+  constructor(table, write, findMentions, isLive) {
     super([]);
     this.#table = table;
     this.#write = write;
+    this.#findMentions = findMentions;
     this.#isLive = isLive;
     this.recordChanged(PREFIX);
   }
@@ -47,12 +50,13 @@ export class Sends extends Observable {
    * @template {SendOp} Op
    * @param {Op} op
    * @param {Operations[Op][0]} data
+   * @param {{findMentions?: boolean}} [options] With `findMentions`, a message's `mentions` are found in its text once the server can say who the members are.
    * @returns {string} Its `client_id`.
    */
-  add(op, data) {
+  add(op, data, { findMentions } = {}) {
     if (this.getSnapshot().length >= MAX_SENDS) throw new ImError({ code: 'invalid', message: `${MAX_SENDS} sends are already waiting` });
     const id = data.client_id ?? newClientId();
-    this.#table.write(PREFIX + id, { id, op, data: JSON.parse(JSON.stringify({ ...data, client_id: id })), at: this.#nextTime(), error: this.#ban });
+    this.#table.write(PREFIX + id, { id, op, data: JSON.parse(JSON.stringify({ ...data, client_id: id })), at: this.#nextTime(), error: this.#ban, findMentions });
     return id;
   }
 
@@ -98,6 +102,7 @@ export class Sends extends Observable {
     this.#inFlight.set(destinationOf(send), { id: send.id, stop });
     for (let failures = 0; !stop.signal.aborted; failures++) {
       try {
+        if (send.op === 'message.send' && send.findMentions && send.data.text?.includes('@')) send = await this.#withMentions(send, stop.signal);
         await this.#write(send, stop.signal);
         this.discard(send.id);
         break;
@@ -110,6 +115,18 @@ export class Sends extends Observable {
     }
     this.#inFlight.delete(destinationOf(send));
     this.flush();
+  }
+
+  /**
+   * They are saved before the first attempt, since a resend must be the same message.
+   * @param {Send & {op: 'message.send'}} send
+   * @param {AbortSignal} signal
+   */
+  async #withMentions(send, signal) {
+    const mentions = await this.#findMentions(send.data, signal);
+    const complete = { ...send, findMentions: false, data: { ...send.data, mentions: mentions.length > 0 ? mentions : undefined } };
+    if (!signal.aborted) this.#table.amend(PREFIX + send.id, complete);
+    return complete;
   }
 
   #nextTime() {

@@ -6,7 +6,7 @@
  */
 
 // The fields in which a snapshot, or a thing in it, holds other things. An application's `custom` is not among them.
-const NESTED = ['items', 'archived', 'requests', 'value', 'last_message', 'repost', 'recent_comments', 'comment'];
+const NESTED = ['items', 'latest', 'archived', 'requests', 'value', 'last_message', 'repost', 'recent_comments', 'comment'];
 
 /** @param {any} thing */
 export const isMessage = (thing) => 'conv' in thing && 'version' in thing;

@@ -8,6 +8,7 @@ import { Cache } from './cache.js';
 import { Expiry } from './expiry.js';
 import { Hints } from './hints.js';
 import { Marks } from './marks.js';
+import { lookUpMentions } from './mentions.js';
 import { Observable, ensure } from './observable.js';
 import { Router } from './router.js';
 import { Sends } from './sends.js';
@@ -73,21 +74,23 @@ export class Store {
     const client = new Client({ ...options, cursor: 'now' });
     const name = `imserver ${String(options.url).replace(/\/$/, '')} ${options.user}`;
     const [copies, writing] = await Promise.all([Table.open(indexedDB, `${name} cache`), Table.open(indexedDB, `${name} writing`)]);
-    return new Store(client, options.user, { copies, writing }, refreshMs);
+    return new Store(client, options, { copies, writing }, refreshMs);
   }
 
   /**
    * @private
    * @param {Client} client
-   * @param {string} user
+   * @param {{url: string | URL, user: string}} options
    * @param {{copies: Table, writing: Table}} tables
    * @param {number} refreshMs
    */
-  constructor(client, user, tables, refreshMs) {
+  constructor(client, { url, user }, tables, refreshMs) {
     /** @readonly */
     this.client = client;
     /** @readonly */
     this.user = user;
+    /** @readonly The server, with a slash at its end. */
+    this.url = String(url).replace(/\/?$/, '/');
     this.#tables = tables;
     const isLive = () => client.state === 'live';
     this.#cache = new Cache(tables.copies, { read: (op, data) => this.call(/** @type {any} */ (op), data), isLive });
@@ -95,7 +98,12 @@ export class Store {
     this.#router = new Router(this.#cache, this.#conversations);
     this.#expiry = new Expiry(tables.copies, this.#cache, user, (conv) => this.#router.heard({ type: 'message.expired', data: { conv } }));
     this.#cache.onHeld = (things) => this.#expiry.watch(things);
-    this.#sends = new Sends(tables.writing, ({ op, data }, signal) => this.call(op, data, { signal }), isLive);
+    this.#sends = new Sends(
+      tables.writing,
+      ({ op, data }, signal) => this.call(op, data, { signal }),
+      ({ conv = '', text = '', mentions }, signal) => this.findMentions(conv, text, mentions, { signal }),
+      isLive,
+    );
     this.#marks = new Marks((op, data) => client.call(op, data), isLive);
     this.#hints = new Hints(client, user);
     this.#timer = setInterval(() => this.#poll(), refreshMs);
@@ -208,6 +216,17 @@ export class Store {
   }
 
   /**
+   * The members whom a text names after an `@`.
+   * @param {string} conv
+   * @param {string} text
+   * @param {string[]} [picked] These come before any other of the same name.
+   * @param {{signal?: AbortSignal}} [options]
+   */
+  findMentions(conv, text, picked = [], { signal } = {}) {
+    return lookUpMentions(this, conv, text, picked, signal);
+  }
+
+  /**
    * Cheap to call at every render.
    * @param {string} conv
    * @param {number} seq
@@ -315,6 +334,7 @@ export class Store {
       });
     }
     client.on('part', (part) => this.#router.histories(part.conv).forEach((history) => history.hearPart(part)));
+    client.on('read', ({ conv }) => this.#router.invalidate('receipt', { conv }));
     client.on('feed', () => this.#router.invalidate('feed', {}));
     client.on('channel.reset', ({ conv }) => this.#router.forget(conv));
     client.on('reset', () => {
@@ -377,6 +397,8 @@ export class Store {
     void this.#cache.rereadDoubted();
     this.#cache.shrink();
     this.#marks.flush();
+    // No event tells of a channel's joins.
+    for (const { observed, data } of this.#router.histories()) if (observed && data.conv.startsWith('channel:')) this.#conversations.touch(data.conv);
     for (const resource of this.#cache.all()) {
       if (needsPolling(resource)) resource.invalidate();
       else if (resource.observed) void resource.refresh();

@@ -60,7 +60,7 @@ export function bind(state, key) {
  * @param {string} [tag]
  */
 export function field(label, props, tag = 'input') {
-  return h('label.field', null, h('span', null, label), h(tag, props));
+  return h('label.field', null, h('span', null, label), h(tag, { dir: 'auto', ...props }));
 }
 
 /**
@@ -131,7 +131,7 @@ export function emptyState(name, title, text, ...actions) {
  * @param {(value: any) => unknown} choose
  */
 export function segments(options, value, choose) {
-  return h('.segments', null, Object.entries(options).map(([key, text]) => h('button', { 'aria-pressed': key === value, onclick: () => choose(key) }, text)));
+  return h('.segments', null, Object.entries(options).map(([key, text]) => h('button', { key, 'aria-pressed': key === value, onclick: () => choose(key) }, text)));
 }
 
 /** What is typed into a search box, and what to search for once the typing pauses. */
@@ -142,6 +142,11 @@ export class Search {
 
   /** @param {string} label */
   box(label) {
+    return h('input.search', { ...this.input(), type: 'search', placeholder: label, 'aria-label': label });
+  }
+
+  /** The props of its text box. */
+  input() {
     const oninput = (/** @type {any} */ event) => {
       this.typed = event.target.value;
       clearTimeout(this.#timer);
@@ -150,7 +155,7 @@ export class Search {
         redraw();
       }, 250);
     };
-    return h('input.search', { type: 'search', value: this.typed, placeholder: label, 'aria-label': label, oninput });
+    return { value: this.typed, autocomplete: 'off', oninput };
   }
 }
 
@@ -161,7 +166,7 @@ export function ignoreDoubleClicks() {
     // A touch screen does not count its clicks.
     const tappedAgain = event.pointerType === 'touch' && event.timeStamp - last.timeStamp < 400 && Math.hypot(event.x - last.x, event.y - last.y) < 16;
     last = event;
-    if (!event.target.closest('button') || event.detail === 0 || (event.detail === 1 && !tappedAgain)) return;
+    if (!event.composedPath()[0].closest?.('button') || event.detail === 0 || (event.detail === 1 && !tappedAgain)) return;
     event.preventDefault();
     event.stopPropagation();
   };

@@ -1,5 +1,5 @@
 import { button, composing, iconButton } from './controls.js';
-import { h } from './dom.js';
+import { focused, h } from './dom.js';
 
 /** @import {Child} from './dom.js' */
 /** @import {Host} from './host.js' */
@@ -12,7 +12,7 @@ import { h } from './dom.js';
  */
 export function dialog(host, title, ...children) {
   const close = () => host.close();
-  const opener = /** @type {HTMLElement | null} */ (document.activeElement);
+  const opener = focused();
   const props = {
     role: 'dialog',
     'aria-label': title,
@@ -23,13 +23,14 @@ export function dialog(host, title, ...children) {
       (node.querySelector('[data-focus]') ?? node).focus();
     },
     // A button that removes itself would otherwise take the focus with it.
-    updated: (/** @type {HTMLElement} */ node) => document.activeElement === document.body && node.focus(),
-    removed: (/** @type {any} */ node) => node.opener?.focus(),
+    updated: (/** @type {HTMLElement} */ node) => !focused() && node.focus(),
+    // What the dialog led to may have taken the focus already.
+    removed: (/** @type {any} */ node) => !focused() && node.opener?.focus(),
   };
   return h(
     '.scrim',
     { key: title, onmousedown: (/** @type {MouseEvent} */ event) => event.target === event.currentTarget && event.detail < 2 && close() },
-    h('section.dialog', props, h('header', null, h('h2', null, title), iconButton('close', 'Close', close)), h('.dialog-body', null, children)),
+    h('section.dialog', props, h('header', null, h('h2', null, title), iconButton('close', host.words.close, close)), h('.dialog-body', null, children)),
   );
 }
 
@@ -47,5 +48,5 @@ export function confirmFirst(host, action, warning, proceed) {
     back();
     proceed();
   };
-  host.open(() => dialog(host, `${action}?`, h('p.text', null, warning), h('.actions', null, button('Cancel', back), button(action, accept, 'danger'))));
+  host.open(() => dialog(host, host.words.confirm(action), h('p.text', null, warning), h('.actions', null, button(host.words.cancel, back), button(action, accept, 'danger'))));
 }

@@ -12,10 +12,11 @@ const HOOKS = ['key', 'mounted', 'updated', 'removed'];
 // The user can change these, so they are compared with the element and not with the last tree.
 const LIVE = ['value', 'checked'];
 
-let draw = () => {};
+/** @type {Set<() => void>} What draws each mounted view. */
+const draws = new Set();
 let drawQueued = false;
-/** @type {Reads} */
-let read = new Map();
+/** @type {Reads | undefined} What the view that is being drawn has watched. */
+let read;
 
 /**
  * Describes an element. Besides attributes and `on…` handlers, `props` takes
@@ -44,7 +45,7 @@ export function h(selector, props, ...children) {
  * @param {import('../index.js').Source<T>} source
  */
 export function watch(source) {
-  read.set(source, source.getSnapshot());
+  read?.set(source, source.getSnapshot());
   return source.getSnapshot();
 }
 
@@ -60,40 +61,60 @@ export function memo(key, inputs, view) {
 }
 
 /**
+ * Keeps a view drawn in a root.
  * @param {Element} root
  * @param {() => Child} view
+ * @returns {() => void} Empties the root, and stops observing what the view watched.
  */
 export function mount(root, view) {
   /** @type {VNode[]} */
   let shown = [];
   /** @type {Map<unknown, () => void>} */
   const subscriptions = new Map();
-  draw = () => {
-    drawQueued = false;
-    read = new Map();
-    const focused = /** @type {HTMLElement | null} */ (document.activeElement);
+  const draw = (content = view) => {
+    // One view's drawing can remove an element that has a view of its own.
+    const outer = read;
+    const watched = (read = new Map());
+    const hadFocus = focused();
     /** @type {(() => void)[]} */
     const hooks = [];
-    const next = h('div', null, view()).children;
+    const next = h('div', null, content()).children;
     patchChildren(root, shown, next, hooks);
     shown = next;
+    read = outer;
     // An element loses the focus when it is moved.
-    if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
-    for (const source of read.keys()) if (!subscriptions.has(source)) subscriptions.set(source, source.subscribe(redraw));
+    if (hadFocus !== focused()) hadFocus?.focus({ preventScroll: true });
+    for (const source of watched.keys()) if (!subscriptions.has(source)) subscriptions.set(source, source.subscribe(redraw));
     for (const [source, unsubscribe] of subscriptions) {
-      if (read.has(/** @type {any} */ (source))) continue;
+      if (watched.has(source)) continue;
       unsubscribe();
       subscriptions.delete(source);
     }
     for (const hook of hooks) hook();
   };
+  draws.add(draw);
   redraw();
+  return () => {
+    draws.delete(draw);
+    draw(() => undefined);
+  };
 }
 
 /** Draws again soon. Every event handler does this by itself. */
 export function redraw() {
-  if (!drawQueued) queueMicrotask(() => draw());
+  if (drawQueued) return;
   drawQueued = true;
+  queueMicrotask(() => {
+    drawQueued = false;
+    for (const draw of draws) draw();
+  });
+}
+
+/** The element that has the focus, in a shadow root too. */
+export function focused() {
+  let node = document.activeElement;
+  while (node?.shadowRoot?.activeElement) node = node.shadowRoot.activeElement;
+  return node === document.body ? null : /** @type {HTMLElement | null} */ (node);
 }
 
 /**
@@ -169,11 +190,14 @@ function patchMemo(parent, old, next, hooks) {
     read = now.read;
     next.children = [now.view()];
     const match = old?.children.find(({ props }) => props.key === next.children[0].props.key);
-    if (!match) old?.node.remove();
+    if (old && !match) {
+      old.node.remove();
+      retire(old, hooks);
+    }
     patch(parent, match, next.children[0], hooks);
     read = outer;
   }
-  for (const [source, snapshot] of now.read) read.set(source, snapshot);
+  for (const [source, snapshot] of now.read) read?.set(source, snapshot);
   next.node = next.children[0].node;
 }
 

@@ -1,29 +1,56 @@
-const DAY_MS = 86_400_000;
-const clockFormat = new Intl.DateTimeFormat(undefined, { timeStyle: 'short' });
-const dateFormat = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium' });
+import { ensure } from '../store/observable.js';
+import { watch } from './dom.js';
+import { english } from './words/english.js';
 
-/** @param {string} time */
-export function clock(time) {
-  return clockFormat.format(new Date(time));
+const DAY_MS = 86_400_000;
+// A timer set for midnight would be late after the device has slept.
+const LOOK_MS = 60_000;
+
+/** @type {Map<string | undefined, Record<'clock' | 'date', Intl.DateTimeFormat>>} By locale. */
+const formats = new Map();
+
+/** @type {import('../index.js').Source<number>} The start of the present day. */
+const today = {
+  getSnapshot: () => new Date().setHours(0, 0, 0, 0),
+  subscribe(listener) {
+    let timer = 0;
+    const wait = () => (timer = setTimeout(() => (wait(), listener()), Math.min(new Date().setHours(24, 0, 0, 0) - Date.now(), LOOK_MS)));
+    wait();
+    return () => clearTimeout(timer);
+  },
+};
+
+/** @param {string | undefined} locale */
+function formatsOf(locale) {
+  return ensure(formats, locale, () => ({ clock: new Intl.DateTimeFormat(locale, { timeStyle: 'short' }), date: new Intl.DateTimeFormat(locale, { dateStyle: 'medium' }) }));
 }
 
 /** @param {string} time */
-export function day(time) {
-  const days = Math.round((new Date().setHours(0, 0, 0, 0) - new Date(time).setHours(0, 0, 0, 0)) / DAY_MS);
-  return ['Today', 'Yesterday'][days] ?? dateFormat.format(new Date(time));
+function daysSince(time) {
+  return Math.round((watch(today) - new Date(time).setHours(0, 0, 0, 0)) / DAY_MS);
+}
+
+/** @param {string} time */
+export function clock(time, words = english) {
+  return formatsOf(words.locale).clock.format(new Date(time));
+}
+
+/** @param {string} time */
+export function day(time, words = english) {
+  return [words.today, words.yesterday][daysSince(time)] ?? formatsOf(words.locale).date.format(new Date(time));
 }
 
 /**
  * The time of day for today, and the day otherwise.
  * @param {string} time
  */
-export function shortTime(time) {
-  return day(time) === 'Today' ? clock(time) : day(time);
+export function shortTime(time, words = english) {
+  return daysSince(time) === 0 ? clock(time, words) : day(time, words);
 }
 
 /** @param {string} time */
-export function dayAndTime(time) {
-  return `${day(time)}, ${clock(time)}`;
+export function dayAndTime(time, words = english) {
+  return `${day(time, words)}, ${clock(time, words)}`;
 }
 
 /**

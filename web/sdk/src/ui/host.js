@@ -1,6 +1,6 @@
 import { h, redraw } from './dom.js';
-import { noteDialog } from '../../../demo/ui/navigation.js';
 import { explain } from './trouble.js';
+import { english } from './words/english.js';
 
 const TOAST_MS = 7000;
 const SLOW_MS = 1500;
@@ -16,12 +16,26 @@ export class Host {
   /** @type {Set<unknown>} */
   #slow = new Set();
 
+  /** Called when a dialog opens. */
+  onOpen = () => {};
+
+  /** What its screens say. */
+  get words() {
+    return english;
+  }
+
+  /** Where its files are. The server serves both the demo and the console from its root. */
+  get server() {
+    return location.href;
+  }
+
   /** @param {() => import('./dom.js').Child} dialog */
   open(dialog) {
     this.close();
     this.dialog = dialog;
     this.#dialogLife = new AbortController();
-    noteDialog();
+    this.onOpen();
+    redraw();
   }
 
   close() {
@@ -65,7 +79,7 @@ export class Host {
   }
 
   overlays() {
-    const text = this.#toast || (this.#slow.size > 0 && 'Waiting for the server…');
+    const text = this.#toast || (this.#slow.size > 0 && this.words.waiting);
     return [this.dialog?.(), h('.toasts', { role: 'status' }, text && h('.toast', null, text))];
   }
 }

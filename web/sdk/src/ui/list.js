@@ -1,7 +1,9 @@
 import { h, watch } from './dom.js';
-import { explain } from './trouble.js';
+import { explain, inWords } from './trouble.js';
+import { english } from './words/english.js';
 
 /** @import {Child} from './dom.js' */
+/** @import {Words} from './words/english.js' */
 /** @typedef {{loaded: boolean, error?: {code?: string, message: string}}} Status */
 
 /**
@@ -15,12 +17,13 @@ import { explain } from './trouble.js';
  * @param {Paged<T>} list
  * @param {(item: T) => Child} row
  * @param {Child} [empty]
+ * @param {Words} [words] Without them, an error is shown as the server put it.
  */
-export function rows(list, row, empty) {
+export function rows(list, row, empty, words) {
   const { items, hasMore, ...status } = watch(list);
   const isEmpty = items.length === 0 && !hasMore && status.loaded && !status.error;
   const emptyNote = typeof empty === 'string' ? h('p.muted', null, empty) : empty;
-  return [items.map(row), hasMore && loadMore('Show more', items.length, () => list.loadMore()), isEmpty ? emptyNote : statusNote(status)];
+  return [items.map(row), hasMore && loadMore((words ?? english).showMore, items.length, () => list.loadMore()), isEmpty ? emptyNote : statusNote(status, words)];
 }
 
 /**
@@ -34,10 +37,13 @@ export function whole(list) {
   return items;
 }
 
-/** @param {Status} status */
-export function statusNote({ loaded, error }) {
-  if (error) return h('p.muted.centred', null, explain(error));
-  return !loaded && h('p.muted.centred', null, 'Waiting for the server…');
+/**
+ * @param {Status} status
+ * @param {Words} [words]
+ */
+export function statusNote({ loaded, error }, words) {
+  if (error) return h('p.muted.centred', null, words ? inWords(words, error) : explain(error));
+  return !loaded && h('p.muted.centred', null, (words ?? english).waiting);
 }
 
 /**

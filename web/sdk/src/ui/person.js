@@ -1,9 +1,8 @@
 import { avatar } from './content.js';
 import { h } from './dom.js';
-import { showProfile } from '../../../demo/people/profile.js';
 
 /**
- * @param {import('../../../demo/model/session.js').Session} s
+ * @param {import('./session.js').Session} s
  * @param {string} id
  * @param {string} note
  * @param {...import('./dom.js').Child} actions
@@ -14,7 +13,7 @@ export function personRow(s, id, note, ...actions) {
     { key: id },
     h(
       'button.person',
-      { type: 'button', onclick: () => showProfile(s, id) },
+      { type: 'button', onclick: () => s.showProfile(id) },
       avatar(s.withPresence(id)),
       h('span.grow', null, h('strong.clip', null, s.name(id)), h('span.muted.clip', null, note)),
     ),

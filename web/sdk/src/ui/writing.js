@@ -1,12 +1,22 @@
-import { isPicture, ownFile } from './content.js';
+import { PICTURE_TYPES, image, pictureOf } from './content.js';
 import { filePicker, iconButton } from './controls.js';
 import { h, redraw, watch } from './dom.js';
 import { icon } from './icons.js';
-import { explain } from './trouble.js';
+import { inWords } from './trouble.js';
 
 /** @import {Attachment, Send, Visibility} from '../index.js' */
-/** @import {Audience} from '../../../demo/feed/audience.js' */
-/** @typedef {{text: string, attachments: Attachment[], mentions: string[], reply_to?: any, visibility?: Visibility, audience?: Audience}} Draft */
+
+/**
+ * @typedef {object} Draft
+ * @property {string} text
+ * @property {Attachment[]} attachments
+ * @property {string[]} mentions Those who were picked from a menu.
+ * @property {any} [reply_to]
+ * @property {{seq: number, text?: string, mentions: string[]}} [edit] Of a sent message. It has no text until that is changed.
+ * @property {string} [shared] A chat's text as the user's other devices have it.
+ * @property {Visibility} [visibility] A post's.
+ * @property {any} [audience] A post's, as it is being chosen.
+ */
 
 /** A message, a post or a comment that is being written. The store keeps it, and this adds its files. */
 export class Writing {
@@ -15,7 +25,7 @@ export class Writing {
   #s;
 
   /**
-   * @param {import('../../../demo/model/session.js').Session} s
+   * @param {import('./session.js').Session} s
    * @param {string} name
    */
   constructor(s, name) {
@@ -50,17 +60,18 @@ export class Writing {
    * Hands it to the store, which sends it once and keeps it if it is refused.
    * @param {Send['op']} op
    * @param {object} fields
+   * @param {{findMentions?: boolean}} [options]
    */
-  send(op, fields) {
+  send(op, fields, options) {
     const { text, attachments, reply_to } = this.draft;
     if (!this.ready) return;
     try {
-      this.#s.store.sends.add(op, /** @type {any} */ ({ text: text.trim() || undefined, attachments: attachments.length > 0 ? attachments : undefined, reply_to, ...fields }));
+      this.#s.store.sends.add(op, /** @type {any} */ ({ text: text.trim() || undefined, attachments: attachments.length > 0 ? attachments : undefined, reply_to, ...fields }), options);
     } catch (error) {
-      return this.#s.tell(explain(/** @type {Error} */ (error)));
+      return this.#s.tell(inWords(this.#s.words, /** @type {Error} */ (error)));
     }
     this.#s.store.setDraft(this.name, undefined);
-    if (this.#uploading.size > 0) this.#s.tell('Sent without what is still uploading. You can send that when it is ready.');
+    if (this.#uploading.size > 0) this.#s.tell(this.#s.words.sentWithoutUpload);
   }
 
   /** @param {Send} send A refused one, to correct. It joins whatever has been written since. */
@@ -78,20 +89,17 @@ export class Writing {
   paste = (event) => this.#attachAll([...(event.clipboardData?.files ?? [])]);
 
   picker() {
-    return filePicker(icon('image'), { 'aria-label': 'Attach pictures or files', multiple: true }, (files) => this.#attachAll(files));
+    return filePicker(icon('image'), { 'aria-label': this.#s.words.attach, multiple: true }, (files) => this.#attachAll(files));
   }
 
   tray() {
-    const stored = this.draft.attachments.map((file) =>
-      h(
-        '.tray-item',
-        { key: file.url, title: file.name },
-        isPicture(file) ? h('img', { src: ownFile(file.url), alt: file.name }) : icon('file'),
-        iconButton('close', `Remove ${file.name}`, () => this.#remove(file)),
-      ),
-    );
+    const { words } = this.#s;
+    const stored = this.draft.attachments.map((file) => {
+      const [src, name] = [pictureOf(this.#s, file), file.name ?? words.file];
+      return h('.tray-item', { key: file.url, title: name }, src ? image(src, { alt: name }) : icon('file'), iconButton('close', words.remove(name), () => this.#remove(file)));
+    });
     const waiting = [...this.#uploading].map(([{ name }, upload]) =>
-      h('.tray-item', { title: name }, h('.spinner', { role: 'progressbar', 'aria-label': 'Uploading' }), iconButton('close', `Cancel ${name}`, () => upload.abort())),
+      h('.tray-item', { title: name }, h('.spinner', { role: 'progressbar', 'aria-label': words.uploading }), iconButton('close', words.cancelUpload(name), () => upload.abort())),
     );
     return stored.length + waiting.length > 0 && h('.tray', null, stored, waiting);
   }
@@ -111,7 +119,9 @@ export class Writing {
     const cancel = new AbortController();
     this.#uploading.set(file, cancel);
     const picture = await createImageBitmap(file).catch(() => undefined);
-    const stored = await this.#s.attempt((signal) => this.#s.upload(file, signal), cancel.signal);
+    // A browser takes a file's type from its name, and so would the server if told application/octet-stream.
+    const typed = !picture && PICTURE_TYPES.includes(file.type) ? new File([file], file.name, { type: 'application/x-binary' }) : file;
+    const stored = await this.#s.attempt((signal) => this.#s.upload(typed, signal), cancel.signal);
     this.#uploading.delete(file);
     return stored && picture ? { ...stored, width: picture.width, height: picture.height } : stored;
   }

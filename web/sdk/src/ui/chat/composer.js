@@ -1,28 +1,32 @@
-import { unfinishedMention } from '../text.js';
+import { unfinishedMention } from '../../text.js';
 import { avatar } from '../content.js';
 import { composing, form, iconButton } from '../controls.js';
 import { h } from '../dom.js';
 import { icon } from '../icons.js';
-import { isAdmin, summary } from './wording.js';
+import { joinButton } from './directory.js';
+import { showNewPoll } from './poll.js';
+import { author, isAdmin, isolated, summary } from './wording.js';
 
 /** @import {Conversation} from '../../index.js' */
 /** @import {Chat} from './chat.js' */
-/** @import {Session} from '../../../../demo/model/session.js' */
-/** @typedef {ReturnType<Session['person']>} Person */
+/** @import {ChatSession} from './session.js' */
+/** @typedef {ReturnType<ChatSession['person']>} Person */
 
 const MAX_SUGGESTED = 6;
 
 const boxOf = (/** @type {any} */ node) => /** @type {HTMLTextAreaElement} */ (node.closest('form').querySelector('textarea'));
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Conversation} c
  * @param {Chat} chat
  */
 export function composer(s, c, chat) {
-  const { post } = c.settings;
+  const { words } = s;
+  const { post, join } = c.settings;
+  if (!c.peer && !c.role) return h('.composer.actions.centred', null, joinButton(s, c.conv, join));
   if (post === 'nobody' || (post === 'admins' && !isAdmin(c))) {
-    return h('p.composer.muted.centred', null, post === 'admins' ? 'Only admins can write here.' : 'Nobody can write here.');
+    return h('p.composer.muted.centred', null, post === 'admins' ? words.onlyAdminsWrite : words.nobodyWrites);
   }
   chat.stopEditIfGone();
   const { editing } = chat;
@@ -38,7 +42,7 @@ export function composer(s, c, chat) {
   return form(
     'composer',
     submit,
-    suggested.length > 0 && mentionMenu(chat, suggested),
+    suggested.length > 0 && mentionMenu(s, chat, suggested),
     context(s, chat),
     !editing && chat.tray(),
     h(
@@ -48,23 +52,28 @@ export function composer(s, c, chat) {
       h('textarea', {
         rows: 1,
         dir: 'auto',
-        placeholder: s.offline ? 'Message (sends later)' : 'Message',
-        'aria-label': 'Message',
+        placeholder: s.offline ? words.messageOffline : words.message,
+        'aria-label': words.message,
         enterkeyhint: 'send',
-        value: (editing ?? chat.draft).text,
+        value: chat.typed.text,
         // On a touch screen, focus would cover the chat with the keyboard.
         mounted: (/** @type {HTMLElement} */ node) => !matchMedia('(pointer: coarse)').matches && node.focus({ preventScroll: true }),
+        updated: (/** @type {HTMLElement} */ node) => {
+          if (chat.wantsFocus) node.focus({ preventScroll: true });
+          chat.wantsFocus = false;
+        },
         oninput,
         onpaste: chat.paste,
         onkeydown: (/** @type {KeyboardEvent} */ event) => !composing(event) && (suggested.length > 0 ? menuKey(chat, suggested, event) : boxKey(s, chat, event)),
       }),
-      h('button.send', { 'aria-label': editing ? 'Save' : 'Send', disabled: !editing && !chat.ready }, icon(editing ? 'check' : 'send')),
+      !editing && iconButton('poll', words.newPoll, () => showNewPoll(s, chat)),
+      h('button.send', { 'aria-label': editing ? words.save : words.send, disabled: !editing && !chat.ready }, icon(editing ? 'check' : 'send')),
     ),
   );
 }
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Chat} chat
  * @param {KeyboardEvent} event
  */
@@ -75,7 +84,7 @@ function boxKey(s, chat, event) {
     boxOf(event.target).form?.requestSubmit();
   }
   if (event.key === 'ArrowUp' && !chat.editing && chat.draft.text === '') {
-    const own = chat.history?.getSnapshot().items.findLast((message) => message.from === s.user && message.text);
+    const own = chat.history?.getSnapshot().items.findLast((message) => message.from === s.user && message.text && !message.system);
     if (own) chat.startEdit(own);
     event.preventDefault();
   }
@@ -98,28 +107,29 @@ function menuKey(chat, suggested, event) {
 
 /**
  * The message being answered or edited.
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Chat} chat
  */
 function context(s, chat) {
-  const subject = chat.editing?.message ?? (chat.draft.reply_to && chat.message(chat.draft.reply_to));
-  if (!chat.editing && !chat.draft.reply_to) return undefined;
-  const title = chat.editing ? 'Edit message' : `Reply to ${subject ? s.name(subject.from) : 'an earlier message'}`;
+  const { words } = s;
+  const seq = chat.editing?.seq ?? chat.draft.reply_to;
+  if (!seq) return undefined;
+  const subject = chat.message(seq);
+  const title = chat.editing ? words.editMessage : subject ? words.replyTo(isolated(author(s, subject))) : words.reply;
   return h(
     '.composer-context',
-    { key: `${title} ${subject?.seq}`, mounted: (/** @type {HTMLElement} */ node) => boxOf(node).focus() },
+    null,
     icon(chat.editing ? 'edit' : 'reply'),
-    h('.quote.grow', null, h('strong.clip', null, title), h('span.clip', null, subject && summary(s, subject))),
-    iconButton('close', 'Cancel', () => chat.cancel()),
+    h('.quote.grow', null, h('strong.clip', null, title), h('span.clip', null, subject ? summary(s, subject) : words.earlierMessage)),
+    iconButton('close', words.cancel, () => chat.cancel()),
   );
 }
 
 /** @param {Chat} chat */
 function suggestions(chat) {
-  const others = chat.others();
-  const typed = unfinishedMention(chat.draft.text.slice(0, chat.menu.caret))?.toLowerCase();
-  if (typed === undefined || chat.editing || chat.menu.dismissed) return [];
-  const matching = others.filter(({ name }) => name.toLowerCase().includes(typed));
+  const typed = unfinishedMention(chat.typed.text.slice(0, chat.menu.caret))?.toLowerCase();
+  if (typed === undefined || chat.menu.dismissed) return [];
+  const matching = chat.others(typed).filter(({ name }) => name.toLowerCase().includes(typed));
   const rank = (/** @type {Person} */ { name }) => name.toLowerCase().indexOf(typed);
   return matching.sort((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name)).slice(0, MAX_SUGGESTED);
 }
@@ -134,18 +144,19 @@ function mention(chat, { id, name }, box) {
   box.setRangeText(`@${name} `, box.value.lastIndexOf('@', caret - 1), caret, 'end');
   box.focus();
   chat.menu.dismissed = true;
-  chat.change({ text: box.value, mentions: [id, ...chat.draft.mentions] });
+  chat.type(box.value, id);
 }
 
 /**
+ * @param {ChatSession} s
  * @param {Chat} chat
  * @param {Person[]} suggested
  */
-function mentionMenu(chat, suggested) {
+function mentionMenu(s, chat, suggested) {
   const options = suggested.map((person, i) => {
     const onclick = (/** @type {Event} */ event) => mention(chat, person, boxOf(event.target));
     const props = { type: 'button', role: 'option', key: person.id, tabindex: -1, 'aria-selected': i === chat.menu.lit, onclick };
     return h('button', props, avatar(person, 'small'), h('span.clip', null, person.name));
   });
-  return h('.mention-menu', { role: 'listbox', 'aria-label': 'Mention', onmousedown: (/** @type {Event} */ event) => event.preventDefault() }, options);
+  return h('.mention-menu', { role: 'listbox', 'aria-label': s.words.mention, onmousedown: (/** @type {Event} */ event) => event.preventDefault() }, options);
 }

@@ -1,89 +1,103 @@
 import { arrowKeys, iconButton } from '../controls.js';
-import { h, memo, redraw, watch } from '../dom.js';
+import { h, memo, redraw } from '../dom.js';
 import { day } from '../format.js';
 import { loadMore, statusNote } from '../list.js';
-import { holdScroll } from '../scroll.js';
+import { Scroller } from '../scroll.js';
 import { messageRow, parentRow, sendRow, tickOf } from './message.js';
+import { readCount } from './receipts.js';
 
 /** @import {Conversation, Message} from '../../index.js' */
 /** @import {Chat} from './chat.js' */
-/** @import {Session} from '../../../../demo/model/session.js' */
+/** @import {ChatSession} from './session.js' */
 
 const RUN_GAP_MS = 5 * 60_000;
-const NO_REPLIES = { items: /** @type {Message[]} */ ([]), hasEarlier: false, hasLater: false, loaded: true };
+
+/** @type {WeakMap<Message, string>} */
+const dates = new WeakMap();
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Conversation} c
  * @param {Chat} chat
  */
 export function historyView(s, c, chat) {
-  const stretch = () => (chat.history ? watch(chat.history) : NO_REPLIES);
-  const { items, hasLater } = stretch();
-  const report = (/** @type {boolean} */ atEnd) => {
-    if (atEnd !== chat.atEnd) redraw();
-    chat.atEnd = atEnd;
-  };
+  const { items, hasLater } = chat.stretch;
   const props = {
     onkeydown: arrowKeys('.message[tabindex]'),
-    mounted: (/** @type {any} */ box) => (box.release = holdScroll(box, () => !stretch().hasLater && (chat.wanted ?? Infinity) === Infinity, report)),
-    removed: (/** @type {any} */ box) => box.release(),
-    updated: (/** @type {HTMLElement} */ box) => {
+    mounted: (/** @type {any} */ box) => (box.scroller = new Scroller(box, chat.position, () => !chat.stretch.hasLater, redraw)),
+    removed: (/** @type {any} */ box) => box.scroller.stop(),
+    updated: (/** @type {any} */ box) => {
+      // Until the box has taken in its new rows, it cannot say whether the last of them is in view.
+      if (box.items !== items) box.scroller.settle();
+      box.items = items;
       scrollToWanted(box, chat, hasLater);
       const last = items.at(-1);
-      const unread = last && (chat.thread || last.seq > c.read_seq);
-      if (unread && chat.atEnd && !hasLater && !document.hidden) s.store.markRead(last.conv, last.seq);
+      const unread = last && (c.role || c.peer) && (chat.thread || last.seq > c.read_seq);
+      if (unread && chat.position.atEnd && !chat.wanted && !document.hidden) s.store.markRead(last.conv, last.seq);
     },
   };
+  // The rest of `c` changes with each draft and read mark, and the messages do not show it.
+  const inputs = [c.role, c.kind, c.peer_read_seq, c.peer_delivered_seq];
   return [
-    h('.history', props, memo('messages', [c], () => messages(s, c, chat))),
-    h('.to-latest', null, (!chat.atEnd || hasLater) && iconButton('down', 'Go to the latest message', () => chat.show())),
+    h('.history', props, memo('messages', inputs, () => messages(s, c, chat))),
+    h('.to-latest', null, (!chat.position.atEnd || hasLater) && iconButton('down', s.words.toLatest, () => chat.show())),
   ];
 }
 
 /**
- * @param {HTMLElement} box
+ * @param {HTMLElement & {scroller: Scroller}} box
  * @param {Chat} chat
  * @param {boolean} hasLater
  */
 function scrollToWanted(box, chat, hasLater) {
-  const row = /** @type {HTMLElement | null} */ (chat.wanted ? box.querySelector(`[data-seq="${chat.wanted}"]`) : null);
-  if (!row && (chat.wanted !== Infinity || hasLater)) return;
-  // Lets the box take in its new rows first, or it would then move to make up for them.
-  box.dispatchEvent(new Event('scroll'));
-  box.scrollTop = row ? row.offsetTop - box.clientHeight / 3 : box.scrollHeight;
-  row?.focus({ preventScroll: true });
+  if (!chat.wanted || box.clientHeight === 0) return;
+  const row = chat.wanted === Infinity ? undefined : /** @type {HTMLElement | null} */ (box.querySelector(`[data-seq="${chat.wanted}"]`));
+  if (row === null || (!row && hasLater)) return;
   chat.wanted = undefined;
+  box.scroller.show(row);
+  // The message box is mounted later in the same drawing, and would take the focus.
+  if (row) queueMicrotask(() => row.focus({ preventScroll: true }));
 }
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Conversation} c
  * @param {Chat} chat
  */
 function messages(s, c, chat) {
-  const { history, parent } = chat;
-  const { items, hasEarlier, hasLater, ...status } = history ? watch(history) : NO_REPLIES;
+  const { words } = s;
+  const { history } = chat;
+  const parent = chat.thread ? chat.parent.value : undefined;
+  const { items, hasEarlier, hasLater, ...status } = chat.stretch;
   const sends = hasLater ? [] : chat.sends();
-  const days = items.map(({ created_at }) => new Date(created_at).toDateString());
+  const isEmpty = status.loaded && !status.error && !hasEarlier && items.length + sends.length === 0;
+  // Tab stops at one message, and the arrows lead on from there. An announcement has nothing to act on.
+  const entry = items.findLast(({ system }) => !system);
   return h(
     '.messages',
-    { role: 'log', 'aria-label': 'Messages' },
+    { role: 'log', 'aria-label': words.messages, tabindex: entry ? undefined : 0 },
     parent && parentRow(s, chat, parent),
-    hasEarlier && loadMore('Earlier messages', items[0]?.seq, () => history?.loadEarlier()),
-    status.loaded && items.length + sends.length === 0 && h('p.aside', null, parent ? 'No replies yet.' : 'No messages yet. Say hello!'),
+    hasEarlier && loadMore(words.earlierMessages, items[0]?.seq, () => history?.loadEarlier()),
+    isEmpty && h('p.aside', null, chat.thread ? words.noReplies : words.sayHello),
     items.map((message, i) => {
-      const place = { first: !sameRun(items[i - 1], message), last: !sameRun(message, items[i + 1]), latest: i === items.length - 1 };
-      const inputs = [message, c.role, tickOf(c, message), ...Object.values(place)];
+      const place = { first: !sameRun(items[i - 1], message), last: !sameRun(message, items[i + 1]), entry: message === entry };
+      const inputs = [message, c.role, tickOf(c, message), place.first, place.last, place.entry];
       return [
-        days[i] !== days[i - 1] && h('p.aside.day', { key: message.seq }, day(message.created_at)),
+        (i === 0 || dateOf(message) !== dateOf(items[i - 1])) && h('p.aside.day', { key: message.seq }, day(message.created_at, words)),
         memo(message.seq, inputs, () => messageRow(s, c, chat, message, place)),
       ];
     }),
-    hasLater && loadMore('Later messages', items.at(-1)?.seq, () => history?.loadLater()),
-    !status.loaded && s.offline ? h('p.aside', null, 'Go online to load this chat.') : statusNote(status),
+    hasLater && loadMore(words.laterMessages, items.at(-1)?.seq, () => history?.loadLater()),
+    !hasLater && entry && entry === items.at(-1) && memo('receipts', [entry, c.kind], () => readCount(s, c, entry)),
+    s.offline && (!status.loaded || status.error) ? !status.loaded && h('p.aside', null, words.goOnline) : statusNote(status, words),
     sends.map((send) => sendRow(s, chat, send)),
   );
+}
+
+/** @param {Message} message */
+function dateOf(message) {
+  if (!dates.has(message)) dates.set(message, new Date(message.created_at).toDateString());
+  return dates.get(message);
 }
 
 /**

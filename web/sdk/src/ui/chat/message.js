@@ -1,48 +1,58 @@
-import { showReport } from '../report.js';
-import { attachments, avatar, hue, richText } from '../content.js';
+import { attachments, avatar, hue, linkPreview, richText } from '../content.js';
 import { iconButton } from '../controls.js';
 import { confirmFirst } from '../dialog.js';
 import { h } from '../dom.js';
 import { clock } from '../format.js';
 import { icon } from '../icons.js';
 import { refusal } from '../refusal.js';
-import { isAdmin, summary } from './wording.js';
+import { showReport } from '../report.js';
+import { pollView } from './poll.js';
+import { hasReceipts, showReaders } from './receipts.js';
+import { author, isAdmin, summary } from './wording.js';
 
 /** @import {Conversation, Draft, Message, Send} from '../../index.js' */
+/** @import {Child} from '../dom.js' */
 /** @import {Chat} from './chat.js' */
-/** @import {Session} from '../../../../demo/model/session.js' */
+/** @import {ChatSession} from './session.js' */
 
 const QUICK_REACTIONS = ['👍', '❤️', '😂', '🎉'];
+const TICKS = /** @type {const} */ ({ sending: 'clock', sent: 'check', delivered: 'checks', read: 'checks' });
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Conversation} c
  * @param {Chat} chat
  * @param {Message} message
- * @param {{first: boolean, last: boolean, latest: boolean}} place
+ * @param {{first: boolean, last: boolean, entry: boolean}} place In its run, and whether Tab stops at it.
  */
-export function messageRow(s, c, chat, message, { first, last, latest }) {
-  const { seq, from, thread, recalled, streaming } = message;
-  if (message.system || !from) return h('p.aside', { 'data-seq': seq }, summary(s, message));
+export function messageRow(s, c, chat, message, { first, last, entry }) {
+  const { words } = s;
+  const { seq, from, thread, recalled, streaming, poll, previews = [] } = message;
+  const replies = thread && h('button.reaction', { onclick: () => openThread(s, message) }, words.replyCount(thread.replies));
+  if (message.system) return h('p.aside', { 'data-seq': seq, dir: 'auto' }, summary(s, message), replies);
   const mine = from === s.user;
   const named = !mine && !c.peer;
-  const marks = [message.pinned && h('span.ticks', { title: 'Pinned' }, icon('pin')), message.edited_at && !recalled && 'edited '];
-  const meta = h('span.meta', null, marks, clock(message.created_at), mine && ticks(tickOf(c, message)));
+  const notes = [message.edited_at && !recalled && words.edited, message.interrupted && words.interrupted, clock(message.created_at, words)];
+  const pin = message.pinned && h('span.ticks', { title: words.pinned }, icon('pin'));
+  const meta = h('span.meta', null, pin, h('bdi', null, notes.filter(Boolean).join(' ')), mine && ticks(s, tickOf(c, message)));
   const chips = Object.entries(message.reactions ?? {}).map(([emoji, { count, me }]) =>
     h('button.reaction', { key: emoji, 'aria-pressed': Boolean(me), onclick: () => react(s, message, emoji) }, `${emoji} ${count}`),
   );
-  const replies = thread && h('button.reaction', { onclick: () => openThread(s, message) }, `${thread.replies} ${thread.replies === 1 ? 'reply' : 'replies'}`);
-  const wordless = recalled || !(message.text || message.attachments || streaming);
+  const hasFooter = chips.length > 0 || replies || poll || previews.length > 0;
+  const wordless = recalled || !(message.text || message.attachments || streaming || poll);
+  const mentioned = !mine && (message.mention_all || message.mentions?.includes(s.user));
   return h(
     '.message',
-    { 'data-seq': seq, tabindex: latest ? 0 : -1, class: { mine, first, last, streaming, mentioned: message.mentions?.includes(s.user) } },
-    named && h('.sender-face', null, last && avatar(s.person(from), 'small')),
+    { 'data-seq': seq, tabindex: entry ? 0 : -1, class: { mine, first, last, streaming, mentioned } },
+    named && h('.sender-face', null, last && avatar(from ? s.person(from) : { id: '', name: '?' }, 'small')),
     h(
       '.bubble',
       null,
-      named && first && h('strong.sender.clip', { style: { '--hue': hue(from) } }, s.name(from)),
-      wordless ? h('em.text', null, summary(s, message)) : content(s, chat, message, () => chat.message(seq)?.attachments),
-      chips.length > 0 || replies ? h('.reactions', null, chips, replies, meta) : meta,
+      named && first && h('strong.sender.clip', { style: { '--hue': hue(from ?? '') } }, author(s, message)),
+      wordless ? body(h('em.text', null, summary(s, message)), !hasFooter && meta) : content(s, chat, message, !hasFooter && meta, () => chat.message(seq)?.attachments),
+      poll && pollView(s, c, message, poll),
+      previews.map((preview) => linkPreview(s, preview)),
+      hasFooter && h('.reactions', null, chips, replies, meta),
       !recalled && toolbar(s, c, chat, message),
     ),
   );
@@ -50,23 +60,29 @@ export function messageRow(s, c, chat, message, { first, last, latest }) {
 
 /**
  * The message that a thread hangs from.
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Chat} chat
  * @param {Message} parent
  */
 export function parentRow(s, chat, parent) {
   const text = h('p.text', null, parent.text ? richText(parent.text) : summary(s, parent));
-  return h('.card.parent', null, h('strong', null, s.name(parent.from)), text, attachments(s, parent.attachments, () => chat.parent?.attachments));
+  return h('.card.parent', null, h('strong.clip', null, author(s, parent)), text, attachments(s, parent.attachments, () => chat.parent.value?.attachments));
 }
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Chat} chat
  * @param {Send & {op: 'message.send'}} send
  */
 export function sendRow(s, chat, send) {
-  const meta = !send.error && h('span.meta', null, ticks('Sending'));
-  return [h('.message.mine.pending', { key: send.id }, h('.bubble', null, content(s, chat, send.data), meta)), refusal(s.store, send, chat)];
+  const { poll } = send.data;
+  const meta = !send.error && h('span.meta', null, ticks(s, 'sending'));
+  const options = poll?.options.map((text) => h('.poll-option', null, h('span.choice-mark'), h('span.grow.option-text', null, h('bdi', null, text))));
+  return [
+    h('.message.mine.pending', { key: send.id }, h('.bubble', null, content(s, chat, send.data, meta), poll && h('.poll', null, options))),
+    // The message box cannot hold a poll's options.
+    refusal(s.store, send, poll ? undefined : chat, s.words),
+  ];
 }
 
 /**
@@ -74,40 +90,53 @@ export function sendRow(s, chat, send) {
  * @param {Message} message
  */
 export function tickOf(c, { seq, parent }) {
-  if (parent) return 'Sent';
-  return seq <= c.peer_read_seq ? 'Read' : seq <= c.peer_delivered_seq ? 'Delivered' : 'Sent';
-}
-
-/** @param {'Sending' | 'Sent' | 'Delivered' | 'Read'} label */
-export function ticks(label) {
-  const glyph = /** @type {const} */ ({ Sending: 'clock', Sent: 'check', Delivered: 'checks', Read: 'checks' })[label];
-  return h('span.ticks', { role: 'img', 'aria-label': label, title: label, class: { read: label === 'Read' } }, icon(glyph));
+  if (parent) return 'sent';
+  return seq <= c.peer_read_seq ? 'read' : seq <= c.peer_delivered_seq ? 'delivered' : 'sent';
 }
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
+ * @param {keyof typeof TICKS} state
+ */
+export function ticks(s, state) {
+  const label = s.words[state];
+  return h('span.ticks', { role: 'img', 'aria-label': label, title: label, class: { read: state === 'read' } }, icon(TICKS[state]));
+}
+
+/**
+ * @param {ChatSession} s
  * @param {Chat} chat
  * @param {Draft | Message} message
+ * @param {Child} meta
  * @param {() => Message['attachments']} [currentFiles]
  */
-function content(s, chat, { text, attachments: files, reply_to }, currentFiles) {
-  return [reply_to ? quote(s, chat, reply_to) : undefined, attachments(s, files, currentFiles), h('span.text', null, richText(text))];
+function content(s, chat, { text, attachments: files, reply_to }, meta, currentFiles) {
+  return [reply_to ? quote(s, chat, reply_to) : undefined, attachments(s, files, currentFiles), body(h('span.text', null, richText(text)), meta)];
 }
 
 /**
- * @param {Session} s
+ * A text and the time at its end, which run the way that the text does.
+ * @param {Child} text
+ * @param {Child} meta
+ */
+function body(text, meta) {
+  return h('.body', { dir: 'auto' }, text, meta);
+}
+
+/**
+ * @param {ChatSession} s
  * @param {Chat} chat
  * @param {number} seq
  */
 function quote(s, chat, seq) {
   const original = chat.message(seq);
-  if (!original) return h('.quote', null, 'An earlier message');
+  if (!original) return h('.quote', null, s.words.earlierMessage);
   const props = { onclick: () => chat.show(seq), tabindex: -1 };
-  return h('button.quote', props, h('strong.clip', null, s.name(original.from)), h('span.clip', null, summary(s, original)));
+  return h('button.quote', props, h('strong.clip', null, author(s, original)), h('span.clip', null, summary(s, original)));
 }
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Message} message
  * @param {string} emoji
  */
@@ -116,31 +145,33 @@ function react(s, { conv, seq, reactions }, emoji) {
 }
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Message} message
  */
 function openThread(s, { conv, seq }) {
-  s.go({ tab: 'chats', conv, thread: seq });
+  s.go({ conv, thread: seq });
 }
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {Conversation} c
  * @param {Chat} chat
  * @param {Message} message
  */
 function toolbar(s, c, chat, message) {
+  const { words } = s;
   const { conv, seq, pinned } = message;
   const mine = message.from === s.user;
-  const recall = () => confirmFirst(s, 'Recall message', 'It will be erased for everyone.', () => s.act('message.recall', { conv, seq }));
+  const recall = () => confirmFirst(s, words.recallMessage, words.recallWarning, () => s.act('message.recall', { conv, seq }));
   return h(
     '.toolbar',
     null,
-    QUICK_REACTIONS.map((emoji) => h('button.icon-button', { 'aria-label': `React with ${emoji}`, onclick: () => react(s, message, emoji) }, emoji)),
-    iconButton('reply', 'Reply', () => chat.replyTo(seq)),
-    !chat.thread && iconButton('thread', 'Reply in a thread', () => openThread(s, message)),
-    !chat.thread && (c.peer || isAdmin(c)) && iconButton('pin', pinned ? 'Unpin' : 'Pin', () => s.act(pinned ? 'pin.remove' : 'pin.add', { conv, seq })),
-    mine ? message.text && iconButton('edit', 'Edit', () => chat.startEdit(message)) : iconButton('flag', 'Report', () => showReport(s, { conv, seq })),
-    (mine || isAdmin(c)) && iconButton('trash', 'Recall', recall),
+    QUICK_REACTIONS.map((emoji) => h('button.icon-button', { 'aria-label': words.reactWith(emoji), onclick: () => react(s, message, emoji) }, emoji)),
+    iconButton('reply', words.reply, () => chat.replyTo(seq)),
+    !chat.thread && iconButton('thread', words.replyInThread, () => openThread(s, message)),
+    !chat.thread && (c.peer || isAdmin(c)) && iconButton('pin', pinned ? words.unpin : words.pin, () => s.act(pinned ? 'pin.remove' : 'pin.add', { conv, seq })),
+    hasReceipts(s, c, message) && iconButton('checks', words.readers, () => showReaders(s, message)),
+    mine ? message.text && iconButton('edit', words.edit, () => chat.startEdit(message)) : iconButton('flag', words.report, () => showReport(s, { conv, seq })),
+    (mine || isAdmin(c)) && iconButton('trash', words.recall, recall),
   );
 }

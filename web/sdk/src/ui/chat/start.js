@@ -1,79 +1,89 @@
-import { directConv } from '../../index.js';
-import { BOT, createBot } from '../../../../demo/model/bot.js';
-import { Chat } from './chat.js';
-import { peoplePicker } from '../../../../demo/people/picker.js';
+import { directConv } from '../../conv.js';
+import { hasCode } from '../../error.js';
 import { avatar } from '../content.js';
-import { bind, field, form, submit } from '../controls.js';
+import { Search, bind, field, form, select, submit } from '../controls.js';
 import { dialog } from '../dialog.js';
-import { h } from '../dom.js';
+import { h, watch } from '../dom.js';
 import { splitIds } from '../format.js';
+import { matching, peoplePicker } from '../picker.js';
 
-/** @import {Session} from '../../../../demo/model/session.js' */
+/** @import {ChatSession, Contact} from './session.js' */
 
 /**
- * Waits for nothing, so that the view cannot switch later under someone who is typing.
- * @param {Session} s
- * @param {string} user
+ * The others whom the server's directory lists for the start of a name.
+ * @param {ChatSession} s
+ * @param {string} q
  */
-export function chatWith(s, user) {
-  Chat.of(s, directConv(s.user, user)).show();
+function listed(s, q) {
+  return watch(s.store.list('user.search', { q })).items.flatMap(({ id }) => (id === s.user ? [] : [id]));
 }
 
-/** @param {Session} s */
+/** @param {ChatSession} s */
 export function showNewChat(s) {
-  const state = { user: '' };
+  const search = new Search();
+  const chatWith = (/** @type {string} */ user) => s.write(directConv(s.user, user));
   const find = async () => {
-    const user = await s.act('user.get', { user: state.user.trim() });
-    if (user) chatWith(s, user.id);
+    const q = search.typed.trim();
+    // What is nobody's ID may be the start of one person's name.
+    const byName = async (/** @type {unknown} */ error, /** @type {AbortSignal | undefined} */ signal) => {
+      const named = hasCode(error, 'not_found') ? (await s.store.call('user.search', { q }, { signal })).items : [];
+      return named.length === 1 ? named[0] : Promise.reject(error);
+    };
+    const user = await s.attempt((signal) => s.ask('user.get', () => s.store.call('user.get', { user: q }, { signal }).catch((error) => byName(error, signal))));
+    if (user) chatWith(user.id);
   };
-  /**
-   * @param {Parameters<typeof avatar>[0]} who
-   * @param {string} note
-   * @param {() => unknown} onclick
-   */
-  const suggestion = (who, note, onclick = () => chatWith(s, who.id)) =>
-    h('button.person', { key: who.id, onclick }, avatar(who), h('span.grow', null, h('strong.clip', null, who.name), h('span.muted.clip', null, note)));
-  s.open(() =>
-    dialog(
+  const row = (/** @type {Contact} */ { id, name, note = id, prepare }) => {
+    const who = name ? { id, name } : s.withPresence(id);
+    const onclick = async () => (!prepare || (await s.attempt(() => prepare().then(() => true)))) && chatWith(id);
+    return h('button.person', { key: id, onclick }, avatar(who), h('span.grow', null, h('strong.clip', null, who.name), h('span.muted.clip', null, note)));
+  };
+  s.open(() => {
+    const { words } = s;
+    const everyone = [...s.contacts(), { id: s.user, name: words.notesToSelf }];
+    const found = new Set(matching(s, everyone.map(({ id }) => id), search.query));
+    const contacts = everyone.filter(({ id }) => found.has(id));
+    return dialog(
       s,
-      'New chat',
-      form('inline', find, field('User ID', { ...bind(state, 'user'), required: true, 'data-focus': true }), submit('Open chat')),
-      h(
-        '.rows',
-        null,
-        suggestion(BOT, 'Streams its answers', async () => (await s.attempt(createBot)) && chatWith(s, BOT.id)),
-        s.known().map((id) => id !== BOT.id && suggestion(s.withPresence(id), id)),
-        suggestion({ ...s.person(s.user), name: 'Notes to self' }, s.user),
-      ),
-    ),
-  );
+      words.newChat,
+      form('inline', find, field(words.nameOrId, { ...search.input(), autocapitalize: 'off', required: true, 'data-focus': true }), submit(words.openChat)),
+      h('.rows', null, contacts.map(row), listed(s, search.query).map((id) => !found.has(id) && row({ id }))),
+    );
+  });
 }
 
 /**
- * @param {Session} s
+ * @param {ChatSession} s
  * @param {'group' | 'channel'} kind
  */
 export function showNewGroup(s, kind) {
-  const state = { name: '', others: '' };
+  const state = { name: '', others: '', team: '' };
   /** @type {Set<string>} */
   const chosen = new Set();
+  // The server picks the team of a user who has only one.
+  const teams = () => watch(s.store.item('user.me', {})).value?.teams?.filter((team) => team !== '*') ?? [];
   const create = async () => {
-    const made = await s.act(`${kind}.create`, { name: state.name.trim(), members: [...new Set([...chosen, ...splitIds(state.others)])].sort() });
-    if (made) s.go({ tab: 'chats', conv: made.conv });
+    const members = [...new Set([...chosen, ...splitIds(state.others)])].sort();
+    const made = await s.act(`${kind}.create`, { name: state.name.trim(), members, team: teams().length > 1 ? state.team || teams()[0] : undefined });
+    if (made) s.write(made.conv);
   };
-  s.open(() =>
-    dialog(
+  s.open(() => {
+    const { words } = s;
+    const [title, nameLabel, action] = kind === 'group' ? [words.newGroup, words.groupName, words.createGroup] : [words.newChannel, words.channelName, words.createChannel];
+    const contacts = s.contacts().flatMap(({ id, prepare }) => (prepare ? [] : [id]));
+    const teamChoice = () => select(words.team, Object.fromEntries(teams().map((team) => [team, team])), state.team || teams()[0], (team) => (state.team = team));
+    return dialog(
       s,
-      `New ${kind}`,
-      kind === 'channel' && h('p.muted', null, 'A channel holds up to a million members, who can read it from its start.'),
+      title,
+      kind === 'channel' && h('p.muted', null, words.channelHint),
       form(
         'stack',
         create,
-        field(kind === 'group' ? 'Group name' : 'Channel name', { ...bind(state, 'name'), required: true, 'data-focus': true }),
-        peoplePicker(s, 'Members', s.known(), chosen),
-        field('Other user IDs, with commas or lines between', bind(state, 'others'), 'textarea'),
-        h('.actions', null, submit(`Create ${kind}`)),
+        field(nameLabel, { ...bind(state, 'name'), required: true, 'data-focus': true }),
+        teams().length > 1 && h('label.field', null, h('span', null, words.team), teamChoice()),
+        peoplePicker(s, words.members, [...new Set([...contacts, ...chosen])], chosen, (q) => listed(s, q)),
+        field(words.otherIds, bind(state, 'others'), 'textarea'),
+        h('.actions', null, submit(action, !state.name.trim())),
       ),
-    ),
-  );
+    );
+  });
 }

@@ -1,8 +1,8 @@
-import { avatar } from '../../sdk/src/ui/content.js';
-import { bind, checkbox } from '../../sdk/src/ui/controls.js';
-import { h } from '../../sdk/src/ui/dom.js';
+import { avatar } from './content.js';
+import { bind, checkbox } from './controls.js';
+import { h } from './dom.js';
 
-/** @import {Session} from '../model/session.js' */
+/** @import {Session} from './session.js' */
 
 // More than this would not be seen at once.
 const FEW = 8;
@@ -23,12 +23,14 @@ export function matching(s, ids, text) {
  * @param {Session} s
  * @param {string} label
  * @param {string[]} ids
- * @param {import('../../sdk/src/ui/controls.js').Choices} chosen
+ * @param {import('./controls.js').Choices} chosen
+ * @param {(filter: string) => string[]} [search] Finds others than `ids`.
  */
-export function peoplePicker(s, label, ids, chosen) {
+export function peoplePicker(s, label, ids, chosen, search) {
+  const { words } = s;
   const state = s.keep(`picker ${label} ${Boolean(s.dialog)}`, () => ({ filter: '' }));
-  const many = ids.length > FEW;
-  const shown = matching(s, ids, many ? state.filter : '');
+  const many = Boolean(search) || ids.length > FEW;
+  const shown = [...new Set([...matching(s, ids, many ? state.filter : ''), ...(search?.(state.filter.trim()) ?? [])])];
   const ticked = ids.filter((id) => chosen.has(id));
   // Enter would submit the form around it.
   const onkeydown = (/** @type {KeyboardEvent} */ event) => event.key === 'Enter' && event.preventDefault();
@@ -36,9 +38,9 @@ export function peoplePicker(s, label, ids, chosen) {
     'fieldset.people-picker',
     { key: label, removed: () => (state.filter = '') },
     h('legend', null, label),
-    many && h('input.search', { ...bind(state, 'filter'), type: 'search', placeholder: 'Filter by name', 'aria-label': 'Filter by name', onkeydown }),
+    many && h('input.search', { ...bind(state, 'filter'), type: 'search', placeholder: words.filterByName, 'aria-label': words.filterByName, onkeydown }),
     h('.choices', null, shown.map((id) => h('label.choice', { key: id }, checkbox(chosen, id), avatar(s.person(id), 'small'), h('span.clip', null, s.name(id))))),
-    shown.length === 0 && h('p.muted', null, many ? 'Nobody has that name.' : 'Nobody to choose from yet.'),
-    many && ticked.length > 0 && h('p.muted.clip', null, `${ticked.length} chosen: ${ticked.map((id) => s.name(id)).join(', ')}`),
+    shown.length === 0 && h('p.muted', null, many && state.filter ? words.nobodyNamed : words.nobodyYet),
+    many && ticked.length > 0 && h('p.muted.clip', null, words.chosen(ticked.map((id) => s.name(id)))),
   );
 }

@@ -1,9 +1,10 @@
 // Finds the links, hashtags and mentions in what users write.
 
 // A letter or digit of a script that puts spaces between its words, and so one that continues a word.
-const JOINING = String.raw`[[\p{L}\p{N}\p{M}_]--[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}\p{scx=Thai}]]`;
-const MENTION_START = new RegExp(`(?<!${JOINING}|${JOINING}[.+\\-])@`, 'gv');
-const WORD_GOES_ON = new RegExp(`^[.\\-@]?${JOINING}`, 'v');
+const JOINING = String.raw`(?:(?![\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}\p{scx=Thai}])[\p{L}\p{N}\p{M}_])`;
+const MENTION_START = new RegExp(`(?<!${JOINING}|${JOINING}[.+\\-])@`, 'gu');
+const WORD_GOES_ON = new RegExp(`^[.\\-@]?${JOINING}`, 'u');
+const FIRST_WORD = new RegExp(`^(?:${JOINING}{1,32}|[\\p{L}\\p{N}])`, 'u');
 const LINK_OR_HASHTAG = /(?<link>\bhttps?:\/\/[^\s<>"“”‘’«»，。、；：！？（）【】「」『』《》\p{Cf}]+)|#[\p{L}\p{M}\p{N}_]+/giu;
 const BRACKETS = ['()', '[]', '{}'];
 
@@ -45,12 +46,22 @@ function withoutPunctuation(link) {
  */
 export function findMentions(text, people) {
   const longestFirst = people.toSorted((a, b) => b.name.length - a.name.length);
-  const prose = splitText(text).map((part) => (part.kind === 'link' ? ' ' : part.text)).join('');
-  const ids = [...prose.matchAll(MENTION_START)].flatMap(({ index }) => {
-    const rest = prose.slice(index + 1);
-    return longestFirst.find(({ name }) => rest.startsWith(name) && !WORD_GOES_ON.test(rest.slice(name.length)))?.id ?? [];
-  });
+  const ids = afterEachAt(text).flatMap((rest) => longestFirst.find(({ name }) => rest.startsWith(name) && !WORD_GOES_ON.test(rest.slice(name.length)))?.id ?? []);
   return [...new Set(ids)];
+}
+
+/**
+ * How the names that a text mentions must begin, to look them up by.
+ * @param {string} text
+ */
+export function mentionedPrefixes(text) {
+  return [...new Set(afterEachAt(text).flatMap((rest) => FIRST_WORD.exec(rest)?.[0] ?? []))];
+}
+
+/** @param {string} text */
+function afterEachAt(text) {
+  const prose = splitText(text).map((part) => (part.kind === 'link' ? ' ' : part.text)).join('');
+  return [...prose.matchAll(MENTION_START)].map(({ index }) => prose.slice(index + 1));
 }
 
 /**
