@@ -27,6 +27,8 @@ const (
 	bytesPerByte = 32
 	// A connection waits while its bytes, times the number of evicted that have yet to leave, come to more than maxBacklog.
 	maxBacklog = 128 << 10
+	// Between these sizes it does not wait. A long token is charged much, and would be evicted if it were held up.
+	longTokenFrom, longTokenTo = 6 << 10, 24 << 10
 	// allowance is the byte-seconds that a connection may use before it is evicted for a new one.
 	allowance = openBytes * 1.0
 	// A write of largeWrite shows a download, which holds downloadBytes in buffers.
@@ -110,6 +112,9 @@ func (c *Conn) awaitLeavers() {
 	b := c.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if c.unanswered > longTokenFrom && c.unanswered < longTokenTo {
+		return
+	}
 	for c.charge > 0 && int64(b.leaving)*c.unanswered > maxBacklog {
 		b.left.Wait()
 	}
