@@ -23,8 +23,10 @@ const (
 	trimEvery = 1024
 	// gatherTime lets changes pile up, since a batch costs far more than a document in it.
 	gatherTime = 250 * time.Millisecond
-	// idleTime is how soon a quiet shard notices that its part is gone, or its engine back.
-	idleTime = time.Second
+	// retryTime is the first wait after a failure.
+	retryTime = time.Second
+	// pollsPerSecond bounds what all the quiet shards together ask of the engine.
+	pollsPerSecond = 16
 )
 
 var errStale = errors.New("the index does not follow from this store")
@@ -96,8 +98,13 @@ func (f *follower) status() Status {
 	return status
 }
 
+// idleTime is how soon a quiet shard notices that its part is gone, or its engine back.
+func idleTime(shards int) time.Duration {
+	return max(retryTime, time.Duration(shards)*time.Second/pollsPerSecond)
+}
+
 func (f *follower) run(ctx context.Context) {
-	for ctx.Err() == nil {
+	for retry := retryTime; ctx.Err() == nil; {
 		pace := f.startPace()
 		more, err := f.step(ctx)
 		switch {
@@ -109,9 +116,12 @@ func (f *follower) run(ctx context.Context) {
 		default:
 			f.awaitChanges(ctx)
 		}
-		if err != nil && ctx.Err() == nil {
+		if err == nil {
+			retry = retryTime
+		} else if ctx.Err() == nil {
 			f.fail(err)
-			clock.Sleep(ctx, idleTime)
+			clock.Sleep(ctx, retry)
+			retry = min(2*retry, idleTime(f.db.Shards()))
 		}
 	}
 }
@@ -120,7 +130,7 @@ func (f *follower) awaitChanges(ctx context.Context) {
 	clock.Sleep(ctx, gatherTime)
 	select {
 	case <-f.bell:
-	case <-time.After(idleTime):
+	case <-time.After(idleTime(f.db.Shards())):
 	case <-ctx.Done():
 	}
 }
