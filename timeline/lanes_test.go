@@ -369,6 +369,25 @@ func TestAStalledTargetRefusesOnlyThoseWhoSendToIt(t *testing.T) {
 	testenv.Eventually(t, "the healthy target", func() bool { return len(r.logged("2")) == 30 })
 }
 
+func TestAFullLaneAdmitsWhatFreesOrIsUrgent(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, storetest.InMemory(t, 2))
+	r.SetMaxBacklog(1)
+	r.Hold()
+	send := timeline.Define(r.DB, "send", func(plan *timeline.Plan) timeline.Plan { return *plan },
+		func(tx *timeline.Tx, _ *timeline.Plan) (struct{}, error) {
+			r.fanout.Send(tx, []string{"1"}, nil, nil)
+			return struct{}{}, nil
+		})
+	storetest.Lead(t, r.DB)
+	for i, plan := range []timeline.Plan{{}, {}, {Frees: true}, {Urgent: true}, {}} {
+		isRefused := i > 0 && !plan.Frees && !plan.Urgent
+		if _, err := send.Do(t.Context(), &plan); problem.Unavailable.Is(err) != isRefused {
+			t.Errorf("send %d, with %+v, gave %v", i, plan, err)
+		}
+	}
+}
+
 func slots(from, to int) (targets []string) {
 	for slot := from; slot < to; slot++ {
 		targets = append(targets, strconv.Itoa(slot))
