@@ -147,6 +147,8 @@ Future<void> uploadTakesOptions(Server server) async {
     await Future<void>.delayed(const Duration(milliseconds: 20));
   }
   expect((await download(kept)).$2, photo);
+  await client.deleteFile(kept.json['url'] as String);
+  expect((await download(kept)).$1, 404);
   expect(await codeOf(client.upload(photo, name: 'c.jpg', type: 'image/jpeg', attached: true, keep: true)), 'invalid');
 }
 

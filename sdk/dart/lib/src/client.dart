@@ -131,12 +131,15 @@ final class Client with Operations {
   }) async {
     final query = {'name': name, if (attached) 'attached': 'true', if (keep) 'keep': 'true', if (original) 'original': 'true'};
     final url = Uri.parse('$_server/v1/files').replace(queryParameters: query);
-    final stored = await postFile(url, _tokens, content, type, _timeout);
+    final stored = await requestFile('POST', url, _tokens, _timeout, content: content, type: type);
     // The server does not know of a prefix, and of relative links it takes only its own.
     final link = stored['url'] as String;
     final lacksPrefix = link.startsWith('/v1/') && url.path != '/v1/files';
     return AttachmentInput({...stored, if (lacksPrefix) 'url': '$_server$link'});
   }
+
+  /// Deletes a file that this user uploaded, by its attachment's `url`.
+  Future<void> deleteFile(String url) => requestFile('DELETE', Uri.parse('$_server/v1/files/${url.split('/').last}'), _tokens, _timeout);
 
   Future<void> _restore(String cursor) async {
     final cursors = await _savedCursors.read() as Json? ?? {};

@@ -5,28 +5,28 @@ import 'api.g.dart';
 import 'error.dart';
 import 'tokens.dart';
 
-/// Posts a file as the user, once more with a new token if the old one is refused.
-Future<Json> postFile(Uri url, Tokens tokens, List<int> content, String type, Duration connectTimeout) async {
+/// Posts or deletes a file as the user, once more with a new token if the old one is refused.
+Future<Json> requestFile(String method, Uri url, Tokens tokens, Duration connectTimeout, {List<int> content = const [], String? type}) async {
   final http = HttpClient()..connectionTimeout = connectTimeout;
   try {
-    return await _post(http, url, await tokens.get(), content, type);
+    return await _request(http, method, url, await tokens.get(), content, type);
   } on ImError catch (error) {
     if (!error.refusesToken) rethrow;
     tokens.discard();
-    return await _post(http, url, await tokens.get(), content, type);
+    return await _request(http, method, url, await tokens.get(), content, type);
   } finally {
     http.close(force: true);
   }
 }
 
-Future<Json> _post(HttpClient http, Uri url, String token, List<int> content, String type) async {
+Future<Json> _request(HttpClient http, String method, Uri url, String token, List<int> content, String? type) async {
   final Object? body;
   final int status;
   try {
-    final request = await http.postUrl(url);
+    final request = await http.openUrl(method, url);
+    if (type != null) request.headers.set('Content-Type', type);
     request
       ..headers.set('Authorization', 'Bearer $token')
-      ..headers.set('Content-Type', type)
       ..contentLength = content.length
       ..add(content);
     final response = await request.close();

@@ -23,6 +23,7 @@ import okhttp3.Dispatcher
 import okhttp3.HttpUrl.Companion.toHttpUrl
 import okhttp3.HttpUrl.Companion.toHttpUrlOrNull
 import okhttp3.OkHttpClient
+import okhttp3.Request
 import okhttp3.RequestBody
 import java.util.UUID
 import java.util.concurrent.Executors
@@ -127,10 +128,16 @@ class Client private constructor(
         for ((option, isSet) in listOf("attached" to attached, "keep" to keep, "original" to original)) {
             if (isSet) url.addQueryParameter(option, "true")
         }
-        val stored = http.postFile(url.build(), tokens, content).decode(AttachmentInput.serializer())
+        val stored = http.requestFile(Request.Builder().url(url.build()).post(content).build(), tokens).decode(AttachmentInput.serializer())
         // The server does not know of a prefix, and of relative links it takes only its own.
         val lacksPrefix = stored.url.startsWith("/v1/") && server.toHttpUrl().encodedPath != "/"
         if (lacksPrefix) stored.copy(url = server + stored.url) else stored
+    }
+
+    /** Deletes a file that this user uploaded, by its attachment's [url]. */
+    suspend fun deleteFile(url: String) {
+        val request = Request.Builder().url("$server/v1/files/${url.substringAfterLast('/')}").delete().build()
+        whileOpen { http.requestFile(request, tokens) }
     }
 
     private suspend fun <T> whileOpen(work: suspend () -> T): T = withContext(serial) {

@@ -5,10 +5,8 @@ import kotlinx.serialization.json.Json
 import kotlinx.serialization.json.JsonObject
 import okhttp3.Call
 import okhttp3.Callback
-import okhttp3.HttpUrl
 import okhttp3.OkHttpClient
 import okhttp3.Request
-import okhttp3.RequestBody
 import okhttp3.Response
 import java.io.IOException
 import kotlin.coroutines.resumeWithException
@@ -16,27 +14,28 @@ import kotlin.coroutines.resumeWithException
 /** The same file, to send it on in another message or post. */
 fun Attachment.toInput(): AttachmentInput = Json.encodeToJsonElement(Attachment.serializer(), this).decode(AttachmentInput.serializer())
 
-/** Posts a file as the user, once more with a new token if the old one is refused. */
-internal suspend fun OkHttpClient.postFile(url: HttpUrl, tokens: Tokens, content: RequestBody): JsonObject = try {
-    post(url, tokens.get(), content)
+/** Posts or deletes a file as the user, once more with a new token if the old one is refused. */
+internal suspend fun OkHttpClient.requestFile(request: Request, tokens: Tokens): JsonObject = try {
+    send(request, tokens.get())
 } catch (error: ImException) {
     if (error.refusesToken) tokens.discard()
-    if (!error.refusesToken || content.isOneShot()) throw error
-    post(url, tokens.get(), content)
+    if (!error.refusesToken || request.body?.isOneShot() == true) throw error
+    send(request, tokens.get())
 }
 
-private suspend fun OkHttpClient.post(url: HttpUrl, token: String, content: RequestBody): JsonObject =
-    suspendCancellableCoroutine { caller ->
-        val call = newCall(Request.Builder().url(url).header("Authorization", "Bearer $token").post(content).build())
+private suspend fun OkHttpClient.send(request: Request, token: String): JsonObject {
+    val call = newCall(request.newBuilder().header("Authorization", "Bearer $token").build())
+    return suspendCancellableCoroutine { caller ->
         caller.invokeOnCancellation { call.cancel() }
         call.enqueue(
             object : Callback {
                 override fun onResponse(call: Call, response: Response) = caller.resumeWith(runCatching { response.use(::answerOf) })
 
-                override fun onFailure(call: Call, e: IOException) = caller.resumeWithException(unavailable("the upload failed: $e", e))
+                override fun onFailure(call: Call, e: IOException) = caller.resumeWithException(unavailable("the request failed: $e", e))
             },
         )
     }
+}
 
 private fun answerOf(response: Response): JsonObject {
     val body = runCatching { Json.parseToJsonElement(response.body?.string().orEmpty()) }.getOrNull() as? JsonObject

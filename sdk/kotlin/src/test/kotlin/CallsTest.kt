@@ -70,6 +70,8 @@ class CallsTest {
         client.messageRecall(conv = sent.conv, seq = sent.seq)
         while (Server.request("GET", attached.url).first != 404) delay(20) // no event tells of it
         assertArrayEquals(photo.readBytes(), Server.request("GET", kept.url).second)
+        client.deleteFile(kept.url)
+        assertEquals(404, Server.request("GET", kept.url).first)
         assertEquals("invalid", codeOf { client.upload(content, name = "c.jpg", attached = true, keep = true) })
         assertEquals("too_large", codeOf { client.upload(ByteArray(51 shl 20).toRequestBody(), name = "d.bin") })
     }
