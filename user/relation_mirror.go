@@ -92,7 +92,7 @@ func (ms *mirrors) defineFanouts(db *timeline.DB, lane timeline.Lane) mirrorFano
 			},
 		}),
 		outdate: timeline.NewFanout(db, timeline.FanoutSpec{
-			Name: "relation.outdate." + lane.String(), Lane: lane, Owner: account.Owner, Land: outdate,
+			Name: "relation.outdate." + lane.String(), Lane: lane, Owner: account.Owner, Land: outdate, Prompt: true,
 		}),
 	}
 }
