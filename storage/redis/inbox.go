@@ -35,11 +35,17 @@ func (c *Client) inboxKey(feed, user string) string {
 }
 
 func (s inboxes) run(ctx context.Context, op, feed string, users []string, arguments ...any) *goredis.Cmd {
-	keys := make([]string, len(users))
+	keys, all := s.call(op, feed, users, arguments)
+	return s.script.Run(ctx, s.client.rdb, keys, all...)
+}
+
+// call returns the script's keys and arguments.
+func (s inboxes) call(op, feed string, users []string, arguments []any) (keys []string, all []any) {
+	keys = make([]string, len(users))
 	for i, user := range users {
 		keys[i] = s.client.inboxKey(feed, user)
 	}
-	return s.script.Run(ctx, s.client.rdb, keys, append([]any{op, inbox.Cap, inbox.Life.Milliseconds()}, arguments...)...)
+	return keys, append([]any{op, inbox.Cap, inbox.Life.Milliseconds()}, arguments...)
 }
 
 func pack[T ~uint64](numbers ...T) []byte {
@@ -58,27 +64,56 @@ func (s inboxes) history(ctx context.Context, name inbox.Name) (string, error) {
 	return s.client.parts[s.client.partOf(name.User)].history(ctx)
 }
 
-func (c *Client) history(ctx context.Context) (_ string, err error) {
-	var server goredis.Cmdable = c.rdb
-	if cluster, ok := c.rdb.(*goredis.ClusterClient); ok {
-		if server, err = cluster.MasterForKey(ctx, c.prefix); err != nil {
-			return "", err
-		}
+func (c *Client) history(ctx context.Context) (string, error) {
+	server, err := c.primary(ctx)
+	if err != nil {
+		return "", err
 	}
-	info, err := server.Info(ctx, "replication").Result()
+	return historyIn(server.Info(ctx, "replication"))
+}
+
+// primary returns the server that holds a part's keys.
+func (c *Client) primary(ctx context.Context) (goredis.Cmdable, error) {
+	if cluster, ok := c.rdb.(*goredis.ClusterClient); ok {
+		return cluster.MasterForKey(ctx, c.prefix)
+	}
+	return c.rdb, nil
+}
+
+func historyIn(answer *goredis.StringCmd) (string, error) {
+	info, err := answer.Result()
 	if _, id, _ := strings.Cut(info, "master_replid:"); len(id) >= historyBytes {
 		return id[:historyBytes], nil
 	}
 	return "", cmp.Or(err, errors.New("the answer to INFO replication has no master_replid"))
 }
 
-func (s inboxes) Read(ctx context.Context, name inbox.Name, version uint64, before timeline.ID, limit int) (inbox.Window, bool, error) {
-	packed, err := s.run(ctx, "read", name.Feed, []string{name.User}, pack(version), pack(before), limit).Text()
-	if len(packed) < historyBytes+8 {
-		return inbox.Window{}, false, err
+// read returns an inbox, and the history of its server. That is asked second, so that a restart between the two is noticed.
+func (s inboxes) read(ctx context.Context, name inbox.Name, arguments ...any) (packed, history string, err error) {
+	server, err := s.client.parts[s.client.partOf(name.User)].primary(ctx)
+	if err != nil {
+		return "", "", err
 	}
-	history, err := s.history(ctx, name) // after the read, so that a restart between the two is noticed
-	if err != nil || history != packed[:historyBytes] {
+	keys, all := s.call("read", name.Feed, []string{name.User}, arguments)
+	pipeline := server.Pipeline()
+	box, info := s.script.EvalSha(ctx, pipeline, keys, all...), pipeline.Info(ctx, "replication")
+	_, err = pipeline.Exec(ctx)
+	if _, refused := errors.AsType[goredis.Error](err); refused {
+		// Unlike a pipeline to one server, run loads the script and follows a slot that has moved.
+		if packed, err = s.run(ctx, "read", name.Feed, []string{name.User}, arguments...).Text(); err == nil {
+			history, err = s.history(ctx, name)
+		}
+		return packed, history, err
+	}
+	if packed, err = box.Text(); err == nil {
+		history, err = historyIn(info)
+	}
+	return packed, history, err
+}
+
+func (s inboxes) Read(ctx context.Context, name inbox.Name, version uint64, before timeline.ID, limit int) (inbox.Window, bool, error) {
+	packed, history, err := s.read(ctx, name, pack(version), pack(before), limit)
+	if err != nil || len(packed) < historyBytes+8 || history != packed[:historyBytes] {
 		return inbox.Window{}, false, err
 	}
 	packed = packed[historyBytes:]

@@ -1,12 +1,15 @@
 package redis
 
 import (
+	"context"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	goredis "github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
 
 	"github.com/imserver/imserver/feed/inbox"
@@ -33,6 +36,37 @@ func TestInboxes(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
+}
+
+// roundTrips counts commands and pipelines.
+type roundTrips struct{ atomic.Int64 }
+
+func (*roundTrips) DialHook(next goredis.DialHook) goredis.DialHook { return next }
+
+func (r *roundTrips) ProcessHook(next goredis.ProcessHook) goredis.ProcessHook {
+	return func(ctx context.Context, cmd goredis.Cmder) error { r.Add(1); return next(ctx, cmd) }
+}
+
+func (r *roundTrips) ProcessPipelineHook(next goredis.ProcessPipelineHook) goredis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []goredis.Cmder) error { r.Add(1); return next(ctx, cmds) }
+}
+
+func TestReadingAnInboxTakesOneRoundTrip(t *testing.T) {
+	t.Parallel()
+	server, ctx, name := testenv.StartRedis(t), t.Context(), inbox.Name{Feed: "home", User: "alice"}
+	client := openForInboxes(t, "redis://"+server.Address)
+	boxes, trips := client.Inboxes(), new(roundTrips)
+	ticket, err := boxes.Begin(ctx, name)
+	testenv.Must(t, err)
+	testenv.Must(t, boxes.Complete(ctx, name, ticket, 1, inbox.Window{}))
+	server.Do("SCRIPT", "FLUSH")
+	if _, found, err := boxes.Read(ctx, name, 1, 1, 1); !found {
+		t.Fatal("the inbox is missing once Redis has forgotten the script", err)
+	}
+	client.rdb.AddHook(trips)
+	if _, found, err := boxes.Read(ctx, name, 1, 1, 1); !found || trips.Load() != 1 {
+		t.Fatalf("found: %t, in %d round trips: %v", found, trips.Load(), err)
+	}
 }
 
 func TestAnInboxFromARestoredSnapshotCountsAsMissing(t *testing.T) {
