@@ -63,7 +63,8 @@ func (p *page) withoutNeedlessReposts(posts []post.Post) []post.Post {
 		}
 	}
 	unshown := map[timeline.ID]bool{}
-	for _, original := range p.r.visiblePosts(distinct(originals)) {
+	p.r.originals = p.r.visiblePosts(distinct(originals))
+	for _, original := range p.r.originals {
 		unshown[original.ID] = true
 	}
 	return slices.DeleteFunc(posts, func(one post.Post) bool {

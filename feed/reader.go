@@ -18,6 +18,8 @@ type reader struct {
 	view *timeline.View
 
 	following, friends *circle // nil until needed
+	// originals are what the plain reposts being added to a page share, which the page has had to look up.
+	originals []post.Post
 }
 
 func readAs[T any](ctx context.Context, s *Service, user string, read func(*reader) (T, error)) (T, error) {

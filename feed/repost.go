@@ -129,7 +129,14 @@ func (r *reader) addOriginals(cards []card) {
 	if len(ids) == 0 {
 		return
 	}
-	for _, original := range r.cards(r.visiblePosts(distinct(ids))) {
+	ids = distinct(ids)
+	var known []post.Post
+	for _, original := range r.originals {
+		if i := slices.Index(ids, original.ID); i >= 0 {
+			known, ids = append(known, original), slices.Delete(ids, i, i+1)
+		}
+	}
+	for _, original := range r.cards(append(known, r.visiblePosts(ids)...)) {
 		original.nested = true
 		for i := range cards {
 			if cards[i].RepostOf == original.ID {
