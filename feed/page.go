@@ -90,6 +90,11 @@ func (p *page) addPosts(posts []post.Post) (written int) {
 	if p.ranker != nil {
 		scores = p.ranker.scores(posts)
 	}
+	contents := 0
+	for i := 0; i < len(posts) && contents < timeline.MaxPageBytes; i++ {
+		contents += len(posts[i].Content)
+	}
+	p.items = slices.Grow(p.items, contents+contents/8) // growing by appends would copy a page of large posts five times over
 	var users []string
 	for i, c := range cards {
 		if len(p.items)+len(p.users) >= timeline.MaxPageBytes {

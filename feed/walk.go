@@ -14,7 +14,9 @@ const (
 	maxReadBytes = 8 << 20
 
 	postChunk = 64
-	minBatch  = 16
+	// localChunk is smaller, since a few large posts fill a page, and a further read of a local store costs little.
+	localChunk = 24
+	minBatch   = 16
 
 	// top is above every ID.
 	top = timeline.ID(math.MaxInt64)
@@ -40,7 +42,11 @@ type walk struct {
 
 // walkBelow starts a walk below an ID, or with 0 from the list's start.
 func (r *reader) walkBelow(before timeline.ID, from source, admits func(*post.Post) bool) *walk {
-	return &walk{r: r, source: from, admits: admits, passed: cmp.Or(before, top), chunk: postChunk, spareBytes: maxReadBytes}
+	w := &walk{r: r, source: from, admits: admits, passed: cmp.Or(before, top), chunk: postChunk, spareBytes: maxReadBytes}
+	if r.store.Local() {
+		w.chunk = localChunk
+	}
+	return w
 }
 
 // walkThrough starts a walk of some IDs, in their order.

@@ -1,7 +1,5 @@
 package timeline
 
-import "slices"
-
 const (
 	// MaxPageBytes is the size past which a page takes no further item.
 	MaxPageBytes = 1 << 20
@@ -9,6 +7,8 @@ const (
 	maxScanned = 2000
 	// pageChunk and fillChunk bound what a page reads beyond its limits.
 	pageChunk, fillChunk = 100, 64
+	// firstChunk is read from a local store before the items' size is known. Further reads cost little there.
+	firstChunk = 16
 )
 
 // filling is a page that is being made from candidates, some of which its reader is not shown.
@@ -21,8 +21,13 @@ type filling[Item any] struct {
 
 // wanted is how many candidates to read next. One past the page's end tells whether another page follows.
 // As many again as have been left out keeps a long run of hidden ones to a few reads.
-func (f *filling[Item]) wanted() int {
+func (f *filling[Item]) wanted(s Source) int {
 	room, leftOut := f.limit-len(f.items), f.scanned-len(f.items)
+	if v, isView := s.(*View); isView && f.scanned == 0 && v.reader.Local() {
+		room = min(room, firstChunk)
+	} else if f.bytes > 0 { // items like those so far may fill the page's bytes first
+		room = min(room, max(MaxPageBytes-f.bytes, 0)/(f.bytes/len(f.items))+1)
+	}
 	return min(room+1+leftOut, pageChunk)
 }
 
@@ -50,11 +55,8 @@ func fill[Candidate, Item any](s Source, f *filling[Item], candidates []Candidat
 // and returns how many candidates it passed.
 func Fill[Candidate, Item any](s Source, candidates []Candidate, item func(Candidate) (Item, int)) (items []Item, passed int) {
 	page := filling[Item]{limit: len(candidates)}
-	for some := range slices.Chunk(candidates, fillChunk) {
-		fill(s, &page, some, item)
-		if page.full {
-			break
-		}
+	for rest := candidates; len(rest) > 0 && !page.full; rest = candidates[page.scanned:] {
+		fill(s, &page, rest[:min(len(rest), page.wanted(s), fillChunk)], item)
 	}
 	return page.items, page.scanned
 }

@@ -107,7 +107,7 @@ func Merge[E any](ctx context.Context, db *DB, q Query, timelines ...Timeline[E]
 	return Read(ctx, db, func(v *View) (Page[E], error) {
 		page := filling[Event[E]]{limit: q.limit()}
 		for ended := false; !ended && !page.full && !v.Failed(); {
-			found := Merger{Limit: page.wanted()}
+			found := Merger{Limit: page.wanted(v)}
 			parts := Map(v, timelines, func(t Timeline[E]) *mergePart[E] {
 				return &mergePart[E]{timeline: t, before: before, ceiling: min(t.Head(v).ID.Rank(), before)}
 			})

@@ -78,7 +78,7 @@ func PaginateWithout[E, Item any](s Source, t Timeline[E], gone Spans, w Window,
 		s.Fail(ErrCursorExpired)
 	}
 	for expired := false; !expired && !page.full && !s.Failed(); {
-		first, last := w.next(head, gone, page.wanted())
+		first, last := w.next(head, gone, page.wanted(s))
 		if first > last {
 			break
 		}

@@ -64,26 +64,29 @@ func (profile) Schema() api.Schema { return api.Schema{Name: "User"} }
 // read returns those of the users who exist for the viewer, who is empty for the admin, up to a page's bytes,
 // and how many it went through.
 func (p *Profiles) read(ctx context.Context, viewer string, users []string) (found []profile, through int, _ error) {
-	presences, err := p.sessions.Presences(ctx, viewer, users)
+	found, err := timeline.Read(ctx, p.db, func(v *timeline.View) (found []profile, _ error) {
+		found, through = timeline.Fill(v, users, func(user string) (profile, int) {
+			v.Prefetch(account.Key(user), customKey(user), account.Key(viewer))
+			a, exists := account.Get(v, user)
+			if !exists || viewer != "" && viewer != user && !p.reach.Overlap(reach.TeamsOf(v, viewer), a.Teams) {
+				return profile{}, 0
+			}
+			custom := v.Get(customKey(user))
+			return profile{ID: user, Name: a.Name, Avatar: a.Avatar, Custom: custom, account: a}, len(user) + len(a.Name) + len(a.Avatar) + len(custom)
+		})
+		return found, nil
+	})
 	if err != nil {
 		return nil, 0, err
 	}
-	found, err = timeline.Read(ctx, p.db, func(v *timeline.View) (found []profile, _ error) {
-		var keys []timeline.Key
-		for _, user := range users {
-			keys = append(keys, account.Key(user), customKey(user))
-		}
-		v.Prefetch(append(keys, account.Key(viewer))...)
-		teams := reach.TeamsOf(v, viewer)
-		for bytes := 0; through < len(users) && bytes < timeline.MaxPageBytes; through++ {
-			if a, exists := account.Get(v, users[through]); exists && (viewer == "" || viewer == users[through] || p.reach.Overlap(teams, a.Teams)) {
-				custom := v.Get(customKey(users[through]))
-				found = append(found, profile{ID: users[through], Name: a.Name, Avatar: a.Avatar, Custom: custom, Presence: presences[through], account: a})
-				bytes += len(a.Name) + len(a.Avatar) + len(custom)
-			}
-		}
-		return found, nil
-	})
+	shown := make([]string, len(found))
+	for i, user := range found {
+		shown[i] = user.ID
+	}
+	presences, err := p.sessions.Presences(ctx, viewer, shown)
+	for i, presence := range presences {
+		found[i].Presence = presence
+	}
 	return found, through, err
 }
 
