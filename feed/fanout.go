@@ -2,7 +2,6 @@ package feed
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -98,8 +97,7 @@ func readPushBatch(s timeline.Source, at pushCheckpoint) *pushBatch {
 	case !exists:
 		return nil
 	case p.Feed == post.Moments:
-		friends := relation.FriendIDs(s, p.Author)
-		return &pushBatch{p, slices.DeleteFunc(friends, func(friend string) bool { return !p.Audience.Admits(friend) }), true}
+		return &pushBatch{p, p.Audience.Among(relation.FriendIDs(s, p.Author)), true}
 	}
 	followers := relation.Followers(p.Author)
 	end := followers.Head(s).Seq

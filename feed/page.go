@@ -169,8 +169,8 @@ func (r *reader) appendPost(b []byte, p card) []byte {
 		}
 	}
 	b = append(b, ']')
-	if p.Author == r.user && (p.Audience.Only != nil || p.Audience.Except != nil) {
-		b = append(append(b, `,"visibility":`...), timeline.EncodeJSON(r.view, p.Audience)...)
+	if p.Author == r.user && p.Audience != nil {
+		b = append(append(b, `,"visibility":`...), timeline.EncodeJSON(r.view, p.Audience.Decode())...)
 	}
 	if len(p.Mentions) > 0 {
 		b = append(append(b, `,"mentions":`...), timeline.EncodeJSON(r.view, p.Mentions)...)

@@ -158,7 +158,7 @@ func exportSomePosts(s timeline.Source, events []timeline.Event[struct{}], write
 			continue
 		}
 		body := timeline.DecodeJSON[content](s, p.Content)
-		if err := write("post", exportedPost{p.ID, p.Feed, p.Author, p.Team, api.TimeOf(p.ID.Time()), body, p.EditedAt, p.Audience, p.Mentions, p.RepostOf}); err != nil {
+		if err := write("post", exportedPost{p.ID, p.Feed, p.Author, p.Team, api.TimeOf(p.ID.Time()), body, p.EditedAt, p.Audience.Decode(), p.Mentions, p.RepostOf}); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@ package feed
 import (
 	"bytes"
 	"context"
-	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -64,10 +63,12 @@ func (ps *posts) runEdit(tx *timeline.Tx, in *edit) (api.Empty, error) {
 		ps.files.Carry(tx, carrierOf(&p), carried, edited.links())
 		ps.previews.Review(tx, p.ID.Slot(), p.ID, p.Content)
 	}
-	in.Visibility.Apply(&p.Audience)
+	audience := p.Audience.Decode()
+	in.Visibility.Apply(&audience)
+	p.Audience = audience.Encode()
 	p.Put(tx)
 	ps.changed(tx, p.ID)
-	redirected := !sameAudience(was.Audience, p.Audience)
+	redirected := !bytes.Equal(was.Audience, p.Audience)
 	if redirected {
 		ps.fanOut.start(tx, &p, tx.Now())
 	}
@@ -75,10 +76,6 @@ func (ps *posts) runEdit(tx *timeline.Tx, in *edit) (api.Empty, error) {
 		ps.updated.Emit(tx, p.ID.Slot(), p.ID)
 	}
 	return api.Empty{}, nil
-}
-
-func sameAudience(a, b post.Audience) bool {
-	return (a.Only == nil) == (b.Only == nil) && slices.Equal(a.Only, b.Only) && slices.Equal(a.Except, b.Except)
 }
 
 func (s *Service) deletePost(ctx context.Context, c api.Caller, in *postRequest) (api.Empty, error) {

@@ -53,7 +53,7 @@ func (in *createRequest) draft(author, clientID string) draft {
 
 // post returns all of the post but its content and its team.
 func (d draft) post(id timeline.ID) *post.Post {
-	return &post.Post{ID: id, Feed: d.Feed, Author: d.Author, ClientID: d.ClientID, Audience: d.Audience, RepostOf: d.Repost, Mentions: d.Mentions}
+	return &post.Post{ID: id, Feed: d.Feed, Author: d.Author, ClientID: d.ClientID, Audience: d.Audience.Encode(), RepostOf: d.Repost, Mentions: d.Mentions}
 }
 
 func (d draft) digest() timeline.Digest {

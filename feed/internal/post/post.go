@@ -3,7 +3,6 @@
 package post
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/imserver/imserver/gateway/api"
@@ -30,7 +29,7 @@ type Post struct {
 	EditedAt api.Time
 	// Content is a JSON object of text, custom and attachments, ready to send.
 	Content         []byte
-	Audience        Audience
+	Audience        StoredAudience
 	Likes, Comments Responses
 	// RepostOf is the post that this one shares, if any, and Reposts are the public ones that share it.
 	RepostOf timeline.ID
@@ -41,20 +40,6 @@ type Post struct {
 	// Team is whose it is, or account.Pool.
 	Team          string
 	unknownFields []byte
-}
-
-// Audience narrows a moment to some of its author's friends. The zero Audience is all of them.
-type Audience struct {
-	Only   []string `json:"only,omitzero" is:"user,max=5000"`
-	Except []string `json:"except,omitzero" is:"user,max=5000"`
-}
-
-// Admits reports whether a friend of the author is in the audience.
-func (a Audience) Admits(friend string) bool {
-	if a.Only != nil {
-		return slices.Contains(a.Only, friend)
-	}
-	return !slices.Contains(a.Except, friend)
 }
 
 // Owner owns a post with its likes and comments.
@@ -98,7 +83,7 @@ func Decode(id timeline.ID, r codec.Reader) (Post, bool) {
 		p.Feed = Moments
 	}
 	p.Author, p.ClientID, p.EditedAt, p.Content = r.Text(), r.Text(), api.Time(r.Uint()), r.Bytes()
-	p.Audience = Audience{readUsers(&r), readUsers(&r)}
+	p.Audience = readAudience(&r)
 	p.Likes, p.Comments = readResponses(&r), readResponses(&r)
 	p.RepostOf, p.Reposts, p.Mentions = timeline.ID(r.Uint()), readResponses(&r), readUsers(&r)
 	p.Backdated, p.Team = api.Time(r.Uint()), r.Text()
@@ -116,8 +101,8 @@ func (p *Post) CreatedAt() api.Time {
 
 // Put stores a post.
 func (p *Post) Put(tx *timeline.Tx) {
-	w := codec.New(96 + len(p.Content)).Bool(p.Feed == Moments).Text(p.Author).Text(p.ClientID).Uint(uint64(p.EditedAt)).Bytes(p.Content)
-	w = appendUsers(appendUsers(w, p.Audience.Only), p.Audience.Except)
+	w := codec.New(96 + len(p.Content) + len(p.Audience)).Bool(p.Feed == Moments).Text(p.Author).Text(p.ClientID).Uint(uint64(p.EditedAt)).Bytes(p.Content)
+	w = p.Audience.append(w)
 	w = p.Comments.append(p.Likes.append(w))
 	w = appendUsers(p.Reposts.append(w.Uint(uint64(p.RepostOf))), p.Mentions).Uint(uint64(p.Backdated)).Text(p.Team)
 	tx.Put(Key(p.ID), append(w, p.unknownFields...))
@@ -158,15 +143,6 @@ func readCount(r *codec.Reader) uint64 {
 // OpenTo reports whether one of a pair may read what the other posts to this feed.
 func (f Feed) OpenTo(pair relation.Pair) bool {
 	return !pair.Blocked() && (f == Home || pair.Friends())
-}
-
-// Schema describes the type to clients.
-func (Audience) Schema() api.Schema {
-	return api.Schema{
-		Name:  "Visibility",
-		OneOf: []string{"only", "except"},
-		Doc:   "Narrows a moment to some of the author's friends. An empty `only` is private.",
-	}
 }
 
 // Schema describes the type to clients.
