@@ -69,19 +69,6 @@ func (b Bystander) measure(ctx context.Context, s *scene, by *bystanderChat, row
 	}
 	var done meter
 	var started, limited, refused atomic.Int64
-	patiently := func(send call) ([]byte, error) {
-		for {
-			answer, err := send()
-			refusal, _ := errors.AsType[*client.Error](err)
-			if refusal == nil || refusal.Code != client.ErrRateLimited {
-				return answer, err
-			}
-			limited.Add(1)
-			if err := sleep(ctx, time.Duration(refusal.RetryAfterMS+1)*time.Millisecond); err != nil {
-				return nil, err
-			}
-		}
-	}
 	before, began := s.metrics(ctx), time.Now()
 	peak := s.watchMemory(ctx)
 	err := by.during(ctx, row.name(), func() error {
@@ -89,7 +76,7 @@ func (b Bystander) measure(ctx context.Context, s *scene, by *bystanderChat, row
 			if started.Add(1) > 1 && time.Since(began) > b.Duration {
 				return false // the server has fallen behind the pace
 			}
-			return s.counted(ctx, row, &refused, s.try(ctx, row, row.method == "", patiently))
+			return s.counted(ctx, row, &refused, s.try(ctx, row, row.method == "", patiently(ctx, &limited)))
 		})
 		if err != nil || !row.writes() {
 			return err
@@ -103,6 +90,23 @@ func (b Bystander) measure(ctx context.Context, s *scene, by *bystanderChat, row
 	s.addRow(row, latency.P99, growth/(1<<20), perRequest(metricCPU)*1000, perRequest(metricAllocated)/1024,
 		requests, float64(limited.Load()), float64(refused.Load()), time.Since(began).Seconds())
 	return err
+}
+
+// patiently makes a request again for as long as the rate limit refuses it, and counts those answers.
+func patiently(ctx context.Context, limited *atomic.Int64) func(call) ([]byte, error) {
+	return func(send call) ([]byte, error) {
+		for {
+			answer, err := send()
+			refusal, _ := errors.AsType[*client.Error](err)
+			if refusal == nil || refusal.Code != client.ErrRateLimited {
+				return answer, err
+			}
+			limited.Add(1)
+			if err := sleep(ctx, time.Duration(refusal.RetryAfterMS+1)*time.Millisecond); err != nil {
+				return nil, err
+			}
+		}
+	}
 }
 
 // watchMemory reads the server's resident bytes until peak is called for the most that it saw.

@@ -26,6 +26,9 @@ const (
 	targetRatio    = 1.3
 )
 
+// timeForEach cuts short the samples of a slow operation, such as a backup.
+const timeForEach = 2 * time.Second
+
 func (b Operations) check() error {
 	return errors.Join(within("size", b.Size, 10, 5000), positive("samples", b.Samples))
 }
@@ -71,16 +74,27 @@ func (b Operations) run(ctx context.Context, r *runner) error {
 	return nil
 }
 
-// sample goes round the timings in a new order each time, so that a busy moment, or the work that one operation
-// leaves behind, falls on all alike.
+// sample goes round the timings in a new order each time, so that a busy moment falls on all alike.
 func (b Operations) sample(ctx context.Context, s *scene, timings []*timing, store int, m *meter) error {
 	order := rand.New(rand.NewPCG(b.Seed, 0))
+	spent := make([]time.Duration, len(timings))
 	for range b.Samples {
 		for _, i := range order.Perm(len(timings)) {
+			if spent[i] > timeForEach {
+				continue
+			}
 			t := timings[i]
 			s.counted(ctx, t.row, &t.refused, s.try(ctx, t.row, t.onSocket, func(send call) ([]byte, error) {
+				err := await(ctx, func() (bool, error) { // or it would be timed behind the deliveries of the request before
+					status, err := s.admin.Status(ctx)
+					return status.Lanes["live"].Backlog == 0, err
+				})
+				if err != nil {
+					return nil, err
+				}
 				began := time.Now()
 				answer, err := send()
+				spent[i] += time.Since(began)
 				if err == nil {
 					t.times[store].add(time.Since(began))
 					m.finished(began)

@@ -226,9 +226,10 @@ func (s *scene) try(ctx context.Context, row row, onSocket bool, measure func(ca
 	return context.Cause(t.ctx)
 }
 
-// available tries a row once, which also warms it up. It reports false if the server lacks what the row needs.
+// available tries a row once, which warms it up and waits out what the user owes the rate limit. It reports false
+// if the server lacks what the row needs.
 func (s *scene) available(ctx context.Context, row row) bool {
-	err := s.try(ctx, row, row.method == "", func(send call) ([]byte, error) { return send() })
+	err := s.try(ctx, row, row.method == "", patiently(ctx, new(atomic.Int64)))
 	if row.needs == "" || !errors.Is(err, client.ErrNotFound) && !errors.Is(err, client.ErrForbidden) && !errors.Is(err, client.ErrInvalid) {
 		return true
 	}
