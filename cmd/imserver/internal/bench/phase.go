@@ -191,7 +191,7 @@ func (p pace) drive(ctx context.Context, m *meter, op func(ctx context.Context, 
 	end := start.Add(p.duration)
 	var tickets atomic.Int64
 	return each(ctx, p.workers, p.workers, func(ctx context.Context, worker int) error {
-		for due := time.Now(); due.Before(end); due = time.Now() {
+		for due := start; due.Before(end); due = time.Now() { // a worker that starts late still runs once
 			if p.rate > 0 {
 				due = start.Add(time.Duration(float64(tickets.Add(1)-1) / float64(p.rate) * float64(time.Second)))
 			}
