@@ -75,7 +75,7 @@ func (s *Server) wire(ctx context.Context) error {
 	chat := conversation.New(conversation.Options{
 		DB: db, Reach: rules, Accounts: accounts, Sync: s.sync, Webhooks: webhooks, Files: uploads,
 		Online: sessions.Online, Committed: func() { s.monitor.Messages.Add(1) }, Retention: c.SyncRetention,
-		MessageRetention: c.MessageRetention, Tracer: tracer, Previews: previews,
+		MessageRetention: c.MessageRetention, Tracer: tracer, Previews: previews, RollCalls: s.stores.Hooks.RollCalls,
 	})
 	s.ageMessages(chat)
 	calls := call.New(call.Options{

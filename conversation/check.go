@@ -16,8 +16,9 @@ import (
 // Rules returns what imserver check knows of chat.
 func (s *Service) Rules() check.Rules {
 	return check.Rules{
-		Reconcile: s.reconcile, Patches: map[string]check.Patch{conv.MessageKind.Name: announceLoss}, Refilled: []string{membership.ListKind.Name},
-		Gaps: map[string]func(timeline.Source, timeline.Owner) timeline.Spans{conv.MessageKind.Name: gapsIn},
+		Reconcile: s.reconcile, Patches: map[string]check.Patch{conv.MessageKind.Name: announceLoss, conv.LogKind.Name: check.Trim},
+		Refilled: []string{membership.ListKind.Name},
+		Gaps:     map[string]func(timeline.Source, timeline.Owner) timeline.Spans{conv.MessageKind.Name: gapsIn},
 	}
 }
 
@@ -34,6 +35,9 @@ func (s *Service) reconcile(from timeline.Source, key timeline.Key, value []byte
 	}
 	if key == c.DetailsKey() {
 		return checkDirectory(from, c)
+	}
+	if key == membership.RollKey(c) {
+		return membership.CheckRoll(from, c)
 	}
 	if e, isMessage := conv.MessageKind.EventAt(from, key, value); isMessage {
 		found := checkNeverUnread(from, c, conv.StoredOf(e))

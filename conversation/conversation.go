@@ -1,5 +1,6 @@
 // Package conversation is chat. Each conversation is a timeline of messages: a direct one's, a group's and
 // a thread's are pushed into their members' sync timelines and lists, and a channel's are pulled (delivery.go).
+// A large group's are owed to the members who are away (owed.go).
 // What a message has besides its content is listed in parts.go.
 //
 // This package has the operations and their commands. Beneath it, from the bottom up, are conv (names and records),
@@ -43,7 +44,7 @@ type Options struct {
 	Online func(ctx context.Context, users []string) []bool
 	// Committed is called for each new message, and must not block.
 	Committed func()
-	// Retention is how long a channel's changes are kept.
+	// Retention is how long a channel's changes and a group's log are kept.
 	Retention time.Duration
 	// MessageRetention is how long messages are kept: for good unless set.
 	MessageRetention time.Duration
@@ -51,17 +52,19 @@ type Options struct {
 	Tracer *tracing.Tracer
 	// StreamSilence is how long a streamed message may go without a part: two minutes unless set.
 	StreamSilence time.Duration
+	RollCalls     RollCalls
 }
 
 // Service holds chat's operations.
 type Service struct {
-	options   Options
-	active    *account.Memo // direct conversations in use that are known to have a message and both users, who write freely
-	teamless  *account.Memo // members who have sent to a conversation that has no team
-	events    syncTypes
-	webhooks  webhooks
-	observers []func(*timeline.Tx, Change)
-	onTotal   func(tx *timeline.Tx, user string, rose bool)
+	options     Options
+	active      *account.Memo // direct conversations in use that are known to have a message and both users, who write freely
+	teamless    *account.Memo // members who have sent to a conversation that has no team
+	events      syncTypes
+	webhooks    webhooks
+	observers   []func(*timeline.Tx, Change)
+	onTotal     func(tx *timeline.Tx, user string, rose bool)
+	onOwedTotal func(tx *timeline.Tx, users []string)
 
 	partOperations []api.Operation
 
@@ -77,6 +80,7 @@ type Service struct {
 
 	toPair, toMany  *timeline.Fanout
 	toTeam, toNames *timeline.Fanout
+	owing           owing
 	evictor         *timeline.Job[eviction]
 	updates         *timeline.Throttle[conv.MessageRef]
 	eraser          *timeline.Job[erasing]
@@ -129,6 +133,8 @@ func New(o Options) *Service {
 	s.evictor = timeline.NewJob(db, "member.evict", timeline.Feed, s.evictSome)
 	o.Accounts.OnLeftTeam(s.leftTeam)
 	s.defineDirectory()
+	s.defineOwing()
+	s.defineSettling()
 
 	s.send = timeline.Define(db, "message.send", (*sendCommand).plan, s.runSend)
 	s.edit = timeline.Define(db, "message.edit", (*editCommand).Plan, s.runEdit)

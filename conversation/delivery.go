@@ -43,13 +43,16 @@ type delivery interface {
 }
 
 func deliveryOf(c conv.Conv) delivery {
-	if c.Kind == conv.Channel {
+	switch c.Kind {
+	case conv.Channel:
 		return pulled{}
+	case conv.Group:
+		return owed{}
 	}
 	return pushed{}
 }
 
-// pushed is the delivery of direct chats, groups and threads.
+// pushed is the delivery of direct chats and threads, and most of that of groups.
 type pushed struct{}
 
 func (pushed) audience(s timeline.Source, c conv.Conv, seq uint64) []string {

@@ -73,10 +73,7 @@ func (s *Service) moveMarks(tx *timeline.Tx, r *readers) {
 		}
 		m.Delivered = head.Seq
 		membership.Put(tx, c, user, m)
-		n := conv.News{What: conv.WasImported}
-		if head.Seq > m.Hidden {
-			n.Seq, n.ID, n.Unread = m.ReadThrough(), head.ID, membership.Actor{Conv: c, User: user}.Unread(tx, m)
-		}
+		n := countsNews(tx, membership.Actor{Conv: c, User: user}, m)
 		told[n] = append(told[n], user)
 	}
 	if c.Kind == conv.Channel { // whose unread count no list keeps

@@ -26,13 +26,32 @@ func (s *Service) tell(tx *timeline.Tx, c conv.Conv, users []string, n conv.News
 	if len(users) == 0 {
 		return
 	}
-	n.Conv, n.Team = c.Name, c.Team(tx)
-	if c.Kind == conv.Direct {
-		n.RequestedOf = membership.RequestedOf(tx, c)
-		s.toPair.Send(tx, users, codec.Encode(n), preview)
+	if news := encodeNews(tx, c, n); c.Kind == conv.Direct {
+		s.toPair.Send(tx, users, news, preview)
 	} else {
-		s.toMany.SendFrom(tx, c.Owner, users, codec.Encode(n), preview)
+		s.toMany.SendFrom(tx, c.Owner, s.oweToAbsent(tx, c, users, n.What, news), news, preview)
 	}
+}
+
+func encodeNews(s timeline.Source, c conv.Conv, n conv.News) []byte {
+	n.Conv, n.Team = c.Name, c.Team(s)
+	if c.Kind == conv.Direct {
+		n.RequestedOf = membership.RequestedOf(s, c)
+	}
+	return codec.Encode(n)
+}
+
+// countsNews sets a member's entry to the conversation's last message and their unread count.
+func countsNews(s timeline.Source, who membership.Actor, m membership.Member) conv.News {
+	n := conv.News{What: conv.WasImported}
+	if head := who.Conv.Messages().Head(s); head.Seq > m.Hidden {
+		n.Seq, n.ID, n.Unread = m.ReadThrough(), head.ID, who.Unread(s, m)
+	}
+	return n
+}
+
+func preferencesNews(m membership.Member) conv.News {
+	return conv.News{What: conv.WasConfigured, Muted: m.IsMuted(), Pinned: m.Pinned, Archived: m.Archived, Customised: m.IsCustomised()}
 }
 
 func (s *Service) land(tx *timeline.Tx, user string, payload, preview []byte) {

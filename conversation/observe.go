@@ -51,6 +51,11 @@ func (s *Service) ObserveTotal(observer func(tx *timeline.Tx, user string, rose 
 	s.onTotal = observer
 }
 
+// ObserveOwedTotal is ObserveTotal for the members of a group who are away, and is called in the group's slot.
+func (s *Service) ObserveOwedTotal(observer func(tx *timeline.Tx, users []string)) {
+	s.onOwedTotal = observer
+}
+
 func (s *Service) changed(tx *timeline.Tx, what ChangeType, c conv.Conv, seq uint64) {
 	for _, observer := range s.observers {
 		observer(tx, Change{what, c.Owner.Slot(), c.Name, seq})

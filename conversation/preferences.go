@@ -45,8 +45,7 @@ func (s *Service) putPreferences(tx *timeline.Tx, who membership.Actor, m member
 	if c.Kind == conv.Thread { // which their list may not have, for their erasure to find
 		s.noteFootprint(tx, who, c.Messages().Head(tx).Seq)
 	}
-	n := conv.News{What: conv.WasConfigured, Muted: m.IsMuted(), Pinned: m.Pinned, Archived: m.Archived, Customised: m.IsCustomised()}
-	s.tell(tx, c, []string{who.User}, n, nil)
+	s.tell(tx, c, []string{who.User}, preferencesNews(m), nil)
 }
 
 func (s *Service) planWaking(tx *timeline.Tx, job snooze) {

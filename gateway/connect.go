@@ -178,6 +178,8 @@ func (c *conn) Receive(m bus.Message) {
 			m.Type = "" // a preview would be stale by the time that a new token let it out
 		}
 		c.stream.Load().Receive(m)
+	case bus.Owed:
+		c.stream.Load().Missed()
 	case bus.Frame:
 		c.Push(m.Data)
 	case bus.Recheck:

@@ -105,6 +105,11 @@ func New(o Options) (*Service, error) {
 			s.sender.queues.add(tx, user, item{Type: badgeItem})
 		}
 	})
+	o.Chat.ObserveOwedTotal(func(tx *timeline.Tx, users []string) {
+		if isOn(tx) {
+			s.sender.queues.send(tx, []delivery{badgesFor(users)})
+		}
+	})
 	for _, name := range activityEvents {
 		o.Sync.Observe(name, func(tx *timeline.Tx, user string, seq uint64) {
 			if isOn(tx) {

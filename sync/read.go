@@ -103,7 +103,7 @@ type pollRequest struct {
 func (s *Service) poll(ctx context.Context, c api.Caller, r *pollRequest) (jsontext.Value, error) {
 	var from *timeline.Position // fixed by the first look, or "now" would move on
 	p, err := api.LongPoll(ctx, s.db.Hub(), account.Topic(c.User), r.Wait, func(ctx context.Context) (page, bool, error) {
-		p, err := timeline.Read(ctx, s.db, func(v *timeline.View) (page, error) {
+		p, err := s.settler.readSettled(ctx, c.User, from == nil && r.Cursor == timeline.Now, func(v *timeline.View) (page, error) {
 			if from == nil {
 				position, err := s.locate(v, c.User, r.Cursor)
 				if err != nil {
@@ -113,7 +113,7 @@ func (s *Service) poll(ctx context.Context, c api.Caller, r *pollRequest) (jsont
 			}
 			return s.read(v, c.User, *from, r.Size())
 		})
-		return p, len(p.items) > 0, err
+		return p, len(p.items) > 0 || p.more, err
 	})
 	if err != nil {
 		return nil, err

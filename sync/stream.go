@@ -46,18 +46,26 @@ func (s *Service) NewStream(user string, host Host) *Stream {
 
 // Seek puts the stream at a client's cursor, and returns the cursor that it will start from.
 func (st *Stream) Seek(ctx context.Context, cursor string) (string, error) {
-	var head timeline.Head
-	from, err := timeline.Read(ctx, st.service.db, func(v *timeline.View) (timeline.Position, error) {
-		head = st.service.timelines.Of(st.user).Head(v)
-		return st.service.locate(v, st.user, cursor)
-	})
+	s := st.service
+	locate := func(v *timeline.View) (page, error) {
+		owed := s.settler.isOwed(v, st.user)
+		from, err := s.locate(v, st.user, cursor)
+		return page{end: from, more: owed || from.Seq < s.timelines.Of(st.user).Head(v).Seq}, err
+	}
+	var start page
+	var err error
+	if cursor == "" || cursor == timeline.Now { // settling moves both ends
+		start, err = s.settler.readSettled(ctx, st.user, cursor == timeline.Now, locate)
+	} else {
+		start, err = timeline.Read(ctx, s.db, locate)
+	}
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.waiting.end = from
-	if from.Seq < head.Seq {
+	st.waiting.end = start.end
+	if start.more {
 		st.tail.Missed()
 	}
-	return st.cursors.At(from), err
+	return st.cursors.At(start.end), err
 }
 
 // Start lets events flow.
@@ -111,15 +119,17 @@ func (st *Stream) Take(dst []byte) []byte {
 	return dst
 }
 
-// catchUp reads the next page, and leaves it waiting.
+// catchUp reads the next page, and leaves it waiting. At the end of the timeline it settles what the user is owed.
 func (st *Stream) catchUp(ctx context.Context) {
 	st.mu.Lock()
 	from := st.waiting.end // it stays until EndRead
 	st.mu.Unlock()
 	var p page
+	var owed bool
 	var err error
 	done := st.tail.Read(ctx, st.service.catchUps, &st.mu, func(uint64) bool {
 		p, err = timeline.Read(ctx, st.service.db, func(v *timeline.View) (page, error) {
+			owed = st.service.settler.isOwed(v, st.user)
 			if st.service.db.Incarnation() != 0 && !st.service.timelines.Of(st.user).Holds(v, from) {
 				return page{}, errExpired
 			}
@@ -139,6 +149,9 @@ func (st *Stream) catchUp(ctx context.Context) {
 	if err != nil {
 		st.host.Expired(err)
 		return
+	}
+	if owed && !p.more {
+		p.more = len(p.items) > 0 || st.service.settler.settle(ctx, st.user, false)
 	}
 	st.mu.Lock()
 	p.due = st.waiting.due

@@ -23,6 +23,7 @@ type Service struct {
 	timelines *timeline.Timelines[event]
 	types     map[string]*Type // fixed once the DB starts
 	catchUps  timeline.Turns
+	settler   *settler
 }
 
 // New returns a service that keeps events for retention.
@@ -31,6 +32,7 @@ func New(db *timeline.DB, retention time.Duration) *Service {
 	kind.Retention = retention
 	return &Service{
 		db: db, timelines: timeline.Declare(db, kind), types: map[string]*Type{}, catchUps: make(timeline.Turns, maxCatchUps),
+		settler: newSettler(db),
 	}
 }
 

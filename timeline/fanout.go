@@ -65,6 +65,15 @@ func (f *Fanout) Send(tx *Tx, targets []string, payload, preview []byte) {
 	f.send(tx, elsewhere, payload, preview, false)
 }
 
+// SendAhead lands a payload in one target before all that SendFrom sends it later, and does not wait for a backlog.
+func (f *Fanout) SendAhead(tx *Tx, target string, payload []byte) {
+	if slot := f.spec.Owner(target).Slot(); tx.Holds(slot) { // where a backlog's slice could overtake the queue
+		Join(tx, slot, func() { f.spec.Land(tx, target, payload, nil) })
+	} else {
+		f.send(tx, []string{target}, payload, nil, false)
+	}
+}
+
 // LandsAtOnce reports whether Send lands in this target within tx itself.
 func (f *Fanout) LandsAtOnce(tx *Tx, target string) bool {
 	slot := f.spec.Owner(target).Slot()

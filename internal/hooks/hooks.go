@@ -29,6 +29,8 @@ type Hooks struct {
 	Timing      api.Timing
 	// Calls is a call.Timing. That package's imports have tests that need this one.
 	Calls struct{ Ring, Absence, Longest, Look time.Duration }
+	// RollCalls is a conversation.RollCalls.
+	RollCalls struct{ Above, Every uint64 }
 	// UnusedFileLife is how long a file with attached=true waits to be used, and an upload to finish.
 	UnusedFileLife time.Duration
 	// Machine stands in for Cassandra and for the network between nodes.

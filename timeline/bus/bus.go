@@ -21,6 +21,8 @@ const (
 	Recheck
 	// Refollow says that the user's channels have changed.
 	Refollow
+	// Owed says that the user is owed events, which reading their sync brings about.
+	Owed
 )
 
 // Message is one hint. Nobody changes Data after publishing it.

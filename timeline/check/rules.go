@@ -59,6 +59,13 @@ func Blank(tx *timeline.Tx, h Hole) {
 	}
 }
 
+// Trim is the Patch that treats a hole as retention would, so a reader who would miss an event is told so.
+func Trim(tx *timeline.Tx, h Hole) {
+	for floor := uint64(0); floor < h.Last && !tx.Failed(); {
+		floor = h.Timeline().Trim(tx, h.Last)
+	}
+}
+
 // Timeline returns the one that has the hole.
 func (h Hole) Timeline() timeline.RawTimeline {
 	return timeline.RawTimeline{Owner: h.Owner, Name: h.Kind}

@@ -19,6 +19,9 @@ func (l *Lists) Reconcile(s timeline.Source, user string, key timeline.Key) []ch
 	if key == account.Key(user) {
 		return checkSummary(s, user)
 	}
+	if key == DebtsKey(user) {
+		return slices.Concat(timeline.Map(s, DebtsOf(s, user), func(d Debt) []check.Finding { return l.CheckEntry(s, conv.ParseStored(s, d.Conv), user) })...)
+	}
 	if key.Partition == ChannelsOf(user) {
 		return l.CheckEntry(s, conv.ParseStored(s, key.Row), user)
 	}
@@ -29,7 +32,7 @@ func (l *Lists) Reconcile(s timeline.Source, user string, key timeline.Key) []ch
 }
 
 // CheckEntry leaves Read out of the comparison, since an entry may keep an earlier one that counts the same.
-// A thread's entry only says where it is listed, and any will do.
+// A thread's entry only says where it is listed, and any will do. One that is owed news is only as of its debt.
 func (l *Lists) CheckEntry(s timeline.Source, c conv.Conv, user string) []check.Finding {
 	m, isMember := membership.Recorded(s, c, user)
 	if c.Kind == conv.Thread || c.Settings(s).Erasing {
@@ -44,14 +47,14 @@ func (l *Lists) CheckEntry(s timeline.Source, c conv.Conv, user string) []check.
 	}
 	got, want := getEntry(s, user, c.Name), Entry{}
 	if isMember {
-		want = Entry{Read: m.ReadThrough(), Unread: membership.Actor{Conv: c, User: user}.Unread(s, m), Muted: m.IsMuted(), Pinned: m.Pinned, Archived: m.Archived}
-		want.Customised = m.IsCustomised()
-		if head := c.Messages().Head(s); head.Seq > m.Hidden {
-			want.LastID, want.Request = head.ID, membership.RequestedOf(s, c) == user
-		} else {
-			want.Read = 0
-		}
-		want.AddedBy, want.Index, want.Imported, want.Unknown = got.AddedBy, got.Index, got.Imported, got.Unknown
+		want = got.restated(s, c, user, m)
+	}
+	restate := func(tx *timeline.Tx) { l.put(tx, user, entryKey(user, c.Name), getEntry(tx, user, c.Name), want) }
+	if roll, hasRoll := membership.RollOf(s, c); isMember && hasRoll && !roll.Has(user) {
+		return checkDebt(s, c, user, restate)
+	}
+	if DebtsOf(s, user).Index(c.Name) >= 0 {
+		return check.Found(account.Owner(user), func(tx *timeline.Tx) { EndDebt(tx, user, c.Name) }, "%q is wrongly owed the news of %q", user, c.Name)
 	}
 	got.Read = want.Read
 	if got == want {
@@ -63,8 +66,26 @@ func (l *Lists) CheckEntry(s timeline.Source, c conv.Conv, user string) []check.
 		if misled {
 			imsync.Expire(tx, user)
 		}
-		l.put(tx, user, entryKey(user, c.Name), getEntry(tx, user, c.Name), want)
+		restate(tx)
 	}, "the conversation list of %q is wrong about %q", user, c.Name)
+}
+
+// checkDebt is CheckEntry for a member who is away. Their entry is as of their debt, so it only has to exist.
+// The mend is as if retention had taken all that they are owed.
+func checkDebt(s timeline.Source, c conv.Conv, user string, restate func(*timeline.Tx)) []check.Finding {
+	all, head := DebtsOf(s, user), c.Log().Head(s)
+	if i := all.Index(c.Name); i >= 0 {
+		if d := all[i]; d.Stands(s, c, user) && !d.Returned && d.Through <= head.Seq && !getEntry(s, user, c.Name).isBlank() {
+			return nil
+		}
+	}
+	m, _ := membership.Recorded(s, c, user)
+	return check.Found(account.Owner(user), func(tx *timeline.Tx) {
+		imsync.Expire(tx, user)
+		restate(tx)
+		EndDebt(tx, user, c.Name)
+		append(DebtsOf(tx, user), Debt{Conv: c.Name, Since: max(head.Seq, m.JoinedAt), Through: head.Seq, Lost: true}).Put(tx, user)
+	}, "%q would miss the news of %q", user, c.Name)
 }
 
 // checkSummary drops an index that is wrong. The next read of the list has it made again.

@@ -90,6 +90,7 @@ func (l *Lists) Update(tx *timeline.Tx, user string, n conv.News) (rose, fell bo
 		return n.What == conv.WasConfigured, n.What != conv.WasSent // it has no entry to compare
 	}
 	key := entryKey(user, n.Conv)
+	wasOwed := n.What == conv.WasRemoved && EndDebt(tx, user, n.Conv) // so their total had more than the entry shows
 	before := codec.Decode[Entry](tx.Get(key))
 	after := before.after(n, user)
 	switch {
@@ -109,7 +110,7 @@ func (l *Lists) Update(tx *timeline.Tx, user string, n conv.News) (rose, fell bo
 		}
 	}
 	was, is := Item{Entry: before}.Badge(), Item{Entry: after}.Badge()
-	return is > was, is < was
+	return is > was, is < was || wasOwed
 }
 
 // ChannelsOf has a row for each of a user's channels, which holds who added them.

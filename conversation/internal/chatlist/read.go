@@ -35,6 +35,7 @@ const indexTries = 4
 func (l *Lists) Read(ctx context.Context, user string, from Folder, after string, n int) (entries []Item, otherBadge uint64, err error) {
 	for tries, steady := 0, false; !steady && err == nil; tries++ {
 		steady, err = timeline.Read(ctx, l.db, func(v *timeline.View) (bool, error) {
+			v.Prefetch(summaryKey(user), DebtsKey(user))
 			sum := getSummary(v, user)
 			if sum.needsIndex() {
 				l.index.Start(&user, func(api.Empty, error) {}) // or the next read asks again
@@ -117,36 +118,40 @@ func entriesFrom(s timeline.Source, user, prefix string) (entries []Item) {
 	return entries
 }
 
-// shownEntries is allEntries without those of a team that the user has just left.
+// shownEntries is allEntries without those of a team that the user has just left, and with what they are owed.
 func shownEntries(s timeline.Source, user string) []Item {
+	entries := DebtsOf(s, user).anticipate(s, user, allEntries(s, user))
 	if Evictions(s, user) == 0 {
-		return allEntries(s, user)
+		return entries
 	}
-	return timeline.Filter(s, allEntries(s, user), func(e Item) bool { return !membership.IsOutsider(s, conv.ParseStored(s, e.Conv), user) })
+	return timeline.Filter(s, entries, func(e Item) bool { return !membership.IsOutsider(s, conv.ParseStored(s, e.Conv), user) })
 }
 
 const entriesPerScan = 5000
 
 // someEntries returns entries that include the first n of a folder after a sort key, and the badge of all the rest.
 func someEntries(s timeline.Source, user string, from Folder, after string, n int) (entries []Item, otherBadge uint64) {
+	s.Prefetch(summaryKey(user), DebtsKey(user))
 	sum := getSummary(s, user)
 	if !sum.indexed || sum.evictions > 0 {
 		return shownEntries(s, user), 0
 	}
 	var filed []string
+	debts := DebtsOf(s, user) // whose entries may belong anywhere, whatever the index says
 	if prefix := orderPrefix + string(from); n > 0 {
-		for _, row := range s.Scan(account.Owner(user).Home().Prefix(prefix, n).After(prefix + after)) {
+		for _, row := range s.Scan(account.Owner(user).Home().Prefix(prefix, n+len(debts)).After(prefix + after)) {
 			filed = append(filed, row.Row[len(prefix)+sortKeyHead:])
 		}
 	}
-	entries = timeline.Map(s, conv.Distinct(slices.Concat(sum.recentNames(), filed)), func(name string) Item { return Item{getEntry(s, user, name), name} })
+	names := conv.Distinct(slices.Concat(sum.recentNames(), filed, debts.names()))
+	entries = timeline.Map(s, names, func(name string) Item { return Item{getEntry(s, user, name), name} })
 	otherBadge = sum.filedBadge
 	for _, e := range entries {
 		if e.Index == isFiled {
 			otherBadge -= min(e.Badge(), otherBadge)
 		}
 	}
-	return entries, otherBadge
+	return debts.anticipate(s, user, entries), otherBadge
 }
 
 // ChannelEntries makes from the channels' own records what a user would keep of each of their channels.

@@ -1,6 +1,9 @@
 package conv
 
-import "github.com/imserver/imserver/timeline"
+import (
+	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/codec"
+)
 
 // NewsType says what has happened. The numbers are stored.
 type NewsType uint8
@@ -27,6 +30,11 @@ func (t NewsType) CarriesMessage() bool {
 	return t == WasSent || t == WasAnnounced || t == WasChanged || t == WasRecalled
 }
 
+// MayChangeTotal reports whether news other than a new message may change a member's total unread.
+func (t NewsType) MayChangeTotal() bool {
+	return t == WasRecalled || t == WasRead || t == WasConfigured || t == WasHidden || t == WasCleared || t == WasExpired || t == WasImported
+}
+
 // News is what flows from a conversation to a member. It reaches each in order and exactly once, which
 // is what lets a member's entry count unread messages by itself.
 type News struct {
@@ -45,6 +53,26 @@ type News struct {
 	// Customised goes with Muted, Pinned and Archived.
 	Customised bool
 }
+
+// Logged is an event of a large group's log: encoded News for its members who are away. It is for all but
+// some Users, split by NUL, or for those Only.
+type Logged struct {
+	News  []byte
+	Only  bool
+	Users []byte
+}
+
+func (l Logged) IsFor(user string) bool { return HasByNUL(l.Users, user) == l.Only }
+
+// LogKind holds references only, as the sync timelines that it stands in for do.
+var LogKind = timeline.Kind[Logged]{Name: "news", Author: timeline.Nobody[Logged], Layout: &timeline.Layout[Logged]{
+	Encode: codec.Encode[Logged], Decode: codec.Decode[Logged], Directory: LogsIn, Owner: ownerNamed,
+}}
+
+func (c Conv) Log() timeline.Timeline[Logged] { return LogKind.Of(c.Owner) }
+
+// LogsIn has an empty row for each group of a slot that has a log, by which retention finds it.
+func LogsIn(slot timeline.Slot) timeline.Partition { return slot.Owner("logs").Home() }
 
 // SeqRef is the reference of most of chat's sync events.
 type SeqRef struct {

@@ -75,12 +75,13 @@ type Change struct {
 }
 
 var ChangeKind = timeline.Kind[Change]{Name: "changes", Author: timeline.Nobody[Change], Layout: &timeline.Layout[Change]{
-	Encode: codec.Encode[Change], Decode: codec.Decode[Change], Directory: ChannelsIn,
-	Owner: func(name string) timeline.Owner {
-		c, _ := Parse(name) // ChannelsIn holds only names that were checked
-		return c.Owner
-	},
+	Encode: codec.Encode[Change], Decode: codec.Decode[Change], Directory: ChannelsIn, Owner: ownerNamed,
 }}
+
+func ownerNamed(name string) timeline.Owner {
+	c, _ := Parse(name) // it was checked before it was stored
+	return c.Owner
+}
 
 func (c Conv) Changes() timeline.Timeline[Change] { return ChangeKind.Of(c.Owner) }
 

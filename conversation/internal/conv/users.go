@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 )
@@ -40,3 +41,13 @@ func SplitByNUL(record []byte) []string {
 }
 
 func JoinByNUL(texts []string) []byte { return []byte(strings.Join(texts, "\x00")) }
+
+// HasByNUL reports whether SplitByNUL would return a user.
+func HasByNUL(record []byte, user string) bool {
+	for one := range bytes.SplitSeq(record, []byte{0}) {
+		if string(one) == user {
+			return true
+		}
+	}
+	return false
+}

@@ -44,6 +44,7 @@ type Member struct {
 	MadeInvites          bool
 
 	// Position is their event in a channel's list of members, and JoinedAt how many changes it had had by then.
+	// In a group, JoinedAt is the first event of its log that came after they joined.
 	Position, JoinedAt uint64
 	// Reacted says that some of a channel's messages look different to them.
 	Reacted bool

@@ -57,15 +57,18 @@ func (groupStore) put(tx *timeline.Tx, c conv.Conv, users []string) {
 	timeline.PutJSON(tx, c.DetailsKey(), d)
 }
 
-func (g groupStore) list(tx *timeline.Tx, c conv.Conv, users []string, _ []Member) {
+func (g groupStore) list(tx *timeline.Tx, c conv.Conv, users []string, records []Member) {
+	enrol(tx, c, users, records)
 	g.put(tx, c, append(Roster(tx, c), users...))
 }
 
 func (g groupStore) Unlist(tx *timeline.Tx, c conv.Conv, users []string) {
+	unenrol(tx, c, users)
 	g.put(tx, c, conv.Without(Roster(tx, c), users...))
 }
 
 func (groupStore) Dissolve(tx *timeline.Tx, c conv.Conv) []string {
+	tx.Delete(RollKey(c))
 	return dropAll(tx, c, Roster(tx, c))
 }
 
