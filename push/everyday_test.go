@@ -73,20 +73,22 @@ func TestTheBadgeFollowsTheTotal(t *testing.T) {
 			ben.Post(conv+"/read", M{"seq": 2})
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFakes(t)
-			s := Start(t, f.option)
-			ann, ben := s.User("ann"), s.User("ben")
-			f.register(ben, "apns", "phone")
-			group := ann.Post("/v1/groups", M{"members": []string{"ben"}}).At("conv").Str()
-			ben.Do("PATCH", "/v1/conversations/"+group, M{"notify": "none"})
-			ann.Post("/v1/messages", M{"conv": group, "text": "no alert"})
-			await := func(badge int) { Expect(t, awaitBadge(f, "phone", badge).body, M{"aps": M{"alert": nil}}) }
-			await(1)
-			change(ann, ben, "/v1/conversations/"+group, await)
-			await(0)
-		})
+		for how, rollAbove := range map[string]uint64{"pushed": 2, "owed": 1} {
+			t.Run(name+", "+how, func(t *testing.T) {
+				t.Parallel()
+				f := newFakes(t)
+				s := Start(t, f.option, func(c *Config) { c.Test.RollCalls.Above = rollAbove })
+				ann, ben := s.User("ann"), s.User("ben")
+				f.register(ben, "apns", "phone")
+				group := ann.Post("/v1/groups", M{"members": []string{"ben"}}).At("conv").Str()
+				ben.Do("PATCH", "/v1/conversations/"+group, M{"notify": "none"})
+				ann.Post("/v1/messages", M{"conv": group, "text": "no alert"})
+				await := func(badge int) { Expect(t, awaitBadge(f, "phone", badge).body, M{"aps": M{"alert": nil}}) }
+				await(1)
+				change(ann, ben, "/v1/conversations/"+group, await)
+				await(0)
+			})
+		}
 	}
 }
 

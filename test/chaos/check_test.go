@@ -73,7 +73,7 @@ func (c *crowd) stopAndCheck() {
 	total, merged := 0, 0
 	for i, u := range c.users {
 		eventually(c.t, u.name+"'s socket to catch up", func() bool { return len(u.events()) >= len(timelines[i]) })
-		c.checkSocket(u, timelines[i])
+		c.checkSocket(u, timelines[i], c.notices)
 		for _, conv := range c.convs {
 			if slices.Contains(conv.members, u) && !conv.isChannel() {
 				c.checkDeliveries(u.name, u.events(), conv, histories[conv])
@@ -83,6 +83,7 @@ func (c *crowd) stopAndCheck() {
 		}
 		total, merged = total+len(timelines[i]), merged+count(timelines[i], superseded)
 	}
+	c.checkVisitors(histories[c.large])
 	c.checkAbsent(histories[c.large])
 	if c.channel != nil {
 		c.checkChannel(histories[c.channel.conv])
@@ -193,7 +194,7 @@ func (c *crowd) checkMarks(turn int, conv *conv) error {
 }
 
 // checkSocket expects a user's connections to have received, between them, exactly the sync timeline.
-func (c *crowd) checkSocket(u *user, timeline []event) {
+func (c *crowd) checkSocket(u *user, timeline []event, wantNotices int) {
 	notices, last := 0, lastUpdates(timeline)
 	for i, e := range u.events() {
 		if e.seq != int64(i)+1 || i >= len(timeline) || !last.readsAs(e, timeline[i]) {
@@ -204,8 +205,8 @@ func (c *crowd) checkSocket(u *user, timeline []event) {
 			notices++
 		}
 	}
-	if notices != c.notices {
-		c.complain("%s: received %d notices, want %d", u.name, notices, c.notices)
+	if notices != wantNotices {
+		c.complain("%s: received %d notices, want %d", u.name, notices, wantNotices)
 	}
 }
 

@@ -29,9 +29,10 @@ type crowd struct {
 	d     *deployment
 	users []*user
 	convs []*conv
-	// large has every user, and absent ones who never connect.
-	large  *conv
-	absent []string
+	// large has every user, and absent ones who never connect. The first few of those visit, on two devices each.
+	large    *conv
+	absent   []string
+	visitors []*user
 	// These are nil until the stored format has them.
 	channel *channel
 	thread  *conv
@@ -122,6 +123,9 @@ func gather(t *testing.T, d *deployment) *crowd {
 	t.Cleanup(func() { leave(); all.Wait() })
 	for _, u := range c.users {
 		all.Go(func() { u.run(ctx) })
+	}
+	for _, v := range c.visitors {
+		all.Go(func() { v.visit(ctx) })
 	}
 	return c
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/imserver/imserver/test/testenv"
 )
 
-// A group of this size gets a backlog of its own from a burst of this many messages.
+// A group of this size gets a roll, and a backlog of its own from a burst of this many messages.
 const largeSize, largeBurst = 48, 7
 
 func (c *crowd) addLargeGroup() {
@@ -28,6 +28,7 @@ func (c *crowd) addLargeGroup() {
 	c.large = newConv(group.Conv, c.users...)
 	c.say(c.large, client.Draft{Conv: group.Conv})
 	c.open(c.large)
+	c.addVisitors()
 }
 
 func names(users []*user) (names []string) {

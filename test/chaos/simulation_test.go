@@ -98,7 +98,9 @@ func (s *simulation) launch(n *node, redis string) {
 	if *simulationLog {
 		config.Log = zaptest.NewLogger(s.t, zaptest.Level(zap.InfoLevel)).Named(n.address)
 	}
-	server, err := imserver.New(hooks.With(s.t.Context(), hooks.Hooks{Machine: machine}), config)
+	changes := hooks.Hooks{Machine: machine}
+	changes.RollCalls.Every = 8
+	server, err := imserver.New(hooks.With(s.t.Context(), changes), config)
 	testenv.Must(s.t, err)
 	var sockets sync.Map
 	web := &http.Server{Handler: server, ConnState: func(conn net.Conn, state http.ConnState) {

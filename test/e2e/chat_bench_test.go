@@ -74,3 +74,26 @@ func BenchmarkConversationList(b *testing.B) {
 	}
 	compareMedians(b, [2]string{"of50", "of2000"}, [2]func(){firstPage("few", 50), firstPage("many", 2000)}, func() {})
 }
+
+// BenchmarkReturn times the first pages of a user who has missed 10,000 messages in 50 groups. Each run is another user.
+func BenchmarkReturn(b *testing.B) {
+	s, ids := chatOnDisk(b, 100)
+	socket := s.User("u0").Connect("now")
+	for range 50 {
+		group, _ := newGroup(s.User("u0"), ids...)
+		var last int
+		for range 200 {
+			last = socket.Send("message.send", M{"conv": group, "text": "hello"})
+		}
+		socket.Reply(last)
+	}
+	s.Settle()
+	for next := 1; b.Loop(); next++ {
+		if next == len(ids) {
+			b.Fatal("every user has returned: pass -benchtime 50x")
+		}
+		user := s.User(ids[next])
+		user.Raw("GET", "/v1/sync", nil)
+		user.Raw("GET", "/v1/conversations", nil)
+	}
+}
