@@ -64,6 +64,7 @@ func (s *Server) wire(ctx context.Context) error {
 	db.Hub().Subscribe(ctx, account.ErasureTopic, accounts)
 	rules := reach.Rules{RequireTeam: c.Control.RequireTeam, Defaults: c.Control.Privacy, StrangerLimit: c.Control.StrangerLimit}
 	s.sync = imsync.New(db, c.SyncRetention)
+	s.sync.Listen(ctx)
 	sessions := s.newSessions(accounts)
 	uploads := s.newFiles(accounts, rules)
 	var previews *preview.Service

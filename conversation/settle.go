@@ -26,8 +26,8 @@ const (
 
 func (s *Service) defineSettling() {
 	command := timeline.Define(s.options.DB, "chat.settle", (*settleCommand).plan, s.runSettle)
-	s.options.Sync.SetDebtor(imsync.Debtor{
-		Key:  chatlist.DebtsKey,
+	s.options.Sync.AddDebtor(imsync.Debtor{
+		Keys: func(keys []timeline.Key, user string) []timeline.Key { return append(keys, chatlist.DebtsKey(user)) },
 		Owes: func(from timeline.Source, user string) bool { return len(openDebts(from, user)) > 0 },
 		Settle: func(ctx context.Context, user string) (more bool, _ error) {
 			in, err := timeline.Read(ctx, s.options.DB, func(v *timeline.View) (in *settleCommand, _ error) {

@@ -16,8 +16,9 @@ import (
 const (
 	// A slice is the users of one command. It is small enough that chat hardly waits behind it.
 	sliceUsers = 256
-	// deliveryUsers is the size of a broadcast's slice, which is as much bulk work as one commit takes.
-	deliveryUsers = 2 * sliceUsers
+	// A broadcast's slice has owedUsers, few of whom cost a write. If it is pushed all of them may, and it has as
+	// many as one commit takes of bulk work.
+	owedUsers, pushedUsers = 4096, 2 * sliceUsers
 	// stepsPerTurn bounds a job's turn where slots hold few users.
 	stepsPerTurn = 64
 	// Counting writes nothing, so it takes more users at a time.

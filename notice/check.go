@@ -6,6 +6,7 @@ import (
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/timeline/codec"
+	"github.com/imserver/imserver/user/account"
 )
 
 // Rules returns what imserver check knows of tags and notices.
@@ -14,6 +15,12 @@ func (s *Service) Rules() check.Rules {
 }
 
 func (t *tags) reconcile(s timeline.Source, key timeline.Key, value []byte) []check.Finding {
+	if user, isUser := account.UserOf(key.Partition.Owner()); isUser && key == settledKey(user) {
+		if codec.Decode[uint64](value) > owedIn(account.Slot(user)).Head(s).Seq {
+			return check.Found(account.Owner(user), func(tx *timeline.Tx) { forgive(tx, user) }, "%q would skip their next notices", user)
+		}
+		return nil
+	}
 	var tag timeline.ID
 	if key.Partition == tagCatalog() {
 		entry := timeline.DecodeJSON[tagEntry](s, value)

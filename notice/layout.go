@@ -21,7 +21,9 @@ import (
 //	<slot> tag:<id>        home             <user>: empty, for each member in the slot; "\x00": their tally
 //	<slot> broadcast:<id>  home             timeline "receipts": the users of each slice of the section that
 //	                                        starts at the slot, until it is recalled; "stopped"
-//	user                   home             timeline "notice": a broadcast's ID; "notices-read": readMarks
+//	user                   home             timeline "notice": a broadcast's ID; "notices-read": readMarks;
+//	                                        "notices-settled": their place in their slot's log
+//	<slot> owed-notices    home             timeline "owed": the slot's log, of owedNotice
 
 func registry() timeline.Owner { return timeline.NewOwner("notices") }
 
@@ -115,6 +117,9 @@ var (
 	broadcastKind = timeline.Kind[struct{}]{Name: "broadcasts", Author: timeline.Nobody[struct{}], Layout: &timeline.Layout[struct{}]{}}
 	receiptKind   = timeline.Kind[[]string]{
 		Name: "receipts", Author: timeline.Nobody[[]string], Layout: &timeline.Layout[[]string]{Encode: encodeUsers, Decode: decodeUsers},
+	}
+	owedKind = timeline.Kind[owedNotice]{
+		Name: "owed", Author: timeline.Nobody[owedNotice], Layout: &timeline.Layout[owedNotice]{Encode: codec.Encode[owedNotice], Decode: codec.Decode[owedNotice]},
 	}
 	noticeKind = timeline.Kind[timeline.ID]{
 		Name: "notice", Author: timeline.Nobody[timeline.ID], Layout: &timeline.Layout[timeline.ID]{Encode: codec.Encode[timeline.ID], Decode: codec.Decode[timeline.ID]},
@@ -221,6 +226,12 @@ func decodeUsers(body []byte) (users []string) {
 }
 
 func noticesOf(user string) timeline.Timeline[timeline.ID] { return noticeKind.Of(account.Owner(user)) }
+
+func owedIn(slot timeline.Slot) timeline.Timeline[owedNotice] {
+	return owedKind.Of(slot.Owner("owed-notices"))
+}
+
+func settledKey(user string) timeline.Key { return account.Owner(user).Key("notices-settled") }
 
 // readMarks says which of a user's notices are read, by seq: all up to through, and some beyond.
 type readMarks struct {

@@ -20,11 +20,12 @@ const (
 
 // lists keeps each user's notices.
 type lists struct {
-	db              *timeline.DB
-	deliver, recall *timeline.Fanout
-	mark            *timeline.Command[readMark, api.Empty]
-	readEvent       *imsync.Type
-	observer        *observer // nil unless there is one
+	db                                      *timeline.DB
+	deliver, recall                         *timeline.Fanout
+	mark                                    *timeline.Command[readMark, api.Empty]
+	createdEvent, withdrawnEvent, readEvent *imsync.Type
+	settle                                  func(ctx context.Context, user string)
+	observer                                *observer // nil unless there is one
 }
 
 // delivery is the payload of notice.deliver.
@@ -36,8 +37,8 @@ type delivery struct {
 func newLists(o Options) *lists {
 	l := &lists{db: o.DB}
 	asStored := func(_ timeline.Source, _ string, ref []byte) []byte { return ref }
-	createdEvent := o.Sync.Define(imsync.Type{Name: "notice.created", Data: notice{}, Fill: fillCreated})
-	withdrawnEvent := o.Sync.Define(imsync.Type{Name: "notice.withdrawn", Data: broadcastRequest{}, Fill: func(s timeline.Source, _ string, ref []byte) []byte {
+	l.createdEvent = o.Sync.Define(imsync.Type{Name: "notice.created", Data: notice{}, Fill: fillCreated})
+	l.withdrawnEvent = o.Sync.Define(imsync.Type{Name: "notice.withdrawn", Data: broadcastRequest{}, Fill: func(s timeline.Source, _ string, ref []byte) []byte {
 		return timeline.EncodeJSON(s, readRequest{ID: codec.Decode[timeline.ID](ref)})
 	}})
 	l.readEvent = o.Sync.Define(imsync.Type{Name: "notice.read", Data: readRequest{}, Fill: asStored})
@@ -53,10 +54,8 @@ func newLists(o Options) *lists {
 		},
 		Land: func(tx *timeline.Tx, user string, payload, _ []byte) {
 			d := codec.Decode[delivery](payload)
-			e := noticesOf(user).Append(tx, d.id)
-			createdEvent.Append(tx, user, codec.Encode(delivered{e.Value, e.Seq}), nil)
-			if d.push && l.observer != nil {
-				l.observer.land(tx, user, e.Seq)
+			if seq := l.add(tx, user, d.id); d.push && l.observer != nil {
+				l.observer.land(tx, user, seq)
 			}
 		},
 	})
@@ -65,10 +64,23 @@ func newLists(o Options) *lists {
 		Reads: func(keys []timeline.Key, user string, _ []byte) []timeline.Key {
 			return append(keys, imsync.HeadKey(user))
 		},
-		Land: func(tx *timeline.Tx, user string, payload, _ []byte) { withdrawnEvent.Append(tx, user, payload, nil) },
+		Land: func(tx *timeline.Tx, user string, payload, _ []byte) {
+			l.withdraw(tx, user, codec.Decode[timeline.ID](payload))
+		},
 	})
 	l.mark = timeline.Define(o.DB, "notice.read", func(in *readMark) timeline.Plan { return account.Plan(&in.User) }, l.markRead)
 	return l
+}
+
+// add returns the notice's seq in the user's list.
+func (l *lists) add(tx *timeline.Tx, user string, id timeline.ID) uint64 {
+	seq := noticesOf(user).Append(tx, id).Seq
+	l.createdEvent.Append(tx, user, codec.Encode(delivered{id, seq}), nil)
+	return seq
+}
+
+func (l *lists) withdraw(tx *timeline.Tx, user string, id timeline.ID) {
+	l.withdrawnEvent.Append(tx, user, codec.Encode(id), nil)
 }
 
 type notice struct {
@@ -120,6 +132,7 @@ type noticeList struct {
 }
 
 func (l *lists) list(ctx context.Context, c api.Caller, page *api.Page) (noticeList, error) {
+	l.settle(ctx, c.User)
 	return timeline.Read(ctx, l.db, func(v *timeline.View) (noticeList, error) {
 		marks, _ := currentMarks(v, c.User)
 		cursors := api.CursorsOf[uint64]("notices", c.User)
@@ -164,6 +177,7 @@ type readMark struct {
 }
 
 func (l *lists) read(ctx context.Context, c api.Caller, r *readRequest) (api.Empty, error) {
+	l.settle(ctx, c.User)
 	seq, err := timeline.Read(ctx, l.db, func(v *timeline.View) (uint64, error) { return findNotice(v, c.User, max(r.ID, r.UpTo)) })
 	if err != nil {
 		return api.Empty{}, err
@@ -212,8 +226,17 @@ type observer struct {
 	land  func(tx *timeline.Tx, user string, seq uint64)
 }
 
+// withDevices returns those of some users to whom a notice could be pushed.
+func (l *lists) withDevices(s timeline.Source, users []string) []string {
+	if l.observer == nil {
+		return nil
+	}
+	return timeline.Filter(s, users, func(user string) bool { return s.Get(l.observer.reads(user)) != nil })
+}
+
 // ObservePushed has land called, in the commit that adds it to a user's list, for each notice whose broadcast
-// has push set. reads names a row that land is sure to read. It is called once, before the DB starts.
+// has push set. reads names a row that land is sure to read, and without which it has nothing to do.
+// It is called once, before the DB starts.
 func (s *Service) ObservePushed(reads func(user string) timeline.Key, land func(tx *timeline.Tx, user string, seq uint64)) {
 	s.lists.observer = &observer{reads, land}
 }

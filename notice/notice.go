@@ -2,6 +2,7 @@
 //
 // A broadcast's content is stored once. A user's timeline holds only its ID, so a withdrawal or an
 // expiry hides it from everyone at once, long before the marker events have all been written.
+// Most of a large audience is only owed that ID, until they look (owed.go).
 package notice
 
 import (
@@ -31,6 +32,7 @@ func New(o Options) *Service {
 	timeline.Declare(o.DB, broadcastKind)
 	timeline.Declare(o.DB, receiptKind)
 	timeline.Declare(o.DB, noticeKind)
+	timeline.Declare(o.DB, owedKind)
 	s := &Service{tags: newTags(o), lists: newLists(o)}
 	s.broadcasts = newBroadcasts(o, s.tags, s.lists)
 	return s

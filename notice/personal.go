@@ -76,6 +76,7 @@ func (t *tags) export(ctx context.Context, user string, write personal.Writer) e
 }
 
 func clearNotices(tx *timeline.Tx, user string) {
+	forgive(tx, user)
 	if last := noticesOf(user).Head(tx).Seq; last > 0 {
 		personal.Empty(tx, noticesOf(user))
 		tx.Put(readMarksKey(user), readMarks{through: last}.encode())

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/user/account"
 )
 
 func TestTheLevelOfNotificationDecidesPushes(t *testing.T) {
@@ -141,4 +142,26 @@ func TestAMissedCallRaisesTheBadgeAndLeavesTheCallersDraft(t *testing.T) {
 	ann.Do("DELETE", "/v1/calls/"+ann.Post("/v1/calls", M{"to": "ben", "device": "laptop"}).At("id").Str(), nil)
 	awaitBadge(f, "phone", 1)
 	Expect(t, ann.Get("/v1/conversations/conv:ann:ben"), M{"last_seq": 1, "draft": "call me"})
+}
+
+func TestANoticeThatMostAreOwedIsPushedToThoseWithADevice(t *testing.T) {
+	t.Parallel()
+	f := newFakes(t)
+	s := Start(t, f.option)
+	var neighbours []string
+	for i := 0; len(neighbours) < 20; i++ {
+		if user := fmt.Sprint("n", i); account.Slot(user) == 1 {
+			neighbours = append(neighbours, user)
+		}
+	}
+	s.Admin().Post("/v1/admin/tags/all/users?create=true", M{"add": neighbours})
+	f.register(s.User(neighbours[3]), "apns", "phone")
+	for _, text := range []string{"quiet", "loud"} {
+		s.Admin().Post("/v1/admin/notices", M{"text": text, "push": text == "loud", "audience": M{"all": true}})
+		s.Settle()
+	}
+	expectAlerts(t, f, "phone", "loud")
+	for _, user := range neighbours[2:5] {
+		Expect(t, s.User(user).Get("/v1/notices"), M{"items": []M{{"text": "loud"}, {"text": "quiet"}}})
+	}
 }

@@ -1,6 +1,7 @@
 package sync
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -9,15 +10,14 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/imserver/imserver/timeline"
-	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/user/account"
 )
 
 // Debtor is a feature that may owe a user events, which it appends only when their sync is read. A commit that
-// makes Owes true calls Remind.
+// makes Owes true calls Remind or RemindSlot.
 type Debtor struct {
-	// Key names the row that Owes reads, so that it is fetched with the timeline's head.
-	Key  func(user string) timeline.Key
+	// Keys appends the rows that Owes reads, so that they are fetched with the timeline's head.
+	Keys func(keys []timeline.Key, user string) []timeline.Key
 	Owes func(s timeline.Source, user string) bool
 	// Settle appends a bounded run of what is owed, and reports whether it left some for want of room.
 	// Several calls for one user may race.
@@ -29,101 +29,103 @@ const (
 	maxSettling = 32
 	// settlePatience outlasts a takeover. A reader then goes on with what is settled, and the rest follows.
 	settlePatience = 10 * time.Second
-	settleRetry    = time.Second
 )
 
-// settler has the debtor settle for those who read.
+// settler has the debtors settle for those who read.
 type settler struct {
-	db      *timeline.DB
-	debtor  *Debtor // fixed once the DB starts
-	warning rate.Sometimes
+	db        *timeline.DB
+	debtors   []*Debtor // fixed once the DB starts
+	reminders *reminders
+	warning   rate.Sometimes
 
-	mu       sync.Mutex
-	turns    map[int]timeline.Turns // by shard
-	retrying map[string]bool        // by user
+	mu    sync.Mutex
+	turns map[int]timeline.Turns // by shard
 }
 
 func newSettler(db *timeline.DB) *settler {
-	return &settler{db: db, warning: rate.Sometimes{Interval: time.Minute}, turns: map[int]timeline.Turns{}, retrying: map[string]bool{}}
-}
-
-// SetDebtor is called once, before the DB starts.
-func (s *Service) SetDebtor(d Debtor) { s.settler.debtor = &d }
-
-// Remind has a user's connections and long polls look at what they are owed, once tx is committed.
-func Remind(tx *timeline.Tx, user string) { tx.Publish(reminder(user)) }
-
-func reminder(user string) bus.Message {
-	return bus.Message{Topic: account.Topic(user), Kind: bus.Owed}
-}
-
-func (s *settler) isOwed(from timeline.Source, user string) bool {
-	if s.debtor == nil {
-		return false
+	return &settler{
+		db: db, reminders: &reminders{hub: db.Hub(), retrying: map[string]bool{}},
+		warning: rate.Sometimes{Interval: time.Minute}, turns: map[int]timeline.Turns{},
 	}
-	from.Prefetch(s.debtor.Key(user), HeadKey(user))
-	return s.debtor.Owes(from, user)
 }
 
-// settle appends one run of what a user is owed, or all of it. If it fails, as on a full disk, reading goes on
-// without it, and whoever is still listening shortly is reminded.
-func (s *settler) settle(ctx context.Context, user string, all bool) (succeeded bool) {
-	patient, stop := context.WithTimeout(ctx, settlePatience)
-	defer stop()
-	var err error
-	for again := true; again && err == nil; again = again && all {
-		if !s.turnsOf(user).Do(patient, func() bool { again, err = s.debtor.Settle(patient, user); return true }) {
-			err = patient.Err()
+// AddDebtor is called before the DB starts. It returns the function that settles all that the debtor owes a user,
+// if it can, for the feature's own reads.
+func (s *Service) AddDebtor(d Debtor) (settle func(ctx context.Context, user string)) {
+	s.settler.debtors = append(s.settler.debtors, &d)
+	return func(ctx context.Context, user string) {
+		owes, err := timeline.Read(ctx, s.db, func(v *timeline.View) (bool, error) { return d.Owes(v, user), nil })
+		if owes || err != nil {
+			s.settler.settle(ctx, user, []*Debtor{&d}, true)
 		}
 	}
-	if err != nil && ctx.Err() == nil {
-		s.warning.Do(func() { s.db.Log().Warn("events that a user is owed must wait", zap.Error(err)) })
-		s.remindLater(user)
-	}
-	return err == nil
 }
 
-func (s *settler) turnsOf(user string) timeline.Turns {
+// owing returns the debtors that owe a user something.
+func (s *settler) owing(from timeline.Source, user string) (owing []*Debtor) {
+	keys := append(make([]timeline.Key, 0, 4), HeadKey(user))
+	for _, d := range s.debtors {
+		keys = d.Keys(keys, user)
+	}
+	from.Prefetch(keys...)
+	for _, d := range s.debtors {
+		if d.Owes(from, user) {
+			owing = append(owing, d)
+		}
+	}
+	return owing
+}
+
+// settle appends one run of what each debtor owes a user, or all of it. If it fails, as on a full disk, reading
+// goes on without it, and whoever is still listening shortly is reminded.
+func (s *settler) settle(ctx context.Context, user string, debtors []*Debtor, all bool) (succeeded bool) {
+	patient, stop := context.WithTimeout(ctx, settlePatience)
+	defer stop()
+	var failure error
+	for _, d := range debtors {
+		more, err := s.settleRun(patient, user, d)
+		for all && more && err == nil {
+			more, err = s.settleRun(patient, user, d)
+		}
+		failure = cmp.Or(failure, err)
+	}
+	if failure != nil && ctx.Err() == nil {
+		s.warning.Do(func() { s.db.Log().Warn("events that a user is owed must wait", zap.Error(failure)) })
+		s.reminders.retry(user)
+	}
+	return failure == nil
+}
+
+func (s *settler) settleRun(ctx context.Context, user string, d *Debtor) (more bool, err error) {
 	shard := account.Slot(user).Shard(s.db.Shards())
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.turns[shard] == nil {
 		s.turns[shard] = make(timeline.Turns, maxSettling)
 	}
-	return s.turns[shard]
-}
-
-func (s *settler) remindLater(user string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.retrying[user] {
-		return
+	turns := s.turns[shard]
+	s.mu.Unlock()
+	if !turns.Do(ctx, func() bool { more, err = d.Settle(ctx, user); return true }) {
+		return false, ctx.Err()
 	}
-	s.retrying[user] = true
-	time.AfterFunc(settleRetry, func() {
-		s.mu.Lock()
-		delete(s.retrying, user)
-		s.mu.Unlock()
-		s.db.Hub().Deliver(reminder(user))
-	})
+	return more, err
 }
 
 // readSettled is timeline.Read after settle, which it skips for a user who is owed nothing. The page has more
 // if they are still owed something that can be settled.
 func (s *settler) readSettled(ctx context.Context, user string, all bool, read func(*timeline.View) (page, error)) (page, error) {
-	var owed bool
+	var owing []*Debtor
 	p, err := timeline.Read(ctx, s.db, func(v *timeline.View) (page, error) {
-		if owed = s.isOwed(v, user); owed {
+		if owing = s.owing(v, user); owing != nil {
 			return page{}, nil
 		}
 		return read(v)
 	})
-	if !owed || err != nil {
+	if owing == nil || err != nil {
 		return p, err
 	}
-	succeeded := s.settle(ctx, user, all)
+	succeeded := s.settle(ctx, user, owing, all)
 	return timeline.Read(ctx, s.db, func(v *timeline.View) (page, error) {
-		owed := succeeded && s.isOwed(v, user)
+		owed := succeeded && s.owing(v, user) != nil
 		p, err := read(v)
 		p.more = p.more || owed
 		return p, err

@@ -48,7 +48,7 @@ func (s *Service) NewStream(user string, host Host) *Stream {
 func (st *Stream) Seek(ctx context.Context, cursor string) (string, error) {
 	s := st.service
 	locate := func(v *timeline.View) (page, error) {
-		owed := s.settler.isOwed(v, st.user)
+		owed := s.settler.owing(v, st.user) != nil
 		from, err := s.locate(v, st.user, cursor)
 		return page{end: from, more: owed || from.Seq < s.timelines.Of(st.user).Head(v).Seq}, err
 	}
@@ -125,11 +125,11 @@ func (st *Stream) catchUp(ctx context.Context) {
 	from := st.waiting.end // it stays until EndRead
 	st.mu.Unlock()
 	var p page
-	var owed bool
+	var owing []*Debtor
 	var err error
 	done := st.tail.Read(ctx, st.service.catchUps, &st.mu, func(uint64) bool {
 		p, err = timeline.Read(ctx, st.service.db, func(v *timeline.View) (page, error) {
-			owed = st.service.settler.isOwed(v, st.user)
+			owing = st.service.settler.owing(v, st.user)
 			if st.service.db.Incarnation() != 0 && !st.service.timelines.Of(st.user).Holds(v, from) {
 				return page{}, errExpired
 			}
@@ -150,8 +150,8 @@ func (st *Stream) catchUp(ctx context.Context) {
 		st.host.Expired(err)
 		return
 	}
-	if owed && !p.more {
-		p.more = len(p.items) > 0 || st.service.settler.settle(ctx, st.user, false)
+	if owing != nil && !p.more {
+		p.more = len(p.items) > 0 || st.service.settler.settle(ctx, st.user, owing, false)
 	}
 	st.mu.Lock()
 	p.due = st.waiting.due

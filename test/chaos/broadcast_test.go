@@ -3,6 +3,7 @@
 package chaos_test
 
 import (
+	"crypto/sha256"
 	"flag"
 	"fmt"
 	"maps"
@@ -86,25 +87,44 @@ func TestBroadcastWithTheEmbeddedServerKilledTwice(t *testing.T) {
 	}
 	testenv.Must(t, n.end(syscall.SIGTERM))
 	// Asking after every user through the API would take far longer than the broadcast.
-	want := map[string]int{"notice of 1": size, "sync of 1": size}
-	if got := countUserTimelines(t, data); !maps.Equal(got, want) {
-		t.Fatalf("the users' timelines are %v, want %v", got, want)
+	copies := countCopies(t, data, size)
+	if want := map[string]int{"1 notices, 1 events": size}; !maps.Equal(copies, want) {
+		t.Fatalf("the users have, or are owed, %v; want %v", copies, want)
 	}
 }
 
-// countUserTimelines counts them by name and length.
-func countUserTimelines(t *testing.T, data string) map[string]int {
+// countCopies counts the readers by how many notices and sync events they have, with those that they are still owed.
+func countCopies(t *testing.T, data string, readers int) map[string]int {
 	store, err := pebble.Open(pebble.Options{Dir: filepath.Join(data, "store"), Log: zap.NewNop()})
 	testenv.Must(t, err)
 	defer func() { testenv.Must(t, store.Close()) }()
-	counts := map[string]int{}
+	const digestSize = 12
+	heads, settled, owedAt := map[string]uint64{}, map[string]uint64{}, map[string][]uint64{}
 	testenv.Must(t, store.Walk(t.Context(), "", func(key timeline.Key, value []byte) error {
-		if line, ok := timeline.HeadOf(key); ok && strings.HasPrefix(line.Owner.Name(), "user:") {
-			head := codec.Reader(value)
-			counts[fmt.Sprint(line.Name, " of ", head.Uint())]++
+		owner := key.Partition.Owner().Name()
+		if line, isHead := timeline.HeadOf(key); isHead {
+			heads[owner+" "+line.Name] = codec.Decode[timeline.Head](value).Seq
+		} else if key.Row == "notices-settled" {
+			settled[owner] = codec.Decode[uint64](value)
+		} else if line, e, isEvent := timeline.EventOf(key, value); isEvent && line.Name == "owed" {
+			owed := codec.Decode[struct {
+				ID        uint64
+				Withdrawn bool
+				Digests   []byte
+			}](e.Body)
+			for digest := range slices.Chunk(owed.Digests, digestSize) {
+				owedAt[string(digest)] = append(owedAt[string(digest)], e.Seq)
+			}
 		}
 		return nil
 	}))
+	counts := map[string]int{}
+	for i := range readers {
+		user := fmt.Sprint("reader-", i)
+		owner, digest := "user:"+user, sha256.Sum256([]byte(user))
+		owed := uint64(len(slices.DeleteFunc(owedAt[string(digest[:digestSize])], func(seq uint64) bool { return seq <= settled[owner] })))
+		counts[fmt.Sprint(heads[owner+" notice"]+owed, " notices, ", heads[owner+" sync"]+owed, " events")]++
+	}
 	return counts
 }
 
