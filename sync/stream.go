@@ -37,6 +37,8 @@ type Stream struct {
 	mu      sync.Mutex
 	tail    timeline.Tail
 	waiting page // it ends at the tail's position
+	// settling is set while what the user is owed is being settled. Other events flow meanwhile, but the backlog has not ended.
+	settling bool
 }
 
 // NewStream returns a stream, which should hear the user's topic before Seek so that it misses nothing.
@@ -109,7 +111,8 @@ func (st *Stream) Take(dst []byte) []byte {
 	if st.tail.Reading() {
 		return dst
 	}
-	if len(st.waiting.items) > 0 || st.waiting.due && !st.tail.Behind() {
+	if len(st.waiting.items) > 0 || st.waiting.due && !st.tail.Behind() && !st.settling {
+		st.waiting.more = st.waiting.more || st.waiting.due && st.settling
 		dst = append(st.waiting.appendJSON(append(dst, `{"push":"sync","data":`...), st.cursors), '}')
 		st.waiting = page{end: st.waiting.end, due: st.waiting.more}
 	}
@@ -150,13 +153,27 @@ func (st *Stream) catchUp(ctx context.Context) {
 		st.host.Expired(err)
 		return
 	}
-	if owing != nil && !p.more {
-		p.more = len(p.items) > 0 || st.service.settler.settle(ctx, st.user, owing, false)
-	}
 	st.mu.Lock()
+	settles := owing != nil && !p.more && !st.settling
+	st.settling = st.settling || settles
 	p.due = st.waiting.due
 	st.waiting = p
 	st.tail.EndRead(p.end.Seq, p.more)
+	st.mu.Unlock()
+	st.host.Wake()
+	if settles {
+		st.settle(ctx, owing)
+	}
+}
+
+// settle settles one run, and has the stream read again. After a failure, a reminder does that.
+func (st *Stream) settle(ctx context.Context, owing []*Debtor) {
+	succeeded := st.service.settler.settle(ctx, st.user, owing, false)
+	st.mu.Lock()
+	st.settling = false
+	if succeeded {
+		st.tail.Missed()
+	}
 	st.mu.Unlock()
 	st.host.Wake()
 }

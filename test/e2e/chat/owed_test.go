@@ -155,6 +155,23 @@ func TestNowIsPastAllThatIsOwedAndALongPollIsWoken(t *testing.T) {
 	}
 }
 
+func TestASocketsBacklogEndsOnlyOnceAllIsSettled(t *testing.T) {
+	t.Parallel()
+	s := Start(t, rollCalls(1, 0))
+	ann, ben := s.User("ann"), s.User("ben")
+	r := create(ann, "group", nil, "ben")
+	s.Settle()
+	cursor := ben.Get("/v1/sync?cursor=now").At("next_cursor").Str()
+	r.sayMany(ann.Connect("now"), 1100) // a roll call, and more than one run after it
+	s.Settle()
+	socket, events := ben.Connect(cursor), 0
+	for more := true; more; {
+		page := socket.Push("sync")
+		events, more = events+len(page.At("items").List()), page.At("has_more").Bool()
+	}
+	same(t, "the events of the backlog", events, 1100)
+}
+
 func TestOneWhoWasRemovedWhileAwayGetsNothingOfTheGroup(t *testing.T) {
 	t.Parallel()
 	s := Start(t, rollCalls(1, 0))
@@ -216,8 +233,8 @@ func TestReadsGoOnWhileAFullDiskKeepsWhatIsOwedWaiting(t *testing.T) {
 	Expect(t, ben.Get("/v1/sync"), M{"items": []M{{"seq": 1}}, "has_more": false})
 	Expect(t, ben.Get("/v1/conversations?archived=true"), M{"total_unread": 1})
 	socket := ben.Connect("")
-	Expect(t, socket.Push("sync"), M{"items": []M{{"seq": 1}}})
-	Expect(t, socket.Push("sync"), M{"items": []M{}, "has_more": false})
+	for socket.Push("sync").At("has_more").Bool() { // the backlog must end, though something is owed
+	}
 	disk.free.Store(1 << 30)
 	Expect(t, socket.Events(2)[1], M{"seq": 2, "data": M{"text": "owed"}})
 }
