@@ -22,6 +22,8 @@ type page struct {
 	more  bool
 	// due makes a stream send the page even if it is empty, to announce the end of the backlog.
 	due bool
+	// debt is a stream's too. It is here, where it takes no room.
+	debt debtState
 }
 
 type item struct {

@@ -37,9 +37,17 @@ type Stream struct {
 	mu      sync.Mutex
 	tail    timeline.Tail
 	waiting page // it ends at the tail's position
-	// settling is set while what the user is owed is being settled. Other events flow meanwhile, but the backlog has not ended.
-	settling bool
 }
+
+// debtState is how far a stream is with what its user is owed. Other events flow meanwhile, but its backlog
+// ends only with noDebt.
+type debtState uint8
+
+const (
+	noDebt debtState = iota // or none that can be settled now
+	settling
+	settledUnread
+)
 
 // NewStream returns a stream, which should hear the user's topic before Seek so that it misses nothing.
 func (s *Service) NewStream(user string, host Host) *Stream {
@@ -111,10 +119,11 @@ func (st *Stream) Take(dst []byte) []byte {
 	if st.tail.Reading() {
 		return dst
 	}
-	if len(st.waiting.items) > 0 || st.waiting.due && !st.tail.Behind() && !st.settling {
-		st.waiting.more = st.waiting.more || st.waiting.due && st.settling
+	isOwed := st.waiting.debt != noDebt
+	if len(st.waiting.items) > 0 || st.waiting.due && !st.tail.Behind() && !isOwed {
+		st.waiting.more = st.waiting.more || st.waiting.due && isOwed
 		dst = append(st.waiting.appendJSON(append(dst, `{"push":"sync","data":`...), st.cursors), '}')
-		st.waiting = page{end: st.waiting.end, due: st.waiting.more}
+		st.waiting = page{end: st.waiting.end, due: st.waiting.more, debt: st.waiting.debt}
 	}
 	if st.tail.BeginRead() {
 		st.host.Go(st.catchUp)
@@ -154,8 +163,10 @@ func (st *Stream) catchUp(ctx context.Context) {
 		return
 	}
 	st.mu.Lock()
-	settles := owing != nil && !p.more && !st.settling
-	st.settling = st.settling || settles
+	settles := owing != nil && !p.more && st.waiting.debt != settling
+	if settles || st.waiting.debt == settling {
+		p.debt = settling
+	}
 	p.due = st.waiting.due
 	st.waiting = p
 	st.tail.EndRead(p.end.Seq, p.more)
@@ -170,8 +181,9 @@ func (st *Stream) catchUp(ctx context.Context) {
 func (st *Stream) settle(ctx context.Context, owing []*Debtor) {
 	succeeded := st.service.settler.settle(ctx, st.user, owing, false)
 	st.mu.Lock()
-	st.settling = false
+	st.waiting.debt = noDebt
 	if succeeded {
+		st.waiting.debt = settledUnread
 		st.tail.Missed()
 	}
 	st.mu.Unlock()

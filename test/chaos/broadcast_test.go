@@ -65,6 +65,7 @@ func TestBroadcastWithTheEmbeddedServerKilledTwice(t *testing.T) {
 	tagReaders(t, n.admin, size)
 	draft := toReaders()
 	draft.ClientID, draft.Audience.All = "once", true
+	draft.Push = true // which takes smaller slices, so that there is a middle to kill it in
 	sent, err := n.admin.CreateBroadcast(t.Context(), draft)
 	testenv.Must(t, err)
 	for _, share := range []int{size / 10, size / 2} {

@@ -75,6 +75,25 @@ func BenchmarkConversationList(b *testing.B) {
 	compareMedians(b, [2]string{"of50", "of2000"}, [2]func(){firstPage("few", 50), firstPage("many", 2000)}, func() {})
 }
 
+// BenchmarkGroupCost times 200 messages and their fan-out in a group of 2,000, beside the same in a group of 3.
+// Only the sender is connected.
+func BenchmarkGroupCost(b *testing.B) {
+	s, ids := chatOnDisk(b, 2000)
+	socket := s.User("u0").Connect("now")
+	burstTo := func(members []string) func() {
+		group, _ := newGroup(s.User("u0"), members...)
+		socket.Event()
+		return func() {
+			for range 200 {
+				socket.Send("message.send", M{"conv": group, "text": "hello"})
+			}
+			socket.Events(200)
+			s.Settle()
+		}
+	}
+	compareMedians(b, [2]string{"of3", "of2000"}, [2]func(){burstTo(ids[:3]), burstTo(ids)}, func() {})
+}
+
 // BenchmarkReturn times the first pages of a user who has missed 10,000 messages in 50 groups. Each run is another user.
 func BenchmarkReturn(b *testing.B) {
 	s, ids := chatOnDisk(b, 100)

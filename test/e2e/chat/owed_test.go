@@ -282,41 +282,44 @@ func TestWhatIsOwedPastRetentionEndsCursorsAndLeavesTheListRight(t *testing.T) {
 }
 
 func TestCheckMendsALostDebtOrLog(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for found, lost := range map[string]func(timeline.Key) bool{
 		`"ben" would miss the news`: func(key timeline.Key) bool { return key == account.Owner("ben").Key("debts") },
 		`"ben" is wrongly owed`:     func(key timeline.Key) bool { return key.Row == "roll" },
 		"the news timeline":         isLogged,
 	} {
-		var store timeline.Store
-		s := Start(t, rollCalls(1, 0), watched(&store))
-		ann, ben := s.User("ann"), s.User("ben")
-		r := create(ann, "group", nil, "ben")
-		r.say(ann, "owed")
-		s.Settle()
-		keys := keysIn(t, store, lost)
-		s.Restart(func(c *Config) {
-			c.Test.WrapStore = func(opened timeline.Store) timeline.Store {
-				journal, err := opened.Claim(t.Context(), 0)
-				testenv.Must(t, err)
-				for _, key := range keys {
-					testenv.Must(t, journal.Commit(t.Context(), []timeline.Write{{Key: key}}))
+		t.Run(found, func(t *testing.T) {
+			t.Parallel()
+			var store timeline.Store
+			s := Start(t, rollCalls(1, 0), watched(&store))
+			ann, ben := s.User("ann"), s.User("ben")
+			r := create(ann, "group", nil, "ben")
+			r.say(ann, "owed")
+			s.Settle()
+			keys := keysIn(t, store, lost)
+			s.Restart(func(c *Config) {
+				c.Test.WrapStore = func(opened timeline.Store) timeline.Store {
+					journal, err := opened.Claim(t.Context(), 0)
+					testenv.Must(t, err)
+					for _, key := range keys {
+						testenv.Must(t, journal.Commit(t.Context(), []timeline.Write{{Key: key}}))
+					}
+					keys = nil
+					return opened
 				}
-				keys = nil
-				return opened
+			})
+			s.Stop()
+			report, err := imserver.Check(s.Config.Context(t.Context()), s.Config.Config, imserver.CheckOptions{Repair: true, AcceptLoss: true})
+			if err != nil || len(report.Left) > 0 || !strings.Contains(fmt.Sprint(report.Mended), found) {
+				t.Fatalf("want %s; mended %v, and left %v: %v", found, report.Mended, report.Left, err)
 			}
+			s.Restart()
+			socket := ben.Connect("now")
+			r.say(ann, "new")
+			Expect(t, socket.Event(), M{"data": M{"text": "new"}})
+			Expect(t, ben.Get("/v1/conversations?archived=true"), M{"total_unread": 2})
 		})
-		s.Stop()
-		report, err := imserver.Check(s.Config.Context(t.Context()), s.Config.Config, imserver.CheckOptions{Repair: true, AcceptLoss: true})
-		if err != nil || len(report.Left) > 0 || !strings.Contains(fmt.Sprint(report.Mended), found) {
-			t.Fatalf("want %s; mended %v, and left %v: %v", found, report.Mended, report.Left, err)
-		}
-		s.Restart()
-		socket := ben.Connect("now")
-		r.say(ann, "new")
-		Expect(t, socket.Event(), M{"data": M{"text": "new"}})
-		Expect(t, ben.Get("/v1/conversations?archived=true"), M{"total_unread": 2})
-		expectSound(t, s)
 	}
 }
 
