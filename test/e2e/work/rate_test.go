@@ -39,7 +39,7 @@ func TestAWriteIsChargedByItsWork(t *testing.T) {
 	for name, store := range map[string]Option{"embedded": func(*Config) {}, "sharded": Sharded} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := Start(t, store, func(c *Config) { c.RateLimit = 0.0001 })
+			s := Start(t, store, func(c *Config) { c.RateLimit, c.Test.RollCalls.Above = 0.0001, 500 }) // so all count as present
 			ids := users(s, 500)
 			create := func(kind string, size int) string {
 				return actingAs(s, "u0").Post("/v1/"+kind, M{"members": ids[1:size]}).At("conv").Str()
