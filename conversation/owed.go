@@ -97,7 +97,7 @@ func (s *Service) oweToAbsent(tx *timeline.Tx, c conv.Conv, users []string, what
 		return present
 	}
 	logged := conv.Logged{News: news, Only: true, Users: conv.JoinByNUL(away)}
-	if len(away) > 1 {
+	if len(away) > membership.FewUsers {
 		if others := conv.Without(membership.Roster(tx, c), users...); len(others) < len(away) {
 			logged.Only, logged.Users = false, conv.JoinByNUL(others)
 		}

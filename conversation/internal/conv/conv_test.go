@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/imserver/imserver/gateway/api"
@@ -43,4 +44,14 @@ func TestASeqSetCountsAcrossRows(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestHasByNULMatchesWholeUsers(t *testing.T) {
+	for _, users := range [][]string{nil, {"ann"}, {"ann", "bob"}, {"anna", "ann", "cat"}, {"joann", "anna", "hann"}} {
+		for _, user := range []string{"ann", "bob", "an", "anna"} {
+			if got := HasByNUL(JoinByNUL(users), user); got != slices.Contains(users, user) {
+				t.Errorf("%q in %q: %v", user, users, got)
+			}
+		}
+	}
 }

@@ -44,10 +44,7 @@ func JoinByNUL(texts []string) []byte { return []byte(strings.Join(texts, "\x00"
 
 // HasByNUL reports whether SplitByNUL would return a user.
 func HasByNUL(record []byte, user string) bool {
-	for one := range bytes.SplitSeq(record, []byte{0}) {
-		if string(one) == user {
-			return true
-		}
-	}
-	return false
+	between := []byte("\x00" + user + "\x00")
+	first, last := between[1:], between[:len(between)-1]
+	return string(record) == user || bytes.HasPrefix(record, first) || bytes.HasSuffix(record, last) || bytes.Contains(record, between)
 }

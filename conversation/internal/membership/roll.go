@@ -45,10 +45,13 @@ func (r Roll) With(users ...string) Roll {
 	return r
 }
 
+// FewUsers is how many users are looked for one by one, in place of going through a whole roll or roster.
+const FewUsers = 32
+
 // Split parts some members into those who are present and those who are away.
 func (r Roll) Split(users []string) (present, away []string) {
 	has := r.Has
-	if len(users) > 1 {
+	if len(users) > FewUsers {
 		set := conv.SetOf(conv.SplitByNUL(r.Present))
 		has = func(user string) bool { return set[user] }
 	}
