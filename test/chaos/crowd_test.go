@@ -33,6 +33,7 @@ type crowd struct {
 	large    *conv
 	absent   []string
 	visitors []*user
+	pausesAt atomic.Pointer[time.Time] // when the load is to pause, or nil
 	// These are nil until the stored format has them.
 	channel *channel
 	thread  *conv
@@ -192,8 +193,11 @@ func (c *crowd) awaitProgress() {
 }
 
 // awaitDelivery waits for progress, and then for every socket to have all that was acknowledged by then.
+// On a machine that cannot carry the load, the large group would fall ever further behind, so the load then pauses.
 func (c *crowd) awaitDelivery() {
 	c.awaitProgress()
+	c.pausesAt.Store(new(time.Now().Add(10 * time.Second)))
+	defer c.pausesAt.Store(nil)
 	newest := map[*conv]int64{}
 	for _, conv := range c.convs {
 		if !conv.isChannel() {
@@ -205,6 +209,11 @@ func (c *crowd) awaitDelivery() {
 			eventually(c.t, fmt.Sprint(u.name, " to receive ", conv.name, " ", seq), func() bool { return u.hasReceived(conv.name, seq) })
 		}
 	}
+}
+
+func (c *crowd) isPaused() bool {
+	at := c.pausesAt.Load()
+	return c.quiet.Load() || at != nil && time.Now().After(*at)
 }
 
 func (c *conv) newestSeq() int64 {

@@ -143,7 +143,7 @@ func (u *user) refused(op string, f frame) bool {
 func (u *user) due(s *socket, oneMore bool) (frames []map[string]any) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if oneMore && len(u.convs) > 0 && len(u.pending) < maxPending && !u.crowd.quiet.Load() {
+	if oneMore && len(u.convs) > 0 && len(u.pending) < maxPending && !u.crowd.isPaused() {
 		u.pending = append(u.pending, u.invent()...)
 	}
 	for _, r := range u.pending {
