@@ -72,8 +72,8 @@ func TestAMigrationCarriesEverythingOver(t *testing.T) {
 		t.Fatalf("migrating without the uploads gave %v", err)
 	}
 	copied, err := imserver.Migrate(config.Context(t.Context()), config.Config, elsewhere, func(string, int) {})
-	if testenv.Must(t, err); copied.Jobs != 4 {
-		t.Fatalf("%d jobs were copied, want that of the webhooks' queue, an upload's expiry, a scheduled broadcast and a parked job", copied.Jobs)
+	if testenv.Must(t, err); copied.Jobs != 5 {
+		t.Fatalf("%d jobs were copied, want that of the webhooks' queue, an upload's expiry and its charge, a scheduled broadcast and a parked job", copied.Jobs)
 	}
 	if _, err := imserver.Migrate(config.Context(t.Context()), config.Config, "", func(string, int) {}); err == nil || !strings.Contains(err.Error(), "already holds data") {
 		t.Fatalf("migrating onto data gave %v", err)
