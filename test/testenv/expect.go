@@ -19,7 +19,13 @@ func Must(t testing.TB, err error) {
 // Eventually waits for a condition.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline, pause := time.Now().Add(Patience), time.Millisecond; !holds(); pause = min(2*pause, 50*time.Millisecond) {
+	Within(t, Patience, what, holds)
+}
+
+// Within is Eventually, for what may rightly take longer than Patience.
+func Within(t testing.TB, patience time.Duration, what string, holds func() bool) {
+	t.Helper()
+	for deadline, pause := time.Now().Add(patience), time.Millisecond; !holds(); pause = min(2*pause, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting for %s", what)
 		}

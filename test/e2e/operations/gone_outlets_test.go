@@ -18,6 +18,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -29,6 +30,7 @@ import (
 // outlets stand in for Apple and for a backend. Both take nothing until they are opened, so the pushes and
 // webhooks of all that was written wait in the server while it ends.
 type outlets struct {
+	made   time.Time
 	opened chan struct{}
 
 	mu       sync.Mutex
@@ -36,7 +38,7 @@ type outlets struct {
 }
 
 func newOutlets(t *testing.T) (*outlets, Option) {
-	o := &outlets{opened: make(chan struct{}), received: map[string]string{}}
+	o := &outlets{made: time.Now(), opened: make(chan struct{}), received: map[string]string{}}
 	server := httptest.NewUnstartedServer(o)
 	server.Config.Protocols = new(http.Protocols)
 	server.Config.Protocols.SetHTTP1(true)

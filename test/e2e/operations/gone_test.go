@@ -261,7 +261,8 @@ func (w *world) expectDelivered(out *outlets) {
 	close(out.opened)
 	w.do(theAdmin, "admin.webhook.enable", M{"name": "backend"})
 	w.do("cat", "message.send", M{"to": "ben", "text": "the last push"})
-	testenv.Eventually(w.t, "the pushes", func() bool { return strings.Contains(out.got("push"), "the last push") })
+	// A device's wait doubles with each attempt that timed out, so it can be as long as the outlet was shut.
+	testenv.Within(w.t, time.Since(out.made)+testenv.Patience, "the pushes", func() bool { return strings.Contains(out.got("push"), "the last push") })
 	testenv.Eventually(w.t, "the webhooks", func() bool {
 		return strings.Contains(out.got("webhook"), "the last push") && w.do(theAdmin, "admin.webhook.list").At("items", 0, "backlog").Int() == 0
 	})
