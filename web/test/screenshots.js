@@ -35,7 +35,10 @@ async function demoTour(server, page, shoot) {
   await otter.press('Back to the chat');
   await shoot('pinned');
   await otter.press('Chat details');
-  await otter.press('New link').then(() => shootDialog('group-details'));
+  await otter.press('New link');
+  const invitation = await otter.field('Invitation link').inputValue();
+  await shootDialog('group-details');
+  await otter.act('I’ll bring the map', 'Report').then(() => shootDialog('report'));
   await backToChats();
   await otter.field('Search chats').fill('map');
   await otter.chat('Heron').waitFor({ state: 'detached' });
@@ -69,6 +72,7 @@ async function demoTour(server, page, shoot) {
   await shoot('sign-in');
   await otter.signIn('newcomer');
   await shoot('empty');
+  await page.goto(invitation).then(() => shootDialog('invitation'));
 }
 
 /** Gives each of the console's screens something to show. */
