@@ -16,7 +16,7 @@ import (
 // content is what a request has in each of these fields that its operation takes, unless its entry says otherwise.
 var content = fields{
 	"text": prose(32 << 10), "draft": prose(32 << 10), "name": prose(1 << 10), "reason": prose(2 << 10),
-	"custom": object(16 << 10), "data": object(64 << 10), "avatar": draw(link), "device": "phone",
+	"custom": object(16 << 10), "data": object(64 << 10), "avatar": link, "device": "phone",
 	"mentions": several(100), "members": several(1999),
 	"limit": func(t *trial) any { return t.ask(500) },
 	"attachments": func(t *trial) any {
