@@ -75,3 +75,13 @@ func TestAWordHasABoundedNumberOfTerms(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func FuzzMatcher(f *testing.F) {
+	f.Add(`"a b*" 在吗 10.0.1`, "在吗？A bc 10.0.1.2")
+	f.Add(`"a a b`, "a a a")
+	f.Fuzz(func(t *testing.T, q, text string) {
+		if p := Parse(q); len(p) > 0 && p.Matcher().Matches(text) != plainlyMatches(p, text) {
+			t.Errorf("a plain scan disagrees on %q in %q", q, text)
+		}
+	})
+}
