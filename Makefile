@@ -1,4 +1,4 @@
-.PHONY: build dist generate fuzz test chaos short lint services services-stop
+.PHONY: build dist generate fuzz test test-long chaos short lint services services-stop
 
 # The server, as ./imserver.
 build:
@@ -16,6 +16,10 @@ generate:
 test:
 	@scripts/test
 
+# The same, with every test at full size on every store.
+test-long:
+	@IMSERVER_TEST_LONG=true scripts/test
+
 # The quick Go tests, which need no service.
 short:
 	go test -short ./...
@@ -23,7 +27,7 @@ short:
 # The long run of the fault suite, on a Cassandra of its own. CHAOS adds or overrides flags.
 chaos:
 	@scripts/install redis cassandra postgres
-	go test ./test/chaos -v -count=1 -timeout 3h -chaos.cassandras 1 -chaos.shards 16 -chaos.users 200 -chaos.rate 250 \
+	IMSERVER_TEST_LONG=true go test ./test/chaos -v -count=1 -timeout 3h -chaos.cassandras 1 -chaos.shards 16 -chaos.users 200 -chaos.rate 250 \
 		-chaos.messages 200000 -chaos.faults 50 -chaos.audience 100000 -chaos.kills 30 $(CHAOS)
 
 # Each fuzz target in turn, for FUZZTIME (2m).

@@ -107,6 +107,7 @@ func TestAProgramsOwnTokensWorkUnderAPrefixOnBothTransports(t *testing.T) {
 }
 
 func TestAProgramsKindReachesClientsOnTheSameCursor(t *testing.T) {
+	testenv.OnEveryStore(t)
 	type order struct {
 		Customer string `json:"customer"`
 	}

@@ -277,6 +277,7 @@ func TestARunningCountGivesEachMemberTheirUnread(t *testing.T) {
 }
 
 func TestNobodyUsesUpAnothersChangesOfRetention(t *testing.T) {
+	testenv.Slow(t)
 	for _, kind := range []conv.Kind{conv.Direct, conv.Group} {
 		c := newMeteredChat(t, kind, true)
 		if kind == conv.Group {

@@ -11,7 +11,6 @@ import (
 
 // Each example checks what it shows, so it only has to succeed.
 func TestEachExampleRunsInAModuleOfItsOwn(t *testing.T) {
-	const module = "github.com/imserver/imserver"
 	goTool := testenv.Program(t, "go")
 	root, err := filepath.Abs("..")
 	testenv.Must(t, err)
@@ -24,11 +23,8 @@ func TestEachExampleRunsInAModuleOfItsOwn(t *testing.T) {
 			dir, steps := filepath.Dir(main), [][]string{{"run", "."}}
 			if _, err := os.Stat(filepath.Join(dir, "go.mod")); err != nil { // so a copy is made into a module
 				source := os.DirFS(dir)
-				dir, steps = t.TempDir(), [][]string{
-					{"mod", "init", "example"},
-					{"mod", "edit", "-replace", module + "=" + root, "-require", module + "@v0.0.0"},
-					{"run", "-mod=mod", "."},
-				}
+				// In a workspace the server's packages come from the build cache. As a required module they would be compiled again.
+				dir, steps = t.TempDir(), [][]string{{"mod", "init", "example"}, {"work", "init", ".", root}, {"run", "."}}
 				testenv.Must(t, os.CopyFS(dir, source))
 			}
 			for _, args := range steps {

@@ -87,6 +87,7 @@ func TestALikeOfAMomentWritesAConstantAmount(t *testing.T) {
 }
 
 func TestAMomentsLikesStayRight(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, 100)
 	id, friends := r.post("ann", post.Moments, "hi"), r.friendsOf("ann", 90)
 	for _, friend := range friends[1:30] {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/user/account"
 )
 
@@ -61,6 +62,7 @@ func TestAMentionOfEveryoneReachesAllOfALargeChannel(t *testing.T) {
 }
 
 func TestTheBadgeFollowsTheTotal(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, change := range map[string]func(ann, ben *Client, conv string, await func(int)){
 		"leaving":  func(_, ben *Client, conv string, _ func(int)) { ben.Do("DELETE", conv+"/members/ben", nil) },

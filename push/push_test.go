@@ -18,6 +18,7 @@ func eachStore(t *testing.T, test func(*testing.T, *Server, *fakes)) {
 	for name, store := range map[string]func(testing.TB) Option{
 		"embedded": func(testing.TB) Option { return func(*Config) {} },
 		"sharded":  func(testing.TB) Option { return Sharded },
+		"postgres": OnPostgres,
 		"cluster":  Clustered,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -297,6 +298,7 @@ func TestAConnectedUserIsPushedAfterTheDelay(t *testing.T) {
 }
 
 func TestAProviderThatHangsHoldsUpNoOtherAndLosesNothingInARestart(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	f := newFakes(t)
 	s := Start(t, Sharded, f.option)

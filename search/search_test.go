@@ -34,8 +34,13 @@ func eachEngine(t *testing.T, test func(*testing.T, *Server)) {
 	t.Parallel()
 	t.Run("embedded", func(t *testing.T) { t.Parallel(); test(t, servertest.Start(t, engine("embedded"))) })
 	t.Run("sharded", func(t *testing.T) { t.Parallel(); test(t, servertest.Start(t, servertest.Sharded, engine("embedded"))) })
-	t.Run("cluster", func(t *testing.T) { t.Parallel(); test(t, servertest.Start(t, servertest.Clustered(t), openSearch(t))) })
+	t.Run("cluster", func(t *testing.T) {
+		testenv.LongVariant(t)
+		t.Parallel()
+		test(t, servertest.Start(t, servertest.Clustered(t), openSearch(t)))
+	})
 	t.Run("postgres", func(t *testing.T) {
+		testenv.LongVariant(t)
 		t.Parallel()
 		test(t, servertest.Start(t, servertest.ClusteredOnPostgres(t), func(c *servertest.Config) { c.Search = "postgres" }))
 	})
@@ -99,6 +104,7 @@ func messagePath(m servertest.Value) string {
 }
 
 func TestFindingMessagesAndPosts(t *testing.T) {
+	testenv.OnEveryStore(t)
 	eachEngine(t, func(t *testing.T, s *Server) {
 		ann, bob, cat := s.User("ann"), s.User("bob"), s.User("cat")
 		first := send(ann, "bob", "Crème brûlée tonight")

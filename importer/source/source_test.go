@@ -119,6 +119,7 @@ func TestStreamsFileAsLinesAndAsAnArray(t *testing.T) {
 }
 
 func TestALargeExportKeepsToTheServersLimits(t *testing.T) {
+	testenv.Slow(t)
 	const members, messages = maxGroupMembers + 1, 9000 // more than the sort holds in memory
 	var file bytes.Buffer
 	for i := range messages {

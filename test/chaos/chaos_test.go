@@ -96,6 +96,7 @@ func (d *deployment) endure(all func() []fault, enoughFaults int, enoughMessages
 }
 
 func TestARedisPrimaryLost(t *testing.T) {
+	testenv.Long(t)
 	d := newDeployment(t)
 	d.redis = testenv.StartRedisCluster(t, 3)[1]
 	d.addNodes("--redis", "redis://"+d.redis.Address)
@@ -117,6 +118,7 @@ func TestEmbeddedServerKilled(t *testing.T) {
 }
 
 func TestBroadcastWithANodeKilled(t *testing.T) {
+	testenv.Long(t)
 	d := startCluster(t)
 	d.crowd = gather(t, d)
 	ctx, admin, victim := t.Context(), d.nodes[0].admin, d.nodes[1]

@@ -34,6 +34,7 @@ func oldHistory() []byte {
 }
 
 func TestANodeKilledDuringAnImportAnArchivingAndAnErasure(t *testing.T) {
+	testenv.Long(t)
 	d, archive := newCluster(t), t.TempDir()
 	for _, n := range d.nodes {
 		n.flags = append(n.flags, "--archive", archive, "--archive-after", "100s")

@@ -22,6 +22,7 @@ import (
 )
 
 func TestPostgresPromotesAStandbyThatIsBehind(t *testing.T) {
+	testenv.Long(t)
 	d := newDeployment(t)
 	primary, standby := newDatabase(t), newDatabase(t)
 	primary.create()
@@ -43,6 +44,7 @@ func TestPostgresPromotesAStandbyThatIsBehind(t *testing.T) {
 
 // This follows the steps in docs/operations.md.
 func TestPostgresIsRestoredToAPointInTime(t *testing.T) {
+	testenv.Long(t)
 	d := newDeployment(t)
 	original, restored := newDatabase(t), newDatabase(t)
 	archive := original.home

@@ -74,6 +74,7 @@ func expectExit(t *testing.T, refusal string, arguments ...string) {
 }
 
 func TestNewNodesWaitForOlderOnesAndThenTakeOverUnderLoad(t *testing.T) {
+	testenv.Long(t)
 	d := startCluster(t)
 	d.crowd = gather(t, d)
 	d.crowd.awaitProgress()

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -21,6 +22,7 @@ type chatRun struct {
 }
 
 func TestRandomChatAgreesWithAModel(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		seed := uint64(len(t.Name())) // a different one for each store
 		t.Log("seed", seed)
@@ -35,7 +37,7 @@ func TestRandomChatAgreesWithAModel(t *testing.T) {
 			}
 			r.model.convs = append(r.model.convs, direct)
 		}
-		for round := range 4 {
+		for round := range testenv.Size(3, 4) {
 			r.createGroup()
 			for step := range 150 {
 				r.step(fmt.Sprint("text ", round, "-", step))

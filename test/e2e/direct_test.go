@@ -51,6 +51,7 @@ func sendMany(t *testing.T, socket *Socket, conv, prefix string, n int) {
 }
 
 func TestAMessageReachesEveryDevice(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob := s.User("alice"), s.User("bob")
 		phone, laptop, bobs := alice.Connect(""), alice.Connect(""), bob.Connect("")
@@ -80,6 +81,7 @@ func TestCustomComesBackAsSent(t *testing.T) {
 }
 
 func TestConcurrentPipelinedSendersShareOneOrder(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		const conv, senders, each = "conv:alice:bob", 4, 150 // past the first bucket
 		users := []*Client{s.User("alice"), s.User("bob")}
@@ -113,6 +115,7 @@ func TestConcurrentPipelinedSendersShareOneOrder(t *testing.T) {
 }
 
 func TestAResendMakesNothingNewEvenAfterARestart(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob, request := s.User("alice"), s.User("bob"), M{"to": "bob", "client_id": "c1", "text": "once"}
 		first := alice.Post("/v1/messages", request)

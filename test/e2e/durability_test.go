@@ -48,6 +48,7 @@ func numbered(conv string, i int) M {
 }
 
 func TestPowerLossLosesNothingThatWasAcknowledgedOrShown(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const seed, perLife = 7, 120
 	t.Log("seed", seed)

@@ -139,17 +139,18 @@ func newestFirst(posts []Value) []Value {
 func TestInboxWritesFollowTheCostModel(t *testing.T) {
 	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
-		importFans(s, "hot", 1000)
+		fans := testenv.Size(150, 1000)
+		importFans(s, "hot", fans)
 		importFans(s, "ordinary", 10)
 		importLines(s, 1, func(int) string { return `{"user":"never reads","follows":"ordinary"}` })
-		for i := range 1000 {
+		for i := range fans {
 			actingAs(s, fmt.Sprint("fan", i)).Get("/v1/feeds/home")
 		}
 		var all, hots []string
 		for _, mode := range []struct {
 			name   string
 			writes int
-		}{{"pull", 0}, {"push", 2020}, {"auto", 20}} {
+		}{{"pull", 0}, {"push", 2 * (fans + 10)}, {"auto", 20}} {
 			before := feedCounter(t, s, "writes")
 			for i, author := range []string{"hot", "ordinary", "hot", "ordinary"} {
 				s.Admin().Do("PUT", "/v1/admin/users/"+author, M{"feed_mode": mode.name})
@@ -165,21 +166,22 @@ func TestInboxWritesFollowTheCostModel(t *testing.T) {
 			}
 			awaitTexts(t, actingAs(s, "fan0"), "/v1/feeds/home", all...)
 		}
-		for i := range 1000 {
+		for i := range fans {
 			want := hots
 			if i < 10 {
 				want = all
 			}
 			expectTexts(t, actingAs(s, fmt.Sprint("fan", i)), "/v1/feeds/home", want...)
 		}
-		if rebuilds := feedCounter(t, s, "rebuilds"); rebuilds != 1000 {
-			t.Errorf("1,000 readers took %d rebuilds", rebuilds)
+		if rebuilds := feedCounter(t, s, "rebuilds"); rebuilds != fans {
+			t.Errorf("%d readers took %d rebuilds", fans, rebuilds)
 		}
 		expectTexts(t, actingAs(s, "never reads"), "/v1/feeds/home", slices.DeleteFunc(all, func(text string) bool { return slices.Contains(hots, text) })...)
 	}, hotFollowers(100))
 }
 
 func TestPagingReachesTheFirstPostWhilePostsArrive(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		reader, pushed, pulled := s.User("reader"), s.User("pushed"), s.User("pulled")
 		follow(reader, pushed)
@@ -209,6 +211,7 @@ func TestPagingReachesTheFirstPostWhilePostsArrive(t *testing.T) {
 }
 
 func TestMassDeletionGivesShortPages(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t)
 	reader, author := s.User("reader"), s.User("author")
@@ -229,6 +232,7 @@ func TestMassDeletionGivesShortPages(t *testing.T) {
 }
 
 func TestAPageOfLargePostsStopsAtAMebibyte(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	author := Start(t).User("author")
 	for range 40 {
@@ -409,6 +413,7 @@ func TestPostsCommentsAndFriendsHaveWebhooks(t *testing.T) {
 }
 
 func TestDeletingAPostErasesItsLikesAndComments(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	var store timeline.Store
 	s := Start(t, func(c *Config) {

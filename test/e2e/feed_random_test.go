@@ -121,7 +121,7 @@ func (r *feedRun) run() {
 		r.users = append(r.users, r.s.User(id))
 	}
 	r.s.Admin().Do("PUT", "/v1/admin/rankings/model", M{"score": modelFormula})
-	for round := range 5 {
+	for round := range testenv.Size(3, 5) {
 		for range 50 {
 			r.step()
 		}

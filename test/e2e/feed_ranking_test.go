@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 func TestRankedPagesNeitherRepeatNorSkipWhileScoresChange(t *testing.T) {
@@ -45,6 +46,7 @@ func TestRankedPagesNeitherRepeatNorSkipWhileScoresChange(t *testing.T) {
 }
 
 func TestTheAdminKeepsRankingsAndSeesTheirInputs(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		admin, alice, bob, cy := s.Admin(), s.User("alice"), s.User("bob"), s.User("cy")
 		if message := admin.Fails("invalid", "PUT", "/v1/admin/rankings/mine", M{"score": "1 + lykes"}); !strings.Contains(message, "(1:5)") {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 func repost(c *Client, of string) Value {
@@ -15,6 +16,7 @@ func repost(c *Client, of string) Value {
 }
 
 func TestARepostShowsOnlyWhatItsReaderMaySee(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob, cy, reader := s.User("alice"), s.User("bob"), s.User("cy"), s.User("reader")
 		follow(reader, bob)
@@ -56,6 +58,7 @@ func TestARepostShowsOnlyWhatItsReaderMaySee(t *testing.T) {
 }
 
 func TestHashtagsAndBatchesListWhatMayBeSeen(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob, reader := s.User("alice"), s.User("bob"), s.User("reader")
 		befriend(alice, reader)
@@ -116,6 +119,7 @@ func TestMentionsReachOnlyThoseWhoMaySee(t *testing.T) {
 }
 
 func TestActivityIsGroupedAndFollowsWhatIsTakenBack(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice := s.User("alice")
 		post := publish(alice, "home", "hello")

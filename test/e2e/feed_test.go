@@ -48,6 +48,7 @@ func awaitTexts(t *testing.T, c *Client, path string, want ...string) {
 }
 
 func TestAPostIsMadeOnceEditedAndDeleted(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob := s.User(`a"l\ice`), s.User("bob")
 		draft := `{"feed":"home","client_id":"c1","text":"<b>早</b>","custom":{"n":12345678901234567890},"attachments":[{"url":"https://example.com/a.png"}]}`
@@ -169,6 +170,7 @@ func TestAMomentReachesOnlyItsAudience(t *testing.T) {
 }
 
 func TestLikesAndCommentsOnAMomentStayAmongFriends(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob, cy := s.User("alice"), s.User("bob"), s.User("cy")
 		befriend(alice, bob)
@@ -255,6 +257,7 @@ func TestAuthorsHearOfActivityUntilItIsHidden(t *testing.T) {
 }
 
 func TestNewPostsArePushedAndCountedWhetherPushedOrPulled(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		reader, star, ordinary := s.User("reader"), s.User("star"), s.User("ordinary")
 		follow(reader, star)

@@ -125,6 +125,7 @@ func checkLargestFile(t *testing.T, s *Server, spooled, stored func() int64) {
 }
 
 func TestFilesInADirectory(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		dir := t.TempDir()
 		s.Restart(filesIn(dir))
@@ -133,6 +134,7 @@ func TestFilesInADirectory(t *testing.T) {
 }
 
 func TestTheLargestFileIsStreamed(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir := t.TempDir()
 	stored := func() int64 { return bytesUnder(dir) }

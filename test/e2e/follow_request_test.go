@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 func setFollows(c *Client, setting string) {
@@ -16,6 +17,7 @@ func setFollows(c *Client, setting string) {
 }
 
 func TestAFollowRequestWaitsForItsAnswer(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, bob := s.User("ann"), s.User("bob")
 		const followAnn, answer = "/v1/users/ann/follow", "/v1/followers/bob"
@@ -115,6 +117,7 @@ func TestAPrivateAccountIsForItsFollowers(t *testing.T) {
 }
 
 func TestFollowRequestsAreBounded(t *testing.T) {
+	testenv.Slow(t)
 	s := Start(t, func(c *Config) { c.Control.Privacy.Follows = "request" })
 	star, eager := s.User("star"), s.User("eager")
 	const limit = 5000

@@ -103,6 +103,7 @@ func TestANewcomerSeesNothingEarlierAndAFormerMemberNothingAtAll(t *testing.T) {
 }
 
 func TestRecalledTextArrivesByNoRoute(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob := s.User("alice"), s.User("bob")
 		request := M{"to": "bob", "client_id": "c", "text": "OOPS", "custom": M{"a": "OOPS"}, "attachments": []M{{"url": "https://example.com/OOPS"}}}
@@ -163,6 +164,7 @@ func TestAQueuedPushDoesNotCarryWhatWasHiddenMeanwhile(t *testing.T) {
 }
 
 func TestMarkingAGroupReadTellsOnlyTheReader(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		var members []*Client
 		var ids []string
@@ -199,6 +201,7 @@ func TestAFirstLoginListsWithoutDownloadingHistory(t *testing.T) {
 }
 
 func TestTypingReachesTheOthersAndIsNotStored(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob := s.User("alice"), s.User("bob")
 		socket := bob.Connect("")
@@ -209,6 +212,7 @@ func TestTypingReachesTheOthersAndIsNotStored(t *testing.T) {
 }
 
 func TestGroupAndReactionLimits(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t)
 	var ids []string

@@ -311,6 +311,7 @@ func (p twoProviders) expectOnly(s *Server, provider, user string) {
 }
 
 func TestAUserBelongsToOneProvider(t *testing.T) {
+	testenv.OnEveryStore(t)
 	p := newTwoProviders(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		p := twoProviders{t, p.keys, p.urls}

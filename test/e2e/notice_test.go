@@ -50,6 +50,7 @@ func notify(t *testing.T, s *Server, title string, users ...string) string {
 }
 
 func TestTagsCountTheirMembers(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		admin, path := s.Admin(), Path("/v1/admin/tags/%s/users", "a/b 张")
 		s.User("alice")
@@ -82,6 +83,7 @@ func TestTagsCountTheirMembers(t *testing.T) {
 }
 
 func TestATagListWithALateFaultChangesNothing(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t)
 	var list strings.Builder
@@ -105,6 +107,7 @@ func crowdedUsers(n int) (users []string) {
 }
 
 func TestABroadcastReachesItsAudienceOnce(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		const seed = 7
 		random, users, admin := rand.New(rand.NewPCG(seed, 0)), crowdedUsers(1500), s.Admin()
@@ -182,6 +185,7 @@ func TestBadBroadcastsAreRefused(t *testing.T) {
 }
 
 func TestNoticesAreReadOnEveryDevice(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob := s.User("alice"), s.User("bob")
 		socket := alice.Connect("")
@@ -211,6 +215,7 @@ func TestNoticesAreReadOnEveryDevice(t *testing.T) {
 }
 
 func TestAWithdrawalHidesAtOnceAndTellsOnlyWhoReceived(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		admin, users := s.Admin(), crowdedUsers(1500)
 		uploadTagList(s, "crowd?create=true", strings.Join(users, "\n"))
@@ -235,6 +240,7 @@ func TestAWithdrawalHidesAtOnceAndTellsOnlyWhoReceived(t *testing.T) {
 }
 
 func TestARunningBroadcastOutlivesItsTags(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		admin, users := s.Admin(), crowdedUsers(3000)
 		uploadTagList(s, "crowd?create=true", strings.Join(users, "\n"))

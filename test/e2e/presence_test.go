@@ -16,6 +16,7 @@ func showPresence(user *Client, viewer string) {
 }
 
 func TestAUserIsOnlineUntilTheirLastDeviceLeaves(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob, marker := s.User("alice"), s.User("bob"), s.User("marker")
 		showPresence(bob, "alice")

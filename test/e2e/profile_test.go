@@ -8,6 +8,7 @@ import (
 	"time"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 // otherNode returns the second node of a cluster, or the only one.
@@ -19,6 +20,7 @@ func otherNode(s *Server) *Server {
 }
 
 func TestProfilesAreUpdatedFieldByField(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		admin, bob, path := s.Admin(), s.User("bob"), Path("/v1/admin/users/%s", "a/张")
 		const custom = `{"n":12345678901234567890}`
@@ -44,6 +46,7 @@ func TestProfilesAreUpdatedFieldByField(t *testing.T) {
 }
 
 func TestALongListOfUsersComesInPages(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s, path := Start(t), "/v1/users?limit=500"
 	for i := range 100 {
@@ -57,6 +60,7 @@ func TestALongListOfUsersComesInPages(t *testing.T) {
 }
 
 func TestABanClosesConnectionsOnEveryNode(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice := s.User("alice")
 		here, there := alice.Connect(""), otherNode(s).User("alice").Connect("")

@@ -92,6 +92,7 @@ func TestAFriendshipTakesBothSides(t *testing.T) {
 }
 
 func TestABlockEndsFollowsAndFriendshipBothWays(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		alice, bob := s.User("alice"), s.User("bob")
 		s.Admin().Post("/v1/admin/import", `{"user":"alice","friend":"bob"}

@@ -73,6 +73,7 @@ func TestConnectComesFirstAndInTime(t *testing.T) {
 }
 
 func TestNoSyncPushOvertakesTheReplyToConnect(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t)
 	for i := range 40 {

@@ -17,6 +17,7 @@ type keptSpans struct{ *tracetest.InMemoryExporter }
 func (keptSpans) Shutdown(context.Context) error { return nil }
 
 func TestATraceFollowsAMessageToEachSocket(t *testing.T) {
+	testenv.OnEveryStore(t)
 	testenv.Slow(t)
 	exporter := func(c *servertest.Config) { c.Traces, c.TraceShare = keptSpans{tracetest.NewInMemoryExporter()}, 1 }
 	servertest.EachStore(t, func(t *testing.T, s *servertest.Server) {

@@ -89,6 +89,7 @@ func TestATokenGivesTeamsOnlyToTheUserItCreates(t *testing.T) {
 }
 
 func TestTheDirectoryCompletesNamesAsSearchFoldsThem(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		long := strings.Repeat("é", 40)
 		for id, name := range map[string]string{"U1": "Zoë O'Neil-Zorn", "u2": "王小明", "u3": long + "a", "u4": long + "b"} {
@@ -141,7 +142,7 @@ func TestTheDirectoriesAgreeWithAPlainModel(t *testing.T) {
 			viewers, users[id] = append(viewers, s.User(id)), modelUser{teams: teams}
 			admin.Do("PUT", "/v1/admin/users/"+id, M{"teams": teams})
 		}
-		for range 3 {
+		for range testenv.Size(2, 3) {
 			for range 30 {
 				id := fmt.Sprint("u", random.IntN(40))
 				u := modelUser{names[random.IntN(len(names))], choices[random.IntN(len(choices))], users[id].discoverable}
@@ -197,6 +198,7 @@ func TestTheDirectoryShowsNobodyAcrossABlock(t *testing.T) {
 }
 
 func TestThePoolsDirectoryFollowsTheServersSettings(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		const directory = "/v1/directory/users"
 		undecided := s.User("undecided")
@@ -246,6 +248,7 @@ func importTeam(t *testing.T, s *Server, users []string, teams ...string) {
 }
 
 func TestABroadcastReachesTeams(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		users, admin := crowdedUsers(700), s.Admin()
 		importTeam(t, s, users[:600], "red")
@@ -264,6 +267,7 @@ func TestABroadcastReachesTeams(t *testing.T) {
 }
 
 func TestDeletingATeamTakesItFromItsUsersThroughARestart(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		admin := s.Admin()
 		importTeam(t, s, crowdedUsers(300), "red")

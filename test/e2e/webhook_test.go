@@ -88,6 +88,7 @@ func TestAWebhookSaysWhomToNotify(t *testing.T) {
 }
 
 func TestAWebhookIsRetriedAcrossARestartWithoutRecalledText(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		receiver := receiveWebhooks(t, s)
 		receiver.down.Store(true)

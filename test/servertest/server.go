@@ -111,7 +111,8 @@ func ClusteredOnPostgres(t testing.TB) Option {
 	}
 }
 
-// EachStore runs a test on each way of storing, side by side.
+// EachStore runs a test on each way of storing, side by side. PostgreSQL and Cassandra are left to
+// "make test-long", unless the test has called testenv.OnEveryStore.
 func EachStore(t *testing.T, test func(t *testing.T, s *Server), options ...Option) {
 	t.Helper()
 	t.Parallel()
@@ -125,10 +126,12 @@ func EachStore(t *testing.T, test func(t *testing.T, s *Server), options ...Opti
 		test(t, Start(t, append([]Option{Sharded}, options...)...))
 	})
 	t.Run("postgres", func(t *testing.T) {
+		testenv.LongVariant(t)
 		t.Parallel()
 		test(t, Start(t, append([]Option{OnPostgres(t)}, options...)...))
 	})
 	t.Run("cluster", func(t *testing.T) {
+		testenv.LongVariant(t)
 		t.Parallel()
 		test(t, Start(t, append([]Option{Clustered(t)}, options...)...))
 	})

@@ -79,6 +79,7 @@ func expectHistory(t testing.TB, reader *Client, want []Value) {
 }
 
 func TestArchivedMessagesAreReadAndChangedAsBefore(t *testing.T) {
+	testenv.OnEveryStore(t)
 	testenv.Slow(t)
 	eachStore(t, func(t *testing.T, d *deployment) {
 		dir := t.TempDir()
@@ -113,6 +114,7 @@ func TestArchivedMessagesAreReadAndChangedAsBefore(t *testing.T) {
 }
 
 func TestWithTheArchiveAwayOnlyOldPagesFail(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	d, dir := start(t, earlier(2*time.Hour)), t.TempDir()
 	ann, bob, history := d.archive("file://" + filepath.ToSlash(dir))
@@ -209,6 +211,7 @@ func TestAnArchiveInABucket(t *testing.T) {
 }
 
 func TestARestoredServerSweepsTheObjectsThatItNoLongerKnows(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s3, dir := testenv.StartS3(t), t.TempDir()
 	for place, count := range map[string]func() int{

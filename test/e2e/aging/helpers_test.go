@@ -48,7 +48,14 @@ func eachStore(t *testing.T, test func(*testing.T, *deployment), options ...Opti
 		t.Parallel()
 		test(t, start(t, append(options, func(c *Config) { c.Search = "embedded" })...))
 	})
+	t.Run("postgres", func(t *testing.T) {
+		testenv.LongVariant(t)
+		t.Parallel()
+		uploads := t.TempDir()
+		test(t, start(t, append(options, OnPostgres(t), func(c *Config) { c.Files = uploads })...))
+	})
 	t.Run("cluster", func(t *testing.T) {
+		testenv.LongVariant(t)
 		t.Parallel()
 		test(t, start(t, append(options, onCassandra(t))...))
 	})

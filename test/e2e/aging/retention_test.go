@@ -114,6 +114,7 @@ func TestExpiredMessagesAreHiddenButNotDroppedWhileTheClockIsInDoubt(t *testing.
 }
 
 func TestMessagesDisappearFromAmongThoseThatStay(t *testing.T) {
+	testenv.OnEveryStore(t)
 	testenv.Slow(t)
 	eachStore(t, func(t *testing.T, d *deployment) {
 		p := newPast(d)
@@ -255,6 +256,7 @@ func TestAThreadOutlivesItsParentsExpiry(t *testing.T) {
 }
 
 func TestAnExpiredMessageThatIsStillStoredIsNeitherExportedNorSentAgain(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	d := start(t, earlier(48*time.Hour)) // so that nothing is dropped
 	ann, bob := d.User("ann"), d.User("bob")

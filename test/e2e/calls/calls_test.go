@@ -51,6 +51,7 @@ func awaitEnd(socket *Socket) Value {
 }
 
 func TestACall(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, ben, cat := s.User("ann"), s.User("ben"), s.User("cat")
 		phone, laptop, caller := ben.Connect("now"), cmp.Or(s.Peer, s).Bearer(ben.Token).Connect("now"), ann.Connect("now")

@@ -185,6 +185,7 @@ func (p *powerCut) restart(s *Server) {
 
 // TestCallsKeepToTheModel has the devices of a few users race, and cuts the power in the middle of their starts.
 func TestCallsKeepToTheModel(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	t.Logf("-calls.seed %d", *seed)
 	random, power, m := rand.New(rand.NewPCG(*seed, 0)), &powerCut{}, model{}

@@ -40,6 +40,7 @@ func elsewhere(s *Server, user string) *Client {
 }
 
 func TestAChannelIsPushedToItsConnectedMembersAndNoOthers(t *testing.T) {
+	testenv.OnEveryStore(t)
 	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, bob, cho := s.User("ann"), elsewhere(s, "bob"), s.User("cho")
@@ -113,6 +114,7 @@ func TestAChannelsSyncWaitsAndItsMembersChangeInBulk(t *testing.T) {
 }
 
 func TestAnInvitationForFiveAdmitsFive(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, bob := s.User("ann"), s.User("bob")
 		club := create(ann, "group", M{"invite": "members"}, "bob")
@@ -155,6 +157,7 @@ func TestAnInvitationForFiveAdmitsFive(t *testing.T) {
 }
 
 func TestAStreamIsDurablePartByPart(t *testing.T) {
+	testenv.OnEveryStore(t)
 	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		bot, bob := s.User("bot"), elsewhere(s, "bob")

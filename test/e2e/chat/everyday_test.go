@@ -11,6 +11,7 @@ import (
 )
 
 func TestEverydayChatOnEachStore(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		for _, part := range []func(*testing.T, *Server){snoozes, drafts, mentionsOfAll, filesAndLinks, receipts, followedThreads} {
 			part(t, s)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestAThreadReachesOnlyItsFollowers(t *testing.T) {
+	testenv.OnEveryStore(t)
 	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, bob, cho, dev := s.User("ann"), s.User("bob"), s.User("cho"), s.User("dev")
@@ -51,6 +52,7 @@ func TestAThreadReachesOnlyItsFollowers(t *testing.T) {
 }
 
 func TestAdminsMuteBanAndAnswerRequests(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, bob, cho := s.User("ann"), s.User("bob"), s.User("cho")
 		for _, kind := range []string{"group", "channel"} {
@@ -221,6 +223,7 @@ func TestOneCreatorsGroupsSpreadOverTheWriters(t *testing.T) {
 }
 
 func TestAPagesByteLimitCountsItsUsers(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t)
 	ann, ids := s.User("ann"), crowd(s, 500)

@@ -89,6 +89,7 @@ func TestALargeGroupIsToldOfManyChangesInFewUpdates(t *testing.T) {
 }
 
 func TestALongListPagesInOrderFromItsIndex(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		random, ann := rand.New(rand.NewPCG(7, 8)), s.User("ann")
 		var order []room // the latest first

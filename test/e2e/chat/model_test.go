@@ -71,7 +71,7 @@ func TestEveryReadAgreesWithAModelUnderJoinsRemovalsSettingsAndHiding(t *testing
 			}
 			models = append(models, m)
 		}
-		for round := range 3 {
+		for round := range testenv.Size(2, 3) {
 			for step := range 130 {
 				r.step(pick(r, models...), pick(r, r.users...), fmt.Sprint("text ", round, "-", step))
 			}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 // device keeps what a client would make of its user's sync.
@@ -100,6 +101,8 @@ func listOf(user *Client) (lines []string) {
 // Three users do the same and are done the same to. One stays connected, one looks in now and then on two
 // devices, and one reads nothing until the end.
 func TestBeingAwayChangesNothingThatAUserEndsUpWith(t *testing.T) {
+	testenv.Slow(t)
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		const seed = 1
 		t.Log("seed", seed)

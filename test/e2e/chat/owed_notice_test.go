@@ -30,6 +30,7 @@ func broadcast(t *testing.T, s *Server, audience M) (id string) {
 var tagged = M{"tags": []string{"tagged"}}
 
 func TestABroadcastIsOwedToItsAudienceAsItWas(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		users := tagNeighbours(s)
 		connected, leaves, named, erased, joins := s.User(users[0]), s.User(users[1]), s.User(users[2]), users[3], s.User(users[19])

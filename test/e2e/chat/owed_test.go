@@ -112,6 +112,7 @@ func TestTheRollIsCalledAgainAndOnlyTheConnectedAnswer(t *testing.T) {
 }
 
 func TestDevicesThatReturnTogetherGetEachEventOnceThoughCommitsFail(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	var faults atomic.Int32
 	s := Start(t, Sharded, rollCalls(1, 0), onCommit(func(writes []timeline.Write) storetest.Fault {
@@ -187,6 +188,7 @@ func TestOneWhoWasRemovedWhileAwayGetsNothingOfTheGroup(t *testing.T) {
 }
 
 func TestALongListPutsWhatIsOwedInItsPlace(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t, rollCalls(1, 0))
 	ann, ben := s.User("ann"), s.User("ben")

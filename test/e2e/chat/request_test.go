@@ -40,6 +40,8 @@ func eventTypes(s *Server, user *Client) (types []string) {
 }
 
 func TestARequestIsKeptApartUntilItIsAccepted(t *testing.T) {
+	testenv.Slow(t)
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, bob := s.User("ann"), withPrivacy(s, "bob", "messages", "request")
 		annBob.say(ann, "hello", "bob")
@@ -79,6 +81,7 @@ func TestARequestIsKeptApartUntilItIsAccepted(t *testing.T) {
 }
 
 func TestAStrangerHasThreeMessagesAndNoWayRound(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, bob := s.User("ann"), withPrivacy(s, "bob", "messages", "request")
 		retention := M{"settings": M{"retention_seconds": 1000}}
@@ -174,6 +177,7 @@ func TestOnlyAStrangersNewChatIsARequest(t *testing.T) {
 }
 
 func TestRequestsInAListWithAnIndex(t *testing.T) {
+	testenv.Slow(t)
 	s := Start(t)
 	bob := withPrivacy(s, "bob", "messages", "request")
 	for _, id := range crowd(s, 120) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 // actingAs returns the admin key, acting as a user who exists.
@@ -109,6 +110,7 @@ func TestTheLimitCountsEachStrangerOnce(t *testing.T) {
 }
 
 func TestTheLimitHoldsForSendsAtOnceOnEveryNode(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		nodes := []*Client{s.User("ann"), cmp.Or(s.Peer, s).User("ann")}
 		var sent, limited atomic.Int32

@@ -63,6 +63,7 @@ func (r room) isAbsentFor(t *testing.T, user *Client) {
 }
 
 func TestAConversationIsOfOneTeam(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, both, bot := teamUser(s, "ann", "a"), teamUser(s, "both", "a", "b"), teamUser(s, "bot", "*")
 		bea, pat := teamUser(s, "bea", "b"), teamUser(s, "pat")
@@ -160,6 +161,8 @@ func holdEvictions(t *testing.T, s *Server) (release func()) {
 }
 
 func TestLeavingATeamEndsAllAccessAtOnce(t *testing.T) {
+	testenv.Slow(t)
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		release := holdEvictions(t, s)
 		ann, bob := teamUser(s, "ann", "a", "b"), teamUser(s, "bob", "a", "b")
@@ -244,6 +247,7 @@ func TestARemovalFromATeamThatRacesWithBeingAddedWins(t *testing.T) {
 }
 
 func TestDeletingATeamDeletesItsConversations(t *testing.T) {
+	testenv.Slow(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, bea := teamUser(s, "ann", "a"), teamUser(s, "bea", "b")
 		rooms, other := []room{create(ann, "channel", M{"listed": true})}, create(bea, "group", nil)
@@ -304,6 +308,7 @@ func TestAPageOfTheDirectoryReadsABoundedNumberOfNames(t *testing.T) {
 }
 
 func TestTheDirectoryOfConversations(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, both, bot, pat := teamUser(s, "ann", "a"), teamUser(s, "both", "a", "b"), teamUser(s, "bot", "*"), teamUser(s, "pat")
 		listed := func(team, name string) room {

@@ -17,6 +17,7 @@ import (
 )
 
 func TestWhatIsDoneWithTheAdminKeyIsRecorded(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		admin, alice := s.Admin(), s.User("alice")
 		actingAs(s, "alice").Post("/v1/messages", M{"to": "alice", "text": "unrecorded"})

@@ -63,6 +63,7 @@ func TestEachRoleMayCallItsOwnOperationsAndNoOthers(t *testing.T) {
 }
 
 func TestAKeyIsShownOnceAndRevokedOnEveryNodeAtOnce(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		other := s
 		if s.Peer != nil {

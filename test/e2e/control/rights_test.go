@@ -50,6 +50,7 @@ func forbidden(t *testing.T, op api.Operation, user *Client, socket *Socket) boo
 }
 
 func TestEveryOperationHeedsATokensRights(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t)
 	table := usersOperations(s)

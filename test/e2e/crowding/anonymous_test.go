@@ -139,6 +139,7 @@ func liveBytes() int64 {
 
 // It measures the heap, so it runs beside no other test.
 func TestAllWhoHaveNotAuthenticatedShareOneBudget(t *testing.T) {
+	testenv.Slow(t)
 	for name, security := range map[string]Option{"plain": func(*Config) {}, "TLS": withTLS(t)} {
 		t.Run(name, func(t *testing.T) {
 			s := Start(t, patient, security, func(c *Config) { c.AdminListen = "127.0.0.1:0" })

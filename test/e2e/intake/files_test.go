@@ -37,6 +37,7 @@ func pathOf(message Value) string {
 }
 
 func TestAnAttachedFileGoesWithTheLastThingThatCarriesIt(t *testing.T) {
+	testenv.OnEveryStore(t)
 	testenv.Slow(t)
 	eachStore(t, func(t *testing.T, s *Server) {
 		ann, bob, admin := s.User("ann"), s.User("bob"), s.Admin()
@@ -90,6 +91,7 @@ func TestAnAttachedFileThatNothingCarriesGoesInTheEnd(t *testing.T) {
 }
 
 func TestAQuotaHoldsAgainstUploadsSideBySide(t *testing.T) {
+	testenv.OnEveryStore(t)
 	eachStore(t, func(t *testing.T, s *Server) {
 		ann, bytes := s.User("ann"), func(n int) string { return strings.Repeat("x", n) }
 		first := ann.Post("/v1/files", bytes(400))

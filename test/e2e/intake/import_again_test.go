@@ -12,6 +12,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 )
 
 func on(day int) string { return time.Date(2020, 1, day, 0, 0, 0, 0, time.UTC).Format(time.RFC3339) }
@@ -32,6 +33,7 @@ func keyedPath(s *Server, kind string) string {
 }
 
 func TestAnImportBringsEveryPartOfAConversation(t *testing.T) {
+	testenv.OnEveryStore(t)
 	eachStore(t, func(t *testing.T, s *Server) {
 		ann, bob, cat := s.User("ann"), s.User("bob"), s.User("cat")
 		for _, kind := range []string{"group", "channel"} {

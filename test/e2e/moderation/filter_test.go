@@ -56,6 +56,7 @@ func everyWrite(s *Server, text string) []write {
 }
 
 func TestAFilterRefusesOrMasksEveryText(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, writes := s.User("ann"), everyWrite(s, "so DÄRN")
 		putFilter(s, "rude", "refuse", "darn")

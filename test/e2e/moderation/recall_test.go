@@ -100,6 +100,7 @@ func TestTheAdminRecallsWhatAUserWroteSinceATime(t *testing.T) {
 }
 
 func TestUsersEraseThemselvesOnlyIfTheServerAllowsIt(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, bob, cat := s.User("ann"), s.User("bob"), s.User("cat")
 		ann.Post("/v1/messages", M{"to": "bob", "text": "goodbye"})

@@ -6,12 +6,14 @@ import (
 	"testing"
 
 	. "github.com/imserver/imserver/test/servertest"
+	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/webhook"
 )
 
 const reportsPath = "/v1/admin/reports"
 
 func TestAReportKeepsWhatItsReporterSawUntilItIsClosed(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		support := newReceiver(t, s, secretA)
 		s.Restart(func(c *Config) { c.Webhooks = []webhook.Endpoint{support.endpoint("support", "report.created")} })

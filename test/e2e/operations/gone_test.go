@@ -32,6 +32,7 @@ func TestGoneIsGone(t *testing.T) {
 		testGone(t, onDisk(t.TempDir()), func(c *Config) { c.Search = "embedded" })
 	})
 	t.Run("cluster", func(t *testing.T) {
+		testenv.Long(t)
 		t.Parallel()
 		testGone(t, onCassandra(t), func(c *Config) {
 			c.Cluster.Listen = "127.0.0.1:0"

@@ -36,6 +36,7 @@ func tally(voters int, votes []int, mine ...int) M {
 }
 
 func TestAPollCountsEachMembersLatestVote(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, ben, cat, dan := s.User("ann"), s.User("ben"), s.User("cat"), s.User("dan")
 		for _, kind := range []string{"group", "channel"} {

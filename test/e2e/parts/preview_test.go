@@ -87,6 +87,7 @@ func awaitPreviews(t *testing.T, s *Server) {
 }
 
 func TestPreviewsFollowTheLinksOfAMessageOrAPost(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		web, ann, ben := newSite(t), s.User("ann"), s.User("ben")
 		socket := ben.Connect("now")

@@ -27,6 +27,7 @@ func awaitSent(t *testing.T, user *Client) {
 }
 
 func TestAScheduledMessageIsSentWithAllThatItHas(t *testing.T) {
+	testenv.OnEveryStore(t)
 	EachStore(t, func(t *testing.T, s *Server) {
 		ann, ben := s.User("ann"), s.User("ben")
 		upload := func() string { return ann.Post("/v1/files?name=a", "bytes").At("url").Str() }

@@ -49,6 +49,7 @@ func TestLoginAndPageOnAStoreInUse(t *testing.T) {
 }
 
 func TestSamplesAreAddedOnce(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := Start(t, withDemo)
 	testenv.Must(t, demo.Seed(t.Context(), s.Server))
