@@ -5,7 +5,7 @@ import { Feed } from './feed.js';
 import { History } from './history.js';
 import { Profile } from './profile.js';
 import { Item, List } from './query.js';
-import { isPostOrComment, thingsIn } from './sift.js';
+import { isPostOrComment, thingsApartFrom, thingsIn } from './sift.js';
 
 /** @import {Context, Resource} from './resource.js' */
 
@@ -20,7 +20,7 @@ const REREAD_PAUSE_MS = 100;
  * copy begins stale, so it does not matter which tab saved it, or how long ago.
  */
 export class Cache {
-  /** @type {(things: any[]) => void} Hears of all that a resource holds, when that changes. */
+  /** @type {(things: any[]) => void} Hears of what a resource has begun to hold. */
   onHeld = () => {};
   #table;
   /** @type {Context} */
@@ -181,12 +181,12 @@ export class Cache {
   #changed(resource, before) {
     if (this.#closed) return;
     this.#saveSoon(resource);
-    if (!resource.getSnapshot().loaded) this.#cleared.add(resource);
-    const things = thingsIn(resource.getSnapshot());
-    this.onHeld(things);
+    const after = resource.getSnapshot();
+    if (!after.loaded) this.#cleared.add(resource);
+    this.onHeld(thingsApartFrom(after, before));
     // No event says that a post or a comment is gone. The only sign is that it has left one of the lists that had it.
-    const missing = new Set(thingsIn(before).filter(isPostOrComment).map(({ id }) => id));
-    for (const { id } of things) missing.delete(id);
+    const missing = new Set(thingsApartFrom(before, after).filter(isPostOrComment).map(({ id }) => id));
+    if (missing.size > 0) for (const { id } of thingsIn(after)) missing.delete(id);
     if (missing.size > 0) this.doubt(({ id }) => missing.has(id), resource);
   }
 

@@ -192,9 +192,13 @@ function withMessage(stretch, message) {
   const { items, hasEarlier, hasLater } = stretch;
   const tooEarly = hasEarlier && message.seq < items[0]?.seq;
   const tooLate = hasLater && !(message.seq <= items[items.length - 1]?.seq);
-  const held = items.find(({ seq }) => seq === message.seq);
+  // From the end, where most news is.
+  const place = items.findLastIndex(({ seq }) => seq < message.seq) + 1;
+  const held = items[place]?.seq === message.seq && items[place];
   // A stream's end has the version of its last part.
   const outdated = held && (held.streaming ? held.version > message.version : held.version >= message.version);
   if (tooEarly || tooLate || outdated) return stretch;
-  return { ...stretch, items: [...items.filter(({ seq }) => seq < message.seq), message, ...items.filter(({ seq }) => seq > message.seq)] };
+  const changed = items.slice();
+  changed.splice(place, held ? 1 : 0, message);
+  return { ...stretch, items: changed };
 }

@@ -97,7 +97,7 @@ export class Resource extends Observable {
     /** @type {T & Status} */
     let after = { ...before, ...fields, loaded: true, error: undefined };
     for (const rule of this.#purgedDuringRead ?? []) after = this.sifted(after, rule);
-    if (JSON.stringify(after) !== JSON.stringify(before)) this.#change(after);
+    if (!isSame(before, after)) this.#change(after);
   }
 
   /**
@@ -124,4 +124,17 @@ export class Resource extends Observable {
     this.set(snapshot);
     this.context.changed(this, before);
   }
+}
+
+/**
+ * Whether two snapshots say the same. It does not look inside the items that they share, which after an event is nearly all.
+ * @param {Record<string, any>} a
+ * @param {Record<string, any>} b
+ */
+function isSame(a, b) {
+  const isEqual = (/** @type {unknown} */ x, /** @type {unknown} */ y) => x === y || JSON.stringify(x) === JSON.stringify(y);
+  return Object.keys({ ...a, ...b }).every((field) => {
+    const [x, y] = [a[field], b[field]];
+    return Array.isArray(x) && Array.isArray(y) ? x.length === y.length && x.every((item, i) => isEqual(item, y[i])) : isEqual(x, y);
+  });
 }

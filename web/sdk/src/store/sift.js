@@ -55,3 +55,20 @@ export function thingsIn(snapshot) {
   sift(snapshot, (thing) => (things.push(thing), thing));
   return things;
 }
+
+/**
+ * What is inside one snapshot, less the items that another shares with it at the start and the end of each list.
+ * @param {Record<string, any>} snapshot
+ * @param {Record<string, any>} other
+ */
+export function thingsApartFrom(snapshot, other) {
+  const apart = NESTED.map((field) => {
+    const [own, theirs] = [snapshot[field], other[field]];
+    if (!Array.isArray(own) || !Array.isArray(theirs)) return [field, own];
+    let [start, end] = [0, own.length];
+    while (start < end && own[start] === theirs[start]) start++;
+    while (start < end && own[end - 1] === theirs[end - 1 - own.length + theirs.length]) end--;
+    return [field, own.slice(start, end)];
+  });
+  return thingsIn(Object.fromEntries(apart));
+}

@@ -364,12 +364,15 @@ export class Store {
     const { items, archived, requests } = this.#conversations.getSnapshot();
     const byConv = new Map([...items, ...archived, ...requests].map((conversation) => [conversation.conv, conversation]));
     for (const history of this.#router.histories()) history.trim(byConv.get(history.data.conv)?.first_seq ?? 0);
-    for (const { conv, peer, unread, first_seq, last_seq, last_message } of byConv.values()) {
+    for (const { conv, unread, first_seq, last_message } of byConv.values()) {
       const trimmed = this.#trimmed.get(conv) ?? first_seq;
       this.#trimmed.set(conv, first_seq);
       if (first_seq > trimmed) this.#router.trim(conv, first_seq);
       // The count falls as each unread message expires, and only the messages say when that is.
       if (unread > 1 && last_message && this.#expiry.endOf(last_message) < Infinity) this.#loadOnce(conv);
+    }
+    // The mark that is raised last is sent first.
+    for (const { conv, peer, unread, last_seq } of [...byConv.values()].reverse()) {
       if (peer && unread > 0) this.#marks.raise('conversation.delivered', conv, last_seq);
     }
   }
