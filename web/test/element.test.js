@@ -7,7 +7,8 @@ import { join } from 'node:path';
 import { afterEach, before, describe, test } from 'node:test';
 import { seriousFindings } from './support/audit.js';
 import { FAKE_DEVICES } from './support/browser.js';
-import { connected } from './support/clients.js';
+import { connected, numbered } from './support/clients.js';
+import { embedChat } from './support/embed.js';
 import { demoStage, needsChromium } from './support/stage.js';
 import { until } from './support/until.js';
 
@@ -22,16 +23,10 @@ describe('<im-chat>', needsChromium, () => {
   const as = (user, method, path, body) => server.call(method, path, body, user);
   const change = (visitor, properties) => visitor.root.locator('im-chat').evaluate((chat, given) => void Object.assign(chat, given), properties);
 
-  /** The element is made before it is defined, in place of the demo, whose strict policy it has to meet. */
+  /** The element takes the place of the console, whose strict policy it has to meet. */
   async function embed(user, attributes) {
     const visitor = await stage.visit(`${server.url}/console`, { viewport: SIZES.desktop });
-    await visitor.page.evaluate(async ({ token, attributes }) => {
-      const chat = Object.assign(document.createElement('im-chat'), { token: async () => token, inviteLink: (code) => `https://app.invalid/${code}` });
-      for (const [name, value] of Object.entries(attributes)) chat.setAttribute(name, value);
-      chat.style.height = '100vh';
-      document.body.replaceChildren(chat);
-      await import('/sdk/src/ui/index.js');
-    }, { token: await server.token(user), attributes: { url: server.url, user, ...attributes } });
+    await embedChat(visitor.page, { url: server.url, user, ...attributes }, await server.token(user));
     return visitor;
   }
 
@@ -213,5 +208,86 @@ describe('<im-chat>', needsChromium, () => {
     await until(async () => (await as('ann', 'GET', `conversations/${club}`)).last_message.from === 'eve');
     const store = await chat.evaluateHandle((element) => [element.store, element.remove()][0]);
     await until(() => store.evaluate(({ client }) => client.state === 'closed'));
+  });
+
+  describe('with much loaded', () => {
+    const COUNT = 400;
+    let max, conv;
+    const frames = () => max.page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))));
+    const drawn = () => max.root.locator('.message[data-seq]').count();
+    const inView = (text) => max.message(text).evaluate((row) => {
+      const [own, box] = [row, row.closest('.history')].map((node) => node.getBoundingClientRect());
+      return own.top >= box.top && own.bottom <= box.bottom;
+    });
+    /** Scrolls to one end in steps. It returns the most rows that were drawn, and the furthest that a row strayed from where a step left it. */
+    const walk = (step) => max.root.locator('.history').evaluate(async (box, step) => {
+      const worst = { rows: 0, strayed: 0 };
+      for (;;) {
+        const before = box.scrollTop;
+        box.scrollTop += step;
+        if (box.scrollTop === before) return worst;
+        const row = [...box.querySelectorAll('.message')].find(({ offsetTop }) => offsetTop >= box.scrollTop);
+        const { top } = row.getBoundingClientRect();
+        await new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)));
+        worst.strayed = Math.max(worst.strayed, Math.abs(row.getBoundingClientRect().top - top));
+        worst.rows = Math.max(worst.rows, box.querySelectorAll('.message').length);
+      }
+    }, step);
+
+    before(async () => {
+      const old = { from: 'ann', created_at: '2020-01-01T12:00:00Z' };
+      await server.import([
+        ...numbered('pal', 60).map((from) => ({ ...old, message: 'hi', from, to: 'max', text: 'hi' })),
+        { group: 'long', name: 'Long', members: ['ann', 'max'] },
+        ...numbered('line', COUNT).map((id) => ({ ...old, message: id, group: 'long', text: `${id}.`, created_at: '2020-01-02T12:00:00Z' })),
+      ]);
+      await until(async () => (await as('max', 'GET', 'conversations?limit=100')).items.length === 61);
+      ({ conv } = (await as('max', 'GET', 'conversations?limit=100')).items.find(({ kind }) => kind === 'group'));
+      max = await embed('max');
+      await max.chat('Long').waitFor();
+      await max.root.locator('im-chat').evaluate(async ({ store }, conv) => {
+        const history = store.messages(conv);
+        await history.refresh();
+        while (history.getSnapshot().hasEarlier) await history.loadEarlier();
+      }, conv);
+    });
+
+    test('the list draws a page of chats, and more on scrolling', async () => {
+      const rows = max.root.locator('.chat-row');
+      assert.equal(await rows.count(), 50);
+      await rows.last().evaluate((row) => row.scrollIntoView());
+      await until(async () => (await rows.count()) === 61);
+    });
+
+    test('a history draws only the rows near the view, and scrolls through all without a jump', async () => {
+      await max.chat('Long').click();
+      assert.ok(await inView(`line ${COUNT - 1}.`));
+      assert.ok((await drawn()) < 100);
+      await max.message(`line ${COUNT - 1}.`).focus();
+      for (const [step, end] of [[-700, 'line 0.'], [700, `line ${COUNT - 1}.`]]) {
+        const { rows, strayed } = await walk(step);
+        assert.ok(rows < 260 && strayed <= 2, `${rows} rows were drawn, and one strayed ${strayed} px`);
+        assert.ok(await inView(end));
+        assert.equal(await max.message(end).getAttribute('aria-live'), 'off');
+        assert.equal(await max.root.locator('.message:focus').count(), 1);
+      }
+    });
+
+    test('a quote leads to a row that is not drawn, and the place is kept until the reader goes back', async () => {
+      const { seq } = (await as('max', 'GET', `conversations/${conv}/messages?limit=500`)).items.find(({ text }) => text === 'line 150.');
+      await as('ann', 'POST', 'messages', { conv, text: 'about that', reply_to: seq });
+      assert.equal(await max.message('about that').getAttribute('aria-live'), null);
+      await max.message('about that').locator('.quote').click();
+      await max.root.locator('.message:focus', { hasText: 'line 150.' }).waitFor();
+      await as('ann', 'POST', 'messages', { conv, text: 'meanwhile' });
+      await max.chat('Long').locator('.badge').waitFor();
+      await max.chat('pal 59').click();
+      await max.chat('Long').click();
+      await frames();
+      assert.deepEqual([await inView('line 150.'), await max.message('meanwhile').count(), await max.chat('Long').locator('.badge').count()], [true, 0, 1]);
+      await max.press('Go to the latest message');
+      await max.chat('Long').locator('.badge').waitFor(gone);
+      assert.ok(await inView('meanwhile'));
+    });
   });
 });

@@ -78,6 +78,14 @@ export class Server {
     return response.json();
   }
 
+  /** Imports lines of history. */
+  async import(lines) {
+    const body = lines.map((line) => JSON.stringify(line)).join('\n');
+    const response = await fetch(`${this.url}/v1/admin/import`, { method: 'POST', headers: { Authorization: `Bearer ${ADMIN_KEY}` }, body });
+    const answer = await response.json();
+    if (answer.imported !== lines.length) throw new Error(`the import answered ${JSON.stringify(answer)}`);
+  }
+
   async token(user, ttl_seconds = 3600) {
     return (await this.call('POST', 'admin/tokens', { user, ttl_seconds })).token;
   }

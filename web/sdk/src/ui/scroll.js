@@ -6,6 +6,7 @@ const NEAR_END_PX = 40;
  * @property {number} [seq] The row to come back to. Without one, the list opens at its end.
  * @property {number} offset How far below the top of the box that row is.
  * @property {boolean} atEnd The last row of all is in view.
+ * @property {number[]} [inView] The `seq` of the first and of the last row in view.
  */
 
 /**
@@ -18,14 +19,14 @@ export class Scroller {
   #hasEnd;
   #onMove;
   #observer = new ResizeObserver(() => this.settle());
-  /** @type {{end: number, row?: HTMLElement, rowTop: number} | undefined} As last measured. Undefined until the box is shown. */
+  /** @type {{end: number, scrollTop: number, row?: HTMLElement, rowTop: number} | undefined} As last measured. Undefined until the box is shown. */
   #last;
 
   /**
    * @param {HTMLElement} box Its one child holds the rows, which have `data-seq`.
    * @param {Position} position
    * @param {() => boolean} hasEnd Whether the rows go on to the last of all. The end of a page of them is not followed.
-   * @param {() => void} onMove Called when `position.atEnd` changes.
+   * @param {() => void} onMove Called when the position's `atEnd` or `inView` changes.
    */
   constructor(box, position, hasEnd, onMove) {
     this.#box = box;
@@ -43,6 +44,7 @@ export class Scroller {
 
   stop() {
     this.#observer.disconnect();
+    this.#position.atEnd = false;
   }
 
   /** Makes up for whatever has changed size since it was last called. */
@@ -60,7 +62,9 @@ export class Scroller {
     } else if (this.#position.atEnd && this.#hasEnd() && Math.min(last.end, end) - box.scrollTop < NEAR_END_PX) {
       if (end !== last.end) box.scrollTop = end;
     } else if (last.row?.isConnected && last.row.offsetTop !== last.rowTop) {
-      box.scrollTop += last.row.offsetTop - last.rowTop;
+      // When rows go, the browser has already pulled back a position that would be past the new end.
+      const wasPulledBack = last.scrollTop > end && end - box.scrollTop < 1;
+      box.scrollTop = (wasPulledBack ? last.scrollTop : box.scrollTop) + last.row.offsetTop - last.rowTop;
     }
     this.#measure();
   }
@@ -78,35 +82,30 @@ export class Scroller {
     const lastRow = this.#rowFrom(this.#content.lastElementChild, 'previousElementSibling');
     const row = this.#firstRow(({ offsetTop }) => offsetTop >= scrollTop) ?? lastRow;
     // With no rows yet, there is no place to keep.
-    this.#last = row && { end, row, rowTop: row.offsetTop };
+    this.#last = row && { end, scrollTop, row, rowTop: row.offsetTop };
     // One who leaves at the end comes back to the last row that they saw, with what has come since below it.
     const mark = atEnd ? lastRow : row;
     if (mark) Object.assign(this.#position, { seq: Number(mark.dataset.seq), offset: atEnd ? 0 : mark.offsetTop - scrollTop });
-    this.#report(atEnd);
-  }
-
-  /** @param {boolean} atEnd */
-  #report(atEnd) {
-    if (atEnd === this.#position.atEnd) return;
-    this.#position.atEnd = atEnd;
-    this.#onMove();
+    const bottomRow = this.#firstRow(({ offsetTop, offsetHeight }) => offsetTop + offsetHeight >= scrollTop + clientHeight) ?? lastRow;
+    this.#report(atEnd, row && [row, bottomRow ?? row].map(({ dataset }) => Number(dataset.seq)));
   }
 
   /**
-   * Finds a row by halves, since there may be thousands.
-   * @param {(row: HTMLElement) => boolean} isFarEnough
+   * @param {boolean} atEnd
+   * @param {number[]} [inView]
    */
+  #report(atEnd, inView = this.#position.inView) {
+    if (atEnd === this.#position.atEnd && String(inView) === String(this.#position.inView)) return;
+    Object.assign(this.#position, { atEnd, inView });
+    this.#onMove();
+  }
+
+  /** @param {(row: HTMLElement) => boolean} isFarEnough */
   #firstRow(isFarEnough) {
     const { children } = this.#content;
     const rowAt = (/** @type {number} */ i) => this.#rowFrom(children[i], 'nextElementSibling');
-    let [low, high] = [0, children.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      const row = rowAt(middle);
-      if (!row || isFarEnough(row)) high = middle;
-      else low = middle + 1;
-    }
-    return rowAt(low);
+    const hasArrived = (/** @type {HTMLElement | undefined} */ row) => !row || isFarEnough(row);
+    return rowAt(firstWhere(children.length, (i) => hasArrived(rowAt(i))));
   }
 
   /**
@@ -118,4 +117,19 @@ export class Scroller {
     while (node && !node.dataset.seq) node = node[direction];
     return node ?? undefined;
   }
+}
+
+/**
+ * A binary search for the first index from which a condition holds. It returns `length` if there is none.
+ * @param {number} length
+ * @param {(i: number) => boolean} holds
+ */
+export function firstWhere(length, holds) {
+  let [low, high] = [0, length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (holds(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
 }

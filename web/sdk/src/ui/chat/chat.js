@@ -3,6 +3,7 @@ import { watch } from '../dom.js';
 import { whole } from '../list.js';
 import { Writing } from '../writing.js';
 import { draftName } from './drafts.js';
+import { EVERYTHING } from './drawn.js';
 
 /** @import {Message} from '../../index.js' */
 /** @import {ChatSession} from './session.js' */
@@ -17,6 +18,10 @@ export class Chat extends Writing {
   wantsFocus = false;
   /** @type {import('../scroll.js').Position} */
   position = { offset: 0, atEnd: true };
+  /** Which of the loaded messages are in the page. */
+  drawn = EVERYTHING;
+  /** The latest `seq` that was loaded at the last drawing. Only later messages are news to a screen reader. */
+  knownSeq = 0;
   /** Where the caret is, which option of the mention menu is lit, and whether the menu was dismissed. */
   menu = { caret: 0, lit: 0, dismissed: false };
   /** Cancels the saving of an edit. */

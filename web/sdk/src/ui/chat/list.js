@@ -1,9 +1,9 @@
 import { avatar } from '../content.js';
 import { Search, arrowKeys, badge, button, emptyState, iconButton, segments } from '../controls.js';
-import { h, memo, watch } from '../dom.js';
+import { h, memo, redraw, watch } from '../dom.js';
 import { shortTime } from '../format.js';
 import { icon } from '../icons.js';
-import { rows, statusNote } from '../list.js';
+import { loadMore, rows, statusNote } from '../list.js';
 import { refusal } from '../refusal.js';
 import { Chat } from './chat.js';
 import { showDirectory } from './directory.js';
@@ -13,6 +13,8 @@ import { face, isolated, signedSummary, summary, typingText } from './wording.js
 
 /** @import {Conversation, Message} from '../../index.js' */
 /** @import {ChatSession} from './session.js' */
+
+const PAGE = 50;
 
 /** @param {ChatSession} s */
 export function chatList(s) {
@@ -59,7 +61,7 @@ function filtered(s, name) {
     return rows(s.store.list('thread.list'), ({ last_message, unread }) => last_message && foundRow(s, last_message, unread), empty, words);
   }
   const shown = { archived, requests }[name] ?? items;
-  if (shown.length > 0 || !status.loaded) return [shown.map((c) => row(s, c)), statusNote(status, words)];
+  if (shown.length > 0 || !status.loaded) return [pagedRows(s, name, shown), statusNote(status, words)];
   if (name === 'archived') return emptyState('chat', words.noArchived, words.noArchivedHint);
   return emptyState('chat', words.noChats, words.noChatsHint, button(words.startChat, () => showNewChat(s), 'primary'));
 }
@@ -72,7 +74,23 @@ function results(s, q) {
   const { items, archived } = watch(s.store.conversations);
   const named = [...items, ...archived].filter((c) => face(s, c).name.toLowerCase().includes(q.toLowerCase()));
   const found = rows(s.store.list('search', { q }), (message) => foundRow(s, /** @type {Message} */ (message)), s.words.nothingFound, s.words);
-  return [named.map((c) => row(s, c)), h('h3', null, s.words.messages), found];
+  return [pagedRows(s, 'found', named), h('h3', null, s.words.messages), found];
+}
+
+/**
+ * The store holds every conversation, but the page gets only as many as the user has scrolled to.
+ * @param {ChatSession} s
+ * @param {string} name The list's.
+ * @param {Conversation[]} conversations
+ */
+function pagedRows(s, name, conversations) {
+  const paging = s.keep('chat rows', () => ({ name, count: PAGE }));
+  if (paging.name !== name) Object.assign(paging, { name, count: PAGE });
+  const showMore = () => {
+    paging.count += PAGE;
+    redraw();
+  };
+  return [conversations.slice(0, paging.count).map((c) => row(s, c)), conversations.length > paging.count && loadMore(s.words.showMore, paging.count, showMore)];
 }
 
 /**

@@ -23,13 +23,13 @@ const TICKS = /** @type {const} */ ({ sending: 'clock', sent: 'check', delivered
  * @param {Conversation} c
  * @param {Chat} chat
  * @param {Message} message
- * @param {{first: boolean, last: boolean, entry: boolean}} place In its run, and whether Tab stops at it.
+ * @param {{first: boolean, last: boolean, entry: boolean, mounted?: (row: HTMLElement) => void}} place In its run, whether Tab stops at it, and the row's hook.
  */
-export function messageRow(s, c, chat, message, { first, last, entry }) {
+export function messageRow(s, c, chat, message, { first, last, entry, mounted }) {
   const { words } = s;
   const { seq, from, thread, recalled, streaming, poll, previews = [] } = message;
   const replies = thread && h('button.reaction', { onclick: () => openThread(s, message) }, words.replyCount(thread.replies));
-  if (message.system) return h('p.aside', { 'data-seq': seq, dir: 'auto' }, summary(s, message), replies);
+  if (message.system) return h('p.aside', { 'data-seq': seq, dir: 'auto', mounted }, summary(s, message), replies);
   const mine = from === s.user;
   const named = !mine && !c.peer;
   const notes = [message.edited_at && !recalled && words.edited, message.interrupted && words.interrupted, clock(message.created_at, words)];
@@ -43,7 +43,7 @@ export function messageRow(s, c, chat, message, { first, last, entry }) {
   const mentioned = !mine && (message.mention_all || message.mentions?.includes(s.user));
   return h(
     '.message',
-    { 'data-seq': seq, tabindex: entry ? 0 : -1, class: { mine, first, last, streaming, mentioned } },
+    { 'data-seq': seq, tabindex: entry ? 0 : -1, mounted, class: { mine, first, last, streaming, mentioned } },
     named && h('.sender-face', null, last && avatar(from ? s.person(from) : { id: '', name: '?' }, 'small')),
     h(
       '.bubble',
