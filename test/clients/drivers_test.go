@@ -21,15 +21,15 @@ import (
 // A driver runs a client until its input ends, or the context does.
 type driver func(ctx context.Context, url, user string, in *os.File, out io.Writer) error
 
-var languages = map[string]func(*testing.T) driver{
-	"Go": func(*testing.T) driver { return driveGo },
-	"JavaScript": func(t *testing.T) driver {
+var languages = map[string]func(testing.TB) driver{
+	"Go": func(testing.TB) driver { return driveGo },
+	"JavaScript": func(t testing.TB) driver {
 		return program(t, testenv.Program(t, "node"), "--experimental-websocket", "--no-warnings", "drivers/driver.mjs")
 	},
-	"Python": func(t *testing.T) driver {
+	"Python": func(t testing.TB) driver {
 		return program(t, testenv.Program(t, "imserver-python"), "-u", "-X", "utf8", "drivers/driver.py")
 	},
-	"Dart": func(t *testing.T) driver {
+	"Dart": func(t testing.TB) driver {
 		dart, compiled := testenv.Program(t, "dart"), filepath.Join(t.TempDir(), "driver.dill")
 		output, err := exec.Command(dart, "compile", "kernel", "-o", compiled, "drivers/driver.dart").CombinedOutput()
 		if err != nil {
@@ -37,7 +37,7 @@ var languages = map[string]func(*testing.T) driver{
 		}
 		return program(t, dart, compiled)
 	},
-	"Kotlin": func(t *testing.T) driver {
+	"Kotlin": func(t testing.TB) driver {
 		java := testenv.Program(t, "java")
 		testenv.Program(t, "mvn")
 		var complaints strings.Builder
@@ -51,7 +51,7 @@ var languages = map[string]func(*testing.T) driver{
 	},
 }
 
-func program(t *testing.T, path string, arguments ...string) driver {
+func program(t testing.TB, path string, arguments ...string) driver {
 	return func(ctx context.Context, url, user string, in *os.File, out io.Writer) error {
 		var complaints strings.Builder
 		cmd := exec.CommandContext(ctx, path, arguments...)

@@ -21,7 +21,7 @@ import (
 
 // A stage is one scenario for one client: its user, a peer who calls the server directly, and their two conversations.
 type stage struct {
-	*testing.T
+	testing.TB
 	*proxy
 	admin           *client.Admin
 	user, peer      string
@@ -30,15 +30,16 @@ type stage struct {
 	firstTokenLife  time.Duration
 	input           io.Writer
 
-	heardMu sync.Mutex
-	heard   map[string][]string // by topic, the lines that have not been expected yet
-	tokens  []string
+	heardMu   sync.Mutex
+	heard     map[string][]string // by topic, the lines that have not been expected yet
+	lastHeard time.Time
+	tokens    []string
 }
 
-func newStage(t *testing.T, server *servertest.Server, drive driver) *stage {
+func newStage(t testing.TB, server *servertest.Server, drive driver) *stage {
 	name := strings.ReplaceAll(t.Name(), "/", ":")
 	s := &stage{
-		T: t, proxy: &proxy{server: server.URL, passed: map[string]int{}}, admin: client.NewAdmin(server.URL, servertest.AdminKey),
+		TB: t, proxy: &proxy{server: server.URL, passed: map[string]int{}}, admin: client.NewAdmin(server.URL, servertest.AdminKey),
 		user: name, peer: name + ":对方", drive: drive, firstTokenLife: time.Hour, heard: map[string][]string{},
 	}
 	for _, user := range []string{s.user, s.peer} {
@@ -115,6 +116,7 @@ func (s *stage) hear(output io.Reader) {
 		topic, rest, _ := strings.Cut(lines.Text(), " ")
 		s.heardMu.Lock()
 		s.heard[topic] = append(s.heard[topic], rest)
+		s.lastHeard = time.Now()
 		s.heardMu.Unlock()
 	}
 }
