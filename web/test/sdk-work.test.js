@@ -1,6 +1,7 @@
 // The store's work does not grow with what it holds. bench.js has the times.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { IDBDatabase, IDBFactory } from 'fake-indexeddb';
 import { Cache } from '../sdk/src/store/cache.js';
 import { Marks } from '../sdk/src/store/marks.js';
 import { Table } from '../sdk/src/store/table.js';
@@ -20,6 +21,18 @@ test('a history takes in a message without looking into the others', () => {
   assert.deepEqual([looked, held], [new Set([99, 100, 101]), [101, 100]]);
   assert.deepEqual(history.getSnapshot().items.slice(98).map(({ version }) => version), [1, 2, 1]);
   cache.close();
+});
+
+test('many copies are saved in one transaction, and another tab gets them all', async (t) => {
+  const indexedDB = new IDBFactory();
+  const [table, otherTab] = [await Table.open(indexedDB, 'work'), await Table.open(indexedDB, 'work')];
+  t.after(() => Promise.all([table.close(), otherTab.close()]));
+  const transaction = t.mock.method(IDBDatabase.prototype, 'transaction');
+  const cache = new Cache(table, { isLive: () => false });
+  for (const user of numbered('user', 20)) cache.get('profile', 'user.get', { user }).update({ name: user });
+  cache.close();
+  assert.equal(transaction.mock.callCount(), 1);
+  await until(() => otherTab.records.size === 20);
 });
 
 test('delivered marks go one by one, the latest first, and a read mark waits for none', async () => {

@@ -117,16 +117,18 @@ export class Cache {
 
   /** Drops what has gone unobserved for longest, if there is too much. */
   shrink() {
+    const dropped = new Map();
     for (const [key, resource] of this.#byKey) {
-      if (this.#byKey.size <= MAX_RESOURCES) return;
+      if (this.#byKey.size <= MAX_RESOURCES) break;
       if (resource.observed) continue;
       this.#byKey.delete(key);
       // Whoever has kept it must not find there what later purges have missed.
       resource.clear();
       this.#doubted.delete(resource);
       this.#unsaved.delete(resource);
-      this.#table.write(key, undefined);
+      dropped.set(key, undefined);
     }
+    this.#table.writeAll(dropped);
   }
 
   close() {
@@ -136,12 +138,14 @@ export class Cache {
 
   #save() {
     clearTimeout(this.#saveTimer);
+    const records = new Map();
     for (const resource of this.#unsaved) {
       const { loaded, error } = resource.getSnapshot();
       const saved = loaded ? resource.toSaved() : undefined;
-      this.#table.write(String(this.#keys.get(resource)), error && saved ? { ...saved, error: undefined } : saved);
+      records.set(this.#keys.get(resource), error && saved ? { ...saved, error: undefined } : saved);
     }
     this.#unsaved.clear();
+    this.#table.writeAll(records);
   }
 
   /**

@@ -63,7 +63,7 @@ export class Conversations extends Resource {
 
   /** @param {Conversation[]} all */
   #publish(all) {
-    all.sort((a, b) => Number(b.pinned) - Number(a.pinned) || Math.sign(Number(recency(b) - recency(a))));
+    all.sort((a, b) => Number(b.pinned) - Number(a.pinned) || byRecency(a, b));
     const accepted = all.filter(({ request }) => !request);
     this.update({
       items: accepted.filter(({ archived }) => !archived),
@@ -79,7 +79,13 @@ function totalUnread(all) {
   return all.reduce((sum, { muted, snoozed_until, unread }) => sum + (muted || snoozed_until ? 0 : unread), 0);
 }
 
-/** @param {Conversation} conversation */
-function recency({ last_message }) {
-  return BigInt(last_message?.id ?? 0);
+/**
+ * The most recent first. IDs are decimal numbers, compared as text since the list is sorted again after every event.
+ * @param {Conversation} a
+ * @param {Conversation} b
+ */
+function byRecency(a, b) {
+  const x = a.last_message?.id ?? '';
+  const y = b.last_message?.id ?? '';
+  return y.length - x.length || Number(y > x) - Number(y < x);
 }

@@ -1,6 +1,6 @@
 /**
  * Records in memory, written through to one IndexedDB database if there is one.
- * Each write touches one record, so tabs do not overwrite each other's.
+ * A write touches only the records that it names, so tabs do not overwrite each other's.
  * A tab reads a record again when another says that it changed.
  */
 export class Table {
@@ -41,7 +41,7 @@ export class Table {
     };
     table.#deleteDatabase = () => indexedDB.deleteDatabase(name);
     table.#tabs = new BroadcastChannel(name);
-    table.#tabs.onmessage = ({ data }) => table.#readAgain(data);
+    table.#tabs.onmessage = ({ data: keys }) => keys.forEach((/** @type {string} */ key) => table.#readAgain(key));
     const store = database.transaction('records').objectStore('records');
     const [keys, values] = await Promise.all([resultOf(store.getAllKeys()), resultOf(store.getAll())]);
     keys.forEach((key, i) => table.records.set(String(key), values[i]));
@@ -53,14 +53,25 @@ export class Table {
    * @param {unknown} value Undefined deletes the record.
    */
   write(key, value) {
-    this.#reading.delete(key);
-    this.#transact(key, (store) => {
-      if (value === undefined) store.delete(key);
-      else store.put(value, key);
+    this.writeAll(new Map([[key, value]]));
+  }
+
+  /**
+   * Writes several records in one transaction, which costs far less than one for each.
+   * @param {Map<string, unknown>} values
+   */
+  writeAll(values) {
+    if (values.size === 0) return;
+    this.#transact([...values.keys()], (store) => {
+      for (const [key, value] of values) {
+        this.#reading.delete(key);
+        if (value === undefined) store.delete(key);
+        else store.put(value, key);
+      }
       // Now, since the page may be about to close.
       store.transaction.commit();
     });
-    this.#keep(key, value);
+    for (const [key, value] of values) this.#keep(key, value);
   }
 
   /**
@@ -71,7 +82,7 @@ export class Table {
   amend(key, value) {
     if (!this.records.has(key)) return;
     this.#reading.delete(key);
-    this.#transact(key, (store) => {
+    this.#transact([key], (store) => {
       const count = store.count(key);
       count.onsuccess = () => count.result > 0 && store.put(value, key);
     });
@@ -91,7 +102,7 @@ export class Table {
   /** Closes the table, and deletes it for every tab. */
   async delete() {
     // A tab that is frozen can hold up the deletion, but not this.
-    this.#transact('', (store) => store.clear());
+    this.#transact([], (store) => store.clear());
     const closed = this.close();
     const deleting = this.#deleteDatabase?.();
     this.#deleteDatabase = undefined;
@@ -101,17 +112,17 @@ export class Table {
   }
 
   /**
-   * @param {string} key
+   * @param {string[]} keys Those that other tabs are to read again.
    * @param {(store: IDBObjectStore) => void} change
    */
-  #transact(key, change) {
+  #transact(keys, change) {
     if (!this.#database) return;
     const transaction = this.#database.transaction('records', 'readwrite');
     const stored = new Promise((resolve, reject) => {
       transaction.oncomplete = resolve;
       transaction.onabort = () => reject(transaction.error);
     });
-    this.#written = stored.then(() => this.#tabs?.postMessage(key), this.onError);
+    this.#written = stored.then(() => this.#tabs?.postMessage(keys), this.onError);
     change(transaction.objectStore('records'));
   }
 
