@@ -19,12 +19,12 @@ async function repeat(n, act) {
   for (let i = 0; i < n; i += 50) await Promise.all(Array.from({ length: Math.min(50, n - i) }, (_, j) => act(i + j)));
 }
 
-/** A page with the element, and ways to measure what its main thread spends: script, style, layout and paint. */
+/** A page with the element, and ways to measure the CPU time of its main thread: script, style, layout and paint. */
 async function visit(user) {
   const page = await browser.newPage({ viewport: { width: 1100, height: 760 } });
   await page.goto(`${server.url}/console`);
   const devtools = await page.context().newCDPSession(page);
-  await devtools.send('Performance.enable');
+  await devtools.send('Performance.enable', { timeDomain: 'threadTicks' });
   const spent = async () => Object.fromEntries((await devtools.send('Performance.getMetrics')).metrics.map(({ name, value }) => [name, value * 1000]));
   const painted = () => page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
   const measure = async (what, times, act) => {
@@ -84,6 +84,7 @@ async function longHistory() {
   }), { seq, patience: PATIENCE_MS });
 
   await measure(`${MESSAGES} messages: showing the chat`, 1, () => show(conv));
+  await measure('doing nothing, which is the cost of measuring', 10, () => {});
   await type(`${MESSAGES} messages: a keystroke`);
   await measure(`${MESSAGES} messages: another arrives`, 10, async (i) => heard((await write(i)).seq));
   const box = await page.locator('.history').elementHandle();

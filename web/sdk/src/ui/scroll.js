@@ -26,7 +26,7 @@ export class Scroller {
    * @param {HTMLElement} box Its one child holds the rows, which have `data-seq`.
    * @param {Position} position
    * @param {() => boolean} hasEnd Whether the rows go on to the last of all. The end of a page of them is not followed.
-   * @param {() => void} onMove Called when the position's `atEnd` or `inView` changes.
+   * @param {(atEndChanged: boolean) => void} onMove Called when the position has been measured.
    */
   constructor(box, position, hasEnd, onMove) {
     this.#box = box;
@@ -95,9 +95,9 @@ export class Scroller {
    * @param {number[]} [inView]
    */
   #report(atEnd, inView = this.#position.inView) {
-    if (atEnd === this.#position.atEnd && String(inView) === String(this.#position.inView)) return;
+    const atEndChanged = atEnd !== this.#position.atEnd;
     Object.assign(this.#position, { atEnd, inView });
-    this.#onMove();
+    this.#onMove(atEndChanged);
   }
 
   /** @param {(row: HTMLElement) => boolean} isFarEnough */

@@ -23,12 +23,14 @@ const dates = new WeakMap();
  */
 export function historyView(s, c, chat) {
   const { items, hasLater } = chat.stretch;
-  const drawn = (chat.drawn = rangeAround(chat.drawn, items, chat.position, chat.wanted));
+  const nextRange = () => rangeAround(chat.drawn, chat.stretch.items, chat.position, chat.wanted);
+  const drawn = (chat.drawn = nextRange());
+  const onMove = (/** @type {boolean} */ atEndChanged) => (atEndChanged || nextRange() !== chat.drawn) && redraw();
   const hasEnd = () => !chat.stretch.hasLater && chat.drawn.to === Infinity;
   const focusedBox = focused()?.closest('[data-seq]')?.closest('.history');
   const props = {
     onkeydown: arrowKeys('.message[tabindex]'),
-    mounted: (/** @type {any} */ box) => (box.scroller = new Scroller(box, chat.position, hasEnd, redraw)),
+    mounted: (/** @type {any} */ box) => (box.scroller = new Scroller(box, chat.position, hasEnd, onMove)),
     removed: (/** @type {any} */ box) => box.scroller.stop(),
     updated: (/** @type {any} */ box) => {
       // Until the box has taken in its new rows, it cannot say whether the last of them is in view.

@@ -15,7 +15,8 @@ export const chat = /* css */ `
 .chat-list > :is(.search, .segments) { margin: 0 14px 8px; }
 .chat-rows > :is(h3, p) { padding: 8px 10px 4px; }
 .chat-rows .stranded { margin: 4px 8px 8px; padding: 10px 12px; }
-.chat-rows { flex: 1; padding: 2px 6px 6px; overflow-y: auto; }
+/* Contained, so that typing paints none of it. */
+.chat-rows { flex: 1; contain: strict; padding: 2px 6px 6px; overflow-y: auto; }
 .chat-row { display: flex; align-items: center; gap: 12px; width: 100%; padding: 9px 10px; border-radius: 12px; outline-offset: -2px; }
 .chat-row:hover { background: var(--hover); }
 .chat-row[aria-current='true'] { background: var(--tint); }
