@@ -78,7 +78,7 @@ func (g *Gateway) authenticate(ctx context.Context, token string) (session.Ident
 		return session.Identity{}, err
 	}
 	charged := anonymous.From(ctx)
-	charged.SetAuthenticated(true)
+	charged.SetUser(id.User)
 	if _, err = g.options.Sessions.Recheck(ctx, id); err != nil {
 		charged.SetAuthenticated(false)
 	}

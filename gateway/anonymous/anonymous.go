@@ -2,6 +2,7 @@
 //
 // A connection is charged for being open and for each byte that is read from it, from its first until its token
 // is verified. Each HTTP request starts anew, since a proxy sends many callers' requests on one connection.
+// Between requests, only so many connections of one user are free, and the rest are charged as anonymous.
 // When the budget is full, the connection that has held the most for the longest, in byte-seconds, is evicted.
 // By size alone, a crowd of small connections would shut out a long token; by age alone, a few large ones
 // would push out every slow client.
@@ -33,6 +34,8 @@ const (
 	allowance = openBytes * 1.0
 	// A write of largeWrite shows a download, which holds downloadBytes in buffers.
 	largeWrite, downloadBytes = 8 << 10, 48 << 10
+	// maxIdle is how many of one user's HTTP connections cost nothing between requests.
+	maxIdle = 32
 )
 
 // Budget is shared by any number of ports.
@@ -43,13 +46,14 @@ type Budget struct {
 	mu      sync.Mutex
 	total   int64
 	holders map[*Conn]struct{} // those with a charge
+	idleOf  map[string]int     // the trusted connections, by user
 	leaving int                // evicted connections whose goroutines have yet to close them, and so still hold their memory
 	left    sync.Cond          // signalled when leaving changes
 }
 
 // NewBudget returns an empty budget.
 func NewBudget(log *zap.Logger) *Budget {
-	b := &Budget{log: log, warning: rate.Sometimes{Interval: time.Minute}, holders: map[*Conn]struct{}{}}
+	b := &Budget{log: log, warning: rate.Sometimes{Interval: time.Minute}, holders: map[*Conn]struct{}{}, idleOf: map[string]int{}}
 	b.left.L = &b.mu
 	return b
 }
@@ -67,6 +71,7 @@ type Conn struct {
 	requestBytes int64     // how many of those, at least, are of the HTTP request in progress
 	used         float64   // byte-seconds, up to charged
 	charged      time.Time // when charge was last set
+	user         string    // of the latest HTTP request, and empty for the admin
 	downloading  bool
 	idle         bool // between HTTP requests
 	trusted      bool // idle after an authenticated request, which costs nothing
@@ -84,6 +89,11 @@ func (b *Budget) Add(raw net.Conn) *Conn {
 // SetAuthenticated takes a connection out of the budget, or puts it back if its caller is refused after all.
 func (c *Conn) SetAuthenticated(is bool) {
 	c.update(func() { c.authenticated.Store(is) })
+}
+
+// SetUser is SetAuthenticated for a user's HTTP request.
+func (c *Conn) SetUser(user string) {
+	c.update(func() { c.authenticated.Store(true); c.user = user })
 }
 
 // Discarded refunds bytes that were read and thrown away.
@@ -136,6 +146,7 @@ func (c *Conn) Close() error {
 			c.budget.left.Broadcast()
 		}
 		c.closed = true
+		c.distrust()
 	})
 	return c.Conn.Close()
 }
@@ -143,7 +154,26 @@ func (c *Conn) Close() error {
 // wake ends the wait between two requests. The caller holds budget.mu.
 func (c *Conn) wake() {
 	if c.idle {
-		c.idle, c.trusted, c.used = false, false, 0
+		c.distrust()
+		c.idle, c.user, c.used = false, "", 0
+	}
+}
+
+// trust makes an idle connection free, if its user has few enough that are. The caller holds budget.mu.
+func (c *Conn) trust() {
+	if idle := c.budget.idleOf; !c.closed && (c.user == "" || idle[c.user] < maxIdle) {
+		c.trusted = true
+		idle[c.user]++
+	}
+}
+
+// distrust undoes trust. The caller holds budget.mu.
+func (c *Conn) distrust() {
+	if idle := c.budget.idleOf; c.trusted {
+		c.trusted = false
+		if idle[c.user]--; idle[c.user] == 0 {
+			delete(idle, c.user)
+		}
 	}
 }
 

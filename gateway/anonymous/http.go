@@ -95,8 +95,10 @@ func (c *Conn) beginRequest(r *http.Request) (worn bool) {
 func (c *Conn) endRequest() {
 	c.update(func() {
 		c.unanswered = max(c.unanswered-c.requestBytes, 0)
-		if c.trusted = c.authenticated.Swap(false); c.trusted {
+		c.wake() // net/http may have answered a request by itself, from bytes that it had read before
+		if c.authenticated.Swap(false) {
 			c.unanswered = 0
+			c.trust()
 		}
 		c.worn = c.unanswered > maxUnaccounted
 		c.requestBytes, c.downloading, c.idle, c.used = 0, false, true, 0

@@ -233,3 +233,25 @@ func TestAnAnsweredRequestCostsNothing(t *testing.T) {
 		finish(t, get(t, conn, "/healthz", strings.Repeat("x", 250_000)))
 	}
 }
+
+func TestOneUsersIdleConnectionsAreBounded(t *testing.T) {
+	t.Parallel()
+	const free, inBudget = 32, (40 << 20) / (24 << 10)
+	s := Start(t)
+	ann, ben := s.User("ann").Token, s.User("ben").Token
+	anns, bens := dial(t, s.URL), dial(t, s.URL)
+	finish(t, get(t, bens, "/v1/me", ben))
+	for range 2 * free { // which is one connection, however often it is idle
+		finish(t, get(t, anns, "/v1/me", ann))
+	}
+	var closed atomic.Int64
+	for range free + inBudget + 10 {
+		conn := dial(t, s.URL)
+		finish(t, get(t, conn, "/v1/me", ann))
+		go func() { _, _ = conn.Read(make([]byte, 1)); closed.Add(1) }()
+	}
+	testenv.Eventually(t, "those past the budget to be closed", func() bool { return closed.Load() >= 10 })
+	finish(t, get(t, anns, "/v1/me", ann))
+	finish(t, get(t, bens, "/v1/me", ben))
+	finish(t, get(t, dial(t, s.URL), "/v1/me", ben))
+}
