@@ -38,7 +38,7 @@ func RefuseCall(s timeline.Source, from, to string) *problem.Error {
 func (s *Service) AnnounceCall(tx *timeline.Tx, from, to string, note CallNote) {
 	by, said := membership.Actor{Conv: conv.Between(from, to), User: from}, &system{Type: "call", Call: &note}
 	if note.isUnread() {
-		s.sendNew(tx, &sendCommand{draft: draft{Actor: by, Content: timeline.EncodeJSON(tx, content{System: said}), NamesOthers: true}, Permit: granted, KeepsDraft: true})
+		s.sendNew(tx, &sendCommand{draft: draft{Actor: by, Content: timeline.EncodeJSON(tx, content{System: said}), NamesOthers: true}, Permit: granted, Unattended: true})
 		return
 	}
 	membership.StoreOf(by.Conv).NoteWriter(tx, by, nil) // so that the callee may call back

@@ -118,9 +118,10 @@ func New(o Options) *Service {
 	timeline.Declare(db, messages)
 	timeline.Declare(db, membership.ListKind)
 	s := &Service{
-		options: o, active: o.Accounts.NewMemo(), teamless: o.Accounts.NewMemo(), events: defineSyncTypes(o.Sync),
+		options: o, active: o.Accounts.NewMemo(), teamless: o.Accounts.NewMemo(),
 		channels: channel.New(db, o.Retention, toldMessage), directory: newDirectory(db),
 	}
+	s.events = s.defineSyncTypes()
 	s.webhooks, s.followers, s.streams = s.defineWebhooks(), channel.NewFollowers(s.channels), newStreams(s)
 	s.lists = chatlist.New(db, o.Accounts, s.newUnfollowing())
 	s.waker = timeline.NewJob(db, "conversation.wake", timeline.Feed, s.wake)

@@ -66,35 +66,40 @@ func lastKept(s timeline.Source, a membership.Actor, m membership.Member, among 
 }
 
 // describe returns the conversation as the actor sees it.
-func describe(s timeline.Source, a membership.Actor) (*view, error) {
-	return describeAs(s, a, a.Member)
+func (s *Service) describe(from timeline.Source, a membership.Actor) (*view, error) {
+	return s.describeAs(from, a, a.Member)
 }
 
 // describeAs is describe with the record that reader returns.
-func describeAs(s timeline.Source, a membership.Actor, reader func(timeline.Source) (membership.Member, error)) (*view, error) {
+func (s *Service) describeAs(from timeline.Source, a membership.Actor, reader func(timeline.Source) (membership.Member, error)) (*view, error) {
 	c := a.Conv
-	last := c.Messages().Head(s).Seq
-	m, err := reader(s)
+	last := c.Messages().Head(from).Seq
+	m, err := reader(from)
 	if err != nil {
 		return nil, err
 	}
-	expired := expiry.Expired(s, c)
+	expired := expiry.Expired(from, c)
 	readable := expired.Outside(timeline.Span{First: m.Floor() + 1, Last: last})
 	v := &view{
-		Conv: c.Name, Kind: string(c.Kind), Settings: c.Host(s).Rules(s), Team: c.Team(s), Role: m.Role.String(), MemberCount: membership.Size(s, c),
+		Conv: c.Name, Kind: string(c.Kind), Settings: c.Host(from).Rules(from), Team: c.Team(from), Role: m.Role.String(), MemberCount: membership.Size(from, c),
 		FirstSeq: last + 1, LastSeq: last, ReadSeq: m.Read, ClearedSeq: m.Cleared,
-		Unread: a.UnreadWithout(s, m, expired), Mentioned: a.HasUnreadMention(s, m, expired) || hasUnreadMentionOfAll(s, a, m),
+		Unread: a.UnreadWithout(from, m, expired), Mentioned: a.HasUnreadMention(from, m, expired) || hasUnreadMentionOfAll(from, a, m),
 		Muted: m.Muted, Pinned: m.Pinned, Archived: m.Archived, MutedUntil: m.ActiveMute(),
-		SnoozedUntil: m.SnoozedUntil, Notify: a.NotifyLevel(s, m), Draft: m.Draft,
+		SnoozedUntil: m.SnoozedUntil, Notify: a.NotifyLevel(from, m), Draft: m.Draft,
 	}
 	if len(readable) > 0 {
 		v.FirstSeq = readable[0].First
 	}
-	if seq := lastKept(s, a, m, readable); seq != 0 {
-		latest := conv.StoredOf(c.Messages().Event(s, seq))
-		v.LastMessage, v.users = render(s, latest, c, a.User), usersIn(s, latest)
+	if seq := lastKept(from, a, m, readable); seq != 0 {
+		latest := conv.StoredOf(c.Messages().Event(from, seq))
+		v.LastMessage, v.users = render(from, latest, c, a.User), usersIn(from, latest)
 	}
-	describeKind(s, a, m, v)
+	describeKind(from, a, m, v)
+	if v.Peer != "" {
+		if peer, _ := membership.Find(from, c, v.Peer); s.showsMarks(from, a, v.Peer) {
+			v.PeerReadSeq, v.PeerDeliveredSeq = peer.Read, peer.Delivered
+		}
+	}
 	return v, nil
 }
 
@@ -104,11 +109,7 @@ func describeKind(s timeline.Source, a membership.Actor, m membership.Member, v 
 		if a.User != conv.Backend {
 			v.Peer = c.Peer(a.User)
 			v.users = append(v.users, v.Peer)
-			requestedOf := membership.RequestedOf(s, c)
-			v.Request = requestedOf == a.User && v.LastSeq > m.Hidden
-			if peer, _ := membership.Find(s, c, v.Peer); requestedOf != v.Peer {
-				v.PeerReadSeq, v.PeerDeliveredSeq = peer.Read, peer.Delivered
-			}
+			v.Request = membership.RequestedOf(s, c) == a.User && v.LastSeq > m.Hidden
 		}
 	case conv.Thread:
 		parent, _ := c.Parent(s)
@@ -120,12 +121,12 @@ func describeKind(s timeline.Source, a membership.Actor, m membership.Member, v 
 }
 
 // listedView returns a conversation for a page and its size there, which is 0 if the actor is not a member.
-func listedView(s timeline.Source, a membership.Actor) (*view, int) {
-	v, err := describe(s, a)
+func (s *Service) listedView(from timeline.Source, a membership.Actor) (*view, int) {
+	v, err := s.describe(from, a)
 	if err != nil {
 		return nil, 0
 	}
-	bytes := 500 + len(v.LastMessage) + len(v.Custom) + len(v.Draft) + account.Size(s, v.users...)
+	bytes := 500 + len(v.LastMessage) + len(v.Custom) + len(v.Draft) + account.Size(from, v.users...)
 	if v.Name != nil {
 		bytes += len(*v.Name) + len(*v.Avatar)
 	}
@@ -154,7 +155,7 @@ func (s *Service) view(ctx context.Context, who membership.Actor) (*view, error)
 
 func (s *Service) viewAs(ctx context.Context, who membership.Actor, reader func(timeline.Source) (membership.Member, error)) (*view, error) {
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) (described *view, err error) {
-		timeline.Map(v, []membership.Actor{who}, func(a membership.Actor) bool { described, err = describeAs(v, a, reader); return true })
+		timeline.Map(v, []membership.Actor{who}, func(a membership.Actor) bool { described, err = s.describeAs(v, a, reader); return true })
 		return described, err
 	})
 }

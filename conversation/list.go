@@ -12,7 +12,6 @@ import (
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
-	"github.com/imserver/imserver/user/reach"
 )
 
 type listRequest struct {
@@ -59,7 +58,7 @@ func (s *Service) listFolder(ctx context.Context, user string, from chatlist.Fol
 		}
 		page.TotalUnread, page.Requests = otherBadge+chatlist.BadgeOf(entries), chatlist.Requests(v, user)
 		entries = chatlist.SortedAfter(entries, from, at.SortKey())
-		passed := page.fill(v, s.options.Reach, user, entries[:min(len(entries), r.Size())])
+		passed := page.fill(v, s, user, entries[:min(len(entries), r.Size())])
 		if passed > 0 {
 			last := entries[passed-1]
 			at = chatlist.Position{Pinned: last.Pinned, LastID: last.LastID, Conv: last.Conv}
@@ -71,10 +70,10 @@ func (s *Service) listFolder(ctx context.Context, user string, from chatlist.Fol
 
 // fill describes entries until the page is full, and returns how many it used. An entry only suggests a
 // conversation: its own records say whether it is shown, and correct its part of the total.
-func (page *conversationList) fill(s timeline.Source, rules reach.Rules, user string, entries []chatlist.Item) (passed int) {
+func (page *conversationList) fill(s timeline.Source, chat *Service, user string, entries []chatlist.Item) (passed int) {
 	page.List, passed = api.Fill(s, entries, func(e chatlist.Item) (*view, int) {
-		v, bytes := listedView(s, membership.Actor{Conv: conv.ParseStored(s, e.Conv), User: user})
-		if v != nil && v.isEmptyDirect() && !rules.Meet(s, user, v.Peer) { // to the gate, that chat does not exist
+		v, bytes := chat.listedView(s, membership.Actor{Conv: conv.ParseStored(s, e.Conv), User: user})
+		if v != nil && v.isEmptyDirect() && !chat.options.Reach.Meet(s, user, v.Peer) { // to the gate, that chat does not exist
 			return nil, 0
 		}
 		return v, bytes
@@ -195,7 +194,7 @@ func (s *Service) listAll(ctx context.Context, r *directoryRequest) (list api.Li
 				if e.Empty || r.Team != "" && !isOfTeam(v, conv.ParseStored(v, e.Value), r.Team) {
 					return nil, 0
 				}
-				return listedView(v, membership.Actor{Conv: conv.ParseStored(v, e.Value), User: conv.Backend})
+				return s.listedView(v, membership.Actor{Conv: conv.ParseStored(v, e.Value), User: conv.Backend})
 			})
 		list.Users = profilesIn(v, list.Items)
 		return list, err

@@ -7,6 +7,7 @@ import (
 	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/user/account"
 )
 
 type markRequest struct {
@@ -18,12 +19,29 @@ type markCommand struct {
 	membership.Actor
 	What conv.NewsType `json:"what"`
 	Seq  uint64        `json:"seq"`
+	// Parted says that the two users of a direct chat no longer exist for each other, which a command cannot read.
+	Parted bool `json:"parted,omitzero"`
+}
+
+// showsMarks reports whether a member may see how far another has got. In a direct chat or its threads, they may
+// not across a message request, nor once the two share no team.
+func (s *Service) showsMarks(from timeline.Source, viewer membership.Actor, of string) bool {
+	host := viewer.Conv.Host(from)
+	return host.Kind != conv.Direct || viewer.User == of || viewer.User == conv.Backend ||
+		membership.RequestedOf(from, host) != of && s.options.Reach.Meet(from, viewer.User, of)
 }
 
 func (s *Service) beginMark(what conv.NewsType) func(context.Context, api.Caller, *markRequest) (api.Pending, error) {
 	return func(ctx context.Context, caller api.Caller, r *markRequest) (api.Pending, error) {
 		who, err := s.actor(ctx, caller, r.Conv)
-		mark := s.mark.Bind(&markCommand{who, what, *r.Seq})
+		in := &markCommand{Actor: who, What: what, Seq: *r.Seq}
+		if c := who.Conv; err == nil && c.Kind == conv.Direct {
+			in.Parted, err = timeline.Read(ctx, s.options.DB, func(v *timeline.View) (bool, error) {
+				account.Prefetch(v, []string{c.A, c.B})
+				return !s.options.Reach.Meet(v, c.A, c.B), nil
+			})
+		}
+		mark := s.mark.Bind(in)
 		if what == conv.WasRead && who.Conv.Kind == conv.Group {
 			mark = s.thenHintRead(who, mark)
 		}
@@ -52,11 +70,21 @@ func (s *Service) runMark(tx *timeline.Tx, in *markCommand) (uint64, error) {
 	}
 	// Telling a whole group of each member's mark would cost the square of its size.
 	told := []string{in.User}
-	if c.Kind == conv.Direct && membership.RequestedOf(tx, c) != in.User {
+	if c.Kind == conv.Direct && !in.Parted && membership.RequestedOf(tx, c) != in.User {
 		told = membership.Roster(tx, c)
 	}
 	s.tell(tx, c, told, n, timeline.EncodeJSON(tx, markData{c.Name, n.Seq, in.User}))
 	return n.Seq, nil
+}
+
+// passOwn moves a sender's read mark to their new message, unless that is unattended and would pass messages that they
+// have not seen. It reports whether the mark moved.
+func passOwn(tx *timeline.Tx, in *sendCommand, sender *membership.Member, seq uint64) bool {
+	if in.Unattended && in.Unread(tx, *sender) > 0 && sender.AddUnattended(seq) {
+		return false
+	}
+	sender.Read, sender.Unattended = seq, ""
+	return true
 }
 
 // beginHide takes a message out of one member's view, and nobody else's.

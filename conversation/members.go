@@ -191,6 +191,11 @@ func (s *Service) runRemoveMember(tx *timeline.Tx, in *memberCommand) (api.Empty
 func (s *Service) listMembers(ctx context.Context, caller api.Caller, r *membership.ListRequest) (api.List[membership.Item], error) {
 	return readAs(ctx, s, caller, r.Conv, func(v *timeline.View, who membership.Actor) (api.List[membership.Item], error) {
 		list, err := who.List(v, r)
+		for i, m := range list.Items {
+			if !s.showsMarks(v, who, m.User) {
+				list.Items[i].ReadSeq = 0
+			}
+		}
 		list.Users = account.ProfilesOf(v, list.Items, func(m membership.Item) string { return m.User })
 		return list, err
 	})

@@ -70,6 +70,6 @@ func isMentionedWithAll(s timeline.Source, who membership.Actor, seq uint64) boo
 func hasUnreadMentionOfAll(s timeline.Source, who membership.Actor, m membership.Member) bool {
 	unread := timeline.Span{First: m.ReadThrough() + 1, Last: who.Conv.Settings(s).LastMentionOfAll}
 	return slices.ContainsFunc(who.Conv.MentionsOfAll().Last(s, unread, mentionsOfAllRead), func(seq uint64) bool {
-		return who.Shows(s, m, seq) && isMentionedWithAll(s, who, seq)
+		return who.Shows(s, m, seq) && !slices.Contains(m.UnattendedSeqs(), seq) && isMentionedWithAll(s, who, seq)
 	})
 }

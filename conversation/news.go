@@ -122,20 +122,21 @@ func (s *Service) tellLatest(tx *timeline.Tx, ref conv.MessageRef) (version uint
 // syncTypes has the type of the event that each sort of news lands as.
 type syncTypes [conv.WasRequested + 1]*imsync.Type
 
-func defineSyncTypes(s *imsync.Service) syncTypes {
-	created := s.Define(imsync.Type{Name: conv.MessageCreated, Data: shownMessage{}, Fill: fillMessage})
-	changed := s.Define(imsync.Type{Name: conv.MessageUpdated, Data: shownMessage{}, Fill: fillMessage, Superseded: func(from timeline.Source, ref []byte) bool {
+func (s *Service) defineSyncTypes() syncTypes {
+	define := s.options.Sync.Define
+	created := define(imsync.Type{Name: conv.MessageCreated, Data: shownMessage{}, Fill: fillMessage})
+	changed := define(imsync.Type{Name: conv.MessageUpdated, Data: shownMessage{}, Fill: fillMessage, Superseded: func(from timeline.Source, ref []byte) bool {
 		return conv.IsSuperseded(from, codec.Decode[conv.SeqRef](ref))
 	}})
-	updated := s.Define(imsync.Type{Name: "conversation.updated", Data: view{}, Fill: fillConversation})
+	updated := define(imsync.Type{Name: "conversation.updated", Data: view{}, Fill: s.fillConversation})
 	return syncTypes{
 		conv.WasSent: created, conv.WasAnnounced: created, conv.WasChanged: changed, conv.WasRecalled: changed,
 		conv.WasConfigured: updated, conv.WasUpdated: updated, conv.WasJoined: updated, conv.WasCleared: updated,
-		conv.WasRead:      s.Define(imsync.Type{Name: "conversation.read", Data: markData{}, Fill: fillMark}),
-		conv.WasDelivered: s.Define(imsync.Type{Name: "conversation.delivered", Data: markData{}, Fill: fillMark}),
-		conv.WasRemoved:   s.Define(imsync.Type{Name: "conversation.removed", Data: convRequest{}, Fill: fillRemoval}),
-		conv.WasHidden:    s.Define(imsync.Type{Name: "message.hidden", Data: conv.MessageRef{}, Fill: fillHidden}),
-		conv.WasRequested: s.Define(imsync.Type{Name: "member.requested", Data: membership.Actor{}, Fill: fillRequest}),
+		conv.WasRead:      define(imsync.Type{Name: "conversation.read", Data: markData{}, Fill: s.fillMark}),
+		conv.WasDelivered: define(imsync.Type{Name: "conversation.delivered", Data: markData{}, Fill: s.fillMark}),
+		conv.WasRemoved:   define(imsync.Type{Name: "conversation.removed", Data: convRequest{}, Fill: fillRemoval}),
+		conv.WasHidden:    define(imsync.Type{Name: "message.hidden", Data: conv.MessageRef{}, Fill: fillHidden}),
+		conv.WasRequested: define(imsync.Type{Name: "member.requested", Data: membership.Actor{}, Fill: fillRequest}),
 	}
 }
 
@@ -162,20 +163,21 @@ type markData struct {
 	User string `json:"user" is:"user"`
 }
 
-func fillMark(s timeline.Source, user string, ref []byte) []byte {
+func (s *Service) fillMark(from timeline.Source, user string, ref []byte) []byte {
 	mark := codec.Decode[markData](ref)
-	if m, found := membership.Find(s, conv.ParseStored(s, mark.Conv), user); !found || mark.Seq <= m.Hidden {
+	c := conv.ParseStored(from, mark.Conv)
+	if m, found := membership.Find(from, c, user); !found || mark.Seq <= m.Hidden || !s.showsMarks(from, membership.Actor{Conv: c, User: user}, mark.User) {
 		return nil
 	}
-	return timeline.EncodeJSON(s, mark)
+	return timeline.EncodeJSON(from, mark)
 }
 
-func fillConversation(s timeline.Source, user string, ref []byte) []byte {
-	v, err := describe(s, membership.Actor{Conv: conv.ParseStored(s, codec.Decode[conv.SeqRef](ref).Conv), User: user})
+func (s *Service) fillConversation(from timeline.Source, user string, ref []byte) []byte {
+	v, err := s.describe(from, membership.Actor{Conv: conv.ParseStored(from, codec.Decode[conv.SeqRef](ref).Conv), User: user})
 	if err != nil {
 		return nil
 	}
-	return timeline.EncodeJSON(s, v)
+	return timeline.EncodeJSON(from, v)
 }
 
 func fillRemoval(s timeline.Source, _ string, ref []byte) []byte {

@@ -38,8 +38,8 @@ type sendCommand struct {
 	ReplyTo uint64          `json:"reply_to,omitzero"`
 	Thread  uint64          `json:"thread,omitzero"`
 	Permit  permit          `json:"permit"`
-	// KeepsDraft is for a message that its author has not just typed.
-	KeepsDraft bool `json:"keeps_draft,omitzero"`
+	// Unattended is for a message that its author has not just typed. It leaves their draft, and what they have not read.
+	Unattended bool `json:"unattended,omitzero"`
 	mentions
 	// AtLimit is the answer if the conversation turns out to be new.
 	AtLimit *problem.Error `json:"no_room,omitzero"`
@@ -54,7 +54,7 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 	}
 	in := &sendCommand{
 		draft:   draft{Actor: membership.Actor{Conv: c, User: caller.User}, ClientID: r.IdempotencyKey(), NamesOthers: len(r.Mentions) > 0, Streaming: r.Streaming},
-		ReplyTo: r.ReplyTo, Thread: r.Thread, KeepsDraft: caller.Scheduled,
+		ReplyTo: r.ReplyTo, Thread: r.Thread, Unattended: caller.Scheduled,
 	}
 	if c.Kind != conv.Direct {
 		if err = s.checkSendersTeam(ctx, in.Actor); err == nil {
@@ -187,11 +187,12 @@ func (in *sendCommand) check(tx *timeline.Tx, sender membership.Member) error {
 func (s *Service) sendNew(tx *timeline.Tx, in *sendCommand) conv.Stored {
 	c := in.Conv
 	seq := c.Messages().Head(tx).Seq + 1
+	passed := true
 	if in.User != conv.Backend {
 		sender, _ := membership.Find(tx, c, in.User)
-		sender.Read = seq
+		passed = passOwn(tx, in, &sender, seq)
 		s.noteRequest(tx, in.Actor, in.Permit, &sender)
-		if sender.Draft == "" || in.KeepsDraft {
+		if sender.Draft == "" || in.Unattended {
 			membership.Put(tx, c, in.User, sender)
 		} else {
 			sender.Draft = ""
@@ -202,6 +203,10 @@ func (s *Service) sendNew(tx *timeline.Tx, in *sendCommand) conv.Stored {
 	membership.StoreOf(c).NoteWriter(tx, in.Actor, in.heard())
 	sent := s.publish(tx, &in.draft, conv.WasSent)
 	s.addParts(tx, c, sent, false)
+	if !passed && (c.Kind == conv.Direct || c.Kind == conv.Group) { // whose entry takes its user's own message for a read mark
+		sender, _ := membership.Find(tx, c, in.User)
+		s.tell(tx, c, []string{in.User}, countsNews(tx, in.Actor, sender), nil)
+	}
 	return sent
 }
 

@@ -59,7 +59,7 @@ func (e Entry) after(n conv.News, user string) Entry {
 		e.LastID, e.Read, e.Unread = n.ID, n.Seq, 0
 	case n.What == conv.WasSent:
 		e.LastID, e.Unread = n.ID, e.Unread+1
-	case n.What == conv.WasRecalled && n.Seq > e.Read && e.Unread > 0:
+	case n.What == conv.WasRecalled && !mine && n.Seq > e.Read && e.Unread > 0:
 		e.Unread--
 	case n.What == conv.WasRead && mine, n.What == conv.WasCleared:
 		e.Read, e.Unread = max(e.Read, n.Seq), n.Unread

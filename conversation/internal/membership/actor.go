@@ -138,7 +138,7 @@ func Unblocked(s timeline.Source, one string, users []string) []string {
 	return timeline.Filter(s, users, func(user string) bool { return !relation.Get(s, one, user).Blocked() })
 }
 
-// Unread counts the messages that a member has yet to read. None is their own, since sending moves the mark.
+// Unread counts the messages that a member has yet to read.
 // It is the count that their entry has, which includes expired messages until they are dropped.
 func (a Actor) Unread(s timeline.Source, m Member) uint64 {
 	return a.UnreadWithout(s, m, expiry.Dropped(s, a.Conv))
@@ -147,7 +147,7 @@ func (a Actor) Unread(s timeline.Source, m Member) uint64 {
 // UnreadWithout is Unread, leaving out the messages that are gone.
 func (a Actor) UnreadWithout(s timeline.Source, m Member, gone timeline.Spans) uint64 {
 	unread := timeline.Span{First: m.ReadThrough() + 1, Last: a.Conv.Messages().Head(s).Seq}
-	return countable(s, a.Conv, gone.Outside(unread)) - a.hiddenUnread(s, m, gone)
+	return countable(s, a.Conv, gone.Outside(unread)) - a.exempt(s, m, gone)
 }
 
 // countable counts those of some messages that can be unread.
@@ -158,9 +158,15 @@ func countable(s timeline.Source, c conv.Conv, runs timeline.Spans) (n uint64) {
 	return n - c.NeverUnread().Count(s, runs)
 }
 
-// hiddenUnread counts the messages that would be unread, had the member not hidden them.
-func (a Actor) hiddenUnread(s timeline.Source, m Member, gone timeline.Spans) uint64 {
-	return a.Conv.HiddenFrom(a.User).Count(s, gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: m.LastHidden}), a.Conv.NeverUnread())
+// exempt counts the messages that would be unread, had the member not hidden or sent them.
+func (a Actor) exempt(s timeline.Source, m Member, gone timeline.Spans) uint64 {
+	n := a.Conv.HiddenFrom(a.User).Count(s, gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: m.LastHidden}), a.Conv.NeverUnread())
+	for _, seq := range m.UnattendedSeqs() {
+		if !gone.Has(seq) && a.Keeps(s, m, seq) && !a.Conv.NeverUnread().Has(s, seq) {
+			n++
+		}
+	}
+	return n
 }
 
 // ByUnread groups those of the roster who have yet to read a message by their Unread. It goes down their read
@@ -178,7 +184,7 @@ func ByUnread(s timeline.Source, c conv.Conv, seq uint64) map[uint64][]string {
 		m := *records[user]
 		aboveMark += countable(s, c, gone.Outside(timeline.Span{First: m.ReadThrough() + 1, Last: mark}))
 		mark = m.ReadThrough()
-		unread := aboveMark - Actor{c, user}.hiddenUnread(s, m, gone)
+		unread := aboveMark - Actor{c, user}.exempt(s, m, gone)
 		byUnread[unread] = append(byUnread[unread], user)
 	}
 	return byUnread

@@ -57,6 +57,8 @@ type Member struct {
 	// Notify is empty for the default. SnoozedUntil is zero once its job has ended it.
 	Notify, Draft string
 	SnoozedUntil  api.Time
+	// Unattended has the seqs of their own messages that did not move Read. It is encoded, which keeps members comparable.
+	Unattended string
 
 	Unknown codec.Rest
 }
@@ -66,6 +68,30 @@ func (m Member) Floor() uint64 { return max(m.Hidden, m.Cleared) }
 
 // ReadThrough is the last message that cannot be unread.
 func (m Member) ReadThrough() uint64 { return max(m.Read, m.Cleared) }
+
+// maxUnattended bounds a member's record. A message past it moves their mark.
+const maxUnattended = 256
+
+// UnattendedSeqs returns the member's own messages that are above their mark.
+func (m Member) UnattendedSeqs() (seqs []uint64) {
+	for r := codec.Reader(m.Unattended); len(r) > 0; {
+		if seq := r.Uint(); seq > m.ReadThrough() {
+			seqs = append(seqs, seq)
+		}
+	}
+	return seqs
+}
+
+// AddUnattended reports whether there was room for another.
+func (m *Member) AddUnattended(seq uint64) bool {
+	var encoded codec.Writer
+	seqs := append(m.UnattendedSeqs(), seq)
+	for _, own := range seqs {
+		encoded = encoded.Uint(own)
+	}
+	m.Unattended = string(encoded)
+	return len(seqs) <= maxUnattended
+}
 
 const MemberPrefix = "member/"
 

@@ -87,6 +87,35 @@ func TestUsersWhoHavePartedKeepTheirChatAndTheirBlocks(t *testing.T) {
 	})
 }
 
+func TestUsersWhoHavePartedSeeNoMarksOfEachOther(t *testing.T) {
+	t.Parallel()
+	s := Start(t, Sharded)
+	ann, bob := inTeams(s, "ann", "red"), inTeams(s, "bob", "red")
+	const chat = "/v1/conversations/conv:ann:bob"
+	for range 2 {
+		ann.Post("/v1/messages", M{"to": "bob", "text": "hi"})
+	}
+	bob.Post(chat+"/read", M{"seq": 1})
+	s.Settle()
+	expectShown := func(event string, read, delivered int) {
+		t.Helper()
+		Expect(t, ann.Get("/v1/sync?limit=3").At("items", 2), M{"type": event})
+		Expect(t, ann.Get(chat), M{"peer_read_seq": read, "peer_delivered_seq": delivered})
+		Expect(t, ann.Get("/v1/conversations").At("items"), []M{{"peer_read_seq": read}})
+		Expect(t, ann.Get(chat+"/members").At("items"), []M{{"user": "ann", "read_seq": 2}, {"user": "bob", "read_seq": read}})
+	}
+	expectShown("conversation.read", 1, 0)
+
+	inTeams(s, "ann", "blue")
+	bob.Post(chat+"/delivered", M{"seq": 2})
+	Expect(t, bob.Post(chat+"/read", M{"seq": 2}), M{"read_seq": 2, "unread": 0, "peer_read_seq": 0})
+	s.Settle()
+	Expect(t, ann.Get("/v1/sync").At("items"), []M{{"seq": 1}, {"seq": 2}, {"seq": 3}})
+	expectShown("redacted", 0, 0)
+	inTeams(s, "bob", "blue")
+	expectShown("conversation.read", 2, 2)
+}
+
 func TestAnEmptyChatIsListedOnlyWhileItsUsersShareATeam(t *testing.T) {
 	t.Parallel()
 	s := Start(t)

@@ -208,3 +208,45 @@ func TestScheduledMessagesAreSentOnceAcrossCrashesUnlessRemoved(t *testing.T) {
 	}
 	same(t, "the messages", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 }
+
+func TestWhatGoesOutUnattendedLeavesItsSendersUnread(t *testing.T) {
+	t.Parallel()
+	s := Start(t, Sharded, func(c *Config) { c.Test.RollCalls.Above = 2 })
+	ann, ben := s.User("ann"), s.User("ben")
+	s.User("cat")
+	expectUnread := func(conv string, want int) {
+		t.Helper()
+		s.Settle()
+		Expect(t, ann.Get("/v1/conversations/"+conv), M{"unread": want})
+		Expect(t, ann.Get("/v1/conversations?archived=true"), M{"total_unread": want}) // which goes by her entries
+	}
+	say := func(from *Client, conv string) Value { return from.Post("/v1/messages", M{"conv": conv, "text": "hi"}) }
+	sendLater := func(conv string) Value {
+		schedule(ann, 0, M{"conv": conv, "text": "later"})
+		awaitSent(t, ann)
+		return ann.Get("/v1/conversations/" + conv).At("last_message")
+	}
+	const direct = "conv:ann:ben"
+	for _, conv := range []string{direct, create(ben, "group", "ann"), create(ben, "group", "ann", "cat"), create(ben, "channel", "ann")} {
+		first := say(ben, conv)
+		say(ben, conv)
+		hidden, recalled := sendLater(conv), sendLater(conv)
+		sendLater(conv)
+		expectUnread(conv, 2)
+		ann.Do("PUT", pathOf(hidden)+"/hidden", nil)
+		ann.Do("DELETE", pathOf(recalled), nil)
+		expectUnread(conv, 2)
+		ann.Post("/v1/conversations/"+conv+"/read", M{"seq": first.At("seq")})
+		expectUnread(conv, 1)
+		say(ann, conv)
+		last := sendLater(conv)
+		Expect(t, ann.Get("/v1/conversations/"+conv), M{"read_seq": last.At("seq")})
+		expectUnread(conv, 0)
+	}
+
+	seen := say(ben, direct).At("seq").Int() - 1
+	ann.Do("DELETE", "/v1/calls/"+ann.Post("/v1/calls", M{"to": "ben", "device": "phone"}).At("id").Str(), nil)
+	expectUnread(direct, 1)
+	Expect(t, ben.Get("/v1/conversations/"+direct), M{"unread": 1, "peer_read_seq": seen})
+	expectSound(t, s)
+}
