@@ -78,6 +78,8 @@ type Config struct {
 	// Archive is where history older than ArchiveAfter moves: a directory or an s3:// URL. That age is 90 days unless set.
 	Archive      string
 	ArchiveAfter time.Duration
+	// TakeOver has the IDs of locks on Files and Archive, of the store that this restored or migrated one replaces.
+	TakeOver []string
 	// AuditRetention is how long every commit is kept, so that Check can put rows back. Zero keeps none.
 	AuditRetention time.Duration
 	// FeedHotFollowers is the most followers that an author can have and still be pushed: 10,000 unless set.

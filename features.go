@@ -18,6 +18,7 @@ import (
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/gateway/tracing"
 	"github.com/imserver/imserver/importer"
+	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/internal/erasure"
 	"github.com/imserver/imserver/internal/feature"
 	"github.com/imserver/imserver/internal/node"
@@ -31,6 +32,7 @@ import (
 	"github.com/imserver/imserver/push"
 	"github.com/imserver/imserver/search"
 	"github.com/imserver/imserver/session"
+	"github.com/imserver/imserver/storage/lock"
 	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/user"
@@ -183,6 +185,11 @@ func (s *Server) newFiles(accounts *account.Registry, rules reach.Rules) *files.
 		Accounts: accounts, Reach: rules, Blobs: s.stores.Uploads, PublicURL: c.PublicURL, CDNURL: c.CDNURL, CDNMaxAge: c.CDNMaxAge,
 		Quota: max(cmp.Or(c.FileQuota, s.stores.DefaultFileQuota()), 0), Room: &s.stores.Room, UnusedLife: s.stores.Hooks.UnusedFileLife,
 	}
+	if o.Blobs != nil {
+		isOwn := c.Files == "" && (s.stores.Embedded != nil || c.Data == datadir.InMemory) // so a copy of the store has another
+		o.Lock = &lock.Lock{DB: s.DB(), Blobs: o.Blobs, TakeOver: c.TakeOver, Private: isOwn}
+		o.Lock.Keep("--files")
+	}
 	if c.FileRedirect {
 		o.Redirect, _ = s.stores.Uploads.(files.Signer) // a tool opens no uploads
 	}
@@ -193,7 +200,7 @@ func (s *Server) newFiles(accounts *account.Registry, rules reach.Rules) *files.
 func (s *Server) ageMessages(chat *conversation.Service) {
 	c := &s.config
 	if c.Archive != "" && !s.stores.Offline {
-		s.stores.Archive.Keep(s.DB(), c.ArchiveAfter)
+		s.stores.Archive.Keep(s.DB(), c.ArchiveAfter, c.TakeOver)
 	}
 	if c.MessageRetention > 0 {
 		// Sending sets a conversation's timer, so this finds only what was sent under another setting.

@@ -19,7 +19,9 @@ import (
 	"github.com/imserver/imserver/internal/repair"
 	"github.com/imserver/imserver/internal/stores"
 	"github.com/imserver/imserver/storage/disk"
+	"github.com/imserver/imserver/storage/lock"
 	"github.com/imserver/imserver/storage/pebble"
+	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/check"
 )
 
@@ -159,7 +161,14 @@ func MigrateBetween(ctx context.Context, source, target Config, progress func(st
 		return result, err
 	}
 	result.Summary, err = migrate.Run(ctx, migrate.Options{
-		From: from.stores.Archive.Store, To: to.stores.Rows, Log: to.config.Log, Progress: progress, Upgrade: to.stores.Upgrade, Besides: copyUploads,
+		From: from.stores.Archive.Store, To: to.stores.Rows, Log: to.config.Log, Progress: progress, Upgrade: to.stores.Upgrade,
+		Besides: func(ctx context.Context) error {
+			if err := copyUploads(ctx); err != nil {
+				return err
+			}
+			// Either store may be the one that goes on, so neither holds the locks until the operator says which.
+			return from.DB().Do(ctx, timeline.Plan{Frees: true}, func(tx *timeline.Tx) error { tx.DeleteRange(lock.Rows(), "\x00", "\xff"); return nil })
+		},
 	})
 	if err == nil {
 		result.Archived, err = from.stores.Archive.Count(ctx)

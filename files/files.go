@@ -12,6 +12,7 @@ import (
 
 	"github.com/imserver/imserver/files/internal/picture"
 	"github.com/imserver/imserver/gateway/api"
+	"github.com/imserver/imserver/storage/lock"
 	"github.com/imserver/imserver/storage/room"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
@@ -90,7 +91,9 @@ type Options struct {
 	Reach    reach.Rules
 	// Blobs is nil if there is nowhere to keep files, and uploads are then refused.
 	Blobs Blobs
-	Room  *room.Guard
+	// Lock is that of Blobs.
+	Lock *lock.Lock
+	Room *room.Guard
 	// PublicURL starts the links to files, unless CDNURL does.
 	PublicURL, CDNURL string
 	// CDNMaxAge is how long the CDN may serve a file without asking again.
@@ -133,13 +136,22 @@ func New(db *timeline.DB, o Options) *Service {
 	s.abandon = timeline.NewJob(db, "file.abandon", timeline.Feed, func(_ context.Context, id string) (timeline.Slice, error) {
 		return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error { s.abandonUpload(tx, id); return nil }}, nil
 	})
-	s.erase = timeline.NewJob(db, "file.erase", timeline.Bulk, func(ctx context.Context, id string) (timeline.Slice, error) {
-		if o.Blobs == nil {
-			return timeline.Slice{}, errNowhere
-		}
-		return timeline.Slice{Frees: true}, s.removeBlobs(ctx, id)
-	})
+	s.erase = timeline.NewJob(db, "file.erase", timeline.Bulk, s.eraseBlobs)
 	return s
+}
+
+// eraseBlobs waits for a lock that is another store's for as long as that takes, where a job that fails would be parked.
+func (s *Service) eraseBlobs(ctx context.Context, id string) (timeline.Slice, error) {
+	if s.options.Blobs == nil {
+		return timeline.Slice{}, errNowhere
+	}
+	if err := s.removeBlobs(ctx, id); !errors.Is(err, lock.ErrForeign) {
+		return timeline.Slice{Frees: true}, err
+	}
+	return timeline.Slice{Frees: true, Commit: func(tx *timeline.Tx) error {
+		s.erase.StartAt(tx, owner(id).Slot(), id, tx.Now().Add(min(s.unusedLife(), time.Hour)))
+		return nil
+	}}, nil
 }
 
 var (
@@ -209,6 +221,9 @@ func (s *Service) refusal(ctx context.Context, user, uploader string) error {
 func (s *Service) removeBlobs(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
 	defer cancel()
+	if err := s.options.Lock.Check(ctx); err != nil {
+		return err
+	}
 	return errors.Join(s.options.Blobs.Remove(ctx, id), s.options.Blobs.Remove(ctx, thumbnailBlob(id)))
 }
 

@@ -2,7 +2,9 @@ package files
 
 import (
 	"context"
+	"errors"
 
+	"github.com/imserver/imserver/storage/lock"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
 	"github.com/imserver/imserver/user/account"
@@ -25,7 +27,7 @@ func (s *Service) eraseUpload(ctx context.Context, _ string, f account.Footprint
 	if s.options.Blobs == nil {
 		return errNowhere
 	}
-	if err := s.removeBlobs(ctx, f.Name); err != nil {
+	if err := s.removeBlobs(ctx, f.Name); err != nil && !errors.Is(err, lock.ErrForeign) { // for which the file's own job waits
 		return err
 	}
 	_, err := s.forget.Do(ctx, &deletion{ID: f.Name, Outright: true})

@@ -83,7 +83,7 @@ func (s *Service) store(ctx context.Context, c api.Caller, query uploadQuery, ki
 	if _, err := s.begin.Do(ctx, &record{ID: file.ID, Uploader: file.Uploader}); err != nil {
 		return none, err
 	}
-	arriving := s.uploaders.begin(c.User, s.options.Room.Reader(body), quota)
+	arriving := s.uploaders.begin(c.User, body, quota)
 	defer arriving.end()
 	shown, err := s.receive(ctx, &file, arriving, query.Original)
 	if err != nil {
@@ -121,7 +121,7 @@ func (s *Service) receive(ctx context.Context, file *record, arriving *arrival, 
 			return shown, err
 		}
 		defer spool.Discard()
-		whole, err := spool.Append(body)
+		whole, err := spool.Append(s.options.Room.Reader(body))
 		if err != nil {
 			return shown, err
 		}
@@ -142,7 +142,7 @@ func (s *Service) receive(ctx context.Context, file *record, arriving *arrival, 
 		}
 		body = whole
 	}
-	file.Size, err = s.options.Blobs.Put(ctx, file.ID, body)
+	file.Size, err = s.options.Blobs.Put(ctx, file.ID, s.options.Room.Reader(body))
 	return shown, err
 }
 

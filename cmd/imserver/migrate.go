@@ -30,8 +30,9 @@ func migrateData(ctx context.Context, args []string, c console) error {
 		c.printf("All %d uploads are at the new place.\n", copied.Uploads)
 	}
 	if copied.Archived > 0 {
-		c.printf("%d buckets of history stay in the archive: give every node the same --archive, and do not start the old server again.\n", copied.Archived)
+		c.printf("%d buckets of history stay in the archive: give every node the same --archive.\n", copied.Archived)
 	}
+	c.printf("Neither store deletes from the old --files or --archive until it is started with --take-over, as its log will say.\n")
 	c.printf("Serve with the same --admin-key and --jwt-secret, so that tokens stay valid.\n")
 	return nil
 }

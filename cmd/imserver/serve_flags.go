@@ -53,6 +53,7 @@ func agingFlags(flags *flag.FlagSet, config *imserver.Config) {
 	flags.DurationVar(&config.MessageRetention, "message-retention", 0, "delete messages older than this `duration`, such as 8760h; 0 keeps them for good")
 	archiveFlag(flags, config)
 	flags.DurationVar(&config.ArchiveAfter, "archive-after", 2160*time.Hour, "the age at which history moves to --archive, as a `duration`")
+	listFlag(flags, &config.TakeOver, "take-over", "`IDs` of the locks on --files and --archive, as the log gives them, if this restored or migrated store replaces their holder")
 }
 
 func archiveFlag(flags *flag.FlagSet, config *imserver.Config) {

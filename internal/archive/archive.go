@@ -10,6 +10,7 @@
 //     again until it is removed, so a crash leaves none that is forgotten.
 //   - Only a shard's writer can say that an object is unused, so one that was deposed removes nothing.
 //     An object that nothing names at all is from before a restore, and is swept.
+//   - Only the store that holds the archive's lock writes or removes objects. Its copies only read them.
 package archive
 
 import (
@@ -19,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/imserver/imserver/storage/lock"
 	"github.com/imserver/imserver/timeline"
 )
 
@@ -56,8 +58,13 @@ func (a *Archive) covers(t timeline.RawTimeline) bool {
 }
 
 // Keep moves buckets once their last event is of some age, and keeps their objects up to date.
-// It is called before the DB starts.
-func (a *Archive) Keep(db *timeline.DB, age time.Duration) {
+// takeOver is a lock.Lock's. It is called before the DB starts.
+func (a *Archive) Keep(db *timeline.DB, age time.Duration, takeOver []string) {
+	a.objects.lock = &lock.Lock{DB: db, Blobs: a.objects.blobs, TakeOver: takeOver, HasUnknown: func(ctx context.Context) (bool, error) {
+		unknown, err := a.unknownObjects(ctx)
+		return len(unknown) > 0, err
+	}}
+	a.objects.lock.Keep("--archive")
 	db.WhileLeading(func(term *timeline.Term) func(context.Context) {
 		w := newWorker(a, term, db.Log())
 		a.workers[term.Shard].Store(w)
@@ -66,7 +73,7 @@ func (a *Archive) Keep(db *timeline.DB, age time.Duration) {
 	db.WhileLeading(func(term *timeline.Term) func(context.Context) {
 		return func(ctx context.Context) {
 			if term.Shard == 0 {
-				a.keepSweeping(ctx, db.Log())
+				a.keepSweeping(ctx, term, db.Log())
 			}
 		}
 	})

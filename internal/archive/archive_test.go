@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/storage/lock"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
@@ -39,16 +40,25 @@ func (m *memory) interrupt(verb, name string) error {
 	m.mu.Lock()
 	during := m.during
 	m.mu.Unlock()
-	if during == nil {
+	if during == nil || name == lock.Name {
 		return nil
 	}
 	return during(verb, name)
 }
 
+// all leaves out the lock.
 func (m *memory) all() map[string][]byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return maps.Clone(m.blobs)
+	objects := maps.Clone(m.blobs)
+	delete(objects, lock.Name)
+	return objects
+}
+
+func (m *memory) get(name string) []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.blobs[name]
 }
 
 func (m *memory) set(name string, content []byte) {
@@ -68,7 +78,7 @@ type blob struct{ *bytes.Reader }
 func (blob) Close() error { return nil }
 
 func (m *memory) Open(_ context.Context, name string) (io.ReadSeekCloser, error) {
-	content := m.all()[name]
+	content := m.get(name)
 	if content == nil {
 		return nil, fs.ErrNotExist
 	}
@@ -120,10 +130,11 @@ func (f *fixture) open(store timeline.Store) {
 	f.engine = timeline.New(f.Archive, timeline.Options{})
 	f.engine.SetTier(f.Archive)
 	f.engine.AddPass(timeline.Pass{Name: timeline.RebuildPass, Skip: true})
-	f.Keep(f.engine, time.Hour)
+	f.Keep(f.engine, time.Hour, nil)
 	f.command = timeline.Define(f.engine, "test", func(*func(*timeline.Tx)) timeline.Plan { return timeline.Plan{} },
 		func(tx *timeline.Tx, run *func(*timeline.Tx)) (struct{}, error) { (*run)(tx); return struct{}{}, nil })
 	f.stop = storetest.Lead(f.t, f.engine)
+	testenv.Eventually(f.t, "the lock", func() bool { return f.blobs.get(lock.Name) != nil })
 }
 
 func TestNothingIsCopiedUntilTheStoreIsRebuilt(t *testing.T) {
@@ -369,4 +380,38 @@ func TestASweepKnowsAnObjectThatLeavesItsStubMeanwhile(t *testing.T) {
 	if err != nil || len(unknown) > 0 || len(f.blobs.all()) != 1 {
 		t.Errorf("of %d objects, %q are unknown: %v", len(f.blobs.all()), unknown, err)
 	}
+}
+
+func (f *fixture) expectOnlyReading(object string) {
+	f.t.Helper()
+	ctx := f.t.Context()
+	_, putErr := f.objects.put(ctx, "new", events{})
+	for _, err := range []error{f.objects.lock.Take(ctx, f.workers[0].Load().term, true), f.objects.remove(ctx, object), putErr} {
+		if !errors.Is(err, lock.ErrForeign) || len(f.blobs.all()) != 1 {
+			f.t.Errorf("there are %d objects after %v", len(f.blobs.all()), err)
+		}
+	}
+}
+
+func TestASnapshotFromBeforeTheLocksRenewalOnlyReads(t *testing.T) {
+	f := newFixture(t)
+	model := f.bodies()
+	f.want(0)
+	f.awaitTasks()
+	snapshot, err := f.Store.Scan(t.Context(), lock.Rows().Prefix("", 2))
+	testenv.Must(t, err)
+	testenv.Must(t, f.objects.lock.Take(t.Context(), f.workers[0].Load().term, true))
+	f.do(func(tx *timeline.Tx) { tx.Put(lock.Rows().Key(snapshot[0].Row), snapshot[0].Value) })
+	f.restart()
+	f.expectOnlyReading(slices.Collect(maps.Keys(f.blobs.all()))[0])
+	f.expect(model)
+}
+
+func TestAnArchiveWithUnknownObjectsAndNoLockIsNotTaken(t *testing.T) {
+	f := newFixture(t)
+	f.stop()
+	const unknown = "aaaaaaaaaaaaaaaaaaaaaaaaaa.zst"
+	f.blobs = &memory{blobs: map[string][]byte{unknown: []byte("of a server that has yet to be upgraded")}}
+	f.open(f.Store)
+	f.expectOnlyReading(unknown)
 }

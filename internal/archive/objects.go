@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/imserver/imserver/storage/lock"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/codec"
 	"github.com/imserver/imserver/timeline/problem"
@@ -75,6 +76,7 @@ func unpack(packed []byte) (events, error) {
 // objects reads and writes objects, and keeps those that were read lately.
 type objects struct {
 	blobs     Blobs
+	lock      *lock.Lock // nil for a tool, which only reads
 	flights   singleflight.Group
 	downloads *semaphore.Weighted
 	cache     *recent.Map[events] // by the object's name
@@ -166,6 +168,9 @@ func (o *objects) put(ctx context.Context, name string, all events) (stubHeader,
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	if err := o.lock.Check(ctx); err != nil { // or the holder would sweep the object away
+		return stubHeader{}, err
+	}
 	if _, err := o.blobs.Put(ctx, name, bytes.NewReader(packed)); err != nil {
 		return stubHeader{}, err
 	}
@@ -181,5 +186,8 @@ func (o *objects) remove(ctx context.Context, name string) error {
 	o.cache.Remove(name)
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	if err := o.lock.Check(ctx); err != nil {
+		return err
+	}
 	return o.blobs.Remove(ctx, name)
 }

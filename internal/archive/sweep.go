@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/storage/lock"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/codec"
@@ -18,8 +20,8 @@ import (
 
 // A restored store has its events as rows, and knows nothing of the objects that they were in. No erasure
 // would ever reach those, so a sweep removes the objects that neither a stub nor a task names. It does so
-// only once it has found one of their events in the store: a server that is started on the wrong data must
-// not destroy another's archive.
+// only with the lock, and once it has found one of their events in the store: a server that is told to take
+// over the wrong archive must not destroy it.
 
 const (
 	sweepEvery = 24 * time.Hour
@@ -31,10 +33,14 @@ const (
 // objectName tells objects from whatever else is kept in the same place.
 var objectName = regexp.MustCompile(`^[a-z2-7]{26,}\.zst$`)
 
-func (a *Archive) keepSweeping(ctx context.Context, log *zap.Logger) {
+func (a *Archive) keepSweeping(ctx context.Context, term *timeline.Term, log *zap.Logger) {
 	for wait := time.Duration(0); clock.Sleep(ctx, wait); {
 		wait = sweepEvery
-		if err := a.sweep(ctx, log); err != nil && ctx.Err() == nil {
+		err := a.objects.lock.Take(ctx, term, false)
+		if err == nil {
+			err = a.sweep(ctx, log)
+		}
+		if err != nil && !errors.Is(err, lock.ErrForeign) && ctx.Err() == nil {
 			log.Warn("the archive could not be swept of unknown objects, and will be tried again", zap.Error(err))
 			wait = sweepRetry
 		}

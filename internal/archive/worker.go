@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/imserver/imserver/storage/lock"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/clock"
@@ -71,11 +72,12 @@ func (w *worker) run(ctx context.Context) {
 				}
 			}
 		}
-		pause = gatherTime
-		if failure != nil {
-			pause = retryTime
-		}
-		if failure != nil && !errors.Is(failure, errWalking) && ctx.Err() == nil {
+		switch pause = retryTime; {
+		case failure == nil:
+			pause = gatherTime
+		case errors.Is(failure, lock.ErrForeign) && len(w.objects.lock.TakeOver) == 0: // which the lock logs
+			pause = lock.RenewEvery
+		case !errors.Is(failure, errWalking) && ctx.Err() == nil:
 			w.log.Warn("the archive is behind, and will be tried again", zap.Error(failure))
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/imserver/imserver/internal/backup"
 	"github.com/imserver/imserver/storage/disk"
+	"github.com/imserver/imserver/storage/lock"
 	"github.com/imserver/imserver/storage/pebble"
 	"github.com/imserver/imserver/timeline"
 )
@@ -96,7 +97,14 @@ func unpack(ctx context.Context, dir string, from io.Reader, log *zap.Logger) (_
 		return backup.Contents{}, err
 	}
 	contents, err := backup.Read(from, backup.Sink{
-		Rows: func(writes []timeline.Write) error { return errors.Join(ctx.Err(), journal.Commit(ctx, writes)) },
+		Rows: func(writes []timeline.Write) error {
+			for i := range writes {
+				if writes[i].Key.Partition == lock.Rows() { // emptied, since a repair would put a missing row back from the audit log
+					writes[i].Value = []byte{}
+				}
+			}
+			return errors.Join(ctx.Err(), journal.Commit(ctx, writes))
+		},
 		File: func(name string, content io.Reader) error {
 			return errors.Join(ctx.Err(), writeFile(root, name, content))
 		},

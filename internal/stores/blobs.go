@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -14,7 +13,6 @@ import (
 	"github.com/imserver/imserver/internal/archive"
 	"github.com/imserver/imserver/internal/datadir"
 	"github.com/imserver/imserver/storage/disk"
-	"github.com/imserver/imserver/storage/room"
 	"github.com/imserver/imserver/storage/s3"
 )
 
@@ -44,22 +42,12 @@ func (s *Stores) OpenUploads(ctx context.Context, where string, hasPeers bool) (
 	}
 	if dir, local := s.Uploads.(disk.Dir); local {
 		s.Steps.OnStart(dir.StartTidying)
-		s.uploadDiskBytes, s.Uploads = s.keepRoom(string(dir), 0), guardedDir{dir, &s.Room}
+		s.uploadDiskBytes = s.keepRoom(string(dir), 0)
 		if s.Embedded != nil {
 			s.uploadDir = dir
 		}
 	}
 	return nil
-}
-
-// guardedDir stops a file before it takes the room that is kept for messages.
-type guardedDir struct {
-	disk.Dir
-	room *room.Guard
-}
-
-func (d guardedDir) Put(ctx context.Context, name string, content io.Reader) (int64, error) {
-	return d.Dir.Put(ctx, name, d.room.Reader(content))
 }
 
 // OpenArchive wraps Rows even without --archive, so that archived history never reads as missing.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/imserver/imserver/storage/lock"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 )
@@ -50,7 +51,7 @@ func noise(size int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]byt
 
 func bytesUnder(dir string) (total int64) {
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
+		if err == nil && entry.Type().IsRegular() && entry.Name() != lock.Name {
 			if info, err := entry.Info(); err == nil {
 				total += info.Size()
 			}
@@ -159,8 +160,8 @@ func TestFilesOnS3(t *testing.T) {
 	}
 	stored := func() (total int64) {
 		for object := range bucket.ListObjects(t.Context(), testenv.S3Bucket, minio.ListObjectsOptions{Prefix: "chat/", Recursive: true}) {
-			if total += object.Size; object.Err != nil {
-				t.Fatal(object.Err)
+			if testenv.Must(t, object.Err); path.Base(object.Key) != lock.Name {
+				total += object.Size
 			}
 		}
 		return total

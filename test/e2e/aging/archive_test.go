@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/imserver/imserver"
 	"github.com/imserver/imserver/internal/datadir"
+	"github.com/imserver/imserver/storage/lock"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 )
@@ -48,7 +50,7 @@ func (d *deployment) awaitArchived(left int) {
 
 func objectsIn(t testing.TB, dir string) (paths []string) {
 	testenv.Must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && !entry.IsDir() && entry.Name() != lock.Name {
 			paths = append(paths, path)
 		}
 		return err
@@ -145,10 +147,7 @@ func TestTheToolsKnowOfTheArchive(t *testing.T) {
 	d.Stop()
 
 	t.Run("a backup is whole without it", func(t *testing.T) {
-		data := filepath.Join(t.TempDir(), "new")
-		_, err := datadir.Restore(t.Context(), data, bytes.NewReader(backup), zap.NewNop())
-		testenv.Must(t, err)
-		restored := start(t, onDisk(data))
+		restored := start(t, restore(t, backup))
 		expectHistory(t, restored.Bearer(bob.Token), history)
 		restored.expectSound()
 	})
@@ -198,6 +197,72 @@ func bucketURL(s3 *minio.Client) string {
 	return fmt.Sprintf("s3://%s:%s@%s/cold?endpoint=%s", testenv.S3Key, testenv.S3Secret, testenv.S3Bucket, s3.EndpointURL())
 }
 
+func objectsInBucket(t *testing.T, s3 *minio.Client) int {
+	all := slices.Collect(s3.ListObjectsIter(t.Context(), testenv.S3Bucket, minio.ListObjectsOptions{Recursive: true}))
+	return len(slices.DeleteFunc(all, func(object minio.ObjectInfo) bool { return strings.HasSuffix(object.Key, lock.Name) }))
+}
+
+// restartRefused restarts a server, and returns the option with which its log says to take over these flags' places.
+func (d *deployment) restartRefused(flags []string, options ...Option) (takeOver Option) {
+	d.t.Helper()
+	logged, logs := observer.New(zap.ErrorLevel)
+	d.Restart(append(options, func(c *Config) { c.Log = zap.New(logged) })...)
+	var ids []string
+	for _, flag := range flags {
+		testenv.Eventually(d.t, "the refusal of "+flag, func() bool { return logs.FilterMessageSnippet(flag).Len() > 0 })
+		advice := fmt.Sprint(logs.FilterMessageSnippet(flag).All()[0].ContextMap()["error"])
+		ids = append(ids, regexp.MustCompile(`--take-over (\w+)`).FindStringSubmatch(advice)[1])
+	}
+	return func(c *Config) { c.TakeOver = ids }
+}
+
+func restore(t *testing.T, backup []byte) Option {
+	data := filepath.Join(t.TempDir(), "new")
+	_, err := datadir.Restore(t.Context(), data, bytes.NewReader(backup), zap.NewNop())
+	testenv.Must(t, err)
+	return onDisk(data)
+}
+
+func TestACopyDeletesNothingUntilItTakesOver(t *testing.T) {
+	t.Parallel()
+	cold, uploads, both := t.TempDir(), t.TempDir(), []string{"--archive", "--files"}
+	samePlaces := func(c *Config) { c.Archive, c.Files, c.Test.UnusedFileLife = cold, uploads, 100*time.Millisecond }
+	live := start(t, earlier(2*time.Hour), onDisk(t.TempDir()), func(c *Config) { c.Files = uploads })
+	ann, bob, history := live.archive(cold)
+	ann.Post("/v1/files", "bytes")
+	_, backup := live.Admin().Raw("GET", "/v1/admin/backup", nil)
+	left := func() int { return len(objectsIn(t, cold)) + len(objectsIn(t, uploads)) }
+	eraseAnn := func(d *deployment) {
+		job := "/v1/admin/jobs/" + d.Admin().Do("DELETE", "/v1/admin/users/ann", nil).At("id").Str()
+		testenv.Eventually(t, "the erasure", func() bool { return d.Admin().Get(job).At("state").Str() == "done" })
+	}
+
+	restored := start(t, restore(t, backup))
+	restored.restartRefused(both, samePlaces)
+	eraseAnn(restored)
+	restored.Stop()
+	same(t, "what a restored copy leaves", left(), 3)
+
+	live.Stop()
+	var to Config
+	onDisk(t.TempDir())(&to)
+	to.Files = uploads
+	_, err := imserver.MigrateBetween(t.Context(), live.Config.Config, to.Config, nil)
+	testenv.Must(t, err)
+	migrated := start(t, onDisk(to.Data))
+	takeOver := migrated.restartRefused(both, samePlaces)
+	live.restartRefused(both)
+	eraseAnn(live)
+	same(t, "what a migration's source leaves", left(), 3)
+	expectHistory(t, migrated.Bearer(bob.Token), history)
+
+	eraseAnn(migrated)
+	same(t, "what its target leaves", left(), 3)
+	migrated.Restart(takeOver)
+	testenv.Eventually(t, "the erased objects and upload to go", func() bool { return left() == 0 })
+	live.restartRefused(both, takeOver) // which worked only once
+}
+
 func TestAnArchiveInABucket(t *testing.T) {
 	t.Parallel()
 	s3 := testenv.StartS3(t)
@@ -206,7 +271,7 @@ func TestAnArchiveInABucket(t *testing.T) {
 	history[0] = ann.Do("DELETE", direct.path("/messages/1"), nil)
 	d.awaitArchived(sent - archived + 1)
 	expectHistory(t, bob, history)
-	same(t, "the objects", len(slices.Collect(s3.ListObjectsIter(t.Context(), testenv.S3Bucket, minio.ListObjectsOptions{Recursive: true}))), 2)
+	same(t, "the objects", objectsInBucket(t, s3), 2)
 	d.expectSound()
 }
 
@@ -215,10 +280,8 @@ func TestARestoredServerSweepsTheObjectsThatItNoLongerKnows(t *testing.T) {
 	t.Parallel()
 	s3, dir := testenv.StartS3(t), t.TempDir()
 	for place, count := range map[string]func() int{
-		dir: func() int { return len(objectsIn(t, dir)) },
-		bucketURL(s3): func() int {
-			return len(slices.Collect(s3.ListObjectsIter(t.Context(), testenv.S3Bucket, minio.ListObjectsOptions{Recursive: true})))
-		},
+		dir:           func() int { return len(objectsIn(t, dir)) },
+		bucketURL(s3): func() int { return objectsInBucket(t, s3) },
 	} {
 		d := start(t, earlier(2*time.Hour))
 		_, bob, history := d.archive(place)
@@ -231,19 +294,17 @@ func TestARestoredServerSweepsTheObjectsThatItNoLongerKnows(t *testing.T) {
 		await := func(message string) {
 			testenv.Eventually(t, message, func() bool { return logs.FilterMessageSnippet(message).Len() > 0 })
 		}
-		stranger := start(t, archiveIn(place), watched)
+		stranger := start(t)
+		stranger.Restart(stranger.restartRefused([]string{"--archive"}, archiveIn(place)), watched)
 		await("another deployment's")
 		stranger.Stop()
 		same(t, "the objects after a start on other data", count(), 2)
 
-		data := filepath.Join(t.TempDir(), "new")
-		_, err := datadir.Restore(t.Context(), data, bytes.NewReader(backup), zap.NewNop())
-		testenv.Must(t, err)
-		restored := start(t, onDisk(data))
+		restored := start(t, restore(t, backup))
 		expectHistory(t, restored.Bearer(bob.Token), history)
 		restored.Admin().Do("DELETE", "/v1/admin/users/ann", nil)
 		restored.awaitNoRow("old n")
-		restored.Restart(archiveIn(place), watched)
+		restored.Restart(restored.restartRefused([]string{"--archive"}, archiveIn(place)), watched)
 		await("from before a restore")
 		same(t, "the objects after an erasure", count(), 0)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/imserver/imserver/internal/hooks"
 	"github.com/imserver/imserver/internal/lifecycle"
 	"github.com/imserver/imserver/internal/stores"
+	"github.com/imserver/imserver/storage/lock"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 )
@@ -27,6 +28,7 @@ type smallDisk struct {
 	dir   string
 	size  uint64
 	taken atomic.Uint64
+	looks atomic.Int64 // at the room in dir
 }
 
 func newDisk(t *testing.T, size uint64) *smallDisk {
@@ -37,7 +39,7 @@ func (d *smallDisk) use(c *Config) { c.Test.FS, c.Files = d, d.dir }
 
 func (d *smallDisk) fileBytes() (bytes uint64) {
 	_ = filepath.WalkDir(d.dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && !entry.IsDir() && entry.Name() != lock.Name {
 			if info, err := entry.Info(); err == nil { // a refused upload may just have gone
 				bytes += uint64(info.Size())
 			}
@@ -47,7 +49,10 @@ func (d *smallDisk) fileBytes() (bytes uint64) {
 	return bytes
 }
 
-func (d *smallDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+func (d *smallDisk) GetDiskUsage(path string) (vfs.DiskUsage, error) {
+	if path == d.dir {
+		d.looks.Add(1)
+	}
 	return vfs.DiskUsage{TotalBytes: d.size, AvailBytes: d.size - min(d.size, d.taken.Load()+d.fileBytes())}, nil
 }
 
@@ -122,7 +127,11 @@ func TestUploadsAndImportsStopWhileMessagesHaveRoom(t *testing.T) {
 	backend.Header.Set("X-Act-As", "ann")
 	disk.taken.Store(size - forUploads - 3<<20)
 	ann.Fails("unavailable", http.MethodPost, "/v1/files", make([]byte, 4<<20))
+	before := disk.looks.Load()
 	ann.Post("/v1/files", make([]byte, 1<<20))
+	if looks := disk.looks.Load() - before; looks > 5 {
+		t.Errorf("the disk was looked at %d times, want once and then once for each 256 KiB", looks)
+	}
 
 	var uploading sync.WaitGroup
 	for range 8 {

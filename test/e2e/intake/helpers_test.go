@@ -4,9 +4,11 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/imserver/imserver"
+	"github.com/imserver/imserver/storage/lock"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 )
@@ -24,7 +26,7 @@ func eachStore(t *testing.T, test func(*testing.T, *Server), options ...Option) 
 
 func blobsOf(s *Server) int {
 	found, _ := filepath.Glob(filepath.Join(s.Config.Files, "??", "*"))
-	return len(found)
+	return len(slices.DeleteFunc(found, func(path string) bool { return filepath.Base(path) == lock.Name }))
 }
 
 func statusOf(s *Server, link string) int {

@@ -28,6 +28,7 @@ import (
 	"github.com/imserver/imserver/internal/repair"
 	"github.com/imserver/imserver/search/words"
 	"github.com/imserver/imserver/storage/bleve"
+	"github.com/imserver/imserver/storage/lock"
 	"github.com/imserver/imserver/storage/opensearch"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
@@ -177,7 +178,7 @@ func expectNoTrace(t *testing.T, s *Server) {
 		}
 	})
 	testenv.Must(t, filepath.WalkDir(cmp.Or(s.Config.Files, filepath.Join(s.Config.Data, "files")), func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && !entry.IsDir() && entry.Name() != lock.Name {
 			t.Errorf("the file %s is left", name)
 		}
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/imserver/imserver/internal/repair"
+	"github.com/imserver/imserver/storage/lock"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
@@ -91,6 +92,11 @@ func (d *fillingDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	return vfs.DiskUsage{TotalBytes: 10 << 30, AvailBytes: d.free.Load()}, nil
 }
 
+func uploadsIn(dir string) []string {
+	found, _ := filepath.Glob(filepath.Join(dir, "*", "*"))
+	return slices.DeleteFunc(found, func(path string) bool { return filepath.Base(path) == lock.Name })
+}
+
 func TestFilesCanBeDeletedFromANearlyFullDisk(t *testing.T) {
 	t.Parallel()
 	disk, dir := &fillingDisk{FS: vfs.NewMem()}, t.TempDir()
@@ -105,7 +111,7 @@ func TestFilesCanBeDeletedFromANearlyFullDisk(t *testing.T) {
 		as(s, alice).Fails("unavailable", "POST", "/v1/files", "bytes")
 		s.Admin().Do("DELETE", link, nil)
 	}
-	if left, _ := filepath.Glob(filepath.Join(dir, "*", "*")); len(left) > 0 {
+	if left := uploadsIn(dir); len(left) > 0 {
 		t.Fatalf("left are %v", left)
 	}
 }
@@ -219,8 +225,5 @@ func TestWhatFreesRoomFinishesOnANearlyFullDisk(t *testing.T) {
 	awaitGone("doomed")
 	erase(t, s, marked)
 	awaitGone(mark)
-	testenv.Eventually(t, "the files to go", func() bool {
-		left, _ := filepath.Glob(filepath.Join(dir, "*", "*"))
-		return len(left) == 0
-	})
+	testenv.Eventually(t, "the files to go", func() bool { return len(uploadsIn(dir)) == 0 })
 }
