@@ -100,7 +100,7 @@ func (s *Server) wire(ctx context.Context) error {
 		s.monitor.Search = searches.Status
 	}
 	actions := control.NewActions(db, c.Control.ActionRetention)
-	keys := control.NewKeys(db, func() []api.Operation { return s.operations })
+	keys := control.NewKeys(ctx, db, func() []api.Operation { return s.operations })
 	reports := moderation.New(moderation.Options{DB: db, Accounts: accounts, Feeds: feeds, Files: uploads, Profiles: profiles, Webhooks: webhooks})
 	filters := filter.New(filter.Options{DB: db, Shared: s.stores.Shared != nil, Report: reports.ReportFiltered})
 

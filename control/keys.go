@@ -15,6 +15,7 @@ import (
 
 	"github.com/imserver/imserver/gateway/api"
 	"github.com/imserver/imserver/timeline"
+	"github.com/imserver/imserver/timeline/bus"
 	"github.com/imserver/imserver/timeline/check"
 	"github.com/imserver/imserver/timeline/problem"
 )
@@ -27,6 +28,8 @@ const (
 	noteUseEvery = time.Minute
 	// storeTimeout is how long a request with a named key waits for a store in trouble.
 	storeTimeout = 2 * time.Second
+	// revocationTopic carries the hash of each key with the role metrics that is revoked.
+	revocationTopic = "revoked-keys"
 )
 
 // A key is "imkey_NAME_SECRET", so that its row can be found, and a scanner can spot one that has leaked.
@@ -85,21 +88,31 @@ type Keys struct {
 	table           func() []api.Operation
 	create          *timeline.Command[storedKey, api.Empty]
 	remove, noteUse *timeline.Command[string, api.Empty]
-	// monitors holds, by name, the *storedKey of each key with the role metrics that this node has seen in use.
+	// monitors holds, by hash, the *storedKey of each key with the role metrics that this node has seen in use.
+	// That of a revoked one is nil, so that a read which began earlier cannot put it back.
 	monitors sync.Map
 }
 
 // NewKeys defines the commands, before the DB starts. table returns every operation, once the server has started.
-func NewKeys(db *timeline.DB, table func() []api.Operation) *Keys {
+func NewKeys(ctx context.Context, db *timeline.DB, table func() []api.Operation) *Keys {
 	plan := timeline.Plan{Slot: keysOwner.Slot()}
 	byName := func(*string) timeline.Plan { return plan }
-	return &Keys{
+	k := &Keys{
 		db: db, table: table,
 		create:  timeline.Define(db, "key.create", func(*storedKey) timeline.Plan { return plan }, runCreateKey),
 		remove:  timeline.Define(db, "key.delete", timeline.Freeing(byName), runDeleteKey),
 		noteUse: timeline.Define(db, "key.used", byName, runNoteUse),
 	}
+	db.Hub().Subscribe(ctx, revocationTopic, k)
+	return k
 }
+
+// Receive implements bus.Listener.
+func (k *Keys) Receive(m bus.Message) { k.monitors.Store(string(m.Data), (*storedKey)(nil)) }
+
+// Missed implements bus.Listener. It forgets nothing, since hints are lost when the store goes away too.
+// A key's next use while the store answers makes up for a lost one.
+func (*Keys) Missed() {}
 
 // Operations returns the keys' rows of the gateway's table.
 func (k *Keys) Operations() []api.Operation {
@@ -162,10 +175,14 @@ func (k *Keys) deleteKey(ctx context.Context, r *keyName) (api.Empty, error) {
 }
 
 func runDeleteKey(tx *timeline.Tx, name *string) (api.Empty, error) {
-	if tx.Get(keyRows().Key(*name)) == nil {
+	row := tx.Get(keyRows().Key(*name))
+	if row == nil {
 		return api.Empty{}, problem.NotFound.Errorf("there is no key named %s", api.Quote(*name))
 	}
 	tx.Delete(keyRows().Key(*name))
+	if revoked := (storedKey{}); json.Unmarshal(row, &revoked) == nil && revoked.Role == metricsRole { // a damaged one can be deleted too
+		tx.Publish(bus.Message{Topic: revocationTopic, Kind: bus.Recheck, Data: revoked.Hash})
+	}
 	return api.Empty{}, nil
 }
 
@@ -185,8 +202,8 @@ func (k *Keys) Find(ctx context.Context, token string) (*api.Key, error) {
 		return nil, nil
 	}
 	name := parts[1]
-	stored, err := k.read(ctx, name)
-	if err != nil || stored == nil || subtle.ConstantTimeCompare(stored.Hash, hashOf(token)) != 1 {
+	stored, err := k.read(ctx, name, hashOf(token))
+	if err != nil || stored == nil {
 		return nil, err
 	}
 	if time.Since(stored.LastUsedAt.Time()) > noteUseEvery {
@@ -197,20 +214,22 @@ func (k *Keys) Find(ctx context.Context, token string) (*api.Key, error) {
 
 // read goes by memory for a key with the role metrics while the store is away, which is when it is needed most.
 // Such a key sees no user's data.
-func (k *Keys) read(ctx context.Context, name string) (*storedKey, error) {
+func (k *Keys) read(ctx context.Context, name string, hash []byte) (*storedKey, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	stored, err := timeline.Read(ctx, k.db, func(v *timeline.View) (*storedKey, error) {
-		stored, _ := timeline.GetJSON[*storedKey](v, keyRows().Key(name))
-		return stored, nil
+		if stored, _ := timeline.GetJSON[*storedKey](v, keyRows().Key(name)); stored != nil && subtle.ConstantTimeCompare(stored.Hash, hash) == 1 {
+			return stored, nil
+		}
+		return nil, nil
 	})
-	switch remembered, known := k.monitors.Load(name); {
+	switch remembered, known := k.monitors.Load(string(hash)); {
 	case err != nil && known:
 		return remembered.(*storedKey), nil
 	case err == nil && stored != nil && stored.Role == metricsRole:
-		k.monitors.Store(name, stored)
-	case err == nil:
-		k.monitors.Delete(name)
+		k.monitors.LoadOrStore(string(hash), stored)
+	case err == nil && known:
+		k.Receive(bus.Message{Data: hash})
 	}
 	return stored, err
 }

@@ -1,15 +1,19 @@
 package control
 
 import (
+	"context"
+	"errors"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/imserver/imserver/gateway/api"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
+	"github.com/imserver/imserver/timeline"
 )
 
 func makeKey(s *Server, request M) string {
@@ -87,6 +91,44 @@ func TestAKeyIsShownOnceAndRevokedOnEveryNodeAtOnce(t *testing.T) {
 		other.Bearer(secret).Fails("unauthorized", "GET", "/v1/admin/reports", nil)
 		Expect(t, s.Admin().Get("/v1/admin/actions").At("items", 0), M{"by": "admin", "fields": M{"name": "help_desk", "role": "support"}})
 	})
+}
+
+// keysAway is a store whose keys cannot be read while away is set.
+type keysAway struct {
+	timeline.Store
+	away *atomic.Bool
+}
+
+func (s keysAway) Get(ctx context.Context, keys ...timeline.Key) ([][]byte, error) {
+	if s.away.Load() && slices.ContainsFunc(keys, func(key timeline.Key) bool { return key.Partition.Owner().Name() == "adminkeys" }) {
+		return nil, errors.New("the store is away")
+	}
+	return s.Store.Get(ctx, keys...)
+}
+
+func TestWhileTheStoreIsAwayAMetricsKeyWorksUnlessItWasRevoked(t *testing.T) {
+	t.Parallel()
+	for name, store := range map[string]func(testing.TB) Option{"embedded": func(testing.TB) Option { return Sharded }, "cluster": ClusteredOnPostgres} {
+		t.Run(name, func(t *testing.T) {
+			var away atomic.Bool
+			s := Start(t, store(t), func(c *Config) {
+				c.Test.WrapStore = func(store timeline.Store) timeline.Store { return keysAway{store, &away} }
+			})
+			nodes := slices.DeleteFunc([]*Server{s, s.Peer}, func(node *Server) bool { return node == nil })
+			kept, revoked := makeKey(s, M{"name": "kept", "role": "metrics"}), makeKey(s, M{"name": "revoked", "role": "metrics"})
+			for _, node := range nodes {
+				node.Bearer(kept).Get("/v1/admin/me")
+				node.Bearer(revoked).Get("/v1/admin/me")
+			}
+			s.Admin().Do("DELETE", "/v1/admin/keys/revoked", nil)
+			away.Store(true)
+			for _, node := range nodes {
+				testenv.Eventually(t, "the refusal", func() bool { return statusOf(t, node.URL+"/metrics", revoked, "") == http.StatusUnauthorized })
+				node.Bearer(kept).Get("/v1/admin/me")
+				node.Bearer(kept+"A").Fails("unavailable", "GET", "/v1/admin/me", nil)
+			}
+		})
+	}
 }
 
 func TestNoNamedKeyCanWidenItsRights(t *testing.T) {
