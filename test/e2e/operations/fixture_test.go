@@ -3,6 +3,7 @@ package operations
 import (
 	"archive/zip"
 	"bytes"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,8 @@ import (
 	"time"
 
 	"github.com/gocql/gocql"
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/imserver/imserver/internal/repair"
 	. "github.com/imserver/imserver/test/servertest"
@@ -29,6 +32,7 @@ import (
 //	data/          an embedded server's directory    embedded.json    what it showed
 //	backup         a backup of it
 //	cassandra.cql  a keyspace, a statement a line    cassandra.json   what it showed
+//	postgres.sql   a schema, from format 3 on        postgres.json    what it showed
 var newFixture = flag.String("new-fixture", "", "write testdata/`NAME`.zip from this version")
 
 const fixtureKeyspace = "imserver_fixture"
@@ -65,7 +69,15 @@ func TestEveryFixtureOpens(t *testing.T) {
 			s, want := restored(t, entry(t, fixture, "backup"), keptForEver, soonAfter(t, fixture)), shownIn(t, fixture, "embedded.json")
 			want.expectIn(t, s)
 			want.expectUploadIn(t, s)
+			want.expectUnshown(t, s)
 		})
+		if script, err := fs.ReadFile(fixture, "postgres.sql"); err == nil {
+			t.Run(filepath.Base(name)+"/postgres", func(t *testing.T) {
+				t.Parallel()
+				s := Start(t, OnPostgres(t), keptForEver, soonAfter(t, fixture), loadSchema(t, string(script)))
+				expectAsStored(t, s, shownIn(t, fixture, "postgres.json"))
+			})
+		}
 		t.Run(filepath.Base(name)+"/cassandra", func(t *testing.T) {
 			t.Parallel()
 			s := Start(t, onCassandra(t), keptForEver, soonAfter(t, fixture), loadKeyspace(t, string(entry(t, fixture, "cassandra.cql"))))
@@ -84,9 +96,10 @@ func shownIn(t *testing.T, fixture fs.FS, name string) sample {
 	var stored struct {
 		Shown  map[string]map[string]json.RawMessage
 		Upload string
+		Whole  bool
 	}
 	testenv.Must(t, json.Unmarshal(entry(t, fixture, name), &stored))
-	want := sample{map[string]map[string]Value{}, stored.Upload}
+	want := sample{map[string]map[string]Value{}, stored.Upload, stored.Whole}
 	for user, answers := range stored.Shown {
 		want.Shown[user] = map[string]Value{}
 		for path, answer := range answers {
@@ -117,6 +130,7 @@ func useFeedCursors(t *testing.T, shown map[string]Value, path string) {
 func expectAsStored(t *testing.T, s *Server, want sample) {
 	want.expectIn(t, s)
 	expectStrandedDelivered(t, s)
+	want.expectUnshown(t, s)
 	deleteByHand(t, s, named(event(direct, "msg", 6))) // for the old audit log to put back
 	expectSound(t, runCheck(t, s, repair.Options{Repair: true}))
 	s.Restart()
@@ -142,9 +156,16 @@ func newKeyspace(t *testing.T, session *gocql.Session) (name string, _ Option) {
 func loadKeyspace(t *testing.T, script string) Option {
 	session := connect(t)
 	name, use := newKeyspace(t, session)
+	var inserts errgroup.Group
+	inserts.SetLimit(32)
 	for statement := range strings.Lines(strings.ReplaceAll(script, fixtureKeyspace, name)) {
-		testenv.Must(t, session.Query(statement).Exec())
+		if strings.HasPrefix(statement, "INSERT") {
+			inserts.Go(session.Query(statement).Exec)
+		} else {
+			testenv.Must(t, session.Query(statement).Exec())
+		}
 	}
+	testenv.Must(t, inserts.Wait())
 	return use
 }
 
@@ -170,6 +191,37 @@ func dumpKeyspace(t *testing.T, session *gocql.Session, name string) []byte {
 	return bytes.ReplaceAll(script.Bytes(), []byte(name), []byte(fixtureKeyspace))
 }
 
+// loadSchema fills the schema that OnPostgres has named.
+func loadSchema(t *testing.T, script string) Option {
+	return func(c *Config) {
+		_, err := connectTo(t, *c).Exec(t.Context(), strings.ReplaceAll(script, "@", schemaOf(*c)))
+		testenv.Must(t, err)
+	}
+}
+
+func schemaOf(c Config) string { return pgx.Identifier{c.Cluster.Keyspace}.Sanitize() }
+
+func connectTo(t *testing.T, c Config) *pgx.Conn {
+	conn, err := pgx.Connect(t.Context(), c.Cluster.Postgres)
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = conn.Close(context.Background()) })
+	return conn
+}
+
+// dumpSchema returns the statements that made a schema, and its rows. @ stands for its name.
+func dumpSchema(t *testing.T, c Config) []byte {
+	script, err := os.ReadFile("../../../storage/postgres/schema.sql")
+	testenv.Must(t, err)
+	script = append([]byte("CREATE SCHEMA @;\n"), script...)
+	conn := connectTo(t, c)
+	for _, table := range []string{"settings", "journal", "nodes", "rows"} {
+		var rows string
+		testenv.Must(t, conn.QueryRow(t.Context(), fmt.Sprintf("SELECT coalesce(json_agg(t), '[]')::text FROM %s.%s t", schemaOf(c), table)).Scan(&rows))
+		script = fmt.Appendf(script, "INSERT INTO @.%s SELECT * FROM json_populate_recordset(NULL::@.%[1]s, '%s');\n", table, rows)
+	}
+	return script
+}
+
 func TestWriteFixture(t *testing.T) {
 	if *newFixture == "" {
 		t.Skip("-new-fixture is not given")
@@ -181,7 +233,7 @@ func TestWriteFixture(t *testing.T) {
 	}
 	dir := t.TempDir()
 	embedded := Start(t, onDisk(filepath.Join(dir, "data")), keptForEver)
-	shown, err := json.Marshal(addSample(t, embedded))
+	shown, err := json.Marshal(addWholeSample(t, embedded))
 	keep("embedded.json", shown, err)
 	keep("backup", download(t, embedded), nil)
 	strand(embedded)
@@ -189,10 +241,16 @@ func TestWriteFixture(t *testing.T) {
 	session := connect(t)
 	keyspace, use := newKeyspace(t, session)
 	clustered := Start(t, onCassandra(t), use, keptForEver)
-	shown, err = json.Marshal(addSample(t, clustered))
+	shown, err = json.Marshal(addWholeSample(t, clustered))
 	keep("cassandra.json", shown, err)
 	strand(clustered)
 	keep("cassandra.cql", dumpKeyspace(t, session, keyspace), nil)
+
+	alone := Start(t, OnPostgres(t), keptForEver, func(c *Config) { c.Files = t.TempDir() })
+	shown, err = json.Marshal(addWholeSample(t, alone))
+	keep("postgres.json", shown, err)
+	strand(alone)
+	keep("postgres.sql", dumpSchema(t, alone.Config), nil)
 
 	testenv.Must(t, os.MkdirAll("testdata", 0o755))
 	out, err := os.OpenFile(filepath.Join("testdata", *newFixture+".zip"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)

@@ -106,6 +106,7 @@ func TestAMigrationGoesThroughEveryStoreAndBack(t *testing.T) {
 	inPostgres, uploads := OnPostgres(t), t.TempDir()
 	targets := []Option{func(c *Config) { inPostgres(c); c.Files, c.Search = uploads, "postgres" }, onCassandra(t), onDisk(t.TempDir())}
 	s := Start(t, onDisk(t.TempDir()))
+	addDebts(s)
 	want := addSample(t, s)
 	strand(s)
 	for i, target := range targets {
@@ -122,6 +123,7 @@ func TestAMigrationGoesThroughEveryStoreAndBack(t *testing.T) {
 		s = Start(t, target)
 		want.expectIn(t, s) // which follows cursors from the first store
 		want.expectUploadIn(t, s)
+		expectDebtsSettled(t, s, i)
 		if to.Search != "" {
 			testenv.Eventually(t, "the index to be built", func() bool {
 				return len(as(s, alice).Try("GET", "/v1/search?in=posts&q=liked", nil).At("items").List()) > 0

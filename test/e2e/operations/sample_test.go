@@ -39,6 +39,8 @@ type sample struct {
 	Shown map[string]map[string]Value
 	// Upload is the path of a file that holds uploadContent.
 	Upload string
+	// Whole says that it is from addWholeSample.
+	Whole bool
 }
 
 func addSample(t *testing.T, s *Server) sample {
@@ -68,7 +70,7 @@ func addSample(t *testing.T, s *Server) sample {
 			shown[user][path] = as(s, user).Get(path)
 		}
 	}
-	return sample{shown, as(s, alice).Post("/v1/files?name=a.txt", uploadContent).At("url").Str()}
+	return sample{Shown: shown, Upload: as(s, alice).Post("/v1/files?name=a.txt", uploadContent).At("url").Str()}
 }
 
 func addChats(s *Server) (groupPath string) {

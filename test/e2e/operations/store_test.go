@@ -12,6 +12,7 @@ import (
 
 	"github.com/imserver/imserver/storage/cassandra"
 	"github.com/imserver/imserver/storage/pebble"
+	"github.com/imserver/imserver/storage/postgres"
 	. "github.com/imserver/imserver/test/servertest"
 	"github.com/imserver/imserver/test/testenv"
 )
@@ -50,7 +51,9 @@ func withStore(t *testing.T, c Config, use func(timeline.Store)) {
 	t.Helper()
 	var store closingStore
 	var err error
-	if len(c.Cluster.Cassandra) > 0 {
+	if c.Cluster.Postgres != "" {
+		store, err = postgres.Open(t.Context(), postgres.Options{URL: c.Cluster.Postgres, Schema: c.Cluster.Keyspace, Log: zap.NewNop()})
+	} else if len(c.Cluster.Cassandra) > 0 {
 		store, err = cassandra.Open(t.Context(), cassandra.Options{Hosts: c.Cluster.Cassandra, Keyspace: c.Cluster.Keyspace, Shards: c.Cluster.Shards, Log: zap.NewNop()})
 	} else {
 		dir := filepath.Join(strings.TrimPrefix(c.Data, datadir.InMemory), "store")
