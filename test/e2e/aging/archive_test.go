@@ -290,12 +290,13 @@ func TestARestoredServerSweepsTheObjectsThatItNoLongerKnows(t *testing.T) {
 		same(t, "the objects", count(), 2)
 
 		logged, logs := observer.New(zap.InfoLevel)
-		watched := func(c *Config) { c.Log, c.ArchiveAfter = zap.New(logged), 24*time.Hour }
+		watched := func(c *Config) { c.Log = zap.New(logged) }
+		unfilled := func(c *Config) { c.Archive, c.ArchiveAfter = place, 24*time.Hour }
 		await := func(message string) {
 			testenv.Eventually(t, message, func() bool { return logs.FilterMessageSnippet(message).Len() > 0 })
 		}
 		stranger := start(t)
-		stranger.Restart(stranger.restartRefused([]string{"--archive"}, archiveIn(place)), watched)
+		stranger.Restart(stranger.restartRefused([]string{"--archive"}, unfilled), watched)
 		await("another deployment's")
 		stranger.Stop()
 		same(t, "the objects after a start on other data", count(), 2)
@@ -304,7 +305,7 @@ func TestARestoredServerSweepsTheObjectsThatItNoLongerKnows(t *testing.T) {
 		expectHistory(t, restored.Bearer(bob.Token), history)
 		restored.Admin().Do("DELETE", "/v1/admin/users/ann", nil)
 		restored.awaitNoRow("old n")
-		restored.Restart(restored.restartRefused([]string{"--archive"}, archiveIn(place)), watched)
+		restored.Restart(restored.restartRefused([]string{"--archive"}, unfilled), watched)
 		await("from before a restore")
 		same(t, "the objects after an erasure", count(), 0)
 	}
