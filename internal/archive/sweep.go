@@ -34,15 +34,18 @@ const (
 var objectName = regexp.MustCompile(`^[a-z2-7]{26,}\.zst$`)
 
 func (a *Archive) keepSweeping(ctx context.Context, term *timeline.Term, log *zap.Logger) {
-	for wait := time.Duration(0); clock.Sleep(ctx, wait); {
-		wait = sweepEvery
+	for wait, failures := time.Duration(0), 0; clock.Sleep(ctx, wait); {
 		err := a.objects.lock.Take(ctx, term, false)
 		if err == nil {
 			err = a.sweep(ctx, log)
 		}
-		if err != nil && !errors.Is(err, lock.ErrForeign) && ctx.Err() == nil {
+		if err == nil {
+			wait, failures = sweepEvery, 0
+			continue
+		}
+		wait, failures = clock.Backoff(retryTime, sweepRetry, failures), failures+1
+		if !errors.Is(err, lock.ErrForeign) && ctx.Err() == nil { // which the lock logs
 			log.Warn("the archive could not be swept of unknown objects, and will be tried again", zap.Error(err))
-			wait = sweepRetry
 		}
 	}
 }

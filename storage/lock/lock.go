@@ -29,6 +29,8 @@ const (
 	Name = "imserver-lock"
 	// RenewEvery is how soon a snapshot falls behind its running original.
 	RenewEvery = time.Minute
+	// timeout keeps a request that hangs from holding up the next attempt.
+	timeout = 10 * time.Second
 )
 
 // ErrForeign is the refusal of a store that does not hold the lock.
@@ -71,6 +73,8 @@ func (l *Lock) Check(ctx context.Context) error {
 
 // read takes the object before the row, which a renewal writes in the other order.
 func (l *Lock) read(ctx context.Context) (found state, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	content, err := l.Blobs.Open(ctx, Name)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) { // a bucket may not say which objects it lacks
 		return found, nil
@@ -120,6 +124,8 @@ func (l *Lock) Take(ctx context.Context, term *timeline.Term, renew bool) error 
 		shared, err = l.HasUnknown(ctx)
 		isOurs = !shared
 	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	if err == nil && isOurs {
 		err = term.Do(ctx, timeline.Plan{Frees: true}, func(tx *timeline.Tx) error {
 			tx.Put(Rows().Key(next.id), codec.Encode(next.renewals))
