@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,11 +50,22 @@ func StartS3(t testing.TB) *minio.Client {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(200 * time.Millisecond) {
-		if err := client.MakeBucket(t.Context(), S3Bucket, minio.MakeBucketOptions{}); err == nil {
-			return client
-		} else if time.Now().After(deadline) {
-			t.Fatalf("SeaweedFS did not start: %v", err)
+	deadline := time.Now().Add(2 * time.Minute)
+	await := func(step func() error) {
+		for err := step(); err != nil; err = step() {
+			if time.Now().After(deadline) {
+				t.Fatalf("SeaweedFS did not start: %v", err)
+			}
+			time.Sleep(200 * time.Millisecond)
 		}
 	}
+	await(func() error { return client.MakeBucket(t.Context(), S3Bucket, minio.MakeBucketOptions{}) })
+	// The first writes wait for seconds, and land even after their caller has given up.
+	const first = "first"
+	await(func() error {
+		_, err := client.PutObject(t.Context(), S3Bucket, first, strings.NewReader(first), int64(len(first)), minio.PutObjectOptions{})
+		return err
+	})
+	await(func() error { return client.RemoveObject(t.Context(), S3Bucket, first, minio.RemoveObjectOptions{}) })
+	return client
 }

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -211,7 +210,11 @@ func (d *deployment) restartRefused(flags []string, options ...Option) (takeOver
 	for _, flag := range flags {
 		testenv.Eventually(d.t, "the refusal of "+flag, func() bool { return logs.FilterMessageSnippet(flag).Len() > 0 })
 		advice := fmt.Sprint(logs.FilterMessageSnippet(flag).All()[0].ContextMap()["error"])
-		ids = append(ids, regexp.MustCompile(`--take-over (\w+)`).FindStringSubmatch(advice)[1])
+		_, id, advised := strings.Cut(advice, "--take-over ")
+		if !advised {
+			d.t.Fatalf("of %s, the log says: %s", flag, advice)
+		}
+		ids = append(ids, id)
 	}
 	return func(c *Config) { c.TakeOver = ids }
 }
@@ -286,6 +289,10 @@ func TestARestoredServerSweepsTheObjectsThatItNoLongerKnows(t *testing.T) {
 		d := start(t, earlier(2*time.Hour))
 		_, bob, history := d.archive(place)
 		_, backup := d.Admin().Raw("GET", "/v1/admin/backup", nil)
+		testenv.Eventually(t, "the bucket's lock", func() bool {
+			_, err := s3.StatObject(t.Context(), testenv.S3Bucket, "cold/"+lock.Name, minio.StatObjectOptions{})
+			return err == nil || place == dir
+		})
 		d.Stop()
 		same(t, "the objects", count(), 2)
 
