@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -248,6 +249,9 @@ func (s *Server) openGateway(o gateway.Options) (err error) {
 	o.Operations, o.Hub, o.Log, o.Metrics, o.Timing = s.operations, s.DB().Hub(), c.Log, s.stores.Metrics, testHooks.Timing
 	o.AdminKey, o.OldAdminKey, o.AllowedOrigins = c.AdminKey, c.OldAdminKey, c.AllowedOrigins
 	o.RateLimit, o.MessageRetention = c.RateLimit, c.MessageRetention
+	if c.RateLimit > 0 && s.DB().Local() { // on another store a request mostly waits
+		o.UserCores = max(runtime.GOMAXPROCS(0)/2, 1)
+	}
 	s.gateway, err = gateway.New(o)
 	return err
 }

@@ -55,7 +55,7 @@ func (c *conn) connect(frame requestFrame) {
 	}
 	var follow func(api.Connection)
 	if err == nil && g.options.Channels != nil {
-		follow, err = g.options.Channels.Prepare(c.ctx, id.User)
+		follow, err = g.prepareChannels(c.ctx, id.User)
 	}
 	how := closeReasonFor(err)
 	if err == nil {
@@ -211,12 +211,14 @@ func (c *conn) recheck(pending *atomic.Int32, turns chan struct{}) {
 		return
 	}
 	c.gateway.tasks.Go(func() {
-		for turns == nil || takeTurn(c.ctx, turns) {
-			asked := pending.Load()
-			err := c.checkStanding()
-			if turns != nil {
-				<-turns
+		for {
+			checking, err := takeTurn(c.ctx, turns, 0)
+			if err != nil {
+				return
 			}
+			asked := pending.Load()
+			err = c.checkStanding()
+			checking.end()
 			if how := closeReasonFor(err); how != nil {
 				c.signingOut.Lock()
 				defer c.signingOut.Unlock()

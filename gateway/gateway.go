@@ -64,6 +64,8 @@ type Options struct {
 	AdminKey, OldAdminKey string
 	// RateLimit is writes a second for each user. Zero is no limit, on reads either.
 	RateLimit float64
+	// UserCores is how many of a user's requests may compute at once. Zero is no bound.
+	UserCores int
 	// MessageRetention is how long the server keeps any message, which clients are told. Zero is for good.
 	MessageRetention time.Duration
 	// AllowedOrigins are the web pages, besides the server's own, that may call it. * matches any text.
@@ -105,7 +107,7 @@ func New(o Options) (_ *Gateway, err error) {
 	o.Timing = o.Timing.OrDefaults()
 	g := &Gateway{
 		options: o, openAPI: openAPI, byName: map[string]*api.Operation{}, conns: map[*conn]struct{}{},
-		shares: shares{byUser: map[string]*share{}}, rechecking: make(chan struct{}, maxRechecks), anonymous: anonymous.NewBudget(o.Log),
+		shares: shares{cores: o.UserCores, coreTurn: o.Timing.CoreTurn, byUser: map[string]*share{}}, rechecking: make(chan struct{}, maxRechecks), anonymous: anonymous.NewBudget(o.Log),
 	}
 	g.reads, g.writes = newLimiters(o.RateLimit)
 	g.draining, g.drain = context.WithCancel(context.Background())

@@ -153,7 +153,7 @@ func (g *Gateway) serveRaw(w http.ResponseWriter, r *http.Request, op *api.Opera
 // fulfil runs an operation in its turn and releases its claim. It returns what claim.encode does.
 func (g *Gateway) fulfil(ctx context.Context, op *api.Operation, caller api.Caller, rights *session.Rights, request any, cl claim) (body []byte, charge int, err error) {
 	meter := &timeline.Meter{Context: ctx}
-	caller, err = g.vet(meter, op, caller, rights, request)
+	caller, err = g.vetInTurn(meter, cl, op, caller, rights, request)
 	if err == nil {
 		cl, err = g.awaitTurn(ctx, cl, op, caller)
 	}

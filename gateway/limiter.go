@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"time"
@@ -19,9 +18,9 @@ const (
 	// Reads may come this many times as often as writes, and no less often than leastReads a second.
 	readsPerWrite, leastReads = 10, 500
 
-	// A request counts once more for each workPerRequest of work that it causes, as a timeline.Meter counts it.
-	// A page of 50 items, or a message to 200 members, stays below that.
-	workPerRequest = 1000
+	// A request counts once more for each so much work that it causes, as a timeline.Meter counts it. A message to
+	// 200 members stays below the first. The second is lower since reads may come more often.
+	workPerWrite, workPerRead = 1000, 250
 	// maxDebt bounds a user's wait, since others decide much of what that user's requests cost.
 	maxDebt = 30 * time.Second
 )
@@ -31,6 +30,7 @@ const (
 type limiter struct {
 	perSecond float64
 	burst     int
+	work      int // that counts as one request
 	refusal   string
 	buckets   *recent.Map[*rate.Limiter]
 }
@@ -39,14 +39,14 @@ func newLimiters(writesPerSecond float64) (reads, writes *limiter) {
 	if writesPerSecond <= 0 {
 		return nil, nil
 	}
-	return newLimiter("reads", max(readsPerWrite*writesPerSecond, leastReads), readBurst), newLimiter("writes", writesPerSecond, writeBurst)
+	return newLimiter("reads", max(readsPerWrite*writesPerSecond, leastReads), readBurst, workPerRead), newLimiter("writes", writesPerSecond, writeBurst, workPerWrite)
 }
 
-func newLimiter(what string, perSecond float64, burst int) *limiter {
+func newLimiter(what string, perSecond float64, burst, work int) *limiter {
 	// A user who is forgotten gets a full bucket, so one is kept until it would be full anyway.
 	refill := time.Duration(float64(burst) / max(perSecond, 0.001) * float64(time.Second))
 	return &limiter{
-		perSecond: perSecond, burst: burst, buckets: recent.New[*rate.Limiter](max(refill+maxDebt, recent.Life)),
+		perSecond: perSecond, burst: burst, work: work, buckets: recent.New[*rate.Limiter](max(refill+maxDebt, recent.Life)),
 		refusal: fmt.Sprintf("a user may make %g %s a second, in bursts of %d, and one that causes much work counts as several", perSecond, what, burst),
 	}
 }
@@ -91,22 +91,11 @@ func (l *limiter) take(user string, n int) error {
 
 // charge takes the rest of a request's cost. It never blocks, since shard writers call it.
 func (l *limiter) charge(user string, meter *timeline.Meter) {
-	owed := meter.Work() / workPerRequest
-	if l == nil || owed == 0 {
+	if l == nil || meter.Work() < l.work {
 		return
 	}
 	bucket, now := l.bucketOf(user), time.Now()
-	for owed = min(owed, int(bucket.TokensAt(now)+maxDebt.Seconds()*l.perSecond)); owed > 0; owed -= l.burst {
+	for owed := min(meter.Work()/l.work, int(bucket.TokensAt(now)+maxDebt.Seconds()*l.perSecond)); owed > 0; owed -= l.burst {
 		bucket.ReserveN(now, min(owed, l.burst)) // it reserves no more than a burst at a time
 	}
-}
-
-// awaitTurn is claim.withTurn, and then refuses a user whom their other requests have put in debt meanwhile.
-// Otherwise a whole burst of costly requests would run before the first was charged.
-func (g *Gateway) awaitTurn(ctx context.Context, cl claim, op *api.Operation, caller api.Caller) (claim, error) {
-	cl, err := cl.withTurn(ctx, op)
-	if err != nil {
-		return cl, err
-	}
-	return cl, g.limiterOf(op, caller).take(caller.User, 0)
 }

@@ -67,7 +67,7 @@ func (c *conn) start(frame requestFrame, op *api.Operation) (err error) {
 }
 
 func (r *request) vet(ctx context.Context) (err error) {
-	r.caller, err = r.conn.gateway.vet(ctx, r.op, r.caller, r.conn.rights.Load(), r.data)
+	r.caller, err = r.conn.gateway.vetInTurn(ctx, r.claim, r.op, r.caller, r.conn.rights.Load(), r.data)
 	return err
 }
 
@@ -93,6 +93,11 @@ func (r *request) prepare(ctx context.Context) (_ api.Pending, err error) {
 	if err != nil {
 		return nil, err
 	}
+	core, err := r.claim.share.takeCore(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	defer core.end()
 	return r.op.Begin(ctx, r.caller, r.data)
 }
 

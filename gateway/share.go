@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"fmt"
 	"reflect"
 	"sync"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/imserver/imserver/gateway/api"
-	"github.com/imserver/imserver/timeline/clock"
 	"github.com/imserver/imserver/timeline/problem"
 )
 
@@ -18,8 +16,6 @@ const (
 	maxUserRequests = 512
 	// All of a user's long polls may wake at once, and each make a page.
 	maxUserPolls = 32
-	// pollTurn is how long a long poll keeps its turn: enough to make a page of what is there already.
-	pollTurn = 100 * time.Millisecond
 	// With this much in requests that are unanswered and replies that are unread, no more are taken.
 	maxUserBytes = 16 << 20
 	// Requests that were taken can add more. Past this their replies are dropped.
@@ -45,6 +41,9 @@ func overShare(format string, limit int) error {
 
 // shares has an entry for each user who is using one, so an idle connection has none.
 type shares struct {
+	cores    int // as Options.UserCores
+	coreTurn time.Duration
+
 	mu     sync.Mutex
 	byUser map[string]*share
 }
@@ -54,6 +53,7 @@ type share struct {
 	all           *shares
 	user          string
 	reads, writes chan struct{} // the turns that are taken
+	cores         chan struct{} // the same, or nil if there is no bound
 
 	holders, requests, polls atomic.Int32
 	bytes                    atomic.Int64
@@ -66,6 +66,9 @@ func (all *shares) hold(user string) *share {
 	s := all.byUser[user]
 	if s == nil {
 		s = &share{all: all, user: user, reads: make(chan struct{}, maxUserReads), writes: make(chan struct{}, maxUserWrites)}
+		if all.cores > 0 {
+			s.cores = make(chan struct{}, all.cores)
+		}
 		all.byUser[user] = s
 	}
 	s.holders.Add(1)
@@ -94,11 +97,10 @@ func (s *share) charge(bytes int) {
 
 // claim is one request's part of a share. The zero claim has nothing.
 type claim struct {
-	share *share
-	bytes int
-	poll  bool
-	turn  chan struct{} // share.reads or share.writes, while it holds a turn there
-	timer *time.Timer   // gives a long poll's turn back
+	share      *share
+	bytes      int
+	poll       bool
+	turn, core turn
 }
 
 // claim admits a request that took this many bytes to send. request is nil until it is decoded.
@@ -143,43 +145,6 @@ func listBytes(request any) (bytes int) {
 	return bytes
 }
 
-// withTurn waits until the request may run. Even after an error, the claim that it returns must be released.
-func (cl claim) withTurn(ctx context.Context, op *api.Operation) (claim, error) {
-	if cl.share == nil {
-		return cl, nil
-	}
-	turns := cl.share.reads
-	if op.Writes() {
-		turns = cl.share.writes
-	}
-	if !takeTurn(ctx, turns) {
-		return cl, ctx.Err()
-	}
-	cl.turn = turns
-	if cl.poll {
-		cl.timer = time.AfterFunc(pollTurn, func() { <-turns })
-	}
-	if cl.share.bytes.Load() >= maxUserBytesWithReplies { // its reply would only be dropped
-		return cl, errManyBytes
-	}
-	return cl, nil
-}
-
-// takeTurn reports false if ctx ends while it waits.
-func takeTurn(ctx context.Context, turns chan struct{}) bool {
-	select {
-	case turns <- struct{}{}:
-		return true
-	default:
-	}
-	select {
-	case turns <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // encode returns a reply, and how many bytes to charge for it until it is written.
 func (cl claim) encode(op *api.Operation, response any) (body []byte, charge int, err error) {
 	body, err = api.Encode(response)
@@ -199,28 +164,12 @@ func (cl claim) release() {
 	if s == nil {
 		return
 	}
-	if cl.turn != nil && (cl.timer == nil || cl.timer.Stop()) {
-		<-cl.turn
-	}
+	cl.core.end()
+	cl.turn.end()
 	if cl.poll {
 		s.polls.Add(-1)
 	}
 	s.requests.Add(-1)
 	s.charge(-cl.bytes)
 	s.letGo()
-}
-
-// read runs a read that no request asked for, and that so cannot be refused, once the user has room for it.
-func (s *share) read(ctx context.Context, read func(context.Context)) {
-	for takeTurn(ctx, s.reads) {
-		if !s.full() {
-			defer func() { <-s.reads }()
-			read(ctx)
-			return
-		}
-		<-s.reads
-		if !clock.Sleep(ctx, shareRetry) {
-			return
-		}
-	}
 }

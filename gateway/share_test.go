@@ -92,7 +92,9 @@ func (r *rigRequest) reply() jsontext.Value {
 	return jsontext.Value(`"` + strings.Repeat("x", r.Bytes) + `"`)
 }
 
-func startRig(t *testing.T) *rig {
+func startRig(t *testing.T) *rig { return startRigWithCores(t, 0) }
+
+func startRigWithCores(t *testing.T, cores int) *rig {
 	t.Parallel()
 	r := &rig{barrier: newBarrier(), Store: storetest.InMemory(t, 1)}
 	db, log := timeline.New(r, timeline.Options{}), zap.NewNop()
@@ -101,6 +103,7 @@ func startRig(t *testing.T) *rig {
 	g, err := gateway.New(gateway.Options{
 		Sessions: session.New(session.Options{DB: db, Accounts: accounts, Secret: []byte(servertest.JWTSecret)}),
 		Sync:     imsync.New(db, time.Hour), Accounts: accounts, Hub: r.hub, Log: log, Metrics: prometheus.NewRegistry(),
+		UserCores: cores, Timing: api.Timing{CoreTurn: time.Hour},
 		Operations: []api.Operation{
 			api.Op("quick", "GET /quick", func(_ context.Context, _ api.Caller, in *rigRequest) (jsontext.Value, error) { return in.reply(), nil }).NamesNobody(),
 			api.Op("read", "GET /read", func(_ context.Context, _ api.Caller, in *rigRequest) (jsontext.Value, error) {
@@ -167,6 +170,33 @@ func TestAUsersReadsTakeTurnsAndOnlySoManyWait(t *testing.T) {
 		}
 	}
 	r.expectMost(t, 8)
+	alice.Get("/quick")
+}
+
+func TestAUsersRequestsShareTheirCores(t *testing.T) {
+	r := startRigWithCores(t, 2)
+	alice := r.user("alice")
+	writes := flood(alice, 5, "write", nil) // which give theirs back once they have started
+	r.await(t, 5)
+	reads := flood(alice, 8, "read", nil)
+	reads.Do("ping", nil)
+	r.await(t, 5+2)
+	late := flood(alice, 1, "write", servertest.M{"padding": strings.Repeat("x", 9<<10)})
+	r.user("bob").Get("/quick")
+	r.expectMost(t, 5+2)
+	r.open()
+	for socket, replies := range map[*servertest.Socket]int{writes: 5, reads: 8, late: 1} {
+		if codes := outcomes(socket, replies); codes[""] != replies {
+			t.Errorf("those that waited came to %v", codes)
+		}
+	}
+}
+
+func TestALongPollGivesItsCoreBack(t *testing.T) {
+	r := startRigWithCores(t, 1)
+	alice := r.user("alice")
+	flood(alice, 3, "read", servertest.M{"wait": 55})
+	r.await(t, 3)
 	alice.Get("/quick")
 }
 

@@ -15,9 +15,14 @@ type Timing struct {
 	SlowWrite time.Duration
 	// SlowHTTP is how long each 32 KiB of an HTTP body may take, in either direction.
 	SlowHTTP time.Duration
+	// CoreTurn is how long a request keeps one of its user's cores. By then it is probably waiting for something else.
+	CoreTurn time.Duration
 }
 
 // OrDefaults fills in the zero fields.
 func (t Timing) OrDefaults() Timing {
-	return Timing{cmp.Or(t.Connect, 10*time.Second), cmp.Or(t.Ping, 25*time.Second), cmp.Or(t.SlowWrite, 15*time.Second), cmp.Or(t.SlowHTTP, 30*time.Second)}
+	return Timing{
+		cmp.Or(t.Connect, 10*time.Second), cmp.Or(t.Ping, 25*time.Second), cmp.Or(t.SlowWrite, 15*time.Second),
+		cmp.Or(t.SlowHTTP, 30*time.Second), cmp.Or(t.CoreTurn, 250*time.Millisecond),
+	}
 }

@@ -2,6 +2,7 @@ package channel
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"github.com/imserver/imserver/conversation/internal/chatlist"
@@ -38,7 +39,11 @@ type follower struct {
 }
 
 func NewFollowers(cs *Service) *Followers {
-	f := &Followers{channels: cs, turns: make(timeline.Turns, maxReaders), live: map[string]*liveChannel{}, byConn: map[api.Connection]*follower{}}
+	readers := maxReaders
+	if cs.db.Local() { // where a read does not wait, and one connection's hundreds of channels would take every core
+		readers = min(max(runtime.GOMAXPROCS(0)/2, 1), maxReaders)
+	}
+	f := &Followers{channels: cs, turns: make(timeline.Turns, readers), live: map[string]*liveChannel{}, byConn: map[api.Connection]*follower{}}
 	f.life, f.end = context.WithCancel(context.Background())
 	return f
 }

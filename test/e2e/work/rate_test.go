@@ -66,7 +66,7 @@ func TestAWriteIsChargedByItsWork(t *testing.T) {
 	}
 }
 
-func TestAReadIsChargedByItsWorkAndAnOrdinaryPageCostsOne(t *testing.T) {
+func TestAReadIsChargedByItsWorkAndAnOrdinaryPageCostsLittle(t *testing.T) {
 	t.Parallel()
 	s := Start(t)
 	ids, ann := users(s, 300), actingAs(s, s.User("ann").ID)
