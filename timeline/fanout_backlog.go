@@ -24,7 +24,7 @@ import (
 //   - A slice is a run of sends to some of their targets, so that one commit lands the whole run in a
 //     target. Each target is in one slice of the run, which keeps its order.
 //   - Where commits are slow, turns are rare, and slices of one size would starve the source. So a slice
-//     grows with its wait.
+//     grows with its wait, and starts large on a store whose every turn costs several round trips.
 
 const (
 	// A send takes the lane while it is this small, or while the lane holds few landings like its own.
@@ -35,6 +35,8 @@ const (
 	// A slice has this much for each sliceWait that it waited, up to maxSliceGrowth times.
 	sliceLandings, sliceSends = 512, 16
 	sliceWait, maxSliceGrowth = 64 * time.Millisecond, 16
+	// A local store's slices stay below this growth, and any other's begin at that.
+	maxLocalGrowth, minRemoteGrowth = 2, 8
 
 	// A backlog of up to this many landings is fed even while the disk is nearly full, since an erasure waits for its own.
 	shortBacklog = 16 << 10
@@ -206,8 +208,12 @@ type runSend struct {
 
 // sliceAfter returns the size of a slice that has waited for the lane. It grows in sends and in targets alike:
 // more sends to a target are cheap, and more targets are in more shards, which land them side by side.
-func sliceAfter(wait time.Duration) (sends uint64, landings int) {
-	growth := min(max(float64(wait)/float64(sliceWait), 1), maxSliceGrowth)
+func (db *DB) sliceAfter(wait time.Duration) (sends uint64, landings int) {
+	least, most := float64(minRemoteGrowth), float64(maxSliceGrowth)
+	if db.Local() {
+		least, most = 1, maxLocalGrowth
+	}
+	growth := min(max(float64(wait)/float64(sliceWait), least), most)
 	return uint64(sliceSends * math.Sqrt(growth)), int(sliceLandings * growth)
 }
 
@@ -216,7 +222,7 @@ func (db *DB) feed(ctx context.Context, at feeding) (Step[feeding], error) {
 	if err := db.awaitDelivered(ctx, at.Source.Slot(), Live); err != nil {
 		return Step[feeding]{}, err
 	}
-	sends, landings := sliceAfter(time.Since(began))
+	sends, landings := db.sliceAfter(time.Since(began))
 	return Read(ctx, db, func(v *View) (Step[feeding], error) {
 		b, next := backlogOf(at.Source), at
 		run, last, list := db.readRun(v, at, sends)

@@ -34,17 +34,6 @@ func callsOut(l Lane) bool { return l == Webhook || l == Notify || l == Preview 
 // background reports whether the lane gives way to chat.
 func (l Lane) background() bool { return l > Live }
 
-// share is the weight of the lane that one commit takes. It always takes at least one command.
-func (l Lane) share() int {
-	switch l {
-	case Request:
-		return 1024
-	case Live:
-		return 4096
-	}
-	return 512
-}
-
 // maxQueued is the weight of one lane that may wait for one writer.
 const maxQueued = 1 << 17
 
@@ -71,6 +60,7 @@ func (a accepted) finish(err error) {
 // queue holds the commands that wait for one writer, first in, first out within a lane.
 type queue struct {
 	arrived bus.Bell
+	local   bool // the store is
 
 	mu      sync.Mutex
 	waiting [lanes][]accepted
@@ -106,10 +96,11 @@ func (q *queue) add(t accepted) bool {
 func (q *queue) take(group []accepted, withBackground bool) (_ []accepted, more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	requests := len(q.waiting[Request])
 	for lane := range lanes {
 		waiting, taken, weight := q.waiting[lane], 0, 0
 		if withBackground || !lane.background() {
-			taken, weight = q.nextShare(lane)
+			taken, weight = q.nextShare(lane, requests)
 		}
 		group = append(group, waiting[:taken]...)
 		clear(waiting[:taken])
@@ -127,12 +118,28 @@ func (q *queue) take(group []accepted, withBackground bool) (_ []accepted, more 
 func (q *queue) peek(lane Lane) []accepted {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	tasks, _ := q.nextShare(lane)
+	tasks, _ := q.nextShare(lane, 0)
 	return slices.Clone(q.waiting[lane][:tasks])
 }
 
-func (q *queue) nextShare(lane Lane) (tasks, weight int) {
-	for waiting := q.waiting[lane]; tasks < len(waiting) && weight < lane.share(); tasks++ {
+// share is the weight of the lane that a commit of some requests takes. It always takes at least one command.
+// A commit to a local store costs little, so it takes no more of chat's fan-out, which the requests wait for, than
+// so many of them are likely to cause.
+func (q *queue) share(lane Lane, requests int) int {
+	const least, most = 512, 4096
+	switch {
+	case lane == Request:
+		return 1024
+	case lane == Live && q.local:
+		return min(least+8*requests, most)
+	case lane == Live:
+		return most
+	}
+	return least
+}
+
+func (q *queue) nextShare(lane Lane, requests int) (tasks, weight int) {
+	for waiting := q.waiting[lane]; tasks < len(waiting) && weight < q.share(lane, requests); tasks++ {
 		weight += weightOf(waiting[tasks])
 	}
 	return tasks, weight

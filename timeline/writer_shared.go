@@ -106,7 +106,7 @@ func (db *DB) startWriter(journal Journal) (_ *writer, stop func()) {
 	life, end := context.WithCancel(context.Background())
 	arrived := bus.NewBell()
 	w := &writer{
-		db: db, journal: journal, queue: &queue{arrived: arrived}, aside: &aside{life: life, fetched: arrived},
+		db: db, journal: journal, queue: &queue{arrived: arrived, local: db.Local()}, aside: &aside{life: life, fetched: arrived},
 		changes: make(chan func(), 2*Slots), ended: make(chan struct{}),
 		tx: Tx{db: db, terms: map[int]*Term{}, cache: newCache(db.cacheBytes), mint: newMint(db.clockBehind)},
 	}
