@@ -32,18 +32,18 @@ type Plan struct {
 
 // Freeing marks a command's plan as one that only takes away or shuts out, which a nearly full disk still allows.
 func Freeing[In any](plan func(*In) Plan) func(*In) Plan {
-	return func(in *In) Plan {
-		p := plan(in)
-		p.Frees = true
-		return p
-	}
+	return amended(plan, func(p *Plan) { p.Frees = true })
 }
 
 // Urgently marks a command's plan as Urgent.
 func Urgently[In any](plan func(*In) Plan) func(*In) Plan {
+	return amended(plan, func(p *Plan) { p.Urgent = true })
+}
+
+func amended[In any](plan func(*In) Plan, amend func(*Plan)) func(*In) Plan {
 	return func(in *In) Plan {
 		p := plan(in)
-		p.Urgent = true
+		amend(&p)
 		return p
 	}
 }

@@ -52,34 +52,53 @@ func (w *writer) rehearse() {
 	}
 }
 
-// rehearseWaiting tries the commands that have not run. Those that stand move ahead of those that still wait, but
-// never ahead of one for their own slot. A task that is not a Call may be for any slot.
+// waitingTasks are those of a group that could not run yet. Another may pass them, but never one for its own slot.
+// A task that is not a Call may be for any slot.
+type waitingTasks struct {
+	tasks    []accepted
+	slots    [Slots]bool
+	anywhere bool
+}
+
+func (w *waitingTasks) add(t accepted) {
+	_, isCall := t.task.(Call)
+	w.tasks, w.slots[t.plan().Slot], w.anywhere = append(w.tasks, t), true, w.anywhere || !isCall
+}
+
+func (w *waitingTasks) letPass(t accepted) bool {
+	_, isCall := t.task.(Call)
+	return len(w.tasks) == 0 || isCall && !w.anywhere && !w.slots[t.plan().Slot]
+}
+
+// rehearseWaiting tries the commands that have not run. Those that stand move ahead of those that still wait.
 func (w *writer) rehearseWaiting() (chat, bulk rehearsal) {
-	tx := &w.tx
-	var waiting []accepted
-	var slotWaits [Slots]bool
-	allWait := false
+	var waiting waitingTasks
 	for _, t := range w.group[len(w.outcomes):] {
-		_, isCall := t.task.(Call)
-		inTurn := !allWait && !slotWaits[t.plan().Slot] && (isCall || len(waiting) == 0) && !w.isFull(tx.now)
-		if t.repeatable() && (inTurn || !t.hasItsRows) {
-			r := &chat
-			if t.plan().Lane == Bulk {
-				r = &bulk
-			}
-			before := len(r.missing)
-			tx.rehearsal, r.undone = r, !inTurn
-			err := tx.attempt(t.term, t.plan().Lane, t.run)
-			if t.hasItsRows = len(r.missing) == before; t.hasItsRows && !errors.Is(err, errUnread) && inTurn {
-				w.group[len(w.outcomes)], w.outcomes = t, append(w.outcomes, outcome{err, len(tx.effects)})
-				continue
-			}
+		r := &chat
+		if t.plan().Lane == Bulk {
+			r = &bulk
 		}
-		waiting, slotWaits[t.plan().Slot], allWait = append(waiting, t), true, allWait || !isCall
+		if stands, err := w.tx.rehearse(&t, r, waiting.letPass(t) && !w.isFull(w.tx.now)); stands {
+			w.group[len(w.outcomes)], w.outcomes = t, append(w.outcomes, outcome{err, len(w.tx.effects)})
+		} else {
+			waiting.add(t)
+		}
 	}
-	copy(w.group[len(w.outcomes):], waiting)
-	tx.rehearsal, tx.err = nil, nil
+	copy(w.group[len(w.outcomes):], waiting.tasks)
+	w.tx.rehearsal, w.tx.err = nil, nil
 	return chat, bulk
+}
+
+// rehearse runs a task on the cache alone. The run stands if its turn has come and it missed no row.
+func (tx *Tx) rehearse(t *accepted, r *rehearsal, inTurn bool) (stands bool, _ error) {
+	if !t.repeatable() || t.hasItsRows && !inTurn {
+		return false, nil
+	}
+	missed := len(r.missing)
+	tx.rehearsal, r.undone = r, !inTurn
+	err := tx.attempt(t.term, t.plan().Lane, t.run)
+	t.hasItsRows = len(r.missing) == missed
+	return inTurn && t.hasItsRows && !errors.Is(err, errUnread), err
 }
 
 // Map returns f of each item. f may be called more than once for an item, and must only read from s.

@@ -266,14 +266,12 @@ const spillEvery = 24 << 10
 // countBulkWrites says that the command writes to this many owners as part of one pass over them in slot order.
 // Such rows gain nothing by waiting in the store's memory, which would otherwise fill with them.
 func (tx *Tx) countBulkWrites(owners int) {
-	if !tx.db.Local() {
-		return
-	}
-	tx.unspilled += owners
-	if tx.unspilled >= spillEvery {
-		tx.unspilled = 0
-		tx.After(tx.db.store.Spill)
-	}
+	tx.After(func() {
+		if tx.unspilled += owners; tx.unspilled >= spillEvery {
+			tx.unspilled = 0
+			tx.db.store.Spill()
+		}
+	})
 }
 
 // attempt runs one command, and undoes it if it fails.
