@@ -53,12 +53,12 @@ func (s *Service) runCreateInvite(tx *timeline.Tx, in *inviteCommand) (membershi
 	if err != nil {
 		return membership.Invite{}, err
 	}
-	all := membership.EndInvites(tx, c)
+	var made membership.Invite
 	digest := timeline.DigestOf(timeline.EncodeJSON(tx, in.inviteFields))
 	once := c.Owner.Once("invite\x00"+in.User, in.ClientID)
 	id, duplicate, err := once.Do(tx, digest, func() (uint64, error) {
-		made := membership.Invite{ID: tx.NewID(c.Owner.Slot()), Code: in.Code, Conv: c, CreatedBy: in.User, CreatedAt: api.TimeOf(tx.Now()), ExpiresAt: in.ExpiresAt, MaxUses: in.MaxUses}
-		if err := made.Check(tx, all, maker); err != nil {
+		made = membership.Invite{ID: tx.NewID(c.Owner.Slot()), Code: in.Code, Conv: c, CreatedBy: in.User, CreatedAt: api.TimeOf(tx.Now()), ExpiresAt: in.ExpiresAt, MaxUses: in.MaxUses}
+		if err := made.Check(tx, maker); err != nil {
 			return 0, err
 		}
 		timeline.PutJSON(tx, membership.Invites(c).Key(in.Code), made)
@@ -66,14 +66,17 @@ func (s *Service) runCreateInvite(tx *timeline.Tx, in *inviteCommand) (membershi
 		maker.MadeInvites = true
 		membership.Put(tx, c, in.User, maker)
 		s.options.Accounts.NoteRecords(tx, in.User, once.Keys()...)
-		all = append(all, made)
 		return uint64(made.ID), nil
 	})
-	i := slices.IndexFunc(all, func(made membership.Invite) bool { return made.ID == timeline.ID(id) })
-	if err != nil || i < 0 {
-		return membership.Invite{}, cmp.Or(err, membership.ErrNoInvite)
+	if !duplicate {
+		return made, err
 	}
-	all[i].Duplicate = duplicate
+	all := membership.EndInvites(tx, c)
+	i := slices.IndexFunc(all, func(made membership.Invite) bool { return made.ID == timeline.ID(id) })
+	if i < 0 {
+		return membership.Invite{}, membership.ErrNoInvite
+	}
+	all[i].Duplicate = true
 	return all[i], nil
 }
 

@@ -148,6 +148,9 @@ func (s *Service) beginRemoveMember(ctx context.Context, caller api.Caller, r *m
 	return s.removeMember.Bind(in), err
 }
 
+// spareSuccessors is how many fit ones are enough to look for, should some of them leave before the owner does.
+const spareSuccessors = 64
+
 // unfitSuccessors returns the successors who are banned or have left the team, if one of the users who are leaving is the owner.
 func (s *Service) unfitSuccessors(ctx context.Context, c conv.Conv, leaving []string) ([]string, error) {
 	return timeline.Read(ctx, s.options.DB, func(v *timeline.View) ([]string, error) {
@@ -155,12 +158,22 @@ func (s *Service) unfitSuccessors(ctx context.Context, c conv.Conv, leaving []st
 		if !slices.Contains(roles, membership.RoleOwner) {
 			return nil, nil
 		}
-		successors := membership.Successors(v, c)
-		account.Prefetch(v, successors)
-		return slices.DeleteFunc(successors, func(user string) bool {
-			a, _ := account.Get(v, user)
-			return !a.IsBanned(time.Now()) && !membership.IsOutsider(v, c, user)
-		}), nil
+		var unfit []string
+		fit := 0
+		for some := range slices.Chunk(membership.Successors(v, c), spareSuccessors) {
+			account.Prefetch(v, some)
+			for _, user := range some {
+				if a, _ := account.Get(v, user); a.IsBanned(time.Now()) || membership.IsOutsider(v, c, user) {
+					unfit = append(unfit, user)
+				} else if !slices.Contains(leaving, user) {
+					fit++
+				}
+			}
+			if fit >= spareSuccessors {
+				break
+			}
+		}
+		return unfit, nil
 	})
 }
 

@@ -39,10 +39,10 @@ func (s *Service) listReceipts(ctx context.Context, caller api.Caller, r *receip
 			return list, err
 		}
 		after := func(last string) []string {
-			return timeline.Filter(v, slices.Sorted(slices.Values(membership.Roster(v, c))), func(user string) bool {
-				if user <= last || user == read.From {
-					return false
-				}
+			users := slices.DeleteFunc(membership.Roster(v, c), func(user string) bool { return user <= last || user == read.From })
+			slices.Sort(users)
+			membership.Prefetch(v, c, users)
+			return timeline.Filter(v, users, func(user string) bool {
 				m, _ := membership.Find(v, c, user)
 				return m.Hidden < r.Seq && r.Seq <= m.Read
 			})

@@ -57,6 +57,7 @@ func (s *Service) outsiders(from timeline.Source, team string, byBackend bool, u
 	if byBackend && team == account.Pool {
 		return nil
 	}
+	account.Prefetch(from, users)
 	return timeline.Filter(from, users, func(user string) bool { return !s.options.Reach.InTeam(from, user, team) })
 }
 

@@ -62,13 +62,16 @@ func (s *Service) serveExport(w http.ResponseWriter, r *http.Request, _ api.Call
 
 // prepareExport returns once the user's rows lead to all that they have written.
 func (s *Service) prepareExport(ctx context.Context, user string) error {
-	deadline := time.Now().Add(exportPatience)
+	deadline, waits := time.Now().Add(exportPatience), 0
 	for did := (turnResult{}); did.next < s.preparing; {
 		did.step(ctx, s.parts[did.next], user)
 		if did.err != nil {
 			return did.err
 		}
-		if did.wait && (time.Now().After(deadline) || !clock.Sleep(ctx, pause)) {
+		if !did.wait {
+			continue
+		}
+		if waits++; time.Now().After(deadline) || !clock.Sleep(ctx, clock.Backoff(time.Millisecond, pause, waits)) {
 			return problem.Unavailable.Errorf("the export is waiting for the step %q; ask again shortly", s.parts[did.next].Name)
 		}
 	}

@@ -88,7 +88,11 @@ func (all Debts) anticipate(s timeline.Source, user string, entries []Item) []It
 	if len(all) == 0 {
 		return entries
 	}
-	owed := conv.SetOf(all.names())
+	owed, groups := conv.SetOf(all.names()), make([]conv.Conv, len(all))
+	for i, d := range all {
+		groups[i] = conv.ParseStored(s, d.Conv)
+	}
+	prefetchStates(s, user, groups)
 	return timeline.Map(s, entries, func(e Item) Item {
 		if !owed[e.Conv] {
 			return e

@@ -154,9 +154,20 @@ func someEntries(s timeline.Source, user string, from Folder, after string, n in
 	return debts.anticipate(s, user, entries), otherBadge
 }
 
+// prefetchStates reads in one pass what some conversations' own records say of a user's entries.
+func prefetchStates(s timeline.Source, user string, convs []conv.Conv) {
+	keys := make([]timeline.Key, 0, 3*len(convs))
+	for _, c := range convs {
+		keys = append(keys, c.Messages().HeadKey(), c.SettingsKey(), membership.Key(c, user))
+	}
+	s.Prefetch(keys...)
+}
+
 // ChannelEntries makes from the channels' own records what a user would keep of each of their channels.
 func ChannelEntries(s timeline.Source, user string) []Item {
-	entries := timeline.Map(s, JoinedChannels(s, user), func(c conv.Conv) Item {
+	channels := JoinedChannels(s, user)
+	prefetchStates(s, user, channels)
+	entries := timeline.Map(s, channels, func(c conv.Conv) Item {
 		last := c.Messages().Head(s).ID
 		m, found := membership.Find(s, c, user)
 		if !found {

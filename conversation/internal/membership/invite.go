@@ -36,7 +36,17 @@ func (i Invite) IsGood(now time.Time) bool {
 	return i.Code != "" && (i.ExpiresAt == 0 || i.ExpiresAt > api.TimeOf(now)) && (i.MaxUses == 0 || i.Uses < i.MaxUses)
 }
 
-func (i Invite) Check(tx *timeline.Tx, others []Invite, maker Member) error {
+// Check refuses a new invitation that has expired or is past a limit. The others are decoded, and those of no more
+// use dropped, only if there are enough of them to reach one.
+func (i Invite) Check(tx *timeline.Tx, maker Member) error {
+	limit := maxInvites
+	if maker.Role < RoleAdmin {
+		limit = maxMemberInvites
+	}
+	var others []Invite
+	if len(tx.Scan(Invites(i.Conv).Prefix("", limit))) == limit {
+		others = EndInvites(tx, i.Conv)
+	}
 	own := 0
 	for _, other := range others {
 		if other.CreatedBy == i.CreatedBy {

@@ -101,6 +101,7 @@ func Put(tx *timeline.Tx, c conv.Conv, user string, m Member) {
 
 // FindAll is Find for many users. It returns nil for those who are not members.
 func FindAll(s timeline.Source, c conv.Conv, users []string) []*Member {
+	Prefetch(s, c, users)
 	return timeline.Map(s, users, func(user string) *Member {
 		if m, found := Find(s, c, user); found {
 			return &m
@@ -127,6 +128,10 @@ func ParseRole(name *string) *Role {
 
 // WhoMayRead returns those of some users who are members, and may read a message.
 func WhoMayRead(s timeline.Source, c conv.Conv, users []string, seq uint64) []string {
+	Prefetch(s, c, users)
+	if c.Kind == conv.Thread {
+		Prefetch(s, c.Host(s), users)
+	}
 	return timeline.Filter(s, users, func(user string) bool {
 		m, found := Find(s, c, user)
 		return found && seq > m.Hidden

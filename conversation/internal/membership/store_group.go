@@ -73,7 +73,9 @@ func (groupStore) Dissolve(tx *timeline.Tx, c conv.Conv) []string {
 }
 
 func (groupStore) Admins(s timeline.Source, c conv.Conv) []string {
-	return timeline.Filter(s, Roster(s, c), func(user string) bool {
+	users := Roster(s, c)
+	Prefetch(s, c, users)
+	return timeline.Filter(s, users, func(user string) bool {
 		m, _ := Recorded(s, c, user)
 		return m.Role >= RoleAdmin
 	})
