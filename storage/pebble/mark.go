@@ -150,7 +150,7 @@ func firstUnflushedLog(edit []byte) uint64 {
 	}
 	tag := next()
 	if tag == comparerTag {
-		fields.Next(int(next()))
+		fields.Next(int(min(next(), uint64(len(edit)))))
 		tag = next()
 	}
 	if tag != logTag {
