@@ -85,11 +85,7 @@ func (b Operations) sample(ctx context.Context, s *scene, timings []*timing, sto
 			}
 			t := timings[i]
 			s.counted(ctx, t.row, &t.refused, s.try(ctx, t.row, t.onSocket, func(send call) ([]byte, error) {
-				err := await(ctx, func() (bool, error) { // or it would be timed behind the deliveries of the request before
-					status, err := s.admin.Status(ctx)
-					return status.Lanes["live"].Backlog == 0, err
-				})
-				if err != nil {
+				if err := s.awaitDeliveries(ctx); err != nil {
 					return nil, err
 				}
 				began := time.Now()
@@ -104,6 +100,20 @@ func (b Operations) sample(ctx context.Context, s *scene, timings []*timing, sto
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// awaitDeliveries keeps a request from being timed behind the deliveries of the one before. It does not wait for
+// updates that are held back for a moment, which count in the backlog but have no age.
+func (r *runner) awaitDeliveries(ctx context.Context) error {
+	for looked := false; ; looked = true {
+		status, err := r.admin.Status(ctx)
+		if live := status.Lanes["live"]; err != nil || live.Backlog == 0 || looked && live.OldestAgeMS == 0 {
+			return err
+		}
+		if err := sleep(ctx, 2*time.Millisecond); err != nil {
+			return err
+		}
+	}
 }
 
 func (r *runner) reportTimings(timings []*timing) {
