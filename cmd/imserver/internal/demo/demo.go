@@ -40,5 +40,5 @@ func Seed(ctx context.Context, server *imserver.Server) error {
 // Links returns the lines that tell a visitor where to go. The admin key is in a fragment, which
 // browsers send to no server.
 func Links(serverURL, adminURL, adminKey string) string {
-	return fmt.Sprintf("Demo:     %s/\nOperator: %s/console#key=%s\n", serverURL, adminURL, url.QueryEscape(adminKey))
+	return fmt.Sprintf("Demo:     %s/\nConsole:  %s/console#key=%s\n", serverURL, adminURL, url.QueryEscape(adminKey))
 }
