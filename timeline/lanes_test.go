@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/imserver/imserver/internal/hooks"
 	"github.com/imserver/imserver/test/storetest"
 	"github.com/imserver/imserver/test/testenv"
 	"github.com/imserver/imserver/timeline"
@@ -471,7 +472,8 @@ func TestSlowCommitsDoNotStarveALargeSource(t *testing.T) {
 	t.Parallel()
 	testenv.OnFakeClock(t, func(t *testing.T) {
 		const commitTime, sends = 500 * time.Millisecond, 128
-		r := newRig(t, storetest.Faulty{Store: storetest.InMemory(t, 4), Next: func(int, []timeline.Write) storetest.Fault {
+		remote := hooks.Remote{Store: storetest.InMemory(t, 4)}
+		r := newRig(t, storetest.Faulty{Store: remote, Next: func(int, []timeline.Write) storetest.Fault {
 			time.Sleep(commitTime)
 			return storetest.NoFault
 		}})
@@ -482,7 +484,7 @@ func TestSlowCommitsDoNotStarveALargeSource(t *testing.T) {
 				r.fanout.SendFrom(tx, timeline.Slot(0).Owner("group"), members, fmt.Append(nil, i), nil)
 			}
 		})
-		time.Sleep(50 * commitTime) // slices of the smallest size would need a hundred
+		time.Sleep(50 * commitTime) // slices of a local store's size would need seventy or more
 		for _, member := range members {
 			if got := len(r.logged(member)); got != sends {
 				t.Fatalf("%s has %d of %d", member, got, sends)
