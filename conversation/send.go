@@ -11,8 +11,10 @@ import (
 	"github.com/imserver/imserver/conversation/internal/conv"
 	"github.com/imserver/imserver/conversation/internal/membership"
 	"github.com/imserver/imserver/gateway/api"
+	imsync "github.com/imserver/imserver/sync"
 	"github.com/imserver/imserver/timeline"
 	"github.com/imserver/imserver/timeline/problem"
+	"github.com/imserver/imserver/user/relation"
 )
 
 type sendRequest struct {
@@ -45,6 +47,8 @@ type sendCommand struct {
 	AtLimit *problem.Error `json:"no_room,omitzero"`
 	// Refusal is the answer unless this is a resend.
 	Refusal *problem.Error `json:"refusal,omitzero"`
+	// cold is for a direct chat that has not been written to lately, whose rows are likely in no cache.
+	cold bool
 }
 
 func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendRequest) (api.Pending, error) {
@@ -61,6 +65,7 @@ func (s *Service) beginSend(ctx context.Context, caller api.Caller, r *sendReque
 			in.Permit, err = s.permitWrite(ctx, caller, in.Actor)
 		}
 	} else if in.Permit = granted; !s.active.Names().Has(c.Name) {
+		in.cold = true
 		err = s.checkOpening(ctx, caller, in, field)
 	}
 	if err != nil {
@@ -127,7 +132,22 @@ func (r *sendRequest) destination(sender string) (c conv.Conv, field string, err
 func (d *draft) once() timeline.Once { return d.Conv.Owner.Once(d.User, d.ClientID) }
 
 func (in *sendCommand) plan() timeline.Plan {
-	return timeline.Plan{Slot: in.Conv.Owner.Slot(), Weight: 1 + len(in.Content)>>10 + len(in.Mentions), Reads: in.once().Keys()}
+	plan := timeline.Plan{Slot: in.Conv.Owner.Slot(), Weight: 1 + len(in.Content)>>10 + len(in.Mentions), Reads: in.once().Keys()}
+	if in.cold {
+		plan.Reads = in.appendDirectReads(plan.Reads)
+	}
+	return plan
+}
+
+// appendDirectReads appends the rows that a direct message reads. In one pass for a whole commit, each costs far less
+// than by itself. For a chat in use they are cached, and to name them would only cost time.
+func (in *sendCommand) appendDirectReads(keys []timeline.Key) []timeline.Key {
+	c := in.Conv
+	keys = append(keys, c.Messages().HeadKey(), c.SettingsKey(), relation.KeyIn(c.Owner), membership.Key(c, in.User))
+	for _, user := range []string{c.A, c.B} {
+		keys = append(chatlist.UpdateReads(keys, user, c.Name), imsync.HeadKey(user))
+	}
+	return keys
 }
 
 func (s *Service) runSend(tx *timeline.Tx, in *sendCommand) (jsontext.Value, error) {

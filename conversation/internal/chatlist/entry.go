@@ -74,6 +74,11 @@ func (e Entry) after(n conv.News, user string) Entry {
 	return e
 }
 
+// UpdateReads appends the rows that Update reads for most news.
+func UpdateReads(keys []timeline.Key, user, conv string) []timeline.Key {
+	return append(keys, entryKey(user, conv), summaryKey(user))
+}
+
 // Update brings a user's list up to some news. It reports whether their total unread may have risen or fallen by it.
 func (l *Lists) Update(tx *timeline.Tx, user string, n conv.News) (rose, fell bool) {
 	if n.What == conv.WasRemoved {

@@ -89,7 +89,7 @@ func RefusalsAtLimit(s timeline.Source, k conv.Kind, users []string) map[string]
 // that neither user is at the limit. If the peer exists it calls isRequest, once its rows have been fetched.
 func CheckOpening(s timeline.Source, by membership.Actor, isRequest func() bool) (refusal *problem.Error, _ error) {
 	c, peer := by.Conv, by.Conv.Peer(by.User)
-	s.Prefetch(c.Messages().HeadKey(), account.Key(c.A), account.Key(c.B), summaryKey(c.A), summaryKey(c.B))
+	s.Prefetch(c.Messages().HeadKey(), account.Key(c.A), account.Key(c.B))
 	if s.Get(account.Key(peer)) == nil {
 		return nil, account.NotFound(peer)
 	}
