@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// pollEvery bounds what polls cost the store, however many reads there are.
+	// Polls begin pollEvery apart, which bounds what they cost the store however many reads there are. Where they are
+	// cheap they come sooner, and take one part in pollShare of the time.
 	pollEvery   = 10 * time.Millisecond
+	pollShare   = 10
 	pollTimeout = 5 * time.Second
 )
 
@@ -121,7 +123,8 @@ func (f *Follower) pollWhileAwaited() {
 		}
 		cancel()
 		close(next.done)
-		time.Sleep(pollEvery - time.Since(began))
+		took := time.Since(began)
+		time.Sleep(min(pollEvery, pollShare*took) - took)
 	}
 }
 
