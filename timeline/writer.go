@@ -38,6 +38,8 @@ const (
 	// for longer than the commit took. Most requests then find the writer free.
 	restAboveWeight = 64
 	usersActiveFor  = time.Second
+	// After so long with no request, bulk work may make larger commits.
+	unusedAfter = time.Minute
 )
 
 type writer struct {
@@ -241,6 +243,7 @@ func (w *writer) pace(ran []accepted) {
 			background += weightOf(t)
 		}
 	}
+	w.queue.unused = now.Sub(w.lastRequest) > unusedAfter
 	if background >= restAboveWeight && w.usersActive() {
 		w.restUntil = now.Add(now.Sub(w.tx.now) * 3 / 2)
 	}

@@ -61,6 +61,7 @@ func (a accepted) finish(err error) {
 type queue struct {
 	arrived bus.Bell
 	local   bool // the store is
+	unused  bool // by users, for a while; it belongs to the writer's goroutine
 
 	mu      sync.Mutex
 	waiting [lanes][]accepted
@@ -124,7 +125,8 @@ func (q *queue) peek(lane Lane) []accepted {
 
 // share is the weight of the lane that a commit of some requests takes. It always takes at least one command.
 // A commit to a local store costs little, so it takes no more of chat's fan-out, which the requests wait for, than
-// so many of them are likely to cause.
+// so many of them are likely to cause. One to a remote store costs less for each row the more it holds, so bulk work
+// such as an import takes more while no user is there to wait.
 func (q *queue) share(lane Lane, requests int) int {
 	const least, most = 512, 4096
 	switch {
@@ -134,6 +136,8 @@ func (q *queue) share(lane Lane, requests int) int {
 		return min(least+8*requests, most)
 	case lane == Live:
 		return most
+	case lane == Bulk && !q.local && q.unused && requests == 0:
+		return most / 2
 	}
 	return least
 }
