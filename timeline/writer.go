@@ -38,8 +38,6 @@ const (
 	// for longer than the commit took. Most requests then find the writer free.
 	restAboveWeight = 64
 	usersActiveFor  = time.Second
-	// After so long with no request, bulk work may make larger commits.
-	unusedAfter = time.Minute
 )
 
 type writer struct {
@@ -243,8 +241,8 @@ func (w *writer) pace(ran []accepted) {
 			background += weightOf(t)
 		}
 	}
-	w.queue.unused = now.Sub(w.lastRequest) > unusedAfter
-	if background >= restAboveWeight && w.usersActive() {
+	w.queue.quiet = !w.usersActive()
+	if background >= restAboveWeight && !w.queue.quiet {
 		w.restUntil = now.Add(now.Sub(w.tx.now) * 3 / 2)
 	}
 }

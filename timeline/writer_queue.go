@@ -61,7 +61,7 @@ func (a accepted) finish(err error) {
 type queue struct {
 	arrived bus.Bell
 	local   bool // the store is
-	unused  bool // by users, for a while; it belongs to the writer's goroutine
+	quiet   bool // no user is writing; it belongs to the writer's goroutine
 
 	mu      sync.Mutex
 	waiting [lanes][]accepted
@@ -136,7 +136,7 @@ func (q *queue) share(lane Lane, requests int) int {
 		return min(least+8*requests, most)
 	case lane == Live:
 		return most
-	case lane == Bulk && !q.local && q.unused && requests == 0:
+	case lane == Bulk && !q.local && q.quiet && requests == 0:
 		return most / 2
 	}
 	return least

@@ -45,9 +45,9 @@ func TestBulkWorkMakesLargerRemoteCommitsOnlyWhileNoUserWrites(t *testing.T) {
 		if got := commitsForEight(timeline.Plan{}); got != 8 {
 			t.Errorf("just after a request, eight commands took %d commits", got)
 		}
-		time.Sleep(2 * time.Minute)
+		time.Sleep(2 * time.Second)
 		if got := commitsForEight(bulk); got != 2 {
-			t.Errorf("long after it, they took %d", got)
+			t.Errorf("two seconds later, they took %d", got)
 		}
 	})
 }
