@@ -5,6 +5,7 @@
 package chaos_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -129,8 +130,13 @@ func TestBroadcastWithANodeKilled(t *testing.T) {
 	for len(everyone) < *audience {
 		everyone = append(everyone, fmt.Sprint("reader-", len(everyone)))
 	}
-	_, err := admin.UploadTag(ctx, "everyone", strings.NewReader(strings.Join(everyone, "\n")), client.TagListOptions{Create: true})
-	testenv.Must(t, err)
+	eventually(t, "the tag", func() bool {
+		_, err := admin.UploadTag(ctx, "everyone", strings.NewReader(strings.Join(everyone, "\n")), client.TagListOptions{Create: true})
+		if !errors.Is(err, client.ErrUnavailable) { // which an overloaded store may answer
+			testenv.Must(t, err)
+		}
+		return err == nil
+	})
 
 	draft := client.BroadcastDraft{ClientID: "once", Title: "To all", Audience: client.Audience{Tags: []string{"everyone"}}}
 	sent, err := admin.CreateBroadcast(ctx, draft)
