@@ -54,6 +54,14 @@ func eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
+// resend repeats a request for as long as it is unavailable. Any other error fails the test.
+func resend(t testing.TB, what string, request func() error) {
+	t.Helper()
+	var err error
+	eventually(t, what, func() bool { err = request(); return !errors.Is(err, client.ErrUnavailable) })
+	testenv.Must(t, err)
+}
+
 func TestCluster(t *testing.T) {
 	d := startCluster(t)
 	if d.borders != nil {
@@ -130,12 +138,9 @@ func TestBroadcastWithANodeKilled(t *testing.T) {
 	for len(everyone) < *audience {
 		everyone = append(everyone, fmt.Sprint("reader-", len(everyone)))
 	}
-	eventually(t, "the tag", func() bool {
+	resend(t, "the tag", func() error {
 		_, err := admin.UploadTag(ctx, "everyone", strings.NewReader(strings.Join(everyone, "\n")), client.TagListOptions{Create: true})
-		if !errors.Is(err, client.ErrUnavailable) { // which an overloaded store may answer
-			testenv.Must(t, err)
-		}
-		return err == nil
+		return err
 	})
 
 	draft := client.BroadcastDraft{ClientID: "once", Title: "To all", Audience: client.Audience{Tags: []string{"everyone"}}}

@@ -144,11 +144,7 @@ func (s *lossStory) expectOnlyWhatWasKept() {
 
 func (s *lossStory) as(user string) *client.Client { return s.nodes[0].admin.ActAs(user) }
 
-func (s *lossStory) retry(request func() error) {
-	var err error
-	eventually(s.t, "an answer", func() bool { err = request(); return !errors.Is(err, client.ErrUnavailable) })
-	testenv.Must(s.t, err)
-}
+func (s *lossStory) retry(request func() error) { resend(s.t, "an answer", request) }
 
 func (s *lossStory) issued(id string) string {
 	if s.ids[id] {

@@ -4,15 +4,11 @@ package chaos_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/imserver/imserver/client"
-	"github.com/imserver/imserver/test/testenv"
 )
 
 // nextCount goes up and down, through counts that do and do not divide each other.
@@ -24,13 +20,7 @@ func (d *deployment) nextCount() int {
 
 func (d *deployment) reshard(n *node) {
 	count := d.nextCount()
-	eventually(d.t, "the number of shards to change", func() bool {
-		err := n.admin.SetShards(d.t.Context(), count)
-		if !errors.Is(err, client.ErrUnavailable) {
-			testenv.Must(d.t, err)
-		}
-		return err == nil
-	})
+	resend(d.t, "the number of shards to change", func() error { return n.admin.SetShards(d.t.Context(), count) })
 	if status, err := n.admin.Status(d.t.Context()); err != nil || status.Shards != count {
 		d.t.Errorf("asked for %d shards, and there are %d: %v", count, status.Shards, err)
 	}
